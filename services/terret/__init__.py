@@ -1,0 +1,1 @@
+"""Terret, a self-hosted agent harness."""

@@ -1,0 +1,77 @@
+"""What a tool is. Every call goes through `plan`, then approval, then the plan's `run`."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from terret.agent_runtime.workspace.workspace import Workspace
+from terret.v1.approvals_pb2 import Intent
+from terret.v1.events_pb2 import Todo
+
+
+class Arguments(BaseModel):
+    """Arguments are checked as written and never repaired."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    workspace: Workspace
+    # The digest of each file as the model last saw it, by its path in the workspace.
+    seen_files: Mapping[str, str]
+    # A longer result is shortened for the model, and stored whole for `read_output`.
+    max_result_bytes: int
+    # Shows the user a piece of a running command's output.
+    show: Callable[[str], Awaitable[None]]
+    # Gives up to `size` bytes, from `offset`, of an earlier call's stored result, and that result's length.
+    read_output: Callable[[str, int, int], Awaitable[tuple[bytes, int]]]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # For the model.
+    text: str
+    # For a person: a few words, such as "12 matches".
+    summary: str = ""
+    failed: bool = False
+    diff: str = ""
+    changed_files: Sequence[str] = ()
+    # Updates ToolContext.seen_files. An empty digest forgets the file.
+    seen_files: Mapping[str, str] = field(default_factory=dict)
+    # The workspace folders that the call worked in, whose instruction files the model should then have.
+    folders: Sequence[str] = ()
+    todos: Sequence[Todo] = ()
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A call that has been checked and has changed nothing yet."""
+
+    intent: Intent
+    run: Callable[[], Awaitable[Outcome]]
+    # The state that the intent was worked out from, such as a file's digest. An approval is bound to it.
+    basis: str = ""
+
+
+@dataclass(frozen=True)
+class Question:
+    """A call whose result is the user's answer."""
+
+    text: str
+    options: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Tool(Generic[A]):
+    """`plan` and `run` raise TerretError for what the model should be told."""
+
+    name: str
+    description: str
+    arguments: type[A]
+    plan: Callable[[A, ToolContext], Awaitable[Plan | Question]]

@@ -1,0 +1,1 @@
+"""The one way in to a workspace: its files, and programs run in its sandbox."""

@@ -1,0 +1,5 @@
+"""Commands for the local stack."""
+
+import typer
+
+app = typer.Typer()

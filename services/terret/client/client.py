@@ -1,0 +1,105 @@
+"""Calls public RPCs over HTTP. A request's type says which route it takes."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Self, TypeVar
+from urllib.parse import quote
+
+import aiohttp
+import orjson
+from google.protobuf.message import Message
+from yarl import URL
+
+from terret.foundation import codec
+from terret.foundation.api import RPC_FOR
+from terret.foundation.errors import Kind, TerretError
+from terret.v1.events_pb2 import Event, WatchRunRequest
+
+M = TypeVar("M", bound=Message)
+
+# How long `watch` keeps trying while the gateway is away.
+RECONNECT_SECONDS = 60
+_MAX_EVENT_BYTES = 32 * 1024 * 1024
+
+
+class Client:
+    def __init__(self, url: str, token: str) -> None:
+        self.url = url.rstrip("/")
+        self._session = aiohttp.ClientSession(
+            headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
+            # Streams have heartbeats, so a long silence means a dead connection.
+            timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=90),
+            read_bufsize=_MAX_EVENT_BYTES // 2,
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def call(self, request: Message, response: type[M]) -> M:
+        assert RPC_FOR[type(request)].response is response
+        async with self._send(request) as reply:
+            try:
+                return codec.decode(response, orjson.loads(await reply.read()), strict=False)
+            except orjson.JSONDecodeError:
+                raise TerretError(Kind.INVALID, f"{self.url} does not answer as a Terret gateway does.") from None
+
+    async def watch(self, run_id: str, after_seq: int = 0) -> AsyncGenerator[Event]:
+        """Yields each stored event once, in order, and live output between them, across reconnections.
+
+        After a reconnection, the deltas of an unfinished message may start again from offset 0.
+        """
+        last_heard = time.monotonic()
+        while True:
+            try:
+                async with self._send(WatchRunRequest(run_id=run_id, after_seq=after_seq)) as reply:
+                    async for line in reply.content:
+                        last_heard = time.monotonic()
+                        if line.startswith(b"data:") and line.endswith(b"\n"):
+                            event = codec.decode(Event, orjson.loads(line[5:]), strict=False)
+                            after_seq = event.seq or after_seq
+                            yield event
+                            if event.HasField("run_finished"):
+                                return
+                    if reply.status == 204:
+                        return
+            except TerretError as error:
+                if not error.kind.retryable or time.monotonic() - last_heard > RECONNECT_SECONDS:
+                    raise
+            await asyncio.sleep(0.3)
+
+    @asynccontextmanager
+    async def _send(self, request: Message) -> AsyncIterator[aiohttp.ClientResponse]:
+        rpc = RPC_FOR[type(request)]
+        method, path = rpc.http
+        fields = codec.encode(request)
+        for name in rpc.path_fields:
+            if not fields[name]:
+                raise TerretError(Kind.INVALID, f"{name} is empty.")
+            path = path.replace(f"{{{name}}}", quote(fields.pop(name), safe=""))
+        try:
+            url = URL(self.url + path, encoded=True)
+            if method == "GET":
+                url = url.with_query({name: str(value) for name, value in fields.items() if value})
+            body = None if method == "GET" else orjson.dumps(fields)
+            async with self._session.request(method, url, data=body, allow_redirects=False) as reply:
+                if reply.status >= 300:
+                    raise await self._failure(reply)
+                yield reply
+        except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
+            raise TerretError(Kind.INVALID, f"{self.url} is not an http:// or https:// URL.") from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise TerretError(Kind.UNAVAILABLE, f"Cannot reach Terret at {self.url}: {error}") from None
+
+    async def _failure(self, reply: aiohttp.ClientResponse) -> TerretError:
+        try:
+            error = orjson.loads(await reply.read())["error"]
+            return TerretError(Kind[error["kind"].upper()], error["message"])
+        except (orjson.JSONDecodeError, LookupError, TypeError):
+            # A proxy in front of the gateway answers in its own way.
+            kind = Kind.UNAVAILABLE if reply.status >= 500 else Kind.INVALID
+            return TerretError(kind, f"{self.url} answered {reply.status} {reply.reason}.")

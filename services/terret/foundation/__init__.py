@@ -1,0 +1,1 @@
+"""What the services share: settings, storage, the bus, RPC, errors and telemetry."""

@@ -1,0 +1,61 @@
+"""The RPCs as proto declares them. Servers, clients and documents are all built from this list."""
+
+import re
+from dataclasses import dataclass
+
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
+
+from terret.v1 import approvals_pb2, events_pb2, models_pb2, options_pb2, runs_pb2, sessions_pb2
+
+FILES = [module.DESCRIPTOR for module in (runs_pb2, events_pb2, sessions_pb2, approvals_pb2, models_pb2)]
+
+MAX_REQUEST_BYTES = 4 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Rpc:
+    name: str
+    service: str
+    served_by: str
+    request: type[Message]
+    response: type[Message]
+    streams: bool
+    # None for an RPC that only services can call.
+    action: options_pb2.Action | None
+
+    @property
+    def grpc_path(self) -> str:
+        return f"/{self.service}/{self.name}"
+
+    @property
+    def http(self) -> tuple[str, str]:
+        """The HTTP method and path of a public RPC."""
+        assert self.action
+        method, path = self.action.http.split()
+        return method, path
+
+    @property
+    def path_fields(self) -> list[str]:
+        return re.findall(r"{(\w+)}", self.http[1])
+
+
+def _describe(method: MethodDescriptor) -> Rpc:
+    options = dict(method.GetOptions().ListFields()) | dict(method.containing_service.GetOptions().ListFields())
+    by_name = {field.name: value for field, value in options.items()}
+    return Rpc(
+        name=method.name,
+        service=method.containing_service.full_name,
+        served_by=by_name[options_pb2.served_by.name],
+        request=GetMessageClass(method.input_type),
+        response=GetMessageClass(method.output_type),
+        streams=method.server_streaming,
+        action=by_name.get(options_pb2.action.name),
+    )
+
+
+RPCS = [_describe(method) for file in FILES for service in file.services_by_name.values() for method in service.methods]
+PUBLIC_RPCS = [rpc for rpc in RPCS if rpc.action]
+# Each RPC has a request type of its own, so a request alone says where it goes.
+RPC_FOR = {rpc.request: rpc for rpc in RPCS}

@@ -1,0 +1,90 @@
+"""NATS: live events and wake-ups. Postgres holds the truth, so a lost message only ever delays work."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import NoReturn, TypeVar
+
+import nats
+from google.protobuf.message import Message
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.js.api import ConsumerConfig
+
+from terret.foundation.subjects import Subject
+from terret.foundation.telemetry import log
+
+M = TypeVar("M", bound=Message)
+
+_KEEP_SECONDS = 3600
+
+
+class Bus:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    @property
+    def max_payload(self) -> int:
+        return self._client.max_payload
+
+    async def publish(self, subject: Subject[M], payload: M, *, owner: str, run_id: str, local_only: bool) -> None:
+        """Never waits for JetStream's receipt: consumers also catch up from Postgres on a timer."""
+        try:
+            await self._client.publish(subject.of(owner, run_id, local_only), payload.SerializeToString())
+        except nats.errors.Error as error:
+            log.warning("not published", subject=subject.name, error=repr(error))
+
+    @asynccontextmanager
+    async def listen(
+        self, subject: Subject[M], receive: Callable[[M], Awaitable[None]], *, owner: str = "*", run_id: str = "*"
+    ) -> AsyncIterator[None]:
+        """Passes each message to `receive`, in order, while the block runs."""
+
+        async def deliver(message: Msg) -> None:
+            await receive(subject.payload.FromString(message.data))
+
+        subscription = await self._client.subscribe(subject.of(owner, run_id), cb=deliver)
+        try:
+            yield
+        finally:
+            with suppress(nats.errors.Error):
+                await subscription.unsubscribe()
+
+    async def consume(self, subject: Subject[M], consumer: str, wake: Callable[[M], None]) -> NoReturn:
+        """Calls `wake` in one replica of `consumer` for each message."""
+        jetstream = self._client.jetstream()
+        stream = subject.name.replace(".", "_")
+        while True:
+            try:
+                # Declared on every attempt, since NATS may have come back empty.
+                await jetstream.add_stream(name=stream, subjects=[subject.of()], max_age=_KEEP_SECONDS)
+                pull = await jetstream.pull_subscribe(subject.of(), consumer, stream, ConsumerConfig(ack_wait=5))
+                try:
+                    while True:
+                        try:
+                            messages = await pull.fetch(timeout=5)
+                        except TimeoutError:
+                            # Silence is also how a wiped consumer looks.
+                            await pull.consumer_info()
+                            continue
+                        for message in messages:
+                            wake(subject.payload.FromString(message.data))
+                            await message.ack()
+                finally:
+                    await pull.unsubscribe()
+            except (nats.errors.Error, TimeoutError) as error:
+                log.warning("consumer interrupted", subject=subject.name, error=repr(error))
+                await asyncio.sleep(1)
+
+
+@asynccontextmanager
+async def open_bus(url: str) -> AsyncIterator[Bus]:
+    async def report(error: Exception) -> None:
+        log.warning("nats error", error=repr(error))
+
+    client = await nats.connect(url, max_reconnect_attempts=-1, reconnect_time_wait=0.5, error_cb=report)
+    try:
+        yield Bus(client)
+    finally:
+        with suppress(nats.errors.Error, OSError):
+            await client.close()

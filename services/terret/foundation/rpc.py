@@ -1,0 +1,198 @@
+"""gRPC servers and clients, built from the RPC list."""
+
+import asyncio
+import hmac
+from collections import defaultdict
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import grpc
+from google.protobuf.message import Message
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+from opentelemetry.trace import SpanKind, StatusCode
+
+from terret.foundation import wiring
+from terret.foundation.api import RPC_FOR, Rpc
+from terret.foundation.db import OUTAGES
+from terret.foundation.errors import Kind, TerretError
+from terret.foundation.telemetry import log, trace_context, traceparent, tracer
+
+M = TypeVar("M", bound=Message)
+
+# A model request carries a whole conversation.
+MAX_MESSAGE_BYTES = 64 * 1024 * 1024
+# gRPC carries an error's text in a header, and refuses long ones.
+_MAX_ERROR_BYTES = 2000
+_CALL_SECONDS = 15
+_KINDS = {kind.grpc_code: kind for kind in Kind}
+
+
+@dataclass(frozen=True)
+class Caller:
+    """The user on whose behalf a request is made."""
+
+    owner: str
+
+
+# For work that a service does for every owner, such as catching up on another's facts.
+NO_ONE = Caller("")
+
+# Takes the request and the Caller. It is a coroutine function, or an async generator for a streaming RPC.
+Handler = Callable[[Any, Caller], Any]
+Handlers = Mapping[type[Message], Handler]
+Authenticate = Callable[[Rpc, Mapping[str, str]], Awaitable[Caller]]
+
+
+def as_terret_error(error: Exception) -> TerretError:
+    """Logs a failed request, and gives what its caller may be told."""
+    if isinstance(error, TerretError):
+        log.log(error.kind.log_level, "request failed", kind=error.kind.name.lower(), error=error.message)
+        return error
+    if isinstance(error, OUTAGES):
+        log.warning("database unreachable", error=repr(error))
+        return TerretError(Kind.UNAVAILABLE, "The database cannot be reached. Try again, or run `terret doctor`.")
+    log.error("request failed", exc_info=error)
+    return TerretError(Kind.INTERNAL, f"Terret hit an internal error ({type(error).__name__}). See `terret logs`.")
+
+
+async def authenticate_service(_rpc: Rpc, metadata: Mapping[str, str]) -> Caller:
+    """Only a holder of the service token may say for whom it acts."""
+    expected = f"Bearer {wiring.require(wiring.SERVICE_TOKEN)}"
+    if not hmac.compare_digest(metadata.get("authorization", "").encode(), expected.encode()):
+        raise TerretError(Kind.UNAUTHENTICATED, "This port is for Terret's own services. Use the gateway.")
+    return Caller(metadata.get("terret-owner", ""))
+
+
+def _method_handler(rpc: Rpc, handler: Handler, authenticate: Authenticate) -> Any:
+    @asynccontextmanager
+    async def admitted(context: Any) -> AsyncIterator[Caller]:
+        metadata = dict(context.invocation_metadata())
+        with tracer.start_as_current_span(
+            rpc.grpc_path[1:], trace_context(metadata), SpanKind.SERVER, record_exception=False
+        ) as span:
+            try:
+                yield await authenticate(rpc, metadata)
+                return
+            except Exception as cause:
+                error = as_terret_error(cause)
+                span.set_status(StatusCode.ERROR, error.kind.name.lower())
+        details = error.message.encode(errors="replace")[:_MAX_ERROR_BYTES].decode(errors="ignore")
+        await context.abort(grpc.StatusCode[error.kind.grpc_code], details, (("terret-error", "1"),))
+
+    async def unary(request: Message, context: Any) -> Any:
+        async with admitted(context) as caller:
+            return await handler(request, caller)
+
+    async def streaming(request: Message, context: Any) -> None:
+        async with admitted(context) as caller, aclosing(handler(request, caller)) as responses:
+            async for response in responses:
+                await context.write(response)
+
+    if rpc.streams:
+        return grpc.unary_stream_rpc_method_handler(streaming, rpc.request.FromString, rpc.response.SerializeToString)
+    return grpc.unary_unary_rpc_method_handler(unary, rpc.request.FromString, rpc.response.SerializeToString)
+
+
+@asynccontextmanager
+async def grpc_server(
+    address: str,
+    rpcs: Iterable[Rpc],
+    handlers: Handlers,
+    authenticate: Authenticate = authenticate_service,
+    max_request_bytes: int = MAX_MESSAGE_BYTES,
+) -> AsyncIterator[health.aio.HealthServicer]:
+    """Serves `rpcs`, with the standard health and reflection services, which need no token."""
+    server = grpc.aio.server(
+        # Without the first option, a second process could silently share the port.
+        options=[("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", max_request_bytes)]
+    )
+    services: dict[str, dict[str, Any]] = defaultdict(dict)
+    for rpc in rpcs:
+        services[rpc.service][rpc.name] = _method_handler(rpc, handlers[rpc.request], authenticate)
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(*service) for service in services.items()])
+    status = health.aio.HealthServicer()
+    await status.set("", health_pb2.HealthCheckResponse.SERVING)
+    health_pb2_grpc.add_HealthServicer_to_server(status, server)
+    reflection.enable_server_reflection([*services, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
+    server.add_insecure_port(address)
+    await server.start()
+    try:
+        yield status
+    finally:
+        await status.enter_graceful_shutdown()
+        await server.stop(grace=1)
+
+
+class Peers:
+    """Calls the other services. The request's type says which one."""
+
+    def __init__(self) -> None:
+        self._token = wiring.require(wiring.SERVICE_TOKEN)
+        self._channels: dict[str, grpc.aio.Channel] = {}
+        self._methods: dict[type[Message], Any] = {}
+
+    async def call(self, request: Message, response: type[M], caller: Caller) -> M:
+        """Waits a while for a service that is restarting."""
+        rpc = RPC_FOR[type(request)]
+        assert rpc.response is response
+        try:
+            reply: M = await self._method(rpc)(
+                request, metadata=self._metadata(caller), timeout=_CALL_SECONDS, wait_for_ready=True
+            )
+        except grpc.aio.AioRpcError as error:
+            raise _from_status(rpc, error) from None
+        return reply
+
+    async def stream(self, request: Message, response: type[M], caller: Caller) -> AsyncGenerator[M]:
+        """Closing the generator cancels the call."""
+        rpc = RPC_FOR[type(request)]
+        assert rpc.response is response
+        call = self._method(rpc)(request, metadata=self._metadata(caller))
+        try:
+            while (item := await call.read()) is not grpc.aio.EOF:
+                yield item
+        except grpc.aio.AioRpcError as error:
+            raise _from_status(rpc, error) from None
+        finally:
+            call.cancel()
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*(channel.close() for channel in self._channels.values()))
+
+    def _metadata(self, caller: Caller) -> tuple[tuple[str, str], ...]:
+        return (
+            ("authorization", f"Bearer {self._token}"),
+            ("terret-owner", caller.owner),
+            ("traceparent", traceparent()),
+        )
+
+    def _method(self, rpc: Rpc) -> Any:
+        if rpc.request not in self._methods:
+            if rpc.served_by not in self._channels:
+                self._channels[rpc.served_by] = grpc.aio.insecure_channel(
+                    wiring.require(wiring.address_variable(rpc.served_by)),
+                    options=[
+                        ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+                        ("grpc.enable_http_proxy", 0),
+                        # The default back-off reaches two minutes, long after a service is back.
+                        ("grpc.initial_reconnect_backoff_ms", 100),
+                        ("grpc.max_reconnect_backoff_ms", 500),
+                    ],
+                )
+            channel = self._channels[rpc.served_by]
+            bind = channel.unary_stream if rpc.streams else channel.unary_unary
+            self._methods[rpc.request] = bind(rpc.grpc_path, rpc.request.SerializeToString, rpc.response.FromString)
+        return self._methods[rpc.request]
+
+
+def _from_status(rpc: Rpc, error: grpc.aio.AioRpcError) -> TerretError:
+    if "terret-error" in dict(tuple(error.trailing_metadata() or ())):
+        return TerretError(_KINDS[error.code().name], error.details() or "")
+    if error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED:
+        return TerretError(Kind.TOO_LARGE, f"A message for {rpc.served_by} is over {MAX_MESSAGE_BYTES >> 20} MiB.")
+    return TerretError(
+        Kind.UNAVAILABLE, f"The {rpc.served_by} service does not answer. Try again, or run `terret doctor`."
+    )

@@ -1,0 +1,67 @@
+"""The life of a service's process: start, report health, stop on a signal."""
+
+import asyncio
+import signal
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Any, NoReturn
+
+import uvloop
+from grpc_health.v1.health_pb2 import HealthCheckResponse
+
+from terret.foundation import wiring
+from terret.foundation.api import RPCS
+from terret.foundation.db import OUTAGES, Pool
+from terret.foundation.errors import TerretError
+from terret.foundation.rpc import Handlers, grpc_server
+from terret.foundation.settings import Settings, load_settings
+from terret.foundation.telemetry import log, start_logging, start_tracing
+
+_HEALTH_SECONDS = 5
+
+
+def run_service(name: str, serve: Callable[[Settings], Awaitable[None]]) -> None:
+    """Runs `serve` until SIGTERM or SIGINT cancels it."""
+
+    async def main() -> None:
+        settings = load_settings()
+        start_tracing(name, settings.telemetry)
+        task = asyncio.ensure_future(serve(settings))
+        for number in signal.SIGTERM, signal.SIGINT:
+            asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+        await asyncio.wait([task])
+        if not task.cancelled():
+            task.result()
+        log.info("stopped")
+
+    start_logging(name)
+    try:
+        uvloop.run(main())
+    except TerretError as error:
+        log.error("cannot run", error=error.message)
+        raise SystemExit(1) from None
+    except Exception as error:
+        log.error("cannot run", error=repr(error), exc_info=error)
+        raise SystemExit(1) from None
+
+
+@asynccontextmanager
+async def internal_server(name: str, handlers: Handlers) -> AsyncIterator[Any]:
+    """Serves every RPC that proto gives to this service."""
+    address = wiring.require(wiring.address_variable(name))
+    async with grpc_server(address, [rpc for rpc in RPCS if rpc.served_by == name], handlers) as health:
+        log.info("serving", address=address)
+        yield health
+
+
+async def report_health(health: Any, pool: Pool) -> NoReturn:
+    """A service is healthy while it can reach its database."""
+    while True:
+        await asyncio.sleep(_HEALTH_SECONDS)
+        try:
+            async with asyncio.timeout(_HEALTH_SECONDS):
+                await pool.fetchval("SELECT 1")
+        except (*OUTAGES, OSError):
+            await health.set("", HealthCheckResponse.NOT_SERVING)
+        else:
+            await health.set("", HealthCheckResponse.SERVING)

@@ -1,0 +1,149 @@
+"""The settings in `$TERRET_HOME/config.toml`."""
+
+import difflib
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from terret.foundation import paths
+from terret.foundation.errors import Kind, TerretError
+
+
+def _url(*schemes: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if urlsplit(value).scheme not in schemes:
+            raise ValueError(f"must be a URL that starts with {' or '.join(f'{s}://' for s in schemes)}")
+        return value
+
+    return AfterValidator(check)
+
+
+def _variable_name(value: str) -> str:
+    if not (value.isascii() and value.isidentifier()):
+        raise ValueError("must be the name of an environment variable, such as LAB_KEY, and not its value")
+    return value
+
+
+HttpUrl = Annotated[str, _url("http", "https")]
+Port = Annotated[int, Field(ge=0, le=65535)]
+Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+VariableName = Annotated[str, AfterValidator(_variable_name)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+
+class Gateway(Section):
+    port: Port = 7410
+    grpc_port: Port = 0
+    heartbeat_seconds: float = Field(1.0, gt=0)
+
+
+class Servers(Section):
+    """A URL replaces the server that `terret up` would start."""
+
+    postgres_url: Annotated[str, _url("postgresql", "postgres")] | None = None
+    redis_url: Annotated[str, _url("redis", "rediss")] | None = None
+    nats_url: Annotated[str, _url("nats", "tls")] | None = None
+
+
+class ProviderModel(Section):
+    id: str = Field(min_length=1)
+    context: int | None = Field(None, ge=512)
+    tools: bool | None = None
+    input_price: Price | None = None
+    output_price: Price | None = None
+
+
+class Provider(Section):
+    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")
+    dialect: Literal["openai-chat", "ollama"]
+    base_url: HttpUrl
+    api_key_env: VariableName | None = None
+    locality: Literal["local", "cloud"] = "cloud"
+    models: list[ProviderModel] = []
+
+
+class Local(Section):
+    model: str | None = Field(None, min_length=1)
+
+
+class Agent(Section):
+    max_steps: int = Field(500, ge=1)
+
+
+class Sandbox(Section):
+    # Passed to shell commands, besides the built-in list.
+    variables: list[VariableName] = []
+
+
+class Telemetry(Section):
+    otlp_endpoint: HttpUrl | None = None
+
+
+class Settings(Section):
+    gateway: Gateway = Gateway()
+    servers: Servers = Servers()
+    providers: list[Provider] = []
+    local: Local = Local()
+    agent: Agent = Agent()
+    sandbox: Sandbox = Sandbox()
+    telemetry: Telemetry = Telemetry()
+
+    @model_validator(mode="after")
+    def _distinct_providers(self) -> Self:
+        names = [provider.name for provider in self.providers]
+        for index, name in enumerate(names):
+            if name in names[:index]:
+                raise ValueError(f"providers[{index}].name: {name!r} is used twice")
+        return self
+
+
+def settings_path() -> Path:
+    return paths.home() / "config.toml"
+
+
+def load_settings() -> Settings:
+    path = settings_path()
+    try:
+        return Settings.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+    except FileNotFoundError:
+        return Settings()
+    except UnicodeDecodeError:
+        raise TerretError(Kind.INVALID, f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise TerretError(Kind.INVALID, f"{path} cannot be read: {error.strerror}.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise TerretError(Kind.INVALID, f"{path} is not valid TOML: {error}") from None
+    except ValidationError as error:
+        problems = "".join(f"\n  {_explain(problem)}" for problem in error.errors())
+        raise TerretError(Kind.INVALID, f"Wrong settings in {path}:{problems}") from None
+
+
+def _explain(problem: ErrorDetails) -> str:
+    """Names the key and the fault, but never the value, which may be a secret."""
+    location = problem["loc"]
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+    if problem["type"] == "extra_forbidden":
+        known = _keys_at(location[:-1])
+        close = difflib.get_close_matches(str(location[-1]).lower(), known, n=1)
+        hint = f"Did you mean {close[0]}?" if close else f"The keys here are {', '.join(known)}."
+        return f"{key}: no such setting. {hint}"
+    if problem["type"] == "model_type":
+        return f"{key}: must be a table"
+    if problem["type"] == "list_type":
+        return f"{key}: must be a list (a list of tables has double brackets, as in [[providers]])"
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{key}: {message}" if key else message
+
+
+def _keys_at(location: tuple[int | str, ...]) -> list[str]:
+    section: Any = Settings
+    for part in location:
+        section = get_args(section)[0] if isinstance(part, int) else section.model_fields[part].annotation
+    return list(section.model_fields)

@@ -1,0 +1,32 @@
+"""Every NATS subject. contracts/subjects.json is the reviewed copy, and a test compares the two."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from google.protobuf.message import Message
+
+from terret.v1.approvals_pb2 import DecisionRef
+from terret.v1.events_pb2 import Event
+from terret.v1.runs_pb2 import RunRef
+
+M = TypeVar("M", bound=Message)
+
+
+@dataclass(frozen=True)
+class Subject(Generic[M]):
+    name: str
+    payload: type[M]
+    # On JetStream, where one replica of each consumer gets it. Otherwise on core NATS, for all who listen.
+    durable: bool = False
+
+    def of(self, owner: str = "*", run_id: str = "*", local_only: bool | None = None) -> str:
+        """The subject for one message, or with wildcards for those that are left out."""
+        label = {True: "local", False: "open", None: "*"}[local_only]
+        return f"{self.name}.{owner}.{label}.{run_id}"
+
+
+RUN_EVENT = Subject("terret.run.event", Event)
+RUN_READY = Subject("terret.run.ready", RunRef, durable=True)
+RUN_INBOX = Subject("terret.run.inbox", RunRef)
+RUN_WATCHED = Subject("terret.run.watched", RunRef)
+APPROVAL_DECIDED = Subject("terret.approval.decided", DecisionRef, durable=True)

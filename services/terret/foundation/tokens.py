@@ -1,0 +1,8 @@
+"""Token counts for text that no provider has counted."""
+
+# Prose has about four bytes a token and code about three. The lower figure keeps caps on the safe side.
+BYTES_PER_TOKEN = 3
+
+
+def estimate_tokens(text: str) -> int:
+    return -(-len(text.encode()) // BYTES_PER_TOKEN)

@@ -1,0 +1,32 @@
+"""What a service is told by whatever starts it: addresses and secrets, in environment variables."""
+
+import os
+
+from terret.foundation.errors import Kind, TerretError
+
+POSTGRES_URL = "TERRET_POSTGRES_URL"
+REDIS_URL = "TERRET_REDIS_URL"
+NATS_URL = "TERRET_NATS_URL"
+# Services show it to each other.
+SERVICE_TOKEN = "TERRET_SERVICE_TOKEN"
+# For the gateway: the first user's token, and the host:port on which to serve HTTP.
+OWNER_TOKEN = "TERRET_OWNER_TOKEN"
+HTTP_ADDRESS = "TERRET_HTTP_ADDRESS"
+# For the router: the managed Ollama, where there is one, and the name there of the model to prefer.
+OLLAMA_URL = "TERRET_OLLAMA_URL"
+OLLAMA_MODEL = "TERRET_OLLAMA_MODEL"
+# For agent-runtime: a folder with the programs that the launcher installed (bwrap, rg, git), searched before PATH.
+PROGRAMS = "TERRET_PROGRAMS"
+
+SERVICES = ("gateway", "agent-runtime", "router", "approval")
+
+
+def address_variable(service: str) -> str:
+    """Holds the host:port of a service's gRPC server. The gateway's is the public one."""
+    return f"TERRET_{service.upper().replace('-', '_')}_ADDRESS"
+
+
+def require(variable: str) -> str:
+    if value := os.environ.get(variable):
+        return value
+    raise TerretError(Kind.INVALID, f"{variable} is not set. `terret up` sets it for the services that it starts.")

@@ -1,0 +1,1 @@
+"""The only public door: identity, HTTP, SSE and public gRPC."""
