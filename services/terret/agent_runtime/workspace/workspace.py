@@ -1,13 +1,158 @@
-"""A workspace, as one run sees it."""
+"""A workspace, as one run sees it: which paths are in it, and which of them are secret, hidden or git's own."""
 
+import asyncio
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any
+
+from terret.agent_runtime.workspace import disk, repository, secrets
+from terret.agent_runtime.workspace.disk import Location
+from terret.agent_runtime.workspace.secrets import within, within_any
+from terret.agent_runtime.workspace.text import decode, digest, printable
+from terret.foundation.errors import Kind, TerretError
+
+_MAX_PATH_BYTES = 4000
+# Up to this size, reading a file costs less than handing it to a thread.
+_SMALL_FILE_BYTES = 256 << 10
+_KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
+_SYSTEM_FOLDERS = ("/", "/bin", "/boot", "/etc", "/lib", "/run", "/sbin", "/usr", "/usr/bin", "/usr/lib", "/var")
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: str
+    text: str
+    digest: str
 
 
 @dataclass(frozen=True)
 class Workspace:
+    # As `check_root` gave it.
     root: Path
     # The allow-listed variables of the shell that started the run.
     environment: Mapping[str, str]
     local_only: bool
+    # What the sandbox has worked out for this run and need not work out again.
+    remembered: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @cached_property
+    def home(self) -> str:
+        given = self.environment.get("HOME", "")
+        return os.path.normpath(given if os.path.isabs(given) else os.path.expanduser("~"))
+
+    @cached_property
+    def homes(self) -> frozenset[str]:
+        """The home of the user who started the run, and that of the user whom Terret runs as."""
+        return frozenset(map(os.path.realpath, (self.home, os.path.expanduser("~"))))
+
+    @cached_property
+    def hidden(self) -> tuple[str, ...]:
+        """Folders that no tool sees, even inside the workspace."""
+        keys = (os.path.realpath(f"{home}/{name}") for home in self.homes for name in secrets.SECRET_FOLDERS)
+        return (*secrets.terret_folders(), *sorted(keys))
+
+    @cached_property
+    def _hidden_prefixes(self) -> tuple[str, ...]:
+        return tuple(f"{folder.lower()}/" for folder in self.hidden)
+
+    def is_hidden(self, real: str) -> bool:
+        # Some file systems ignore letter case.
+        return f"{real.lower()}/".startswith(self._hidden_prefixes)
+
+    def is_secret(self, real: str) -> bool:
+        """`real` is an absolute path in the workspace."""
+        folder = str(self.root)
+        for name in real[len(folder) :].split("/")[1:]:
+            if name.lower() in secrets.SECRET_FOLDERS or (folder in self.homes and secrets.is_private_in_home(name)):
+                return True
+            folder = f"{folder}/{name}"
+        parent, name = os.path.split(real)
+        if name.lower() in repository.CONFIG_FILES and repository.is_git_dir(parent):
+            return secrets.holds_credential(secrets.peek(real))
+        return secrets.is_secret_file(real) and not os.path.isdir(real)
+
+    def relative(self, real: str) -> str:
+        return printable(real[len(str(self.root)) + 1 :] or ".") if within(real, str(self.root)) else printable(real)
+
+    def absolute(self, path: str) -> str:
+        """A path as the model gave it, made absolute but not resolved."""
+        if not path or "\0" in path or len(path.encode(errors="replace")) > _MAX_PATH_BYTES:
+            raise TerretError(Kind.INVALID, f"A path must have 1 to {_MAX_PATH_BYTES} bytes, and no NUL among them.")
+        return self.home + path[1:] if within(path, "~") else os.path.join(self.root, path)
+
+    def locate(self, path: str) -> Location:
+        """Refuses a path that leads out of the workspace or to something hidden."""
+        given = self.absolute(path)
+        real = os.path.realpath(given)
+        if not within(real, str(self.root)):
+            raise TerretError(
+                Kind.FORBIDDEN, f"{path} is outside the workspace, {self.root}. File tools work only inside it."
+            )
+        if self.is_hidden(real):
+            raise TerretError(Kind.FORBIDDEN, f"{path} is hidden: it is among Terret's own files or the user's keys.")
+        named = os.path.normpath(given)
+        secret = self.is_secret(real) or (named != real and within(named, str(self.root)) and self.is_secret(named))
+        return Location(real, self.relative(real), secret)
+
+    def check_changeable(self, path: str, location: Location, data: bytes) -> None:
+        """Refuses a write that would change a repository or make one, since git runs what a repository names."""
+        root, real = str(self.root), location.real
+        names = [*path.removeprefix(root).split("/"), *real[len(root) :].split("/")]
+        refused = any(map(repository.is_dot_git, names)) or (names[-1].upper() == "HEAD" and repository.is_head(data))
+        for inner in repository.ancestors(real):
+            folder, name = os.path.split(inner)
+            completes = name.lower() in ("objects", "refs", "commondir") and repository.has_head(folder)
+            found = repository.repository_at(folder)
+            outposts = [path for path in repository.outposts(found) if not within(root, path)] if found else []
+            refused = refused or completes or repository.is_git_dir(folder) or within_any(real, outposts)
+        if refused:
+            raise TerretError(
+                Kind.FORBIDDEN,
+                f"{path} is part of git's own data, settings or hooks, which file tools cannot change. "
+                "Use a git command in the shell, with git_write.",
+            )
+
+    async def read_bytes(self, location: Location) -> bytes:
+        try:
+            small = os.lstat(location.real).st_size <= _SMALL_FILE_BYTES
+        except OSError:
+            small = True
+        return disk.read(location) if small else await asyncio.to_thread(disk.read, location)
+
+    async def read_text(self, path: str, *, secret: bool = False) -> TextFile:
+        """`secret` says that a person has allowed this file to be read even if it holds secrets."""
+        location = self.locate(path)
+        if location.secret and not secret:
+            raise TerretError(Kind.FORBIDDEN, f"{path} usually holds secrets, so reading it needs approval.")
+        data = await self.read_bytes(location)
+        return TextFile(location.path, printable(decode(data, location.path).text), digest(data))
+
+
+def is_system_folder(real: str) -> bool:
+    return real in _SYSTEM_FOLDERS or within_any(real, _KERNEL_FOLDERS)
+
+
+async def check_root(path: str) -> Path:
+    """Resolves a folder that is to be a workspace, or says why it cannot be one."""
+    if "\0" in path or not os.path.isabs(path):
+        raise TerretError(Kind.INVALID, f"A workspace is named by its absolute path, which {path!r} is not.")
+    real = os.path.realpath(path)
+    if not os.path.isdir(real):
+        kind, fault = (Kind.INVALID, "is not a folder") if os.path.exists(real) else (Kind.NOT_FOUND, "does not exist")
+        raise TerretError(kind, f"{path} {fault}. Choose a project's folder as the workspace.")
+    if is_system_folder(real):
+        reason = "it is a system folder"
+    elif Workspace(Path(real), {}, local_only=False).is_hidden(real):
+        reason = "it holds Terret's own files or the user's keys"
+    elif any(repository.is_git_dir(folder) for folder in repository.ancestors(real)):
+        reason = "it is git's own data"
+    elif printable(real) != real:
+        reason = "its name is not valid UTF-8"
+    elif not os.access(real, os.R_OK | os.X_OK):
+        reason = "Terret's user may not read it"
+    else:
+        return Path(real)
+    raise TerretError(Kind.INVALID, f"{path} cannot be a workspace: {reason}. Choose a project's folder.")
