@@ -1,0 +1,98 @@
+"""A real stack in a home of its own, driven through the `terret` command."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+TERRET = str(Path(sys.executable).with_name("terret"))
+LAB_KEY = "sk-lab-0123456789abcdef"
+
+
+def lab_config(provider):
+    """Settings for the scripted provider. `lab/coder` is the default model."""
+    return f"""
+[[providers]]
+name = "lab"
+dialect = "openai-chat"
+base_url = "{provider.url}"
+api_key_env = "LAB_KEY"
+locality = "local"
+
+[[providers.models]]
+id = "coder"
+context = 200000
+tools = true
+input_price = 1.0
+output_price = 10.0
+
+[[providers.models]]
+id = "narrow"
+context = 8000
+tools = true
+
+[[providers.models]]
+id = "plain"
+context = 8000
+tools = false
+
+[[providers]]
+name = "far"
+dialect = "openai-chat"
+base_url = "{provider.url}"
+
+[[providers.models]]
+id = "big"
+context = 200000
+tools = true
+"""
+
+
+class Stack:
+    """`config` is added to settings that already hold a [gateway] table."""
+
+    def __init__(self, home, config, env=None):
+        self.home = Path(home)
+        self.home.mkdir(parents=True, exist_ok=True)
+        (self.home / "config.toml").write_text(f"[gateway]\nport = 0\n{config}")
+        inherited = {name: value for name, value in os.environ.items() if name not in ("TERRET_URL", "TERRET_TOKEN")}
+        self.env = inherited | {"TERRET_HOME": str(self.home), "LAB_KEY": LAB_KEY} | (env or {})
+
+    def __enter__(self):
+        try:
+            self.up()
+        except BaseException:
+            self.down()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.down()
+
+    def up(self):
+        self.terret("up", "--detach", timeout=900)
+        self.url = self.status()["url"]
+        self.token = self.terret("token").stdout.strip()
+
+    def down(self):
+        self.terret("down")
+
+    def status(self):
+        return json.loads(self.terret("status", "--json").stdout)
+
+    def pid(self, service):
+        return next(entry["pid"] for entry in self.status()["services"] if entry["name"] == service)
+
+    def terret(self, *arguments, check=True, input="", cwd=None, env=None, timeout=100):
+        done = subprocess.run(
+            [TERRET, *map(str, arguments)],
+            input=input,
+            cwd=cwd or self.home.parent,
+            env=self.env | (env or {}),
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
+        assert not check or done.returncode == 0, f"terret {arguments[0]} failed:\n{done.stdout}\n{done.stderr}"
+        return done
