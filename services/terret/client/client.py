@@ -59,14 +59,14 @@ class Client:
                 async with self._send(WatchRunRequest(run_id=run_id, after_seq=after_seq)) as reply:
                     async for line in reply.content:
                         last_heard = time.monotonic()
+                        if line == b": end\n":
+                            return
                         if line.startswith(b"data:") and line.endswith(b"\n"):
                             event = codec.decode(Event, orjson.loads(line[5:]), strict=False)
                             after_seq = event.seq or after_seq
                             yield event
                             if event.HasField("run_finished"):
                                 return
-                    if reply.status == 204:
-                        return
             except TerretError as error:
                 if not error.kind.retryable or time.monotonic() - last_heard > RECONNECT_SECONDS:
                     raise

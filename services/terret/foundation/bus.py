@@ -45,6 +45,10 @@ class Bus:
 
         subscription = await self._client.subscribe(subject.of(owner, run_id), cb=deliver)
         try:
+            if self._client.is_connected:
+                # From here on, the server is sure to know of the subscription.
+                with suppress(nats.errors.Error, TimeoutError):
+                    await self._client.flush(timeout=1)
             yield
         finally:
             with suppress(nats.errors.Error):

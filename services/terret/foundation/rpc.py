@@ -41,6 +41,7 @@ class Caller:
 NO_ONE = Caller("")
 
 # Takes the request and the Caller. It is a coroutine function, or an async generator for a streaming RPC.
+# A public stream yields None first, to say that the request is accepted.
 Handler = Callable[[Any, Caller], Any]
 Handlers = Mapping[type[Message], Handler]
 Authenticate = Callable[[Rpc, Mapping[str, str]], Awaitable[Caller]]
@@ -89,7 +90,8 @@ def _method_handler(rpc: Rpc, handler: Handler, authenticate: Authenticate) -> A
     async def streaming(request: Message, context: Any) -> None:
         async with admitted(context) as caller, aclosing(handler(request, caller)) as responses:
             async for response in responses:
-                await context.write(response)
+                if response is not None:
+                    await context.write(response)
 
     if rpc.streams:
         return grpc.unary_stream_rpc_method_handler(streaming, rpc.request.FromString, rpc.response.SerializeToString)

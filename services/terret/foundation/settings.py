@@ -58,6 +58,8 @@ class ProviderModel(Section):
     tools: bool | None = None
     input_price: Price | None = None
     output_price: Price | None = None
+    # Run the <tool_call> blocks that this model prints as text.
+    text_calls: bool = False
 
 
 class Provider(Section):
@@ -66,6 +68,10 @@ class Provider(Section):
     base_url: HttpUrl
     api_key_env: VariableName | None = None
     locality: Literal["local", "cloud"] = "cloud"
+    # Who the provider is, for its quirks and prices. It is never guessed from the URL or the name.
+    preset: Literal["openai", "anthropic", "gemini", "openrouter", "deepseek", "groq", "mistral", "xai"] | None = None
+    # The longest silence that is waited out.
+    timeout_seconds: float = Field(600, gt=0)
     models: list[ProviderModel] = []
 
 
@@ -101,6 +107,8 @@ class Settings(Section):
         for index, name in enumerate(names):
             if name in names[:index]:
                 raise ValueError(f"providers[{index}].name: {name!r} is used twice")
+            if name == "local" and self.local.model:
+                raise ValueError(f"providers[{index}].name: 'local' is the name of the Ollama that [local] starts")
         return self
 
 

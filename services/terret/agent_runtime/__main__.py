@@ -1,0 +1,33 @@
+import asyncio
+from contextlib import aclosing
+
+from terret.agent_runtime.decisions import follow_decisions
+from terret.agent_runtime.handlers import RuntimeHandlers
+from terret.agent_runtime.store.views import Views
+from terret.agent_runtime.worker import Worker
+from terret.foundation import wiring
+from terret.foundation.bus import open_bus
+from terret.foundation.db import open_database
+from terret.foundation.rpc import Peers
+from terret.foundation.service import internal_server, report_health, run_service
+from terret.foundation.settings import Settings
+
+
+async def serve(settings: Settings) -> None:
+    async with (
+        open_database(wiring.require(wiring.POSTGRES_URL), "agent_runtime") as pool,
+        open_bus(wiring.require(wiring.NATS_URL)) as bus,
+        aclosing(Peers()) as peers,
+    ):
+        views = Views(pool)
+        async with (
+            internal_server("agent-runtime", RuntimeHandlers(pool, bus, views, settings).table()) as health,
+            asyncio.TaskGroup() as tasks,
+        ):
+            tasks.create_task(Worker(pool, bus, peers, views, settings.agent).run())
+            tasks.create_task(follow_decisions(pool, bus, peers))
+            tasks.create_task(report_health(health, pool))
+
+
+if __name__ == "__main__":
+    run_service("agent-runtime", serve)

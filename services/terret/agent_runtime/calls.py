@@ -1,0 +1,192 @@
+"""The one path for a tool call: validate, decide, wait if needed, record intent, execute, record the result."""
+
+import asyncio
+import hashlib
+from functools import partial
+
+from terret.agent_runtime.instructions import instructions_for
+from terret.agent_runtime.results import finished, interrupted, refused
+from terret.agent_runtime.store.log import read_output
+from terret.agent_runtime.tools.base import Outcome, Plan, Question, ToolContext
+from terret.agent_runtime.tools.catalog import validate
+from terret.agent_runtime.turn import Turn, result_limit
+from terret.agent_runtime.view import Call, SessionView
+from terret.foundation import telemetry
+from terret.foundation.errors import Kind, TerretError
+from terret.foundation.telemetry import log, tracer
+from terret.v1 import events_pb2 as pb
+from terret.v1.approvals_pb2 import ACCESS_READ, VERDICT_ALLOW, VERDICT_ASK, CheckCallRequest, CheckCallResponse
+
+MAX_PARALLEL_CALLS = 8
+_TAIL_CHARACTERS = 1000
+
+
+def _next_calls(view: SessionView) -> list[Call]:
+    """The open calls that need not wait. Only reads may pass a call that waits, and only one that reads."""
+    calls = []
+    for call in view.open_calls:
+        if not call.waiting:
+            calls.append(call)
+        elif not (call.request and call.request.intent.access == ACCESS_READ):
+            break
+    return calls
+
+
+def must_wait(view: SessionView) -> bool:
+    """Calls are open, and none can move until a person acts."""
+    calls = view.open_calls
+    return bool(calls) and calls[0].waiting and not any(call.decision for call in _next_calls(view))
+
+
+async def advance_calls(turn: Turn) -> None:
+    """Moves the first call on, along with the reads that follow it if it is a read itself."""
+    first, *others = _next_calls(turn.view)
+    if first.started:
+        await turn.writer.append(interrupted(first, "The worker stopped"))
+        return
+    step = await _prepare(turn, first)
+    if not _reads(step):
+        await _take(turn, first, step)
+        return
+    group = [(first, step)]
+    for call in others[: MAX_PARALLEL_CALLS - 1]:
+        if not _reads(step := await _prepare(turn, call)):
+            break
+        group.append((call, step))
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            for call, step in group:
+                tasks.create_task(_take(turn, call, step))
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+
+
+def close_calls(turn: Turn, cause: str) -> list[pb.Event]:
+    """Results for the calls that are still open when a run ends, since each call must have one."""
+    return [
+        interrupted(call, cause, turn.output_tails.get(call.called.call_id, ""))
+        if call.started
+        else refused(call, pb.TOOL_STATUS_ERROR, f"{cause} before this call was done. It changed nothing.", "not done")
+        for call in turn.view.open_calls
+    ]
+
+
+def _reads(step: Plan | Question | Outcome) -> bool:
+    return isinstance(step, Plan) and step.intent.access == ACCESS_READ
+
+
+async def _prepare(turn: Turn, call: Call) -> Plan | Question | Outcome:
+    """Checks a call without running it. An Outcome says why it cannot run."""
+    call_id = call.called.call_id
+
+    async def show(text: str) -> None:
+        turn.output_tails[call_id] = (turn.output_tails.get(call_id, "") + text)[-_TAIL_CHARACTERS:]
+        await turn.writer.show(pb.Event(tool_output=pb.ToolOutput(call_id=call_id, text=text)))
+
+    context = ToolContext(
+        workspace=turn.workspace,
+        seen_files=turn.view.seen_files,
+        max_result_bytes=result_limit(turn.view.route.context),
+        show=show,
+        read_output=partial(read_output, turn.pool, turn.lease.session_id),
+    )
+    try:
+        tool, arguments = validate(call.called, turn.view.epoch.tools)
+        step = await tool.plan(arguments, context)
+    except Exception as error:
+        return _failure(call, error)
+    if isinstance(step, Plan):
+        step.intent.tool = tool.name
+    return step
+
+
+async def _take(turn: Turn, call: Call, step: Plan | Question | Outcome) -> None:
+    if call.decision and not call.decision.approved:
+        said = f" They said: {call.decision.reason}" if call.decision.reason else " Do not try it again unless asked."
+        await turn.writer.append(refused(call, pb.TOOL_STATUS_DENIED, f"The user denied this call.{said}", "denied"))
+    elif isinstance(step, Outcome):
+        await _record(turn, call, step)
+    elif isinstance(step, Question):
+        await _ask(turn, call, step)
+    elif await _allowed(turn, call, step):
+        await _record(turn, call, await _execute(turn, call, step))
+
+
+async def _ask(turn: Turn, call: Call, question: Question) -> None:
+    if call.answer is not None:
+        await _record(turn, call, Outcome(f"The user answered: {call.answer}", "answered"))
+        return
+    asked = pb.QuestionAsked(call_id=call.called.call_id, text=question.text, options=question.options)
+    await turn.writer.append(pb.Event(question_asked=asked))
+    if turn.lease.request.unattended:
+        raise TerretError(
+            Kind.CONFLICT, f"There is no terminal at which to answer the model's question: {question.text}"
+        )
+
+
+async def _allowed(turn: Turn, call: Call, plan: Plan) -> bool:
+    """Where the call may not run now, this stores its result or its request."""
+    called, lease = call.called, turn.lease
+    intent = plan.intent.SerializeToString(deterministic=True)
+    digest = hashlib.sha256(repr((called.name, called.arguments, plan.basis, intent)).encode()).hexdigest()
+    if call.decision:
+        if call.decision.digest == digest:
+            return True
+        text = "What this call would do changed since the user was asked, so it did not run. Read the file again first."
+        await turn.writer.append(refused(call, pb.TOOL_STATUS_ERROR, text, "changed since it was shown"))
+        return False
+    check = CheckCallRequest(
+        run_id=lease.run_id,
+        session_id=lease.session_id,
+        call_id=called.call_id,
+        mode=lease.mode,
+        local_only=lease.local_only,
+        intent=plan.intent,
+        digest=digest,
+    )
+    answer = await turn.call(check, CheckCallResponse)
+    if answer.verdict == VERDICT_ASK:
+        request = pb.ApprovalRequested(
+            call_id=called.call_id,
+            approval_id=answer.approval_id,
+            intent=plan.intent,
+            reason=answer.reason,
+            digest=answer.digest,
+        )
+        await turn.writer.append(pb.Event(approval_requested=request))
+    elif answer.verdict != VERDICT_ALLOW:
+        await turn.writer.append(refused(call, pb.TOOL_STATUS_DENIED, answer.reason, "not allowed"))
+    return answer.verdict == VERDICT_ALLOW
+
+
+async def _execute(turn: Turn, call: Call, plan: Plan) -> Outcome:
+    called = call.called
+    if plan.intent.access != ACCESS_READ:
+        await turn.writer.append(pb.Event(tool_started=pb.ToolStarted(call_id=called.call_id)))
+    attributes = {
+        telemetry.OPERATION: "execute_tool",
+        telemetry.TOOL_NAME: called.name,
+        telemetry.TOOL_CALL: called.call_id,
+    }
+    with tracer.start_as_current_span(f"execute_tool {called.name}", attributes=attributes):
+        try:
+            return await plan.run()
+        except Exception as error:
+            return _failure(call, error)
+
+
+async def _record(turn: Turn, call: Call, outcome: Outcome) -> None:
+    turn.output_tails.pop(call.called.call_id, None)
+    limit = result_limit(turn.view.route.context)
+    event, whole = finished(call, outcome, limit)
+    nested = await instructions_for(turn, outcome.folders, limit)
+    await turn.writer.append(event, *nested, output=(call.called.call_id, whole) if whole else None)
+
+
+def _failure(call: Call, error: Exception) -> Outcome:
+    if isinstance(error, TerretError):
+        text = error.message
+    else:
+        log.error("tool failed", tool=call.called.name, exc_info=error)
+        text = f"{call.called.name} failed: {error!r}"
+    return Outcome(text, text.partition("\n")[0], failed=True)

@@ -1,0 +1,70 @@
+"""Carries decisions from the approval service to the inboxes of their runs."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
+from terret.agent_runtime.store import inbox
+from terret.foundation.bus import Bus
+from terret.foundation.db import OUTAGES, Pool
+from terret.foundation.errors import TerretError
+from terret.foundation.rpc import NO_ONE, Peers
+from terret.foundation.subjects import APPROVAL_DECIDED
+from terret.foundation.telemetry import log
+from terret.v1.approvals_pb2 import APPROVAL_STATUS_APPROVED, Decision, ListDecisionsRequest, ListDecisionsResponse
+from terret.v1.events_pb2 import ApprovalDecided, Event
+
+# How often to look for decisions whose wake-up was lost.
+_SWEEP_SECONDS = 5
+
+
+async def follow_decisions(pool: Pool, bus: Bus, peers: Peers) -> None:
+    wake = asyncio.Event()
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(bus.consume(APPROVAL_DECIDED, "agent-runtime", lambda _: wake.set()))
+        while True:
+            wake.clear()
+            try:
+                await _catch_up(pool, bus, peers)
+            except (TerretError, *OUTAGES) as error:
+                log.warning("cannot fetch decisions", error=str(error))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(wake.wait(), _SWEEP_SECONDS)
+
+
+async def _catch_up(pool: Pool, bus: Bus, peers: Peers) -> None:
+    while True:
+        position = await pool.fetchval("SELECT position FROM cursors WHERE source = 'decisions'")
+        page = await peers.call(ListDecisionsRequest(after_position=position), ListDecisionsResponse, NO_ONE)
+        if not page.decisions:
+            return
+        for posted in await _post(pool, position, page.decisions):
+            await posted.announce(bus)
+
+
+async def _post(pool: Pool, position: int, decisions: Sequence[Decision]) -> list[inbox.Posted]:
+    """The cursor moves in the same transaction as the inboxes, so each decision is posted once."""
+    async with pool.acquire() as connection, connection.transaction():
+        if not await connection.fetchval(
+            "UPDATE cursors SET position = $2 WHERE source = 'decisions' AND position = $1 RETURNING true",
+            position,
+            decisions[-1].position,
+        ):
+            # Another worker got there first.
+            return []
+        posted = [await inbox.post(connection, d.owner, d.approval.run_id, _event(d)) for d in decisions]
+    return list(filter(None, posted))
+
+
+def _event(decision: Decision) -> Event:
+    approval = decision.approval
+    return Event(
+        approval_decided=ApprovalDecided(
+            call_id=approval.call_id,
+            approval_id=approval.approval_id,
+            approved=approval.status == APPROVAL_STATUS_APPROVED,
+            reason=approval.decision_reason,
+            decided_by=approval.decided_by,
+            digest=approval.digest,
+        )
+    )

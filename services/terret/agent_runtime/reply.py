@@ -1,0 +1,101 @@
+"""One model call: stream its pieces, then store the whole reply."""
+
+import re
+import secrets
+from collections import Counter
+from contextlib import aclosing
+
+from terret.agent_runtime import small_model
+from terret.agent_runtime.turn import Turn, notice
+from terret.foundation.errors import Kind, TerretError
+from terret.v1 import events_pb2 as pb
+from terret.v1.common_pb2 import STOP_REASON_FILTERED, STOP_REASON_LENGTH, Usage
+from terret.v1.models_pb2 import GenerateRequest, Generation, Reply
+
+# Keeps a delta under NATS's payload limit.
+_DELTA_CHARACTERS = 100_000
+
+
+async def ask_model(turn: Turn) -> None:
+    reply = await turn.patiently(lambda: _generate(turn))
+    said = reply.message
+    message = pb.AssistantMessage(
+        message_id=turn.message_id,
+        text=said.text,
+        reasoning=said.reasoning,
+        provider_data=said.provider_data,
+        model=turn.view.route.model,
+        usage=reply.usage,
+        stop_reason=reply.stop_reason,
+    )
+    calls: dict[str, pb.ToolCalled] = {}
+    for call in said.tool_calls:
+        # Servers omit ids, or use the same one at every step.
+        call_id = call.call_id
+        if call_id in calls or call_id in turn.view.call_ids or not re.fullmatch(r"[\w.:|-]{1,128}", call_id, re.ASCII):
+            # Nine letters and digits, the only form that every provider takes.
+            call_id = f"c{secrets.token_hex(4)}"
+        calls[call_id] = pb.ToolCalled(
+            call_id=call_id, name=call.name, arguments=call.arguments, provider_data=call.provider_data
+        )
+    if calls and reply.stop_reason in (STOP_REASON_LENGTH, STOP_REASON_FILTERED):
+        calls[call_id].cut_off = True
+    turn.draft.clear()
+    await turn.writer.append(pb.Event(message=message), *(pb.Event(tool_called=call) for call in calls.values()))
+
+
+async def _generate(turn: Turn) -> Reply:
+    # What is left of an attempt that the router did not live to finish.
+    await discard_draft(turn)
+    view, lease = turn.view, turn.lease
+    request = GenerateRequest(
+        model=view.route.model,
+        system=view.epoch.system,
+        tools=view.epoch.tools,
+        messages=view.messages,
+        examples=[] if view.epoch.native_tools else small_model.EXAMPLES,
+        local_only=lease.local_only,
+        run_id=lease.run_id,
+        session_id=lease.session_id,
+    )
+    offsets: Counter[str] = Counter()
+    reply = None
+    async with aclosing(turn.peers.stream(request, Generation, turn.caller)) as parts:
+        async for part in parts:
+            match part.WhichOneof("part"):
+                case "text" | "reasoning" as kind:
+                    piece = getattr(part, kind)
+                    turn.draft.setdefault(kind, []).append(piece)
+                    await _show(turn, kind, offsets[kind], piece)
+                    offsets[kind] += len(piece)
+                case "retry":
+                    await discard_draft(turn, part.retry.usage if part.retry.HasField("usage") else None)
+                    await turn.writer.append(notice(part.retry.text))
+                    offsets.clear()
+                case "warning":
+                    await turn.writer.append(notice(part.warning))
+                case "reply":
+                    reply = part.reply
+    if reply is None:
+        raise TerretError(Kind.UNAVAILABLE, "The router stopped in the middle of a reply.")
+    return reply
+
+
+async def discard_draft(turn: Turn, usage: Usage | None = None) -> None:
+    if turn.draft or usage:
+        turn.draft.clear()
+        await turn.writer.append(pb.Event(message_reset=pb.MessageReset(message_id=turn.message_id, usage=usage)))
+
+
+async def repeat_draft(turn: Turn) -> None:
+    """For a watcher who came in the middle of a message."""
+    for kind, pieces in list(turn.draft.items()):
+        await _show(turn, kind, 0, "".join(pieces))
+
+
+async def _show(turn: Turn, kind: str, offset: int, text: str) -> None:
+    for start in range(0, len(text), _DELTA_CHARACTERS):
+        delta = pb.Delta(
+            message_id=turn.message_id, offset=offset + start, text=text[start : start + _DELTA_CHARACTERS]
+        )
+        await turn.writer.show(pb.Event(text_delta=delta) if kind == "text" else pb.Event(reasoning_delta=delta))

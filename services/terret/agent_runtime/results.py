@@ -1,0 +1,58 @@
+"""Turns what became of a call into its `tool_finished` event."""
+
+from terret.agent_runtime.tools.base import Outcome
+from terret.agent_runtime.view import Call
+from terret.v1 import events_pb2 as pb
+
+_SUMMARY_CHARACTERS = 200
+# Room for the line that says what was left out.
+_MARKER_BYTES = 300
+
+
+def finished(call: Call, outcome: Outcome, limit: int) -> tuple[pb.Event, bytes | None]:
+    """Also gives the whole result, where the event holds a shortened one."""
+    whole = outcome.text.encode(errors="replace")
+    summary = _clean(outcome.summary)
+    result = pb.ToolFinished(
+        call_id=call.called.call_id,
+        status=pb.TOOL_STATUS_ERROR if outcome.failed else pb.TOOL_STATUS_OK,
+        output=_shorten(whole, limit, call.called.call_id),
+        summary=summary if len(summary) <= _SUMMARY_CHARACTERS else f"{summary[:_SUMMARY_CHARACTERS]}…",
+        diff=_clean(outcome.diff),
+        changed_files=map(_clean, outcome.changed_files),
+        seen_files={_clean(path): digest for path, digest in outcome.seen_files.items()},
+        todos=outcome.todos,
+    )
+    return pb.Event(tool_finished=result), whole if len(whole) > limit else None
+
+
+def refused(call: Call, status: pb.ToolStatus, text: str, summary: str) -> pb.Event:
+    return pb.Event(
+        tool_finished=pb.ToolFinished(call_id=call.called.call_id, status=status, output=text, summary=summary)
+    )
+
+
+def interrupted(call: Call, cause: str, output: str = "") -> pb.Event:
+    text = f"{cause} while this call ran, so its outcome is unknown. Check what it did before you repeat it."
+    if output:
+        text += f"\nIts last output:\n{output}"
+    return refused(call, pb.TOOL_STATUS_UNKNOWN, text, "interrupted: it may have had some of its effect")
+
+
+def _shorten(whole: bytes, limit: int, call_id: str) -> str:
+    """Keeps both ends, since commands often end with what matters most."""
+    if len(whole) <= limit:
+        return whole.decode()
+    room = max(limit - _MARKER_BYTES, 60)
+    head = whole[: room * 2 // 3].decode(errors="ignore")
+    tail = whole[-(room // 3) :].decode(errors="ignore")
+    offset = len(head.encode())
+    return (
+        f"{head}\n[Truncated: {len(whole) - offset - len(tail.encode()):,} of {len(whole):,} bytes are left out here. "
+        f'To read them, call read_output with call_id "{call_id}" and offset {offset}.]\n{tail}'
+    )
+
+
+def _clean(text: str) -> str:
+    """File names can hold bytes that are not text, which protobuf refuses."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,60 @@
+"""The way in to a run for everyone who does not hold its lease."""
+
+from dataclasses import dataclass
+
+from terret.foundation.bus import Bus
+from terret.foundation.db import Connection, Pool, as_text
+from terret.foundation.subjects import RUN_INBOX, RUN_READY
+from terret.v1.events_pb2 import Answered, Event
+from terret.v1.runs_pb2 import RunRef
+
+
+@dataclass(frozen=True)
+class Posted:
+    run_id: str
+    owner: str
+    local_only: bool
+    # No worker has the run.
+    queued: bool = True
+
+    async def announce(self, bus: Bus) -> None:
+        """Call this after the commit."""
+        await bus.publish(
+            RUN_READY if self.queued else RUN_INBOX,
+            RunRef(run_id=self.run_id),
+            owner=self.owner,
+            run_id=self.run_id,
+            local_only=self.local_only,
+        )
+
+
+async def post(database: Pool | Connection, owner: str, run_id: str, event: Event) -> Posted | None:
+    """Queues the run again if it was waiting. Gives None where the owner has no such unfinished run."""
+    row = await database.fetchrow(
+        """
+        WITH run AS (
+            UPDATE runs SET status = CASE status WHEN 'waiting' THEN 'queued' ELSE status END
+            WHERE id = $1 AND owner = $2 AND finished_at IS NULL
+            RETURNING local_only, status
+        ), posted AS (
+            INSERT INTO inbox (run_id, owner, local_only, event) SELECT $1, $2, local_only, $3 FROM run
+        )
+        SELECT * FROM run
+        """,
+        as_text(run_id),
+        owner,
+        event.SerializeToString(),
+    )
+    return Posted(run_id, owner, row["local_only"], row["status"] == "queued") if row else None
+
+
+async def post_answer(pool: Pool, owner: str, run_id: str, text: str) -> Posted | None:
+    """The first answer closes the question. Gives None where there is none open."""
+    async with pool.acquire() as connection, connection.transaction():
+        call_id = await connection.fetchval(
+            "SELECT question FROM runs WHERE id = $1 AND owner = $2 FOR UPDATE", as_text(run_id), owner
+        )
+        if call_id is None:
+            return None
+        await connection.execute("UPDATE runs SET question = NULL WHERE id = $1", run_id)
+        return await post(connection, owner, run_id, Event(answered=Answered(call_id=call_id, text=text)))

@@ -1,0 +1,101 @@
+"""Decides which worker may write to a run."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+from terret.foundation.codec import enum_number
+from terret.foundation.db import Pool
+from terret.v1.common_pb2 import Mode
+from terret.v1.runs_pb2 import StartRunRequest
+
+LEASE = timedelta(seconds=6)
+
+
+class LeaseLost(Exception):
+    """Another worker has the run now."""
+
+
+@dataclass(frozen=True)
+class Lease:
+    run_id: str
+    fence: int
+    session_id: str
+    owner: str
+    local_only: bool
+    root: Path
+    mode: Mode
+    request: StartRunRequest
+    traceparent: str
+    last_seq: int
+    # The last holder died with it. `recoveries` counts how often that has happened.
+    recovered: bool
+    recoveries: int
+
+
+async def claim(pool: Pool, limit: int) -> list[Lease]:
+    """Takes queued runs, and those whose lease has lapsed, oldest first."""
+    rows = await pool.fetch(
+        """
+        WITH due AS (
+            SELECT id, status = 'running' AS recovered FROM runs
+            WHERE status IN ('queued', 'running') AND (status = 'queued' OR lease_until < now())
+            ORDER BY id LIMIT $1 FOR UPDATE SKIP LOCKED
+        )
+        UPDATE runs
+        SET status = 'running', fence = fence + 1, lease_until = now() + $2, recoveries = recoveries + recovered::int
+        FROM due, workspaces WHERE runs.id = due.id AND workspaces.id = workspace_id
+        RETURNING runs.*, recovered, path
+        """,
+        limit,
+        LEASE,
+    )
+    return [
+        Lease(
+            run_id=row["id"],
+            fence=row["fence"],
+            session_id=row["session_id"],
+            owner=row["owner"],
+            local_only=row["local_only"],
+            root=Path(row["path"]),
+            mode=enum_number(Mode, row["mode"]),
+            request=StartRunRequest.FromString(row["request"]),
+            traceparent=row["traceparent"],
+            last_seq=row["last_seq"],
+            recovered=row["recovered"],
+            recoveries=row["recoveries"],
+        )
+        for row in rows
+    ]
+
+
+async def renew(pool: Pool, leases: Collection[Lease]) -> dict[tuple[str, int], bool]:
+    """Gives the run id and fence of each lease still held, and whether its inbox holds anything."""
+    rows = await pool.fetch(
+        """
+        UPDATE runs SET lease_until = now() + $3
+        FROM unnest($1::text[], $2::int[]) held (id, fence) WHERE runs.id = held.id AND runs.fence = held.fence
+        RETURNING runs.id, runs.fence, EXISTS (SELECT FROM inbox WHERE run_id = runs.id) AS mail
+        """,
+        [lease.run_id for lease in leases],
+        [lease.fence for lease in leases],
+        LEASE,
+    )
+    return {(row["id"], row["fence"]): row["mail"] for row in rows}
+
+
+async def release(pool: Pool, lease: Lease, status: str) -> None:
+    """Leaves the run `queued` or `waiting`. It never waits with something in its inbox."""
+    async with pool.acquire() as connection, connection.transaction():
+        # Posting takes the same row lock, so the next statement sees all that was posted before it.
+        await connection.execute("SELECT FROM runs WHERE id = $1 FOR UPDATE", lease.run_id)
+        await connection.execute(
+            """
+            UPDATE runs SET status = CASE WHEN EXISTS (SELECT FROM inbox WHERE run_id = $1) THEN 'queued' ELSE $3 END
+            WHERE id = $1 AND fence = $2 AND status = 'running'
+            """,
+            lease.run_id,
+            lease.fence,
+            status,
+        )

@@ -1,0 +1,159 @@
+"""The one writer of a session's log: commit, update the view, then tell."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from terret.agent_runtime.store.leases import Lease, LeaseLost
+from terret.agent_runtime.view import SessionView, Totals
+from terret.foundation.bus import Bus
+from terret.foundation.codec import enum_name
+from terret.foundation.db import OUTAGES, Pool, as_text
+from terret.foundation.subjects import RUN_EVENT
+from terret.v1.events_pb2 import Event, RunStatus
+
+# One statement, so one round trip. It writes nothing unless the fence and the last number are this writer's.
+_APPEND = """
+WITH run AS (
+    UPDATE runs SET
+        last_seq = last_seq + cardinality($4::bytea[]),
+        model = coalesce($6, model),
+        input_tokens = input_tokens + $7, output_tokens = output_tokens + $8, cost_usd = cost_usd + $9,
+        estimated = estimated OR $10, unpriced = unpriced OR $11,
+        changed_files = CASE WHEN $12::text[] = '{}' THEN changed_files
+                             ELSE ARRAY(SELECT DISTINCT unnest(changed_files || $12) ORDER BY 1) END,
+        approval_ids = CASE WHEN $13::text[] = '{}' THEN approval_ids ELSE approval_ids || $13 END,
+        question = CASE WHEN $15::text IS NULL THEN coalesce($14, question) END,
+        status = coalesce($15, status), error = $16, finished_at = CASE WHEN $15 IS NOT NULL THEN now() END
+    WHERE id = $1 AND fence = $2 AND last_seq = $3 AND status = 'running'
+    RETURNING owner, local_only, session_id
+), logged AS (
+    INSERT INTO run_events SELECT $1, $3 + place, owner, local_only, event
+    FROM run, unnest($4) WITH ORDINALITY new (event, place)
+), taken AS (
+    DELETE FROM inbox USING run WHERE run_id = $1 AND (id = ANY ($5::bigint[]) OR $15 IS NOT NULL)
+), kept AS (
+    INSERT INTO outputs SELECT session_id, $17::text, owner, local_only, $18 FROM run WHERE $17 IS NOT NULL
+)
+SELECT EXISTS (SELECT FROM inbox WHERE run_id = $1 AND id <> ALL ($5)) FROM run
+"""
+
+
+class Writer:
+    def __init__(self, pool: Pool, bus: Bus, lease: Lease, view: SessionView) -> None:
+        self._pool = pool
+        self._bus = bus
+        self._lease = lease
+        self._view = view
+        self._seq = lease.last_seq
+        self._turns = asyncio.Lock()
+        # Set when the inbox may hold something.
+        self.mail = asyncio.Event()
+
+    async def append(self, *events: Event, output: tuple[str, bytes] | None = None) -> None:
+        """Stores the events, all or none. `output` is a call's id and its whole result."""
+
+        async def write() -> None:
+            async with self._turns:
+                await self._commit(events, [], output)
+
+        # A write that has begun must end, or the view would not know what the log holds.
+        await asyncio.shield(write())
+
+    async def take_inbox(self) -> None:
+        async def write() -> None:
+            async with self._turns:
+                self.mail.clear()
+                rows = await self._query(
+                    "SELECT id, event FROM inbox WHERE run_id = $1 ORDER BY id", self._lease.run_id
+                )
+                if rows:
+                    await self._commit([Event.FromString(r["event"]) for r in rows], [r["id"] for r in rows], None)
+
+        await asyncio.shield(write())
+
+    async def idle(self) -> None:
+        """Waits for writes whose callers were cancelled."""
+        async with self._turns:
+            pass
+
+    async def show(self, event: Event) -> None:
+        """Publishes live output. It carries the last stored event's number, by which readers order it."""
+        self._stamp(event, self._seq)
+        await self._publish(event)
+
+    async def _commit(self, events: Sequence[Event], taken: list[int], output: tuple[str, bytes] | None) -> None:
+        lease = self._lease
+        for seq, event in enumerate(events, self._seq + 1):
+            self._stamp(event, seq)
+        stored = [event.SerializeToString() for event in events]
+        rows = await self._query(
+            _APPEND, lease.run_id, lease.fence, self._seq, stored, taken, *_summary(events), *(output or (None, None))
+        )
+        # With no row, either the lease is gone, or an attempt whose reply was lost did commit.
+        if not rows and not await self._query(
+            "SELECT FROM run_events WHERE run_id = $1 AND seq = $2 AND event = $3",
+            lease.run_id,
+            events[-1].seq,
+            stored[-1],
+        ):
+            raise LeaseLost
+        if not rows or rows[0][0]:
+            self.mail.set()
+        for event in events:
+            self._view.apply(event)
+        self._seq += len(events)
+        for event, data in zip(events, stored, strict=True):
+            await self._publish(event if len(data) < self._bus.max_payload else Event(seq=event.seq))
+
+    async def _query(self, sql: str, *arguments: Any) -> list[Any]:
+        while True:
+            try:
+                return await self._pool.fetch(sql, *arguments)
+            except OUTAGES:
+                if self._pool.is_closing():
+                    raise
+                await asyncio.sleep(0.25)
+
+    def _stamp(self, event: Event, seq: int) -> None:
+        event.run_id = self._lease.run_id
+        event.session_id = self._lease.session_id
+        event.seq = seq
+        event.time.GetCurrentTime()
+
+    async def _publish(self, event: Event) -> None:
+        lease = self._lease
+        await self._bus.publish(RUN_EVENT, event, owner=lease.owner, run_id=lease.run_id, local_only=lease.local_only)
+
+
+def _summary(events: Sequence[Event]) -> tuple[Any, ...]:
+    """What these events add to the run's row: $6 to $16 of the statement."""
+    totals = Totals()
+    model = question = status = None
+    error = ""
+    approvals = []
+    for event in events:
+        totals.add(event)
+        match event.WhichOneof("body"):
+            case "route_chosen":
+                model = as_text(event.route_chosen.model)
+            case "approval_requested":
+                approvals.append(event.approval_requested.approval_id)
+            case "question_asked" | "run_paused":
+                question = event.question_asked.call_id
+            case "run_finished":
+                status = enum_name(RunStatus, event.run_finished.status)
+                error = as_text(event.run_finished.error)
+    return (
+        model,
+        totals.input_tokens,
+        totals.output_tokens,
+        totals.cost_usd,
+        totals.estimated,
+        totals.unpriced,
+        list(totals.changed_files),
+        approvals,
+        question,
+        status,
+        error,
+    )

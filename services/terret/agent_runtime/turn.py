@@ -1,0 +1,83 @@
+"""All that the steps of a run share while one worker holds it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from google.protobuf.message import Message
+
+from terret.agent_runtime.store.leases import Lease
+from terret.agent_runtime.store.writer import Writer
+from terret.agent_runtime.view import SessionView
+from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation.db import Pool
+from terret.foundation.errors import TerretError
+from terret.foundation.rpc import Caller, Peers
+from terret.foundation.settings import Agent
+from terret.foundation.tokens import BYTES_PER_TOKEN
+from terret.v1.events_pb2 import CONTEXT_KIND_NOTE, ContextAdded, Event, Notice
+
+M = TypeVar("M", bound=Message)
+T = TypeVar("T")
+
+MAX_RESULT_TOKENS = 25_000
+
+
+def result_limit(context: int) -> int:
+    """The most bytes of one tool result or file that a model with this window is given at once."""
+    return min(MAX_RESULT_TOKENS, context // 4) * BYTES_PER_TOKEN
+
+
+def notice(text: str) -> Event:
+    """For the user."""
+    return Event(notice=Notice(text=text))
+
+
+def note(text: str) -> Event:
+    """For the model."""
+    return Event(context_added=ContextAdded(kind=CONTEXT_KIND_NOTE, text=f"<note>{text}</note>"))
+
+
+@dataclass
+class Turn:
+    lease: Lease
+    view: SessionView
+    writer: Writer
+    workspace: Workspace
+    pool: Pool
+    peers: Peers
+    settings: Agent
+    # The pieces of the message that is being written, by the kind of their delta.
+    draft: dict[str, list[str]] = field(default_factory=dict)
+    # The end of each running command's output, by its call.
+    output_tails: dict[str, str] = field(default_factory=dict)
+    # The folders in which this worker has looked for instruction files.
+    visited: set[str] = field(default_factory=set)
+
+    @property
+    def caller(self) -> Caller:
+        return Caller(self.lease.owner)
+
+    @property
+    def message_id(self) -> str:
+        """Follows from the log, so that a successor can discard the deltas of a worker that died."""
+        return f"{self.lease.run_id}.{self.view.run.attempts + 1}"
+
+    async def call(self, request: Message, response: type[M]) -> M:
+        return await self.patiently(lambda: self.peers.call(request, response, self.caller))
+
+    async def patiently(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """A run waits for a service that is down. The user is told once the wait is longer than a restart."""
+        clock = asyncio.get_running_loop().time
+        tell_at: float | None = clock() + 5
+        while True:
+            try:
+                return await attempt()
+            except TerretError as error:
+                if not error.kind.retryable:
+                    raise
+                if tell_at and clock() > tell_at:
+                    tell_at = None
+                    await self.writer.append(notice(f"Waiting. {error.message}"))
+            await asyncio.sleep(0.25)

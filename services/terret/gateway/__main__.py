@@ -1,0 +1,80 @@
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, asynccontextmanager, contextmanager
+from functools import partial
+
+import uvicorn
+from fastapi import FastAPI
+from google.protobuf.message import Message
+
+from terret.foundation import wiring
+from terret.foundation.api import MAX_REQUEST_BYTES, PUBLIC_RPCS, RPC_FOR
+from terret.foundation.bus import open_bus
+from terret.foundation.db import open_database
+from terret.foundation.errors import Kind, TerretError
+from terret.foundation.rpc import Caller, Handler, Peers, grpc_server
+from terret.foundation.service import report_health, run_service
+from terret.foundation.settings import Settings
+from terret.foundation.telemetry import log
+from terret.gateway import accounts
+from terret.gateway.http import build_app
+from terret.gateway.watch import Watches
+from terret.v1.events_pb2 import WatchRunRequest
+
+
+class HttpServer(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals belong to `run_service`."""
+        yield
+
+
+@asynccontextmanager
+async def http_server(address: str, app: FastAPI) -> AsyncIterator[None]:
+    host, _, port = address.rpartition(":")
+    try:
+        listener = socket.create_server((host, int(port)), backlog=2048)
+    except OSError as error:
+        raise TerretError(Kind.CONFLICT, f"Cannot listen on {address} (gateway.port): {error.strerror}") from None
+    config = uvicorn.Config(
+        app, lifespan="off", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=1
+    )
+    server = HttpServer(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        await serving
+
+
+async def serve(settings: Settings) -> None:
+    async with (
+        open_database(wiring.require(wiring.POSTGRES_URL), "gateway") as pool,
+        open_bus(wiring.require(wiring.NATS_URL)) as bus,
+        aclosing(Peers()) as peers,
+    ):
+        await accounts.put_user(pool, accounts.OWNER, "admin", wiring.require(wiring.OWNER_TOKEN))
+
+        async def forward(request: Message, caller: Caller) -> Message:
+            return await peers.call(request, RPC_FOR[type(request)].response, caller)
+
+        handlers: dict[type[Message], Handler] = {
+            rpc.request: forward for rpc in PUBLIC_RPCS if rpc.served_by != "gateway"
+        }
+        handlers[WatchRunRequest] = Watches(peers, bus).watch_run
+        http_address = wiring.require(wiring.HTTP_ADDRESS)
+        grpc_address = wiring.require(wiring.address_variable("gateway"))
+        async with (
+            http_server(http_address, build_app(pool, handlers, settings.gateway.heartbeat_seconds)),
+            grpc_server(
+                grpc_address, PUBLIC_RPCS, handlers, partial(accounts.admit, pool), MAX_REQUEST_BYTES
+            ) as health,
+        ):
+            log.info("serving", http=http_address, address=grpc_address)
+            await report_health(health, pool)
+
+
+if __name__ == "__main__":
+    run_service("gateway", serve)

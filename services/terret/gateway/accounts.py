@@ -1,0 +1,51 @@
+"""Who is calling, and whether their role allows the call."""
+
+import hashlib
+from collections.abc import Mapping
+
+from terret.foundation.api import Rpc
+from terret.foundation.codec import enum_name, enum_number
+from terret.foundation.db import Pool
+from terret.foundation.errors import Kind, TerretError
+from terret.foundation.rpc import Caller
+from terret.v1.options_pb2 import Role
+
+# The one user of a local stack.
+OWNER = "owner"
+
+
+async def put_user(pool: Pool, user: str, role: str, token: str) -> None:
+    """Makes sure that the user exists, and that `token` replaces the one last given here."""
+    await pool.execute(
+        """
+        WITH added AS (INSERT INTO users VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET role = $2)
+        INSERT INTO tokens VALUES ($3, $1, 'first') ON CONFLICT (owner, name) DO UPDATE SET digest = $3
+        """,
+        user,
+        role,
+        _digest(token),
+    )
+
+
+async def identify(pool: Pool, headers: Mapping[str, str]) -> tuple[Caller, Role]:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        raise TerretError(Kind.UNAUTHENTICATED, "Send `Authorization: Bearer TOKEN`. `terret token` prints yours.")
+    user = await pool.fetchrow(
+        "SELECT id, role FROM tokens JOIN users ON users.id = owner WHERE digest = $1", _digest(token.strip())
+    )
+    if user is None:
+        raise TerretError(Kind.UNAUTHENTICATED, "This server does not know that token. `terret token` prints yours.")
+    return Caller(user["id"]), enum_number(Role, user["role"])
+
+
+async def admit(pool: Pool, rpc: Rpc, headers: Mapping[str, str]) -> Caller:
+    assert rpc.action
+    caller, role = await identify(pool, headers)
+    if role < rpc.action.role:
+        raise TerretError(Kind.FORBIDDEN, f"{rpc.name} needs the {enum_name(Role, rpc.action.role)} role.")
+    return caller
+
+
+def _digest(token: str) -> bytes:
+    return hashlib.sha256(token.encode(errors="replace")).digest()

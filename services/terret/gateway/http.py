@@ -1,0 +1,127 @@
+"""The HTTP API: one route for each public RPC."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import aclosing
+from typing import Any
+
+import orjson
+from fastapi import FastAPI, Request, Response
+from google.protobuf.message import Message
+from opentelemetry.trace import SpanKind
+from sse_starlette import EventSourceResponse, ServerSentEvent
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from terret.foundation import codec
+from terret.foundation.api import MAX_REQUEST_BYTES, PUBLIC_RPCS, Rpc
+from terret.foundation.db import Pool
+from terret.foundation.errors import Kind, TerretError
+from terret.foundation.rpc import Handler, Handlers, as_terret_error
+from terret.foundation.telemetry import trace_context, tracer
+from terret.gateway import accounts
+from terret.gateway.contracts import openapi
+
+
+def build_app(pool: Pool, handlers: Handlers, heartbeat_seconds: float) -> FastAPI:
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    for rpc in PUBLIC_RPCS:
+        method, path = rpc.http
+        app.router.add_route(path, _endpoint(pool, rpc, handlers[rpc.request], heartbeat_seconds), [method])
+
+    @app.get("/openapi.json")
+    async def schema() -> Response:
+        return _json(openapi())
+
+    @app.get("/healthz")
+    async def health() -> Response:
+        try:
+            await pool.fetchval("SELECT 1")
+        except Exception as error:
+            return _failure(error)
+        return _json({"status": "serving"})
+
+    @app.exception_handler(HTTPException)
+    async def no_route(request: Request, error: HTTPException) -> Response:
+        try:
+            if request.url.path.startswith("/v1/"):
+                await accounts.identify(pool, request.headers)
+        except Exception as refusal:
+            return _failure(refusal)
+        body = {"kind": "not_found", "message": "There is no such route. /openapi.json lists them."}
+        return _json({"error": body}, error.status_code, dict(error.headers or {}))
+
+    return app
+
+
+def _endpoint(pool: Pool, rpc: Rpc, handler: Handler, heartbeat: float) -> Callable[[Request], Awaitable[Response]]:
+    async def endpoint(http: Request) -> Response:
+        with tracer.start_as_current_span(" ".join(rpc.http), trace_context(http.headers), SpanKind.SERVER):
+            try:
+                caller = await accounts.admit(pool, rpc, http.headers)
+                request = await _read(rpc, http)
+                if not rpc.streams:
+                    return _json(codec.encode(await handler(request, caller)))
+                events = handler(request, caller)
+                # A refusal must be an HTTP status, so the stream opens only after the handler's go-ahead.
+                await anext(events)
+            except ClientDisconnect:
+                return Response(status_code=400)
+            except Exception as error:
+                return _failure(error)
+        return EventSourceResponse(
+            _frames(events),
+            headers={"Cache-Control": "no-store, no-transform"},
+            ping=heartbeat,
+            ping_message_factory=lambda: ServerSentEvent(comment="alive", sep="\n"),
+        )
+
+    return endpoint
+
+
+async def _read(rpc: Rpc, http: Request) -> Message:
+    if rpc.http[0] == "GET":
+        query = dict(http.query_params)
+        if rpc.streams and (last := http.headers.get("last-event-id")):
+            query["after_seq"] = last
+        fields = codec.from_query(rpc.request, query)
+    else:
+        fields = await _read_body(http)
+    return codec.decode(rpc.request, fields | http.path_params if isinstance(fields, dict) else fields)
+
+
+async def _read_body(http: Request) -> Any:
+    body = bytearray()
+    async for piece in http.stream():
+        body += piece
+        if len(body) > MAX_REQUEST_BYTES:
+            raise TerretError(Kind.TOO_LARGE, f"A request is at most {MAX_REQUEST_BYTES >> 20} MiB.")
+    try:
+        return orjson.loads(body.decode("utf-8-sig") or "{}")
+    except ValueError as error:
+        raise TerretError(Kind.INVALID, f"The body is not JSON in UTF-8: {error}") from None
+
+
+async def _frames(events: AsyncGenerator[Any]) -> AsyncIterator[bytes]:
+    async with aclosing(events):
+        try:
+            async for event in events:
+                number = b"id: %d\n" % event.seq if event.seq else b""
+                yield b"%sdata: %s\n\n" % (number, orjson.dumps(codec.encode(event)))
+        except Exception as error:
+            # The client reconnects, and then gets any lasting failure as a status.
+            as_terret_error(error)
+            return
+    # Tells a client that asked for what follows the last event that nothing will.
+    yield b": end\n\n"
+
+
+def _json(body: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(orjson.dumps(body), status, headers, media_type="application/json")
+
+
+def _failure(cause: Exception) -> Response:
+    error = as_terret_error(cause)
+    headers = {"WWW-Authenticate": "Bearer"} if error.kind is Kind.UNAUTHENTICATED else None
+    return _json(
+        {"error": {"kind": error.kind.name.lower(), "message": error.message}}, error.kind.http_status, headers
+    )
