@@ -1,5 +1,219 @@
 """Commands for the local stack."""
 
+import json
+import os
+import sys
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
 import typer
 
+from terret.foundation import paths
+from terret.foundation.errors import Kind, TerretError
+
+if TYPE_CHECKING:
+    from terret.launcher.state import State
+
+T = TypeVar("T")
+
 app = typer.Typer()
+
+
+@contextmanager
+def _explaining_file_errors() -> Iterator[None]:
+    """A full disk or a folder that cannot be written may strike any step."""
+    try:
+        yield
+    except OSError as error:
+        if not error.strerror:
+            raise
+        where = f"{error.filename}: " if error.filename else ""
+        raise TerretError(
+            Kind.UNAVAILABLE,
+            f"{where}{error.strerror}. Check the space and permissions of {paths.home()} and {paths.cache()}.",
+        ) from None
+
+
+def _run(work: Coroutine[Any, Any, T]) -> T:
+    import asyncio
+
+    with _explaining_file_errors():
+        return asyncio.run(work)
+
+
+async def ensure_running() -> "State":
+    """Returns at once if the stack is up. Otherwise it starts one, detached."""
+    from terret.launcher.progress import say
+    from terret.launcher.state import read_state
+
+    with _explaining_file_errors():
+        if running := read_state():
+            _warn_of_changed_settings(running)
+            return running
+        say("Starting Terret. It keeps running until `terret down`.")
+        return await _start(detach=True)
+
+
+async def _start(*, detach: bool) -> "State":
+    from terret.cli.first_run import offer_key
+    from terret.launcher import control
+
+    return await control.start(detach=detach, offer_key=offer_key)
+
+
+def _warn_of_changed_settings(running: "State") -> None:
+    from terret.launcher.progress import say
+    from terret.launcher.state import settings_digest
+
+    if running.settings_digest != settings_digest():
+        say(f"{paths.home() / 'config.toml'} has changed since Terret started. `terret restart` applies it.")
+
+
+@app.command()
+def up(
+    detach: Annotated[
+        bool, typer.Option("--detach", "-d", help="Return once it is ready, and leave it running.")
+    ] = False,
+) -> None:
+    """Start the local stack, installing what is missing."""
+    running = _run(_start(detach=detach))
+    print(f"Terret is {'ready' if detach else 'already running'} at {running.url}")
+    _warn_of_changed_settings(running)
+
+
+@app.command()
+def down() -> None:
+    """Stop the local stack and all its processes."""
+    from terret.launcher import control
+
+    print("Terret has stopped." if _run(control.stop()) else "Terret is not running.")
+
+
+@app.command()
+def restart() -> None:
+    """Start the local stack afresh, with the present settings and environment."""
+    from terret.foundation.settings import load_settings
+    from terret.launcher import control
+
+    # A mistake in the settings should not cost a working stack.
+    _run(control.check_own_servers(load_settings()))
+    _run(control.stop())
+    up(detach=True)
+
+
+@app.command()
+def status(as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False) -> None:
+    """Show the local stack's addresses and processes. Exits with 1 if it is not running."""
+    from dataclasses import asdict
+
+    from terret.launcher.state import read_state
+
+    with _explaining_file_errors():
+        running = read_state()
+    if not running:
+        raise TerretError(Kind.UNAVAILABLE, "Terret is not running. `terret up --detach` starts it.")
+    _warn_of_changed_settings(running)
+    if as_json:
+        print(json.dumps(asdict(running)))
+        return
+    print(f"Terret is running at {running.url} (gRPC {running.grpc}, supervisor {running.pid})")
+    for each in *running.services, *running.servers:
+        condition = f"pid {each.pid}" if each.ready else f"restarting; see `terret logs {each.name}`"
+        print(
+            f"  {each.name:14} {each.address:16} {condition}{f', restarts: {each.restarts}' if each.restarts else ''}"
+        )
+
+
+@app.command()
+def token() -> None:
+    """Print the owner's token."""
+    from terret.launcher.state import owner_token
+
+    with _explaining_file_errors():
+        print(owner_token())
+
+
+@app.command()
+def key(provider: Annotated[str | None, typer.Argument(help="Such as anthropic or openai.")] = None) -> None:
+    """Test and store a provider's API key. It is asked for, or read from standard input."""
+    from terret.cli import first_run
+    from terret.foundation.keys import KNOWN_PROVIDERS
+    from terret.foundation.settings import load_settings, settings_path
+    from terret.launcher.progress import say
+    from terret.launcher.state import read_state
+
+    settings = load_settings()
+    if provider is None and sys.stdin.isatty():
+        if not (known := first_run.choose_provider("cancel")):
+            raise typer.Exit(1)
+    elif not (known := first_run.known_provider(provider or "")):
+        raise TerretError(Kind.INVALID, f"Name a provider: {', '.join(each.name for each in KNOWN_PROVIDERS)}.")
+    if not sys.stdin.isatty():
+        _run(first_run.check_and_store(known, sys.stdin.buffer.read(8192).decode("utf-8-sig", errors="replace")))
+    elif not _run(first_run.ask_for_key(known)):
+        raise typer.Exit(1)
+    if os.environ.get(known.variable):
+        say(f"{known.variable} is also set in your environment, and comes first.")
+    if (settings.providers or settings.local.model) and all(
+        p.api_key_env != known.variable for p in settings.providers
+    ):
+        say(
+            f"Only what {settings_path()} names is used. To use this key, add:\n\n[[providers]]\n"
+            f'name = "{known.name}"\npreset = "{known.name}"\ndialect = "openai-chat"\nbase_url = "{known.base_url}"\n'
+            f'api_key_env = "{known.variable}"\nmodels = [{{ id = "{known.model}" }}]'
+        )
+    elif read_state():
+        say("`terret restart` makes the running stack use it.")
+
+
+@app.command()
+def doctor() -> None:
+    """Say what is missing or misconfigured, and the fix. Exits with 1 if anything is wrong."""
+    from terret.cli.doctor import examine
+    from terret.launcher.progress import printable
+
+    findings = _run(examine())
+    for finding in findings:
+        print(printable(f"{finding.verdict:8}{finding.subject}: {finding.text}").replace("\n", "\n" + " " * 8))
+    if any(finding.verdict == "PROBLEM" for finding in findings):
+        raise typer.Exit(1)
+
+
+@app.command()
+def logs(
+    service: Annotated[str | None, typer.Argument(help="A service or server, or supervisor. Default: each.")] = None,
+    lines: Annotated[int, typer.Option("--lines", "-n", min=1, help="How many of each log's last lines.")] = 40,
+) -> None:
+    """Print the end of the local stack's logs."""
+    from terret.launcher.logs import log_path, read_lines
+    from terret.launcher.progress import printable, say
+
+    folder = log_path("supervisor").parent
+    names = sorted({path.name.partition(".")[0] for path in folder.glob("*.log*")})
+    if not names:
+        raise TerretError(Kind.NOT_FOUND, f"{folder} has no logs yet. `terret up` writes them.")
+    if service and service not in names:
+        raise TerretError(Kind.NOT_FOUND, f"There is no log named {service!r}. There are: {', '.join(names)}.")
+    for name in [service] if service else names:
+        entries = read_lines(name)
+        if not service:
+            print(f"==> {name} <==", flush=True)
+        if len(entries) > lines:
+            say(f"({len(entries) - lines} earlier lines are left out; --lines shows more.)")
+        print(printable("\n".join(entries[-lines:])), flush=True)
+
+
+def pull(
+    name: Annotated[str, typer.Argument(help="An Ollama name, a Hugging Face name, a folder or a GGUF file.")],
+) -> None:
+    """Get a model to run on this machine."""
+    from terret.foundation.settings import load_settings
+    from terret.launcher import control, local
+
+    choice = _run(local.pull(load_settings(), name))
+    _run(control.serve_pulled_model(choice.preferred_model))
+    if choice.preferred_model:
+        print(f"local/{choice.model} is ready, and is now the default model.")
+    else:
+        print(f"local/{choice.model} is ready. Choose it with --model or /model; the default is unchanged.")

@@ -1,0 +1,119 @@
+"""The processes of a stack: the command, variables and port of each."""
+
+import os
+import secrets
+import signal
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from terret.foundation import paths, wiring
+from terret.foundation.errors import TerretError
+from terret.foundation.private import write_private
+from terret.foundation.settings import Settings
+from terret.launcher import ollama, postgres, programs
+from terret.launcher.ports import HOST, Ports, is_listening
+from terret.launcher.processes import plain_environment
+from terret.launcher.state import owner_token, run_path
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    command: list[str]
+    port: int
+    environment: dict[str, str] = field(default_factory=plain_environment, repr=False)
+    stop_signal: signal.Signals = signal.SIGTERM
+    before_start: Callable[[], None] = lambda: None
+    # Must hold too, besides its port being open, before it counts as ready.
+    is_ready: Callable[[], bool] = lambda: True
+
+
+class Plan:
+    def __init__(self, settings: Settings, ports: Ports, postgres_prefix: list[str]) -> None:
+        self._ports = ports
+        self._http_port = self._reserve_http_port(settings)
+        self.url = f"http://{HOST}:{self._http_port}"
+        self._service_ports = {
+            name: ports.reserve(settings.gateway.grpc_port if name == "gateway" else 0, "gateway.grpc_port")
+            for name in wiring.SERVICES
+        }
+        self.servers: list[Member] = []
+        self.wiring = {
+            wiring.POSTGRES_URL: settings.servers.postgres_url or self._add_postgres(postgres_prefix),
+            wiring.REDIS_URL: settings.servers.redis_url or self._add_redis(),
+            wiring.NATS_URL: settings.servers.nats_url or self._add_nats(),
+            wiring.SERVICE_TOKEN: secrets.token_urlsafe(32),
+            **{wiring.address_variable(name): f"{HOST}:{port}" for name, port in self._service_ports.items()},
+        }
+        self._router_variables: dict[str, str] = {}
+
+    def service(self, name: str) -> Member:
+        environment = plain_environment("OTEL_", "PGSSL")
+        if name == "router":
+            # It alone sees the whole environment, where the providers' keys and any proxy settings are.
+            environment = {k: v for k, v in os.environ.items() if not k.startswith("TERRET_")} | self._router_variables
+        elif name == "gateway":
+            environment |= {wiring.OWNER_TOKEN: owner_token(), wiring.HTTP_ADDRESS: f"{HOST}:{self._http_port}"}
+        elif name == "agent-runtime":
+            environment[wiring.PROGRAMS] = str(programs.tools_folder())
+        return Member(
+            name,
+            [sys.executable, "-P", "-m", f"terret.{name.replace('-', '_')}"],
+            self._service_ports[name],
+            environment | self.wiring | {"TERRET_HOME": str(paths.home()), "TERRET_CACHE": str(paths.cache())},
+            is_ready=lambda: name != "gateway" or is_listening(self._http_port),
+        )
+
+    def use_ollama(self, preferred_model: str) -> None:
+        """Adds the managed Ollama unless it is there, and tells the next router of it."""
+        if not self._router_variables:
+            port = self._ports.reserve()
+            command = [str(programs.require(programs.OLLAMA)), "serve"]
+            self.servers.append(Member("ollama", command, port, ollama.environment(port)))
+            self._router_variables[wiring.OLLAMA_URL] = f"http://{HOST}:{port}"
+        if preferred_model:
+            self._router_variables[wiring.OLLAMA_MODEL] = preferred_model
+
+    def _reserve_http_port(self, settings: Settings) -> int:
+        try:
+            return self._ports.reserve(settings.gateway.port, "gateway.port")
+        except TerretError:
+            if "port" in settings.gateway.model_fields_set:
+                raise
+            return self._ports.reserve()
+
+    def _add_postgres(self, prefix: list[str]) -> str:
+        port = self._ports.reserve()
+        self.servers.append(
+            Member(
+                "postgres",
+                postgres.command(prefix, HOST, port),
+                port,
+                # SIGTERM would wait for its clients to leave.
+                stop_signal=signal.SIGINT,
+                before_start=postgres.forget_last_run,
+                is_ready=postgres.is_ready,
+            )
+        )
+        return postgres.url(f"{HOST}:{port}")
+
+    def _add_redis(self) -> str:
+        port, password, config = self._ports.reserve(), secrets.token_hex(24), run_path("redis.conf")
+        lines = f"bind {HOST}", f"port {port}", f"requirepass {password}", 'save ""', "maxmemory 256mb"
+        write_private(config, "\n".join([*lines, "maxmemory-policy allkeys-lru", "locale-collate C", ""]))
+        # Redis would read wildcards in a full path. Every member starts in the home.
+        command = [str(programs.require(programs.VALKEY)), str(config.relative_to(paths.home()))]
+        self.servers.append(Member("redis", command, port))
+        return f"redis://:{password}@{HOST}:{port}"
+
+    def _add_nats(self) -> str:
+        port, password, config = self._ports.reserve(), secrets.token_hex(24), run_path("nats.conf")
+        write_private(
+            config,
+            f'listen: "{HOST}:{port}"\n'
+            f'authorization {{ user: terret, password: "{password}", timeout: 10 }}\n'
+            'jetstream { store_dir: "nats" }\n',
+        )
+        self.servers.append(Member("nats", [str(programs.require(programs.NATS)), "--config", str(config)], port))
+        return f"nats://terret:{password}@{HOST}:{port}"

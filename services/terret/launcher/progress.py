@@ -1,0 +1,57 @@
+"""Tells the user, on standard error, what a slow step is doing."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+# Takes the bytes done and the bytes in all.
+Advance = Callable[[int, int], None]
+
+_LINE_SECONDS = 5
+
+
+def say(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    """Text from a server or a log must not drive the terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
+
+
+def _amount(done: int, total: int) -> str:
+    return f"{min(done, total) / 1e6:,.0f} of {total / 1e6:,.0f} MB"
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Advance]:
+    """A bar on a terminal. Elsewhere, a line every few seconds."""
+    with (_bar if sys.stderr.isatty() else _lines)(title) as advance:
+        yield advance
+
+
+@contextmanager
+def _lines(title: str) -> Iterator[Advance]:
+    last = time.monotonic()
+
+    def advance(done: int, total: int) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _LINE_SECONDS:
+            last = time.monotonic()
+            say(f"  {_amount(done, total)}")
+
+    say(f"{title}...")
+    yield advance
+
+
+@contextmanager
+def _bar(title: str) -> Iterator[Advance]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(20), TextColumn("{task.fields[amount]}")
+    with Progress(SpinnerColumn(), *columns, TimeElapsedColumn(), console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(printable(title), total=None, amount="")
+        yield lambda done, total: bar.update(task, completed=done, total=total, amount=_amount(done, total))
+    say(f"{title}: done.")

@@ -1,0 +1,230 @@
+"""Starts the stack's processes, restarts any that dies, and stops them all."""
+
+import asyncio
+import json
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import psutil
+
+from terret.foundation import paths, wiring
+from terret.foundation.errors import Kind, TerretError
+from terret.launcher import local, logs, processes, state
+from terret.launcher.plan import Member, Plan
+from terret.launcher.ports import HOST, is_listening
+
+_START_ATTEMPTS = 3
+_READY_SECONDS = 120
+_STOP_SECONDS = 5
+_FIRST_DELAY = 0.1
+_LONGEST_DELAY = 15
+# A process that lived this long was not failing in a loop.
+_STEADY_SECONDS = 10
+_KEPT_OUTPUT_BYTES = 64 * 1024
+
+
+def note(event: str, level: str = "info", **fields: object) -> None:
+    entry = {"event": event, **fields, "level": level, "timestamp": datetime.now(UTC).isoformat()}
+    logs.append("supervisor", json.dumps(entry | {"service": "supervisor"}).encode() + b"\n")
+
+
+class Child:
+    """One life of a member."""
+
+    def __init__(self, member: Member) -> None:
+        self.member = member
+        self.exited = asyncio.Event()
+        self.output = b""
+        member.before_start()
+        try:
+            self.process = subprocess.Popen(
+                member.command,
+                env=member.environment,
+                cwd=paths.home(),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                # Ctrl-C must reach the supervisor alone, which stops the rest in order.
+                start_new_session=True,
+                preexec_fn=processes.die_with_parent(member.stop_signal),
+            )
+        except OSError as error:
+            raise TerretError(Kind.UNAVAILABLE, f"{member.name} cannot be started: {error}") from None
+        assert self.process.stdout
+        self._pipe = self.process.stdout
+        os.set_blocking(self._pipe.fileno(), False)
+        asyncio.get_running_loop().add_reader(self._pipe, self._read)
+
+    def _read(self) -> None:
+        with suppress(BlockingIOError):
+            if data := os.read(self._pipe.fileno(), _KEPT_OUTPUT_BYTES):
+                logs.append(self.member.name, data)
+                self.output = (self.output + data)[-_KEPT_OUTPUT_BYTES:]
+            else:
+                asyncio.get_running_loop().remove_reader(self._pipe)
+
+    def on_exit(self, code: int) -> None:
+        self.process.returncode = code
+        self._read()
+        asyncio.get_running_loop().remove_reader(self._pipe)
+        self._pipe.close()
+        self.exited.set()
+
+    def send(self, number: signal.Signals) -> None:
+        # Until it is reaped, its pid cannot be anyone else's.
+        if not self.exited.is_set():
+            os.kill(self.process.pid, number)
+
+    async def becomes_ready(self) -> bool:
+        """Returns False only once the process has gone."""
+        deadline = time.monotonic() + _READY_SECONDS
+        while not self.exited.is_set():
+            if self.member.is_ready() and is_listening(self.member.port):
+                return True
+            if time.monotonic() > deadline:
+                self.output += f"\nIt was not ready after {_READY_SECONDS} s.".encode()
+                await self.stop()
+            await asyncio.sleep(0.03)
+        return False
+
+    async def stop(self) -> None:
+        self.send(self.member.stop_signal)
+        self.send(signal.SIGCONT)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.exited.wait(), _STOP_SECONDS)
+        self.send(signal.SIGKILL)
+        await self.exited.wait()
+
+
+class Supervisor:
+    def __init__(self, plan: Plan, pid: int, local_model: str | None) -> None:
+        self._plan = plan
+        self._pid = pid
+        self._local_model = local_model or ""
+        self._digest = state.settings_digest()
+        self._children: dict[str, Child] = {}
+        self._status: dict[str, state.Process] = {}
+        self._changed = asyncio.Event()
+        self._model_pulled = asyncio.Event()
+        self._serving = False
+        if local_model is not None:
+            plan.use_ollama(local_model)
+
+    async def run(self, on_ready: Callable[[], None]) -> None:
+        """Runs until it is cancelled. Raises if a member cannot be started in the first place."""
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGCHLD, self._reap)
+        loop.add_signal_handler(signal.SIGUSR1, self._model_pulled.set)
+        try:
+            async with asyncio.TaskGroup() as self._tasks:
+                await self._start(self._plan.servers)
+                await self._start([self._plan.service(name) for name in wiring.SERVICES])
+                state.write_secrets(self._plan.wiring)
+                self._serving = True
+                self._publish()
+                note("ready", url=self._plan.url)
+                on_ready()
+                while await self._model_pulled.wait():
+                    self._model_pulled.clear()
+                    await self._serve_pulled_model()
+        except* TerretError as failures:
+            raise failures.exceptions[0] from None
+        finally:
+            self._serving = False
+            state.withdraw()
+            # Services go first, while they can still write their last records.
+            await self._stop(wiring.SERVICES)
+            await self._stop(self._children)
+            note("stopped")
+
+    async def _start(self, members: list[Member]) -> None:
+        for member in members:
+            self._tasks.create_task(self._keep(member))
+        await self._until(lambda: all(member.name in self._status for member in members))
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            self._changed.clear()
+            await self._changed.wait()
+
+    async def _stop(self, names: Iterable[str]) -> None:
+        await asyncio.gather(*(self._children[name].stop() for name in names if name in self._children))
+
+    async def _keep(self, member: Member) -> None:
+        name, address = member.name, f"{HOST}:{member.port}"
+        restarts, delay = 0, _FIRST_DELAY
+        while True:
+            began = time.monotonic()
+            try:
+                child = self._children[name] = Child(self._plan.service(name) if name in wiring.SERVICES else member)
+            except TerretError as error:
+                cause = error.message
+            else:
+                with suppress(OSError):
+                    processes.record(self._living())
+                if await child.becomes_ready():
+                    self._report(state.Process(name, child.process.pid, address, True, restarts))
+                    await child.exited.wait()
+                    self._report(state.Process(name, child.process.pid, address, False, restarts))
+                cause = logs.last_words(child.output) or f"It exited with status {child.process.returncode}."
+                note("exited", "warning", name=name, status=child.process.returncode)
+            restarts += 1
+            if not self._serving and restarts >= _START_ATTEMPTS:
+                raise TerretError(Kind.UNAVAILABLE, f"{name} could not start: {cause}\nSee `terret logs {name}`.")
+            delay = _FIRST_DELAY if time.monotonic() - began > _STEADY_SECONDS else min(delay * 2, _LONGEST_DELAY)
+            await asyncio.sleep(delay)
+
+    async def _serve_pulled_model(self) -> None:
+        """Starts Ollama if need be, and a router that knows of it. The rest of the stack carries on."""
+        preferred = local.read_choice().preferred_model
+        self._plan.use_ollama(preferred)
+        await self._start([server for server in self._plan.servers if server.name not in self._children])
+        router = self._children["router"]
+        await router.stop()
+        await self._until(lambda: self._status["router"].ready and self._status["router"].pid != router.process.pid)
+        self._local_model = preferred or self._local_model
+        self._publish()
+
+    def _living(self) -> list[int]:
+        return [child.process.pid for child in self._children.values() if not child.exited.is_set()]
+
+    def _reap(self) -> None:
+        """Collects every dead child, adopted ones included."""
+        with suppress(ChildProcessError):
+            while (dead := os.waitpid(-1, os.WNOHANG))[0]:
+                for child in self._children.values():
+                    if child.process.pid == dead[0] and not child.exited.is_set():
+                        child.on_exit(os.waitstatus_to_exitcode(dead[1]))
+                        self._kill_orphans()
+
+    def _kill_orphans(self) -> None:
+        """A dead member may leave Postgres backends, a model runner or a tool's command behind."""
+        for process in psutil.Process().children():
+            if process.pid not in self._living():
+                processes.kill(processes.family(process))
+
+    def _report(self, process: state.Process) -> None:
+        self._status[process.name] = process
+        self._changed.set()
+        if self._serving:
+            # A full disk is no reason to stop supervising.
+            with suppress(OSError):
+                self._publish()
+
+    def _publish(self) -> None:
+        state.write_state(
+            state.State(
+                url=self._plan.url,
+                grpc=self._status["gateway"].address,
+                pid=self._pid,
+                services=[self._status[name] for name in wiring.SERVICES],
+                servers=[self._status[each.name] for each in self._plan.servers if each.name in self._status],
+                local_model=self._local_model,
+                settings_digest=self._digest,
+            )
+        )
