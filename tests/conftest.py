@@ -1,8 +1,12 @@
-from contextlib import ExitStack
+import secrets
+from contextlib import AsyncExitStack, ExitStack
 
 import pytest
 from hypothesis import settings
 
+from terret.foundation.db import open_database
+from terret.foundation.wiring import POSTGRES_URL
+from terret.gateway.accounts import put_user
 from tests.support.containers import servers_config
 from tests.support.provider import Provider
 from tests.support.stack import Stack, lab_config
@@ -38,6 +42,20 @@ async def user(stack):
     """The stack's owner."""
     async with User(stack.url, stack.token) as user:
         yield user
+
+
+@pytest.fixture
+async def add_user(stack):
+    """Makes another user, with a role."""
+    async with AsyncExitStack() as users:
+
+        async def add(role):
+            name, token = f"{role}-{secrets.token_hex(4)}", secrets.token_urlsafe(32)
+            async with open_database(stack.wiring()[POSTGRES_URL], "gateway") as pool:
+                await put_user(pool, name, role, token)
+            return await users.enter_async_context(User(stack.url, token))
+
+        yield add
 
 
 @pytest.fixture

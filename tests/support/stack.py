@@ -96,3 +96,7 @@ class Stack:
         )
         assert not check or done.returncode == 0, f"terret {arguments[0]} failed:\n{done.stdout}\n{done.stderr}"
         return done
+
+    def wiring(self):
+        """The addresses and secrets that the services were given."""
+        return json.loads((self.home / "run" / "wiring.json").read_text())

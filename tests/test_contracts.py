@@ -1,0 +1,74 @@
+"""contracts/ must say what the code does."""
+
+import ast
+import json
+from collections import defaultdict
+from pathlib import Path
+
+import terret
+from terret.foundation import subjects
+from terret.foundation.api import PUBLIC_RPCS, RPC_FOR, RPCS
+from terret.gateway.contracts import documents
+from terret.v1.options_pb2 import EFFECT_READS
+
+CONTRACTS = Path(__file__).parents[1] / "contracts"
+SOURCE = Path(terret.__file__).parent
+SUBJECTS = {name: value for name, value in vars(subjects).items() if isinstance(value, subjects.Subject)}
+
+
+def nodes():
+    for file in SOURCE.rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            yield file.relative_to(SOURCE), node
+
+
+def test_the_listed_subjects_are_the_ones_that_services_use():
+    users = defaultdict(set)
+    for file, node in nodes():
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.args:
+            for name in ast.walk(node.args[0]):
+                if isinstance(name, ast.Name) and name.id in SUBJECTS:
+                    users[name.id, node.func.attr].add(file.parts[0].replace("_", "-"))
+    in_code = [
+        {
+            "name": subject.name,
+            "payload": subject.payload.DESCRIPTOR.full_name,
+            "transport": "jetstream" if subject.durable else "core",
+            "producers": sorted(users[name, "publish"]),
+            "consumers": sorted(users[name, "consume" if subject.durable else "listen"]),
+        }
+        for name, subject in SUBJECTS.items()
+    ]
+
+    listed = json.loads((CONTRACTS / "subjects.json").read_text())["subjects"]
+
+    assert all(entry.pop("purpose") and entry["producers"] and entry["consumers"] for entry in listed)
+    assert listed == in_code
+
+
+def test_no_subject_can_bypass_the_list():
+    importers, declarers = set(), set()
+    for file, node in nodes():
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            modules = [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
+            if any(module.split(".")[0] == "nats" for module in modules) and file.parts[0] != "launcher":
+                importers.add(str(file))
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] == "Subject":
+            declarers.add(str(file))
+
+    assert (importers, declarers) == ({"foundation/bus.py"}, {"foundation/subjects.py"})
+
+
+def test_generated_contracts_are_current():
+    for name, text in documents().items():
+        assert (CONTRACTS / name).read_text() == text, "run `make generate`"
+
+
+def test_every_rpc_is_fully_declared():
+    assert len(RPC_FOR) == len(RPCS)
+    assert len({rpc.http for rpc in PUBLIC_RPCS}) == len(PUBLIC_RPCS)
+    for rpc in PUBLIC_RPCS:
+        assert rpc.action.role
+        assert rpc.action.effect
+        assert rpc.http[0] != "GET" or rpc.action.effect == EFFECT_READS
+        assert set(rpc.path_fields) <= set(rpc.request.DESCRIPTOR.fields_by_name)
