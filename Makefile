@@ -1,0 +1,39 @@
+# Each target first sets up .venv, and needs only Python 3.11 or later. `make PYTHON=/path/to/python3` picks one.
+BIN := .venv/bin
+PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python3.14 python; do \
+	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' >/dev/null 2>&1 && echo $$name && break; done)
+
+.PHONY: run test lint bench generate lock setup
+.NOTPARALLEL:
+
+# ARGS goes to `terret chat`, as in: make run ARGS="--workspace ~/project"
+run: setup
+	@$(BIN)/terret chat $(ARGS)
+
+# ARGS goes to pytest.
+test: lint
+	$(BIN)/pytest $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	buf=$$($(BIN)/python -m terret.launcher.programs) && "$$buf" lint proto
+
+bench: setup
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+generate: setup
+	$(BIN)/python proto/generate.py
+	$(BIN)/python -m terret.gateway.contracts
+
+# Run it after changing the dependencies in pyproject.toml. ARGS=--upgrade moves every pin forward.
+lock: setup
+	$(BIN)/uv pip compile pyproject.toml --group dev --universal --python-version 3.11 --generate-hashes \
+		--custom-compile-command "make lock" --quiet --output-file requirements.lock $(ARGS)
+
+setup:
+	@python="$(PYTHON)"; \
+	[ -n "$$python" ] || { echo "Terret needs Python 3.11 or later. Install it, or set PYTHON to its path." >&2; exit 1; }; \
+	"$$python" scripts/setup_venv.py
