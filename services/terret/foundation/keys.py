@@ -38,6 +38,7 @@ class KnownProvider:
 
 KNOWN_PROVIDERS = (
     KnownProvider("anthropic", "Anthropic", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", "claude-sonnet-5"),
+    # Its 5.6 models refuse tools on this endpoint unless reasoning is turned off.
     KnownProvider("openai", "OpenAI", "https://api.openai.com/v1", "OPENAI_API_KEY", "gpt-5.5"),
     KnownProvider(
         "gemini",

@@ -37,7 +37,7 @@ async def start(*, detach: bool, offer_key: Callable[[], Awaitable[bool]]) -> st
         processes.kill_recorded()
         settings = load_settings()
         await check_own_servers(settings)
-        orders = {
+        orders: dict[str, object] = {
             "local_model": await local.prepare(settings, offer_key),
             "postgres_prefix": await _prepare_servers(settings),
         }

@@ -1,6 +1,7 @@
 """Downloads a model's files from Hugging Face."""
 
 import asyncio
+import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -16,10 +17,10 @@ T = TypeVar("T")
 
 async def list_files(repository: str) -> dict[str, int]:
     """Each file's name and size."""
-    import huggingface_hub
+    from huggingface_hub import model_info
 
-    huggingface_hub.logging.set_verbosity_error()
-    listing = _in_thread(lambda: huggingface_hub.model_info(repository, files_metadata=True, timeout=20))
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    listing = _in_thread(lambda: model_info(repository, files_metadata=True, timeout=20))
     return {file.rfilename: file.size or 0 for file in (await _result(repository, listing)).siblings or []}
 
 

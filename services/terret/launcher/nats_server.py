@@ -16,6 +16,11 @@ from terret.launcher.progress import progress
 
 VERSION = "v2.11.8"
 RELEASE_URL = f"https://github.com/nats-io/nats-server/releases/download/{VERSION}"
+# From the makers' own container image. Other systems go by the checksums that are published with the release.
+PINNED_SHA256 = {
+    "linux-amd64": "397a6deffb5533e160de0cca322bc3dcaec7fb7282d66a3dfa87a9c183152ad1",
+    "linux-arm64": "b08936cb1dc0ae7086137bda14c352df64397c4af45ed2b392705c19585aeb84",
+}
 
 
 async def ensure_nats_server() -> None:
@@ -59,18 +64,22 @@ async def _from_apt() -> None:
 
 
 async def from_release(url: str = RELEASE_URL) -> None:
-    """Takes the makers' build, checked against the checksums that they publish with it."""
+    """Takes the makers' build, if it matches its checksum."""
     import aiohttp
 
     machine = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
-    name = f"nats-server-{VERSION}-{platform.system().lower()}-{machine}"
+    system = f"{platform.system().lower()}-{machine}"
+    name = f"nats-server-{VERSION}-{system}"
     archive = bytearray()
     timeout = aiohttp.ClientTimeout(connect=10, sock_read=30)
     try:
         async with aiohttp.ClientSession(timeout=timeout, trust_env=True, raise_for_status=True) as http:
             with progress(f"Installing nats-server {VERSION}") as advance:
-                async with http.get(f"{url}/SHA256SUMS") as reply:
-                    sums = [line.split() for line in (await reply.text(errors="replace")).splitlines()]
+                if system in PINNED_SHA256:
+                    sums = [[PINNED_SHA256[system], f"{name}.tar.gz"]]
+                else:
+                    async with http.get(f"{url}/SHA256SUMS") as reply:
+                        sums = [line.split() for line in (await reply.text(errors="replace")).splitlines()]
                 async with http.get(f"{url}/{name}.tar.gz") as reply:
                     async for chunk in reply.content.iter_any():
                         archive += chunk

@@ -23,7 +23,7 @@ class Ports(ExitStack):
                 holder.bind((HOST, port))
             except OSError as error:
                 raise _refused(port, key, str(error.strerror).lower()) from None
-            port = holder.getsockname()[1]
+            port = int(holder.getsockname()[1])
             # Only Linux lets a server listen on a port that an idle socket holds.
             if sys.platform != "linux":
                 holder.close()
