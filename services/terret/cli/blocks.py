@@ -1,0 +1,139 @@
+"""How tool calls, diffs, approvals and to-do lists look."""
+
+import re
+from itertools import groupby
+
+import orjson
+from rich.text import Text
+
+from terret.cli.lines import Lines, clip, fold, paragraph, prefixed, wrap
+from terret.cli.text import is_hidden, one_line, plain, shorten, visible
+from terret.v1 import events_pb2
+from terret.v1.approvals_pb2 import Intent
+from terret.v1.events_pb2 import Todo, ToolCalled
+
+# Each built-in tool's label, and the arguments that say most about a call.
+_TOOLS = {
+    "read_file": ("Read", ["path"]),
+    "write_file": ("Write", ["path"]),
+    "edit_file": ("Edit", ["path"]),
+    "list_files": ("List", ["path"]),
+    "glob": ("Glob", ["pattern", "path"]),
+    "grep": ("Grep", ["pattern", "path"]),
+    "git_status": ("Git status", []),
+    "git_diff": ("Git diff", ["revision", "path"]),
+    "git_log": ("Git log", ["revision", "path"]),
+    "git_blame": ("Git blame", ["path"]),
+    "shell": ("Shell", ["command"]),
+    "todo": ("To-do", []),
+    "ask_user": ("Question", []),
+    "read_output": ("Read output", ["call_id"]),
+}
+_TODO_MARKS = {
+    events_pb2.TODO_STATUS_DONE: ("  ✓ ", "dim"),
+    events_pb2.TODO_STATUS_IN_PROGRESS: ("  ▸ ", "bold"),
+}
+_HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
+GUTTER = Text("  │ ", "dim")
+
+
+def call_line(call: ToolCalled, mark: Text, result: str, width: int) -> Text:
+    """One line. The arguments give way before the result does."""
+    label, names = _TOOLS.get(call.name, (shorten(one_line(call.name), 64), None))
+    try:
+        arguments = orjson.loads(call.arguments)
+    except orjson.JSONDecodeError:
+        arguments = None
+    if names is None or not isinstance(arguments, dict):
+        target = call.arguments
+    else:
+        target = " in ".join(str(arguments[name]) for name in names if arguments.get(name))
+    head = Text.assemble(mark, " ", (label, "bold"))
+    tail = Text(f" · {shorten(one_line(result), max(width // 2, 12))}" if result else "", "dim")
+    middle = Text(f" {shorten(one_line(target), 200)}".rstrip())
+    return clip(Text.assemble(head, clip(middle, width - head.cell_len - tail.cell_len), tail), width)
+
+
+def output_lines(output: str, width: int) -> Lines:
+    """A progress bar shows as its last state."""
+    rows = [row.rstrip("\r").rpartition("\r")[2] for row in output.rstrip().split("\n")]
+    return prefixed([piece for row in rows for piece in fold(Text(plain(row), "dim"), width - 4)], GUTTER)
+
+
+def exact(text: str, style: str = "") -> Text:
+    """Text to be judged, with whatever cannot be seen spelled out and marked."""
+    shown = Text(style=style)
+    for hidden, characters in groupby(text, is_hidden):
+        run = "".join(characters)
+        shown.append(visible(run) if hidden else run, "reverse" if hidden else "")
+    return shown
+
+
+def diff_lines(diff: str, width: int) -> Lines:
+    rows = diff.removesuffix("\n").split("\n")
+    if len(rows) > 2 and rows[0].startswith("--- ") and rows[1].startswith("+++ "):
+        rows = rows[2:]
+    # Where every line ends in CRLF, that is the file's habit and hides nothing.
+    crlf = all(row.endswith("\r") for row in rows if row[:1] in "+- ")
+    numbered: list[tuple[str, Text]] = []
+    old = new = 0
+    for row in rows:
+        sign = row[:1]
+        if hunk := _HUNK.match(row):
+            old, new = int(hunk[1]), int(hunk[2])
+            numbered += [("⋮", Text())] if numbered else []
+        elif sign in ("+", "-", " "):
+            style = {"+": "green", "-": "red", " ": ""}[sign]
+            numbered.append((str(old if sign == "-" else new), exact(row.removesuffix("\r") if crlf else row, style)))
+            old, new = old + (sign != "+"), new + (sign != "-")
+        else:
+            numbered.append(("", exact(row, "dim")))
+    digits = max((len(number) for number, _ in numbered), default=0)
+    lines: Lines = []
+    for number, text in numbered:
+        first, rest = (Text(f"  {label:>{digits}} ", "dim") for label in (number, ""))
+        lines += prefixed(fold(text, width - digits - 3), rest, first)
+    return lines
+
+
+def approval_lines(intent: Intent, reason: str, width: int) -> Lines:
+    """All that the call would do. Every line has the bar, so that no text in it can pass for Terret's own."""
+    width -= 2
+    lines = wrap(exact("Run a command" if intent.command else intent.summary.replace("\n", "\\n"), "bold"), width)
+    for index, row in enumerate(intent.command.split("\n") if intent.command else []):
+        lines += prefixed(fold(exact(row, "cyan"), width - 4), Text("  ↪ ", "dim"), Text("    " if index else "  $ "))
+    if intent.diff:
+        lines += diff_lines(intent.diff, width)
+    warnings = [f"Opens {opened}" for opened in intent.opens]
+    if intent.unsandboxed:
+        warnings.append("Runs without a sandbox, with all your access")
+    if intent.secret:
+        warnings.append("Touches a file that usually holds secrets")
+    for warning in warnings:
+        lines += paragraph(visible(warning).replace("\n", "\\n"), width, "bold yellow", "! ")
+    if reason:
+        lines += paragraph(visible(reason), width, "dim")
+    return prefixed(lines, Text("┃ ", "yellow"))
+
+
+def todo_lines(todos: list[Todo], width: int) -> Lines:
+    lines: Lines = []
+    for todo in todos:
+        mark, style = _TODO_MARKS.get(todo.status, ("  ○ ", ""))
+        lines += paragraph(todo.text, width, style, mark)
+    return lines
+
+
+def question_lines(text: str, options: list[str], width: int) -> Lines:
+    lines = paragraph(text, width - 2, "bold")
+    for number, option in enumerate(options, 1):
+        lines += paragraph(option, width - 2, mark=f"  {number}. ", mark_style="cyan")
+    return prefixed(lines, Text("┃ ", "cyan"))
+
+
+def prompt_lines(prompt: str, width: int) -> Lines:
+    return paragraph(prompt, width, "bold", "❯ ", "bold cyan")
+
+
+def error_lines(message: str, width: int) -> Lines:
+    return paragraph(message, width, "red", "✗ ")

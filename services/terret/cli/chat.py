@@ -1,0 +1,270 @@
+"""`terret chat`."""
+
+import asyncio
+import os
+import re
+import signal
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+from prompt_toolkit.completion import ThreadedCompleter
+from prompt_toolkit.filters import Condition
+from prompt_toolkit.keys import Keys
+from rich.text import Text
+
+from terret.cli import one_turn, slash
+from terret.cli.attendant import Attendant
+from terret.cli.completion import ChatCompleter
+from terret.cli.composer import Composer
+from terret.cli.connection import start_and_connect, stored_events, team_url
+from terret.cli.conversation import Conversation
+from terret.cli.lines import Lines, clip, paragraph
+from terret.cli.listing import remark
+from terret.cli.options import ModeName, Options
+from terret.cli.readable import progress
+from terret.cli.screen import Screen
+from terret.cli.status import status_line
+from terret.cli.terminal import Terminal, find_terminal
+from terret.cli.text import explain, one_line
+from terret.cli.transcript import Transcript
+from terret.cli.turn import Turn, first_of
+from terret.foundation.errors import Kind, TerretError
+from terret.v1.common_pb2 import MODE_PLAN
+from terret.v1.events_pb2 import RUN_STATUS_COMPLETED, Event
+from terret.v1.runs_pb2 import Run
+
+_PLAN_CHOICES = [("y", "Yes, and ask before each change"), ("e", "Yes, and accept edits"), ("n", "No, keep planning")]
+_PLAN_ACCEPTED = "I accept the plan. Carry it out."
+# Shift-Tab never reaches accept-all, which should be chosen on purpose.
+_NEXT_MODE = {ModeName.ASK: ModeName.ACCEPT_EDITS, ModeName.ACCEPT_EDITS: ModeName.PLAN}
+# After a turn this long, the user may be looking elsewhere.
+_BELL_SECONDS = 10
+_EXIT_SECONDS = 2
+
+
+async def chat(options: Options, prompt: str, piped: str) -> int:
+    terminal = find_terminal()
+    if terminal is None or not sys.stdout.isatty():
+        if prompt:
+            return await one_turn.run(options, prompt, piped, as_json=False)
+        async with await start_and_connect():
+            raise TerretError(Kind.INVALID, "The chat needs a terminal. Without one, use `terret run PROMPT`.")
+    async with await start_and_connect() as client:
+        conversation = await Conversation.open(client, options)
+        window = Chat(conversation, terminal)
+        await window.screen.run(window.converse(prompt, piped))
+    if session_id := conversation.session.session_id:
+        going = "The run goes on without you. " if window.left_running else ""
+        remark(f"\n{going}To come back: terret chat --session {session_id}")
+    return 0
+
+
+class Chat:
+    def __init__(self, conversation: Conversation, terminal: Terminal) -> None:
+        self._conversation = conversation
+        self._turn: Turn | None = None
+        self._command: asyncio.Task[None] | None = None
+        self._attendant: Attendant | None = None
+        # A run that the chat lost sight of, which would block the session's next one.
+        self._lost_run = ""
+        self._plan_mode = False
+        # False while events are replayed whose usage the session's totals already hold.
+        self._counting = True
+        self._exit_until = 0.0
+
+        folder = None if team_url() else Path(conversation.workspace.path)
+        completer = ChatCompleter(slash.COMMANDS, lambda name: self._commands.arguments(name), folder)
+        self._composer = Composer(
+            ThreadedCompleter(completer), self._placeholder, lambda: self.screen.ansi([self._status()])
+        )
+        self.screen: Screen = Screen(terminal, self._interrupt, self._composer)
+        self.screen.view = self._view
+        self._transcript = Transcript(self.screen, expand_hint="ctrl-o shows them")
+        self._commands: slash.SlashCommands = slash.SlashCommands(conversation, self._transcript, self.screen.asking)
+        self._bind_keys()
+
+    @property
+    def left_running(self) -> bool:
+        return bool(self._lost_run)
+
+    async def converse(self, prompt: str, piped: str) -> None:
+        asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._interrupt)
+        self._greet()
+        await first_of(self._take_messages(prompt, piped), self._warm_up())
+
+    async def _warm_up(self) -> None:
+        with suppress(TerretError):
+            await self._commands.load_models()
+        await asyncio.Future()
+
+    async def _take_messages(self, prompt: str, piped: str) -> None:
+        await self._guarded(self._take_up_session())
+        if prompt:
+            await self._guarded(self._send(prompt, piped))
+        while True:
+            message = await self._composer.next_message()
+            command = slash.parse(message)
+            if command is None:
+                await self._guarded(self._send(message))
+            elif command[0] == "/exit":
+                return
+            else:
+                self._transcript.prompt(message)
+                await self._interruptibly(self._commands.run(*command))
+
+    async def _guarded(self, work: Awaitable[None]) -> None:
+        """No error ends the chat."""
+        try:
+            await work
+        except Exception as error:
+            if os.environ.get("TERRET_DEBUG") and not isinstance(error, TerretError):
+                raise
+            self._transcript.error(explain(error))
+            self._composer.unqueue()
+        self.screen.app.invalidate()
+
+    async def _interruptibly(self, work: Awaitable[None]) -> None:
+        command = self._command = asyncio.create_task(self._guarded(work))
+        try:
+            await asyncio.wait([command])
+        finally:
+            command.cancel()
+            self._command = None
+
+    def _greet(self) -> None:
+        path, home = self._conversation.workspace.path, str(Path.home())
+        place = f"{path} on {team_url()}" if team_url() else re.sub(f"^{re.escape(home)}(?=/|$)", "~", path)
+        title = Text.assemble(("Terret", "bold cyan"), (f" {version('terret')}", "dim"))
+        self._transcript.show([title, *paragraph(place, self.screen.width, "dim")])
+
+    async def _take_up_session(self) -> None:
+        conversation = self._conversation
+        if conversation.more_runs:
+            self._transcript.note(f"Earlier turns: terret runs list --session {conversation.session.session_id}")
+        for run in reversed(conversation.recent):
+            if run is conversation.unfinished:
+                await self._follow(run.run_id)
+            else:
+                async for event in stored_events(conversation.client, run.run_id):
+                    self._transcript.add(event)
+
+    async def _send(self, prompt: str, piped: str = "") -> None:
+        async def start() -> Run:
+            try:
+                return await self._conversation.start(prompt, piped)
+            except BaseException:
+                self._composer.unqueue()
+                self._composer.restore(prompt)
+                raise
+
+        if self._lost_run and self._conversation.session.session_id:
+            self._composer.queued.insert(0, prompt)
+            await self._follow(self._lost_run)
+        else:
+            await self._follow(start)
+
+    async def _follow(self, run: str | Callable[[], Awaitable[Run]]) -> None:
+        turn = self._turn = Turn(self._conversation.client)
+        attendant = self._attendant = Attendant(self._conversation.client, self._transcript)
+        self._counting = not isinstance(run, str)
+        finished = None
+        try:
+            finished = await first_of(
+                turn.follow(run, self), attendant.serve(self.screen.asking), self.screen.animate()
+            )
+        finally:
+            self._turn, self._lost_run = None, "" if finished else turn.run_id
+            self._transcript.abandon()
+        if finished is None:
+            self._transcript.note(turn.parting(), "yellow", "! ")
+        completed = finished is not None and finished.status == RUN_STATUS_COMPLETED and not turn.stopping
+        if not completed:
+            self._composer.unqueue()
+        if finished:
+            await self._interruptibly(self._conversation.refresh())
+        if completed and self._plan_mode and not self._composer.queued:
+            await self._interruptibly(self._offer_plan())
+        elif not (turn.stopping or self._composer.queued) and time.monotonic() - turn.since > _BELL_SECONDS:
+            self.screen.app.output.bell()
+
+    async def _offer_plan(self) -> None:
+        choice = await self.screen.asking.choose("Carry out this plan?", _PLAN_CHOICES)
+        self._conversation.mode = {"y": ModeName.ASK, "e": ModeName.ACCEPT_EDITS, "n": ModeName.PLAN}[choice]
+        if choice != "n":
+            self._composer.queued.insert(0, _PLAN_ACCEPTED)
+
+    def add(self, event: Event) -> None:
+        assert self._attendant
+        self._attendant.add(event)
+        session = self._conversation.session
+        if event.HasField("run_started"):
+            self._plan_mode = event.run_started.mode == MODE_PLAN
+        elif event.HasField("route_chosen"):
+            session.model, session.context = event.route_chosen.model, event.route_chosen.context
+        elif event.HasField("message") and self._counting:
+            # The status line keeps up during a turn. The server's own totals replace these at its end.
+            usage = event.message.usage
+            session.context_used = usage.input_tokens + usage.output_tokens
+            session.cost_usd += usage.cost_usd
+            session.estimated |= usage.estimated
+            session.unpriced |= usage.unpriced
+
+    def attend(self) -> None:
+        assert self._attendant
+        self._counting = True
+        self._attendant.attend()
+        self.screen.app.invalidate()
+
+    def _interrupt(self) -> None:
+        if self._turn:
+            self._turn.interrupt()
+        elif self._command:
+            self._command.cancel()
+        elif self._composer.drafting:
+            self._composer.discard()
+        elif time.monotonic() < self._exit_until:
+            self.screen.leave()
+        else:
+            self._exit_until = time.monotonic() + _EXIT_SECONDS
+            asyncio.get_running_loop().call_later(_EXIT_SECONDS, self.screen.app.invalidate)
+
+    def _bind_keys(self) -> None:
+        keys, draft = self._composer.keys, self._composer.draft
+        busy = Condition(lambda: bool(self._command or (self._turn and not self._turn.stopping)))
+        keys.add("escape", filter=busy)(lambda _: self._interrupt())
+        # An Alt key that means nothing here must not count as Escape.
+        keys.add("escape", Keys.Any, filter=busy)(lambda _: None)
+        keys.add("escape", filter=Condition(lambda: bool(draft.complete_state)))(lambda _: draft.cancel_completion())
+        keys.add("c-o")(lambda _: self._transcript.expand())
+        keys.add("c-d", filter=Condition(lambda: not (draft.text or self.screen.app.current_buffer.text)))(
+            lambda _: self.screen.leave()
+        )
+        keys.add("up", filter=Condition(lambda: bool(self._composer.queued) and not draft.text))(
+            lambda _: self._composer.unqueue()
+        )
+
+        @keys.add("s-tab", filter=Condition(lambda: not (draft.complete_state or self._turn)))
+        def next_mode(_: object) -> None:
+            self._conversation.mode = _NEXT_MODE.get(self._conversation.mode, ModeName.ASK)
+
+    def _view(self) -> Lines:
+        if self._turn is None:
+            return []
+        lines = progress(self._transcript, self._turn, self.screen.asking.active)
+        for message in self._composer.queued:
+            lines.append(clip(Text(f"  next: {one_line(message[:500])}", "dim"), self.screen.width))
+        return lines
+
+    def _placeholder(self) -> str:
+        if self._turn:
+            return "↑ edits what waits" if self._composer.queued else ""
+        return "" if self._conversation.session.session_id else "Describe a task, or /help"
+
+    def _status(self) -> Text:
+        if time.monotonic() < self._exit_until:
+            return Text("  Press ctrl-c again to leave", "yellow")
+        return status_line(self._conversation, self.screen.width)

@@ -1,0 +1,129 @@
+"""The session that `chat` or `run` works in, and the choices that its next run starts with."""
+
+import os
+from pathlib import Path
+from typing import Self
+
+from terret.cli.connection import team_url
+from terret.cli.options import Options
+from terret.cli.text import well_formed
+from terret.client import Client
+from terret.foundation import codec
+from terret.foundation.environment import allowed_variables
+from terret.foundation.errors import Kind, TerretError
+from terret.v1.common_pb2 import Mode
+from terret.v1.runs_pb2 import ListRunsRequest, ListRunsResponse, Run, StartRunRequest
+from terret.v1.sessions_pb2 import (
+    GetSessionRequest,
+    ListWorkspacesRequest,
+    ListWorkspacesResponse,
+    RegisterWorkspaceRequest,
+    Session,
+    Workspace,
+)
+
+RECENT_RUNS = 3
+
+
+class Conversation:
+    def __init__(self, client: Client, options: Options) -> None:
+        self.client = client
+        self.mode = options.mode
+        self.model = options.model
+        self.local_only = options.local_only
+        self.workspace = Workspace()
+        # It has no id until the first run.
+        self.session = Session()
+        # The last runs of a session that was taken up again, newest first.
+        self.recent: list[Run] = []
+        self.more_runs = False
+
+    @classmethod
+    async def open(cls, client: Client, options: Options) -> Self:
+        self = cls(client, options)
+        session_id = options.session_id
+        if options.workspace is not None or not session_id:
+            self.workspace = await find_workspace(client, options.workspace)
+        if options.resume:
+            newest = ListRunsRequest(workspace_id=self.workspace.workspace_id, limit=1)
+            if not (runs := (await client.call(newest, ListRunsResponse)).runs):
+                message = f"There is no session to continue in {self.workspace.path}. Leave out --continue."
+                raise TerretError(Kind.NOT_FOUND, message)
+            session_id = runs[0].session_id
+        if session_id:
+            await self._take_up(session_id)
+        return self
+
+    async def _take_up(self, session_id: str) -> None:
+        self.session.session_id = session_id
+        await self.refresh()
+        if self.workspace.workspace_id not in ("", self.session.workspace_id):
+            raise TerretError(Kind.INVALID, f"Session {session_id} is in another workspace. Leave out --workspace.")
+        page = await self.client.call(ListRunsRequest(session_id=session_id, limit=RECENT_RUNS), ListRunsResponse)
+        self.recent, self.more_runs = list(page.runs), bool(page.next_cursor)
+        self.workspace = Workspace(workspace_id=self.session.workspace_id, path=page.runs[0].workspace)
+        self.local_only |= self.session.local_only
+
+    @property
+    def unfinished(self) -> Run | None:
+        """The run that was still going on when the session was taken up."""
+        return next((run for run in self.recent if not run.HasField("finished_at")), None)
+
+    async def start(self, prompt: str, piped: str = "", *, unattended: bool = False) -> Run:
+        request = StartRunRequest(
+            prompt=prompt,
+            input=piped,
+            session_id=self.session.session_id,
+            workspace_id="" if self.session.session_id else self.workspace.workspace_id,
+            mode=codec.enum_number(Mode, self.mode),
+            model=self.model,
+            local_only=self.local_only,
+            unattended=unattended,
+            environment={} if team_url() else _environment(),
+        )
+        run = await self.client.call(request, Run)
+        self.session.session_id = run.session_id
+        return run
+
+    async def refresh(self) -> None:
+        if self.session.session_id:
+            self.session = await self.client.call(GetSessionRequest(session_id=self.session.session_id), Session)
+
+
+def _environment() -> dict[str, str]:
+    from terret.foundation.settings import load_settings
+
+    variables = allowed_variables(os.environ, load_settings().sandbox.variables)
+    return {well_formed(name): well_formed(value) for name, value in variables.items()}
+
+
+async def find_workspace(client: Client, name: str | None) -> Workspace:
+    """Without a name, the current folder's."""
+    if team_url():
+        return await _team_workspace(client, name)
+    folder = Path(os.path.expanduser(name or ".")).absolute()
+    if well_formed(str(folder)) != str(folder):
+        raise TerretError(Kind.INVALID, f"The name of {well_formed(str(folder))} is not UTF-8. Rename the folder.")
+    if not folder.is_dir():
+        raise TerretError(Kind.INVALID, f"{folder} is not a folder. Give --workspace a folder that exists.")
+    return await client.call(RegisterWorkspaceRequest(path=str(folder.resolve())), Workspace)
+
+
+async def _team_workspace(client: Client, name: str | None) -> Workspace:
+    known: list[Workspace] = []
+    request = ListWorkspacesRequest(limit=500)
+    while True:
+        page = await client.call(request, ListWorkspacesResponse)
+        known += page.workspaces
+        if not page.next_cursor:
+            break
+        request.cursor = page.next_cursor
+    wanted = name.rstrip("/") if name else os.getcwd()
+    matches = [each for each in known if wanted in (each.workspace_id, each.path, each.name)]
+    if len(matches) == 1:
+        return matches[0]
+    if not known:
+        raise TerretError(Kind.NOT_FOUND, f"{client.url} has no workspace of yours. Ask its admin to register one.")
+    problem = "several workspaces named" if matches else "no workspace"
+    choices = "".join(f"\n  {each.workspace_id}  {each.name}  {each.path}" for each in matches or known)
+    raise TerretError(Kind.INVALID, f"{client.url} has {problem} {wanted}. Give --workspace one of these:{choices}")

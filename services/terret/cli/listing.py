@@ -1,0 +1,46 @@
+"""Tables and JSON on standard output."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+
+import orjson
+from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from terret.cli.text import CONTROL, one_line, plain
+from terret.foundation import codec
+
+
+def print_json(data: Message | Iterable[Message] | dict[str, object]) -> None:
+    if isinstance(data, Message):
+        data = codec.encode(data)
+    line = orjson.dumps(data if isinstance(data, dict) else [codec.encode(item) for item in data]).decode()
+    # JSON lets some control characters through as they are, and a terminal would obey them.
+    sys.stdout.buffer.write(CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", line).encode() + b"\n")
+    sys.stdout.flush()
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = [list(header), *([one_line(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def print_fields(fields: Mapping[str, str | Sequence[str]]) -> None:
+    """Leaves out the empty ones."""
+    width = max(map(len, fields)) + 2
+    for name, value in fields.items():
+        for index, item in enumerate(filter(None, [value] if isinstance(value, str) else value)):
+            print(("" if index else name).ljust(width) + one_line(item))
+
+
+def remark(text: str) -> None:
+    """Goes to standard error, so that a script reads only the result."""
+    sys.stdout.flush()
+    print(plain(text), file=sys.stderr)
+
+
+def local_time(time: Timestamp) -> str:
+    return datetime.fromtimestamp(time.seconds).strftime("%Y-%m-%d %H:%M") if time.seconds else ""

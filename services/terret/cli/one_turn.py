@@ -1,0 +1,61 @@
+"""`terret run` and `terret runs follow`: one run, for a script or a person."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from terret.cli.connection import connect, start_and_connect
+from terret.cli.conversation import Conversation
+from terret.cli.listing import print_json, remark
+from terret.cli.options import Options
+from terret.cli.terminal import Terminal, find_terminal
+from terret.cli.turn import Turn
+from terret.foundation.errors import Kind, TerretError
+from terret.v1.events_pb2 import RUN_STATUS_COMPLETED, Event
+from terret.v1.runs_pb2 import Run
+
+INTERRUPTED = 130
+
+
+class JsonLines:
+    def add(self, event: Event) -> None:
+        print_json(event)
+
+    def attend(self) -> None:
+        """Requests are answered elsewhere."""
+
+
+async def run(options: Options, prompt: str, piped: str, as_json: bool) -> int:
+    """Gives the exit status."""
+    terminal = find_terminal()
+    async with await start_and_connect() as client:
+        conversation = await Conversation.open(client, options)
+        turn = Turn(client)
+        if prompt:
+            start = partial(conversation.start, prompt, piped, unattended=terminal is None)
+            return await _show(turn, start, terminal, as_json)
+        if conversation.unfinished:
+            return await _show(turn, conversation.unfinished.run_id, terminal, as_json)
+        raise TerretError(Kind.INVALID, "The session has no unfinished run to attach to. Give a prompt.")
+
+
+async def follow(run_id: str, as_json: bool) -> int:
+    async with connect() as client:
+        return await _show(Turn(client, cancels=False), run_id, find_terminal(), as_json)
+
+
+async def _show(turn: Turn, run: str | Callable[[], Awaitable[Run]], terminal: Terminal | None, as_json: bool) -> int:
+    asyncio.get_running_loop().add_signal_handler(signal.SIGINT, turn.interrupt)
+    if as_json:
+        finished = await turn.follow(run, JsonLines())
+        if finished and finished.error:
+            remark(f"terret: {finished.error}")
+    else:
+        from terret.cli.readable import follow_readably
+
+        finished = await follow_readably(turn, run, terminal)
+    if finished is None:
+        remark(turn.parting())
+        return INTERRUPTED
+    return 0 if finished.status == RUN_STATUS_COMPLETED else INTERRUPTED if turn.stopping else 1

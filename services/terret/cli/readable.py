@@ -1,0 +1,99 @@
+"""One run for people to read: live on a terminal, or with its answer alone on standard output."""
+
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable
+
+from rich.text import Text
+
+from terret.cli.attendant import Attendant
+from terret.cli.lines import FilePage, Lines
+from terret.cli.terminal import Terminal
+from terret.cli.text import plain
+from terret.cli.transcript import Transcript
+from terret.cli.turn import Turn, first_of
+from terret.client import Client
+from terret.v1.events_pb2 import RUN_STATUS_COMPLETED, Event, RunFinished
+from terret.v1.runs_pb2 import Run
+
+
+async def follow_readably(
+    turn: Turn, run: str | Callable[[], Awaitable[Run]], terminal: Terminal | None
+) -> RunFinished | None:
+    if terminal and sys.stdout.isatty() and sys.stderr.isatty():
+        from terret.cli.screen import Screen
+
+        screen = Screen(terminal, turn.interrupt)
+        transcript = Transcript(screen, prompts=isinstance(run, str))
+        attendant = Attendant(turn.client, transcript)
+        screen.view = lambda: progress(transcript, turn, screen.asking.active)
+        work = first_of(turn.follow(run, attendant), attendant.serve(screen.asking), screen.animate())
+        return await screen.run(work)
+    split = Split(turn.client, Transcript(FilePage(sys.stderr), prompts=isinstance(run, str)), terminal)
+    return await first_of(turn.follow(run, split), split.serve_on(terminal, turn))
+
+
+def progress(transcript: Transcript, turn: Turn, asking: bool) -> Lines:
+    return transcript.live() + ([] if asking else [Text(), transcript.activity(turn)])
+
+
+class Split(Attendant):
+    """Prints the last reply on standard output once it is known to be the last, and all else on standard error."""
+
+    def __init__(self, client: Client, transcript: Transcript, terminal: Terminal | None) -> None:
+        super().__init__(client, transcript)
+        self._terminal = terminal
+        self._held: Event | None = None
+        self._announced: set[int] = set()
+
+    def add(self, event: Event) -> None:
+        kind = event.WhichOneof("body")
+        if self._held and kind in ("message", "tool_called", "run_finished"):
+            held, self._held = self._held, None
+            if event.run_finished.status == RUN_STATUS_COMPLETED:
+                answer = plain(held.message.text).rstrip()
+                print(answer, end="\n" if answer else "", flush=True)
+            else:
+                super().add(held)
+        if kind == "message":
+            event.message.ClearField("reasoning")
+            self._held = event
+        elif kind not in ("text_delta", "reasoning_delta"):
+            super().add(event)
+
+    def attend(self) -> None:
+        super().attend()
+        for event in () if self._terminal else self._transcript.waiting.values():
+            if event.seq not in self._announced:
+                self._announced.add(event.seq)
+                self._transcript.show([*self._transcript.request(event), *map(Text, how_to_answer(event))])
+
+    async def serve_on(self, terminal: Terminal | None, turn: Turn) -> None:
+        """Holds the terminal only while it asks: a pager may be using it the rest of the time."""
+        if terminal is None:
+            await asyncio.Future()
+            return
+        while True:
+            event = await self.next_request()
+            from terret.cli.screen import Screen
+
+            screen = Screen(terminal, turn.interrupt)
+            page, self._transcript.page = self._transcript.page, screen
+            try:
+                self._transcript.show(self._transcript.request(event))
+                if not await screen.run(self.settle(event, screen.asking)):
+                    return
+            finally:
+                self._transcript.page = page
+
+
+def how_to_answer(event: Event) -> list[str]:
+    if approval_id := plain(event.approval_requested.approval_id):
+        commands = [f"approvals approve {approval_id}", f"approvals deny {approval_id} --reason TEXT"]
+    else:
+        run_id = plain(event.run_id)
+        commands = [
+            f"runs answer {run_id}{' TEXT' if event.HasField('question_asked') else ''}",
+            f"runs cancel {run_id}",
+        ]
+    return ["Waiting. From another terminal, run one of:", *(f"  terret {command}" for command in commands)]

@@ -1,0 +1,304 @@
+"""Turns a run's events into finished lines for a page, and a view of what is still going on."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from terret.cli import blocks
+from terret.cli.lines import Lines, Page, clip, paragraph
+from terret.cli.markdown import MarkdownStream
+from terret.cli.text import cost, count, duration, one_line, round_tokens
+from terret.cli.turn import Turn
+from terret.v1 import events_pb2
+from terret.v1.events_pb2 import AssistantMessage, Delta, Event, RunFinished, ToolCalled, ToolFinished
+
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_LIVE_LINES = 5
+_LIVE_CHARACTERS = 4000
+_DIFF_LINES = 16
+_PROMPT_LINES = 12
+_REASONING_LINES = 3
+_STATUS_MARKS = {
+    events_pb2.TOOL_STATUS_OK: ("●", "green", ""),
+    events_pb2.TOOL_STATUS_ERROR: ("✗", "red", "failed"),
+    events_pb2.TOOL_STATUS_DENIED: ("⊘", "yellow", "denied"),
+}
+_UNKNOWN_MARK = ("?", "yellow", "interrupted, outcome unknown")
+
+
+class Streamed:
+    """Text that comes in pieces, some of which a reconnection repeats or skips."""
+
+    def __init__(self) -> None:
+        self._pieces: list[str] = []
+        self._length = 0
+        self.tail = ""
+
+    def add(self, delta: Delta) -> str:
+        """Gives what is new. After a gap nothing is, until the whole message comes."""
+        new = delta.text[self._length - delta.offset :] if delta.offset <= self._length else ""
+        self._pieces.append(new)
+        self._length += len(new)
+        self.tail = (self.tail + new)[-_LIVE_CHARACTERS:]
+        return new
+
+    def __str__(self) -> str:
+        return "".join(self._pieces)
+
+
+class Reply:
+    def __init__(self, message_id: str) -> None:
+        self.message_id = message_id
+        self.text = Streamed()
+        self.reasoning = Streamed()
+        self.markdown = MarkdownStream()
+        self.reasoning_shown = False
+        self.text_shown = False
+        self.preview: tuple[int, Lines] | None = None
+
+
+@dataclass
+class RunningCall:
+    call: ToolCalled
+    output: str = ""
+    # Its diff was shown for approval.
+    reviewed: bool = False
+
+
+class Transcript:
+    def __init__(self, page: Page, *, expand_hint: str = "", prompts: bool = True, whole: bool = False) -> None:
+        """With `whole`, nothing is folded. Otherwise a folded block ends with `expand_hint`, or a command."""
+        self.page = page
+        # The approvals, questions and pause that nobody has answered, by call id.
+        self.waiting: dict[str, Event] = {}
+        # What was folded lately, for `expand`.
+        self._folded: deque[Callable[[], Lines]] = deque(maxlen=50)
+        self._expand_hint = expand_hint
+        self._prompts = prompts
+        self._whole = whole
+        self._calls: dict[str, RunningCall] = {}
+        self._reply: Reply | None = None
+        self._last_kind = ""
+        self._run_id = ""
+        self._started = 0
+
+    def show(self, lines: Lines, kind: str = "block") -> None:
+        """Prints lines, after a blank one unless they go on with a group of the same kind."""
+        if lines:
+            apart = self._last_kind and (kind == "block" or kind != self._last_kind)
+            self.page.print([Text(), *lines] if apart else lines)
+            self._last_kind = kind
+
+    def note(self, text: str, style: str = "dim", mark: str = "· ") -> None:
+        self.show(paragraph(text, self.page.width, style, mark), "steps")
+
+    def error(self, message: str) -> None:
+        self.show(blocks.error_lines(message, self.page.width))
+
+    def prompt(self, text: str) -> None:
+        self.show(self._fold(lambda: blocks.prompt_lines(text, self.page.width), _PROMPT_LINES))
+
+    def expand(self) -> None:
+        """Prints the latest folded block whole, and the one before it the next time."""
+        self.show(self._folded.pop()() if self._folded else [Text("Nothing more is folded.", "dim")])
+
+    def request(self, event: Event) -> Lines:
+        """What a person must read before answering this event."""
+        width = self.page.width
+        if event.HasField("approval_requested"):
+            asked = event.approval_requested
+            if running := self._calls.get(asked.call_id):
+                running.reviewed = True
+            return blocks.approval_lines(asked.intent, asked.reason, width)
+        if event.HasField("question_asked"):
+            return blocks.question_lines(event.question_asked.text, list(event.question_asked.options), width)
+        return blocks.question_lines(event.run_paused.text, [], width)
+
+    def add(self, event: Event) -> None:
+        self._run_id = event.run_id
+        self._track_waiting(event)
+        match event.WhichOneof("body"):
+            case "run_started":
+                self._started = event.time.seconds
+                self._show_start(event.run_started)
+            case "context_added":
+                self._show_context(event.context_added)
+            case "reasoning_delta":
+                self._reply_for(event.reasoning_delta.message_id).reasoning.add(event.reasoning_delta)
+            case "text_delta":
+                reply = self._reply_for(event.text_delta.message_id)
+                self._write(reply, reply.text.add(event.text_delta), reply.reasoning)
+            case "message":
+                self._finish_message(event.message)
+            case "message_reset":
+                self._discard_reply()
+            case "tool_called":
+                self._calls[event.tool_called.call_id] = RunningCall(event.tool_called)
+            case "tool_output" if running := self._calls.get(event.tool_output.call_id):
+                running.output = (running.output + event.tool_output.text)[-_LIVE_CHARACTERS:]
+            case "tool_finished":
+                self._finish_call(event.tool_finished)
+            case "answered" if event.answered.text:
+                self.note(event.answered.text, "bold", "› ")
+            case "notice":
+                self.note(event.notice.text, "yellow", "! ")
+            case "run_finished":
+                self._finish_run(event.run_finished, event.time.seconds - self._started)
+
+    def _track_waiting(self, event: Event) -> None:
+        match event.WhichOneof("body"):
+            case "approval_requested" | "question_asked" as kind:
+                self.waiting[getattr(event, kind).call_id] = event
+            case "run_paused":
+                self.waiting[""] = event
+            case "approval_decided":
+                decided = event.approval_decided
+                self.waiting.pop(decided.call_id, None)
+                if decided.reason:
+                    self.note(f"{'Approved' if decided.approved else 'Denied'}: {decided.reason}")
+            case "answered" | "tool_finished" as kind:
+                self.waiting.pop(getattr(event, kind).call_id, None)
+            case "cancel_requested" | "run_finished":
+                self.waiting.clear()
+
+    def abandon(self) -> None:
+        """Ends the view of a run, and keeps what its last reply had said."""
+        if reply := self._reply:
+            self._show_text(reply, reply.markdown.finish(self.page.width))
+        self._reply = None
+        self._calls.clear()
+        self.waiting.clear()
+
+    def live(self) -> Lines:
+        """What is unfinished: drawn below the page, again and again."""
+        width = self.page.width
+        lines: Lines = []
+        if (reply := self._reply) and reply.text.tail:
+            if reply.preview is None or reply.preview[0] != width:
+                reply.preview = width, reply.markdown.preview(width)
+            return ([] if reply.text_shown else [Text()]) + reply.preview[1]
+        if reply and reply.reasoning.tail.strip():
+            lines += paragraph(reply.reasoning.tail, width, "dim italic", "  ")[-_REASONING_LINES:]
+        for call_id, running in self._calls.items():
+            if call_id not in self.waiting:
+                lines.append(blocks.call_line(running.call, Text("○", "dim"), "", width))
+            if running.output.strip():
+                lines += blocks.output_lines(running.output, width)[-_LIVE_LINES:]
+        return [Text(), *lines] if lines and self._last_kind != "steps" else lines
+
+    def activity(self, turn: Turn) -> Text:
+        now, stopping = time.monotonic(), turn.stopping
+        writing = self._reply and self._reply.text.tail
+        doing = "Stopping" if stopping else "Writing" if writing else "Working" if self._calls else "Thinking"
+        hint = f"{duration(now - turn.since)} · ctrl-c to {'stop' if turn.cancels and not stopping else 'leave'}"
+        line = Text.assemble((f"{_SPINNER[int(now * 10) % len(_SPINNER)]} {doing}… ", "cyan"), (hint, "dim"))
+        return clip(line, self.page.width)
+
+    def _fold(self, render: Callable[[], Lines], limit: int, *, keep_end: bool = False) -> Lines:
+        lines = render()
+        if self._whole or len(lines) <= limit + 1:
+            return lines
+        self._folded.append(render)
+        hint = self._expand_hint or f"terret runs show {self._run_id} --full"
+        more = Text(f"  … {count(len(lines) - limit, 'more line')} ({hint})", "dim")
+        return [more, *lines[-limit:]] if keep_end else [*lines[:limit], more]
+
+    def _show_start(self, started: events_pb2.RunStarted) -> None:
+        if self._prompts:
+            self.prompt(started.prompt)
+            if started.input:
+                self.note(f"With {count(len(started.input.splitlines()), 'line')} of piped input")
+            if started.input and self._whole:
+                self.show(blocks.output_lines(started.input, self.page.width), "steps")
+
+    def _show_context(self, added: events_pb2.ContextAdded) -> None:
+        if added.kind == events_pb2.CONTEXT_KIND_ATTACHMENT:
+            self.note(f"Attached {one_line(added.path)}")
+        elif added.kind == events_pb2.CONTEXT_KIND_INSTRUCTIONS:
+            self.note(f"Loaded instructions from {one_line(added.path)}")
+        elif self._whole:
+            self.note(added.text)
+
+    def _reply_for(self, message_id: str) -> Reply:
+        if self._reply is None or self._reply.message_id != message_id:
+            self._discard_reply()
+            self._reply = Reply(message_id)
+        return self._reply
+
+    def _discard_reply(self) -> None:
+        if self._reply and self._reply.text_shown:
+            self.note("The reply above broke off and does not count.", "yellow", "! ")
+        self._reply = None
+
+    def _write(self, reply: Reply, text: str, reasoning: Streamed | str) -> None:
+        if not reply.reasoning_shown and (thought := str(reasoning).strip()):
+            reply.reasoning_shown = True
+            self.show(self._fold(lambda: paragraph(thought, self.page.width, "dim italic", "  "), _REASONING_LINES))
+        reply.preview = None
+        self._show_text(reply, reply.markdown.feed(text, self.page.width))
+
+    def _show_text(self, reply: Reply, lines: Lines) -> None:
+        if reply.text_shown:
+            self.page.print(lines)
+            self._last_kind = "block"
+        elif lines:
+            self.show(lines)
+            reply.text_shown = True
+
+    def _finish_message(self, message: AssistantMessage) -> None:
+        reply = self._reply_for(message.message_id)
+        streamed = str(reply.text).rstrip()
+        if message.text.strip() == streamed.lstrip():
+            rest = ""
+        elif message.text.startswith(streamed := str(reply.text)):
+            rest = message.text[len(streamed) :]
+        else:
+            shown = reply.reasoning_shown
+            self._discard_reply()
+            reply, rest = Reply(message.message_id), message.text
+            reply.reasoning_shown = shown
+        self._write(reply, rest, message.reasoning)
+        self._show_text(reply, reply.markdown.finish(self.page.width))
+        self._reply = None
+
+    def _finish_call(self, finished: ToolFinished) -> None:
+        running = self._calls.pop(finished.call_id, None) or RunningCall(ToolCalled(name="Tool"))
+        mark, style, outcome = _STATUS_MARKS.get(finished.status, _UNKNOWN_MARK)
+        failed = finished.status == events_pb2.TOOL_STATUS_ERROR
+        result = finished.summary or outcome
+        if outcome and not failed and not result.lower().startswith(outcome.split(",")[0]):
+            result = f"{outcome}: {result}"
+        head = Text(mark, style)
+        lines = [blocks.call_line(running.call, head, result, self.page.width)]
+
+        def output() -> Lines:
+            return blocks.output_lines(finished.output, self.page.width)
+
+        if finished.todos:
+            lines += blocks.todo_lines(list(finished.todos), self.page.width)
+        elif finished.diff:
+            if not running.reviewed:
+                lines += self._fold(lambda: blocks.diff_lines(finished.diff, self.page.width), _DIFF_LINES)
+        elif finished.output.strip() and (failed or self._whole):
+            if one_line(finished.output) not in lines[0].plain:
+                lines += self._fold(output, _LIVE_LINES, keep_end=True)
+        elif finished.output.strip() and self._expand_hint:
+            self._folded.append(lambda: [blocks.call_line(running.call, head, result, self.page.width), *output()])
+        self.show(lines, "steps")
+
+    def _finish_run(self, finished: RunFinished, seconds: int) -> None:
+        self.abandon()
+        if finished.status == events_pb2.RUN_STATUS_FAILED:
+            self.error(finished.error or "The run failed.")
+        elif finished.status == events_pb2.RUN_STATUS_CANCELLED:
+            self.show([Text("⊘ Stopped", "yellow")])
+        if finished.input_tokens or finished.changed_files:
+            about = "~" if finished.estimated else ""
+            used = f"{about}{round_tokens(finished.input_tokens)} in, {about}{round_tokens(finished.output_tokens)} out"
+            parts = [duration(seconds)] if seconds > 0 else []
+            parts += [used, cost(finished)]
+            parts += [f"{count(len(finished.changed_files), 'file')} changed"] if finished.changed_files else []
+            self.show(paragraph(" · ".join(parts), self.page.width, "dim"))
