@@ -4,7 +4,6 @@ import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from difflib import SequenceMatcher
-from os.path import commonprefix
 from typing import Literal
 
 from terret.agent_runtime.workspace.text import UNKNOWN, printable, split_lines
@@ -120,9 +119,13 @@ def _restore_unknown(before: str, after: str, path: str) -> str:
     return "".join(part + original for part, original in zip(after.split(UNKNOWN), [*originals, ""], strict=True))
 
 
+def _shared_start(a: list[str], b: list[str]) -> int:
+    return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+
+
 def _align(a: list[str], b: list[str]) -> list[Opcode]:
-    head = len(commonprefix([a, b]))
-    tail = len(commonprefix([a[head:][::-1], b[head:][::-1]]))
+    head = _shared_start(a, b)
+    tail = _shared_start(a[head:][::-1], b[head:][::-1])
     a_end, b_end = len(a) - tail, len(b) - tail
     middle: list[Opcode] = [("replace", 0, a_end - head, 0, b_end - head)]
     if max(a_end, b_end) - head <= _MAX_ALIGNED_LINES:

@@ -64,9 +64,10 @@ def ancestors(path: str) -> Iterator[str]:
 def _pointer(file: str, prefix: bytes = b"") -> str:
     """The path that one of git's one-line files names, or ""."""
     data = peek(file)
-    if not data.startswith(prefix) or not data or b"\0" in data:
+    if not data or not data.startswith(prefix):
         return ""
-    return os.path.realpath(os.path.join(os.path.dirname(file), os.fsdecode(data[len(prefix) :].rstrip(b"\r\n"))))
+    named = data[len(prefix) :].rstrip(b"\r\n").partition(b"\0")[0]
+    return os.path.realpath(os.path.join(os.path.dirname(file), os.fsdecode(named)))
 
 
 def common_dir(git_dir: str) -> str:
@@ -88,7 +89,7 @@ def enclosing(folder: str) -> Repository | None:
 
 
 def is_genuine(repository: Repository) -> bool:
-    """Whether the git directories acknowledge this work tree. A `.git` file could name any repository on the machine."""
+    """Whether the git directories name this work tree in turn. A `.git` file could point at any repository."""
     top, git_dir = repository.top, repository.git_dir
     if repository.common_dir != git_dir:
         listed = os.path.dirname(git_dir) == f"{repository.common_dir}/worktrees"
@@ -100,7 +101,7 @@ def is_genuine(repository: Repository) -> bool:
 
 
 def read_config(file: str) -> list[ConfigLine]:
-    """Understands only the plain form that git itself writes, so that no line can mean more to git than it does here."""
+    """Understands only the plain form that git writes, so that no line can mean more to git than it does here."""
     lines, header, section = [], "", "?"
     for text in re.findall(r"(?:[^\n]*\\\r?\n)*[^\n]*\n?", os.fsdecode(peek(file)).replace("\0", " ")):
         continued = "\\\n" in text or "\\\r\n" in text

@@ -24,7 +24,8 @@ DOUBTFUL_NAMES = (
     ".gitconfig",
 )
 _HARMLESS_NAMES = ("*.pub", "go.env", "*.d.ts", "id_*.py")
-_TEMPLATE = re.compile(r"(^|[._-])(example|sample|template|dist|defaults)($|[._-])", re.IGNORECASE)
+TEMPLATE_WORDS = ("example", "sample", "template", "dist", "defaults")
+_TEMPLATE = re.compile(rf"(^|[._-])({'|'.join(TEMPLATE_WORDS)})($|[._-])", re.IGNORECASE)
 # All that is in a folder with one of these names is secret. In the user's home it is hidden outright.
 SECRET_FOLDERS = frozenset([".ssh", ".aws", ".azure", ".gnupg", ".kube", ".docker", ".password-store"])
 # In the user's home, every other dot file and dot folder counts as secret.
@@ -75,6 +76,10 @@ def is_secret_file(path: str) -> bool:
     """Judges by the file's own name and content, wherever it is."""
     name = os.path.basename(path)
     return may_be_secret(name) and (has_secret_name(name) or holds_credential(peek(path)))
+
+
+def in_secret_folder(path: str) -> bool:
+    return not SECRET_FOLDERS.isdisjoint(path.lower().split("/"))
 
 
 def is_private_in_home(name: str) -> bool:

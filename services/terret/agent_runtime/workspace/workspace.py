@@ -74,6 +74,11 @@ class Workspace:
             return secrets.holds_credential(secrets.peek(real))
         return secrets.is_secret_file(real) and not os.path.isdir(real)
 
+    def find_repository(self) -> repository.Repository | None:
+        """The one that the workspace is, or is a folder of. A repository of the user's dot files is no project's."""
+        found = repository.enclosing(str(self.root))
+        return None if found and found.top in self.homes and found.top != str(self.root) else found
+
     def relative(self, real: str) -> str:
         return printable(real[len(str(self.root)) + 1 :] or ".") if within(real, str(self.root)) else printable(real)
 

@@ -1,0 +1,136 @@
+"""The tool that runs a shell command."""
+
+import asyncio
+import os
+import re
+from typing import Any
+
+from pydantic import Field
+
+from terret.agent_runtime.tools.base import Arguments, Outcome, Plan, Tool, ToolContext
+from terret.agent_runtime.tools.git_commands import git_needs
+from terret.agent_runtime.tools.wording import listed, one_line
+from terret.agent_runtime.workspace import sandbox
+from terret.agent_runtime.workspace.reach import Reach, describe, resolve_opening
+from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation.errors import Kind, TerretError
+from terret.v1.approvals_pb2 import ACCESS_COMMAND, ACCESS_READ, Intent
+
+DEFAULT_SECONDS = 120
+MAX_SECONDS = 3600
+# Linux passes at most 128 KiB in one argument.
+MAX_COMMAND_BYTES = 120_000
+MAX_CHANGED_FILES = 1000
+
+_NO_NETWORK = re.compile(
+    r"network is unreachable|could(n't| not) resolve|name resolution|name or service not known|ENOTFOUND|EAI_AGAIN"
+    r"|ENETUNREACH|dns error|UnknownHostException|dial tcp|failed to connect to|temporary failure resolving",
+    re.IGNORECASE,
+)
+_READ_ONLY = re.compile(r"^.*(?:read-only file system|EROFS|device or resource busy).*$", re.IGNORECASE | re.MULTILINE)
+
+
+class Shell(Arguments):
+    command: str = Field(min_length=1, description="A bash command.")
+    read_only: bool = Field(False, description="Mount the workspace read-only. It then runs without asking the user.")
+    timeout: float = Field(DEFAULT_SECONDS, gt=0, le=MAX_SECONDS, description="In seconds.")
+    network: bool = Field(False, description="Ask the user for the network.")
+    git_write: bool = Field(False, description="Ask the user to let it change .git, as a commit does.")
+    read_paths: list[str] = Field([], max_length=20, description="Ask to read these outside paths or secret files.")
+    write_paths: list[str] = Field([], max_length=20, description="Ask to change these outside paths or secret files.")
+
+
+async def _plan(arguments: Shell, ctx: ToolContext) -> Plan:
+    workspace, command = ctx.workspace, arguments.command
+    if "\0" in command or len(command.encode()) > MAX_COMMAND_BYTES:
+        raise TerretError(
+            Kind.INVALID, f"A command has no NUL and at most {MAX_COMMAND_BYTES:,} bytes. Use write_file for long text."
+        )
+    if arguments.network and workspace.local_only:
+        raise TerretError(Kind.FORBIDDEN, "This session is local-only, so the network cannot be opened.")
+    sandboxed = not await sandbox.sandbox_problem()
+    needs = await asyncio.to_thread(git_needs, command, workspace)
+    git_write = arguments.git_write or needs.write
+    reach = Reach(
+        writable=git_write or not arguments.read_only,
+        network=arguments.network,
+        git_write=git_write,
+        read_paths=_openings(workspace, arguments.read_paths, write=False),
+        write_paths=_openings(workspace, arguments.write_paths, write=True),
+    )
+    # With no sandbox all is open, and a list of some of it would mislead.
+    opens = describe(workspace, reach) if sandboxed else []
+    reads = sandboxed and not reach.writable and not opens
+
+    async def run() -> Outcome:
+        argv = ["/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh", "-c", "--", command]
+        finished = await sandbox.run(workspace, sandbox.Program(argv, arguments.timeout, sandboxed, reach, ctx.show))
+        return _report(finished, arguments.timeout, reach if sandboxed else None, workspace)
+
+    intent = Intent(
+        access=ACCESS_READ if reads else ACCESS_COMMAND,
+        summary=f"Run {one_line(command)}",
+        command=command,
+        opens=opens,
+        unsandboxed=not sandboxed,
+        secret=needs.secret,
+    )
+    return Plan(intent, run)
+
+
+def _openings(workspace: Workspace, paths: list[str], *, write: bool) -> tuple[str, ...]:
+    return tuple(sorted({resolve_opening(workspace, path, write=write) for path in paths} - {""}))
+
+
+def _report(finished: sandbox.Finished, timeout: float, reach: Reach | None, workspace: Workspace) -> Outcome:
+    done, changed = finished.exit, finished.changed_files
+    output = done.output.text()
+    notes = []
+    if done.timed_out:
+        notes.append(f"Stopped after {timeout:g} seconds. Set timeout if it needs longer, up to {MAX_SECONDS}.")
+    elif done.code:
+        notes.append(f"Exit code {done.code}.")
+    elif not output:
+        notes.append("Exit code 0, and no output.")
+    if reach and (done.code or done.timed_out):
+        notes += _hints(output[-20_000:], reach, workspace)
+    if finished.disarmed:
+        notes.append(
+            "The command left git settings or hooks that could run code outside the sandbox. They were set aside as "
+            f"{listed(finished.disarmed)}. If they are wanted, tell the user, who can put them back."
+        )
+    if len(changed) > MAX_CHANGED_FILES:
+        notes.append(f"It changed {len(changed):,} files. The run's record lists the first {MAX_CHANGED_FILES:,}.")
+    gap = "\n" if notes and output and not output.endswith("\n") else ""
+    return Outcome(
+        output + gap + "\n".join(f"[{note}]" for note in notes),
+        "timed out" if done.timed_out else f"exit code {done.code}",
+        failed=done.timed_out or done.code != 0,
+        changed_files=changed[:MAX_CHANGED_FILES],
+    )
+
+
+def _hints(output: str, reach: Reach, workspace: Workspace) -> list[str]:
+    hints = []
+    if not reach.network and _NO_NETWORK.search(output):
+        way = "This session is local-only." if workspace.local_only else "To ask for it, set network."
+        hints.append(f"The sandbox has no network. {way}")
+    if refusals := "".join(_READ_ONLY.findall(output)):
+        if ".git" in refusals and not reach.git_write:
+            hints.append(".git is read-only. To ask to change it, set git_write.")
+        elif not reach.writable:
+            hints.append("The workspace was mounted read-only. To change it, leave out read_only.")
+        else:
+            hints.append("Secret files and all outside the workspace are read-only. To ask for one, set write_paths.")
+    return hints
+
+
+TOOLS: list[Tool[Any]] = [
+    Tool(
+        "shell",
+        "Run a command in the workspace's folder, in a sandbox with no network and with .git read-only. "
+        "Only changes to the workspace last: /tmp, ~, variables and background processes end with the command.",
+        Shell,
+        _plan,
+    )
+]

@@ -1,0 +1,133 @@
+"""Works out the sandbox for one program: which folders it has, and what in them is masked or read-only."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from terret.agent_runtime.workspace import repository, toolchain
+from terret.agent_runtime.workspace.layout import Layout
+from terret.agent_runtime.workspace.reach import Reach
+from terret.agent_runtime.workspace.repository import Repository
+from terret.agent_runtime.workspace.secrets import within, within_any
+from terret.agent_runtime.workspace.survey import Survey, survey_before
+from terret.agent_runtime.workspace.workspace import Workspace
+
+# A comment in most formats, so that a program which loads the file finds it empty.
+MASK = "# Terret masks this file, which may hold secrets. To use it, name it in the shell tool's read_paths.\n"
+
+
+@dataclass(frozen=True)
+class Enclosure:
+    layout: Layout
+    survey: Survey
+    # The folders that the program can change.
+    writable: list[str]
+    repositories: list[Repository]
+    outposts: list[str]
+    masked: list[str]
+
+
+def enclose(workspace: Workspace, reach: Reach, scratch: Path, tools: bool, stopped: Callable[[], bool]) -> Enclosure:
+    """`scratch` is a folder for the files that stand in for others. `tools` adds the user's toolchain."""
+    trees = _trees(workspace, reach)
+    survey = survey_before(workspace, trees, stopped)
+    layout = Layout()
+    home = os.path.realpath(workspace.home)
+    if home != "/" and not within_any(home, trees) and (os.path.isdir(home) or not layout.shows(home)):
+        layout.empty(home)
+    for tree, writable in trees.items():
+        layout.bind(tree, writable=writable)
+    layout.place(str(scratch), "/run/terret")
+    if reach.network and os.path.exists("/etc/resolv.conf"):
+        layout.bind("/etc/resolv.conf")
+
+    own = workspace.find_repository()
+    repositories = [found for found in dict.fromkeys([own, *survey.repositories()]) if found]
+    repositories = [found for found in repositories if layout.shows(found.git_dir) and layout.shows(found.common_dir)]
+    outposts = [] if reach.git_write else [path for found in repositories for path in repository.outposts(found)]
+    outposts = [path for path in outposts if not within(str(workspace.root), path)]
+    if own in repositories:
+        layout.add_missing(_files_above(workspace, own))
+    if not reach.git_write:
+        _protect_git(layout, survey, outposts)
+    opened = {*reach.read_paths, *reach.write_paths}
+    masked = _mask_folders(workspace, layout, survey, opened)
+    credentials = _add_toolchain(workspace, layout, survey, reach.network) if tools else []
+    masked += _mask_folders(workspace, layout, Survey(), opened)
+    masked += _mask_files(layout, survey, credentials, opened, scratch)
+    layout.link(toolchain.links_along(workspace.home))
+    for path in (*trees, *workspace.homes):
+        if layout.shows(path):
+            layout.pin(f"{path}/.")
+    return Enclosure(layout, survey, [tree for tree in trees if trees[tree]], repositories, outposts, masked)
+
+
+def _trees(workspace: Workspace, reach: Reach) -> dict[str, bool]:
+    """The user's own files and folders in the sandbox, each with whether it is writable."""
+    root = str(workspace.root)
+    trees = dict.fromkeys(reach.read_paths, False) | {root: reach.writable}
+    found = workspace.find_repository()
+    if found and repository.is_genuine(found) and not workspace.is_hidden(found.common_dir):
+        if reach.git_write:
+            # A checkout or a hook needs all of the work tree.
+            trees[found.top] = True
+        if not within(found.common_dir, found.top if reach.git_write else root):
+            trees[found.common_dir] = reach.git_write
+    return trees | dict.fromkeys(reach.write_paths, True)
+
+
+def _files_above(workspace: Workspace, own: Repository) -> list[str]:
+    """What git needs from the folders between the top of the work tree and the workspace."""
+    folders = [folder for folder in repository.ancestors(str(workspace.root.parent)) if within(folder, own.top)]
+    files = (f"{folder}/{name}" for folder in folders for name in (".git", ".gitignore", ".gitattributes"))
+    return [file for file in files if os.path.isfile(file) and not os.path.islink(file)]
+
+
+def _protect_git(layout: Layout, survey: Survey, outposts: list[str]) -> None:
+    for path in sorted([*survey.git_dirs, *survey.git_pointers, *outposts]):
+        if layout.lets_change(path) and os.path.exists(path) and not os.path.islink(path):
+            if path in outposts:
+                layout.pin(path)
+            layout.bind(path)
+
+
+def _mask_folders(workspace: Workspace, layout: Layout, survey: Survey, opened: set[str]) -> list[str]:
+    masked = []
+    for folder in sorted({*survey.masked_folders, *workspace.hidden} - opened):
+        if layout.shows(folder) and os.path.isdir(folder):
+            if folder in workspace.hidden:
+                layout.pin(folder)
+            # Programs expect to write to ~/.cache and its like.
+            layout.empty(folder, writable=os.path.dirname(folder) in workspace.homes and folder not in workspace.hidden)
+            masked.append(folder)
+    return masked
+
+
+def _add_toolchain(workspace: Workspace, layout: Layout, survey: Survey, network: bool) -> list[str]:
+    """Gives the credential files that came with it."""
+    if (key := ("toolchain", network)) not in workspace.remembered:
+        workspace.remembered[key] = toolchain.find_toolchain(workspace, network=network)
+    users: toolchain.Toolchain = workspace.remembered[key]
+    projects = toolchain.Toolchain(workspace)
+    for folder in survey.virtual_environments:
+        projects.add_base_python(folder)
+    paths = [path for path in users.paths | projects.paths if os.path.exists(path) and os.path.realpath(path) == path]
+    layout.add_missing(paths)
+    layout.link(users.links | projects.links)
+    stores = (workspace.environment.get(name, "") for name in ("CARGO_HOME", "GEM_HOME"))
+    return toolchain.credential_files([*paths, "/usr/local", *filter(os.path.isabs, stores)])
+
+
+def _mask_files(layout: Layout, survey: Survey, credentials: list[str], opened: set[str], scratch: Path) -> list[str]:
+    masked = [path for path in {*survey.masked_files, *credentials} - opened if layout.shows(path)]
+    (scratch / "mask").write_text(MASK)
+    for path in masked:
+        layout.place(str(scratch / "mask"), path)
+    configs = (f"{git_dir}/{name}" for git_dir in survey.git_dirs for name in repository.CONFIG_FILES)
+    for number, file in enumerate(configs):
+        cleaned = repository.without_credentials(file) if file not in opened else None
+        if cleaned is not None and layout.shows(real := os.path.realpath(file)):
+            (scratch / f"config-{number}").write_bytes(cleaned)
+            layout.place(str(scratch / f"config-{number}"), real)
+    return masked

@@ -1,0 +1,178 @@
+"""Makes git in the sandbox act as the user's own would, although some files are masked or out of sight."""
+
+import fcntl
+import os
+import re
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+
+from terret.agent_runtime.workspace import process, secrets
+from terret.agent_runtime.workspace.layout import Layout
+from terret.agent_runtime.workspace.repository import Repository
+from terret.agent_runtime.workspace.secrets import within
+from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation.errors import Kind, TerretError
+
+# The user's settings that carry over. None of them holds a credential.
+_CARRIED = (
+    r"^((user|author|committer)\.(name|email)|core\.(autocrlf|eol|excludesfile)|init\.defaultbranch|pull\.(rebase|ff)"
+    r"|push\.(default|autosetupremote)|merge\.conflictstyle|filter\.lfs\.(clean|smudge|process|required))$"
+)
+_FIXED = (
+    # The sandbox makes any repository safe to use, and may show its owner as nobody.
+    ("safe.directory", "*"),
+    # Housekeeping goes on in the background, where it would be killed half-way.
+    ("gc.auto", "0"),
+    ("maintenance.auto", "false"),
+    ("sparse.expectFilesOutsideOfPatterns", "true"),
+    ("core.excludesFile", "/run/terret/ignore"),
+    ("core.attributesFile", "/run/terret/attributes"),
+)
+# Diffs and searches of history treat secret files as binary, and so do not print them.
+_ATTRIBUTES = "".join(
+    [f"{pattern} -diff\n" for pattern in secrets.SECRET_NAMES]
+    + [f"{pattern} !diff\n" for word in secrets.TEMPLATE_WORDS for pattern in (f".env*.{word}", f"{word}.env")]
+)
+# Lists the entries that are marked in the real index while a command runs, so that a crash can be made good.
+_JOURNAL = "terret-masked"
+_SECONDS = 60
+
+
+async def _user_settings(workspace: Workspace) -> dict[str, str]:
+    """Reading settings runs none of them, so this needs no sandbox."""
+    if "git settings" not in workspace.remembered:
+        text = ""
+        if git := process.find_program("git"):
+            environment = {"HOME": workspace.home}
+            environment |= {
+                n: v for n, v in workspace.environment.items() if n in ("XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL")
+            }
+            # An identity may be set for some folders only. The repository's own settings are there in the sandbox.
+            argv = [git, "config", "--show-scope", "--null", "--get-regexp", _CARRIED]
+            done = await process.execute(process.Job(argv, str(workspace.root), environment, timeout=5))
+            text = done.output.head.decode(errors="replace")
+        found = re.findall(r"([^\0]*)\0([^\0\n]*)\n?([^\0]*)\0", text)
+        workspace.remembered["git settings"] = {
+            key: value for scope, key, value in found if scope in ("system", "global")
+        }
+    return dict(workspace.remembered["git settings"])
+
+
+async def write_settings(workspace: Workspace, scratch: Path, masked: Collection[str], tops: Collection[str]) -> None:
+    """Writes the files that the sandbox has under /run/terret. `tops` are the work trees there."""
+    settings = await _user_settings(workspace)
+    config_home = workspace.environment.get("XDG_CONFIG_HOME") or f"{workspace.home}/.config"
+    ignore_file = settings.pop("core.excludesfile", f"{config_home}/git/ignore")
+    ignored = secrets.peek(re.sub("^~", lambda _: workspace.home, ignore_file)) if ignore_file[:1] in "/~" else b""
+    # A masked file that is not tracked must not be added, since git would store the mask.
+    patterns = {
+        f"/{path[len(top) + 1 :]}" for path in masked for top in (*tops, str(workspace.root)) if within(path, top)
+    }
+    patterns |= {name for name in map(os.path.basename, masked) if secrets.has_secret_name(name)}
+    escaped = (re.sub(r"([][*?\\!# ])", r"\\\1", pattern).replace("\n", "?") for pattern in sorted(patterns))
+    (scratch / "ignore").write_bytes(ignored + os.fsencode("".join(f"\n{pattern}" for pattern in escaped)))
+    (scratch / "attributes").write_text(_ATTRIBUTES)
+    lines = []
+    for key, value in (*settings.items(), *_FIXED):
+        section, _, name = key.rpartition(".")
+        quoted = re.sub(r'(["\\])', r"\\\1", value).replace("\n", r"\n")
+        lines.append(f'[{section}]\n\t{name} = "{quoted}"\n')
+    (scratch / "gitconfig").write_text("".join(lines), "utf-8")
+
+
+async def _git(found: Repository, arguments: Sequence[str], stdin: bytes = b"", copy: Path | None = None) -> bytes:
+    """Runs git on an index, the real one or a `copy`, in a sandbox that has nothing but the git directories."""
+    layout = Layout()
+    layout.empty(found.top)
+    for folder in (found.common_dir, found.git_dir):
+        layout.bind(folder, writable=bool(stdin) and not copy)
+    environment = {"GIT_DIR": found.git_dir, "GIT_WORK_TREE": found.top}
+    if copy:
+        layout.place(str(copy.parent), "/run/index", writable=True)
+        environment["GIT_INDEX_FILE"] = f"/run/index/{copy.name}"
+    settings = ("core.fsmonitor=false", "core.hooksPath=/dev/null", "core.splitIndex=false")
+    argv = [process.install(layout, "git"), *(word for setting in settings for word in ("-c", setting)), *arguments]
+    done = await process.execute(process.Job(argv, found.top, environment, _SECONDS, stdin=stdin, layout=layout))
+    if done.code or done.output.lost:
+        raise TerretError(Kind.CONFLICT, f"git cannot use the index of {found.top}: {done.errors or 'it is too large'}")
+    return bytes(done.output.head)
+
+
+async def _unseen_entries(found: Repository, masked: Collection[str], shown: str) -> bytes:
+    """The tracked files that are masked, or are not under the folder `shown`, as git takes them on its input."""
+    start = len(found.top) + 1
+    covered = tuple(os.fsencode(f"{path[start:]}/") for path in masked)
+    inside = os.fsencode(f"{shown}/"[start:]) if within(shown, found.top) else b""
+    entries = (await _git(found, ["ls-files", "-z", "-t"])).split(b"\0")
+    paths = (entry[2:] for entry in entries if entry.startswith(b"H "))
+    return b"".join(path + b"\0" for path in paths if (path + b"/").startswith(covered) or not path.startswith(inside))
+
+
+def _mark(skip: bool) -> list[str]:
+    return ["update-index", "--skip-worktree" if skip else "--no-skip-worktree", "-z", "--stdin"]
+
+
+async def copy_index(workspace: Workspace, found: Repository, masked: Collection[str], shown: str, copy: Path) -> bool:
+    """Writes an index in which git leaves alone the files that it cannot see, unless the real one will do."""
+    try:
+        status = os.lstat(index := Path(found.git_dir, "index"))
+        state = (status.st_ino, status.st_ctime_ns, shown, frozenset(masked))
+        known, data = workspace.remembered.get(found, (None, b""))
+        if known != state:
+            data = b""
+            if not index.is_symlink() and (entries := await _unseen_entries(found, masked, shown)):
+                copy.write_bytes(index.read_bytes())
+                await _git(found, _mark(skip=True), entries, copy)
+                data = secrets.peek(str(copy), -1) if not copy.is_symlink() else b""
+            workspace.remembered[found] = state, data
+    except (OSError, TerretError):
+        # A repository with no index, or a broken one, must not stop commands that may have nothing to do with it.
+        return False
+    if data:
+        copy.unlink(missing_ok=True)
+        copy.write_bytes(data)
+        # Git trusts a file's size and time only if the file is older than the index.
+        os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
+    return bool(data)
+
+
+@asynccontextmanager
+async def marked_in_place(found: Repository, masked: Collection[str]) -> AsyncIterator[None]:
+    """For a command that changes the index, a copy will not do: the real one is marked until the command ends."""
+    entries = await _unseen_entries(found, masked, found.top)
+    if not entries:
+        yield
+        return
+    try:
+        with _journal(found, os.O_CREAT | os.O_EXCL) as journal:
+            os.write(journal, entries)
+            await _git(found, _mark(skip=True), entries)
+            yield
+    except FileExistsError:
+        raise TerretError(
+            Kind.CONFLICT, f"Another command is changing the repository {found.top}. Try again."
+        ) from None
+    finally:
+        await unmark(found)
+
+
+@contextmanager
+def _journal(found: Repository, flags: int = 0) -> Iterator[int]:
+    """Locked for as long as its command runs."""
+    journal = os.open(f"{found.git_dir}/{_JOURNAL}", os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK | flags, 0o600)
+    try:
+        fcntl.flock(journal, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield journal
+    finally:
+        os.close(journal)
+
+
+async def unmark(found: Repository) -> None:
+    """Takes away the marks of a command that is over. Where that fails, the next command tries again."""
+    with suppress(OSError, TerretError), _journal(found) as journal:
+        marked = set(os.read(journal, os.fstat(journal).st_size).split(b"\0"))
+        entries = (await _git(found, ["ls-files", "-z", "-t"])).split(b"\0")
+        if left := b"".join(e[2:] + b"\0" for e in entries if e.startswith(b"S ") and e[2:] in marked):
+            await _git(found, _mark(skip=False), left)
+        os.unlink(f"{found.git_dir}/{_JOURNAL}")

@@ -1,0 +1,104 @@
+"""The sandbox's file system: an empty one, to which only what is listed here is added."""
+
+import glob
+import os
+from collections.abc import Iterable, Mapping
+from functools import cache
+
+from terret.agent_runtime.workspace.repository import ancestors
+from terret.agent_runtime.workspace.toolchain import SYSTEM, links_along
+from terret.foundation.errors import Kind, TerretError
+
+# bubblewrap takes 9,000 arguments, and needs longer for each mount the more there are.
+MAX_MOUNTS = 2000
+_ETC = (
+    *(
+        "alternatives",
+        "ld.so.cache",
+        "passwd",
+        "group",
+        "nsswitch.conf",
+        "hosts",
+        "localtime",
+        "timezone",
+        "os-release",
+    ),
+    *("protocols", "services", "mime.types", "fonts", "java*", "maven/m2.conf", "maven/logging", "R", "php", "texmf"),
+    *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "crypto-policies"),
+    *("pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf"),
+)
+
+
+class Layout:
+    def __init__(self) -> None:
+        # By the path in the sandbox: bubblewrap's option, and its source if it has one.
+        self._mounts: dict[str, tuple[str, ...]] = dict(_system())
+        self._sealed = ["/"]
+        if os.geteuid() == 0:
+            # Root may write the kernel's settings under /proc/sys even with no capabilities.
+            self._sealed.append("/proc")
+
+    def _option_at(self, path: str) -> tuple[str, bool]:
+        """The nearest mount at or above `path`, and whether it shows the machine's own files there."""
+        for folder in ancestors(path):
+            if mount := self._mounts.get(folder):
+                return mount[0], mount[1:] == (folder,)
+        return "", False
+
+    def shows(self, path: str) -> bool:
+        return self._option_at(path)[1]
+
+    def lets_change(self, path: str) -> bool:
+        return self._option_at(path) == ("--bind", True)
+
+    def bind(self, path: str, *, writable: bool = False) -> None:
+        self._mounts[path] = ("--bind" if writable else "--ro-bind", path)
+
+    def place(self, source: str, path: str, *, writable: bool = False) -> None:
+        self._mounts[path] = ("--bind" if writable else "--ro-bind", source)
+
+    def empty(self, path: str, *, writable: bool = True) -> None:
+        """An empty folder of the sandbox's own."""
+        self._mounts[path] = ("--tmpfs",)
+        if not writable:
+            self._sealed.append(path)
+
+    def add_missing(self, paths: Iterable[str]) -> None:
+        for path in sorted(paths):
+            if not self.shows(path):
+                self.bind(path)
+
+    def link(self, links: Mapping[str, str]) -> None:
+        for path, text in links.items():
+            if not self.shows(path) and path not in self._mounts:
+                self._mounts[path] = ("--symlink", text)
+
+    def pin(self, path: str) -> None:
+        """Keeps the folders above `path` from being renamed, which would move it from under next time's mask."""
+        for folder in ancestors(os.path.dirname(path)):
+            if self.lets_change(folder):
+                self.bind(folder, writable=True)
+
+    def arguments(self) -> list[str]:
+        if len(self._mounts) > MAX_MOUNTS:
+            raise TerretError(
+                Kind.TOO_LARGE,
+                f"The workspace has over {MAX_MOUNTS:,} secret files and repositories, too many to protect. "
+                "Use a narrower one.",
+            )
+        # Sorting puts each folder before what is mounted in it.
+        mounts = [word for path in sorted(self._mounts) for word in (*self._mounts[path], path)]
+        sealed = [path for path in self._sealed if self._mounts.get(path, ("--tmpfs",))[0] in ("--tmpfs", "--proc")]
+        return mounts + [word for path in sealed for word in ("--remount-ro", path)]
+
+
+@cache
+def _system() -> dict[str, tuple[str, ...]]:
+    mounts: dict[str, tuple[str, ...]] = {"/proc": ("--proc",), "/dev": ("--dev",)}
+    mounts |= dict.fromkeys(("/tmp", "/var/tmp", "/run"), ("--tmpfs",))
+    for path in (*SYSTEM, *(found for name in _ETC for found in glob.glob(f"/etc/{name}"))):
+        if os.path.islink(path) and os.path.realpath(path).startswith("/usr/") and len(links_along(path)) == 1:
+            mounts[path] = ("--symlink", os.readlink(path))
+        elif os.path.exists(path):
+            mounts[path] = ("--ro-bind", path)
+    return mounts

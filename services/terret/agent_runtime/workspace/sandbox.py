@@ -1,0 +1,164 @@
+"""Runs a program on a workspace: in the sandbox where there is one, with the checks that go before and after."""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from terret.agent_runtime.workspace import disarm, git_view, process
+from terret.agent_runtime.workspace.enclosure import Enclosure, enclose
+from terret.agent_runtime.workspace.reach import Reach
+from terret.agent_runtime.workspace.secrets import within, within_any
+from terret.agent_runtime.workspace.survey import Survey, survey_after, survey_before
+from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation import sandbox_probe
+from terret.foundation.errors import Kind, TerretError
+
+_SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+# Nobody is at a terminal to page, edit or answer.
+_UNATTENDED = {
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "GIT_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "PYTHONUNBUFFERED": "1",
+}
+# These name places that the sandbox does not have.
+_OUTSIDE_ONLY = ("XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "TMPDIR")
+
+_problems: dict[str | None, str] = {}
+
+
+async def sandbox_problem() -> str:
+    """Why there is no sandbox here, and the fix, or "" when there is one."""
+    bwrap = process.find_program("bwrap")
+    if bwrap not in _problems:
+        _problems[bwrap] = await sandbox_probe.sandbox_problem(bwrap)
+    return _problems[bwrap]
+
+
+@dataclass(frozen=True)
+class Program:
+    argv: Sequence[str]
+    timeout: float
+    # False only where the call's intent said so, or the program runs nothing that the workspace names.
+    sandboxed: bool
+    reach: Reach = Reach()  # noqa: RUF009
+    # Set for the model's own commands, which have the user's toolchain. Otherwise argv[0] is Terret's rg or git.
+    show: Callable[[str], Awaitable[None]] | None = None
+
+
+@dataclass(frozen=True)
+class Finished:
+    exit: process.Exit
+    changed_files: Sequence[str] = ()
+    # What git would have run later, under the names that it has now.
+    disarmed: Sequence[str] = ()
+
+
+async def run(workspace: Workspace, program: Program) -> Finished:
+    """Cancelling ends all the program's processes, and still makes the checks that follow it."""
+    if os.path.realpath(workspace.root) != str(workspace.root) or not workspace.root.is_dir():
+        raise TerretError(Kind.NOT_FOUND, f"The workspace, {workspace.root}, has been moved or deleted.")
+    if workspace.local_only and program.reach.network:
+        raise TerretError(Kind.FORBIDDEN, "This session is local-only, so the network cannot be opened.")
+    environment = {"PATH": _SYSTEM_PATH, **workspace.environment, "HOME": workspace.home, **_UNATTENDED}
+    job = process.Job(program.argv, str(workspace.root), environment, program.timeout, program.show)
+    task = asyncio.create_task((_run_enclosed if program.sandboxed else _run_bare)(workspace, program, job))
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        job.stop.set()
+        await asyncio.shield(asyncio.gather(task, return_exceptions=True))
+        raise
+
+
+def _for_own_program(job: process.Job, path: str) -> process.Job:
+    """Keeps the run's PATH and LD_LIBRARY_PATH, which may lead into the workspace, away from Terret's programs."""
+    kept = {name: job.environment[name] for name in ("HOME", "TZ", *_OUTSIDE_ONLY) if name in job.environment}
+    environment = kept | _UNATTENDED | {"PATH": f"{os.path.dirname(path)}:{_SYSTEM_PATH}"}
+    return replace(job, argv=[path, *job.argv[1:]], environment=environment)
+
+
+def _file_time(folder: str) -> int:
+    """Now, by the coarser clock that files are stamped with."""
+    with tempfile.TemporaryFile(dir=folder) as file:
+        return os.fstat(file.fileno()).st_ctime_ns
+
+
+async def _execute(job: process.Job) -> process.Exit:
+    if job.stop.is_set():
+        raise asyncio.CancelledError
+    return await process.execute(job)
+
+
+async def _run_bare(workspace: Workspace, program: Program, job: process.Job) -> Finished:
+    if not program.show:
+        return Finished(await _execute(_for_own_program(job, process.require_program(job.argv[0]))))
+    before = await asyncio.to_thread(survey_before, workspace, [job.folder], job.stop.is_set)
+    since = _file_time(tempfile.gettempdir())
+    done = await _execute(job)
+    sealed = {*before.masked_folders.values(), *before.git_dirs.values()}
+    after = await asyncio.to_thread(survey_after, [job.folder], sealed, since)
+    return Finished(done, _changed(workspace, before, after))
+
+
+async def _run_enclosed(workspace: Workspace, program: Program, job: process.Job) -> Finished:
+    reach = program.reach
+    async with AsyncExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="terret-sandbox-")))
+        enclosure = await asyncio.to_thread(enclose, workspace, reach, scratch, bool(program.show), job.stop.is_set)
+        layout, before = enclosure.layout, enclosure.survey
+        if layout.shows(real := os.path.realpath(scratch)):
+            layout.empty(real, writable=False)
+        if program.argv[0] != "rg" and not job.stop.is_set():
+            await _prepare_git(workspace, enclosure, scratch, stack)
+        if not program.show:
+            job = _for_own_program(job, process.install(layout, job.argv[0]))
+        environment = {name: value for name, value in job.environment.items() if name not in _OUTSIDE_ONLY}
+        environment["GIT_CONFIG_SYSTEM"] = "/etc/gitconfig"
+        job = replace(job, environment=environment, layout=layout, network=reach.network)
+        if not enclosure.writable:
+            return Finished(await _execute(job))
+
+        baseline = disarm.take_baseline(before, enclosure.outposts, reach.git_write)
+        sealed = {identity for path, identity in before.masked_folders.items() if not layout.lets_change(path)}
+        sealed |= set() if reach.git_write else set(before.git_dirs.values())
+        since = _file_time(str(scratch))
+        try:
+            done = await _execute(job)
+        finally:
+            after = await asyncio.to_thread(survey_after, enclosure.writable, sealed, since)
+            disarmed = await asyncio.to_thread(disarm.disarm, baseline, after, enclosure.writable, since)
+    return Finished(done, _changed(workspace, before, after), [workspace.relative(path) for path in disarmed])
+
+
+async def _prepare_git(workspace: Workspace, enclosure: Enclosure, scratch: Path, stack: AsyncExitStack) -> None:
+    layout = enclosure.layout
+    await git_view.write_settings(workspace, scratch, enclosure.masked, [found.top for found in enclosure.repositories])
+    layout.place(str(scratch / "gitconfig"), "/etc/gitconfig")
+    for number, found in enumerate(enclosure.repositories):
+        await git_view.unmark(found)
+        masked = [path for path in enclosure.masked if within(path, found.top)]
+        shown = found.top if layout.shows(found.top) else str(workspace.root)
+        if not masked and shown == found.top:
+            continue
+        if layout.lets_change(found.git_dir):
+            await stack.enter_async_context(git_view.marked_in_place(found, masked))
+            continue
+        copy = scratch / f"index-{number}" / "index"
+        copy.parent.mkdir()
+        if await git_view.copy_index(workspace, found, masked, shown, copy):
+            layout.place(str(copy), f"{found.git_dir}/index")
+
+
+def _changed(workspace: Workspace, before: Survey, after: Survey) -> list[str]:
+    root = [str(workspace.root)]
+    gone = {path for path in before.files - after.files if within_any(path, root) and not os.path.lexists(path)}
+    changed = after.touched | (after.files - before.files) | gone
+    return sorted(workspace.relative(path) for path in changed if within_any(path, root))

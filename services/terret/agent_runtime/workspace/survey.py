@@ -1,0 +1,163 @@
+"""One walk over the folders that a command will see: what to mask, what is git's, and afterwards what changed."""
+
+import os
+import stat
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from terret.agent_runtime.workspace import repository, secrets
+from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation.errors import Kind, TerretError
+
+MAX_ENTRIES = 2_000_000
+# Past this, a path leaves no room for its entries' names, so the folder cannot be looked into.
+_MAX_FOLDER_BYTES = 3700
+# Changes below these are not reported: they are a tool's, not the work.
+_BYPRODUCTS = frozenset(["node_modules", "__pycache__"])
+_BYPRODUCT_MARKS = frozenset(["pyvenv.cfg", "CACHEDIR.TAG"])
+_GIT_BULK = frozenset(["objects", "refs", "logs", "lfs"])
+
+Identity = tuple[int, int]
+
+
+def identity(path: str) -> Identity:
+    """Stays the same when a folder above is renamed."""
+    status = os.lstat(path)
+    return status.st_dev, status.st_ino
+
+
+@dataclass
+class Survey:
+    # Secret files, sockets and pipes.
+    masked_files: set[str] = field(default_factory=set)
+    # Secret and hidden folders, and those that cannot be looked into.
+    masked_folders: dict[str, Identity] = field(default_factory=dict)
+    git_dirs: dict[str, Identity] = field(default_factory=dict)
+    # Each `.git` that is a file or a link, with the folder that it stands for.
+    git_pointers: dict[str, str] = field(default_factory=dict)
+    virtual_environments: list[str] = field(default_factory=list)
+    files: set[str] = field(default_factory=set)
+    # Only afterwards: the files that were written to.
+    touched: set[str] = field(default_factory=set)
+
+    def repositories(self) -> list[repository.Repository]:
+        tops = {os.path.dirname(p) for p in (*self.git_dirs, *self.git_pointers) if os.path.basename(p) == ".git"}
+        return list(filter(None, map(repository.repository_at, sorted(tops))))
+
+    def note_git(self, folder: str, entries: list[os.DirEntry[str]], names: Collection[str]) -> bool:
+        """Records what is git's in a folder, and says whether the folder itself is."""
+        for entry in entries:
+            if entry.name[0] in ".gG" and repository.is_dot_git(entry.name):
+                if entry.is_dir(follow_symlinks=False):
+                    self.git_dirs[entry.path] = identity(entry.path)
+                else:
+                    self.git_pointers[entry.path] = repository.target(entry.path)
+        if not {"HEAD", "head", "Head"}.isdisjoint(names) and repository.is_git_dir(folder):
+            self.git_dirs[folder] = identity(folder)
+        return folder in self.git_dirs
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    if len(os.fsencode(folder)) > _MAX_FOLDER_BYTES or not os.access(folder, os.X_OK):
+        raise PermissionError(folder)
+    with os.scandir(folder) as entries:
+        return list(entries)
+
+
+def _folders(trees: Iterable[str]) -> list[str]:
+    return [tree for tree in sorted(set(trees)) if os.path.isdir(tree)]
+
+
+def survey_before(workspace: Workspace, trees: Iterable[str], stopped: Callable[[], bool]) -> Survey:
+    """Reads names only, so its cost is one listing for each folder."""
+    found = Survey()
+    seen: set[str] = set()
+    count = 0
+    # With each folder: whether its files are reported, and whether it is a folder of keys that was opened on purpose.
+    pending = [(tree, True, tree != str(workspace.root) and secrets.in_secret_folder(tree)) for tree in _folders(trees)]
+    while pending and not stopped():
+        folder, reported, opened = pending.pop()
+        if folder in seen:
+            continue
+        seen.add(folder)
+        try:
+            entries = _entries(folder)
+            names = {entry.name for entry in entries}
+            is_git = found.note_git(folder, entries, names)
+            reported = reported and not is_git and _BYPRODUCT_MARKS.isdisjoint(names)
+            inner = _sort_entries(workspace, folder, entries, found, reported, opened)
+        except OSError:
+            with suppress(OSError):
+                found.masked_folders[folder] = identity(folder)
+            continue
+        if "pyvenv.cfg" in names:
+            found.virtual_environments.append(folder)
+        pending += [
+            (entry.path, reported and entry.name not in _BYPRODUCTS, opened)
+            for entry in inner
+            if not (is_git and entry.name in _GIT_BULK)
+        ]
+        if (count := count + len(entries)) > MAX_ENTRIES:
+            raise TerretError(
+                Kind.TOO_LARGE,
+                f"The workspace has over {MAX_ENTRIES:,} files, too many to check for secrets. Use a narrower one.",
+            )
+    return found
+
+
+def _sort_entries(
+    workspace: Workspace, folder: str, entries: list[os.DirEntry[str]], found: Survey, reported: bool, opened: bool
+) -> list[os.DirEntry[str]]:
+    """Records a folder's files, and gives the folders to look into."""
+    inner = []
+    in_home = folder in workspace.homes
+    for entry in entries:
+        name, path = entry.name, entry.path
+        private = in_home and secrets.is_private_in_home(name)
+        if entry.is_dir(follow_symlinks=False):
+            if private or name.lower() in secrets.SECRET_FOLDERS or path in workspace.hidden:
+                found.masked_folders[path] = identity(path)
+            else:
+                inner.append(entry)
+            continue
+        if reported:
+            found.files.add(path)
+        if not (entry.is_file(follow_symlinks=False) or entry.is_symlink()):
+            found.masked_files.add(path)
+        elif not opened and (private or (secrets.may_be_secret(name) and secrets.is_secret_file(path))):
+            # A secret that is a link is masked where its content is.
+            real = os.path.realpath(path)
+            if os.path.isfile(real):
+                found.masked_files.add(real)
+    return inner
+
+
+def survey_after(trees: Iterable[str], sealed: Collection[Identity], since: int) -> Survey:
+    """Looks everywhere that the command could write, which is all but the `sealed` folders.
+
+    `since` is a change time from just before the command.
+    """
+    found = Survey()
+    pending = [(tree, True) for tree in _folders(trees)]
+    while pending:
+        folder, reported = pending.pop()
+        with suppress(OSError):
+            status = os.lstat(folder)
+            if (status.st_dev, status.st_ino) in sealed:
+                continue
+            if status.st_ctime_ns >= since and not os.access(folder, os.R_OK | os.X_OK):
+                # Git passes through a folder that cannot be listed, so a repository could be hidden in one.
+                os.chmod(folder, stat.S_IMODE(status.st_mode) | 0o500)
+            entries = _entries(folder)
+            names = {entry.name for entry in entries}
+            reported = not found.note_git(folder, entries, names) and reported and _BYPRODUCT_MARKS.isdisjoint(names)
+            files = []
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append((entry.path, reported and entry.name not in _BYPRODUCTS))
+                elif reported:
+                    files.append(entry)
+            found.files.update(entry.path for entry in files)
+            found.touched.update(e.path for e in files if e.stat(follow_symlinks=False).st_ctime_ns >= since)
+    return found
