@@ -113,7 +113,7 @@ async def page(pool: Pool, owner: str, request: ListRunsRequest, limit: int) -> 
 
 
 def _run(row: Record) -> Run:
-    same_name = Run.DESCRIPTOR.fields_by_name.keys() & set(row.keys()) - {"status", "mode"}
+    same_name = set(Run.DESCRIPTOR.fields_by_name) & set(row.keys()) - {"status", "mode"}
     return Run(
         run_id=row["id"],
         workspace=row["path"],
