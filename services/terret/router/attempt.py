@@ -1,0 +1,120 @@
+"""One request to a model, from its first byte to its reply."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Callable, Iterable
+
+from terret.router.dialects.base import MISSHAPEN, Reader
+from terret.router.draft import Draft
+from terret.router.entries import Entry
+from terret.router.failures import Cause, Failure
+from terret.router.framing import Framer
+from terret.v1.common_pb2 import Usage
+from terret.v1.models_pb2 import Generation
+
+# Pieces after the first are passed on together, at most this often.
+_COALESCE_SECONDS = 0.025
+MAX_REPLY_CHARACTERS = 8_000_000
+# Framing makes a stream far larger than its text.
+_MAX_STREAM_BYTES = 256 * 1024 * 1024
+_BYTES_PER_TOKEN = 4
+
+
+class Attempt:
+    def __init__(self, entry: Entry, body: bytes) -> None:
+        self.draft = Draft()
+        self._entry = entry
+        self._body = body
+        self._started = time.monotonic()
+        self._accepted = False
+        self._progress = asyncio.Event()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    async def stream(self, visible: Callable[[str], str]) -> AsyncGenerator[Generation]:
+        """Gives the pieces, through `visible`, and ends only when the draft is whole. Otherwise raises Failure."""
+        # Reading is a task of its own, so that a piece held back never waits for the provider's next one.
+        receiving = asyncio.create_task(self._receive())
+        receiving.add_done_callback(lambda _: self._progress.set())
+        try:
+            while True:
+                await self._progress.wait()
+                self._progress.clear()
+                done = receiving.done()
+                reasoning, text = self.draft.reasoning.take(), visible(self.draft.text.take())
+                if reasoning:
+                    yield Generation(reasoning=reasoning)
+                if text:
+                    yield Generation(text=text)
+                if done:
+                    receiving.result()
+                    return
+                if (reasoning or text) and not receiving.done():
+                    await asyncio.wait([receiving], timeout=_COALESCE_SECONDS)
+        finally:
+            if not receiving.cancel() and not receiving.cancelled():
+                # A failure that no one is left to hear of must not be logged as a lost exception.
+                receiving.exception()
+
+    def usage(self, *, cancelled: bool = False) -> Usage | None:
+        """None where the provider never began to answer, and so charges nothing."""
+        draft, entry = self.draft, self._entry
+        if not (draft.complete or draft.size or draft.usage.input_tokens or (cancelled and self._accepted)):
+            return None
+        reported = draft.usage
+        output_tokens = reported.output_tokens or -(-draft.size // _BYTES_PER_TOKEN)
+        usage = Usage(
+            input_tokens=reported.input_tokens or len(self._body) // _BYTES_PER_TOKEN,
+            output_tokens=output_tokens,
+            cached_tokens=reported.cached_tokens,
+            estimated=not reported.input_tokens or output_tokens != reported.output_tokens,
+        )
+        if entry.trusts_reported_cost and draft.reported_cost is not None:
+            usage.cost_usd = draft.reported_cost
+        elif entry.prices:
+            usage.cost_usd = entry.prices.cost(usage)
+        else:
+            usage.unpriced = True
+        return usage
+
+    async def _receive(self) -> None:
+        entry, draft = self._entry, self.draft
+        patience = entry.endpoint.provider.timeout_seconds
+        framer, reader = Framer(), entry.dialect.reader(draft)
+        received = 0
+        try:
+            async with (
+                asyncio.timeout(patience) as stall,
+                entry.endpoint.request(entry.dialect.chat_path, self._body) as response,
+            ):
+                self._accepted = True
+                while not draft.closed:
+                    piece = await response.content.readany()
+                    # Comments keep a connection open but are no progress.
+                    if self._read(reader, framer.feed(piece) if piece else framer.close()):
+                        stall.reschedule(asyncio.get_running_loop().time() + patience)
+                        self._progress.set()
+                    received += len(piece)
+                    if received > _MAX_STREAM_BYTES or draft.size > MAX_REPLY_CHARACTERS:
+                        raise Failure(Cause.TOO_LARGE, f"a reply may have {MAX_REPLY_CHARACTERS:,} characters")
+                    if not piece:
+                        break
+        except TimeoutError:
+            raise Failure(Cause.SILENT, f"nothing came for {patience:g} s, its timeout_seconds") from None
+        if not draft.complete:
+            raise Failure(Cause.BROKEN, "the stream ended before the reply did")
+
+    def _read(self, reader: Reader, events: Iterable[tuple[bytes, bytes]]) -> bool:
+        """Whether there was an event."""
+        any_read = False
+        for name, data in events:
+            any_read = True
+            try:
+                reader.read(name, data)
+            except MISSHAPEN:
+                raise Failure(Cause.BROKEN, "part of the stream is cut short or not in its dialect") from None
+            if self.draft.closed:
+                break
+        return any_read

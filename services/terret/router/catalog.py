@@ -1,0 +1,149 @@
+"""Every provider's models: finding one by name, and choosing one for a run."""
+
+import asyncio
+import difflib
+from collections.abc import Sequence
+
+from terret.foundation.errors import Kind, TerretError
+from terret.router.entries import Entry
+from terret.router.failures import Failure
+from terret.router.hot import Hot
+from terret.router.source import Source
+
+
+class Catalog:
+    """With `local_only`, no method sends a cloud provider a request of any kind."""
+
+    def __init__(self, sources: Sequence[Source], hot: Hot) -> None:
+        self._sources = {source.name: source for source in sources}
+        self._hot = hot
+
+    def source_of(self, entry: Entry) -> Source:
+        return self._sources[entry.model.provider]
+
+    async def load(self, local_only: bool, *, afresh: bool = False) -> list[Source]:
+        sources = self._allowed(local_only)
+        await asyncio.gather(*(source.load(afresh=afresh) for source in sources))
+        return sources
+
+    async def health(self, sources: Sequence[Source]) -> dict[str, str]:
+        """Why each provider is unlikely to answer now, for those that are."""
+        stored = await self._hot.get([source.health_key for source in sources])
+        problems = {source.name: text.decode() for source, text in zip(sources, stored, strict=True) if text}
+        for source in sources:
+            try:
+                source.endpoint.key()
+            except Failure as failure:
+                problems[source.name] = source.endpoint.explain(failure)
+        return problems
+
+    async def choose(self, named: str, previous: str, local_only: bool) -> tuple[Entry, str]:
+        """The model, and the reason for it."""
+        if named.strip().lower() not in ("", "auto"):
+            return await self.find(named.strip(), local_only), "You named it."
+        passed_over = ""
+        if previous:
+            try:
+                return await self.find(previous, local_only), "The session used it last."
+            except TerretError as error:
+                # An outage must not move a conversation to another provider unasked.
+                if error.kind is Kind.PROVIDER:
+                    raise
+                why = "is not local" if error.kind is Kind.FORBIDDEN else "is no longer offered"
+                passed_over = f" The session's last model, {previous}, {why}."
+        entry, failing = await self._first_usable(local_only)
+        if failing:
+            passed_over += f" Passed over because of a problem: {', '.join(failing)}."
+        return entry, f"It is the first usable {'local ' if local_only else ''}model in the settings.{passed_over}"
+
+    async def find(self, name: str, local_only: bool, *, mid_run: bool = False) -> Entry:
+        """Takes a full name, or a bare id that only one provider has. A run keeps the entry that it began with."""
+        provider, slash, model_id = name.partition("/")
+        source = self._sources.get(provider) if slash else None
+        entry = None
+        if source:
+            if local_only and not source.local:
+                raise not_local(name)
+            if not (mid_run and not source.problem and source.find(model_id)):
+                await source.load()
+            if not source.find(model_id) and not source.problem:
+                await source.load(afresh=True)
+            entry = source.find(model_id)
+            if not entry and source.problem:
+                raise TerretError(Kind.PROVIDER, source.problem)
+        entry = entry or await self._find_bare(name, local_only)
+        if local_only and not entry.model.local:
+            raise not_local(entry.model.name)
+        return entry
+
+    async def _find_bare(self, model_id: str, local_only: bool) -> Entry:
+        for afresh in False, True:
+            sources = await self.load(local_only, afresh=afresh)
+            matches = [entry for source in sources if (entry := source.find(model_id))]
+            if len(matches) == 1:
+                return matches[0]
+            if matches:
+                names = ", ".join(entry.model.name for entry in matches)
+                raise TerretError(Kind.INVALID, f"Several providers have {model_id!r}. Name one of: {names}.")
+            if all(source.problem for source in sources):
+                break
+        for source in self._sources.values():
+            if source not in sources and source.may_have(model_id):
+                raise not_local(f"{source.name}/{model_id}")
+        raise _unknown(model_id, sources, local_only)
+
+    async def _first_usable(self, local_only: bool) -> tuple[Entry, list[str]]:
+        """Providers with a recent problem come last. Also gives those that were passed over."""
+        sources = [source for source in self._allowed(local_only) if source.by_default or local_only]
+        sick = await self.health(sources) if len(sources) > 1 else {}
+        fallback = None
+        for source in sorted(sources, key=lambda source: source.name in sick):
+            # A provider that had no models may have been given one since.
+            entries = await source.load(afresh=source.loaded and not source.entries)
+            entry = next((entry for entry in entries if entry.model.local or not local_only), None)
+            if entry and not source.problem and source.name not in sick:
+                earlier = sources[: sources.index(source)]
+                return entry, [other.name for other in earlier if other.problem or other.name in sick]
+            fallback = fallback or entry
+        if fallback:
+            return fallback, []
+        if problems := " ".join(source.problem for source in sources if source.problem):
+            raise TerretError(Kind.PROVIDER, f"No {'local ' if local_only else ''}model can be used. {problems}")
+        if local_only:
+            raise TerretError(
+                Kind.FORBIDDEN,
+                "This session is local-only, and there is no local model. Get one with `terret models pull`, "
+                'or set `locality = "local"` for a provider that runs on your own hardware.',
+            )
+        if any(not source.by_default for source in self._sources.values()):
+            raise TerretError(Kind.NOT_FOUND, "No model is set as the default. Name one from `terret models list`.")
+        raise TerretError(
+            Kind.NOT_FOUND,
+            "There is no chat model. Get one with `terret models pull`, or add a provider to the settings.",
+        )
+
+    def _allowed(self, local_only: bool) -> list[Source]:
+        return [source for source in self._sources.values() if source.local or not local_only]
+
+
+def not_local(name: str) -> TerretError:
+    return TerretError(
+        Kind.FORBIDDEN,
+        f"This session is local-only, and {name[:200]} runs in the cloud. "
+        "Choose a local model, or start another session.",
+    )
+
+
+def _unknown(name: str, sources: Sequence[Source], local_only: bool) -> TerretError:
+    entries = [entry for source in sources for entry in source.entries if entry.model.local or not local_only]
+    wanted = name[:200].lower()
+    spellings = {spelling.lower(): entry.model.name for entry in entries for spelling in (entry.id, entry.model.name)}
+    close = difflib.get_close_matches(wanted, spellings, n=5) + [text for text in spellings if wanted in text]
+    near = list(dict.fromkeys(spellings[text] for text in close))[:5]
+    message = f"There is no {'local ' if local_only else ''}chat model {name[:200]!r}."
+    if near:
+        message += f" Near matches: {', '.join(near)}."
+    elif 0 < len(entries) <= 5:
+        message += f" The models are: {', '.join(entry.model.name for entry in entries)}."
+    problems = "".join(f" {source.problem}" for source in sources if source.problem)
+    return TerretError(Kind.NOT_FOUND, f"{message} `terret models list` shows them all.{problems}")

@@ -1,0 +1,133 @@
+"""Ollama's own API. Unlike its OpenAI-style one, it can set the window and refuse a prompt that does not fit."""
+
+import asyncio
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import orjson
+
+from terret.router import history
+from terret.router.dialects.base import Listed, Prompt, count, function_tools, names_cloud_model
+from terret.router.dialects.fragments import arguments_text, start_call
+from terret.router.draft import Draft
+from terret.router.endpoint import Endpoint
+from terret.router.failures import Cause, Failure, from_error
+from terret.router.framing import parse_json
+from terret.router.profiles import Profile
+from terret.v1.common_pb2 import STOP_REASON_LENGTH
+from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, ChatMessage
+
+# Ollama sets memory aside for the whole window, so a model's largest is used only when the settings ask for it.
+_DEFAULT_WINDOW = 32_768
+
+
+class Ollama:
+    chat_path = "/api/chat"
+    describes_models = True
+
+    def body(self, prompt: Prompt, model_id: str, context: int, profile: Profile) -> dict[str, Any]:
+        options: dict[str, Any] = {"num_ctx": context}
+        if prompt.temperature is not None:
+            options["temperature"] = prompt.temperature
+        if prompt.max_output:
+            options["num_predict"] = prompt.max_output
+        body = {"model": model_id, "stream": True, "truncate": False, "shift": False, "options": options}
+        if prompt.tools:
+            body["tools"] = function_tools(prompt.tools)
+        if prompt.schema:
+            body["format"] = prompt.schema
+        system = [{"role": "system", "content": prompt.system}] if prompt.system else []
+        return body | {"messages": system + [_message(message) for message in history.tidy(prompt.messages, profile)]}
+
+    def reader(self, draft: Draft) -> "LineReader":
+        return LineReader(draft)
+
+    async def list_models(self, endpoint: Endpoint, only: Sequence[str] = ()) -> list[Listed]:
+        tags = [{"name": name} for name in only] or (await endpoint.fetch("/api/tags"))["models"] or []
+        slots = asyncio.Semaphore(8)
+
+        async def describe(tag: dict[str, Any]) -> Listed:
+            name = tag.get("name") or tag["model"]
+            # Even a question about a cloud model is passed on to the cloud.
+            if names_cloud_model(name) or tag.get("remote_host"):
+                return Listed(name, remote=True)
+            try:
+                async with slots:
+                    return _listed(name, await endpoint.fetch("/api/show", {"model": name}))
+            except Failure as failure:
+                # One damaged model must not hide the others.
+                if failure.status == 404 or (failure.status and not only):
+                    return Listed(name, chat="embed" not in name)
+                raise
+
+        described = await asyncio.gather(*map(describe, tags), return_exceptions=True)
+        for result in described:
+            if isinstance(result, BaseException):
+                raise result
+        return [result for result in described if isinstance(result, Listed)]
+
+
+def _message(message: ChatMessage) -> dict[str, Any]:
+    if message.speaker == SPEAKER_TOOL:
+        text = history.result_text(message)
+        return {"role": "tool", "content": text, "tool_name": message.tool_name, "tool_call_id": message.call_id}
+    if message.speaker != SPEAKER_ASSISTANT:
+        return {"role": "user", "content": message.text}
+    sent: dict[str, Any] = {"role": "assistant", "content": message.text}
+    if message.reasoning:
+        sent["thinking"] = message.reasoning
+    if message.tool_calls:
+        sent["tool_calls"] = [
+            {
+                "id": call.call_id,
+                "function": {"name": call.name, "arguments": orjson.Fragment(history.arguments_object(call.arguments))},
+            }
+            for call in message.tool_calls
+        ]
+    return sent
+
+
+class LineReader:
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+
+    def read(self, name: bytes, data: bytes) -> None:
+        draft = self._draft
+        # Arguments come as an object, and orjson would round a very large integer in it.
+        line = json.loads(data.decode(errors="replace")) if b'"tool_calls"' in data else parse_json(data)
+        if line.get("error"):
+            raise from_error(line)
+        message = line.get("message") or {}
+        draft.reasoning.add(message.get("thinking"))
+        draft.text.add(message.get("content"))
+        for whole in message.get("tool_calls") or ():
+            call = start_call(draft.calls)
+            call.id, call.name = str(whole.get("id") or ""), str(whole["function"].get("name") or "")
+            call.arguments.add(arguments_text(whole["function"].get("arguments")))
+        if line.get("done"):
+            if line.get("done_reason") in ("load", "unload"):
+                raise Failure(Cause.BROKEN, "it ended without running the model")
+            draft.complete = draft.closed = True
+            draft.usage.input_tokens = count(line.get("prompt_eval_count"))
+            draft.usage.output_tokens = count(line.get("eval_count"))
+            if line.get("done_reason") == "length":
+                draft.stop_reason = STOP_REASON_LENGTH
+
+
+def _listed(name: str, shown: dict[str, Any]) -> Listed:
+    info = shown.get("model_info") or {}
+    lengths = (value for key, value in info.items() if key.endswith(".context_length"))
+    largest = count(info.get(f"{info.get('general.architecture')}.context_length") or next(lengths, 0)) or None
+    chosen = re.search(r"^num_ctx\s+([0-9]{1,9})", shown.get("parameters") or "", re.MULTILINE)
+    abilities = shown.get("capabilities")
+    return Listed(
+        name,
+        context=int(chosen[1]) if chosen else _DEFAULT_WINDOW,
+        max_context=largest,
+        tools="tools" in abilities if abilities else None,
+        chat="completion" in abilities if abilities else "embed" not in name,
+        remote=bool(shown.get("remote_host") or shown.get("remote_model")),
+        parameters=count(info.get("general.parameter_count")) or None,
+    )
