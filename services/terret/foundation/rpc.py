@@ -19,6 +19,7 @@ from terret.foundation.api import RPC_FOR, Rpc
 from terret.foundation.db import OUTAGES
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.telemetry import log, trace_context, traceparent, tracer
+from terret.v1.options_pb2 import EFFECT_READS
 
 M = TypeVar("M", bound=Message)
 
@@ -140,13 +141,18 @@ class Peers:
         """Waits a while for a service that is restarting."""
         rpc = RPC_FOR[type(request)]
         assert rpc.response is response
-        try:
-            reply: M = await self._method(rpc)(
-                request, metadata=self._metadata(caller), timeout=_CALL_SECONDS, wait_for_ready=True
-            )
-        except grpc.aio.AioRpcError as error:
-            raise _from_status(rpc, error) from None
-        return reply
+        # A call that was on its way when the service died fails at once. Only a read is safe to send again.
+        retries = 2 if rpc.action and rpc.action.effect == EFFECT_READS else 0
+        while True:
+            try:
+                reply: M = await self._method(rpc)(
+                    request, metadata=self._metadata(caller), timeout=_CALL_SECONDS, wait_for_ready=True
+                )
+                return reply
+            except grpc.aio.AioRpcError as error:
+                if not retries or error.code() is not grpc.StatusCode.UNAVAILABLE:
+                    raise _from_status(rpc, error) from None
+                retries -= 1
 
     async def stream(self, request: Message, response: type[M], caller: Caller) -> AsyncGenerator[M]:
         """Closing the generator cancels the call."""
