@@ -91,18 +91,19 @@ def _file_time(folder: str) -> int:
         return os.fstat(file.fileno()).st_ctime_ns
 
 
-async def _execute(job: process.Job) -> process.Exit:
+def _check_wanted(job: process.Job) -> None:
+    """A stop cuts the survey short, and nothing may go on from half a survey."""
     if job.stop.is_set():
         raise asyncio.CancelledError
-    return await process.execute(job)
 
 
 async def _run_bare(workspace: Workspace, program: Program, job: process.Job) -> Finished:
     if not program.show:
-        return Finished(await _execute(_for_own_program(job, process.require_program(job.argv[0]))))
+        return Finished(await process.execute(_for_own_program(job, process.require_program(job.argv[0]))))
     before = await asyncio.to_thread(survey_before, workspace, [job.folder], job.stop.is_set)
+    _check_wanted(job)
     since = _file_time(tempfile.gettempdir())
-    done = await _execute(job)
+    done = await process.execute(job)
     sealed = {*before.masked_folders.values(), *before.git_dirs.values()}
     after = await asyncio.to_thread(survey_after, [job.folder], sealed, since)
     return Finished(done, _changed(workspace, before, after))
@@ -113,25 +114,28 @@ async def _run_enclosed(workspace: Workspace, program: Program, job: process.Job
     async with AsyncExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="terret-sandbox-")))
         enclosure = await asyncio.to_thread(enclose, workspace, reach, scratch, bool(program.show), job.stop.is_set)
+        _check_wanted(job)
         layout, before = enclosure.layout, enclosure.survey
         if layout.shows(real := os.path.realpath(scratch)):
             layout.empty(real, writable=False)
-        if program.argv[0] != "rg" and not job.stop.is_set():
+        if program.argv[0] != "rg":
             await _prepare_git(workspace, enclosure, scratch, stack)
         if not program.show:
             job = _for_own_program(job, process.install(layout, job.argv[0]))
         environment = {name: value for name, value in job.environment.items() if name not in _OUTSIDE_ONLY}
-        environment["GIT_CONFIG_SYSTEM"] = "/etc/gitconfig"
+        # A repository above the workspace is another mount, which git would not look across.
+        environment |= {"GIT_CONFIG_SYSTEM": "/etc/gitconfig", "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"}
         job = replace(job, environment=environment, layout=layout, network=reach.network)
+        _check_wanted(job)
         if not enclosure.writable:
-            return Finished(await _execute(job))
+            return Finished(await process.execute(job))
 
         baseline = disarm.take_baseline(before, enclosure.outposts, reach.git_write)
         sealed = {identity for path, identity in before.masked_folders.items() if not layout.lets_change(path)}
         sealed |= set() if reach.git_write else set(before.git_dirs.values())
         since = _file_time(str(scratch))
         try:
-            done = await _execute(job)
+            done = await process.execute(job)
         finally:
             after = await asyncio.to_thread(survey_after, enclosure.writable, sealed, since)
             disarmed = await asyncio.to_thread(disarm.disarm, baseline, after, enclosure.writable, since)

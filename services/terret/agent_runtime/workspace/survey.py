@@ -160,4 +160,5 @@ def survey_after(trees: Iterable[str], sealed: Collection[Identity], since: int)
                     files.append(entry)
             found.files.update(entry.path for entry in files)
             found.touched.update(e.path for e in files if e.stat(follow_symlinks=False).st_ctime_ns >= since)
+    found.git_dirs = {path: known for path, known in found.git_dirs.items() if known not in sealed}
     return found

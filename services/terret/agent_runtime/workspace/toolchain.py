@@ -16,7 +16,10 @@ SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/
 # A folder with one of these is nothing but an installation, and is shown whole: of conda, a version manager such as
 # pyenv, Homebrew, Python, Node, Go, Java or Maven.
 _PYTHON_MARK = "lib/python3*/os.py"
-_INSTALLATION_MARKS = ("conda-meta", "shims", "Cellar", _PYTHON_MARK, "include/node", "pkg/tool", "lib/modules", "boot")
+_INSTALLATION_MARKS = (
+    *("conda-meta", "shims/../versions", "shims/../installs", "Cellar", _PYTHON_MARK, "include/node/node.h"),
+    *("pkg/tool/*/compile", "lib/jrt-fs.jar", "boot/plexus-*"),
+)
 _VENV_PARTS = ("bin", "lib", "lib64", "include", "share", "pyvenv.cfg")
 # Each variable, its default under the home, and the parts that a build needs. The rest may hold credentials.
 _STORES = (
