@@ -72,7 +72,7 @@ async def _generate(turn: Turn) -> Reply:
                     await discard_draft(turn, part.retry.usage if part.retry.HasField("usage") else None)
                     await turn.writer.append(notice(part.retry.text))
                     offsets.clear()
-                case "warning":
+                case "warning" if part.warning not in view.run.notices:
                     await turn.writer.append(notice(part.warning))
                 case "reply":
                     reply = part.reply

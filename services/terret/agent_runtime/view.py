@@ -57,6 +57,7 @@ class RunState:
     cut_replies: int = 0
     paused: bool = False
     cancelled: bool = False
+    notices: set[str] = field(default_factory=set)
     totals: Totals = field(default_factory=Totals)
 
 
@@ -170,6 +171,9 @@ class SessionView:
 
     def _on_run_paused(self, _paused: pb.RunPaused) -> None:
         self.run.paused = True
+
+    def _on_notice(self, notice: pb.Notice) -> None:
+        self.run.notices.add(notice.text)
 
     def _on_cancel_requested(self, _cancel: pb.CancelRequested) -> None:
         self.run.cancelled = True

@@ -28,6 +28,8 @@ MAX_MESSAGE_BYTES = 64 * 1024 * 1024
 # gRPC carries an error's text in a header, and refuses long ones.
 _MAX_ERROR_BYTES = 2000
 _CALL_SECONDS = 15
+# A fixed, wide window in place of bandwidth probes, each of which wakes both processes.
+_QUIET = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 4 << 20), ("grpc.enable_channelz", 0)]
 _KINDS = {kind.grpc_code: kind for kind in Kind}
 
 
@@ -109,8 +111,12 @@ async def grpc_server(
 ) -> AsyncIterator[health.aio.HealthServicer]:
     """Serves `rpcs`, with the standard health and reflection services, which need no token."""
     server = grpc.aio.server(
-        # Without the first option, a second process could silently share the port.
-        options=[("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", max_request_bytes)]
+        options=[
+            # Otherwise a second process could silently share the port.
+            ("grpc.so_reuseport", 0),
+            ("grpc.max_receive_message_length", max_request_bytes),
+            *_QUIET,
+        ]
     )
     services: dict[str, dict[str, Any]] = defaultdict(dict)
     for rpc in rpcs:
@@ -185,6 +191,7 @@ class Peers:
                     options=[
                         ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
                         ("grpc.enable_http_proxy", 0),
+                        *_QUIET,
                         # The default back-off reaches two minutes, long after a service is back.
                         ("grpc.initial_reconnect_backoff_ms", 100),
                         ("grpc.max_reconnect_backoff_ms", 500),

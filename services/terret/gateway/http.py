@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 from fastapi import FastAPI, Request, Response
+from fastapi.telemetry import TelemetryConfig
 from google.protobuf.message import Message
 from opentelemetry.trace import SpanKind
 from sse_starlette import EventSourceResponse, ServerSentEvent
@@ -23,7 +24,9 @@ from terret.gateway.contracts import openapi
 
 
 def build_app(pool: Pool, handlers: Handlers, heartbeat_seconds: float) -> FastAPI:
-    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    # Spans are made below, so that HTTP and gRPC are traced alike and nothing is exported unasked.
+    quiet: TelemetryConfig = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
+    app = FastAPI(openapi_url=None, redirect_slashes=False, telemetry=quiet)
     for rpc in PUBLIC_RPCS:
         method, path = rpc.http
         app.router.add_route(path, _endpoint(pool, rpc, handlers[rpc.request], heartbeat_seconds), [method])
