@@ -20,6 +20,7 @@ from rich.text import Text
 from terret.cli.composer import Composer, add_newline_keys
 from terret.cli.lines import Lines, clip, paragraph
 from terret.cli.text import plain, well_formed
+from terret.cli.word_wrap import WordWrap
 
 if TYPE_CHECKING:
     from terret.cli.screen import Screen
@@ -44,7 +45,7 @@ class Asking:
         menu = FormattedTextControl(lambda: screen.ansi(self._lines()), focusable=True, show_cursor=False)
         self._menu = Window(menu, height=lambda: len(self._lines()))
         self._field = Window(
-            BufferControl(self._typed),
+            BufferControl(self._typed, [WordWrap(2)]),
             wrap_lines=True,
             dont_extend_height=True,
             get_line_prefix=lambda line, wrapped: [("ansiyellow", "  " if line or wrapped else "› ")],

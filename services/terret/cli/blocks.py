@@ -20,13 +20,13 @@ _TOOLS = {
     "list_files": ("List", ["path"]),
     "glob": ("Glob", ["pattern", "path"]),
     "grep": ("Grep", ["pattern", "path"]),
-    "git_status": ("Git status", []),
+    "git_status": ("Git status", ["path"]),
     "git_diff": ("Git diff", ["revision", "path"]),
     "git_log": ("Git log", ["revision", "path"]),
     "git_blame": ("Git blame", ["path"]),
     "shell": ("Shell", ["command"]),
     "todo": ("To-do", []),
-    "ask_user": ("Question", []),
+    "ask_user": ("Ask", ["question"]),
     "read_output": ("Read output", ["call_id"]),
 }
 _TODO_MARKS = {
@@ -48,6 +48,7 @@ def call_line(call: ToolCalled, mark: Text, result: str, width: int) -> Text:
         target = call.arguments
     else:
         target = " in ".join(str(arguments[name]) for name in names if arguments.get(name))
+    target = target.strip().replace("\n", " ↵ ")
     head = Text.assemble(mark, " ", (label, "bold"))
     tail = Text(f" · {shorten(one_line(result), max(width // 2, 12))}" if result else "", "dim")
     middle = Text(f" {shorten(one_line(target), 200)}".rstrip())

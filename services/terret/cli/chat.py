@@ -20,7 +20,7 @@ from terret.cli import one_turn, slash
 from terret.cli.attendant import Attendant
 from terret.cli.completion import ChatCompleter
 from terret.cli.composer import Composer
-from terret.cli.connection import start_and_connect, stored_events, team_url
+from terret.cli.connection import relocate, start_and_connect, stored_events, team_url
 from terret.cli.conversation import Conversation
 from terret.cli.lines import Lines, clip, paragraph
 from terret.cli.listing import remark
@@ -32,8 +32,9 @@ from terret.cli.terminal import Terminal, find_terminal
 from terret.cli.text import explain, one_line
 from terret.cli.transcript import Transcript
 from terret.cli.turn import Turn, first_of
+from terret.foundation.codec import enum_name
 from terret.foundation.errors import Kind, TerretError
-from terret.v1.common_pb2 import MODE_PLAN
+from terret.v1.common_pb2 import Mode
 from terret.v1.events_pb2 import RUN_STATUS_COMPLETED, Event
 from terret.v1.runs_pb2 import Run
 
@@ -55,8 +56,8 @@ async def chat(options: Options, prompt: str, piped: str) -> int:
             raise TerretError(Kind.INVALID, "The chat needs a terminal. Without one, use `terret run PROMPT`.")
     async with await start_and_connect() as client:
         conversation = await Conversation.open(client, options)
-        window = Chat(conversation, terminal)
-        await window.screen.run(window.converse(prompt, piped))
+        window = Chat(conversation, terminal, piped)
+        await window.screen.run(window.converse(prompt))
     if session_id := conversation.session.session_id:
         going = "The run goes on without you. " if window.left_running else ""
         remark(f"\n{going}To come back: terret chat --session {session_id}")
@@ -64,14 +65,17 @@ async def chat(options: Options, prompt: str, piped: str) -> int:
 
 
 class Chat:
-    def __init__(self, conversation: Conversation, terminal: Terminal) -> None:
+    def __init__(self, conversation: Conversation, terminal: Terminal, piped: str) -> None:
         self._conversation = conversation
         self._turn: Turn | None = None
         self._command: asyncio.Task[None] | None = None
         self._attendant: Attendant | None = None
         # A run that the chat lost sight of, which would block the session's next one.
         self._lost_run = ""
-        self._plan_mode = False
+        # The mode of the latest run, which may have been started elsewhere.
+        self._run_mode = conversation.mode
+        # Piped input that no run has taken yet.
+        self._piped = piped
         # False while events are replayed whose usage the session's totals already hold.
         self._counting = True
         self._exit_until = 0.0
@@ -91,20 +95,20 @@ class Chat:
     def left_running(self) -> bool:
         return bool(self._lost_run)
 
-    async def converse(self, prompt: str, piped: str) -> None:
+    async def converse(self, prompt: str) -> None:
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._interrupt)
         self._greet()
-        await first_of(self._take_messages(prompt, piped), self._warm_up())
+        await first_of(self._take_messages(prompt), self._warm_up())
 
     async def _warm_up(self) -> None:
         with suppress(TerretError):
             await self._commands.load_models()
         await asyncio.Future()
 
-    async def _take_messages(self, prompt: str, piped: str) -> None:
+    async def _take_messages(self, prompt: str) -> None:
         await self._guarded(self._take_up_session())
         if prompt:
-            await self._guarded(self._send(prompt, piped))
+            await self._guarded(self._send(prompt))
         while True:
             message = await self._composer.next_message()
             command = slash.parse(message)
@@ -114,6 +118,8 @@ class Chat:
                 return
             else:
                 self._transcript.prompt(message)
+                with suppress(TerretError):
+                    relocate(self._conversation.client)
                 await self._interruptibly(self._commands.run(*command))
 
     async def _guarded(self, work: Awaitable[None]) -> None:
@@ -152,17 +158,21 @@ class Chat:
                 async for event in stored_events(conversation.client, run.run_id):
                     self._transcript.add(event)
 
-    async def _send(self, prompt: str, piped: str = "") -> None:
+    async def _send(self, prompt: str) -> None:
         async def start() -> Run:
             try:
-                return await self._conversation.start(prompt, piped)
+                relocate(self._conversation.client)
+                run = await self._conversation.start(prompt, self._piped)
             except BaseException:
                 self._composer.unqueue()
                 self._composer.restore(prompt)
                 raise
+            self._piped = ""
+            return run
 
         if self._lost_run and self._conversation.session.session_id:
             self._composer.queued.insert(0, prompt)
+            relocate(self._conversation.client)
             await self._follow(self._lost_run)
         else:
             await self._follow(start)
@@ -170,7 +180,7 @@ class Chat:
     async def _follow(self, run: str | Callable[[], Awaitable[Run]]) -> None:
         turn = self._turn = Turn(self._conversation.client)
         attendant = self._attendant = Attendant(self._conversation.client, self._transcript)
-        self._counting = not isinstance(run, str)
+        self._counting, self._run_mode = not isinstance(run, str), self._conversation.mode
         finished = None
         try:
             finished = await first_of(
@@ -186,7 +196,7 @@ class Chat:
             self._composer.unqueue()
         if finished:
             await self._interruptibly(self._conversation.refresh())
-        if completed and self._plan_mode and not self._composer.queued:
+        if completed and self._run_mode == ModeName.PLAN and not self._composer.queued:
             await self._interruptibly(self._offer_plan())
         elif not (turn.stopping or self._composer.queued) and time.monotonic() - turn.since > _BELL_SECONDS:
             self.screen.app.output.bell()
@@ -202,7 +212,7 @@ class Chat:
         self._attendant.add(event)
         session = self._conversation.session
         if event.HasField("run_started"):
-            self._plan_mode = event.run_started.mode == MODE_PLAN
+            self._run_mode = ModeName(enum_name(Mode, event.run_started.mode) or ModeName.ASK)
         elif event.HasField("route_chosen"):
             session.model, session.context = event.route_chosen.model, event.route_chosen.context
         elif event.HasField("message") and self._counting:
@@ -267,4 +277,6 @@ class Chat:
     def _status(self) -> Text:
         if time.monotonic() < self._exit_until:
             return Text("  Press ctrl-c again to leave", "yellow")
-        return status_line(self._conversation, self.screen.width)
+        return status_line(
+            self._conversation, self._run_mode if self._turn else self._conversation.mode, self.screen.width
+        )

@@ -14,7 +14,7 @@ runs = typer.Typer(no_args_is_help=True, help="List, show, follow and cancel run
 approvals = typer.Typer(no_args_is_help=True, help="List and decide requests for approval.")
 models = typer.Typer(no_args_is_help=True, help="List models, or get one to run on this machine.")
 
-Prompt = Annotated[list[str] | None, typer.Argument(metavar="[PROMPT]", help="The task. @path attaches a file.")]
+Prompt = Annotated[list[str] | None, typer.Argument(metavar="PROMPT", help="The task. @path attaches a file.")]
 Workspace = Annotated[
     str | None,
     typer.Option("--workspace", "-w", metavar="DIR", help="The folder to work in. Default: the current one."),
@@ -144,7 +144,7 @@ def cancel(run_id: RunId) -> None:
 
 
 @runs.command()
-def answer(run_id: RunId, text: Annotated[str, typer.Argument(metavar="[TEXT]", show_default=False)] = "") -> None:
+def answer(run_id: RunId, text: Annotated[str, typer.Argument(metavar="TEXT", show_default=False)] = "") -> None:
     """Answer a run's question, or let a paused run go on."""
     from terret.cli import records
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import Completer
 from prompt_toolkit.document import Document
-from prompt_toolkit.filters import Condition, has_focus
+from prompt_toolkit.filters import Condition, has_focus, is_searching
 from prompt_toolkit.formatted_text import AnyFormattedText
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
@@ -17,10 +17,16 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import BufferControl, ConditionalContainer, Dimension, FormattedTextControl, HSplit, Window
 from prompt_toolkit.layout.menus import CompletionsMenu
-from prompt_toolkit.layout.processors import AfterInput, ConditionalProcessor
+from prompt_toolkit.layout.processors import (
+    AfterInput,
+    ConditionalProcessor,
+    HighlightIncrementalSearchProcessor,
+    HighlightSelectionProcessor,
+)
 from prompt_toolkit.widgets import SearchToolbar
 
 from terret.cli.text import well_formed
+from terret.cli.word_wrap import WordWrap
 from terret.foundation.private import private_home
 
 # Shift-Enter, in the two forms that terminals give it, does as Alt-Enter does.
@@ -58,11 +64,15 @@ class Composer:
         self.hidden = False
         self._arrived = asyncio.Event()
         self._leftover = ("", 0.0)
+        self._editor: asyncio.Task[None] | None = None
 
         search = SearchToolbar(ignore_case=True)
         hint = ConditionalProcessor(AfterInput(placeholder, "dim"), Condition(lambda: not self.draft.text))
+        highlights = [HighlightIncrementalSearchProcessor(), HighlightSelectionProcessor()]
         self.window = Window(
-            BufferControl(self.draft, [hint], search_buffer_control=search.control, preview_search=True),
+            BufferControl(
+                self.draft, [*highlights, hint, WordWrap(2)], search_buffer_control=search.control, preview_search=True
+            ),
             wrap_lines=True,
             dont_extend_height=True,
             height=Dimension(min=1, max=10),
@@ -84,11 +94,11 @@ class Composer:
         add_newline_keys(self.keys, self.draft)
         self.keys.add("enter", filter=writing)(self._enter)
         self.keys.add("tab", filter=writing)(self._tab)
-        self.keys.add("c-g", filter=writing)(lambda _: self.draft.open_in_editor())
+        self.keys.add("c-g", filter=writing)(self._edit)
 
     @property
     def drafting(self) -> bool:
-        return bool(self.draft.text)
+        return bool(self.draft.text) or bool(self._editor and not self._editor.done()) or is_searching()
 
     async def next_message(self) -> str:
         while not self.queued:
@@ -116,6 +126,10 @@ class Composer:
 
     def _completing(self) -> bool:
         return bool(self.draft.complete_state and self.draft.complete_state.completions)
+
+    def _edit(self, _: KeyPressEvent) -> None:
+        self.draft.tempfile_suffix = ".md"
+        self._editor = self.draft.open_in_editor()
 
     def _tab(self, _: KeyPressEvent) -> None:
         state = self.draft.complete_state

@@ -20,8 +20,18 @@ def connect() -> Client:
         if not (token and token.isascii() and token.isprintable()):
             raise TerretError(Kind.UNAUTHENTICATED, "TERRET_URL is set, so set TERRET_TOKEN to your token there.")
         return Client(url, token)
+    return Client(_local_url(), owner_token())
+
+
+def relocate(client: Client) -> None:
+    """The local stack may have restarted on another port."""
+    if not team_url():
+        client.url = _local_url()
+
+
+def _local_url() -> str:
     if state := read_state():
-        return Client(state.url, owner_token())
+        return state.url
     raise TerretError(Kind.UNAVAILABLE, "Terret is not running. Start it with `terret up --detach`.")
 
 

@@ -116,7 +116,18 @@ def _parse(source: str) -> list[Node]:
         # The tree is built by recursion, and emphasis can nest without end.
         if token.children and max(child.level for child in token.children) > _MAX_NESTING:
             token.children = None
-    return Node(tokens).children
+    root = Node(tokens)
+    lines = source.split("\n")
+    for table in (node for node in root.walk() if node.type == "table"):
+        # The parser drops the cells that a row has too many of, as it has when code in it holds a bar.
+        rows = lines[slice(*_span(table))]
+        if max(map(_bars, rows)) > _bars(rows[1]):
+            table.meta["source"] = "\n".join(rows)
+    return root.children
+
+
+def _bars(row: str) -> int:
+    return row.replace("\\|", "").strip("> |\t").count("|")
 
 
 def _span(node: Node) -> tuple[int, int]:
@@ -145,6 +156,8 @@ def _block(node: Node, width: int) -> Lines:
             return prefixed(_blocks(node.children, width - 2, spaced=True), Text("▎ ", "dim"))
         case "fence":
             return [_rule(node, width), *_highlight(node)[0], Text("─" * min(width, 40), "dim")]
+        case "table" if "source" in node.meta:
+            return wrap(Text(plain(node.meta["source"])), width)
         case "table":
             return _table(node, width)
         case "hr":

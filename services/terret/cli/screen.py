@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from prompt_toolkit import ANSI, Application
 from prompt_toolkit.data_structures import Size
+from prompt_toolkit.filters import is_searching
 from prompt_toolkit.input.vt100 import Vt100Input
 from prompt_toolkit.key_binding import KeyBindings, merge_key_bindings
-from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import FormattedTextControl, HSplit, Layout, VerticalAlign, Window
 from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
@@ -59,11 +59,9 @@ class Screen:
         self.asking = Asking(self, composer)
 
         keys = KeyBindings()
-        for key in Keys.ControlC, Keys.SIGINT:
-            keys.add(key)(lambda _: on_interrupt())
+        keys.add("c-c", filter=~is_searching)(lambda _: on_interrupt())
         keys.add("c-z")(lambda event: event.app.suspend_to_background())
-        view = Window(FormattedTextControl(lambda: self.ansi(self._view_lines)), dont_extend_height=True)
-        view.height = lambda: len(self._view_lines)
+        view = Window(FormattedTextControl(lambda: self.ansi(self._view_lines)), height=lambda: len(self._view_lines))
         self._below = HSplit([self.asking.container, *([composer.container] if composer else [])])
         self.app: Application[None] = Application(
             Layout(HSplit([view, self._below], align=VerticalAlign.TOP), self.asking.home),

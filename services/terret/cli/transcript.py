@@ -64,6 +64,7 @@ class Reply:
 class RunningCall:
     call: ToolCalled
     output: str = ""
+    answer: str = ""
     # Its diff was shown for approval.
     reviewed: bool = False
 
@@ -84,6 +85,8 @@ class Transcript:
         self._last_kind = ""
         self._run_id = ""
         self._started = 0
+        # A reply that the user stopped stays in view, though the model will not see it again.
+        self._stopping = False
 
     def show(self, lines: Lines, kind: str = "block") -> None:
         """Prints lines, after a blank one unless they go on with a group of the same kind."""
@@ -122,7 +125,7 @@ class Transcript:
         self._track_waiting(event)
         match event.WhichOneof("body"):
             case "run_started":
-                self._started = event.time.seconds
+                self._started, self._stopping = event.time.seconds, False
                 self._show_start(event.run_started)
             case "context_added":
                 self._show_context(event.context_added)
@@ -133,7 +136,7 @@ class Transcript:
                 self._write(reply, reply.text.add(event.text_delta), reply.reasoning)
             case "message":
                 self._finish_message(event.message)
-            case "message_reset":
+            case "message_reset" if not self._stopping:
                 self._discard_reply()
             case "tool_called":
                 self._calls[event.tool_called.call_id] = RunningCall(event.tool_called)
@@ -141,8 +144,8 @@ class Transcript:
                 running.output = (running.output + event.tool_output.text)[-_LIVE_CHARACTERS:]
             case "tool_finished":
                 self._finish_call(event.tool_finished)
-            case "answered" if event.answered.text:
-                self.note(event.answered.text, "bold", "› ")
+            case "answered" if running := self._calls.get(event.answered.call_id):
+                running.answer = event.answered.text
             case "notice":
                 self.note(event.notice.text, "yellow", "! ")
             case "run_finished":
@@ -162,6 +165,7 @@ class Transcript:
             case "answered" | "tool_finished" as kind:
                 self.waiting.pop(getattr(event, kind).call_id, None)
             case "cancel_requested" | "run_finished":
+                self._stopping = True
                 self.waiting.clear()
 
     def abandon(self) -> None:
@@ -277,7 +281,9 @@ class Transcript:
         def output() -> Lines:
             return blocks.output_lines(finished.output, self.page.width)
 
-        if finished.todos:
+        if running.answer:
+            lines += paragraph(running.answer, self.page.width, mark="  › ")
+        elif finished.todos:
             lines += blocks.todo_lines(list(finished.todos), self.page.width)
         elif finished.diff:
             if not running.reviewed:
