@@ -119,15 +119,16 @@ def _withhold_secrets(patch: str, folder: str, workspace: Workspace) -> str:
         header, hunk_mark, hunks = section.partition("\n@@")
         for name in re.findall(r'^(?:---|\+\+\+) "?[ab]/(.*?)"?\t?$', header, re.MULTILINE) if hunk_mark else ():
             real = f"{folder}/{name}"
-            # What a doubtful file holds today says nothing of what it held, and a hunk may show only part of a key.
-            if workspace.is_secret(real) or workspace.is_hidden(real) or _was_secret(name, hunks):
+            if workspace.is_secret(real) or workspace.is_hidden(real) or _was_secret(real, hunks):
                 sections[index] = f"{header}\n[The changes are not shown: the file may hold secrets.]\n"
     return "".join(sections)
 
 
-def _was_secret(name: str, text: str) -> bool:
-    name = os.path.basename(name)
-    return secrets.has_secret_name(name) or (secrets.may_be_secret(name) and secrets.holds_credential(text.encode()))
+def _was_secret(real: str, hunks: str) -> bool:
+    """A hunk may show only the middle of a key, so a doubtful file that is gone counts as secret."""
+    name = os.path.basename(real)
+    doubtful = secrets.may_be_secret(name) and (secrets.holds_credential(hunks.encode()) or not os.path.exists(real))
+    return doubtful or secrets.has_secret_name(name)
 
 
 async def _plan_status(arguments: GitStatus, ctx: ToolContext) -> Plan:

@@ -22,8 +22,8 @@ from terret.v1.approvals_pb2 import ACCESS_READ, Intent
 
 _SECONDS = 60
 _MAX_LINE_BYTES = 500
-# A path, then either a line's number, its kind (match or context) and its text, or a remark on a binary file.
-_RECORD = re.compile(rb"([^\0]+)\0(?:(\d+)([:-]))?([^\n]*)\n")
+# A path, a line's number, its kind (match or context) and its text, after any remarks on files that proved binary.
+_RECORD = re.compile(rb"(?:[^\0]*: WARNING: stopped searching binary file[^\n]*\n)?([^\0]+)\0(\d+)([:-])([^\n]*)\n")
 
 
 class Glob(Arguments):
@@ -72,8 +72,8 @@ def _matcher(pattern: str, location: Location) -> Callable[[str], bool]:
     """Tests a real path. ripgrep's own --glob would bring back files that .gitignore names."""
     base = location.real if os.path.isdir(location.real) else os.path.dirname(location.real)
     negated = pattern.startswith("!")
-    pattern = pattern.removeprefix("!").removeprefix(f"{base}/")
     anchored = "/" in pattern.rstrip("/")
+    pattern = pattern.removeprefix("!").removeprefix(f"{base}/")
     wanted = [
         [re.sub(r"\*+", "*", part) if part != "**" else part for part in choice.split("/") if part not in ("", ".")]
         for choice in _expand_braces(pattern + "**" * pattern.endswith("/"))
@@ -153,6 +153,7 @@ async def _plan_grep(arguments: Grep, ctx: ToolContext) -> Plan:
         *["--fixed-strings"] * arguments.literal,
         *["--ignore-case"] * arguments.ignore_case,
         *["--files-with-matches"] * arguments.files_only,
+        *["--text"] * os.path.isfile(location.real),
         *_name_filter(arguments.glob),
     ]
 
@@ -166,13 +167,13 @@ async def _plan_grep(arguments: Grep, ctx: ToolContext) -> Plan:
             lines = [workspace.relative(path) for path in _paths(done) if wanted(path)]
             summary = counted(len(lines), "file")
         else:
-            records = [(os.fsdecode(m[1]), m[2] or b"", m[3] or b"", m[4]) for m in _RECORD.finditer(done.output.head)]
+            records = [(os.fsdecode(m[1]), m[2], m[3], m[4]) for m in _RECORD.finditer(done.output.head)]
             records = sorted((record for record in records if wanted(record[0])), key=lambda record: record[0])
             lines = [
-                workspace.relative(path) + as_text((kind or b":") + number + kind + text.rstrip(b"\r"))
+                workspace.relative(path) + as_text(kind + number + kind + text.rstrip(b"\r"))
                 for path, number, kind, text in records
             ]
-            summary = counted(sum(record[2] != b"-" for record in records), "match", "matches")
+            summary = counted(sum(record[2] == b":" for record in records), "match", "matches")
         return Outcome(
             _result(lines, "No matches. Secret files are not searched.", done, arguments.include_ignored), summary
         )

@@ -30,6 +30,9 @@ _HARMLESS = re.compile(
 # `peek` reads this much, and git reads it all.
 _MAX_CONFIG_BYTES = 1 << 20
 
+# A file's inode and change time.
+Stamp = tuple[int, int]
+
 
 @dataclass(frozen=True)
 class Baseline:
@@ -39,6 +42,7 @@ class Baseline:
     # The lines in each git directory's settings, under their headers. Only when the command may change them.
     settings: dict[Identity, set[tuple[str, str]]]
     common_dirs: dict[str, str]
+    hooks: set[Stamp]
     # Hooks and included settings that a repository names, but that were not there to be made read-only.
     vacant: list[str]
 
@@ -52,7 +56,8 @@ def take_baseline(survey: Survey, outposts: Sequence[str], git_write: bool) -> B
         for path, identity in git_dirs.items()
     }
     common_dirs = {path: repository.common_dir(path) for path in git_dirs}
-    return Baseline(survey, settings, common_dirs, [path for path in outposts if not os.path.lexists(path)])
+    hooks = {stamp for path in git_dirs for stamp in _hooks(path).values()}
+    return Baseline(survey, settings, common_dirs, hooks, [path for path in outposts if not os.path.lexists(path)])
 
 
 def disarm(baseline: Baseline, after: Survey, trees: Sequence[str], since: int) -> list[str]:
@@ -65,7 +70,7 @@ def disarm(baseline: Baseline, after: Survey, trees: Sequence[str], since: int) 
             # As a git directory, the whole workspace would be read-only from now on.
             suspects.append(f"{git_dir}/HEAD")
             continue
-        suspects += _new_hooks(f"{git_dir}/hooks", since, is_old=identity in old)
+        suspects += [path for path, stamp in _hooks(git_dir).items() if stamp not in baseline.hooks]
         if _is_diverted(git_dir, baseline, after):
             suspects.append(f"{git_dir}/commondir")
         configs += [(f"{git_dir}/{name}", baseline.settings.get(identity, set())) for name in CONFIG_FILES]
@@ -77,19 +82,14 @@ def disarm(baseline: Baseline, after: Survey, trees: Sequence[str], since: int) 
     return sorted(filter(None, moved))
 
 
-def _new_hooks(hooks: str, since: int, *, is_old: bool) -> list[str]:
-    def is_new(path: str) -> bool:
-        return not is_old or os.lstat(path).st_ctime_ns >= since
-
-    try:
-        if os.path.islink(hooks):
-            return [hooks] if is_new(hooks) else []
-        paths = [f"{hooks}/{name}" for name in os.listdir(hooks) if "." not in name]
-        return [path for path in paths if is_new(path)]
-    except PermissionError:
-        return [hooks] if is_new(hooks) else []
-    except OSError:
-        return []
+def _hooks(git_dir: str) -> dict[str, Stamp]:
+    """Each file that git could run as a hook, or their folder where that is a link or cannot be listed."""
+    paths = [folder := f"{git_dir}/hooks"]
+    if not (os.path.islink(folder) or os.path.isdir(folder)):
+        return {}
+    if not os.path.islink(folder) and os.access(folder, os.R_OK | os.X_OK):
+        paths = [f"{folder}/{name}" for name in os.listdir(folder) if "." not in name]
+    return {path: (status.st_ino, status.st_ctime_ns) for path in paths for status in [os.lstat(path)]}
 
 
 def _is_diverted(git_dir: str, baseline: Baseline, after: Survey) -> bool:
