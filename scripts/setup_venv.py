@@ -2,7 +2,6 @@
 
 import fcntl
 import hashlib
-import importlib.util
 import shlex
 import subprocess
 import sys
@@ -47,9 +46,8 @@ def venv_is_usable() -> bool:
 
 def create_venv() -> None:
     print(f"Creating {VENV}", file=sys.stderr)
-    has_ensurepip = importlib.util.find_spec("ensurepip") is not None
-    venv.create(VENV, clear=True, symlinks=True, with_pip=has_ensurepip)
-    if has_ensurepip:
+    venv.create(VENV, clear=True, symlinks=True)
+    if works(PYTHON, "-m", "ensurepip", "--default-pip"):
         return
     with tempfile.TemporaryDirectory() as work:
         wheel = system_pip_wheel(Path(work))

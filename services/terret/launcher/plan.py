@@ -23,6 +23,7 @@ class Member:
     command: list[str]
     port: int
     environment: dict[str, str] = field(default_factory=plain_environment, repr=False)
+    input: bytes = field(default=b"", repr=False)
     stop_signal: signal.Signals = signal.SIGTERM
     before_start: Callable[[], None] = lambda: None
     # Must hold too, besides its port being open, before it counts as ready.
@@ -99,12 +100,11 @@ class Plan:
         return postgres.url(f"{HOST}:{port}")
 
     def _add_redis(self) -> str:
-        port, password, config = self._ports.reserve(), secrets.token_hex(24), run_path("redis.conf")
-        lines = f"bind {HOST}", f"port {port}", f"requirepass {password}", 'save ""', "maxmemory 256mb"
-        write_private(config, "\n".join([*lines, "maxmemory-policy allkeys-lru", "locale-collate C", ""]))
-        # Redis would read wildcards in a full path. Every member starts in the home.
-        command = [str(programs.require(programs.VALKEY)), str(config.relative_to(paths.home()))]
-        self.servers.append(Member("redis", command, port))
+        port, password = self._ports.reserve(), secrets.token_hex(24)
+        # Not a file: Redis reads wildcards in its path, and starts unguarded on every interface if they match nothing.
+        config = f'requirepass {password}\nsave ""\nmaxmemory 256mb\nmaxmemory-policy allkeys-lru\nlocale-collate C\n'
+        command = [str(programs.require(programs.VALKEY)), "-", "--bind", HOST, "--port", str(port)]
+        self.servers.append(Member("redis", command, port, input=config.encode()))
         return f"redis://:{password}@{HOST}:{port}"
 
     def _add_nats(self) -> str:

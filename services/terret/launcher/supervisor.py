@@ -40,13 +40,14 @@ class Child:
         self.member = member
         self.exited = asyncio.Event()
         self.output = b""
+        self.too_slow = False
         member.before_start()
         try:
             self.process = subprocess.Popen(
                 member.command,
                 env=member.environment,
                 cwd=paths.home(),
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 # Ctrl-C must reach the supervisor alone, which stops the rest in order.
@@ -55,7 +56,9 @@ class Child:
             )
         except OSError as error:
             raise TerretError(Kind.UNAVAILABLE, f"{member.name} cannot be started: {error}") from None
-        assert self.process.stdout
+        assert self.process.stdin and self.process.stdout
+        with suppress(BrokenPipeError), self.process.stdin:
+            self.process.stdin.write(member.input)
         self._pipe = self.process.stdout
         os.set_blocking(self._pipe.fileno(), False)
         asyncio.get_running_loop().add_reader(self._pipe, self._read)
@@ -87,7 +90,7 @@ class Child:
             if self.member.is_ready() and is_listening(self.member.port):
                 return True
             if time.monotonic() > deadline:
-                self.output += f"\nIt was not ready after {_READY_SECONDS} s.".encode()
+                self.too_slow = True
                 await self.stop()
             await asyncio.sleep(0.03)
         return False
@@ -159,7 +162,7 @@ class Supervisor:
         name, address = member.name, f"{HOST}:{member.port}"
         restarts, delay = 0, _FIRST_DELAY
         while True:
-            began = time.monotonic()
+            began, too_slow = time.monotonic(), False
             try:
                 child = self._children[name] = Child(self._plan.service(name) if name in wiring.SERVICES else member)
             except TerretError as error:
@@ -172,9 +175,11 @@ class Supervisor:
                     await child.exited.wait()
                     self._report(state.Process(name, child.process.pid, address, False, restarts))
                 cause = logs.last_words(child.output) or f"It exited with status {child.process.returncode}."
+                if too_slow := child.too_slow:
+                    cause = f"it was not ready after {_READY_SECONDS} s.\n{cause}"
                 note("exited", "warning", name=name, status=child.process.returncode)
             restarts += 1
-            if not self._serving and restarts >= _START_ATTEMPTS:
+            if not self._serving and (too_slow or restarts >= _START_ATTEMPTS):
                 raise TerretError(Kind.UNAVAILABLE, f"{name} could not start: {cause}\nSee `terret logs {name}`.")
             delay = _FIRST_DELAY if time.monotonic() - began > _STEADY_SECONDS else min(delay * 2, _LONGEST_DELAY)
             await asyncio.sleep(delay)
