@@ -113,7 +113,7 @@ async def test_which_files_are_secret(agent, workspace, name, content, secret):
 
 def test_the_quick_check_passes_every_listed_name():
     names = [pattern.replace("*", "x").replace("?", "-") for pattern in secrets.SECRET_NAMES + secrets.DOUBTFUL_NAMES]
-    assert [name for name in names if not secrets.may_be_secret(name)] == []
+    assert set(secrets.worth_checking([*names, "main.py"])) == set(names)
 
 
 async def test_read_text_refuses_a_secret_by_any_name(agent, workspace):

@@ -58,6 +58,7 @@ async def test_secret_files_are_masked_and_stay_so(agent, workspace):
     names = [".env", "deep/er/.env.local", "node_modules/x/.npmrc", ".aws/config", "values", "tls.pem"]
     put(workspace, dict.fromkeys(names, f"PRIVATE KEY {SECRET}") | {".env.example": "sample"})
     (workspace / "prod.env").symlink_to("values")
+    (workspace / "odd.env").symlink_to(shutil.which("cat"))
     assert await agent.sh("cat .env .env.example") == MASK + "sample"
     await agent.fails("mv .env x || ln .env y || rm .env || echo x > .env || mv .aws z")
     await agent.sh("mv deep moved && chmod 111 moved/er")

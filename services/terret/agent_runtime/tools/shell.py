@@ -24,7 +24,8 @@ MAX_CHANGED_FILES = 1000
 
 _NO_NETWORK = re.compile(
     r"network is unreachable|could(n't| not) resolve|name resolution|name or service not known|ENOTFOUND|EAI_AGAIN"
-    r"|ENETUNREACH|dns error|UnknownHostException|dial tcp|failed to connect to|temporary failure resolving",
+    r"|ENETUNREACH|dns error|UnknownHostException|dial tcp|failed to connect to|temporary failure resolving"
+    r"|from versions: none",
     re.IGNORECASE,
 )
 _READ_ONLY = re.compile(r"^.*(?:read-only file system|EROFS|device or resource busy).*$", re.IGNORECASE | re.MULTILINE)

@@ -32,6 +32,8 @@ def enclose(workspace: Workspace, reach: Reach, scratch: Path, tools: bool, stop
     """`scratch` is a folder for the files that stand in for others. `tools` adds the user's toolchain."""
     trees = _trees(workspace, reach)
     survey = survey_before(workspace, trees, stopped)
+    # A link with a secret's name must not get a system program masked.
+    survey.masked_files = {path for path in survey.masked_files if within_any(path, trees)}
     layout = Layout()
     home = os.path.realpath(workspace.home)
     if home != "/" and not within_any(home, trees) and (os.path.isdir(home) or not layout.shows(home)):

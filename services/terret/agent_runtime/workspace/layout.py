@@ -34,8 +34,8 @@ class Layout:
         # By the path in the sandbox: bubblewrap's option, and its source if it has one.
         self._mounts: dict[str, tuple[str, ...]] = dict(_system())
         self._sealed = ["/"]
-        if os.geteuid() == 0:
-            # Root may write the kernel's settings under /proc/sys even with no capabilities.
+        if os.geteuid() == 0 or os.access("/proc/sys/kernel/core_pattern", os.W_OK):
+            # Root may write the kernel's settings with no capabilities, even where a namespace gives it another id.
             self._sealed.append("/proc")
 
     def _option_at(self, path: str) -> tuple[str, bool]:

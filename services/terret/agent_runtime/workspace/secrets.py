@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from fnmatch import translate
 
 from terret.foundation import paths
@@ -43,9 +43,10 @@ def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
 
 
 _SECRET, _DOUBTFUL, _HARMLESS = _any_of(SECRET_NAMES), _any_of(DOUBTFUL_NAMES), _any_of(_HARMLESS_NAMES)
-# Every name above holds one of these. A scan checks each file, and this is much the cheaper test.
-_CLUE = re.compile(
-    r"^[._]|env|id_|key|\.p[18efp]|\.jks|\.asc|kube|\.kdbx|\.tf|cred|secret|_rsa|_ed2|acco|auth|pip\.|npmrc|\.xml"
+# Every name above holds one of these, where / marks its start.
+_CLUES = (
+    *("/.", "/_n", ".env", "/id_", "key", ".p8", ".p12", ".pem", ".pfx", ".ppk", ".jks", ".asc", ".kdbx", ".tf"),
+    *("kubeconfig", "credential", "secret", "_rsa", "_ed25519", "account", "auth.", "pip.", "npmrc", "settings.xml"),
 )
 
 
@@ -54,7 +55,14 @@ def has_secret_name(name: str) -> bool:
 
 
 def may_be_secret(name: str) -> bool:
-    return bool(_CLUE.search(name.lower())) and (has_secret_name(name) or bool(_DOUBTFUL.match(name)))
+    return has_secret_name(name) or bool(_DOUBTFUL.match(name))
+
+
+def worth_checking(names: Collection[str]) -> list[str]:
+    """Rules out most of a folder's names at once, far faster than matching each."""
+    joined = f"/{'/'.join(names)}".lower()
+    clues = [clue for clue in _CLUES if clue in joined]
+    return list({name for clue in clues for name in names if clue in f"/{name.lower()}"})
 
 
 def holds_credential(data: bytes) -> bool:

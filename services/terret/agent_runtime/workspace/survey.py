@@ -45,15 +45,15 @@ class Survey:
         tops = {os.path.dirname(p) for p in (*self.git_dirs, *self.git_pointers) if os.path.basename(p) == ".git"}
         return list(filter(None, map(repository.repository_at, sorted(tops))))
 
-    def note_git(self, folder: str, entries: list[os.DirEntry[str]], names: Collection[str]) -> bool:
+    def note_git(self, folder: str, names: Collection[str]) -> bool:
         """Records what is git's in a folder, and says whether the folder itself is."""
-        for entry in entries:
-            if entry.name[0] in ".gG" and repository.is_dot_git(entry.name):
-                if entry.is_dir(follow_symlinks=False):
-                    self.git_dirs[entry.path] = identity(entry.path)
+        for name in names:
+            if name[0] in ".gG" and repository.is_dot_git(name):
+                if stat.S_ISDIR(os.lstat(path := f"{folder}/{name}").st_mode):
+                    self.git_dirs[path] = identity(path)
                 else:
-                    self.git_pointers[entry.path] = repository.target(entry.path)
-        if not {"HEAD", "head", "Head"}.isdisjoint(names) and repository.is_git_dir(folder):
+                    self.git_pointers[path] = repository.target(path)
+        if any(name in names for name in ("HEAD", "head", "Head")) and repository.is_git_dir(folder):
             self.git_dirs[folder] = identity(folder)
         return folder in self.git_dirs
 
@@ -84,9 +84,11 @@ def survey_before(workspace: Workspace, trees: Iterable[str], stopped: Callable[
         try:
             entries = _entries(folder)
             names = {entry.name for entry in entries}
-            is_git = found.note_git(folder, entries, names)
-            reported = reported and not is_git and _BYPRODUCT_MARKS.isdisjoint(names)
-            inner = _sort_entries(workspace, folder, entries, found, reported, opened)
+            is_git = found.note_git(folder, names)
+            reported = reported and not is_git and names.isdisjoint(_BYPRODUCT_MARKS)
+            inner = _sort_entries(workspace, folder, entries, found, reported)
+            if not opened:
+                _mask_secrets(workspace, folder, names, found)
         except OSError:
             with suppress(OSError):
                 found.masked_folders[folder] = identity(folder)
@@ -107,30 +109,31 @@ def survey_before(workspace: Workspace, trees: Iterable[str], stopped: Callable[
 
 
 def _sort_entries(
-    workspace: Workspace, folder: str, entries: list[os.DirEntry[str]], found: Survey, reported: bool, opened: bool
+    workspace: Workspace, folder: str, entries: list[os.DirEntry[str]], found: Survey, reported: bool
 ) -> list[os.DirEntry[str]]:
     """Records a folder's files, and gives the folders to look into."""
     inner = []
-    in_home = folder in workspace.homes
-    for entry in entries:
-        name, path = entry.name, entry.path
-        private = in_home and secrets.is_private_in_home(name)
+    for entry in [entry for entry in entries if not entry.is_file(follow_symlinks=False)]:
         if entry.is_dir(follow_symlinks=False):
-            if private or name.lower() in secrets.SECRET_FOLDERS or path in workspace.hidden:
-                found.masked_folders[path] = identity(path)
+            private = folder in workspace.homes and secrets.is_private_in_home(entry.name)
+            if private or entry.name.lower() in secrets.SECRET_FOLDERS or entry.path in workspace.hidden:
+                found.masked_folders[entry.path] = identity(entry.path)
             else:
                 inner.append(entry)
-            continue
-        if reported:
-            found.files.add(path)
-        if not (entry.is_file(follow_symlinks=False) or entry.is_symlink()):
-            found.masked_files.add(path)
-        elif not opened and (private or (secrets.may_be_secret(name) and secrets.is_secret_file(path))):
-            # A secret that is a link is masked where its content is.
-            real = os.path.realpath(path)
-            if os.path.isfile(real):
-                found.masked_files.add(real)
+        elif not entry.is_symlink():
+            found.masked_files.add(entry.path)
+    if reported:
+        found.files.update([entry.path for entry in entries if not entry.is_dir(follow_symlinks=False)])
     return inner
+
+
+def _mask_secrets(workspace: Workspace, folder: str, names: Collection[str], found: Survey) -> None:
+    for name in secrets.worth_checking(names):
+        path = f"{folder}/{name}"
+        private = folder in workspace.homes and secrets.is_private_in_home(name)
+        if (private or secrets.is_secret_file(path)) and os.path.isfile(path):
+            # A secret that is a link is masked where its content is.
+            found.masked_files.add(os.path.realpath(path))
 
 
 def survey_after(trees: Iterable[str], sealed: Collection[Identity], since: int) -> Survey:
@@ -151,7 +154,7 @@ def survey_after(trees: Iterable[str], sealed: Collection[Identity], since: int)
                 os.chmod(folder, stat.S_IMODE(status.st_mode) | 0o500)
             entries = _entries(folder)
             names = {entry.name for entry in entries}
-            reported = not found.note_git(folder, entries, names) and reported and _BYPRODUCT_MARKS.isdisjoint(names)
+            reported = not found.note_git(folder, names) and reported and names.isdisjoint(_BYPRODUCT_MARKS)
             files = []
             for entry in entries:
                 if entry.is_dir(follow_symlinks=False):
