@@ -1,22 +1,35 @@
-"""Tools for a model without native tool calls: each reply is held to a JSON Schema of one call or an answer."""
+"""Tools for a model without native tool calls: each reply is held to a JSON Schema of one call or an answer.
+
+A call is `{"TOOL": {ARGUMENTS}}`, and an answer has the same shape, `{"answer": {"text": TEXT}}`. A tiny model does
+far better with one short shape than with two.
+"""
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import orjson
 
 from terret.router import history
 from terret.router.dialects.base import Prompt
-from terret.router.draft import Pieces, well_formed
+from terret.router.draft import Pieces
 from terret.v1.common_pb2 import ToolSpec
-from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, SPEAKER_USER, ChatMessage, GenerateRequest, ToolCall
+from terret.v1.models_pb2 import (
+    SPEAKER_ASSISTANT,
+    SPEAKER_TOOL,
+    SPEAKER_USER,
+    ChatMessage,
+    GenerateRequest,
+    Speaker,
+    ToolCall,
+)
 
 # A server that ignores the schema may let the model put its JSON in a code fence.
 _OPENING = r'\s*(?:```(?:json)?\s*)?\{\s*"'
-_ANSWER = re.compile(_OPENING + r'answer"\s*:\s*"')
-_CALL = re.compile(_OPENING + r'tool"\s*:\s*"([^"\\]*)"\s*(?:,\s*"arguments"\s*:\s*)?')
+_ANSWER = re.compile(_OPENING + r'answer"\s*:\s*(?:\{\s*"text"\s*:\s*)?"')
+_CLOSING = re.compile(r'"[\s}`]*')
+_CALL = re.compile(_OPENING + r'([^"\\]+)"\s*:\s*')
 # The whole characters and escapes of a JSON string, up to its end or to an escape that is still arriving.
 _STRING_PART = re.compile(r'(?:[^"\\]++|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])*+')
 # Enough of a reply to tell which form it has.
@@ -31,7 +44,7 @@ def constrained_prompt(request: GenerateRequest, context: int) -> Prompt:
         messages=list(_as_turns([*request.examples, *request.messages])),
         schema=_schema(request.tools),
         # Paths and names must be copied exactly, and a small model that starts to ramble never stops.
-        temperature=0,
+        verbatim=True,
         max_output=min(context // 4, 8192),
     )
 
@@ -43,19 +56,19 @@ def _guide(tools: Sequence[ToolSpec]) -> str:
         required = schema.get("required", ())
         names = ", ".join(name if name in required else f"{name}?" for name in schema.get("properties", ()))
         lines.append(f"- {tool.name}({names}): {tool.description}")
-    lines.append('Reply in JSON: {"tool": NAME, "arguments": {...}} to use a tool, or {"answer": TEXT} to answer.')
+    lines.append('Reply in JSON: {TOOL: {ARGUMENTS}} to use a tool, or {"answer": {"text": TEXT}} to answer.')
     return "\n".join(lines)
 
 
 def _schema(tools: Sequence[ToolSpec]) -> dict[str, Any]:
-    def form(**properties: Any) -> dict[str, Any]:
-        return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+    def form(key: str, value: Any) -> dict[str, Any]:
+        return {"type": "object", "properties": {key: value}, "required": [key], "additionalProperties": False}
 
     forms = []
     for tool in tools:
         schema = orjson.loads(tool.parameters or '{"type": "object"}')
-        forms.append(form(tool={"enum": [tool.name]}, arguments=_plain(schema, schema.get("$defs", {}), 0)))
-    return {"anyOf": [*forms, form(answer={"type": "string"})]}
+        forms.append(form(tool.name, _plain(schema, schema.get("$defs", {}), 0)))
+    return {"anyOf": [*forms, form("answer", form("text", {"type": "string"}))]}
 
 
 def _plain(schema: Any, definitions: dict[str, Any], depth: int) -> Any:
@@ -82,25 +95,26 @@ def _as_turns(messages: Sequence[ChatMessage]) -> Iterator[ChatMessage]:
         if message.speaker == SPEAKER_TOOL:
             if call := calls.pop(message.call_id, None):
                 arguments = history.arguments_object(call.arguments)
-                text = f'{{"tool": {json.dumps(call.name)}, "arguments": {arguments}}}'
-                yield ChatMessage(speaker=SPEAKER_ASSISTANT, text=text)
-            label = "Error from" if message.failed else "Result of"
-            yield ChatMessage(
-                speaker=SPEAKER_USER, text=f"{label} {message.tool_name}:\n{history.result_text(message)}"
-            )
+                yield ChatMessage(speaker=SPEAKER_ASSISTANT, text=f"{{{json.dumps(call.name)}: {arguments}}}")
+            # As JSON, a result has a clear end, and its text is spelled as the model must spell it to copy it.
+            yield _turn(SPEAKER_USER, {"error" if message.failed else "result": message.text.removesuffix("\n")})
         elif message.speaker != SPEAKER_ASSISTANT:
             yield message
         elif message.tool_calls:
             calls = {call.call_id: call for call in message.tool_calls}
         elif message.text.strip():
-            yield ChatMessage(speaker=SPEAKER_ASSISTANT, text=json.dumps({"answer": message.text}, ensure_ascii=False))
+            yield _turn(SPEAKER_ASSISTANT, {"answer": {"text": message.text}})
+
+
+def _turn(speaker: Speaker, content: dict[str, Any]) -> ChatMessage:
+    return ChatMessage(speaker=speaker, text=json.dumps(content, ensure_ascii=False))
 
 
 class AnswerStream:
     """Gives the text of an answer while its JSON arrives, and nothing for any other reply."""
 
     def __init__(self) -> None:
-        self._unread = ""
+        self.unread = ""
         self._inside = False
         self._over = False
         self._text = Pieces()
@@ -108,44 +122,37 @@ class AnswerStream:
     def feed(self, piece: str) -> str:
         if self._over:
             return ""
-        self._unread += piece
+        self.unread += piece
         if not self._inside:
-            if not (opening := _ANSWER.match(self._unread)):
-                self._over = len(self._unread) > _HEAD
+            if not (opening := _ANSWER.match(self.unread)):
+                self._over = len(self.unread) > _HEAD
                 return ""
-            self._inside, self._unread = True, self._unread[opening.end() :]
-        part = _STRING_PART.match(self._unread)
+            self._inside, self.unread = True, self.unread[opening.end() :]
+        part = _STRING_PART.match(self.unread)
         assert part
         self._text.add(json.loads(f'"{part[0]}"', strict=False))
-        self._unread = self._unread[part.end() :]
-        self._over = self._unread.startswith('"') or len(self._unread) >= len(r"\u0000")
+        self.unread = self.unread[part.end() :]
+        self._over = self.unread.startswith('"') or len(self.unread) >= len(r"\u0000")
         return self._text.take()
 
 
-def interpret(message: ChatMessage, cut_off: bool) -> None:
+def interpret(message: ChatMessage, tools: Collection[str], cut_off: bool) -> None:
     """Turns the reply's JSON into text or a call. Anything else stays as the model wrote it."""
     raw = message.text
-    if call := _CALL.match(raw):
+    if (call := _CALL.match(raw)) and call[1] in tools:
         message.text = ""
         message.tool_calls.add(name=call[1], arguments=_arguments(raw[call.end() :]))
-    elif _ANSWER.match(raw) and cut_off:
-        message.text = AnswerStream().feed(raw)
-    else:
-        try:
-            reply = json.loads(raw.strip().removeprefix("```json").strip("`"), strict=False)
-        except (ValueError, RecursionError):
-            return
-        match reply:
-            case {"tool": str(name), "arguments": arguments}:
-                message.text = ""
-                message.tool_calls.add(name=well_formed(name), arguments=json.dumps(arguments))
-            case {"answer": str(answer)}:
-                message.text = well_formed(answer)
+    elif _ANSWER.match(raw):
+        answer = AnswerStream()
+        text = answer.feed(raw)
+        if cut_off or _CLOSING.fullmatch(answer.unread):
+            message.text = text
 
 
 def _arguments(rest: str) -> str:
-    """The arguments as written, without the brace that closes the reply."""
+    """The arguments as written. Where more follows them than the reply's end, they are left to be found invalid."""
     try:
-        return rest[: json.JSONDecoder().raw_decode(rest)[1]]
+        end = json.JSONDecoder().raw_decode(rest)[1]
     except (ValueError, RecursionError):
-        return "" if rest.strip() == "}" else rest
+        return rest
+    return rest if rest[end:].strip("}` \t\r\n") else rest[:end]

@@ -95,9 +95,9 @@ def _reply(attempt: Attempt, request: GenerateRequest, entry: Entry, emulated: b
     message = reply.message
     if message.tool_calls or not request.tools:
         return reply, "ok"
-    if emulated:
-        emulation.interpret(message, cut_off=reply.stop_reason != STOP_REASON_END)
     names = {tool.name for tool in request.tools}
+    if emulated:
+        emulation.interpret(message, names, cut_off=reply.stop_reason != STOP_REASON_END)
     if entry.text_calls and not message.tool_calls:
         lift_printed_calls(message, names)
     return reply, "printed_call" if not message.tool_calls and has_printed_call(message.text, names) else "ok"

@@ -43,7 +43,8 @@ class Prompt:
     tools: Sequence[ToolSpec] = ()
     # A JSON Schema that the reply's text must follow.
     schema: dict[str, Any] | None = None
-    temperature: float | None = None
+    # Always take the likeliest token, even one that repeats the prompt.
+    verbatim: bool = False
     max_output: int | None = None
 
 

@@ -65,7 +65,8 @@ class Fragments:
         at_index = self._by_index.get(index)
         if at_index is None:
             # Some number each fragment, or only the later ones.
-            return None if name else known or self._by_index.get(None)
+            unfinished = self._latest if self._latest and not call_id and not _is_whole(self._latest) else None
+            return None if name else known or unfinished
         return known if known and at_index.id != call_id else at_index
 
     def _starts_another(self, call: Call, call_id: str, name: str, arguments: str) -> bool:

@@ -29,8 +29,8 @@ class Ollama:
 
     def body(self, prompt: Prompt, model_id: str, context: int, profile: Profile) -> dict[str, Any]:
         options: dict[str, Any] = {"num_ctx": context}
-        if prompt.temperature is not None:
-            options["temperature"] = prompt.temperature
+        if prompt.verbatim:
+            options |= {"temperature": 0, "repeat_penalty": 1}
         if prompt.max_output:
             options["num_predict"] = prompt.max_output
         body = {"model": model_id, "stream": True, "truncate": False, "shift": False, "options": options}

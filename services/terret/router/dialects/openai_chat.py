@@ -45,8 +45,8 @@ class OpenAIChat:
             body["tools"] = function_tools(prompt.tools)
         if prompt.schema:
             body["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": prompt.schema}}
-        if prompt.temperature is not None:
-            body["temperature"] = prompt.temperature
+        if prompt.verbatim:
+            body["temperature"] = 0
         if prompt.max_output:
             body["max_tokens"] = prompt.max_output
         body["messages"] = [{"role": "system", "content": prompt.system}] if prompt.system else []
