@@ -44,7 +44,7 @@ def test_a_long_answer_streams_and_stands_once_in_scrollback(chat, provider):
     assert re.findall(r"^(\d+)\. item \1 is bold$", terminal.text, re.M) == [str(number) for number in range(1, 61)]
     assert re.findall(r"^value_(\d+) = 1$", terminal.text, re.M) == [str(number) for number in range(40)]
     assert [terminal.text.count(text) for text in ("Hm.", "Half a sen", "❯", "ctrl-c")] == [1, 1, 2, 0]
-    assert re.search(r"coder · ask · <1% · \$0.0002$", terminal.screen)
+    assert re.search(r"lab/coder · ask · context <1% of 200k · \$0.0002$", terminal.screen)
 
 
 def test_approvals_show_the_change_and_take_yes_no_and_a_reason(chat, provider, workspace):
@@ -75,6 +75,23 @@ def test_approvals_show_the_change_and_take_yes_no_and_a_reason(chat, provider, 
     assert "use make" in provider.results()[-1]
     terminal.pause()
     assert "❯ es" not in terminal.text
+
+
+def test_approvals_that_wait_together_are_asked_one_by_one(chat, provider, workspace):
+    names = [".env", ".env.local"]
+    for name in names:
+        (workspace / name).write_text(f"FILE={name}\n")
+    provider.script([call("read_file", path=name) for name in names], "Read one.")
+    terminal = chat("Go")
+    terminal.question("Read .env")
+    allowed, refused = names if "Read .env?" in terminal.screen else reversed(names)
+    terminal.press("yy")
+    terminal.see("Press tab to answer")
+    terminal.press("\x7f")
+    terminal.question(f"Read {refused}?")
+    terminal.press("n")
+    terminal.idle("Read one.")
+    assert ["FILE=" in result for result in provider.results()] == [name == allowed for name in names]
 
 
 def test_keys_typed_earlier_answer_nothing_and_are_not_lost(chat, provider, stack, workspace):

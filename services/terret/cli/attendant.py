@@ -44,8 +44,10 @@ class Attendant:
             await self.settle(event, asking)
 
     async def settle(self, event: Event, asking: "Asking") -> bool:
-        """Returns once the request has an answer, from this person or from elsewhere."""
+        """Gives True once the request has an answer, from this person or from elsewhere."""
         await first_of(self._ask(event, asking), self._answered(event))
+        # Another request may be waiting already.
+        self._changed.set()
         return True
 
     async def _answered(self, event: Event) -> None:
