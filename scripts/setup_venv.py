@@ -2,12 +2,14 @@
 
 import fcntl
 import hashlib
+import re
 import shlex
 import subprocess
 import sys
 import tempfile
 import venv
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -70,20 +72,25 @@ def system_pip_wheel(work: Path) -> Path | None:
 
 
 def install() -> None:
-    # pip rather than uv, because it knows the user's mirror and certificates.
-    pip = [str(PYTHON), "-m", "pip", "install", "--disable-pip-version-check", "--no-deps", "--no-compile"]
     print("Installing Python packages", file=sys.stderr)
-    with subprocess.Popen([*pip, "--require-hashes", "-r", LOCK], stdout=subprocess.PIPE, text=True) as process:
-        total = sum(line[:1].isalnum() for line in LOCK.read_text().splitlines())
-        assert process.stdout
-        for number, line in enumerate((line for line in process.stdout if line.startswith("Collecting ")), 1):
-            print(f"  {number} of at most {total}: {line.split()[1]}", file=sys.stderr)
-    if process.returncode:
-        sys.exit("The packages could not be installed. Check the network, and run make again.")
-    run(*pip, "--quiet", "--no-build-isolation", "--editable", ROOT)
-    # On every core, which pip's own compiling is not. Some packages hold files that are not meant to compile.
-    print("Compiling them", file=sys.stderr)
-    works(PYTHON, "-m", "compileall", "-j0", "-qq", VENV / "lib", ROOT / "services")
+    pip = [str(PYTHON), "-m", "pip", "--disable-pip-version-check"]
+    # uv is several times faster, but only pip knows the user's mirror and certificates.
+    settings = subprocess.run([*pip, "config", "list"], capture_output=True, text=True).stdout
+    if ".index-url=" not in settings:
+        with tempfile.NamedTemporaryFile("w") as pin:
+            pin.writelines(re.findall(r"^uv==.*\n(?: +--hash.*\n)+", LOCK.read_text(), re.MULTILINE))
+            pin.flush()
+            has_uv = works(*pip, "install", "--require-hashes", "-r", pin.name)
+        if has_uv:
+            with suppress(subprocess.CalledProcessError):
+                return install_with(VENV / "bin" / "uv", "pip", "install", "--python", PYTHON, "--compile-bytecode")
+    return install_with(*pip, "install")
+
+
+def install_with(*command: str | Path) -> None:
+    run(*command, "--no-deps", "--require-hashes", "-r", LOCK)
+    run(*command, "--no-deps", "--quiet", "--no-build-isolation", "--editable", ROOT)
+    run(PYTHON, "-m", "compileall", "-q", ROOT / "services")
 
 
 def main() -> None:

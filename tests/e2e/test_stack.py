@@ -243,6 +243,15 @@ async def test_urls_replace_the_managed_servers(own, provider, workspace, tmp_pa
     assert guest.terret("down").stdout == "Terret is not running.\n"
 
 
+def test_a_stack_whose_home_is_removed_stops(own):
+    everything, redis = processes_of(own), members(own)["redis"]["pid"]
+    own.home.rename(moved := own.home.with_name("moved"))
+    # Postgres notices too, and exits, but only within a minute.
+    os.kill(redis, signal.SIGKILL)
+    eventually(lambda: not alive(everything))
+    moved.rename(own.home)
+
+
 def test_unreachable_servers_are_reported_with_their_keys(provider, tmp_path):
     with closed_port() as port:
         urls = "".join(f'{key} = "{key[:-4]}://me:s3cret@127.0.0.1:{port}"\n' for key in SERVER_URLS)

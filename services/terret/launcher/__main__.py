@@ -71,12 +71,13 @@ async def _supervise(orders: dict[str, Any], parent: int, parent_alive: int) -> 
 
     def report(problem: str = "") -> None:
         """Tells the `terret up --detach` that waits, or else the terminal."""
-        if orders["report_fd"] is None:
+        if pipe is None:
             say(f"terret: {problem}" if problem else f"Terret is ready at {plan.url}. Ctrl-C stops it.")
-            return
-        with suppress(BrokenPipeError), open(orders["report_fd"], "w", encoding="utf-8", errors="replace") as pipe:
-            pipe.write(problem)
+        elif not pipe.closed:
+            with suppress(BrokenPipeError), pipe:
+                pipe.write(problem.encode(errors="replace"))
 
+    pipe = None if orders["report_fd"] is None else os.fdopen(orders["report_fd"], "wb")
     stopping = asyncio.Event()
     loop.add_reader(parent_alive, stop)
     for number in _STOP_SIGNALS:

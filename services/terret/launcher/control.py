@@ -140,6 +140,9 @@ async def serve_pulled_model(preferred_model: str) -> None:
         has_ollama = any(server.name == "ollama" for server in running.servers)
         return has_ollama and preferred_model in ("", running.local_model)
 
+    # A stack that is starting may have made its plan before the model came.
+    while state.lock_is_held() and not state.read_state():  # noqa: ASYNC110
+        await asyncio.sleep(0.1)
     if not (before := state.read_state()) or serves(before):
         return
     os.kill(before.pid, signal.SIGUSR1)

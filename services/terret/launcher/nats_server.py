@@ -83,7 +83,7 @@ async def from_release(url: str = RELEASE_URL) -> None:
                 async with http.get(f"{url}/{name}.tar.gz") as reply:
                     async for chunk in reply.content.iter_any():
                         archive += chunk
-                        advance(len(archive), reply.content_length or len(archive))
+                        advance(len(archive), reply.content_length or 0)
     except (aiohttp.ClientError, TimeoutError) as error:
         raise TerretError(Kind.UNAVAILABLE, f"The makers' release cannot be downloaded: {error}") from None
     if [hashlib.sha256(archive).hexdigest(), f"{name}.tar.gz"] not in sums:

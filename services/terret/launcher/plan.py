@@ -54,6 +54,8 @@ class Plan:
         if name == "router":
             # It alone sees the whole environment, where the providers' keys and any proxy settings are.
             environment = {k: v for k, v in os.environ.items() if not k.startswith("TERRET_")} | self._router_variables
+            # Compiling its libraries again would add seconds to every start.
+            environment.pop("PYTHONDONTWRITEBYTECODE", None)
         elif name == "gateway":
             environment |= {wiring.OWNER_TOKEN: owner_token(), wiring.HTTP_ADDRESS: f"{HOST}:{self._http_port}"}
         elif name == "agent-runtime":

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-# Takes the bytes done and the bytes in all.
+# Takes the bytes done and the bytes in all, or 0 where that is unknown.
 Advance = Callable[[int, int], None]
 
 _LINE_SECONDS = 5
@@ -21,7 +21,7 @@ def printable(text: str) -> str:
 
 
 def _amount(done: int, total: int) -> str:
-    return f"{min(done, total) / 1e6:,.0f} of {total / 1e6:,.0f} MB"
+    return f"{min(done, total) / 1e6:,.0f} of {total / 1e6:,.0f} MB" if total else f"{done / 1e6:,.0f} MB"
 
 
 @contextmanager
@@ -53,5 +53,5 @@ def _bar(title: str) -> Iterator[Advance]:
     columns = TextColumn("{task.description}", markup=False), BarColumn(20), TextColumn("{task.fields[amount]}")
     with Progress(SpinnerColumn(), *columns, TimeElapsedColumn(), console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(printable(title), total=None, amount="")
-        yield lambda done, total: bar.update(task, completed=done, total=total, amount=_amount(done, total))
+        yield lambda done, total: bar.update(task, completed=done, total=total or None, amount=_amount(done, total))
     say(f"{title}: done.")

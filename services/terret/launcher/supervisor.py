@@ -134,7 +134,10 @@ class Supervisor:
                 on_ready()
                 while await self._model_pulled.wait():
                     self._model_pulled.clear()
-                    await self._serve_pulled_model()
+                    try:
+                        await self._serve_pulled_model()
+                    except TerretError as error:
+                        note("cannot serve the pulled model", "error", error=error.message)
         except* TerretError as failures:
             raise failures.exceptions[0] from None
         finally:
@@ -179,6 +182,9 @@ class Supervisor:
                     cause = f"it was not ready after {_READY_SECONDS} s.\n{cause}"
                 note("exited", "warning", name=name, status=child.process.returncode)
             restarts += 1
+            # `terret down` finds a stack through its home, so nothing could stop this one any more.
+            if not state.lock_is_held():
+                raise TerretError(Kind.NOT_FOUND, f"{paths.home()} has been removed.")
             if not self._serving and (too_slow or restarts >= _START_ATTEMPTS):
                 raise TerretError(Kind.UNAVAILABLE, f"{name} could not start: {cause}\nSee `terret logs {name}`.")
             delay = _FIRST_DELAY if time.monotonic() - began > _STEADY_SECONDS else min(delay * 2, _LONGEST_DELAY)
