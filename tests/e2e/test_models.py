@@ -226,7 +226,7 @@ async def test_a_model_without_native_calls_searches_edits_and_runs(user, provid
         {"read_file": {"path": "greet.sh"}},
         {"edit_file": {"path": "greet.sh", "old": "helo", "new": "hello"}},
         {"shell": {"command": "sh greet.sh"}},
-        {"answer": {"text": 'It now says "hello".'}},
+        {"reply": {"message": 'It now says "hello".'}},
     ]
     ollama = model == "box/tiny"
     provider.script(

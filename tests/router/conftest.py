@@ -92,6 +92,8 @@ def ollama(server):
 async def start(stack, monkeypatch, tmp_path):
     monkeypatch.setattr(generation, "_FIRST_WAIT_SECONDS", 0.001)
     monkeypatch.setenv("TERRET_HOME", str(tmp_path))
+    # It would look for this machine's own providers.
+    monkeypatch.delattr("terret.router.__main__.find_providers")
     urls = stack.wiring()
     # Redis keys follow a provider's settings, and a later test's server may get the same port.
     patience = 600 + secrets.randbelow(10**9) / 1e9
@@ -99,7 +101,6 @@ async def start(stack, monkeypatch, tmp_path):
         pool = await running.enter_async_context(open_database(urls[wiring.POSTGRES_URL], "router"))
 
         async def start(*providers, redis_url=urls[wiring.REDIS_URL]):
-            assert providers, "without any, the router would look for this machine's own"
             settings = Settings.model_validate({"providers": [{"timeout_seconds": patience} | p for p in providers]})
             session = await running.enter_async_context(http_session())
             hot = await running.enter_async_context(aclosing(Hot(redis_url)))

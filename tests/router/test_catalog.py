@@ -7,6 +7,7 @@ import pytest
 from terret.foundation import wiring
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller
+from terret.foundation.settings import Provider
 from terret.router import hot
 from tests.support.model_server import ollama_reply, refusal, shown, unserved_socket
 from tests.support.provider import Raw, chunk, sse
@@ -101,6 +102,22 @@ async def test_a_provider_that_is_down_does_not_stop_the_others(start, lab, dead
     # An outage is not "no such model", and does not move a session elsewhere.
     assert (await failure(rig.choose("down/m"))).kind is Kind.PROVIDER
     assert (await failure(rig.choose(previous_model="down/m"))).kind is Kind.PROVIDER
+
+
+async def test_a_found_provider_offers_its_default_first_and_works_without_its_list(start, server, lab, monkeypatch):
+    async def find_providers():
+        return [Provider.model_validate(lab()), Provider.model_validate(lab(name="second"))]
+
+    monkeypatch.setattr("terret.router.__main__.find_providers", find_providers, raising=False)
+    server.listed = None
+    server.script("One.", "Two.")
+    rig = await start()
+
+    assert (await rig.choose()).model.name == "lab/m"
+    assert [(await rig.generate()).reply.message.text for _ in range(2)] == ["One.", "Two."]
+    assert server.seen.count("/v1/models") == 1
+    server.listed = [{"id": "another"}, {"id": "m"}]
+    assert [model.name for model in (await rig.list()).models][:2] == ["lab/m", "lab/another"]
 
 
 async def test_replicas_share_listings_and_health(start, server, other, lab):

@@ -26,15 +26,15 @@ def read(text, cut_off=False):
     size=st.integers(1, 9),
 )
 def test_an_answer_streams_as_plain_text(text, escaped, indent, size):
-    raw = json.dumps({"answer": {"text": text}}, ensure_ascii=escaped, indent=indent)
+    raw = json.dumps({"reply": {"message": text}}, ensure_ascii=escaped, indent=indent)
     answer = AnswerStream()
     assert "".join(answer.feed(raw[at : at + size]) for at in range(0, len(raw), size)) == text
     assert read(raw) == (text, [])
 
 
 def test_an_answer_is_shown_before_it_ends_and_a_call_never():
-    assert AnswerStream().feed('{"answer": {"text": "So far\\n\\u00') == "So far\n"
-    assert AnswerStream().feed('{"ls": {"answer": "no"}}') == ""
+    assert AnswerStream().feed('{"reply": {"message": "So far\\n\\u00') == "So far\n"
+    assert AnswerStream().feed('{"ls": {"reply": "no"}}') == ""
 
 
 @pytest.mark.parametrize(
@@ -50,13 +50,13 @@ def test_a_calls_arguments_stay_as_written(raw, arguments):
     assert read(raw) == ("", [("ls", arguments)])
 
 
-@pytest.mark.parametrize("raw", ["Plain words.", '{"other": {}}', '{"answer": {"text": "a "quoted" word"}}'])
+@pytest.mark.parametrize("raw", ["Plain words.", '{"other": {}}', '{"reply": {"message": "a "quoted" word"}}'])
 def test_nothing_is_lost_when_a_server_ignores_the_schema(raw):
     assert read(raw) == (raw, [])
 
 
 async def test_an_answer_that_is_cut_off_keeps_its_text(start, server, lab):
-    server.script(Reply(['{"answer": {"te', 'xt": "Half an'], finish="length"))
+    server.script(Reply(['{"reply": {"mes', 'sage": "Half an'], finish="length"))
     parts = await (await start(lab(models=[{"id": "m", "tools": False}]))).generate(tools=[ToolSpec(name="ls")])
     assert parts.reply.message.text == "".join(parts.of("text")) == "Half an"
     assert parts.reply.stop_reason == STOP_REASON_LENGTH

@@ -47,7 +47,7 @@ def unserved_socket():
 
 
 class ModelServer(Provider):
-    """`listed` is the answer to /v1/models, and `pulled` holds what /api/show says about each Ollama model."""
+    """`listed` is the answer to /v1/models (None refuses), and `pulled` holds what /api/show says about each Ollama model."""
 
     def __init__(self):
         super().__init__()
@@ -77,6 +77,8 @@ class ModelServer(Provider):
             case "/v1/chat/completions" | "/api/chat":
                 self.bodies.append(await request.read())
                 return await self._complete(request)
+            case "/v1/models" if self.listed is None:
+                return web.json_response({"error": "this key may not list models"}, status=403)
             case "/v1/models":
                 return web.json_response({"object": "list", "data": self.listed})
             case "/api/tags":

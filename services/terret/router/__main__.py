@@ -29,7 +29,8 @@ async def sources(settings: Settings, session: aiohttp.ClientSession, hot: Hot) 
         name = "local"
         while any(source.name == name for source in found):
             name += "-ollama"
-        managed = Provider(name=name, dialect="ollama", base_url=url, locality="local")
+        # Without a GPU, Ollama can be silent for long while it reads a prompt or writes a tool call.
+        managed = Provider(name=name, dialect="ollama", base_url=url, locality="local", timeout_seconds=1800)
         preferred = os.environ.get(wiring.OLLAMA_MODEL, "")
         found.append(Source(Endpoint(managed, session), hot, preferred=preferred, by_default=bool(preferred)))
     return found

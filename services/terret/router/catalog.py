@@ -64,7 +64,7 @@ class Catalog:
         if source:
             if local_only and not source.local:
                 raise not_local(name)
-            if not (mid_run and not source.problem and source.find(model_id)):
+            if not (mid_run and source.find(model_id)):
                 await source.load()
             if not source.find(model_id) and not source.problem:
                 await source.load(afresh=True)
@@ -101,7 +101,7 @@ class Catalog:
             # A provider that had no models may have been given one since.
             entries = await source.load(afresh=source.loaded and not source.entries)
             entry = next((entry for entry in entries if entry.model.local or not local_only), None)
-            if entry and not source.problem and source.name not in sick:
+            if entry and not source.down and source.name not in sick:
                 earlier = sources[: sources.index(source)]
                 return entry, [other.name for other in earlier if other.problem or other.name in sick]
             fallback = fallback or entry

@@ -1,7 +1,7 @@
 """Tools for a model without native tool calls: each reply is held to a JSON Schema of one call or an answer.
 
-A call is `{"TOOL": {ARGUMENTS}}`, and an answer has the same shape, `{"answer": {"text": TEXT}}`. A tiny model does
-far better with one short shape than with two.
+A call is `{"TOOL": {ARGUMENTS}}`, and an answer has the same shape, `{"reply": {"message": TEXT}}`. A tiny model does
+far better with one short shape than with two, and even the keys' names matter to it.
 """
 
 import json
@@ -27,7 +27,7 @@ from terret.v1.models_pb2 import (
 
 # A server that ignores the schema may let the model put its JSON in a code fence.
 _OPENING = r'\s*(?:```(?:json)?\s*)?\{\s*"'
-_ANSWER = re.compile(_OPENING + r'answer"\s*:\s*(?:\{\s*"text"\s*:\s*)?"')
+_ANSWER = re.compile(_OPENING + r'reply"\s*:\s*(?:\{\s*"message"\s*:\s*)?"')
 _CLOSING = re.compile(r'"[\s}`]*')
 _CALL = re.compile(_OPENING + r'([^"\\]+)"\s*:\s*')
 # The whole characters and escapes of a JSON string, up to its end or to an escape that is still arriving.
@@ -56,7 +56,7 @@ def _guide(tools: Sequence[ToolSpec]) -> str:
         required = schema.get("required", ())
         names = ", ".join(name if name in required else f"{name}?" for name in schema.get("properties", ()))
         lines.append(f"- {tool.name}({names}): {tool.description}")
-    lines.append('Reply in JSON: {TOOL: {ARGUMENTS}} to use a tool, or {"answer": {"text": TEXT}} to answer.')
+    lines.append('Reply in JSON: {TOOL: {ARGUMENTS}} to use a tool, or {"reply": {"message": TEXT}} to answer.')
     return "\n".join(lines)
 
 
@@ -68,7 +68,7 @@ def _schema(tools: Sequence[ToolSpec]) -> dict[str, Any]:
     for tool in tools:
         schema = orjson.loads(tool.parameters or '{"type": "object"}')
         forms.append(form(tool.name, _plain(schema, schema.get("$defs", {}), 0)))
-    return {"anyOf": [*forms, form("answer", form("text", {"type": "string"}))]}
+    return {"anyOf": [*forms, form("reply", form("message", {"type": "string"}))]}
 
 
 def _plain(schema: Any, definitions: dict[str, Any], depth: int) -> Any:
@@ -103,7 +103,7 @@ def _as_turns(messages: Sequence[ChatMessage]) -> Iterator[ChatMessage]:
         elif message.tool_calls:
             calls = {call.call_id: call for call in message.tool_calls}
         elif message.text.strip():
-            yield _turn(SPEAKER_ASSISTANT, {"answer": {"text": message.text}})
+            yield _turn(SPEAKER_ASSISTANT, {"reply": {"message": message.text}})
 
 
 def _turn(speaker: Speaker, content: dict[str, Any]) -> ChatMessage:

@@ -40,6 +40,9 @@ class PublishedPrices:
         self.context = self._model.model.context_window
         self.input = round(self.cost(Usage(input_tokens=1000)) * 1000, 9)
         self.output = round(self.cost(Usage(output_tokens=1000)) * 1000, 9)
+        if not self.input and not self.output:
+            # The data lists some models without a price for tokens, which does not make them free.
+            raise LookupError(model_id)
 
     def cost(self, usage: Usage) -> float:
         used = self._usage(

@@ -42,6 +42,8 @@ class Source:
         self.entries: list[Entry] = []
         # Why it could not be asked for its models, the last time.
         self.problem = ""
+        # That problem would stop a call too. A key may be allowed to chat and not to list.
+        self.down = False
         self._dialect = DIALECTS[provider.dialect]
         self._configured = {model.id: model for model in provider.models}
         self._lists = open_ended or not provider.models
@@ -96,18 +98,19 @@ class Source:
 
     async def _load(self, afresh: bool) -> None:
         listing: list[Listed] | None = []
-        was_failing, self.problem = bool(self.problem), ""
+        was_down, self.down, self.problem = self.down, False, ""
         if self._lists or self._dialect.describes_models:
             listing = None if afresh else await self._shared_listing()
         if listing is None:
             try:
                 listing = await self._ask(() if self._lists else list(self._configured))
                 self._hot.put(self._listing_key, orjson.dumps(listing), _LISTING_SECONDS)
-                if was_failing:
+                if was_down:
                     self.mark_well()
             except Failure as failure:
-                self.problem = self.endpoint.explain(failure)
-                self.mark_sick(self.problem)
+                self.problem, self.down = self.endpoint.explain(failure), failure.cause.provider_wide
+                if self.down:
+                    self.mark_sick(self.problem)
                 if self.entries:
                     return
         if self.endpoint.profile.price_list:
