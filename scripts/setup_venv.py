@@ -83,14 +83,17 @@ def install() -> None:
             has_uv = works(*pip, "install", "--require-hashes", "-r", pin.name)
         if has_uv:
             with suppress(subprocess.CalledProcessError):
-                return install_with(VENV / "bin" / "uv", "pip", "install", "--python", PYTHON, "--compile-bytecode")
-    return install_with(*pip, "install")
+                return install_with(VENV / "bin" / "uv", "pip", "install", "--python", PYTHON)
+    return install_with(*pip, "install", "--no-compile")
 
 
 def install_with(*command: str | Path) -> None:
     run(*command, "--no-deps", "--require-hashes", "-r", LOCK)
     run(*command, "--no-deps", "--quiet", "--no-build-isolation", "--editable", ROOT)
-    run(PYTHON, "-m", "compileall", "-q", ROOT / "services")
+    # For quick starts even where Python writes no bytecode. Large packages that Terret never imports are left out.
+    unused = "site-packages/(openai|mypyc?|pip|setuptools|hypothesis|testcontainers|docker|_pytest)/"
+    print("Compiling them", file=sys.stderr)
+    works(PYTHON, "-m", "compileall", "-j0", "-x", unused, VENV / "lib", ROOT / "services")
 
 
 def main() -> None:
