@@ -82,13 +82,14 @@ async def test_what_ollama_says_about_its_models(start, server, ollama):
 
 
 async def test_the_managed_ollama_is_a_default_only_with_a_preferred_model(start, server, lab, monkeypatch, dead_url):
-    server.pulled = {"a:latest": shown(), "b:latest": shown()}
+    server.pulled = {"a:latest": shown()}
     monkeypatch.setenv(wiring.OLLAMA_URL, server.root)
     down = lab(base_url=dead_url, models=[])
     rig = await start(down)
     assert (await failure(rig.choose())).kind is Kind.PROVIDER
     assert (await rig.choose(local_only=True)).model.name == "local/a:latest"
 
+    server.pulled["b:latest"] = shown()
     monkeypatch.setenv(wiring.OLLAMA_MODEL, "b")
     assert (await (await start(down)).choose()).model.name == "local/b:latest"
 

@@ -55,6 +55,10 @@ def test_nothing_is_lost_when_a_server_ignores_the_schema(raw):
     assert read(raw) == (raw, [])
 
 
+def test_an_answer_that_the_model_leaves_open_is_still_plain_text():
+    assert read('{"reply": {"message": "Hello') == ("Hello", [])
+
+
 async def test_an_answer_that_is_cut_off_keeps_its_text(start, server, lab):
     server.script(Reply(['{"reply": {"mes', 'sage": "Half an'], finish="length"))
     parts = await (await start(lab(models=[{"id": "m", "tools": False}]))).generate(tools=[ToolSpec(name="ls")])

@@ -28,7 +28,8 @@ from terret.v1.models_pb2 import (
 # A server that ignores the schema may let the model put its JSON in a code fence.
 _OPENING = r'\s*(?:```(?:json)?\s*)?\{\s*"'
 _ANSWER = re.compile(_OPENING + r'reply"\s*:\s*(?:\{\s*"message"\s*:\s*)?"')
-_CLOSING = re.compile(r'"[\s}`]*')
+# A model can end its turn without closing the string.
+_CLOSING = re.compile(r'(?:"[\s}`]*)?')
 _CALL = re.compile(_OPENING + r'([^"\\]+)"\s*:\s*')
 # The whole characters and escapes of a JSON string, up to its end or to an escape that is still arriving.
 _STRING_PART = re.compile(r'(?:[^"\\]++|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])*+')

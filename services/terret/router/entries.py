@@ -72,5 +72,5 @@ def _toy_warning(listed: Listed) -> str:
     return (
         f"This model is a toy: with {listed.parameters / 1e6:.0f} million parameters it shows that Terret works, "
         "but it gets most real tasks wrong. For a better one, run `terret models pull qwen3:4b-instruct`, "
-        "or add a provider and its API key to the settings."
+        "or add a cloud provider with `terret key`."
     )

@@ -100,7 +100,8 @@ class Source:
         listing: list[Listed] | None = []
         was_down, self.down, self.problem = self.down, False, ""
         if self._lists or self._dialect.describes_models:
-            listing = None if afresh else await self._shared_listing()
+            # The preferred model may have been pulled just now, after the shared listing was made.
+            listing = None if afresh or self._preferred else await self._shared_listing()
         if listing is None:
             try:
                 listing = await self._ask(() if self._lists else list(self._configured))
