@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python3.14 python; do \
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' >/dev/null 2>&1 && echo $$name && break; done)
 
-.PHONY: run test lint bench generate lock setup
+.PHONY: run test lint bench chaos generate lock setup
 .NOTPARALLEL:
 
 # ARGS goes to `terret chat`, as in: make run ARGS="--workspace ~/project"
@@ -23,6 +23,10 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+# The full chaos test, of which `make test` runs a short form. ARGS is a seed.
+chaos: setup
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 generate: setup
 	$(BIN)/python proto/generate.py

@@ -36,7 +36,7 @@ def idle(stack):
     families = {"supervisor": [psutil.Process(status["pid"])]}
     for entry in status["services"] + status["servers"]:
         process = psutil.Process(entry["pid"])
-        families[entry["name"]] = [process, *process.children(recursive=True)]
+        families[f"{entry['name']} ({entry['address']})"] = [process, *process.children(recursive=True)]
 
     def used():
         return {

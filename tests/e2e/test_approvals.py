@@ -87,7 +87,8 @@ async def test_no_message_or_answer_counts_as_approval(user, provider, workspace
     run, approval = await waiting(user, provider, workspace)
 
     await user.post(f"/v1/runs/{run['run_id']}/answer", expect=409, text="yes")
-    await user.post("/v1/runs", expect=409, prompt="yes", session_id=run["session_id"], mode="accept-all")
+    await user.post("/v1/runs", prompt="yes", session_id=run["session_id"], mode="accept-all")
+    await user.until(run, "steered")
     await user.post(f"/v1/runs/{run['run_id']}/cancel")
 
     assert (await user.finish(run, approve=None)).status == "cancelled"

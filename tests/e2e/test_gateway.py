@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import json
 import re
 import threading
 from contextlib import suppress
@@ -20,6 +21,10 @@ from terret.v1.runs_pb2 import GetRunRequest, StartRunRequest
 from terret.v1.sessions_pb2 import RegisterWorkspaceRequest
 from tests.support.provider import Reply, call
 from tests.support.user import User
+
+
+def address(stack, service):
+    return next(entry["address"] for entry in stack.status()["services"] if entry["name"] == service)
 
 
 def send(channel, request, token=None):
@@ -62,6 +67,9 @@ async def test_one_user_cannot_reach_what_another_owns(user, add_user, provider,
     for rpc in PUBLIC_RPCS:
         if rpc.path_fields:
             await other.request(rpc.http[0], rpc.http[1].format(**ids), expect=404)
+    async with other.http.get("/v1/events") as feed:
+        assert json.loads((await feed.content.readline())[5:])["runs"] == []
+    assert not (await other.get("/v1/sessions"))["sessions"]
     for field in "workspace_id", "session_id":
         await other.post("/v1/runs", expect=404, prompt="Hello", **{field: run[field]})
         assert not (await other.get("/v1/runs", **{field: run[field]}))["runs"]
@@ -72,18 +80,19 @@ async def test_one_user_cannot_reach_what_another_owns(user, add_user, provider,
 
 
 async def test_internal_services_refuse_all_but_the_service_token(stack):
+    addresses = {entry["name"]: entry["address"] for entry in stack.status()["services"]}
     for rpc in RPCS:
         if rpc.served_by != "gateway":
-            async with grpc.aio.insecure_channel(stack.wiring()[wiring.address_variable(rpc.served_by)]) as channel:
+            async with grpc.aio.insecure_channel(addresses[rpc.served_by]) as channel:
                 assert await refusal(channel, rpc.request(), stack.token) == "UNAUTHENTICATED"
         if not rpc.action:
-            async with grpc.aio.insecure_channel(stack.status()["grpc"]) as channel:
+            async with grpc.aio.insecure_channel(addresses["gateway"]) as channel:
                 assert await refusal(channel, rpc.request(), stack.token) == "UNIMPLEMENTED"
 
 
 @pytest.mark.parametrize("service", wiring.SERVICES)
 async def test_each_service_has_health_and_reflection(stack, service):
-    async with grpc.aio.insecure_channel(stack.wiring()[wiring.address_variable(service)]) as channel:
+    async with grpc.aio.insecure_channel(address(stack, service)) as channel:
         health = await health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest())
         ask = reflection_pb2.ServerReflectionRequest(list_services="")
         (answer,) = [a async for a in reflection_pb2_grpc.ServerReflectionStub(channel).ServerReflectionInfo([ask])]

@@ -87,7 +87,7 @@ def test_an_installed_terret_reads_a_file_with_a_real_model(terret, workspace, t
                 break
         else:
             pytest.fail(f"no attempt found the code word; the last called {tools} and said {answers}")
-        router = json.loads(run(terret, "status", "--json", env=env))["services"][2]
+        router = json.loads(run(terret, "status", "--json", env=env))["services"][-2]
         assert psutil.Process(router["pid"]).cmdline()[0] == str(terret.with_name("python"))
     finally:
         run(terret, "down", env=env)

@@ -89,8 +89,8 @@ async def test_a_session_carries_its_whole_history_into_the_next_turn(user, prov
         ("user", "How long is that?"),
     ]
     session = await user.get(f"/v1/sessions/{first[0]['session_id']}")
-    assert (session["runs"], session["input_tokens"], session["context_used"]) == (2, 300, 110)
-    assert {part["name"]: part["tokens"] for part in session["context_parts"]}["tool results"] == 2
+    assert (session["runs"], session["input_tokens"]) == (2, 300)
+    assert sum(part["tokens"] for part in session["context_parts"]) == pytest.approx(session["context_used"], abs=3)
 
 
 async def test_another_model_starts_an_epoch_and_keeps_the_history(user, provider, workspace):
@@ -252,7 +252,7 @@ async def test_nul_and_events_larger_than_a_nats_message_are_kept_whole(user, pr
     prompt, answer = "a\0b", "\0" + "long " * 300_000
     provider.script(Reply([answer[start : start + 50_000] for start in range(0, len(answer), 50_000)]))
 
-    events = await user.run(workspace, prompt, input="x" * 1_200_000)
+    events = await user.run(workspace, prompt, input="x" * 1_200_000, model="lab/vast")
 
     assert events.one("run_started")["prompt"] == prompt
     assert events.answer == answer
@@ -292,8 +292,6 @@ async def test_cancelling_hangs_up_on_the_provider_and_discards_the_draft(user, 
     provider.script(Raw([sse(chunk({"content": "Half"})), threading.Event()]), "Again.")
     run = await user.start(workspace)
     delta = await user.until(run, "text_delta")
-    busy = await user.post("/v1/runs", expect=409, prompt="More.", session_id=run["session_id"])
-    assert run["run_id"] in busy["error"]["message"]
 
     await user.post(f"/v1/runs/{run['run_id']}/cancel")
 

@@ -100,10 +100,11 @@ async def test_calls_without_an_index_and_a_signature_that_outlives_the_worker(s
     run = await user.start(workspace, model="lab/coder")
     waiting = await user.until(run, "approval_requested")
 
-    worker = stack.pid("agent-runtime")
-    os.kill(worker, signal.SIGTERM)
-    while await asyncio.to_thread(stack.pid, "agent-runtime") == worker:
-        pass
+    workers = set(stack.pids("agent-runtime"))
+    for worker in workers:
+        os.kill(worker, signal.SIGTERM)
+    while workers & set(await asyncio.to_thread(stack.pids, "agent-runtime")):
+        await asyncio.sleep(0.1)
     await user.post(f"/v1/approvals/{waiting['approval_id']}/approve")
     events = await user.finish(run, approve=None)
 

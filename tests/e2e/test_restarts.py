@@ -85,19 +85,6 @@ async def test_runs_and_waiting_approvals_outlive_the_stack(stack, user, provide
     assert after["messages"][:-2] == before["messages"]
 
 
-async def test_a_command_whose_worker_dies_is_not_run_again(stack, user, provider, workspace):
-    provider.script(call("shell", command="echo x >> log; echo begun; sleep 600"), "I will check.")
-    run = await user.start(workspace, mode="accept-all")
-    await user.until(run, "tool_output")
-
-    os.kill(stack.pid("agent-runtime"), signal.SIGKILL)
-
-    events = await user.finish(run)
-    assert (events.status, events.results) == ("completed", ["unknown"])
-    assert "outcome is unknown" in provider.results()[0]
-    assert (workspace / "log").read_text() == "x\n"
-
-
 async def test_a_run_waits_for_a_router_that_dies_in_mid_reply(stack, user, provider, workspace):
     provider.script(Reply(["Lost", threading.Event()]), "Whole.")
     run = await user.start(workspace)

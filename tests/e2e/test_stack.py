@@ -86,7 +86,9 @@ def test_two_ups_at_once_start_one_stack(awkward_stack):
     status = awkward_stack.status()
     assert all(status["url"] in up.stdout for up in ups)
     assert log.read_text().count('"ready"') == 1
-    assert [service["name"] for service in status["services"]] == list(wiring.SERVICES)
+    assert [service["name"] for service in status["services"]] == [
+        *("gateway", "agent-runtime", "agent-runtime", "router", "approval")
+    ]
     assert len({status["pid"], *(member["pid"] for member in members(awkward_stack).values())}) == 8
 
 
@@ -147,9 +149,9 @@ async def test_whatever_dies_comes_back_on_its_address(own, provider, workspace)
 @linux_only
 async def test_a_dead_service_leaves_no_command_running(own, provider, workspace):
     sleepers = await start_long_command(own, provider, workspace)
-    old = own.pid("agent-runtime")
     provider.script("Done.")
-    os.kill(old, signal.SIGKILL)
+    for worker in own.pids("agent-runtime"):
+        os.kill(worker, signal.SIGKILL)
     eventually(lambda: not alive(sleepers))
     eventually(lambda: provider.requests)
 

@@ -32,7 +32,7 @@ def sse(data):
 
 @dataclass
 class Reply:
-    """`text` is a string or a list of pieces. A threading.Event among the pieces holds the stream until it is set."""
+    """`text` is a string or a list of pieces. Among them, a threading.Event or a float of seconds holds the stream."""
 
     text: str | list = ""
     calls: list = field(default_factory=list)
@@ -79,6 +79,7 @@ class Provider:
         # Set when a caller closes a stream that is being held.
         self.hung_up = threading.Event()
         self._script = deque()
+        self._always = None
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
 
@@ -96,9 +97,15 @@ class Provider:
     def script(self, *steps):
         """Replaces the script, and forgets the requests so far."""
         self._script = deque(steps)
+        self._always = None
         self.requests = []
         self.headers = []
         self.hung_up.clear()
+
+    def always(self, step):
+        """Answers every request with one step, and keeps no requests."""
+        self.script()
+        self._always = step
 
     def results(self, request=-1):
         """The tool results in one request, as text."""
@@ -114,11 +121,12 @@ class Provider:
 
     async def _complete(self, request):
         body = await request.json()
-        self.requests.append(body)
-        self.headers.append(request.headers)
-        if not self._script:
+        if not self._always:
+            self.requests.append(body)
+            self.headers.append(request.headers)
+        if not (self._script or self._always):
             return web.json_response({"error": {"message": "the test's script has run out"}}, status=400)
-        step = self._script.popleft()
+        step = self._always or self._script.popleft()
         if callable(step):
             step = step(body)
             step = await step if inspect.isawaitable(step) else step
@@ -132,6 +140,8 @@ class Provider:
         for part in step.parts():
             if isinstance(part, threading.Event):
                 await self._hold(part)
+            elif isinstance(part, float):
+                await asyncio.sleep(part)
             else:
                 await response.write(part)
         return response

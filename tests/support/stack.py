@@ -33,6 +33,11 @@ context = 8000
 tools = true
 
 [[providers.models]]
+id = "vast"
+context = 2000000
+tools = true
+
+[[providers.models]]
 id = "plain"
 context = 8000
 tools = false
@@ -83,6 +88,16 @@ class Stack:
 
     def pid(self, service):
         return next(entry["pid"] for entry in self.status()["services"] if entry["name"] == service)
+
+    def pids(self, name):
+        """Of each replica of a service or server. Read from the state file, which is quicker than the command."""
+        state = json.loads((self.home / "run" / "state.json").read_text())
+        return [entry["pid"] for entry in state["services"] + state["servers"] if entry["name"] == name]
+
+    def holder(self, run):
+        """The pid of the worker that claimed this run last."""
+        lines = (self.home / "logs" / "agent-runtime.log").read_text().splitlines()
+        return json.loads(next(line for line in reversed(lines) if run["run_id"] in line and "claimed" in line))["pid"]
 
     def terret(self, *arguments, check=True, input="", cwd=None, env=None, timeout=100):
         done = subprocess.run(

@@ -2,8 +2,10 @@ import asyncio
 from contextlib import aclosing
 
 from terret.agent_runtime.decisions import follow_decisions
-from terret.agent_runtime.handlers import RuntimeHandlers
+from terret.agent_runtime.handlers import RunHandlers
+from terret.agent_runtime.session_handlers import SessionHandlers
 from terret.agent_runtime.store.views import Views
+from terret.agent_runtime.undo.handlers import UndoHandlers
 from terret.agent_runtime.worker import Worker
 from terret.foundation import wiring
 from terret.foundation.bus import open_bus
@@ -20,11 +22,16 @@ async def serve(settings: Settings) -> None:
         aclosing(Peers()) as peers,
     ):
         views = Views(pool)
+        handlers = {
+            **RunHandlers(pool, bus, views, settings).table(),
+            **SessionHandlers(pool, bus, peers, views).table(),
+            **UndoHandlers(pool).table(),
+        }
         async with (
-            internal_server("agent-runtime", RuntimeHandlers(pool, bus, views, settings).table()) as health,
+            internal_server("agent-runtime", handlers) as health,
+            Worker(pool, bus, peers, views, settings.agent).working(),
             asyncio.TaskGroup() as tasks,
         ):
-            tasks.create_task(Worker(pool, bus, peers, views, settings.agent).run())
             tasks.create_task(follow_decisions(pool, bus, peers))
             tasks.create_task(report_health(health, pool))
 

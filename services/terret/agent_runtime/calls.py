@@ -2,15 +2,20 @@
 
 import asyncio
 import hashlib
+from dataclasses import replace
 from functools import partial
 
+from terret.agent_runtime.changes import change, settle
 from terret.agent_runtime.instructions import instructions_for
-from terret.agent_runtime.results import finished, interrupted, refused
+from terret.agent_runtime.results import denied, finished, refused
 from terret.agent_runtime.store.log import read_output
+from terret.agent_runtime.summary import clip
 from terret.agent_runtime.tools.base import Outcome, Plan, Question, ToolContext
 from terret.agent_runtime.tools.catalog import validate
 from terret.agent_runtime.turn import Turn, result_limit
 from terret.agent_runtime.view import Call, SessionView
+from terret.agent_runtime.workspace.guard import Lapsed
+from terret.agent_runtime.workspace.limits import confined, workspace_rules
 from terret.foundation import telemetry
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.telemetry import log, tracer
@@ -42,7 +47,7 @@ async def advance_calls(turn: Turn) -> None:
     """Moves the first call on, along with the reads that follow it if it is a read itself."""
     first, *others = _next_calls(turn.view)
     if first.started:
-        await turn.writer.append(interrupted(first, "The worker stopped"))
+        await settle(turn, first, "The worker stopped")
         return
     step = await _prepare(turn, first)
     if not _reads(step):
@@ -61,21 +66,17 @@ async def advance_calls(turn: Turn) -> None:
         raise failures.exceptions[0] from None
 
 
-def close_calls(turn: Turn, cause: str) -> list[pb.Event]:
-    """Results for the calls that are still open when a run ends, since each call must have one."""
-    return [
-        interrupted(call, cause, turn.output_tails.get(call.called.call_id, ""))
-        if call.started
-        else refused(call, pb.TOOL_STATUS_ERROR, f"{cause} before this call was done. It changed nothing.", "not done")
-        for call in turn.view.open_calls
-    ]
+def close_calls(view: SessionView, cause: str) -> list[pb.Event]:
+    """Results for the calls that had not begun when their run ended, since each call must have one."""
+    text = f"{cause} before this call was done. It changed nothing."
+    return [refused(call, pb.TOOL_STATUS_ERROR, text, "not done") for call in view.open_calls]
 
 
 def _reads(step: Plan | Question | Outcome) -> bool:
     return isinstance(step, Plan) and step.intent.access == ACCESS_READ
 
 
-async def _prepare(turn: Turn, call: Call) -> Plan | Question | Outcome:
+async def _prepare(turn: Turn, call: Call, edited: str = "") -> Plan | Question | Outcome:
     """Checks a call without running it. An Outcome says why it cannot run."""
     call_id = call.called.call_id
 
@@ -86,12 +87,14 @@ async def _prepare(turn: Turn, call: Call) -> Plan | Question | Outcome:
     context = ToolContext(
         workspace=turn.workspace,
         seen_files=turn.view.seen_files,
-        max_result_bytes=result_limit(turn.view.route.context),
+        max_result_bytes=result_limit(turn.view.window),
         show=show,
-        read_output=partial(read_output, turn.pool, turn.lease.session_id),
+        read_output=partial(read_output, turn.pool, turn.lease.session_id, turn.view.results),
     )
     try:
-        tool, arguments = validate(call.called, turn.view.epoch.tools)
+        tool, arguments = validate(
+            pb.ToolCalled(name=call.called.name, arguments=edited) if edited else call.called, turn.view.epoch.tools
+        )
         step = await tool.plan(arguments, context)
     except Exception as error:
         return _failure(call, error)
@@ -101,15 +104,29 @@ async def _prepare(turn: Turn, call: Call) -> Plan | Question | Outcome:
 
 
 async def _take(turn: Turn, call: Call, step: Plan | Question | Outcome) -> None:
-    if call.decision and not call.decision.approved:
-        said = f" They said: {call.decision.reason}" if call.decision.reason else " Do not try it again unless asked."
-        await turn.writer.append(refused(call, pb.TOOL_STATUS_DENIED, f"The user denied this call.{said}", "denied"))
-    elif isinstance(step, Outcome):
+    decision = call.decision
+    if decision and not decision.approved:
+        await turn.writer.append(denied(call, decision))
+        return
+    if decision and isinstance(step, Plan):
+        if decision.digest != _digest(call, step):
+            text = "What this call would do changed since the user was asked, so it did not run. Read the file again."
+            step = Outcome(text, "changed since it was shown", failed=True)
+        elif decision.arguments:
+            step = await _prepare(turn, call, decision.arguments)
+    if isinstance(step, Outcome):
         await _record(turn, call, step)
     elif isinstance(step, Question):
         await _ask(turn, call, step)
-    elif await _allowed(turn, call, step):
-        await _record(turn, call, await _execute(turn, call, step))
+    elif verdict := await _allowed(turn, call, step):
+        try:
+            with confined(verdict.unreadable, verdict.unchangeable):
+                outcome = await _execute(turn, call, step)
+        except Lapsed:
+            # If the lease is still ours, the loop comes back to this call, and never repeats one that began.
+            await turn.workspace.deadline.renewed()
+        else:
+            await _record(turn, call, outcome)
 
 
 async def _ask(turn: Turn, call: Call, question: Question) -> None:
@@ -124,60 +141,71 @@ async def _ask(turn: Turn, call: Call, question: Question) -> None:
         )
 
 
-async def _allowed(turn: Turn, call: Call, plan: Plan) -> bool:
-    """Where the call may not run now, this stores its result or its request."""
-    called, lease = call.called, turn.lease
+def _digest(call: Call, plan: Plan) -> str:
     intent = plan.intent.SerializeToString(deterministic=True)
-    digest = hashlib.sha256(repr((called.name, called.arguments, plan.basis, intent)).encode()).hexdigest()
-    if call.decision:
-        if call.decision.digest == digest:
-            return True
-        text = "What this call would do changed since the user was asked, so it did not run. Read the file again first."
-        await turn.writer.append(refused(call, pb.TOOL_STATUS_ERROR, text, "changed since it was shown"))
-        return False
+    return hashlib.sha256(repr((call.called.name, call.called.arguments, plan.basis, intent)).encode()).hexdigest()
+
+
+async def _allowed(turn: Turn, call: Call, plan: Plan) -> CheckCallResponse | None:
+    """Where the call may not run now, this stores its result or its request. An approved call is checked again."""
+    called, lease, decision = call.called, turn.lease, call.decision or pb.ApprovalDecided()
     check = CheckCallRequest(
         run_id=lease.run_id,
         session_id=lease.session_id,
+        workspace_id=lease.workspace_id,
         call_id=called.call_id,
         mode=lease.mode,
         local_only=lease.local_only,
         intent=plan.intent,
-        digest=digest,
+        arguments=decision.arguments or called.arguments,
+        digest=decision.digest or _digest(call, plan),
+        approval_id=decision.approval_id,
+        workspace_rules=await workspace_rules(turn.workspace),
     )
     answer = await turn.call(check, CheckCallResponse)
-    if answer.verdict == VERDICT_ASK:
+    if answer.verdict == VERDICT_ALLOW:
+        return answer
+    if answer.verdict == VERDICT_ASK and not call.decision:
         request = pb.ApprovalRequested(
             call_id=called.call_id,
             approval_id=answer.approval_id,
             intent=plan.intent,
             reason=answer.reason,
             digest=answer.digest,
+            assessment=answer.assessment,
         )
         await turn.writer.append(pb.Event(approval_requested=request))
-    elif answer.verdict != VERDICT_ALLOW:
+    else:
         await turn.writer.append(refused(call, pb.TOOL_STATUS_DENIED, answer.reason, "not allowed"))
-    return answer.verdict == VERDICT_ALLOW
+    return None
 
 
 async def _execute(turn: Turn, call: Call, plan: Plan) -> Outcome:
     called = call.called
-    if plan.intent.access != ACCESS_READ:
-        await turn.writer.append(pb.Event(tool_started=pb.ToolStarted(call_id=called.call_id)))
     attributes = {
         telemetry.OPERATION: "execute_tool",
         telemetry.TOOL_NAME: called.name,
         telemetry.TOOL_CALL: called.call_id,
     }
-    with tracer.start_as_current_span(f"execute_tool {called.name}", attributes=attributes):
+
+    async def run() -> Outcome:
         try:
             return await plan.run()
+        except Lapsed:
+            raise
         except Exception as error:
             return _failure(call, error)
+
+    with tracer.start_as_current_span(f"execute_tool {called.name}", attributes=attributes):
+        return await (run() if plan.intent.access == ACCESS_READ else change(turn, call, plan.intent.summary, run))
 
 
 async def _record(turn: Turn, call: Call, outcome: Outcome) -> None:
     turn.output_tails.pop(call.called.call_id, None)
-    limit = result_limit(turn.view.route.context)
+    limit = result_limit(turn.view.window)
+    if call.decision and call.decision.arguments:
+        edit = f"[The user changed the arguments to: {clip(call.decision.arguments, limit // 3)}]"
+        outcome = replace(outcome, text=f"{edit}\n{outcome.text}")
     event, whole = finished(call, outcome, limit)
     nested = await instructions_for(turn, outcome.folders, limit)
     await turn.writer.append(event, *nested, output=(call.called.call_id, whole) if whole else None)

@@ -11,11 +11,17 @@ from terret.foundation.errors import TerretError
 from terret.foundation.rpc import NO_ONE, Peers
 from terret.foundation.subjects import APPROVAL_DECIDED
 from terret.foundation.telemetry import log
-from terret.v1.approvals_pb2 import APPROVAL_STATUS_APPROVED, Decision, ListDecisionsRequest, ListDecisionsResponse
+from terret.v1.approvals_pb2 import (
+    APPROVAL_STATUS_APPROVED,
+    APPROVAL_STATUS_EXPIRED,
+    Decision,
+    ListDecisionsRequest,
+    ListDecisionsResponse,
+)
 from terret.v1.events_pb2 import ApprovalDecided, Event
 
 # How often to look for decisions whose wake-up was lost.
-_SWEEP_SECONDS = 5
+_SWEEP_SECONDS = 4
 
 
 async def follow_decisions(pool: Pool, bus: Bus, peers: Peers) -> None:
@@ -66,5 +72,7 @@ def _event(decision: Decision) -> Event:
             reason=approval.decision_reason,
             decided_by=approval.decided_by,
             digest=approval.digest,
+            arguments=approval.edited_arguments,
+            expired=approval.status == APPROVAL_STATUS_EXPIRED,
         )
     )

@@ -5,6 +5,7 @@ from terret.agent_runtime.attachments import attach
 from terret.agent_runtime.instructions import Instructions, folder_instructions, users_instructions
 from terret.agent_runtime.tools.catalog import tool_specs
 from terret.agent_runtime.turn import Turn, note, notice, result_limit
+from terret.agent_runtime.undo.steps import restored_note
 from terret.agent_runtime.workspace.sandbox import sandbox_problem
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.common_pb2 import MODE_PLAN
@@ -27,14 +28,16 @@ async def open_run(turn: Turn) -> None:
     instructions = [file for file in found if file]
     if reason := _reason_for_epoch(view.epoch, model):
         events += await _start_epoch(turn, model, reason, instructions) + problems
-    elif changed := [file for file in instructions if view.instructions.get(file.path) != file.digest]:
+    elif view.run.requests and (changed := [f for f in instructions if view.instructions.get(f.path) != f.digest]):
         # The prefix is frozen, so an edited file is appended instead.
         events += [note("These instructions replace their earlier version."), *(file.as_event() for file in changed)]
         events += problems
 
-    events += await attach(turn, view.run.started.prompt, limit)
-    if (lease.mode == MODE_PLAN) != view.planning:
-        events.append(note(prompt.PLAN_ENDS if view.planning else prompt.PLAN_BEGINS))
+    if view.run.requests:
+        events += await restored_note(turn)
+        events += await attach(turn, view.run.started.prompt, limit)
+        if (lease.mode == MODE_PLAN) != view.planning:
+            events.append(note(prompt.PLAN_ENDS if view.planning else prompt.PLAN_BEGINS))
     await turn.writer.append(*events)
 
 

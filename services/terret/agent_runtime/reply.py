@@ -32,7 +32,7 @@ async def ask_model(turn: Turn) -> None:
     for call in said.tool_calls:
         # Servers omit ids, or use the same one at every step.
         call_id = call.call_id
-        if call_id in calls or call_id in turn.view.call_ids or not re.fullmatch(r"[\w.:|-]{1,128}", call_id, re.ASCII):
+        if call_id in calls or call_id in turn.view.results or not re.fullmatch(r"[\w.:|-]{1,128}", call_id, re.ASCII):
             # Nine letters and digits, the only form that every provider takes.
             call_id = f"c{secrets.token_hex(4)}"
         calls[call_id] = pb.ToolCalled(
@@ -52,7 +52,7 @@ async def _generate(turn: Turn) -> Reply:
         model=view.route.model,
         system=view.epoch.system,
         tools=view.epoch.tools,
-        messages=view.messages,
+        messages=view.history.messages,
         examples=[] if view.epoch.native_tools else small_model.EXAMPLES,
         local_only=lease.local_only,
         run_id=lease.run_id,

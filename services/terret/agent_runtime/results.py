@@ -1,5 +1,7 @@
 """Turns what became of a call into its `tool_finished` event."""
 
+from collections.abc import Sequence
+
 from terret.agent_runtime.tools.base import Outcome
 from terret.agent_runtime.view import Call
 from terret.v1 import events_pb2 as pb
@@ -32,11 +34,24 @@ def refused(call: Call, status: pb.ToolStatus, text: str, summary: str) -> pb.Ev
     )
 
 
-def interrupted(call: Call, cause: str, output: str = "") -> pb.Event:
+def denied(call: Call, decision: pb.ApprovalDecided) -> pb.Event:
+    if decision.expired:
+        text = "Nobody answered the request for approval before it expired, so this call was denied."
+        return refused(call, pb.TOOL_STATUS_DENIED, text, "expired")
+    said = f"They said: {decision.reason}" if decision.reason else "Do not try it again unless asked."
+    return refused(call, pb.TOOL_STATUS_DENIED, f"The user denied this call. {said}", "denied")
+
+
+def interrupted(call: Call, cause: str, output: str, changed: Sequence[str]) -> pb.Event:
     text = f"{cause} while this call ran, so its outcome is unknown. Check what it did before you repeat it."
+    if changed:
+        more = f" and {len(changed) - 20} more" if len(changed) > 20 else ""
+        text += f"\nThese files changed: {', '.join(changed[:20])}{more}."
     if output:
         text += f"\nIts last output:\n{output}"
-    return refused(call, pb.TOOL_STATUS_UNKNOWN, text, "interrupted: it may have had some of its effect")
+    event = refused(call, pb.TOOL_STATUS_UNKNOWN, _clean(text), "interrupted: it may have had some of its effect")
+    event.tool_finished.changed_files.extend(map(_clean, changed))
+    return event
 
 
 def _shorten(whole: bytes, limit: int, call_id: str) -> str:

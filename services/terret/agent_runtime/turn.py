@@ -48,6 +48,8 @@ class Turn:
     pool: Pool
     peers: Peers
     settings: Agent
+    # Set when the worker is stopping: the run is handed back at its next step.
+    draining: asyncio.Event
     # The pieces of the message that is being written, by the kind of their delta.
     draft: dict[str, list[str]] = field(default_factory=dict)
     # The end of each running command's output, by its call.

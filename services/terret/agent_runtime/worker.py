@@ -1,24 +1,28 @@
 """Claims runs, keeps their leases, and drives each in a task of its own."""
 
 import asyncio
-from contextlib import suppress
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
 import structlog
 
-from terret.agent_runtime.loop import drive
+from terret.agent_runtime.driver import drive
 from terret.agent_runtime.reply import discard_draft, repeat_draft
 from terret.agent_runtime.store import leases
+from terret.agent_runtime.store.inbox import Posted, announce_change
 from terret.agent_runtime.store.leases import Lease, LeaseLost
 from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.store.writer import Writer
 from terret.agent_runtime.turn import Turn
+from terret.agent_runtime.workspace.deadline import Deadline
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation import telemetry
 from terret.foundation.bus import Bus
-from terret.foundation.db import OUTAGES, Pool
-from terret.foundation.rpc import Peers
+from terret.foundation.db import OUTAGES, Pool, through_outages
+from terret.foundation.rpc import DRAIN_SECONDS, Peers
 from terret.foundation.settings import Agent
 from terret.foundation.subjects import RUN_INBOX, RUN_READY, RUN_WATCHED
 from terret.foundation.telemetry import log, trace_context, tracer
@@ -27,16 +31,24 @@ from terret.v1.runs_pb2 import RunRef
 # More runs than this wait in the queue.
 MAX_ACTIVE_RUNS = 200
 # How often to look for runs whose wake-up was lost or whose worker died.
-_SWEEP_SECONDS = 2
-_RENEW_SECONDS = 1.5
+_SWEEP_SECONDS = 1
+_RENEW_SECONDS = 0.5
+# The watchdog acts this long before Postgres lets a successor in.
+_WATCHDOG_LEAD_SECONDS = 0.5
 
 
 @dataclass
 class Active:
     lease: Lease
+    deadline: Deadline
     task: asyncio.Task[None]
     # None until the session's view is loaded.
     turn: Turn | None = None
+
+
+def _lease_end() -> float:
+    """Read before the query that takes or renews a lease, so that it is never later than Postgres's own end."""
+    return time.monotonic() + leases.LEASE.total_seconds() - _WATCHDOG_LEAD_SECONDS
 
 
 class Worker:
@@ -49,26 +61,37 @@ class Worker:
         # By run id and fence, since a run can be claimed again while its last task is still ending.
         self._active: dict[tuple[str, int], Active] = {}
         self._wake = asyncio.Event()
+        self._draining = asyncio.Event()
 
-    async def run(self) -> None:
-        try:
-            async with (
-                self._bus.listen(RUN_INBOX, self._on_mail),
-                self._bus.listen(RUN_WATCHED, self._on_watched),
-                asyncio.TaskGroup() as tasks,
-            ):
-                tasks.create_task(self._bus.consume(RUN_READY, "agent-runtime", lambda _: self._wake.set()))
-                tasks.create_task(self._claim_runs())
-                tasks.create_task(self._renew_leases())
-        finally:
-            await self._hand_back()
+    @asynccontextmanager
+    async def working(self) -> AsyncIterator[None]:
+        """On leaving, each run ends the step that it is in and is queued for another worker."""
+        async with self._bus.listen(RUN_INBOX, self._on_mail), self._bus.listen(RUN_WATCHED, self._on_watched):
+            waking = asyncio.create_task(self._bus.consume(RUN_READY, "agent-runtime", lambda _: self._wake.set()))
+            claiming = asyncio.create_task(self._claim_runs())
+            renewing = asyncio.create_task(self._renew_leases())
+            try:
+                yield
+            finally:
+                waking.cancel()
+                self._draining.set()
+                self._wake.set()
+                try:
+                    await asyncio.wait([claiming], timeout=1)
+                    await asyncio.wait([claiming, *(a.task for a in self._active.values())], timeout=DRAIN_SECONDS)
+                finally:
+                    claiming.cancel()
+                    await self._hand_back()
+                    renewing.cancel()
 
-    async def _claim_runs(self) -> NoReturn:
-        while True:
+    async def _claim_runs(self) -> None:
+        while not self._draining.is_set():
             self._wake.clear()
-            with suppress(*OUTAGES):
-                for lease in await leases.claim(self._pool, MAX_ACTIVE_RUNS - len(self._active)):
-                    self._active[lease.run_id, lease.fence] = Active(lease, asyncio.create_task(self._hold(lease)))
+            with _surviving("cannot claim runs"):
+                until, held = _lease_end(), [active.lease for active in self._active.values()]
+                for lease in await leases.claim(self._pool, MAX_ACTIVE_RUNS - len(held), held):
+                    task = asyncio.create_task(self._hold(lease))
+                    self._active[lease.run_id, lease.fence] = Active(lease, Deadline(until), task)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._wake.wait(), _SWEEP_SECONDS)
 
@@ -77,50 +100,65 @@ class Worker:
             await asyncio.sleep(_RENEW_SECONDS)
             if not (asked := dict(self._active)):
                 continue
-            with suppress(*OUTAGES):
+            with _surviving("cannot renew leases"):
+                until = _lease_end()
                 held = await leases.renew(self._pool, [active.lease for active in asked.values()])
                 for key, active in asked.items():
-                    if key not in held and not active.task.cancelling():
+                    if key in held:
+                        active.deadline.extend(until)
+                    elif not active.task.cancelling():
                         active.task.cancel()
-                    elif held.get(key) and active.turn:
+                    if held.get(key) and active.turn:
                         active.turn.writer.mail.set()
 
     async def _hold(self, lease: Lease) -> None:
-        key = lease.run_id, lease.fence
+        active = self._active[lease.run_id, lease.fence]
         structlog.contextvars.bind_contextvars(run_id=lease.run_id)
+        log.info("run claimed", fence=lease.fence, recovered=lease.recovered)
         parent = trace_context({"traceparent": lease.traceparent})
         attributes = {telemetry.OPERATION: "invoke_agent", telemetry.CONVERSATION: lease.session_id}
         try:
             with tracer.start_as_current_span("invoke_agent terret", parent, attributes=attributes):
                 async with self._views.borrow(lease.session_id) as view:
                     writer = Writer(self._pool, self._bus, lease, view)
-                    workspace = Workspace(lease.root, dict(lease.request.environment), lease.local_only)
-                    turn = Turn(lease, view, writer, workspace, self._pool, self._peers, self._settings)
-                    self._active[key].turn = turn
-                    finished = await drive(turn)
-                if not finished:
-                    await leases.release(self._pool, lease, "waiting")
+                    workspace = Workspace(
+                        lease.root, dict(lease.request.environment), lease.local_only, lease.session_id, active.deadline
+                    )
+                    active.turn = Turn(
+                        lease, view, writer, workspace, self._pool, self._peers, self._settings, self._draining
+                    )
+                    status = await drive(active.turn)
+                if status != "finished":
+                    await self._release(lease, status)
         except LeaseLost:
             log.warning("lease lost")
         except Exception:
             # Its lease lapses, and the next claim recovers it.
             log.exception("run dropped")
         finally:
-            del self._active[key]
+            del self._active[lease.run_id, lease.fence]
             self._wake.set()
 
+    async def _release(self, lease: Lease, status: str) -> None:
+        await through_outages(lambda: leases.release(self._pool, lease, status))
+        if status == "queued":
+            await Posted(lease.run_id, lease.owner, lease.local_only).announce(self._bus)
+        else:
+            await announce_change(self._bus, lease.owner, lease.run_id, lease.local_only)
+
     async def _hand_back(self) -> None:
-        """Queues this worker's runs again, so that the next need not wait for their leases to lapse."""
+        """Interrupts what is left, and queues it so that the next worker need not wait for leases to lapse."""
         stopping = list(self._active.values())
         for active in stopping:
             active.task.cancel()
-        with suppress(TimeoutError, LeaseLost, *OUTAGES):
-            async with asyncio.timeout(3):
+        with suppress(TimeoutError):
+            async with asyncio.timeout(2):
                 await asyncio.gather(*(active.task for active in stopping), return_exceptions=True)
                 for active in stopping:
                     if active.turn:
-                        await discard_draft(active.turn)
-                    await leases.release(self._pool, active.lease, "queued")
+                        with suppress(LeaseLost):
+                            await discard_draft(active.turn)
+                    await self._release(active.lease, "queued")
 
     def _turns(self, run: RunRef) -> list[Turn]:
         return [active.turn for (run_id, _), active in self._active.items() if run_id == run.run_id and active.turn]
@@ -132,3 +170,14 @@ class Worker:
     async def _on_watched(self, run: RunRef) -> None:
         for turn in self._turns(run):
             await repeat_draft(turn)
+
+
+@contextmanager
+def _surviving(what: str) -> Iterator[None]:
+    """For work that is done again in a moment."""
+    try:
+        yield
+    except OUTAGES:
+        pass
+    except Exception:
+        log.exception(what)

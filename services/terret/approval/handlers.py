@@ -29,6 +29,7 @@ class ApprovalHandlers:
             pb.DenyRequest: self.deny,
             pb.CheckCallRequest: self.check_call,
             pb.WithdrawApprovalsRequest: self.withdraw,
+            pb.ForgetSessionRequest: self.forget_session,
             pb.ListDecisionsRequest: self.list_decisions,
         }
 
@@ -72,6 +73,11 @@ class ApprovalHandlers:
 
     async def check_call(self, request: pb.CheckCallRequest, caller: Caller) -> pb.CheckCallResponse:
         verdict, reason = judge(request.mode, request.intent)
+        if verdict == pb.VERDICT_ASK and request.approval_id:
+            approved = (
+                await store.get(self.pool, caller.owner, request.approval_id)
+            ).status == pb.APPROVAL_STATUS_APPROVED
+            verdict = pb.VERDICT_ALLOW if approved else pb.VERDICT_DENY
         if verdict != pb.VERDICT_ASK:
             return pb.CheckCallResponse(verdict=verdict, reason=reason)
         stored = await store.open_request(self.pool, caller.owner, request, reason)
@@ -82,6 +88,10 @@ class ApprovalHandlers:
     async def withdraw(self, request: pb.WithdrawApprovalsRequest, caller: Caller) -> pb.WithdrawApprovalsResponse:
         await store.withdraw(self.pool, caller.owner, request.run_id)
         return pb.WithdrawApprovalsResponse()
+
+    async def forget_session(self, request: pb.ForgetSessionRequest, caller: Caller) -> pb.ForgetSessionResponse:
+        await store.forget_session(self.pool, caller.owner, request.session_id)
+        return pb.ForgetSessionResponse()
 
     async def list_decisions(self, request: pb.ListDecisionsRequest, _caller: Caller) -> pb.ListDecisionsResponse:
         return pb.ListDecisionsResponse(decisions=await store.decisions_after(self.pool, request.after_position))

@@ -88,6 +88,10 @@ async def withdraw(pool: Pool, owner: str, run_id: str) -> None:
     )
 
 
+async def forget_session(pool: Pool, owner: str, session_id: str) -> None:
+    await pool.execute("DELETE FROM approvals WHERE session_id = $1 AND owner = $2", session_id, owner)
+
+
 async def decisions_after(pool: Pool, position: int) -> list[Decision]:
     rows = await pool.fetch(
         "SELECT * FROM approvals WHERE position > $1 ORDER BY position LIMIT $2", position, _DECISIONS_A_PAGE

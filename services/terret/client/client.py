@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from typing import Self, TypeVar
 from urllib.parse import quote
 
@@ -13,14 +13,16 @@ from google.protobuf.message import Message
 from yarl import URL
 
 from terret.foundation import codec
-from terret.foundation.api import RPC_FOR
+from terret.foundation.api import RPC_FOR, give_key
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.events_pb2 import Event, WatchRunRequest
+from terret.v1.feed_pb2 import Update, WatchAllRequest
 
 M = TypeVar("M", bound=Message)
 
 # How long `watch` keeps trying while the gateway is away.
 RECONNECT_SECONDS = 60
+RESEND_SECONDS = 6
 _MAX_EVENT_BYTES = 32 * 1024 * 1024
 
 
@@ -41,32 +43,50 @@ class Client:
         await self._session.close()
 
     async def call(self, request: Message, response: type[M]) -> M:
-        assert RPC_FOR[type(request)].response is response
-        async with self._send(request) as reply:
+        """Where it is safe to, sends the request again for a few seconds, which covers a gateway's restart."""
+        rpc = RPC_FOR[type(request)]
+        assert rpc.response is response
+        give_key(request)
+        deadline = time.monotonic() + RESEND_SECONDS
+        while True:
             try:
-                return codec.decode(response, orjson.loads(await reply.read()), strict=False)
+                async with self._send(request) as reply:
+                    return codec.decode(response, orjson.loads(await reply.read()), strict=False)
             except orjson.JSONDecodeError:
                 raise TerretError(Kind.INVALID, f"{self.url} does not answer as a Terret gateway does.") from None
+            except TerretError as error:
+                if not (error.kind.retryable and rpc.repeatable and time.monotonic() < deadline):
+                    raise
+            await asyncio.sleep(0.3)
 
     async def watch(self, run_id: str, after_seq: int = 0) -> AsyncGenerator[Event]:
         """Yields each stored event once, in order, and live output between them, across reconnections.
 
         After a reconnection, the deltas of an unfinished message may start again from offset 0.
         """
+        request = WatchRunRequest(run_id=run_id, after_seq=after_seq)
+        async with aclosing(self._stream(request, Event)) as events:
+            async for event in events:
+                request.after_seq = event.seq or request.after_seq
+                yield event
+                if event.HasField("run_finished"):
+                    return
+
+    def watch_all(self) -> AsyncGenerator[Update]:
+        """Yields a snapshot of the user's runs, approvals and costs, then each change. A reconnection starts anew."""
+        return self._stream(WatchAllRequest(), Update)
+
+    async def _stream(self, request: Message, response: type[M]) -> AsyncGenerator[M]:
         last_heard = time.monotonic()
         while True:
             try:
-                async with self._send(WatchRunRequest(run_id=run_id, after_seq=after_seq)) as reply:
+                async with self._send(request) as reply:
                     async for line in reply.content:
                         last_heard = time.monotonic()
                         if line == b": end\n":
                             return
                         if line.startswith(b"data:") and line.endswith(b"\n"):
-                            event = codec.decode(Event, orjson.loads(line[5:]), strict=False)
-                            after_seq = event.seq or after_seq
-                            yield event
-                            if event.HasField("run_finished"):
-                                return
+                            yield codec.decode(response, orjson.loads(line[5:]), strict=False)
             except TerretError as error:
                 if not error.kind.retryable or time.monotonic() - last_heard > RECONNECT_SECONDS:
                     raise

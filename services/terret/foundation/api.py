@@ -1,15 +1,19 @@
 """The RPCs as proto declares them. Servers, clients and documents are all built from this list."""
 
 import re
+import secrets
 from dataclasses import dataclass
+from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
-from terret.v1 import approvals_pb2, events_pb2, models_pb2, options_pb2, runs_pb2, sessions_pb2
+from terret.v1 import approvals_pb2, events_pb2, feed_pb2, models_pb2, options_pb2, runs_pb2, sessions_pb2, undo_pb2
 
-FILES = [module.DESCRIPTOR for module in (runs_pb2, events_pb2, sessions_pb2, approvals_pb2, models_pb2)]
+FILES = [
+    module.DESCRIPTOR for module in (runs_pb2, events_pb2, feed_pb2, sessions_pb2, undo_pb2, approvals_pb2, models_pb2)
+]
 
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
 
@@ -28,6 +32,10 @@ class Rpc:
     @property
     def grpc_path(self) -> str:
         return f"/{self.service}/{self.name}"
+
+    @property
+    def repeatable(self) -> bool:
+        return bool(self.action and (self.action.repeatable or self.action.effect == options_pb2.EFFECT_READS))
 
     @property
     def http(self) -> tuple[str, str]:
@@ -59,3 +67,9 @@ RPCS = [_describe(method) for file in FILES for service in file.services_by_name
 PUBLIC_RPCS = [rpc for rpc in RPCS if rpc.action]
 # Each RPC has a request type of its own, so a request alone says where it goes.
 RPC_FOR = {rpc.request: rpc for rpc in RPCS}
+
+
+def give_key(request: Any) -> None:
+    """Makes a request that takes an idempotency key safe to send again."""
+    if getattr(request, "idempotency_key", None) == "":
+        request.idempotency_key = secrets.token_urlsafe(16)

@@ -86,7 +86,15 @@ async def open_bus(url: str) -> AsyncIterator[Bus]:
     async def report(error: Exception) -> None:
         log.warning("nats error", error=repr(error))
 
-    client = await nats.connect(url, max_reconnect_attempts=-1, reconnect_time_wait=0.5, error_cb=report)
+    client = await nats.connect(
+        url,
+        max_reconnect_attempts=-1,
+        reconnect_time_wait=0.5,
+        error_cb=report,
+        # A server that hangs is left, so that messages for it neither pile up nor hold their senders.
+        ping_interval=5,
+        flush_timeout=0.01,
+    )
     try:
         yield Bus(client)
     finally:

@@ -1,9 +1,10 @@
 """A service's connection pool, confined to its own schema, and its migrations."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import asyncpg
 
@@ -16,6 +17,8 @@ else:
     Pool = asyncpg.Pool
     Connection = asyncpg.Connection
 
+T = TypeVar("T")
+
 # What asyncpg raises while Postgres is down or restarting.
 OUTAGES = (
     ConnectionError,
@@ -23,6 +26,8 @@ OUTAGES = (
     asyncpg.OperatorInterventionError,
     asyncpg.TooManyConnectionsError,
     asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    asyncpg.IdleInTransactionSessionTimeoutError,
 )
 
 DEFAULT_PAGE = 50
@@ -37,7 +42,12 @@ async def open_database(url: str, schema: str) -> AsyncIterator[Pool]:
         min_size=1,
         max_size=10,
         reset=_keep_session,
-        server_settings={"search_path": schema, "application_name": f"terret {schema}"},
+        server_settings={
+            "search_path": schema,
+            "application_name": f"terret {schema}",
+            # A frozen process must lose its row locks well before its leases lapse.
+            "idle_in_transaction_session_timeout": "3s",
+        },
     )
     try:
         async with pool.acquire() as connection, connection.transaction():
@@ -66,6 +76,15 @@ async def _migrate(connection: Connection, schema: str) -> None:
     for version in sorted(version for version in scripts if version > applied):
         await connection.execute(scripts[version].read_text("utf-8"))
         await connection.execute("INSERT INTO migrations VALUES ($1)", version)
+
+
+async def through_outages(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Repeats `attempt` until Postgres answers. An attempt whose reply was lost may have committed."""
+    while True:
+        try:
+            return await attempt()
+        except OUTAGES:
+            await asyncio.sleep(0.2)
 
 
 def page_size(limit: int) -> int:

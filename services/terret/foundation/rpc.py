@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import time
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import aclosing, asynccontextmanager
@@ -15,11 +16,10 @@ from grpc_reflection.v1alpha import reflection
 from opentelemetry.trace import SpanKind, StatusCode
 
 from terret.foundation import wiring
-from terret.foundation.api import RPC_FOR, Rpc
+from terret.foundation.api import RPC_FOR, Rpc, give_key
 from terret.foundation.db import OUTAGES
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.telemetry import log, trace_context, traceparent, tracer
-from terret.v1.options_pb2 import EFFECT_READS
 
 M = TypeVar("M", bound=Message)
 
@@ -28,6 +28,8 @@ MAX_MESSAGE_BYTES = 64 * 1024 * 1024
 # gRPC carries an error's text in a header, and refuses long ones.
 _MAX_ERROR_BYTES = 2000
 _CALL_SECONDS = 15
+# How long a service that is told to stop lets work in progress go on.
+DRAIN_SECONDS = 25
 # A fixed, wide window in place of bandwidth probes, each of which wakes both processes.
 _QUIET = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 4 << 20), ("grpc.enable_channelz", 0)]
 _KINDS = {kind.grpc_code: kind for kind in Kind}
@@ -108,6 +110,7 @@ async def grpc_server(
     handlers: Handlers,
     authenticate: Authenticate = authenticate_service,
     max_request_bytes: int = MAX_MESSAGE_BYTES,
+    drain_seconds: float = DRAIN_SECONDS,
 ) -> AsyncIterator[health.aio.HealthServicer]:
     """Serves `rpcs`, with the standard health and reflection services, which need no token."""
     server = grpc.aio.server(
@@ -115,6 +118,7 @@ async def grpc_server(
             # Otherwise a second process could silently share the port.
             ("grpc.so_reuseport", 0),
             ("grpc.max_receive_message_length", max_request_bytes),
+            ("grpc.http2.max_ping_strikes", 0),
             *_QUIET,
         ]
     )
@@ -132,7 +136,7 @@ async def grpc_server(
         yield status
     finally:
         await status.enter_graceful_shutdown()
-        await server.stop(grace=1)
+        await server.stop(drain_seconds)
 
 
 class Peers:
@@ -147,18 +151,20 @@ class Peers:
         """Waits a while for a service that is restarting."""
         rpc = RPC_FOR[type(request)]
         assert rpc.response is response
-        # A call that was on its way when the service died fails at once. Only a read is safe to send again.
-        retries = 2 if rpc.action and rpc.action.effect == EFFECT_READS else 0
+        give_key(request)
+        deadline = time.monotonic() + _CALL_SECONDS
         while True:
             try:
                 reply: M = await self._method(rpc)(
                     request, metadata=self._metadata(caller), timeout=_CALL_SECONDS, wait_for_ready=True
                 )
                 return reply
-            except grpc.aio.AioRpcError as error:
-                if not retries or error.code() is not grpc.StatusCode.UNAVAILABLE:
-                    raise _from_status(rpc, error) from None
-                retries -= 1
+            except grpc.aio.AioRpcError as cause:
+                error = _from_status(rpc, cause)
+            # A call that was on its way when its service or the database died may or may not have had its effect.
+            if not (error.kind.retryable and rpc.repeatable and time.monotonic() < deadline):
+                raise error
+            await asyncio.sleep(0.1)
 
     async def stream(self, request: Message, response: type[M], caller: Caller) -> AsyncGenerator[M]:
         """Closing the generator cancels the call."""
@@ -186,8 +192,9 @@ class Peers:
     def _method(self, rpc: Rpc) -> Any:
         if rpc.request not in self._methods:
             if rpc.served_by not in self._channels:
+                address = wiring.require(wiring.address_variable(rpc.served_by))
                 self._channels[rpc.served_by] = grpc.aio.insecure_channel(
-                    wiring.require(wiring.address_variable(rpc.served_by)),
+                    f"ipv4:{address}" if "," in address else address,
                     options=[
                         ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
                         ("grpc.enable_http_proxy", 0),
@@ -195,6 +202,12 @@ class Peers:
                         # The default back-off reaches two minutes, long after a service is back.
                         ("grpc.initial_reconnect_backoff_ms", 100),
                         ("grpc.max_reconnect_backoff_ms", 500),
+                        ("grpc.lb_policy_name", "round_robin"),
+                        # A frozen replica keeps its connections open, so calls in progress ping it.
+                        ("grpc.keepalive_time_ms", 1000),
+                        ("grpc.keepalive_timeout_ms", 2000),
+                        ("grpc.http2.ping_timeout_ms", 2000),
+                        ("grpc.http2.max_pings_without_data", 0),
                     ],
                 )
             channel = self._channels[rpc.served_by]

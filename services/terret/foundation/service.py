@@ -21,14 +21,14 @@ _HEALTH_SECONDS = 5
 
 
 def run_service(name: str, serve: Callable[[Settings], Awaitable[None]]) -> None:
-    """Runs `serve` until SIGTERM or SIGINT cancels it."""
+    """Runs `serve` until a signal cancels it. It may then drain, which a second signal cuts short."""
 
     async def main() -> None:
         settings = load_settings()
         start_tracing(name, settings.telemetry)
         task = asyncio.ensure_future(serve(settings))
         for number in signal.SIGTERM, signal.SIGINT:
-            asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         await asyncio.wait([task])
         if not task.cancelled():
             task.result()

@@ -80,7 +80,13 @@ class Local(Section):
 
 
 class Agent(Section):
-    max_steps: int = Field(500, ge=1)
+    workers: int = Field(2, ge=1, le=64)
+    max_steps: int = Field(3000, ge=1)
+    max_cost_usd: float = Field(25.0, gt=0)
+
+
+class Approvals(Section):
+    expiry_seconds: float = Field(24 * 3600, gt=0, le=366 * 24 * 3600)
 
 
 class Sandbox(Section):
@@ -98,6 +104,7 @@ class Settings(Section):
     providers: list[Provider] = []
     local: Local = Local()
     agent: Agent = Agent()
+    approvals: Approvals = Approvals()
     sandbox: Sandbox = Sandbox()
     telemetry: Telemetry = Telemetry()
 

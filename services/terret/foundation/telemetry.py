@@ -37,6 +37,7 @@ def start_logging(service: str) -> None:
 
     def add_origin(_logger: object, _method: str, event: EventDict) -> EventDict:
         event["service"] = service
+        event["pid"] = os.getpid()
         if (span := trace.get_current_span().get_span_context()).is_valid:
             event["trace_id"] = trace.format_trace_id(span.trace_id)
         return event

@@ -22,7 +22,10 @@ SERVICES = ("gateway", "agent-runtime", "router", "approval")
 
 
 def address_variable(service: str) -> str:
-    """Holds the host:port of a service's gRPC server. The gateway's is the public one."""
+    """Holds the host:port of a service's gRPC server. The gateway's is the public one.
+
+    A service listens on its own. For its callers, it may list several replicas' IPv4 addresses, with commas.
+    """
     return f"TERRET_{service.upper().replace('-', '_')}_ADDRESS"
 
 

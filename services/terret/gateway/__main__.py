@@ -18,9 +18,14 @@ from terret.foundation.service import report_health, run_service
 from terret.foundation.settings import Settings
 from terret.foundation.telemetry import log
 from terret.gateway import accounts
+from terret.gateway.feed import Feed
 from terret.gateway.http import build_app
 from terret.gateway.watch import Watches
 from terret.v1.events_pb2 import WatchRunRequest
+from terret.v1.feed_pb2 import WatchAllRequest
+
+# Enough for plain requests. Streams never end by themselves, and their clients reconnect.
+_DRAIN_SECONDS = 2
 
 
 class HttpServer(uvicorn.Server):
@@ -38,7 +43,7 @@ async def http_server(address: str, app: FastAPI) -> AsyncIterator[None]:
     except OSError as error:
         raise TerretError(Kind.CONFLICT, f"Cannot listen on {address} (gateway.port): {error.strerror}") from None
     config = uvicorn.Config(
-        app, lifespan="off", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=1
+        app, lifespan="off", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=_DRAIN_SECONDS
     )
     server = HttpServer(config)
     serving = asyncio.create_task(server.serve([listener]))
@@ -64,12 +69,13 @@ async def serve(settings: Settings) -> None:
             rpc.request: forward for rpc in PUBLIC_RPCS if rpc.served_by != "gateway"
         }
         handlers[WatchRunRequest] = Watches(peers, bus).watch_run
+        handlers[WatchAllRequest] = lambda _request, caller: Feed(peers, bus, caller).updates()
         http_address = wiring.require(wiring.HTTP_ADDRESS)
         grpc_address = wiring.require(wiring.address_variable("gateway"))
         async with (
             http_server(http_address, build_app(pool, handlers, settings.gateway.heartbeat_seconds)),
             grpc_server(
-                grpc_address, PUBLIC_RPCS, handlers, partial(accounts.admit, pool), MAX_REQUEST_BYTES
+                grpc_address, PUBLIC_RPCS, handlers, partial(accounts.admit, pool), MAX_REQUEST_BYTES, _DRAIN_SECONDS
             ) as health,
         ):
             log.info("serving", http=http_address, address=grpc_address)

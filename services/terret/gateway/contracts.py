@@ -150,6 +150,7 @@ def actions() -> list[Json]:
             "role": codec.enum_name(Role, rpc.action.role),
             "effect": codec.enum_name(Effect, rpc.action.effect),
             "agents": rpc.action.agents,
+            "repeatable": rpc.repeatable,
         }
         for rpc in PUBLIC_RPCS
         if rpc.action

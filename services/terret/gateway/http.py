@@ -22,6 +22,9 @@ from terret.foundation.telemetry import trace_context, tracer
 from terret.gateway import accounts
 from terret.gateway.contracts import openapi
 
+# Fields that a standard header can set.
+_HEADERS = {"after_seq": "last-event-id", "idempotency_key": "idempotency-key"}
+
 
 def build_app(pool: Pool, handlers: Handlers, heartbeat_seconds: float) -> FastAPI:
     # Spans are made below, so that HTTP and gRPC are traced alike and nothing is exported unasked.
@@ -83,13 +86,16 @@ def _endpoint(pool: Pool, rpc: Rpc, handler: Handler, heartbeat: float) -> Calla
 
 async def _read(rpc: Rpc, http: Request) -> Message:
     if rpc.http[0] == "GET":
-        query = dict(http.query_params)
-        if rpc.streams and (last := http.headers.get("last-event-id")):
-            query["after_seq"] = last
-        fields = codec.from_query(rpc.request, query)
+        fields = codec.from_query(rpc.request, http.query_params)
     else:
         fields = await _read_body(http)
-    return codec.decode(rpc.request, fields | http.path_params if isinstance(fields, dict) else fields)
+    if isinstance(fields, dict):
+        known = rpc.request.DESCRIPTOR.fields_by_name
+        given = {
+            name: value for name, header in _HEADERS.items() if name in known and (value := http.headers.get(header))
+        }
+        fields |= codec.from_query(rpc.request, given) | http.path_params
+    return codec.decode(rpc.request, fields)
 
 
 async def _read_body(http: Request) -> Any:
@@ -108,7 +114,7 @@ async def _frames(events: AsyncGenerator[Any]) -> AsyncIterator[bytes]:
     async with aclosing(events):
         try:
             async for event in events:
-                number = b"id: %d\n" % event.seq if event.seq else b""
+                number = b"id: %d\n" % event.seq if getattr(event, "seq", 0) else b""
                 yield b"%sdata: %s\n\n" % (number, orjson.dumps(codec.encode(event)))
         except Exception as error:
             # The client reconnects, and then gets any lasting failure as a status.

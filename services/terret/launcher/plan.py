@@ -36,7 +36,10 @@ class Plan:
         self._http_port = self._reserve_http_port(settings)
         self.url = f"http://{HOST}:{self._http_port}"
         self._service_ports = {
-            name: ports.reserve(settings.gateway.grpc_port if name == "gateway" else 0, "gateway.grpc_port")
+            name: [
+                ports.reserve(settings.gateway.grpc_port if name == "gateway" else 0, "gateway.grpc_port")
+                for _ in range(settings.agent.workers if name == "agent-runtime" else 1)
+            ]
             for name in wiring.SERVICES
         }
         self.servers: list[Member] = []
@@ -45,11 +48,17 @@ class Plan:
             wiring.REDIS_URL: settings.servers.redis_url or self._add_redis(),
             wiring.NATS_URL: settings.servers.nats_url or self._add_nats(),
             wiring.SERVICE_TOKEN: secrets.token_urlsafe(32),
-            **{wiring.address_variable(name): f"{HOST}:{port}" for name, port in self._service_ports.items()},
+            **{
+                wiring.address_variable(name): ",".join(f"{HOST}:{port}" for port in replicas)
+                for name, replicas in self._service_ports.items()
+            },
         }
         self._router_variables: dict[str, str] = {}
 
-    def service(self, name: str) -> Member:
+    def services(self) -> list[Member]:
+        return [self.service(name, port) for name, replicas in self._service_ports.items() for port in replicas]
+
+    def service(self, name: str, port: int) -> Member:
         environment = plain_environment("OTEL_", "PGSSL")
         if name == "router":
             # It alone sees the whole environment, where the providers' keys and any proxy settings are.
@@ -60,11 +69,12 @@ class Plan:
             environment |= {wiring.OWNER_TOKEN: owner_token(), wiring.HTTP_ADDRESS: f"{HOST}:{self._http_port}"}
         elif name == "agent-runtime":
             environment[wiring.PROGRAMS] = str(programs.tools_folder())
+        environment |= self.wiring | {wiring.address_variable(name): f"{HOST}:{port}"}
         return Member(
             name,
             [sys.executable, "-P", "-m", f"terret.{name.replace('-', '_')}"],
-            self._service_ports[name],
-            environment | self.wiring | {"TERRET_HOME": str(paths.home()), "TERRET_CACHE": str(paths.cache())},
+            port,
+            environment | {"TERRET_HOME": str(paths.home()), "TERRET_CACHE": str(paths.cache())},
             is_ready=lambda: name != "gateway" or is_listening(self._http_port),
         )
 

@@ -20,9 +20,11 @@ from terret.launcher.ports import HOST, is_listening
 
 _START_ATTEMPTS = 3
 _READY_SECONDS = 120
-_STOP_SECONDS = 5
+_DRAIN_SECONDS = 3
+_STOP_SECONDS = 4
 _FIRST_DELAY = 0.1
 _LONGEST_DELAY = 15
+_LONGEST_DELAY_ONCE_READY = 1
 # A process that lived this long was not failing in a loop.
 _STEADY_SECONDS = 10
 _KEPT_OUTPUT_BYTES = 64 * 1024
@@ -96,10 +98,12 @@ class Child:
         return False
 
     async def stop(self) -> None:
-        self.send(self.member.stop_signal)
-        self.send(signal.SIGCONT)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self.exited.wait(), _STOP_SECONDS)
+        # The first signal lets a service drain, and the second cuts that short.
+        for seconds in _DRAIN_SECONDS, _STOP_SECONDS:
+            self.send(self.member.stop_signal)
+            self.send(signal.SIGCONT)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.exited.wait(), seconds)
         self.send(signal.SIGKILL)
         await self.exited.wait()
 
@@ -110,8 +114,10 @@ class Supervisor:
         self._pid = pid
         self._local_model = local_model or ""
         self._digest = state.settings_digest()
-        self._children: dict[str, Child] = {}
-        self._status: dict[str, state.Process] = {}
+        self._services = plan.services()
+        # By port, since replicas share a name.
+        self._children: dict[int, Child] = {}
+        self._status: dict[int, state.Process] = {}
         self._changed = asyncio.Event()
         self._model_pulled = asyncio.Event()
         self._serving = False
@@ -126,7 +132,7 @@ class Supervisor:
         try:
             async with asyncio.TaskGroup() as self._tasks:
                 await self._start(self._plan.servers)
-                await self._start([self._plan.service(name) for name in wiring.SERVICES])
+                await self._start(self._services)
                 state.write_secrets(self._plan.wiring)
                 self._serving = True
                 self._publish()
@@ -144,39 +150,41 @@ class Supervisor:
             self._serving = False
             state.withdraw()
             # Services go first, while they can still write their last records.
-            await self._stop(wiring.SERVICES)
+            await self._stop(service.port for service in self._services)
             await self._stop(self._children)
             note("stopped")
 
     async def _start(self, members: list[Member]) -> None:
         for member in members:
             self._tasks.create_task(self._keep(member))
-        await self._until(lambda: all(member.name in self._status for member in members))
+        await self._until(lambda: all(member.port in self._status for member in members))
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while not condition():
             self._changed.clear()
             await self._changed.wait()
 
-    async def _stop(self, names: Iterable[str]) -> None:
-        await asyncio.gather(*(self._children[name].stop() for name in names if name in self._children))
+    async def _stop(self, ports: Iterable[int]) -> None:
+        await asyncio.gather(*(self._children[port].stop() for port in ports if port in self._children))
 
     async def _keep(self, member: Member) -> None:
-        name, address = member.name, f"{HOST}:{member.port}"
+        name, port, address = member.name, member.port, f"{HOST}:{member.port}"
         restarts, delay = 0, _FIRST_DELAY
         while True:
-            began, too_slow = time.monotonic(), False
+            began, too_slow, longest = time.monotonic(), False, _LONGEST_DELAY
             try:
-                child = self._children[name] = Child(self._plan.service(name) if name in wiring.SERVICES else member)
+                fresh = self._plan.service(name, port) if name in wiring.SERVICES else member
+                child = self._children[port] = Child(fresh)
             except TerretError as error:
                 cause = error.message
             else:
                 with suppress(OSError):
                     processes.record(self._living())
                 if await child.becomes_ready():
-                    self._report(state.Process(name, child.process.pid, address, True, restarts))
+                    longest = _LONGEST_DELAY_ONCE_READY
+                    self._report(port, state.Process(name, child.process.pid, address, True, restarts))
                     await child.exited.wait()
-                    self._report(state.Process(name, child.process.pid, address, False, restarts))
+                    self._report(port, state.Process(name, child.process.pid, address, False, restarts))
                 cause = logs.last_words(child.output) or f"It exited with status {child.process.returncode}."
                 if too_slow := child.too_slow:
                     cause = f"it was not ready after {_READY_SECONDS} s.\n{cause}"
@@ -187,19 +195,22 @@ class Supervisor:
                 raise TerretError(Kind.NOT_FOUND, f"{paths.home()} has been removed.")
             if not self._serving and (too_slow or restarts >= _START_ATTEMPTS):
                 raise TerretError(Kind.UNAVAILABLE, f"{name} could not start: {cause}\nSee `terret logs {name}`.")
-            delay = _FIRST_DELAY if time.monotonic() - began > _STEADY_SECONDS else min(delay * 2, _LONGEST_DELAY)
+            delay = _FIRST_DELAY if time.monotonic() - began > _STEADY_SECONDS else min(delay * 2, longest)
             await asyncio.sleep(delay)
 
     async def _serve_pulled_model(self) -> None:
         """Starts Ollama if need be, and a router that knows of it. The rest of the stack carries on."""
         preferred = local.read_choice().preferred_model
         self._plan.use_ollama(preferred)
-        await self._start([server for server in self._plan.servers if server.name not in self._children])
-        router = self._children["router"]
+        await self._start([server for server in self._plan.servers if server.port not in self._children])
+        router = self._children[port := self._port_of("router")]
         await router.stop()
-        await self._until(lambda: self._status["router"].ready and self._status["router"].pid != router.process.pid)
+        await self._until(lambda: self._status[port].ready and self._status[port].pid != router.process.pid)
         self._local_model = preferred or self._local_model
         self._publish()
+
+    def _port_of(self, service: str) -> int:
+        return next(member.port for member in self._services if member.name == service)
 
     def _living(self) -> list[int]:
         return [child.process.pid for child in self._children.values() if not child.exited.is_set()]
@@ -219,8 +230,8 @@ class Supervisor:
             if process.pid not in self._living():
                 processes.kill(processes.family(process))
 
-    def _report(self, process: state.Process) -> None:
-        self._status[process.name] = process
+    def _report(self, port: int, process: state.Process) -> None:
+        self._status[port] = process
         self._changed.set()
         if self._serving:
             # A full disk is no reason to stop supervising.
@@ -231,10 +242,10 @@ class Supervisor:
         state.write_state(
             state.State(
                 url=self._plan.url,
-                grpc=self._status["gateway"].address,
+                grpc=self._status[self._port_of("gateway")].address,
                 pid=self._pid,
-                services=[self._status[name] for name in wiring.SERVICES],
-                servers=[self._status[each.name] for each in self._plan.servers if each.name in self._status],
+                services=[self._status[each.port] for each in self._services],
+                servers=[self._status[each.port] for each in self._plan.servers if each.port in self._status],
                 local_model=self._local_model,
                 settings_digest=self._digest,
             )

@@ -11,8 +11,14 @@ CREATE TABLE sessions (
     owner text NOT NULL,
     local_only boolean NOT NULL,
     workspace_id text COLLATE "C" NOT NULL REFERENCES workspaces,
-    runs integer NOT NULL DEFAULT 1
+    title text NOT NULL,
+    runs integer NOT NULL DEFAULT 1,
+    -- Ids sort by age, so this also orders sessions by their latest use.
+    last_run_id text COLLATE "C" NOT NULL
 );
+
+CREATE INDEX ON sessions (owner, last_run_id);
+CREATE INDEX ON sessions (workspace_id, last_run_id);
 
 CREATE TABLE runs (
     id text COLLATE "C" PRIMARY KEY,
@@ -24,6 +30,9 @@ CREATE TABLE runs (
     number integer NOT NULL,
     status text NOT NULL DEFAULT 'queued'
         CHECK (status IN ('queued', 'running', 'waiting', 'completed', 'failed', 'cancelled')),
+    kind text NOT NULL,
+    -- A fork's copy of another session's run, which is neither listed nor counted again.
+    copied boolean NOT NULL DEFAULT false,
     prompt text NOT NULL,
     mode text NOT NULL,
     -- terret.v1.StartRunRequest, without the prompt and input, which are in the log.
@@ -35,6 +44,8 @@ CREATE TABLE runs (
     fence integer NOT NULL DEFAULT 0,
     lease_until timestamptz,
     recoveries integer NOT NULL DEFAULT 0,
+    -- How many events its inbox holds. The run can neither wait nor finish until this is 0.
+    mail integer NOT NULL DEFAULT 0,
 
     -- Summaries of the log, written with it.
     last_seq bigint NOT NULL DEFAULT 0,
@@ -58,7 +69,21 @@ CREATE TABLE runs (
 CREATE UNIQUE INDEX one_unfinished_run ON runs (session_id) WHERE finished_at IS NULL;
 CREATE INDEX ON runs (id) WHERE status IN ('queued', 'running');
 CREATE INDEX ON runs (owner, id);
+CREATE INDEX ON runs (owner, id) WHERE finished_at IS NULL;
 CREATE INDEX ON runs (workspace_id, id);
+
+-- The message that each idempotency key has already delivered.
+CREATE TABLE request_keys (
+    owner text NOT NULL,
+    key text NOT NULL,
+    local_only boolean NOT NULL,
+    digest bytea NOT NULL,
+    run_id text COLLATE "C" NOT NULL REFERENCES runs ON DELETE CASCADE,
+    steered boolean NOT NULL,
+    PRIMARY KEY (owner, key)
+);
+
+CREATE INDEX ON request_keys (run_id);
 
 CREATE TABLE run_events (
     run_id text COLLATE "C" NOT NULL REFERENCES runs ON DELETE CASCADE,

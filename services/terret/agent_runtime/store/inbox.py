@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from terret.foundation.bus import Bus
 from terret.foundation.db import Connection, Pool, as_text
-from terret.foundation.subjects import RUN_INBOX, RUN_READY
+from terret.foundation.subjects import RUN_CHANGED, RUN_INBOX, RUN_READY
 from terret.v1.events_pb2 import Answered, Event
 from terret.v1.runs_pb2 import RunRef
 
@@ -26,6 +26,12 @@ class Posted:
             run_id=self.run_id,
             local_only=self.local_only,
         )
+        if self.queued:
+            await announce_change(bus, self.owner, self.run_id, self.local_only)
+
+
+async def announce_change(bus: Bus, owner: str, run_id: str, local_only: bool) -> None:
+    await bus.publish(RUN_CHANGED, RunRef(run_id=run_id), owner=owner, run_id=run_id, local_only=local_only)
 
 
 async def post(database: Pool | Connection, owner: str, run_id: str, event: Event) -> Posted | None:
@@ -33,7 +39,7 @@ async def post(database: Pool | Connection, owner: str, run_id: str, event: Even
     row = await database.fetchrow(
         """
         WITH run AS (
-            UPDATE runs SET status = CASE status WHEN 'waiting' THEN 'queued' ELSE status END
+            UPDATE runs SET mail = mail + 1, status = CASE status WHEN 'waiting' THEN 'queued' ELSE status END
             WHERE id = $1 AND owner = $2 AND finished_at IS NULL
             RETURNING local_only, status
         ), posted AS (
@@ -48,13 +54,12 @@ async def post(database: Pool | Connection, owner: str, run_id: str, event: Even
     return Posted(run_id, owner, row["local_only"], row["status"] == "queued") if row else None
 
 
-async def post_answer(pool: Pool, owner: str, run_id: str, text: str) -> Posted | None:
-    """The first answer closes the question. Gives None where there is none open."""
-    async with pool.acquire() as connection, connection.transaction():
-        call_id = await connection.fetchval(
-            "SELECT question FROM runs WHERE id = $1 AND owner = $2 FOR UPDATE", as_text(run_id), owner
-        )
-        if call_id is None:
-            return None
-        await connection.execute("UPDATE runs SET question = NULL WHERE id = $1", run_id)
-        return await post(connection, owner, run_id, Event(answered=Answered(call_id=call_id, text=text)))
+async def post_answer(connection: Connection, owner: str, run_id: str, text: str) -> Posted | None:
+    """In a transaction. The first answer closes the question. Gives None where there is none open."""
+    call_id = await connection.fetchval(
+        "SELECT question FROM runs WHERE id = $1 AND owner = $2 FOR UPDATE", as_text(run_id), owner
+    )
+    if call_id is None:
+        return None
+    await connection.execute("UPDATE runs SET question = NULL WHERE id = $1", run_id)
+    return await post(connection, owner, run_id, Event(answered=Answered(call_id=call_id, text=text)))

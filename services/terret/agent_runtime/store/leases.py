@@ -10,7 +10,7 @@ from terret.foundation.db import Pool
 from terret.v1.common_pb2 import Mode
 from terret.v1.runs_pb2 import StartRunRequest
 
-LEASE = timedelta(seconds=6)
+LEASE = timedelta(seconds=7)
 
 
 class LeaseLost(Exception):
@@ -22,6 +22,7 @@ class Lease:
     run_id: str
     fence: int
     session_id: str
+    workspace_id: str
     owner: str
     local_only: bool
     root: Path
@@ -34,14 +35,20 @@ class Lease:
     recoveries: int
 
 
-async def claim(pool: Pool, limit: int) -> list[Lease]:
-    """Takes queued runs, and those whose lease has lapsed, oldest first."""
+async def claim(pool: Pool, limit: int, held: Collection[Lease]) -> list[Lease]:
+    """Takes queued runs, and those whose lease has lapsed, oldest first.
+
+    No lease can be renewed while Postgres is down, so their holders get a moment after it starts.
+    """
     rows = await pool.fetch(
         """
         WITH due AS (
             SELECT id, status = 'running' AS recovered FROM runs
-            WHERE status IN ('queued', 'running') AND (status = 'queued' OR lease_until < now())
-            ORDER BY id LIMIT $1 FOR UPDATE SKIP LOCKED
+            WHERE status IN ('queued', 'running') AND (
+                status = 'queued'
+                OR lease_until < now() AND id <> ALL ($3) AND pg_postmaster_start_time() < now() - interval '3 s'
+            )
+            ORDER BY id LIMIT $1 FOR NO KEY UPDATE SKIP LOCKED
         )
         UPDATE runs
         SET status = 'running', fence = fence + 1, lease_until = now() + $2, recoveries = recoveries + recovered::int
@@ -50,12 +57,14 @@ async def claim(pool: Pool, limit: int) -> list[Lease]:
         """,
         limit,
         LEASE,
+        [lease.run_id for lease in held],
     )
     return [
         Lease(
             run_id=row["id"],
             fence=row["fence"],
             session_id=row["session_id"],
+            workspace_id=row["workspace_id"],
             owner=row["owner"],
             local_only=row["local_only"],
             root=Path(row["path"]),
@@ -76,7 +85,7 @@ async def renew(pool: Pool, leases: Collection[Lease]) -> dict[tuple[str, int], 
         """
         UPDATE runs SET lease_until = now() + $3
         FROM unnest($1::text[], $2::int[]) held (id, fence) WHERE runs.id = held.id AND runs.fence = held.fence
-        RETURNING runs.id, runs.fence, EXISTS (SELECT FROM inbox WHERE run_id = runs.id) AS mail
+        RETURNING runs.id, runs.fence, mail > 0 AS mail
         """,
         [lease.run_id for lease in leases],
         [lease.fence for lease in leases],
@@ -87,15 +96,12 @@ async def renew(pool: Pool, leases: Collection[Lease]) -> dict[tuple[str, int], 
 
 async def release(pool: Pool, lease: Lease, status: str) -> None:
     """Leaves the run `queued` or `waiting`. It never waits with something in its inbox."""
-    async with pool.acquire() as connection, connection.transaction():
-        # Posting takes the same row lock, so the next statement sees all that was posted before it.
-        await connection.execute("SELECT FROM runs WHERE id = $1 FOR UPDATE", lease.run_id)
-        await connection.execute(
-            """
-            UPDATE runs SET status = CASE WHEN EXISTS (SELECT FROM inbox WHERE run_id = $1) THEN 'queued' ELSE $3 END
-            WHERE id = $1 AND fence = $2 AND status = 'running'
-            """,
-            lease.run_id,
-            lease.fence,
-            status,
-        )
+    await pool.execute(
+        """
+        UPDATE runs SET status = CASE WHEN mail > 0 THEN 'queued' ELSE $3 END
+        WHERE id = $1 AND fence = $2 AND status = 'running'
+        """,
+        lease.run_id,
+        lease.fence,
+        status,
+    )

@@ -1,6 +1,6 @@
 """Reads stored events and tool results."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 
 from terret.agent_runtime.store.runs import no_run
 from terret.foundation.db import Pool, as_text
@@ -61,18 +61,29 @@ async def read_session(pool: Pool, session_id: str, run_id: str, seq: int) -> As
             return
 
 
-async def read_output(pool: Pool, session_id: str, call_id: str, offset: int, size: int) -> tuple[bytes, int]:
-    """Gives a piece of a stored result, and the result's length."""
+async def read_event(pool: Pool, run_id: str, seq: int) -> Event:
+    return Event.FromString(
+        await pool.fetchval("SELECT event FROM run_events WHERE run_id = $1 AND seq = $2", run_id, seq)
+    )
+
+
+async def read_output(
+    pool: Pool, session_id: str, results: Mapping[str, tuple[str, int]], call_id: str, offset: int, size: int
+) -> tuple[bytes, int]:
+    """Gives a piece of a call's whole result, and that result's length. `results` says where each is in the log."""
+    if call_id not in results:
+        raise TerretError(Kind.NOT_FOUND, f"This session has no finished call {call_id[:80]}.")
     row = await pool.fetchrow(
         """
         SELECT substring(content FROM least($3::bigint, length(content))::int + 1 FOR $4) AS piece, length(content)
         FROM outputs WHERE session_id = $1 AND call_id = $2
         """,
         session_id,
-        as_text(call_id),
+        call_id,
         offset,
         size,
     )
-    if row is None:
-        raise TerretError(Kind.NOT_FOUND, f"Call {call_id[:80]} has no stored result. Only shortened results have one.")
-    return row["piece"], row["length"]
+    if row:
+        return row["piece"], row["length"]
+    whole = (await read_event(pool, *results[call_id])).tool_finished.output.encode()
+    return whole[offset : offset + size], len(whole)

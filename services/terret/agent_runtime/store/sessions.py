@@ -4,14 +4,26 @@ from pathlib import PurePath
 
 from asyncpg import Record
 
-from terret.foundation.db import Pool, as_text
+from terret.foundation.codec import enum_number
+from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
-from terret.v1.sessions_pb2 import Session, Workspace
+from terret.v1.events_pb2 import RunStatus
+from terret.v1.sessions_pb2 import ListSessionsRequest, Session, Workspace
+
+_SELECT = """
+SELECT s.id AS session_id, s.workspace_id, path AS workspace, s.local_only, s.runs, title, last_run_id,
+       last.status, last.model, last.created_at AS updated_at, totals.*
+FROM sessions s JOIN workspaces ON workspaces.id = s.workspace_id JOIN runs last ON last.id = last_run_id, LATERAL (
+    SELECT sum(input_tokens)::bigint AS input_tokens, sum(output_tokens)::bigint AS output_tokens,
+           sum(cost_usd) AS cost_usd, bool_or(estimated) AS estimated, bool_or(unpriced) AS unpriced
+    FROM runs WHERE session_id = s.id AND NOT copied
+) totals
+"""
 
 
 def no_session(session_id: str) -> TerretError:
-    return TerretError(Kind.NOT_FOUND, f"There is no session {session_id[:60]}. `terret runs list` shows sessions.")
+    return TerretError(Kind.NOT_FOUND, f"There is no session {session_id[:60]}. See `terret sessions list`.")
 
 
 async def register_workspace(pool: Pool, owner: str, path: str) -> Workspace:
@@ -40,20 +52,63 @@ async def workspaces(pool: Pool, owner: str, before: str, limit: int) -> list[Wo
 
 async def get(pool: Pool, owner: str, session_id: str) -> Session:
     """The session with its totals. What fills its context comes from the log."""
-    row = await pool.fetchrow(
-        """
-        SELECT s.id AS session_id, s.workspace_id, s.local_only, s.runs,
-               sum(input_tokens)::bigint AS input_tokens, sum(output_tokens)::bigint AS output_tokens,
-               sum(cost_usd) AS cost_usd, bool_or(estimated) AS estimated, bool_or(unpriced) AS unpriced
-        FROM sessions s JOIN runs ON session_id = s.id
-        WHERE s.id = $1 AND s.owner = $2 GROUP BY s.id
-        """,
-        as_text(session_id),
-        owner,
-    )
+    row = await pool.fetchrow(f"{_SELECT} WHERE s.id = $1 AND s.owner = $2", as_text(session_id), owner)
     if row is None:
         raise no_session(session_id)
-    return Session(**dict(row))
+    return _session(row)
+
+
+async def page(pool: Pool, owner: str, request: ListSessionsRequest, limit: int) -> list[Session]:
+    rows = await pool.fetch(
+        f"""
+        {_SELECT} WHERE s.owner = $1 AND last_run_id < $2 AND {"s.workspace_id" if request.workspace_id else "''"} = $3
+        ORDER BY last_run_id DESC LIMIT $4
+        """,
+        owner,
+        as_text(request.cursor) or "~",
+        as_text(request.workspace_id),
+        limit,
+    )
+    return [_session(row) for row in rows]
+
+
+async def rename(pool: Pool, owner: str, session_id: str, title: str) -> None:
+    await pool.execute(
+        "UPDATE sessions SET title = $3 WHERE id = $1 AND owner = $2", as_text(session_id), owner, as_text(title)
+    )
+
+
+async def lock(connection: Connection, owner: str, session_id: str) -> tuple[Record, Record | None]:
+    """Gives the session and its unfinished run. Until the transaction ends, no run starts or finishes in it."""
+    session = await connection.fetchrow(
+        "SELECT * FROM sessions WHERE id = $1 AND owner = $2 FOR NO KEY UPDATE", as_text(session_id), owner
+    )
+    if session is None:
+        raise no_session(session_id)
+    query = "SELECT * FROM runs WHERE session_id = $1 AND finished_at IS NULL FOR NO KEY UPDATE"
+    return session, await connection.fetchrow(query, session_id)
+
+
+def still_busy(run_id: str, why: str = "This session's last run has not finished.") -> TerretError:
+    return TerretError(
+        Kind.CONFLICT,
+        f"{why} Follow it with `terret runs follow {run_id}`, or stop it with `terret runs cancel {run_id}`.",
+    )
+
+
+async def delete(pool: Pool, owner: str, session_id: str) -> list[str]:
+    """Gives the ids of its runs."""
+    async with pool.acquire() as connection, connection.transaction():
+        _, busy = await lock(connection, owner, session_id)
+        if busy:
+            raise still_busy(busy["id"])
+        runs = await connection.fetch("SELECT id FROM runs WHERE session_id = $1 AND NOT copied", session_id)
+        await connection.execute("DELETE FROM sessions WHERE id = $1", session_id)
+    return [run["id"] for run in runs]
+
+
+def _session(row: Record) -> Session:
+    return Session(**dict(row) | {"status": enum_number(RunStatus, row["status"])})
 
 
 def _workspace(row: Record) -> Workspace:

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from terret.agent_runtime.store.log import read_session
 from terret.agent_runtime.view import SessionView
-from terret.foundation.db import Pool
+from terret.foundation.db import Pool, through_outages
 
 _KEPT_SESSIONS = 64
 
@@ -20,8 +20,12 @@ class Views:
     async def borrow(self, session_id: str) -> AsyncIterator[SessionView]:
         """Lends an up-to-date view to one user at a time. After an error it is rebuilt rather than trusted."""
         view = self._kept.pop(session_id, None) or SessionView()
-        async for event in read_session(self._pool, session_id, view.run_id, view.seq):
-            view.apply(event)
+
+        async def catch_up() -> None:
+            async for event in read_session(self._pool, session_id, view.run_id, view.seq):
+                view.apply(event)
+
+        await through_outages(catch_up)
         yield view
         self._kept[session_id] = view
         if len(self._kept) > _KEPT_SESSIONS:

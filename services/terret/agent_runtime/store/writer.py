@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
+from terret.agent_runtime.store.inbox import announce_change
 from terret.agent_runtime.store.leases import Lease, LeaseLost
 from terret.agent_runtime.view import SessionView, Totals
 from terret.foundation.bus import Bus
 from terret.foundation.codec import enum_name
-from terret.foundation.db import OUTAGES, Pool, as_text
+from terret.foundation.db import Pool, as_text, through_outages
 from terret.foundation.subjects import RUN_EVENT
 from terret.v1.events_pb2 import Event, RunStatus
 
@@ -16,7 +17,7 @@ from terret.v1.events_pb2 import Event, RunStatus
 _APPEND = """
 WITH run AS (
     UPDATE runs SET
-        last_seq = last_seq + cardinality($4::bytea[]),
+        last_seq = last_seq + cardinality($4::bytea[]), mail = mail - cardinality($5::bigint[]),
         model = coalesce($6, model),
         input_tokens = input_tokens + $7, output_tokens = output_tokens + $8, cost_usd = cost_usd + $9,
         estimated = estimated OR $10, unpriced = unpriced OR $11,
@@ -25,18 +26,25 @@ WITH run AS (
         approval_ids = CASE WHEN $13::text[] = '{}' THEN approval_ids ELSE approval_ids || $13 END,
         question = CASE WHEN $15::text IS NULL THEN coalesce($14, question) END,
         status = coalesce($15, status), error = $16, finished_at = CASE WHEN $15 IS NOT NULL THEN now() END
-    WHERE id = $1 AND fence = $2 AND last_seq = $3 AND status = 'running'
-    RETURNING owner, local_only, session_id
+    WHERE id = $1 AND fence = $2 AND last_seq = $3 AND status = 'running' AND ($15::text IS NULL OR mail = 0)
+    RETURNING owner, local_only, session_id, mail
 ), logged AS (
     INSERT INTO run_events SELECT $1, $3 + place, owner, local_only, event
     FROM run, unnest($4) WITH ORDINALITY new (event, place)
 ), taken AS (
-    DELETE FROM inbox USING run WHERE run_id = $1 AND (id = ANY ($5::bigint[]) OR $15 IS NOT NULL)
+    DELETE FROM inbox USING run WHERE run_id = $1 AND id = ANY ($5)
 ), kept AS (
     INSERT INTO outputs SELECT session_id, $17::text, owner, local_only, $18 FROM run WHERE $17 IS NOT NULL
 )
-SELECT EXISTS (SELECT FROM inbox WHERE run_id = $1 AND id <> ALL ($5)) FROM run
+SELECT mail FROM run
 """
+
+# What a list of runs shows follows from these.
+_CHANGES = ("run_started", "route_chosen", "message", "approval_requested", "approval_decided", "run_finished")
+
+
+class NewMail(Exception):
+    """The run was not finished, since something arrived in its inbox first."""
 
 
 class Writer:
@@ -90,30 +98,37 @@ class Writer:
         rows = await self._query(
             _APPEND, lease.run_id, lease.fence, self._seq, stored, taken, *_summary(events), *(output or (None, None))
         )
-        # With no row, either the lease is gone, or an attempt whose reply was lost did commit.
-        if not rows and not await self._query(
-            "SELECT FROM run_events WHERE run_id = $1 AND seq = $2 AND event = $3",
-            lease.run_id,
-            events[-1].seq,
-            stored[-1],
-        ):
-            raise LeaseLost
-        if not rows or rows[0][0]:
+        if not rows:
+            await self._check_refusal(events[-1].seq, stored[-1])
+        if not rows or rows[0]["mail"]:
             self.mail.set()
         for event in events:
             self._view.apply(event)
         self._seq += len(events)
         for event, data in zip(events, stored, strict=True):
             await self._publish(event if len(data) < self._bus.max_payload else Event(seq=event.seq))
+        if any(event.WhichOneof("body") in _CHANGES for event in events):
+            await announce_change(self._bus, lease.owner, lease.run_id, lease.local_only)
+
+    async def _check_refusal(self, seq: int, data: bytes) -> None:
+        """Returns only where an earlier attempt, whose reply was lost, did commit."""
+        rows = await self._query(
+            """
+            SELECT fence = $2 AND status = 'running' AND last_seq = $3 AS held,
+                   EXISTS (SELECT FROM run_events WHERE run_id = $1 AND seq = $4 AND event = $5) AS committed
+            FROM runs WHERE id = $1
+            """,
+            self._lease.run_id,
+            self._lease.fence,
+            self._seq,
+            seq,
+            data,
+        )
+        if not (rows and rows[0]["committed"]):
+            raise NewMail if rows and rows[0]["held"] else LeaseLost
 
     async def _query(self, sql: str, *arguments: Any) -> list[Any]:
-        while True:
-            try:
-                return await self._pool.fetch(sql, *arguments)
-            except OUTAGES:
-                if self._pool.is_closing():
-                    raise
-                await asyncio.sleep(0.25)
+        return await through_outages(lambda: self._pool.fetch(sql, *arguments))
 
     def _stamp(self, event: Event, seq: int) -> None:
         event.run_id = self._lease.run_id

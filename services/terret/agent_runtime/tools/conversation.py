@@ -1,6 +1,7 @@
 """Tools that touch only the conversation: the to-do list, questions, and stored results."""
 
 import codecs
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import Field
@@ -9,9 +10,9 @@ from terret.agent_runtime.tools.base import Arguments, Outcome, Plan, Question, 
 from terret.foundation.codec import enum_number
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.approvals_pb2 import ACCESS_READ, Intent
-from terret.v1.events_pb2 import Todo, TodoStatus
+from terret.v1.events_pb2 import TODO_STATUS_DONE, TODO_STATUS_IN_PROGRESS, TODO_STATUS_PENDING, Todo, TodoStatus
 
-_MARKS = {"pending": "[ ]", "in_progress": "[>]", "done": "[x]"}
+_MARKS = {TODO_STATUS_PENDING: "[ ]", TODO_STATUS_IN_PROGRESS: "[>]", TODO_STATUS_DONE: "[x]"}
 # Room for the line that says how to go on.
 _FOOTER_BYTES = 150
 
@@ -25,14 +26,15 @@ class SetTodos(Arguments):
     items: list[Item] = Field(max_length=100, description="The whole list, which replaces the last one.")
 
 
+def todo_lines(todos: Iterable[Todo]) -> str:
+    return "\n".join(f"{_MARKS[todo.status]} {todo.text}" for todo in todos)
+
+
 async def set_todos(arguments: SetTodos, _context: ToolContext) -> Plan:
     async def run() -> Outcome:
-        items = arguments.items
-        return Outcome(
-            "\n".join(f"{_MARKS[item.status]} {item.text}" for item in items) or "The list is empty.",
-            f"{sum(item.status == 'done' for item in items)} of {len(items)} done",
-            todos=[Todo(text=item.text, status=enum_number(TodoStatus, item.status)) for item in items],
-        )
+        todos = [Todo(text=item.text, status=enum_number(TodoStatus, item.status)) for item in arguments.items]
+        done = sum(todo.status == TODO_STATUS_DONE for todo in todos)
+        return Outcome(todo_lines(todos) or "The list is empty.", f"{done} of {len(todos)} done", todos=todos)
 
     return Plan(Intent(access=ACCESS_READ, summary="Update the to-do list"), run)
 
@@ -86,6 +88,9 @@ TOOLS: list[Tool[Any]] = [
         ask_user,
     ),
     Tool(
-        "read_output", "Read the part of an earlier tool result that was left out as too long.", ReadOutput, read_output
+        "read_output",
+        "Read an earlier tool result, or a part of one, that was left out to save room.",
+        ReadOutput,
+        read_output,
     ),
 ]

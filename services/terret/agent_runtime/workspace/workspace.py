@@ -1,6 +1,7 @@
 """A workspace, as one run sees it: which paths are in it, and which of them are secret, hidden or git's own."""
 
 import asyncio
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from terret.agent_runtime.workspace import disk, repository, secrets
+from terret.agent_runtime.workspace.deadline import Deadline
 from terret.agent_runtime.workspace.disk import Location
 from terret.agent_runtime.workspace.secrets import within, within_any
 from terret.agent_runtime.workspace.text import decode, digest, printable
@@ -35,6 +37,8 @@ class Workspace:
     # The allow-listed variables of the shell that started the run.
     environment: Mapping[str, str]
     local_only: bool
+    session_id: str = ""
+    deadline: Deadline = field(default_factory=lambda: Deadline(math.inf))
     # What the sandbox has worked out for this run and need not work out again.
     remembered: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 

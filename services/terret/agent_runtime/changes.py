@@ -1,0 +1,48 @@
+"""What surrounds a call that can change the workspace: its lock, the stored intent, and snapshots."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+
+from terret.agent_runtime.results import interrupted
+from terret.agent_runtime.tools.base import Outcome
+from terret.agent_runtime.turn import Turn, notice
+from terret.agent_runtime.undo import steps
+from terret.agent_runtime.view import Call
+from terret.agent_runtime.workspace.guard import Lapsed, exclusive
+from terret.foundation.errors import TerretError
+from terret.foundation.telemetry import log
+from terret.v1.events_pb2 import Event, ToolStarted
+
+
+def _locked(turn: Turn) -> AbstractAsyncContextManager[None]:
+    async def waiting() -> None:
+        await turn.writer.append(notice("Waiting for another run's change to this workspace to end."))
+
+    return exclusive(turn.workspace, waiting)
+
+
+async def change(turn: Turn, call: Call, summary: str, run: Callable[[], Awaitable[Outcome]]) -> Outcome:
+    """Raises Lapsed where the watchdog ended the call. `call.started` then says whether it may have begun."""
+    async with _locked(turn):
+        await steps.begin(turn, call, summary)
+        await turn.writer.append(Event(tool_started=ToolStarted(call_id=call.called.call_id)))
+        outcome = await run()
+        await steps.end(turn, call)
+    return outcome
+
+
+async def settle(turn: Turn, call: Call, cause: str) -> None:
+    """Records a call that began and has no result. Once the lock is ours, its processes are gone."""
+    changed: list[str] = []
+    while True:
+        try:
+            async with _locked(turn):
+                changed = await steps.end(turn, call)
+            break
+        except Lapsed:
+            await turn.workspace.deadline.renewed()
+        except TerretError as error:
+            # The workspace is gone, say. The call must have its result all the same.
+            log.warning("cannot look at an interrupted call's changes", error=error.message)
+            break
+    await turn.writer.append(interrupted(call, cause, turn.output_tails.pop(call.called.call_id, ""), changed))

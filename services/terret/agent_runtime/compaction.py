@@ -1,0 +1,114 @@
+"""Decides what to drop when a history nears the model's window."""
+
+from terret.agent_runtime.history import compacted, exchange_starts, tokens_of
+from terret.agent_runtime.prompt import PLAN_BEGINS
+from terret.agent_runtime.tools.conversation import todo_lines
+from terret.agent_runtime.view import SessionView
+from terret.foundation.tokens import BYTES_PER_TOKEN, estimate_tokens
+from terret.v1.events_pb2 import Compacted
+from terret.v1.models_pb2 import SPEAKER_TOOL
+
+# A fifth of the window is left for the reply and for a wrong count, up to this much.
+_MAX_RESERVE_TOKENS = 32_000
+_MAX_SUMMARY_TOKENS = 4000
+# These are shares of the room that the system prompt and tools leave.
+_RECENT = 0.3
+_ENOUGH = 0.55
+_SUMMARY = 0.15
+_RULES = 0.1
+_FULL = 0.85
+# A compaction that frees less than this share of the window has not helped.
+_WORTHWHILE = 0.1
+# A shortened result's last line, and the least that is worth keeping before it.
+_MARKER_TOKENS = 45
+_LEAST_RESULT_TOKENS = 30
+
+
+def threshold(window: int) -> int:
+    """The size of request at which to compact."""
+    return window - min(window // 5, _MAX_RESERVE_TOKENS)
+
+
+def _room(view: SessionView, window: int) -> int:
+    """For messages, in estimated tokens."""
+    return max(0, int(threshold(window) / view.meter.caution) - view.prefix_tokens)
+
+
+def summary_tokens(view: SessionView, window: int) -> int:
+    return min(max(int(_room(view, window) * _SUMMARY), 100), _MAX_SUMMARY_TOKENS)
+
+
+def plan(view: SessionView, window: int) -> Compacted:
+    """Drops old tool output where that is enough, and otherwise marks whole exchanges for a summary."""
+    messages, room = view.history.messages, _room(view, window)
+    recent = _recent_start(view, room * _RECENT)
+    change = Compacted(window=window, cleared=recent)
+    old = tokens_of(compacted(messages[:recent], change))
+    tail = tokens_of(compacted(messages[recent:], Compacted()))
+    if old + min(tail, room * _RECENT) > room * _ENOUGH and recent:
+        change = summarise_up_to(view, window, recent)
+        old = estimate_tokens(change.kept) + summary_tokens(view, window)
+    if old + tail <= room * _FULL:
+        return change
+    # The latest exchange is too large by itself.
+    results = [message for message in messages[recent:] if message.speaker == SPEAKER_TOOL]
+    spare = room * _FULL - old - tail + sum(estimate_tokens(result.text) for result in results)
+    if results and (share := spare / len(results) - _MARKER_TOKENS) >= _LEAST_RESULT_TOKENS:
+        change.result_bytes = int(share * BYTES_PER_TOKEN)
+        return change
+    whole = summarise_up_to(view, window, len(messages))
+    return whole if estimate_tokens(whole.kept) + summary_tokens(view, window) < old + tail else change
+
+
+def _recent_start(view: SessionView, budget: float) -> int:
+    """Where the exchanges that stay as they are begin. The last is always among them."""
+    messages = view.history.messages
+    start, size = len(messages), 0
+    for index in reversed(exchange_starts(messages)):
+        size += tokens_of(messages[index:start])
+        if size > budget and start < len(messages):
+            break
+        start = index
+    return start
+
+
+def summarise_up_to(view: SessionView, window: int, cut: int) -> Compacted:
+    return Compacted(window=window, summarised=cut, kept=_kept(view, cut, int(_room(view, window) * _RULES)))
+
+
+def _kept(view: SessionView, cut: int, budget: int) -> str:
+    """What no summary is trusted with."""
+    parts = []
+    texts, left_out = _newest(list(view.appended_instructions.values()), budget * 2)
+    parts += texts
+    if left_out:
+        paths = ", ".join(list(view.appended_instructions)[:left_out][-20:])
+        parts.append(f"<note>{left_out} more instruction files apply. Read them before you work there: {paths}</note>")
+    if view.denials:
+        texts, left_out = _newest(view.denials, max(budget, 200))
+        older = [f"({left_out} earlier denials are not listed.)"] if left_out else []
+        parts.append("\n".join(["<denied calls>", *older, *texts, "</denied calls>"]))
+    if view.todos:
+        parts.append(f"<to-do list>\n{todo_lines(view.todos)}\n</to-do list>")
+    if view.planning:
+        parts.append(f"<note>{PLAN_BEGINS}</note>")
+    if view.run.requests and view.run.request_at < cut:
+        parts.append("\n\n".join(["The user's current request, which you are working on:", *view.run.requests]))
+    return "\n\n".join(parts)
+
+
+def _newest(texts: list[str], budget: int) -> tuple[list[str], int]:
+    """The last of the texts that fit, and how many do not."""
+    first = len(texts)
+    while first and (budget := budget - estimate_tokens(texts[first - 1])) >= 0:
+        first -= 1
+    return texts[first:], first
+
+
+def weigh(view: SessionView, change: Compacted) -> None:
+    """Fills in what the change frees, once it has its summary."""
+    after = tokens_of(compacted(view.history.messages, change))
+    change.tokens_before = view.tokens
+    change.tokens_after = view.meter.without(view.history.tokens - after).count(view.prefix_tokens + after)
+    freed = change.tokens_before - change.tokens_after
+    change.futile = freed < change.window * _WORTHWHILE or change.tokens_after > threshold(change.window)

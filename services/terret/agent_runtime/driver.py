@@ -1,0 +1,106 @@
+"""Takes a claimed run to its end, or to where it must be given up: recovery, the inbox, cancelling and finishing."""
+
+import asyncio
+from typing import Literal
+
+from terret.agent_runtime.calls import close_calls
+from terret.agent_runtime.changes import settle
+from terret.agent_runtime.loop import needs_person, work
+from terret.agent_runtime.reply import discard_draft
+from terret.agent_runtime.store.leases import LeaseLost
+from terret.agent_runtime.store.writer import NewMail
+from terret.agent_runtime.turn import Turn, notice
+from terret.foundation.rpc import as_terret_error
+from terret.foundation.telemetry import log
+from terret.v1 import events_pb2 as pb
+from terret.v1.approvals_pb2 import WithdrawApprovalsRequest, WithdrawApprovalsResponse
+
+MAX_RECOVERIES = 5
+
+
+async def drive(turn: Turn) -> Literal["finished", "waiting", "queued"]:
+    await turn.writer.take_inbox()
+    run, lease, error = turn.view.run, turn.lease, ""
+    if lease.recovered:
+        await _tell_of_recovery(turn)
+    if lease.recoveries > MAX_RECOVERIES:
+        error = f"The run lost its worker {lease.recoveries} times, which is past the recovery cap. See `terret logs`."
+    while True:
+        done = False
+        if not (error or run.cancelled):
+            try:
+                done = await _until_cancelled(turn)
+            except LeaseLost:
+                raise
+            except Exception as cause:
+                error = as_terret_error(cause).message
+        # The inbox is read until the moment that work stops, so what it stopped for may no longer hold.
+        if error or run.cancelled or (done and not run.steers):
+            try:
+                await _finish(turn, error, done)
+            except NewMail:
+                await turn.writer.take_inbox()
+            else:
+                return "finished"
+        elif needs_person(turn.view):
+            return "waiting"
+        elif turn.draining.is_set():
+            return "queued"
+
+
+async def _tell_of_recovery(turn: Turn) -> None:
+    events = [notice("The run's worker stopped. Another goes on from its last stored step.")]
+    if turn.view.run.routed and not turn.view.open_calls and not turn.view.run.last_word:
+        events.insert(0, pb.Event(message_reset=pb.MessageReset(message_id=turn.message_id)))
+    await turn.writer.append(*events)
+
+
+async def _until_cancelled(turn: Turn) -> bool:
+    """Runs `work`, and meanwhile appends what arrives in the inbox."""
+
+    async def read_mail() -> None:
+        while not turn.view.run.cancelled:
+            await turn.writer.mail.wait()
+            await turn.writer.take_inbox()
+
+    working = asyncio.create_task(work(turn))
+    reading = asyncio.create_task(read_mail())
+    try:
+        await asyncio.wait([working, reading], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        working.cancel()
+        reading.cancel()
+        # A cancelled command's processes are gone before anything more is stored.
+        await asyncio.wait([working, reading])
+        await turn.writer.idle()
+    if not reading.cancelled():
+        reading.result()
+    return not working.cancelled() and working.result()
+
+
+async def _finish(turn: Turn, error: str, done: bool) -> None:
+    view, run = turn.view, turn.view.run
+    await discard_draft(turn)
+    # A request can be stored a moment before the log hears of it, so any call that has not begun may have one.
+    if any(not (call.started or call.decision) for call in view.open_calls):
+        await turn.call(WithdrawApprovalsRequest(run_id=turn.lease.run_id), WithdrawApprovalsResponse)
+    cause = "The user cancelled the run" if run.cancelled else "The run failed"
+    for call in view.open_calls:
+        if call.started:
+            await settle(turn, call, cause)
+    events = close_calls(view, cause)
+    completed = done and not run.steers
+    if completed and run.last_word and not run.last_word.text.strip():
+        events.append(notice("The model ended its turn without a word."))
+    finished = pb.RunFinished(
+        status=pb.RUN_STATUS_FAILED if error else pb.RUN_STATUS_COMPLETED if completed else pb.RUN_STATUS_CANCELLED,
+        error=error,
+        input_tokens=run.totals.input_tokens,
+        output_tokens=run.totals.output_tokens,
+        cost_usd=run.totals.cost_usd,
+        estimated=run.totals.estimated,
+        unpriced=run.totals.unpriced,
+        changed_files=sorted(run.totals.changed_files),
+    )
+    await turn.writer.append(*events, pb.Event(run_finished=finished))
+    log.info("run finished", status=pb.RunStatus.Name(finished.status), error=error)

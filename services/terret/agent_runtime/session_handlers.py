@@ -1,0 +1,128 @@
+"""The RPCs about workspaces and sessions."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from terret.agent_runtime.history import tokens_of
+from terret.agent_runtime.store import forks, sessions, starts
+from terret.agent_runtime.store.inbox import announce_change
+from terret.agent_runtime.store.views import Views
+from terret.agent_runtime.undo.steps import forget_session
+from terret.agent_runtime.view import SessionView
+from terret.agent_runtime.workspace.background import stop_session
+from terret.agent_runtime.workspace.workspace import check_root
+from terret.foundation.bus import Bus
+from terret.foundation.db import Pool, page_size
+from terret.foundation.errors import Kind, TerretError
+from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.tokens import estimate_tokens
+from terret.v1 import sessions_pb2 as pb
+from terret.v1.approvals_pb2 import ForgetSessionRequest, ForgetSessionResponse
+from terret.v1.events_pb2 import RUN_KIND_COMPACT, RUN_KIND_RESET, RUN_STATUS_COMPLETED, RunKind
+from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, SPEAKER_USER
+from terret.v1.runs_pb2 import Run, StartRunRequest
+
+MAX_TITLE_CHARACTERS = 200
+_PARTS = {SPEAKER_USER: "your messages and files", SPEAKER_ASSISTANT: "replies", SPEAKER_TOOL: "tool results"}
+
+
+@dataclass(frozen=True)
+class SessionHandlers:
+    pool: Pool
+    bus: Bus
+    peers: Peers
+    views: Views
+
+    def table(self) -> Handlers:
+        return {
+            pb.RegisterWorkspaceRequest: self.register_workspace,
+            pb.ListWorkspacesRequest: self.list_workspaces,
+            pb.GetSessionRequest: self.get,
+            pb.ListSessionsRequest: self.list_sessions,
+            pb.RenameSessionRequest: self.rename,
+            pb.ForkSessionRequest: self.fork,
+            pb.CompactSessionRequest: self.compact,
+            pb.ResetSessionRequest: self.reset,
+            pb.DeleteSessionRequest: self.delete,
+        }
+
+    async def register_workspace(self, request: pb.RegisterWorkspaceRequest, caller: Caller) -> pb.Workspace:
+        return await sessions.register_workspace(self.pool, caller.owner, str(await check_root(request.path)))
+
+    async def list_workspaces(self, request: pb.ListWorkspacesRequest, caller: Caller) -> pb.ListWorkspacesResponse:
+        size = page_size(request.limit)
+        found = await sessions.workspaces(self.pool, caller.owner, request.cursor, size + 1)
+        cursor = found[size - 1].workspace_id if len(found) > size else ""
+        return pb.ListWorkspacesResponse(workspaces=found[:size], next_cursor=cursor)
+
+    async def get(self, request: pb.GetSessionRequest, caller: Caller) -> pb.Session:
+        session = await sessions.get(self.pool, caller.owner, request.session_id)
+        async with self.views.borrow(session.session_id) as view:
+            session.model = view.route.model
+            session.context = view.window
+            session.context_used = view.tokens
+            session.context_parts.extend(_context_parts(view))
+        return session
+
+    async def list_sessions(self, request: pb.ListSessionsRequest, caller: Caller) -> pb.ListSessionsResponse:
+        size = page_size(request.limit)
+        found = await sessions.page(self.pool, caller.owner, request, size + 1)
+        cursor = found[size - 1].last_run_id if len(found) > size else ""
+        return pb.ListSessionsResponse(sessions=found[:size], next_cursor=cursor)
+
+    async def rename(self, request: pb.RenameSessionRequest, caller: Caller) -> pb.Session:
+        session = await sessions.get(self.pool, caller.owner, request.session_id)
+        session.title = _title(request.title)
+        if not session.title:
+            raise TerretError(Kind.INVALID, "The title is empty.")
+        await sessions.rename(self.pool, caller.owner, session.session_id, session.title)
+        return session
+
+    async def fork(self, request: pb.ForkSessionRequest, caller: Caller) -> pb.Session:
+        request.title = _title(request.title)
+        return await sessions.get(self.pool, caller.owner, await forks.fork(self.pool, caller.owner, request))
+
+    async def compact(self, request: pb.CompactSessionRequest, caller: Caller) -> Run:
+        return await self._start(caller, request.session_id, request.focus, RUN_KIND_COMPACT)
+
+    async def reset(self, request: pb.ResetSessionRequest, caller: Caller) -> Run:
+        return await self._start(caller, request.session_id, "", RUN_KIND_RESET)
+
+    async def _start(self, caller: Caller, session_id: str, prompt: str, kind: RunKind) -> Run:
+        """Only a run can write to the log."""
+        if not session_id:
+            raise sessions.no_session(session_id)
+        request = StartRunRequest(session_id=session_id, prompt=prompt, unattended=True)
+        run, posted = await starts.start(self.pool, caller.owner, request, kind)
+        if posted:
+            await posted.announce(self.bus)
+        return run
+
+    async def delete(self, request: pb.DeleteSessionRequest, caller: Caller) -> pb.DeleteSessionResponse:
+        session = await sessions.get(self.pool, caller.owner, request.session_id)
+        if session.status < RUN_STATUS_COMPLETED:
+            raise sessions.still_busy(session.last_run_id)
+        # The session's own rows go last, so that a delete that fails part-way can be sent again.
+        await self.peers.call(ForgetSessionRequest(session_id=session.session_id), ForgetSessionResponse, caller)
+        await stop_session(session.session_id)
+        await forget_session(self.pool, caller.owner, session.session_id, session.workspace_id, Path(session.workspace))
+        for run_id in await sessions.delete(self.pool, caller.owner, session.session_id):
+            await announce_change(self.bus, caller.owner, run_id, session.local_only)
+        return pb.DeleteSessionResponse()
+
+
+def _title(text: str) -> str:
+    if len(title := " ".join(text.split())) > MAX_TITLE_CHARACTERS:
+        raise TerretError(Kind.INVALID, f"A title is at most {MAX_TITLE_CHARACTERS} characters.")
+    return title
+
+
+def _context_parts(view: SessionView) -> list[pb.ContextPart]:
+    """Shares the counted total out by each part's length."""
+    system = estimate_tokens(view.epoch.system)
+    sizes = Counter({"system prompt": system, "tools": view.prefix_tokens - system})
+    for message in view.history.messages:
+        sizes[_PARTS[message.speaker]] += tokens_of([message])
+    scale = view.tokens / max(view.estimate, 1)
+    return [pb.ContextPart(name=name, tokens=round(size * scale)) for name, size in sizes.items()]

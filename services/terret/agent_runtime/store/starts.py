@@ -1,0 +1,142 @@
+"""Delivers a user's message once: as a new run, or to the run that is under way."""
+
+import hashlib
+
+from asyncpg import Record
+
+from terret.agent_runtime.store import inbox, runs, sessions
+from terret.agent_runtime.store.inbox import Posted
+from terret.foundation.codec import enum_name
+from terret.foundation.db import Connection, Pool, as_text
+from terret.foundation.errors import Kind, TerretError
+from terret.foundation.ids import new_id
+from terret.foundation.telemetry import traceparent
+from terret.v1.common_pb2 import MODE_ASK, MODE_PLAN, Mode
+from terret.v1.events_pb2 import RUN_KIND_TURN, Event, RunKind, RunStarted, Steered
+from terret.v1.runs_pb2 import Run, StartRunRequest
+
+_PROMPT_CHARACTERS = 200
+_TITLE_CHARACTERS = 80
+
+
+async def start(pool: Pool, owner: str, request: StartRunRequest, kind: RunKind) -> tuple[Run, Posted | None]:
+    """Also gives what to announce, unless the request's key has been used before."""
+    key = as_text(request.idempotency_key)
+    digest = _digest(request)
+    async with pool.acquire() as connection, connection.transaction():
+        if key and (earlier := await _earlier(connection, owner, key, digest)):
+            return earlier, None
+        if request.session_id:
+            session, busy = await sessions.lock(connection, owner, request.session_id)
+            if request.workspace_id not in ("", session["workspace_id"]):
+                raise TerretError(Kind.INVALID, f"Session {session['id']} belongs to another workspace.")
+            if busy:
+                posted = await _steer(connection, busy, request, kind)
+            else:
+                posted = await _add_run(connection, await _extend(connection, request), request, kind)
+        else:
+            posted = await _add_run(connection, await _new_session(connection, owner, request), request, kind)
+        run = await runs.get(connection, owner, posted.run_id)
+        run.steered = bool(request.session_id and busy)
+        if key:
+            await connection.execute(
+                "INSERT INTO request_keys VALUES ($1, $2, $3, $4, $5, $6)",
+                *(owner, key, run.local_only, digest, run.run_id, run.steered),
+            )
+    return run, posted
+
+
+def _digest(request: StartRunRequest) -> bytes:
+    """Leaves out the environment, which may differ when a script is run again."""
+    compared = StartRunRequest()
+    compared.CopyFrom(request)
+    compared.environment.clear()
+    return hashlib.sha256(compared.SerializeToString()).digest()
+
+
+async def _earlier(connection: Connection, owner: str, key: str, digest: bytes) -> Run | None:
+    # Two requests with one key take turns.
+    await connection.execute("SELECT pg_advisory_xact_lock(hashtext($1), hashtext($2))", owner, key)
+    used = await connection.fetchrow("SELECT * FROM request_keys WHERE owner = $1 AND key = $2", owner, key)
+    if used is None:
+        return None
+    if used["digest"] != digest:
+        raise TerretError(Kind.CONFLICT, f"This idempotency key was used for a different request ({used['run_id']}).")
+    run = await runs.get(connection, owner, used["run_id"])
+    run.steered = used["steered"]
+    return run
+
+
+async def _new_session(connection: Connection, owner: str, request: StartRunRequest) -> Record:
+    session = await connection.fetchrow(
+        """
+        INSERT INTO sessions (id, owner, local_only, workspace_id, title, last_run_id)
+        SELECT $1, owner, $2, id, $5, $6 FROM workspaces WHERE id = $3 AND owner = $4 RETURNING *
+        """,
+        new_id("ses"),
+        request.local_only,
+        as_text(request.workspace_id),
+        owner,
+        as_text(" ".join(request.prompt[:1000].split())[:_TITLE_CHARACTERS]),
+        new_id("run"),
+    )
+    if session is None:
+        raise TerretError(Kind.NOT_FOUND, f"There is no workspace {request.workspace_id[:60]}.")
+    return session
+
+
+async def _extend(connection: Connection, request: StartRunRequest) -> Record:
+    session = await connection.fetchrow(
+        """
+        UPDATE sessions SET runs = runs + 1, local_only = local_only OR $2, last_run_id = $3
+        WHERE id = $1 RETURNING *
+        """,
+        request.session_id,
+        request.local_only,
+        new_id("run"),
+    )
+    assert session
+    return session
+
+
+async def _add_run(connection: Connection, session: Record, request: StartRunRequest, kind: RunKind) -> Posted:
+    """Queues the session's `last_run_id`, with the message in its inbox."""
+    mode = request.mode or MODE_ASK
+    options = StartRunRequest()
+    options.CopyFrom(request)
+    options.prompt = options.input = ""
+    await connection.execute(
+        """
+        INSERT INTO runs
+            (id, owner, local_only, session_id, workspace_id, number, kind, prompt, mode, request, traceparent)
+        SELECT last_run_id, owner, local_only, id, workspace_id, runs, $2, $3, $4, $5, $6 FROM sessions WHERE id = $1
+        """,
+        session["id"],
+        enum_name(RunKind, kind),
+        as_text(request.prompt[:_PROMPT_CHARACTERS]),
+        enum_name(Mode, mode),
+        options.SerializeToString(),
+        traceparent(),
+    )
+    started = RunStarted(
+        prompt=request.prompt, input=request.input, mode=mode, workspace_id=session["workspace_id"], kind=kind
+    )
+    posted = await inbox.post(connection, session["owner"], session["last_run_id"], Event(run_started=started))
+    assert posted
+    return posted
+
+
+async def _steer(connection: Connection, run: Record, request: StartRunRequest, kind: RunKind) -> Posted:
+    """A message changes nothing about the run's rights, so one that asks for fewer is refused."""
+    if kind != RUN_KIND_TURN or run["kind"] != "turn":
+        raise sessions.still_busy(run["id"])
+    if request.local_only and not run["local_only"]:
+        raise sessions.still_busy(run["id"], "This session's run is under way, and is not local-only.")
+    if request.mode == MODE_PLAN and run["mode"] != "plan":
+        raise sessions.still_busy(run["id"], "This session's run is under way, and is not in plan mode.")
+    answer = "\n\n".join(filter(None, [request.prompt, request.input]))
+    posted = await inbox.post_answer(connection, run["owner"], run["id"], answer) or await inbox.post(
+        connection, run["owner"], run["id"], Event(steered=Steered(text=request.prompt, input=request.input))
+    )
+    assert posted
+    return posted

@@ -1,0 +1,5 @@
+"""Commands that outlive their call."""
+
+
+async def stop_session(session_id: str) -> None:
+    """Ends the session's background commands, from any worker."""

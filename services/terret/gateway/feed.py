@@ -1,0 +1,141 @@
+"""One stream of all that a user may see: a snapshot, then whatever differs from what was last sent."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import suppress
+
+from terret.foundation.bus import Bus
+from terret.foundation.db import MAX_PAGE
+from terret.foundation.errors import Kind, TerretError
+from terret.foundation.rpc import Caller, Peers
+from terret.foundation.subjects import RUN_CHANGED
+from terret.v1 import feed_pb2 as pb
+from terret.v1.approvals_pb2 import Approval, GetApprovalRequest, ListApprovalsRequest, ListApprovalsResponse
+from terret.v1.runs_pb2 import GetRunRequest, GetSpendRequest, ListRunsRequest, ListRunsResponse, Run, RunRef, Spend
+
+# Changes that come faster than this are sent together.
+_BATCH_SECONDS = 0.1
+# How often to compare everything, in case a message was lost.
+_RECHECK_SECONDS = 15
+# Past this many changed runs, comparing everything is cheaper, and memory stays bounded behind a slow client.
+_MAX_CHANGED = 100
+_MAX_DIFF_CHARACTERS = 4000
+
+
+class Feed:
+    def __init__(self, peers: Peers, bus: Bus, caller: Caller) -> None:
+        self._peers = peers
+        self._bus = bus
+        self._caller = caller
+        self._changed: set[str] = set()
+        self._news = asyncio.Event()
+        # What the client has.
+        self._runs: dict[str, Run] = {}
+        self._pending: dict[str, Approval] = {}
+        self._spend = Spend()
+
+    async def updates(self) -> AsyncGenerator[pb.Update | None]:
+        clock = asyncio.get_running_loop().time
+        async with self._bus.listen(RUN_CHANGED, self._hear, owner=self._caller.owner):
+            snapshot = await self._snapshot()
+            self._runs = {run.run_id: run for run in snapshot.runs}
+            self._pending = {approval.approval_id: approval for approval in snapshot.approvals}
+            self._spend = snapshot.spend
+            yield None
+            yield pb.Update(snapshot=snapshot)
+            recheck_at = clock() + _RECHECK_SECONDS
+            while True:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._news.wait(), recheck_at - clock())
+                self._news.clear()
+                changed, self._changed = self._changed, set()
+                if everything := clock() >= recheck_at or len(changed) >= _MAX_CHANGED:
+                    recheck_at = clock() + _RECHECK_SECONDS
+                try:
+                    async for update in self._compare_all() if everything else self._compare(changed):
+                        yield update
+                except TerretError as error:
+                    if not error.kind.retryable:
+                        raise
+                    recheck_at = clock()
+                await asyncio.sleep(_BATCH_SECONDS)
+
+    async def _hear(self, run: RunRef) -> None:
+        if len(self._changed) < _MAX_CHANGED:
+            self._changed.add(run.run_id)
+        self._news.set()
+
+    async def _compare_all(self) -> AsyncIterator[pb.Update]:
+        now = await self._snapshot(back_to=max(self._runs, default="run"))
+        runs = {run.run_id: run for run in now.runs}
+        changed = {run_id for run_id in runs.keys() | self._runs.keys() if runs.get(run_id) != self._runs.get(run_id)}
+        pending = {approval.approval_id: approval for approval in now.approvals}
+        changed |= {(pending | self._pending)[key].run_id for key in pending.keys() ^ self._pending.keys()}
+        async for update in self._compare(changed):
+            yield update
+
+    async def _compare(self, run_ids: set[str]) -> AsyncIterator[pb.Update]:
+        for run_id in sorted(run_ids):
+            try:
+                run = await self._peers.call(GetRunRequest(run_id=run_id), Run, self._caller)
+            except TerretError as error:
+                if error.kind is not Kind.NOT_FOUND:
+                    raise
+                self._runs.pop(run_id, None)
+                self._pending = {key: kept for key, kept in self._pending.items() if kept.run_id != run_id}
+                yield pb.Update(run_deleted=RunRef(run_id=run_id))
+                continue
+            async for approval in self._changed_approvals(run):
+                yield pb.Update(approval_changed=pb.ApprovalChanged(approval=approval))
+            if run != self._runs.get(run_id):
+                self._remember(run)
+                yield pb.Update(run_changed=pb.RunChanged(run=run))
+        if (spend := await self._peers.call(GetSpendRequest(), Spend, self._caller)) != self._spend:
+            self._spend = spend
+            yield pb.Update(spend_changed=pb.SpendChanged(spend=spend))
+
+    async def _changed_approvals(self, run: Run) -> AsyncIterator[Approval]:
+        told = set(self._runs.get(run.run_id, Run()).approval_ids)
+        for approval_id in run.approval_ids:
+            if approval_id in self._pending or approval_id not in told:
+                request = GetApprovalRequest(approval_id=approval_id)
+                approval = _brief(await self._peers.call(request, Approval, self._caller))
+                if approval != self._pending.pop(approval_id, None):
+                    yield approval
+                if not approval.HasField("decided_at"):
+                    self._pending[approval_id] = approval
+
+    def _remember(self, run: Run) -> None:
+        self._runs[run.run_id] = run
+        finished = sorted(key for key, kept in self._runs.items() if kept.HasField("finished_at"))
+        for key in finished[:-50]:
+            del self._runs[key]
+
+    async def _snapshot(self, back_to: str = "~") -> pb.Snapshot:
+        """Takes every run that is newer than `back_to`, besides the newest page and the unfinished."""
+        runs: dict[str, Run] = {}
+        for request in ListRunsRequest(), ListRunsRequest(unfinished=True, limit=MAX_PAGE):
+            while True:
+                page = await self._peers.call(request, ListRunsResponse, self._caller)
+                runs |= {run.run_id: run for run in page.runs}
+                request.cursor = page.next_cursor
+                if not request.cursor or (not request.unfinished and request.cursor < back_to):
+                    break
+        snapshot = pb.Snapshot(
+            runs=[runs[key] for key in sorted(runs, reverse=True)],
+            spend=await self._peers.call(GetSpendRequest(), Spend, self._caller),
+        )
+        listing = ListApprovalsRequest()
+        while True:
+            approvals = await self._peers.call(listing, ListApprovalsResponse, self._caller)
+            snapshot.approvals.extend(map(_brief, approvals.approvals))
+            listing.cursor = approvals.next_cursor
+            if not listing.cursor:
+                return snapshot
+
+
+def _brief(approval: Approval) -> Approval:
+    """A copy, since a cleared field's memory lives as long as the message that held it."""
+    if max(len(approval.intent.diff), len(approval.arguments)) > _MAX_DIFF_CHARACTERS:
+        approval.intent.diff = approval.arguments = approval.edited_arguments = ""
+    return Approval.FromString(approval.SerializeToString())
