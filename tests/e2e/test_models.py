@@ -103,7 +103,7 @@ async def test_calls_without_an_index_and_a_signature_that_outlives_the_worker(s
     workers = set(stack.pids("agent-runtime"))
     for worker in workers:
         os.kill(worker, signal.SIGTERM)
-    while workers & set(await asyncio.to_thread(stack.pids, "agent-runtime")):
+    while workers & set(await asyncio.to_thread(stack.pids, "agent-runtime")):  # noqa: ASYNC110
         await asyncio.sleep(0.1)
     await user.post(f"/v1/approvals/{waiting['approval_id']}/approve")
     events = await user.finish(run, approve=None)

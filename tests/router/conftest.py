@@ -9,7 +9,7 @@ from terret.foundation import wiring
 from terret.foundation.db import open_database
 from terret.foundation.errors import TerretError
 from terret.foundation.rpc import Caller
-from terret.foundation.settings import Settings
+from terret.foundation.settings import Budget, Settings
 from terret.router import generation
 from terret.router.__main__ import sources
 from terret.router.catalog import Catalog
@@ -105,6 +105,6 @@ async def start(stack, monkeypatch, tmp_path):
             session = await running.enter_async_context(http_session())
             hot = await running.enter_async_context(aclosing(Hot(redis_url)))
             ledger = Ledger(pool)
-            return Rig(Router(Catalog(await sources(settings, session, hot), hot), ledger), hot, ledger, pool)
+            return Rig(Router(Catalog(await sources(settings, session, hot), hot), ledger, Budget()), hot, ledger, pool)
 
         yield start

@@ -99,7 +99,7 @@ async def test_a_provider_that_is_down_does_not_stop_the_others(start, lab, dead
     listing = await rig.list()
     assert [model.name for model in listing.models] == ["lab/m"]
     assert [(p.provider, "cannot be reached" in p.problem) for p in listing.problems] == [("down", True)]
-    assert "Passed over because of a problem: down." in (await rig.choose()).reason
+    assert "Passed over because of a problem: down." in (await rig.choose()).warning
     # An outage is not "no such model", and does not move a session elsewhere.
     assert (await failure(rig.choose("down/m"))).kind is Kind.PROVIDER
     assert (await failure(rig.choose(previous_model="down/m"))).kind is Kind.PROVIDER
@@ -215,3 +215,10 @@ async def test_each_owner_sees_their_own_calls_and_spend(start, server, lab):
     assert (model.calls, model.spent_usd) == (3, pytest.approx(0.0004))
     rig.caller = Caller("someone else")
     assert (await rig.list()).models[0].calls == 0
+
+
+async def test_a_failing_local_provider_is_never_passed_over_for_a_cloud_one(start, server, lab, dead_url):
+    cloud = lab(name="far", locality="cloud")
+    rig = await start(lab(name="near", locality="local", base_url=dead_url, models=[]), cloud)
+
+    assert "near" in (await failure(rig.choose())).message

@@ -47,7 +47,7 @@ def unserved_socket():
 
 
 class ModelServer(Provider):
-    """`listed` is the answer to /v1/models (None refuses), and `pulled` holds what /api/show says about each Ollama model."""
+    """`listed` answers /v1/models (None refuses), and `pulled` holds what /api/show says about each Ollama model."""
 
     def __init__(self):
         super().__init__()

@@ -22,6 +22,8 @@ async def open_run(turn: Turn) -> None:
     model = route.model
     limit = result_limit(model.context)
     events = [Event(route_chosen=RouteChosen(model=model.name, reason=route.reason, context=model.context))]
+    if route.warning:
+        events.append(notice(route.warning))
 
     problems: list[Event] = []
     found = users_instructions(limit, problems), await folder_instructions(turn, ".", limit, problems)

@@ -85,6 +85,10 @@ class Agent(Section):
     max_cost_usd: float = Field(25.0, gt=0)
 
 
+class Budget(Section):
+    daily_usd: Price | None = None
+
+
 class Approvals(Section):
     expiry_seconds: float = Field(24 * 3600, gt=0, le=366 * 24 * 3600)
 
@@ -104,6 +108,7 @@ class Settings(Section):
     providers: list[Provider] = []
     local: Local = Local()
     agent: Agent = Agent()
+    budget: Budget = Budget()
     approvals: Approvals = Approvals()
     sandbox: Sandbox = Sandbox()
     telemetry: Telemetry = Telemetry()
@@ -149,6 +154,8 @@ def _explain(problem: ErrorDetails) -> str:
         close = difflib.get_close_matches(str(location[-1]).lower(), known, n=1)
         hint = f"Did you mean {close[0]}?" if close else f"The keys here are {', '.join(known)}."
         return f"{key}: no such setting. {hint}"
+    if problem["type"] == "string_pattern_mismatch":
+        return f"{key}: must start with a letter or digit, and hold only those, dots, hyphens and underscores"
     if problem["type"] == "model_type":
         return f"{key}: must be a table"
     if problem["type"] == "list_type":

@@ -94,6 +94,8 @@ async def _read(rpc: Rpc, http: Request) -> Message:
         given = {
             name: value for name, header in _HEADERS.items() if name in known and (value := http.headers.get(header))
         }
+        if not given.get("after_seq", "0").isdecimal():
+            raise TerretError(Kind.INVALID, "Last-Event-ID must be the number of an event.")
         fields |= codec.from_query(rpc.request, given) | http.path_params
     return codec.decode(rpc.request, fields)
 

@@ -43,7 +43,7 @@ async def serve(settings: Settings) -> None:
         http_session() as session,
     ):
         ledger = Ledger(pool)
-        router = Router(Catalog(await sources(settings, session, hot), hot), ledger)
+        router = Router(Catalog(await sources(settings, session, hot), hot), ledger, settings.budget)
         try:
             async with internal_server("router", router.handlers()) as health:
                 await asyncio.gather(report_health(health, pool), ledger.keep_writing())

@@ -9,6 +9,7 @@ from terret.router.entries import Entry
 from terret.router.failures import Failure
 from terret.router.hot import Hot
 from terret.router.source import Source
+from terret.v1.models_pb2 import Route
 
 
 class Catalog:
@@ -37,14 +38,13 @@ class Catalog:
                 problems[source.name] = source.endpoint.explain(failure)
         return problems
 
-    async def choose(self, named: str, previous: str, local_only: bool) -> tuple[Entry, str]:
-        """The model, and the reason for it."""
+    async def choose(self, named: str, previous: str, local_only: bool) -> Route:
         if named.strip().lower() not in ("", "auto"):
-            return await self.find(named.strip(), local_only), "You named it."
+            return Route(model=(await self.find(named.strip(), local_only)).model, reason="You named it.")
         passed_over = ""
         if previous:
             try:
-                return await self.find(previous, local_only), "The session used it last."
+                return Route(model=(await self.find(previous, local_only)).model, reason="The session used it last.")
             except TerretError as error:
                 # An outage must not move a conversation to another provider unasked.
                 if error.kind is Kind.PROVIDER:
@@ -54,7 +54,11 @@ class Catalog:
         entry, failing = await self._first_usable(local_only)
         if failing:
             passed_over += f" Passed over because of a problem: {', '.join(failing)}."
-        return entry, f"It is the first usable {'local ' if local_only else ''}model in the settings.{passed_over}"
+        return Route(
+            model=entry.model,
+            reason=f"It is the first usable {'local ' if local_only else ''}model in the settings.{passed_over}",
+            warning=passed_over and f"Using {entry.model.name}.{passed_over}",
+        )
 
     async def find(self, name: str, local_only: bool, *, mid_run: bool = False) -> Entry:
         """Takes a full name, or a bare id that only one provider has. A run keeps the entry that it began with."""
@@ -100,10 +104,12 @@ class Catalog:
         for source in sorted(sources, key=lambda source: source.name in sick):
             # A provider that had no models may have been given one since.
             entries = await source.load(afresh=source.loaded and not source.entries)
-            entry = next((entry for entry in entries if entry.model.local or not local_only), None)
+            failing = [other for other in sources[: sources.index(source)] if other.problem or other.name in sick]
+            # What was meant for a local provider never goes to the cloud because that one is failing.
+            stay_local = local_only or any(other.local for other in failing)
+            entry = next((entry for entry in entries if entry.model.local or not stay_local), None)
             if entry and not source.down and source.name not in sick:
-                earlier = sources[: sources.index(source)]
-                return entry, [other.name for other in earlier if other.problem or other.name in sick]
+                return entry, [other.name for other in failing]
             fallback = fallback or entry
         if fallback:
             return fallback, []

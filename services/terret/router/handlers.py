@@ -9,6 +9,8 @@ from opentelemetry.trace import SpanKind, StatusCode
 from terret.foundation import telemetry
 from terret.foundation.errors import TerretError
 from terret.foundation.rpc import Caller, Handlers
+from terret.foundation.settings import Budget
+from terret.router.budget import check_budget
 from terret.router.catalog import Catalog
 from terret.router.generation import PRINTED_CALL_ADVICE, generate
 from terret.router.ledger import Ledger
@@ -23,7 +25,8 @@ from terret.v1.models_pb2 import (
 
 
 class Router:
-    def __init__(self, catalog: Catalog, ledger: Ledger) -> None:
+    def __init__(self, catalog: Catalog, ledger: Ledger, budget: Budget) -> None:
+        self._budget = budget
         self._catalog = catalog
         self._ledger = ledger
 
@@ -51,11 +54,11 @@ class Router:
         return response
 
     async def choose(self, request: ChooseModelRequest, _caller: Caller) -> Route:
-        entry, reason = await self._catalog.choose(request.model, request.previous_model, request.local_only)
-        return Route(model=entry.model, reason=reason)
+        return await self._catalog.choose(request.model, request.previous_model, request.local_only)
 
     async def generate(self, request: GenerateRequest, caller: Caller) -> AsyncGenerator[Generation]:
         entry = await self._catalog.find(request.model, request.local_only, mid_run=True)
+        await check_budget(self._budget, self._ledger, entry.model)
         attributes = {
             telemetry.OPERATION: "chat",
             telemetry.PROVIDER: entry.endpoint.provider.preset or entry.model.provider,

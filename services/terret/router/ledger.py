@@ -54,6 +54,14 @@ class Ledger:
         )
         return {model: Tally(*figures) for model, *figures in rows}
 
+    async def spent_today(self) -> float:
+        """By every owner, since midnight UTC."""
+        await self.flush()
+        spent: float = await self._pool.fetchval(
+            "SELECT coalesce(sum(cost_usd), 0) FROM calls WHERE started_at >= date_trunc('day', now(), 'UTC')"
+        )
+        return spent
+
     async def flush(self) -> None:
         async with self._writing:
             if batch := self._waiting[:]:

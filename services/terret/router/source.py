@@ -110,6 +110,8 @@ class Source:
                     self.mark_well()
             except Failure as failure:
                 self.problem, self.down = self.endpoint.explain(failure), failure.cause.provider_wide
+                if failure.cause is Cause.WRONG_ADDRESS and not self._configured:
+                    self.problem += " If it only cannot list its models, give each a [[providers.models]] `id`."
                 if self.down:
                     self.mark_sick(self.problem)
                 if self.entries:

@@ -17,3 +17,4 @@ CREATE TABLE calls (
 );
 
 CREATE INDEX calls_by_owner ON calls (owner, model) INCLUDE (outcome, cost_usd);
+CREATE INDEX ON calls (started_at) INCLUDE (cost_usd);
