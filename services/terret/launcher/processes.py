@@ -54,6 +54,14 @@ def family(process: psutil.Process) -> list[psutil.Process]:
         return []
 
 
+def is_watchdog(process: psutil.Process) -> bool:
+    """A worker's watchdog outlives it on purpose: to end its tools before their lock is free, and to keep servers."""
+    try:
+        return process.cmdline()[-2:] == ["-m", "terret.agent_runtime.workspace.watchdog"]
+    except psutil.Error:
+        return False
+
+
 def kill(processes: Iterable[psutil.Process]) -> None:
     """psutil checks each start time first, so a pid that has been reused is left alone."""
     for process in processes:

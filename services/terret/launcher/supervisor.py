@@ -151,7 +151,7 @@ class Supervisor:
             state.withdraw()
             # Services go first, while they can still write their last records.
             await self._stop(service.port for service in self._services)
-            await self._stop(self._children)
+            await asyncio.gather(self._stop(self._children), self._stop_watchdogs())
             note("stopped")
 
     async def _start(self, members: list[Member]) -> None:
@@ -166,6 +166,17 @@ class Supervisor:
 
     async def _stop(self, ports: Iterable[int]) -> None:
         await asyncio.gather(*(self._children[port].stop() for port in ports if port in self._children))
+
+    async def _stop_watchdogs(self) -> None:
+        """Each ends its command, and checks the workspace after it. What is left then is killed."""
+        deadline = time.monotonic() + _STOP_SECONDS
+        while time.monotonic() < deadline and (
+            left := list(filter(processes.is_watchdog, psutil.Process().children()))
+        ):
+            for process in left:
+                with suppress(psutil.Error):
+                    process.terminate()
+            await asyncio.sleep(0.03)
 
     async def _keep(self, member: Member) -> None:
         name, port, address = member.name, member.port, f"{HOST}:{member.port}"
@@ -222,12 +233,12 @@ class Supervisor:
                 for child in self._children.values():
                     if child.process.pid == dead[0] and not child.exited.is_set():
                         child.on_exit(os.waitstatus_to_exitcode(dead[1]))
-                        self._kill_orphans()
+        self._kill_orphans()
 
     def _kill_orphans(self) -> None:
         """A dead member may leave Postgres backends, a model runner or a tool's command behind."""
         for process in psutil.Process().children():
-            if process.pid not in self._living():
+            if process.pid not in self._living() and not processes.is_watchdog(process):
                 processes.kill(processes.family(process))
 
     def _report(self, port: int, process: state.Process) -> None:

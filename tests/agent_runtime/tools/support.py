@@ -3,6 +3,7 @@
 import asyncio
 import os
 import subprocess
+from contextlib import nullcontext
 from pathlib import Path
 
 import psutil
@@ -12,10 +13,12 @@ from terret.agent_runtime.tools import files, search, shell
 from terret.agent_runtime.tools import git as git_tools
 from terret.agent_runtime.tools.base import ToolContext
 from terret.agent_runtime.workspace import sandbox
+from terret.agent_runtime.workspace.guard import exclusive
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation import wiring
 from terret.foundation.errors import TerretError
 from terret.launcher import programs
+from terret.v1.approvals_pb2 import ACCESS_READ
 
 TOOLS = {tool.name: tool for module in (files, search, git_tools, shell) for tool in module.TOOLS}
 SECRET = "hunter2-7731"
@@ -28,16 +31,22 @@ class Agent:
         self.workspace = Workspace(self.root, {"PATH": SYSTEM_PATH, "HOME": str(home)} | variables, local_only)
         self.seen = {}
         self.shown = []
+        self.waited = False
         self.context = ToolContext(self.workspace, self.seen, room, self._show, None)
 
     async def _show(self, text):
         self.shown.append(text)
 
+    async def _wait(self):
+        self.waited = True
+
     async def plan(self, name, **arguments):
         return await TOOLS[name].plan(TOOLS[name].arguments(**arguments), self.context)
 
     async def call(self, name, **arguments):
-        outcome = await (await self.plan(name, **arguments)).run()
+        plan = await self.plan(name, **arguments)
+        async with nullcontext() if plan.intent.access == ACCESS_READ else exclusive(self.workspace, self._wait):
+            outcome = await plan.run()
         self.seen.update(outcome.seen_files)
         return outcome
 

@@ -157,7 +157,7 @@ class _Aligned(SequenceMatcher[str]):
         return self._opcodes
 
 
-def unified_diff(path: str, before: str | None, after: str) -> str:
+def unified_diff(path: str, before: str | None, after: str, limit: int = MAX_DIFF_CHARACTERS) -> str:
     """`before` is None for a new file."""
     a, b = split_lines(before or ""), split_lines(after)
     lines = ["--- /dev/null\n" if before is None else f"--- a/{path}\n", f"+++ b/{path}\n"]
@@ -168,12 +168,10 @@ def unified_diff(path: str, before: str | None, after: str) -> str:
             if tag != "equal":
                 lines += [_diff_line("+", line) for line in b[j1:j2]]
     diff = printable("".join(lines))
-    if len(diff) <= MAX_DIFF_CHARACTERS:
+    if len(diff) <= limit:
         return diff
-    rest = len(diff) - MAX_DIFF_CHARACTERS
-    return (
-        f"{diff[:MAX_DIFF_CHARACTERS]}\n[The diff goes on for {rest:,} characters. The call's arguments hold it all.]\n"
-    )
+    rest = len(diff) - limit
+    return f"{diff[:limit]}\n[The diff goes on for {rest:,} characters. The call's arguments hold it all.]\n"
 
 
 def _span(start: int, end: int) -> str:

@@ -11,12 +11,12 @@ from pydantic import Field
 from terret.agent_runtime.tools import editing
 from terret.agent_runtime.tools.base import Arguments, Outcome, Plan, Tool, ToolContext
 from terret.agent_runtime.tools.wording import counted
-from terret.agent_runtime.workspace import disk
+from terret.agent_runtime.workspace import disk, keeper, watch
 from terret.agent_runtime.workspace.disk import Location
 from terret.agent_runtime.workspace.output import MAX_OUTPUT_BYTES
 from terret.agent_runtime.workspace.text import UNKNOWN, Content, decode, digest, printable, split_lines
 from terret.foundation.errors import Kind, TerretError
-from terret.v1.approvals_pb2 import ACCESS_EDIT, ACCESS_READ, Intent
+from terret.v1.approvals_pb2 import ACCESS_EDIT, ACCESS_READ, Access, Intent
 
 _MAX_ENTRIES = 10_000
 # Left free on a page, for the note that says how to go on.
@@ -45,6 +45,14 @@ class ListFiles(Arguments):
     path: str = Field(".", description="A folder, relative to the workspace.")
 
 
+def _intent(access: Access, verb: str, path: str, location: Location, ctx: ToolContext, diff: str = "") -> Intent:
+    paths = [location.path]
+    if path != location.path:
+        given = ctx.workspace.relative(os.path.normpath(ctx.workspace.absolute(path)))
+        paths = [given, *paths] if given != location.path and not os.path.isabs(given) else paths
+    return Intent(access=access, summary=f"{verb} {location.path}", diff=diff, secret=location.secret, paths=paths)
+
+
 async def _plan_read(arguments: ReadFile, ctx: ToolContext) -> Plan:
     location = ctx.workspace.locate(arguments.path)
 
@@ -56,7 +64,7 @@ async def _plan_read(arguments: ReadFile, ctx: ToolContext) -> Plan:
             text, summary = await asyncio.to_thread(_page, file.text, arguments, ctx.max_result_bytes)
         return Outcome(text, summary, seen_files={file.path: file.digest}, folders=[location.folder])
 
-    return Plan(Intent(access=ACCESS_READ, summary=f"Read {location.path}", secret=location.secret), run)
+    return Plan(_intent(ACCESS_READ, "Read", arguments.path, location, ctx), run)
 
 
 def _page(text: str, arguments: ReadFile, room: int) -> tuple[str, str]:
@@ -127,7 +135,7 @@ async def _plan_change(
 
     async def run() -> Outcome:
         change = planned or await asyncio.to_thread(checked)
-        await asyncio.to_thread(disk.write, location, change.data, basis)
+        await watch.perform(disk.write, location, change.data, basis, keeper.check)
         signs = [line[:1] for line in diff.split("\n")[2:]]
         return Outcome(
             change.report,
@@ -138,9 +146,7 @@ async def _plan_change(
             folders=[location.folder],
         )
 
-    return Plan(
-        Intent(access=ACCESS_EDIT, summary=f"{verb} {location.path}", diff=diff, secret=location.secret), run, basis
-    )
+    return Plan(_intent(ACCESS_EDIT, verb, path, location, ctx, diff), run, basis)
 
 
 def _locate_for_change(path: str, text: str, ctx: ToolContext) -> Location:
@@ -214,7 +220,7 @@ async def _plan_list(arguments: ListFiles, ctx: ToolContext) -> Plan:
             text += f"\n[The first {_MAX_ENTRIES} of {len(names)} entries. Use glob to find others.]"
         return Outcome(text, counted(len(names), "entry", "entries"), folders=[location.path])
 
-    return Plan(Intent(access=ACCESS_READ, summary=f"List {location.path}", secret=location.secret), run)
+    return Plan(_intent(ACCESS_READ, "List", arguments.path or ".", location, ctx), run)
 
 
 TOOLS: list[Tool[Any]] = [

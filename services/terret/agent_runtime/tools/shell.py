@@ -12,6 +12,7 @@ from terret.agent_runtime.tools.git_commands import git_needs
 from terret.agent_runtime.tools.wording import listed, one_line
 from terret.agent_runtime.workspace import sandbox
 from terret.agent_runtime.workspace.reach import Reach, describe, resolve_opening
+from terret.agent_runtime.workspace.text import printable
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.approvals_pb2 import ACCESS_COMMAND, ACCESS_READ, Intent
@@ -75,6 +76,10 @@ async def _plan(arguments: Shell, ctx: ToolContext) -> Plan:
         opens=opens,
         unsandboxed=not sandboxed,
         secret=needs.secret,
+        network=reach.network,
+        git_write=reach.git_write,
+        read_paths=map(printable, reach.read_paths),
+        write_paths=map(printable, reach.write_paths),
     )
     return Plan(intent, run)
 

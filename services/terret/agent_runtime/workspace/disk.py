@@ -6,7 +6,7 @@ import os
 import stat
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -48,7 +48,7 @@ def _explained(path: str) -> Iterator[None]:
 
 
 @contextmanager
-def _open_folder(real: str, *, create: bool = False) -> Iterator[int]:
+def open_folder(real: str, *, create: bool = False) -> Iterator[int]:
     folder = os.open("/", _PASS_THROUGH)
     try:
         for name in filter(None, real.split("/")):
@@ -69,7 +69,7 @@ def _open_folder(real: str, *, create: bool = False) -> Iterator[int]:
 
 @contextmanager
 def _open_listable(real: str, *, create: bool = False) -> Iterator[int]:
-    with _open_folder(real, create=create) as passage:
+    with open_folder(real, create=create) as passage:
         folder = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=passage)
     try:
         yield folder
@@ -101,7 +101,7 @@ def _read(folder: int, name: str, path: str) -> tuple[bytes, os.stat_result]:
 
 def read(location: Location) -> bytes:
     parent, name = os.path.split(location.real)
-    with _explained(location.path), _open_folder(parent) as folder:
+    with _explained(location.path), open_folder(parent) as folder:
         return _read(folder, name, location.path)[0]
 
 
@@ -115,11 +115,11 @@ def stale(path: str) -> TerretError:
     return TerretError(Kind.CONFLICT, f"{path} has changed since it was read. Read it again, then redo the change.")
 
 
-def write(location: Location, data: bytes, expected: str) -> None:
+def write(location: Location, data: bytes, expected: str, allowed: Callable[[], None] = lambda: None) -> None:
     """Replaces the file if its digest is still `expected`, which is "" where there was no file.
 
     The new content is a new file that takes the name, so a reader sees all of it or none, and other hard links to the
-    old file keep what they had.
+    old file keep what they had. `allowed` is called last, and may raise.
     """
     parent, name = os.path.split(location.real)
     with _explained(location.path), _open_listable(parent, create=True) as folder:
@@ -143,6 +143,7 @@ def write(location: Location, data: bytes, expected: str) -> None:
                         os.fchown(file.fileno(), status.st_uid, status.st_gid)
                     os.fchmod(file.fileno(), status.st_mode & 0o777)
                 os.fsync(file.fileno())
+            allowed()
             os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
         finally:
             with suppress(FileNotFoundError):

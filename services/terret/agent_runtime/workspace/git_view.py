@@ -1,13 +1,12 @@
 """Makes git in the sandbox act as the user's own would, although some files are masked or out of sight."""
 
-import fcntl
 import os
 import re
-from collections.abc import AsyncIterator, Collection, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from terret.agent_runtime.workspace import process, secrets
+from terret.agent_runtime.workspace import aftercare, process, secrets, watch
 from terret.agent_runtime.workspace.layout import Layout
 from terret.agent_runtime.workspace.repository import Repository
 from terret.agent_runtime.workspace.secrets import within
@@ -34,8 +33,6 @@ _ATTRIBUTES = "".join(
     [f"{pattern} -diff\n" for pattern in secrets.SECRET_NAMES]
     + [f"{pattern} !diff\n" for word in secrets.TEMPLATE_WORDS for pattern in (f".env*.{word}", f"{word}.env")]
 )
-# Lists the entries that are marked in the real index while a command runs, so that a crash can be made good.
-_JOURNAL = "terret-masked"
 _SECONDS = 60
 
 
@@ -138,41 +135,32 @@ async def copy_index(workspace: Workspace, found: Repository, masked: Collection
 
 
 @asynccontextmanager
-async def marked_in_place(found: Repository, masked: Collection[str]) -> AsyncIterator[None]:
+async def marked_in_place(workspace: Workspace, found: Repository, masked: Collection[str]) -> AsyncIterator[None]:
     """For a command that changes the index, a copy will not do: the real one is marked until the command ends."""
     entries = await _unseen_entries(found, masked, found.top)
     if not entries:
         yield
         return
     try:
-        with _journal(found, os.O_CREAT | os.O_EXCL) as journal:
-            os.write(journal, entries)
-            await _git(found, _mark(skip=True), entries)
-            yield
+        await watch.perform(aftercare.begin_journal, aftercare.stem(workspace.root), found, entries)
     except FileExistsError:
         raise TerretError(
             Kind.CONFLICT, f"Another command is changing the repository {found.top}. Try again."
         ) from None
+    try:
+        await _git(found, _mark(skip=True), entries)
+        yield
     finally:
         await unmark(found)
 
 
-@contextmanager
-def _journal(found: Repository, flags: int = 0) -> Iterator[int]:
-    """Locked for as long as its command runs."""
-    journal = os.open(f"{found.git_dir}/{_JOURNAL}", os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK | flags, 0o600)
-    try:
-        fcntl.flock(journal, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield journal
-    finally:
-        os.close(journal)
-
-
 async def unmark(found: Repository) -> None:
     """Takes away the marks of a command that is over. Where that fails, the next command tries again."""
-    with suppress(OSError, TerretError), _journal(found) as journal:
-        marked = set(os.read(journal, os.fstat(journal).st_size).split(b"\0"))
+    if not os.path.lexists(f"{found.git_dir}/{aftercare.JOURNAL}"):
+        return
+    with suppress(OSError, TerretError):
+        marked = set((await watch.perform(aftercare.read_journal, found)).split(b"\0"))
         entries = (await _git(found, ["ls-files", "-z", "-t"])).split(b"\0")
         if left := b"".join(e[2:] + b"\0" for e in entries if e.startswith(b"S ") and e[2:] in marked):
             await _git(found, _mark(skip=False), left)
-        os.unlink(f"{found.git_dir}/{_JOURNAL}")
+        await watch.perform(aftercare.end_journal, found)

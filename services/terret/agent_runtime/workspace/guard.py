@@ -1,16 +1,41 @@
-"""The workspace's lock, and the watchdog that holds it."""
+"""The workspace's lock. A keeper holds it, so a worker that is frozen or dead neither keeps it nor acts under it."""
 
+import asyncio
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
+from terret.agent_runtime.workspace import aftercare, git_view, watch
+from terret.agent_runtime.workspace.deadline import Lapsed
 from terret.agent_runtime.workspace.workspace import Workspace
 
+__all__ = ["Lapsed", "exclusive"]
 
-class Lapsed(Exception):
-    """The deadline passed or the watchdog died, so what it guarded was ended or never started."""
+_MOMENT_SECONDS = 1
 
 
 @asynccontextmanager
 async def exclusive(workspace: Workspace, waiting: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
     """Holds the lock. `waiting` is called once if someone else keeps it for more than a moment."""
-    yield
+    notes = aftercare.stem(workspace.root)
+    # Not the folder itself, which a command could lock. Named so that two paths to one folder share it.
+    try:
+        status = os.stat(workspace.root)
+        name = f"{status.st_dev}-{status.st_ino}"
+    except OSError:
+        name = notes.name
+    notes.parent.mkdir(0o700, parents=True, exist_ok=True)
+    (lock := notes.parent.with_name(name)).touch(0o600)
+    async with watch.new_keeper(workspace.deadline, str(lock)) as keeper:
+        taking = asyncio.create_task(keeper.ask(aftercare.take_over, notes))
+        try:
+            if not (await asyncio.wait([taking], timeout=_MOMENT_SECONDS))[0]:
+                await waiting()
+            marked = await taking
+        finally:
+            if taking.cancel():
+                await asyncio.wait([taking])
+        for found, note in marked:
+            await git_view.unmark(found)
+            note.unlink(missing_ok=True)
+        yield

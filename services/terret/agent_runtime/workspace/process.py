@@ -1,17 +1,15 @@
 """The one place that starts a program for a workspace, and sees that nothing of it is left afterwards."""
 
 import asyncio
-import json
 import os
 import shutil
 import signal
-import subprocess
-import tempfile
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
-from typing import IO
+from typing import Any
 
+from terret.agent_runtime.workspace import keeper, watch
 from terret.agent_runtime.workspace.layout import Layout
 from terret.agent_runtime.workspace.output import MAX_OUTPUT_BYTES, Output
 from terret.foundation import wiring
@@ -20,7 +18,6 @@ from terret.foundation.sandbox_probe import ISOLATION
 
 # How often a running command's output is passed on.
 _SHOW_SECONDS = 0.1
-_CHECK_SECONDS = 0.05
 # The first process in the sandbox. When it ends, the kernel ends all the others before bubblewrap returns.
 _INIT = ("/bin/sh", "-c", '"$@"; exit $?', "sandbox")
 _PROGRAMS_INSIDE = "/run/programs"
@@ -40,6 +37,8 @@ class Job:
     # None runs it outside any sandbox.
     layout: Layout | None = None
     network: bool = False
+    # A private network, as `loopback` gives it, to have in place of an empty one.
+    loopback: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -74,76 +73,62 @@ def install(layout: Layout, name: str) -> str:
 
 
 async def execute(job: Job) -> Exit:
+    """The task's keeper starts it. Raises Lapsed if the keeper ended it, or would not start it."""
     loop = asyncio.get_running_loop()
     half = MAX_OUTPUT_BYTES // 2
     output = Output(half, half) if job.show else Output(MAX_OUTPUT_BYTES, 0)
     errors = Output(2000, 2000)
-    with ExitStack() as stack:
-        info = stack.enter_context(_memory_file(b""))
-        process = stack.enter_context(_spawn(job, info))
-        closed = loop.create_future()
-        pipes = {pipe.fileno(): kept for pipe, kept in ((process.stdout, output), (process.stderr, errors)) if pipe}
+    full = asyncio.Event()
+    async with AsyncExitStack() as stack:
+        own = await stack.enter_async_context(watch.watched())
+        stdin = stack.enter_context(keeper.memory_file(job.stdin) if job.stdin else open(os.devnull, "rb"))  # noqa: ASYNC230, SIM115
+        pipes: dict[int, Output] = {}
 
         def receive(pipe: int) -> bool:
             with suppress(BlockingIOError):
-                if data := os.read(pipe, 1 << 16):
-                    pipes[pipe].add(data)
-                    return True
-                loop.remove_reader(pipe)
-                if not closed.done():
-                    closed.set_result(None)
+                pipes[pipe].add(os.read(pipe, 1 << 16))
+                if output.lost and not job.show:
+                    full.set()
+                return True
             return False
 
-        for pipe in pipes:
-            os.set_blocking(pipe, False)
-            loop.add_reader(pipe, receive, pipe)
-            stack.callback(loop.remove_reader, pipe)
-        showing = asyncio.create_task(_keep_showing(job.show, output)) if job.show else None
+        def pipe_to(kept: Output) -> int:
+            reading, writing = os.pipe()
+            stack.callback(os.close, reading)
+            stack.callback(os.close, writing)
+            pipes[reading] = kept
+            os.set_blocking(reading, False)
+            loop.add_reader(reading, receive, reading)
+            stack.callback(loop.remove_reader, reading)
+            return writing
+
+        files = [stdin.fileno(), stdout := pipe_to(output), stdout if job.show else pipe_to(errors), *job.loopback]
+        running = asyncio.create_task(own.ask(keeper.run, launch_of(job), files=files))
+        helpers: list[asyncio.Task[Any]] = [asyncio.create_task(event.wait()) for event in (job.stop, full)]
+        showing = [asyncio.create_task(_keep_showing(job.show, output))] if job.show else []
         try:
-            timed_out = await _wait(job, process, output, closed)
+            done, _ = await asyncio.wait([running, *helpers], timeout=job.timeout, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            if showing:
-                showing.cancel()
-            await _end(job, process, info)
+            for task in (running, *helpers, *showing):
+                task.cancel()
+            await asyncio.wait([running])
+        code = -signal.SIGKILL if running.cancelled() else running.result()
         for pipe in pipes:
             # A pipe holds at most 1 MiB. Without a sandbox, a process that got away could go on filling it.
             all(receive(pipe) for _ in range(17))
     if job.show and not job.stop.is_set() and (news := output.take_news()):
         await job.show(news)
-    return Exit(process.returncode, timed_out, output, errors.text().strip())
+    return Exit(code, not done, output, errors.text().strip())
 
 
-def _memory_file(data: bytes) -> IO[bytes]:
-    file = open(os.memfd_create("terret"), "r+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()  # noqa: SIM115
-    file.write(data)
-    file.seek(0)
-    return file
-
-
-def _spawn(job: Job, info: IO[bytes]) -> subprocess.Popen[bytes]:
-    """Uses Popen, since it does not copy this process as the event loop's own fork would, and cannot be cancelled."""
-    with ExitStack() as stack:
-        argv, passed = list(job.argv), []
-        if job.layout:
-            # The variables are set inside: LD_LIBRARY_PATH and its like must not act on bubblewrap itself.
-            variables = [word for pair in job.environment.items() for word in ("--setenv", *pair)]
-            words = [*ISOLATION, *["--share-net"] * job.network, *job.layout.arguments(), *variables]
-            options = stack.enter_context(_memory_file(os.fsencode("\0".join([*words, "--chdir", job.folder, ""]))))
-            passed = [options.fileno(), info.fileno()]
-            argv = [require_program("bwrap"), "--args", str(passed[0]), "--info-fd", str(passed[1]), *_INIT, *argv]
-        try:
-            return subprocess.Popen(
-                argv,
-                cwd="/" if job.layout else job.folder,
-                env={} if job.layout else job.environment,
-                stdin=stack.enter_context(_memory_file(job.stdin)) if job.stdin else subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT if job.show else subprocess.PIPE,
-                pass_fds=passed,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise TerretError(Kind.CONFLICT, f"{argv[0]} could not be started: {error.strerror}.") from None
+def launch_of(job: Job) -> keeper.Launch:
+    if not job.layout:
+        return keeper.Launch(job.argv, job.folder, dict(job.environment))
+    # The variables are set inside: LD_LIBRARY_PATH and its like must not act on bubblewrap itself.
+    variables = [word for pair in job.environment.items() for word in ("--setenv", *pair)]
+    shared = ["--share-net"] if job.network else []
+    words = [*ISOLATION, *shared, *job.layout.arguments(), *variables, "--chdir", job.folder, ""]
+    return keeper.Launch([require_program("bwrap"), *_INIT, *job.argv], "/", {}, os.fsencode("\0".join(words)))
 
 
 async def _keep_showing(show: Callable[[str], Awaitable[None]], output: Output) -> None:
@@ -151,31 +136,3 @@ async def _keep_showing(show: Callable[[str], Awaitable[None]], output: Output) 
         await asyncio.sleep(_SHOW_SECONDS)
         if news := output.take_news():
             await show(news)
-
-
-async def _wait(job: Job, process: subprocess.Popen[bytes], output: Output, closed: asyncio.Future[None]) -> bool:
-    """Says whether time ran out."""
-    loop = asyncio.get_running_loop()
-    deadline, pause = loop.time() + job.timeout, 0.001
-    while process.poll() is None and not job.stop.is_set() and (job.show or not output.lost):
-        if loop.time() >= deadline:
-            return True
-        if closed.done():
-            await asyncio.sleep(pause := min(pause * 1.2, _CHECK_SECONDS))
-        else:
-            await asyncio.wait([closed], timeout=_CHECK_SECONDS)
-    return False
-
-
-async def _end(job: Job, process: subprocess.Popen[bytes], info: IO[bytes]) -> None:
-    if not job.layout:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-    killed = not job.layout
-    while process.poll() is None:
-        # bubblewrap may not yet have said which process is the sandbox's first.
-        with suppress(ValueError, ProcessLookupError):
-            if not killed:
-                os.kill(json.loads(os.pread(info.fileno(), 4096, 0))["child-pid"], signal.SIGKILL)
-                killed = True
-        await asyncio.sleep(0.002)

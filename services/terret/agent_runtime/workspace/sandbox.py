@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from terret.agent_runtime.workspace import disarm, git_view, process
+from terret.agent_runtime.workspace import aftercare, disarm, git_view, process, watch
 from terret.agent_runtime.workspace.enclosure import Enclosure, enclose
 from terret.agent_runtime.workspace.reach import Reach
 from terret.agent_runtime.workspace.secrets import within, within_any
@@ -69,7 +69,12 @@ async def run(workspace: Workspace, program: Program) -> Finished:
         raise TerretError(Kind.FORBIDDEN, "This session is local-only, so the network cannot be opened.")
     environment = {"PATH": _SYSTEM_PATH, **workspace.environment, "HOME": workspace.home, **_UNATTENDED}
     job = process.Job(program.argv, str(workspace.root), environment, program.timeout, program.show)
-    task = asyncio.create_task((_run_enclosed if program.sandboxed else _run_bare)(workspace, program, job))
+
+    async def watched() -> Finished:
+        async with watch.watched(workspace.deadline):
+            return await (_run_enclosed if program.sandboxed else _run_bare)(workspace, program, job)
+
+    task = asyncio.create_task(watched())
     try:
         return await asyncio.shield(task)
     except asyncio.CancelledError:
@@ -130,16 +135,24 @@ async def _run_enclosed(workspace: Workspace, program: Program, job: process.Job
         if not enclosure.writable:
             return Finished(await process.execute(job))
 
-        baseline = disarm.take_baseline(before, enclosure.outposts, reach.git_write)
-        sealed = {identity for path, identity in before.masked_folders.items() if not layout.lets_change(path)}
-        sealed |= set() if reach.git_write else set(before.git_dirs.values())
-        since = _file_time(str(scratch))
-        try:
-            done = await process.execute(job)
-        finally:
-            after = await asyncio.to_thread(survey_after, enclosure.writable, sealed, since)
-            disarmed = await asyncio.to_thread(disarm.disarm, baseline, after, enclosure.writable, since)
+        check = _check_for(enclosure, reach, scratch)
+        await watch.perform(aftercare.owe, aftercare.stem(workspace.root), check)
+        done = await process.execute(job)
+        after = await asyncio.to_thread(check.look)
+        disarmed = await watch.perform(aftercare.pay, _git_only(after))
     return Finished(done, _changed(workspace, before, after), [workspace.relative(path) for path in disarmed])
+
+
+def _git_only(survey: Survey) -> Survey:
+    return Survey(git_dirs=survey.git_dirs, git_pointers=survey.git_pointers)
+
+
+def _check_for(enclosure: Enclosure, reach: Reach, scratch: Path) -> aftercare.Check:
+    before = enclosure.survey
+    baseline = disarm.take_baseline(_git_only(before), enclosure.outposts, reach.git_write)
+    sealed = {identity for path, identity in before.masked_folders.items() if not enclosure.layout.lets_change(path)}
+    sealed |= set() if reach.git_write else set(before.git_dirs.values())
+    return aftercare.Check(baseline, enclosure.writable, sealed, _file_time(str(scratch)))
 
 
 async def _prepare_git(workspace: Workspace, enclosure: Enclosure, scratch: Path, stack: AsyncExitStack) -> None:
@@ -147,13 +160,14 @@ async def _prepare_git(workspace: Workspace, enclosure: Enclosure, scratch: Path
     await git_view.write_settings(workspace, scratch, enclosure.masked, [found.top for found in enclosure.repositories])
     layout.place(str(scratch / "gitconfig"), "/etc/gitconfig")
     for number, found in enumerate(enclosure.repositories):
-        await git_view.unmark(found)
+        if enclosure.writable:
+            await git_view.unmark(found)
         masked = [path for path in enclosure.masked if within(path, found.top)]
         shown = found.top if layout.shows(found.top) else str(workspace.root)
         if not masked and shown == found.top:
             continue
         if layout.lets_change(found.git_dir):
-            await stack.enter_async_context(git_view.marked_in_place(found, masked))
+            await stack.enter_async_context(git_view.marked_in_place(workspace, found, masked))
             continue
         copy = scratch / f"index-{number}" / "index"
         copy.parent.mkdir()
