@@ -8,15 +8,16 @@ import pyte
 from terret.cli.asking import QUIET_SECONDS
 from tests.support.stack import TERRET
 
+ESCAPE = "\x1b"
 CTRL_C, CTRL_D, CTRL_O, UP, DOWN, SHIFT_TAB = "\x03", "\x04", "\x0f", "\x1b[A", "\x1b[B", "\x1b[Z"
 
 
 class Terminal:
-    def __init__(self, stack, folder, *arguments, program=TERRET, columns=100, rows=30):
+    def __init__(self, stack, folder, *arguments, program=TERRET, columns=100, rows=30, env=None):
         self._screen = pyte.HistoryScreen(columns, rows, history=10_000)
         self._stream = pyte.ByteStream(self._screen)
         self.raw = b""
-        environment = stack.env | {"TERM": "xterm-256color", "TERRET_DEBUG": "1", "NO_COLOR": ""}
+        environment = stack.env | {"TERM": "xterm-256color", "TERRET_DEBUG": "1", "NO_COLOR": ""} | (env or {})
         self.child = pexpect.spawn(program, list(arguments), cwd=folder, env=environment, dimensions=(rows, columns))
 
     def __enter__(self):
@@ -77,9 +78,14 @@ class Terminal:
 
         self.until(ready, f"the question {title!r}")
 
+    def choose(self, title, key):
+        self.question(title)
+        self.say(key)
+        self.lose(title)
+
     def pause(self):
         """Long enough for any question to take the keyboard, if it is going to."""
-        self.read(QUIET_SECONDS * 2 + 0.3)
+        self.read(QUIET_SECONDS + 0.4)
 
     def idle(self, after):
         self.see(after)

@@ -107,8 +107,10 @@ def test_a_long_block_reaches_scrollback_before_it_ends(text):
         ("| a | b |\n|---|---|\n| `x | y` | last |", "last"),
         (">" * 500 + " deep", "deep"),
         ("*a " * 2000 + "deep" + " a*" * 2000, "deep"),
+        ("See __init__.py and 2*3*4, 2**3**4 or *a, b*c", "__init__.py and 2*3*4, 2**3**4 or *a, b*c"),
+        ("Still *slanted*, __two words__ and 这是**重点**了", "Still slanted, two words and 这是重点了"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_nothing_vanishes(text, kept):
     assert kept in "\n".join(words(text, width=80))

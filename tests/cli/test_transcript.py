@@ -2,12 +2,12 @@ import io
 
 import pytest
 
-from terret.cli import slash
-from terret.cli.blocks import approval_lines
 from terret.cli.lines import FilePage
+from terret.cli.requests import approval_lines
+from terret.cli.slash import table
 from terret.cli.text import CONTROL, cost
 from terret.cli.transcript import Transcript
-from terret.v1.approvals_pb2 import Intent
+from terret.v1.approvals_pb2 import Assessment, Intent
 from terret.v1.events_pb2 import Event, RunFinished
 
 
@@ -52,8 +52,8 @@ def test_a_folded_diff_says_how_to_get_the_rest():
     assert "84 more lines (terret runs show r --full)" in shown({"run_id": "r", "tool_finished": {"diff": diff}})
 
 
-def approval(width=30, **intent):
-    return [line.plain for line in approval_lines(Intent(**intent), "", width)]
+def approval(width=30, assessment=None, **intent):
+    return [line.plain for line in approval_lines(Intent(**intent), "", Assessment(**assessment or {}), width)]
 
 
 def test_an_approval_spells_out_what_cannot_be_seen():
@@ -93,4 +93,40 @@ def test_a_cost_says_what_is_not_known(spent, words):
     "message", ["/usr/bin", "/usr/bin is full", "/tmp", "/data is full", "/clear the cache", "a /help"]
 )
 def test_a_message_may_begin_with_a_slash(message):
-    assert slash.parse(message) is None
+    assert table.parse(message) is None
+
+
+def test_a_review_names_its_risk_concerns_and_what_would_be_remembered():
+    assessment = {"tier": "TIER_REVIEW", "risk": "RISK_HIGH", "concerns": ["deletes\n\x1b"], "remembers": ["rm \u202e"]}
+    text = "\n".join(approval(80, assessment, command="rm -r a"))
+    for words in "REVIEW, HIGH RISK", r"! Deletes\n\x1b", r"rm \u202e":
+        assert words in text
+
+
+CALLED = {"tool_called": {"call_id": "c", "name": "shell", "arguments": '{"command": "make all"}'}}
+
+
+def test_an_unknown_outcome_stands_out_with_what_is_known():
+    result = {"call_id": "c", "status": "TOOL_STATUS_UNKNOWN", "output": "For the model.\nThese files changed: a."}
+    text = shown(CALLED, {"tool_finished": result})
+    assert "? Shell make all\n  ! Outcome unknown" in text
+    assert "These files changed: a." in text
+
+
+def test_an_expired_or_edited_decision_is_told():
+    assert "Expired: nobody decided" in shown(CALLED, {"approval_decided": {"call_id": "c", "expired": True}})
+    edited = {"approval_decided": {"call_id": "c", "approved": True, "arguments": '{"command": "make one"}'}}
+    done = {"tool_finished": {"call_id": "c", "status": "TOOL_STATUS_OK"}}
+    assert shown(CALLED, edited, done) == "· Approved with edits\n● Shell make one\n"
+
+
+def test_steering_messages_show_where_the_model_got_them():
+    given = {"context_added": {"kind": "CONTEXT_KIND_STEERING"}}
+    sent = [{"answered": {"text": "to a pause"}}, {"steered": {"text": "second"}}, {"steered": {"text": "unread"}}]
+    text = shown(*sent, given, WHOLE, given, {"run_finished": {"status": "RUN_STATUS_CANCELLED"}})
+    assert text.startswith("❯ to a pause\n\none\n\ntwo\n\nthree\n\n❯ second\n\n❯ unread\n\n· The run ended before")
+
+
+def test_during_a_turn_only_harmless_commands_pass_what_waits():
+    assert table.first_at_once(["/clear", "hello", "/cost"]) == 2
+    assert table.first_at_once(["/undo", "/exit"]) is None

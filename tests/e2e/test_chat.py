@@ -6,16 +6,17 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.cli.terminal import CTRL_C, CTRL_D, CTRL_O, DOWN, SHIFT_TAB, UP, Terminal
+from tests.cli.terminal import CTRL_C, CTRL_D, CTRL_O, DOWN, ESCAPE, SHIFT_TAB, UP, Terminal
 from tests.support.provider import Raw, Reply, call
+from tests.support.stack import Stack, lab_config
 
 
 @pytest.fixture
 def chat(stack, workspace, provider):
     with ExitStack() as terminals:
 
-        def open_chat(*arguments, **size):
-            terminal = terminals.enter_context(Terminal(stack, workspace, "chat", *arguments, **size))
+        def open_chat(*arguments, **options):
+            terminal = terminals.enter_context(Terminal(stack, workspace, "chat", *arguments, **options))
             terminal.see("────")
             return terminal
 
@@ -26,9 +27,12 @@ def said(provider, request=-1):
     return "\n".join(m["content"] for m in provider.requests[request]["messages"] if m["role"] == "user")
 
 
+def latest_run(stack, workspace):
+    return json.loads(stack.terret("runs", "list", "-w", workspace, "-n", 1, "--json").stdout)[0]["run_id"]
+
+
 def pending(stack, workspace):
-    (run,) = json.loads(stack.terret("runs", "list", "-w", workspace, "-n", 1, "--json").stdout)
-    return json.loads(stack.terret("approvals", "list", "--run", run["run_id"], "--json").stdout)
+    return json.loads(stack.terret("approvals", "list", "--run", latest_run(stack, workspace), "--json").stdout)
 
 
 def test_a_long_answer_streams_and_stands_once_in_scrollback(chat, provider):
@@ -85,9 +89,7 @@ def test_approvals_that_wait_together_are_asked_one_by_one(chat, provider, works
     terminal = chat("Go")
     terminal.question("Read .env")
     allowed, refused = names if "Read .env?" in terminal.screen else reversed(names)
-    terminal.press("yy")
-    terminal.see("Press tab to answer")
-    terminal.press("\x7f")
+    terminal.say("yes")
     terminal.question(f"Read {refused}?")
     terminal.press("n")
     terminal.idle("Read one.")
@@ -96,7 +98,7 @@ def test_approvals_that_wait_together_are_asked_one_by_one(chat, provider, works
 
 def test_keys_typed_earlier_answer_nothing_and_are_not_lost(chat, provider, stack, workspace):
     gate = threading.Event()
-    provider.script(Reply(["Wait.", gate], [call("write_file", path="m", content="x")]), "Refused.", "Second.")
+    provider.script(Reply(["Wait.", gate], [call("write_file", path="m", content="x")]), "Refused.")
     terminal = chat("Go")
     terminal.see("Wait.")
     terminal.say("y")
@@ -111,7 +113,7 @@ def test_keys_typed_earlier_answer_nothing_and_are_not_lost(chat, provider, stac
     terminal.question("m?")
     terminal.press("\r")
     terminal.press("n")
-    terminal.idle("Second.")
+    terminal.idle("Refused.")
     assert not (workspace / "m").exists()
     assert said(provider).endswith("y")
     assert "❯ say more" in terminal.screen
@@ -147,13 +149,14 @@ def test_ctrl_c_and_errors_end_the_turn_but_not_the_chat(chat, provider):
     provider.script(Reply(["Begun", threading.Event()]), refusal, "Still here.")
     terminal = chat("Go")
     terminal.see("Begun")
+    terminal.say("/clear")
     terminal.say("queued")
     terminal.see("next: queued")
     terminal.press(CTRL_C)
     terminal.idle("Stopped")
     assert provider.hung_up.wait(10)
     assert "Begun" in terminal.text
-    terminal.until(lambda: "❯ queued" in terminal.screen)
+    terminal.until(lambda: "❯ /clear\n  queued" in terminal.screen)
     assert len(provider.requests) == 1
     terminal.press("\r")
     terminal.idle("no such luck")
@@ -264,3 +267,107 @@ def test_outside_text_stays_text(chat, provider, workspace):
     assert terminal.text.count("[blink]a[/blink] <b>b</b>") >= 3
     for bad in "\x1b]", "\x1b[5m", "\x01", "\u202e", "\x9b":
         assert bad.encode() not in terminal.raw
+
+
+def test_a_message_during_a_turn_steers_it_and_approves_nothing(chat, provider, workspace):
+    gate = threading.Event()
+    provider.script(Reply(["Begun.", gate], [call("shell", command="touch m")]), "Changed course.")
+    terminal = chat("Go")
+    terminal.see("Begun.")
+    terminal.say("use blue")
+    terminal.see("waiting: use blue")
+    terminal.say("/cost")
+    terminal.see("1 run")
+    gate.set()
+    for message in "you should wait", "stop that":
+        terminal.question("Run this command?")
+        terminal.say(message)
+        terminal.see(f"waiting: {message}")
+    terminal.choose("Run this command?", "n")
+    terminal.idle("Changed course.")
+    assert not (workspace / "m").exists()
+    assert re.search("Go.*use blue.*you should wait.*stop that", said(provider), re.S)
+    assert re.search(r"denied\s+❯ use blue\s+❯ you should wait\s+❯ stop that\s+Changed course", terminal.text)
+    assert "waiting:" not in terminal.text
+    assert len(provider.requests) == 2
+
+
+def test_a_call_is_edited_or_remembered_and_then_undone(chat, provider, workspace):
+    touches = [call("shell", command=f"touch {name}") for name in "abb"]
+    provider.script(call("write_file", path="f.txt", content="red\n"), *touches, "Finished.")
+    terminal = chat("Go", env={"VISUAL": "sed -i s/red/blue/"})
+    terminal.choose("f.txt?", "e")
+    terminal.choose("Run this command?", "e")
+    terminal.see("› touch a")
+    terminal.press(ESCAPE)
+    terminal.choose("Run this command?", "e")
+    terminal.see("› touch a")
+    terminal.say("2")
+    terminal.see("$ touch b")
+    terminal.question("Run this command?")
+    terminal.press("s")
+    terminal.pause()
+    assert "Press enter to confirm" in terminal.screen
+    assert not (workspace / "b").exists()
+    terminal.press("\r")
+    terminal.idle("Finished.")
+    assert re.search(r"Approved with edits.*\+blue.*Approved with edits.*Shell touch a2", terminal.text, re.S)
+    written = {"f.txt": "blue\n", "a2": "", "b": ""}
+    assert {path.name: path.read_text() for path in workspace.iterdir()} == written
+    terminal.say("/rules")
+    terminal.until(lambda: re.search(r"❯ /rules.*allow.*touch", terminal.text, re.S))
+    terminal.say("/diff")
+    terminal.until(lambda: re.search(r"❯ /diff.*f\.txt.*\+blue", terminal.text, re.S))
+    terminal.say("/undo")
+    terminal.until(lambda: not list(workspace.iterdir()))
+    terminal.say("/redo")
+    terminal.until(lambda: {path.name for path in workspace.iterdir()} == set(written))
+
+
+def test_sessions_are_renamed_forked_compacted_exported_and_switched(chat, provider, workspace):
+    provider.script(Reply("A long answer. " * 2000, usage=None), "The summary.", "In the copy.", "In the first.")
+    terminal = chat("Go")
+    terminal.idle("context ~")
+    before = re.search(r"context (\S+)", terminal.screen)[1]
+    for command in "/rename Moss atlas", "/fork Other way", "/compact the moss":
+        terminal.say(command)
+    terminal.idle("Compacted the context")
+    assert "the moss" in json.dumps(provider.requests[-1])
+    assert re.search(r"· context (\S+)", terminal.screen)[1] != before
+    terminal.say("Copy?")
+    terminal.idle("In the copy.")
+    assert "A long answer" not in json.dumps(provider.requests[-1])
+    terminal.say("/export my notes.md")
+    terminal.see("Exported to")
+    assert "In the copy." in (workspace / "my notes.md").read_text()
+    terminal.say("/export my notes.md")
+    terminal.see("another name")
+    terminal.say("/sessions")
+    terminal.question("Session (")
+    terminal.press(DOWN + "\r")
+    terminal.see("Session: Moss atlas")
+    terminal.say("First?")
+    terminal.idle("In the first.")
+    assert "Copy?" not in said(provider)
+    assert "A long answer" in json.dumps(provider.requests[-1])
+
+
+@pytest.mark.timeout(120)
+def test_a_turn_rides_out_a_restart_of_the_whole_stack(provider, workspace, tmp_path):
+    provider.script(call("shell", command="touch m"), "Came through.")
+    with Stack(tmp_path / "home", lab_config(provider)) as stack, Terminal(stack, workspace, "chat", "Go") as terminal:
+        terminal.question("Run this command?")
+        stack.down()
+        terminal.see("Reconnecting")
+        terminal.say("also this")
+        terminal.see("waiting: also this")
+        stack.up()
+        terminal.lose("Reconnecting")
+        terminal.until(
+            lambda: '"steered"' in stack.terret("runs", "show", latest_run(stack, workspace), "--json").stdout
+        )
+        terminal.choose("Run this command?", "y")
+        terminal.idle("Came through.")
+    assert (workspace / "m").exists()
+    assert said(provider).count("also this") == 1
+    assert terminal.text.count("$ touch m") == 1

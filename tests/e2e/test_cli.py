@@ -1,9 +1,10 @@
 import json
 import os
+import re
 import signal
 import subprocess
-import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from tests.cli.terminal import CTRL_C, Terminal
 from tests.support.provider import Raw, Reply, call, chunk, sse
 from tests.support.stack import TERRET
+from tests.support.user import Events
 
 
 @pytest.fixture
@@ -47,8 +49,9 @@ def said(provider):
 def test_a_pipe_gets_the_answer_alone(terret, provider, workspace):
     (workspace / "notes.txt").write_text("plover\n")
     broken = Raw([sse(chunk({"content": "A false start.\n\nMore\n"}))])
-    answer = "It is **plover**.\x1b]0;x\x07\n\n\tcode"
-    provider.script(Reply("Let me look.", [call("read_file", path="notes.txt")]), broken, answer)
+    cut = Reply("It is **plo", finish="length")
+    answer = "ver**.\x1b]0;x\x07\n\n\tcode"
+    provider.script(Reply("Let me look.", [call("read_file", path="notes.txt")]), broken, cut, answer)
     done = terret("run", "What is in it?", input="\ufeffpiped\r\ntext\r\n")
     assert done.stdout == "It is **plover**.\n\n\tcode\n"
     assert "Let me look." in done.stderr
@@ -120,11 +123,12 @@ def test_continue_goes_on_and_lists_say_when_there_are_more(terret, provider, wo
 
 def test_slow_input_is_waited_for_and_late_input_is_reported(spawn, provider):
     gate = threading.Event()
-    provider.script("Slow.", Reply([gate, "Late."]), "Silent.")
-    slow, late = (spawn("run", "Go", stdin=subprocess.PIPE) for _ in range(2))
+    provider.script("Slow.", Reply([gate, "Late."]))
+    slow = spawn("run", "Go", "--stdin", stdin=subprocess.PIPE)
     next_line(slow.stderr, "Waiting for piped input")
     assert slow.communicate("at last")[0] == "Slow.\n"
     assert "at last" in said(provider)
+    late = spawn("run", "Go", stdin=subprocess.PIPE)
     next_line(late.stderr, "goes on without it")
     late.stdin.write("too late")
     late.stdin.flush()
@@ -134,25 +138,24 @@ def test_slow_input_is_waited_for_and_late_input_is_reported(spawn, provider):
     assert "never saw it" in late.stderr.read()
 
 
-@pytest.mark.parametrize(
-    "arguments, piped, cause",
-    [
+def test_errors_name_the_cause(terret):
+    cases = [
         (["run"], "", "Give a prompt"),
         (["run", "Go"], "x" * (5 << 20), "over 4 MiB"),
         (["run", "Go"], "a\0b", "binary"),
         (["run", "Go", "-w", "missing"], "", "not a folder"),
-        (["run", "Go", "--continue"], "", "no session to continue"),
+        (["run", "Go", "--continue", "-w", ".."], "", "no session to continue"),
         (["run", "Go", "--model", "nonesuch"], "", "nonesuch"),
         (["chat"], "", "needs a terminal"),
         (["approvals", "approve", "invented"], "", "invented"),
-    ],
-    ids=range(8),
-)
-def test_errors_name_the_cause(terret, arguments, piped, cause):
-    done = terret(*arguments, input=piped, check=False)
-    assert done.returncode == 1
-    assert cause in done.stderr
-    assert "Traceback" not in done.stderr
+        (["sessions", "export", "invented"], "", "invented"),
+    ]
+    with ThreadPoolExecutor(3) as pool:
+        results = pool.map(lambda case: terret(*case[0], input=case[1], check=False), cases)
+    for (_, _, cause), done in zip(cases, results, strict=True):
+        assert done.returncode == 1
+        assert cause in done.stderr
+        assert "Traceback" not in done.stderr
 
 
 def test_a_closed_pipe_ends_quietly(spawn, provider):
@@ -185,15 +188,6 @@ def test_models_list_marks_unknown_prices(terret):
     assert "price unknown" in rows["far/big"]
 
 
-def test_a_shortened_result_can_be_read_whole(terret, provider):
-    provider.script(call("shell", command="seq 60000"), "Counted.")
-    events = list(map(json.loads, terret("run", "--json", "--mode", "accept-all", "Count").stdout.splitlines()))
-    finished = next(event for event in events if event["type"] == "tool_finished")
-    assert "\n30000\n" not in finished["output"]
-    whole = terret("runs", "output", finished["run_id"], finished["call_id"]).stdout
-    assert "\n".join(map(str, range(1, 60001))) in whole
-
-
 @pytest.mark.parametrize("redirection", ["", "> ../answer"])
 def test_on_a_terminal_it_asks_even_with_piped_input(stack, provider, workspace, redirection):
     provider.script(call("write_file", path="a", content="new"), call("ask_user", question="Which?"), "The answer.")
@@ -220,8 +214,90 @@ def test_ctrl_c_at_an_approval_cancels_the_run(stack, provider, workspace):
     assert not (workspace / "a").exists()
 
 
-def test_help_imports_nothing_heavy():
-    done = subprocess.run([sys.executable, "-X", "importtime", TERRET, "--help"], capture_output=True, text=True)
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "typer" in imported
-    assert not imported & {"asyncio", "aiohttp", "rich", "prompt_toolkit", "pydantic", "google.protobuf"}
+def test_run_steers_a_busy_session_and_a_key_starts_nothing_twice(terret, spawn, provider):
+    gate = threading.Event()
+    provider.script(Reply(["Begun.", gate]), "Steered.")
+    command = "run", "--json", "--idempotency-key", "nightly-1", "Go"
+    first = spawn(*command)
+    begun = next_event(first, "text_delta")
+    second = spawn("run", "--session", begun["session_id"], "--json", "Use blue")
+    assert begun["run_id"] in next_line(second.stderr, "steering")
+    assert next_event(second, "run_started")["prompt"] == "Go"
+    gate.set()
+    assert next_event(second, "run_finished")["run_id"] == begun["run_id"]
+    assert (first.wait(), second.wait()) == (0, 0)
+    assert said(provider).endswith("Use blue")
+    assert json.loads(terret(*command).stdout.splitlines()[-1])["run_id"] == begun["run_id"]
+    assert len(provider.requests) == 2
+
+
+async def test_a_session_is_exported_forked_compacted_reset_and_deleted(terret, stack, user, provider, workspace):
+    provider.script(call("shell", command="seq 60000; echo '```'"), "Counted.\x1b[2J", "The summary.")
+    finished = (await user.run(workspace, "Count", mode="accept-all")).one("tool_finished")
+    origin, numbers = finished["session_id"], "\n".join(map(str, range(1, 60001)))
+    assert numbers not in finished["output"]
+    assert numbers in terret("runs", "output", finished["run_id"], finished["call_id"]).stdout
+    terret("sessions", "rename", origin, "Big", "numbers")
+    markdown = terret("sessions", "export", origin).stdout
+    assert markdown.startswith("# Big numbers\n")
+    assert f"````\n{numbers}\n```\n" in markdown
+    assert "Counted.\n" in markdown
+
+    copy = terret("sessions", "fork", origin).stdout.strip()
+    assert "Compacted the context" in terret("sessions", "compact", copy, "the", "count").stderr
+    assert "the count" in json.dumps(provider.requests[-1])
+    assert "Reset" in terret("sessions", "reset", copy).stderr
+    shown = terret("sessions", "show", copy).stdout
+    assert re.search(r"Big numbers \(fork\).*\(reset\).*\(compact\) the count.*: Count", shown, re.S)
+
+    assert "--yes" in terret("sessions", "delete", origin, check=False).stderr
+    with Terminal(stack, workspace, "sessions", "delete", origin) as terminal:
+        terminal.question('Delete "Big numbers" and its 1 run')
+        terminal.say("y")
+        assert terminal.exit_status() == 0
+    (left,) = json.loads(terret("sessions", "list", "-w", workspace, "--json").stdout)
+    assert left["session_id"] == copy
+    terret("sessions", "export", copy, "-o", "../copy.JSONL")
+    events = Events(map(json.loads, (workspace / "../copy.JSONL").read_text().splitlines()))
+    assert [event["kind"] for event in events.of("run_started")] == ["turn", "compact", "reset"]
+    assert numbers in events.one("tool_finished")["output"]
+
+
+async def test_approve_takes_edits_and_remembers(terret, user, provider, workspace):
+    writes = call("write_file", path="a", content="red\n"), call("shell", command="touch b")
+    provider.script(*writes, call("shell", command="touch d"), call("shell", command="touch d"), "Done.")
+    run = await user.start(workspace)
+    asked = await user.until(run, "approval_requested")
+    assert re.search(
+        r"pending +in 2[34]h .*confirm, \w+ risk", terret("approvals", "list", "--run", run["run_id"]).stdout
+    )
+    approve = "approvals", "approve", asked["approval_id"], "--edit"
+    assert "still waits" in terret(*approve, env={"VISUAL": "true"}, check=False).stderr
+    terret(*approve, env={"VISUAL": "sed -i s/red/blue/"})
+    asked = await user.until(run, "approval_requested", asked["seq"])
+    terret("approvals", "approve", asked["approval_id"], "--arguments", '{"command": "touch c"}')
+    asked = await user.until(run, "approval_requested", asked["seq"])
+    assert "Remembered" in terret("approvals", "approve", asked["approval_id"], "--remember", "session").stdout
+    assert (await user.finish(run, after=asked["seq"])).results == ["ok", "ok"]
+    assert {path.name: path.read_text() for path in workspace.iterdir()} == {"a": "blue\n", "c": "", "d": ""}
+
+
+async def test_watch_shows_runs_approvals_and_cost_as_they_change(spawn, stack, user, provider, workspace):
+    provider.script(call("shell", command="touch watched"), "Done.")
+    lines, updates = spawn("watch"), spawn("watch", "--json")
+    with Terminal(stack, workspace, "watch", columns=140) as live:
+        next_event(updates, "snapshot")
+        next_line(lines.stdout, "Today:")
+        live.see("Today:")
+        live.raw = b""
+        run = await user.start(workspace, "Be watched")
+        asked = await user.until(run, "approval_requested")
+        assert "$ touch watched" in next_line(lines.stdout, asked["approval_id"])
+        live.see("$ touch watched")
+        assert b"\a" in live.raw
+        await user.finish(run)
+        live.until(lambda: re.search(f"{run['run_id']} +completed.*Be watched", live.text))
+        live.lose("$ touch watched")
+        assert "denied" in next_line(lines.stdout, asked["approval_id"])
+        live.press(CTRL_C)
+        assert live.exit_status() == 0

@@ -3,19 +3,18 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-from terret.cli.text import shorten, visible
+from terret.cli.deciding import Decision
 from terret.cli.transcript import Transcript
-from terret.cli.turn import first_of
+from terret.cli.turn import first_of, persist
+from terret.cli.wording import steering
 from terret.client import Client
 from terret.foundation.errors import Kind, TerretError
-from terret.v1.approvals_pb2 import Approval, ApproveRequest, DenyRequest
-from terret.v1.events_pb2 import ApprovalRequested, Event
+from terret.v1.approvals_pb2 import Approval
+from terret.v1.events_pb2 import Event
 from terret.v1.runs_pb2 import AnswerRunRequest, CancelRunRequest, Run
 
 if TYPE_CHECKING:
     from terret.cli.asking import Asking
-
-_APPROVAL_CHOICES = [("y", "Yes"), ("n", "No"), ("r", "No, with a reason")]
 
 
 class Attendant:
@@ -23,6 +22,10 @@ class Attendant:
         self._client = client
         self._transcript = transcript
         self._changed = asyncio.Event()
+
+    def join(self, run: Run) -> None:
+        self._transcript.note(steering(run), "yellow", "! ")
+        self._transcript.prompts = True
 
     def add(self, event: Event) -> None:
         self._transcript.add(event)
@@ -56,9 +59,13 @@ class Attendant:
             await self._changed.wait()
 
     async def _ask(self, event: Event, asking: "Asking") -> None:
+        decision = Decision(self._client, event.approval_requested)
         while True:
             try:
-                await self._ask_once(event, asking)
+                if event.HasField("approval_requested"):
+                    await self._decide(event, decision, asking)
+                else:
+                    await self._answer(event, asking)
                 break
             except TerretError as error:
                 self._transcript.error(error.message)
@@ -66,10 +73,15 @@ class Attendant:
                     break
         self._transcript.waiting = {key: each for key, each in self._transcript.waiting.items() if each is not event}
 
-    async def _ask_once(self, event: Event, asking: "Asking") -> None:
-        if event.HasField("approval_requested"):
-            await self._client.call(await self._decision(event.approval_requested, asking), Approval)
-        elif event.HasField("question_asked"):
+    async def _decide(self, event: Event, decision: Decision, asking: "Asking") -> None:
+        # The top of a long request has scrolled away by now, so the title says how much there is.
+        details = [f"{lines} lines above"] if (lines := len(self._transcript.request(event))) > 15 else []
+        details += [f"{waiting - 1} more waiting"] if (waiting := len(self._transcript.waiting)) > 1 else []
+        request = await decision.ask(asking, details)
+        await persist(lambda: self._client.call(request, Approval))
+
+    async def _answer(self, event: Event, asking: "Asking") -> None:
+        if event.HasField("question_asked"):
             options = {str(number): option for number, option in enumerate(event.question_asked.options, 1)}
             title = "Type a number, or your own answer" if options else "Type your answer"
             answer = await asking.text(title)
@@ -80,16 +92,3 @@ class Attendant:
             await self._client.call(AnswerRunRequest(run_id=event.run_id), Run)
         else:
             await self._client.call(CancelRunRequest(run_id=event.run_id), Run)
-
-    async def _decision(self, asked: ApprovalRequested, asking: "Asking") -> ApproveRequest | DenyRequest:
-        # The top of a long request has scrolled away by now, so the title says how much there is.
-        intent = asked.intent
-        lines = len(self._transcript.request(Event(approval_requested=asked)))
-        title = "Run this command?" if intent.command else f"{shorten(visible(intent.summary), 200)}?"
-        details = [f"{lines} lines above"] if lines > 15 else []
-        details += [f"{waiting - 1} more waiting"] if (waiting := len(self._transcript.waiting)) > 1 else []
-        choice = await asking.choose(title + (f" ({', '.join(details)})" if details else ""), _APPROVAL_CHOICES)
-        if choice == "y":
-            return ApproveRequest(approval_id=asked.approval_id)
-        reason = await asking.text("What should it do instead?", expected=True) if choice == "r" else ""
-        return DenyRequest(approval_id=asked.approval_id, reason=reason)

@@ -1,15 +1,16 @@
-"""How tool calls, diffs, approvals and to-do lists look."""
+"""How tool calls, diffs and to-do lists look."""
 
 import re
+import time
 from itertools import groupby
 
 import orjson
 from rich.text import Text
 
-from terret.cli.lines import Lines, clip, fold, paragraph, prefixed, wrap
-from terret.cli.text import is_hidden, one_line, plain, shorten, visible
+from terret.cli.connection import Connection, team_url
+from terret.cli.lines import Lines, clip, fold, paragraph, prefixed
+from terret.cli.text import duration, is_hidden, one_line, plain, shorten, visible
 from terret.v1 import events_pb2
-from terret.v1.approvals_pb2 import Intent
 from terret.v1.events_pb2 import Todo, ToolCalled
 
 # Each built-in tool's label, and the arguments that say most about a call.
@@ -25,6 +26,9 @@ _TOOLS = {
     "git_log": ("Git log", ["revision", "path"]),
     "git_blame": ("Git blame", ["path"]),
     "shell": ("Shell", ["command"]),
+    "background_output": ("Background output", ["id"]),
+    "background_list": ("Background list", []),
+    "background_stop": ("Background stop", ["id"]),
     "todo": ("To-do", []),
     "ask_user": ("Ask", ["question"]),
     "read_output": ("Read output", ["call_id"]),
@@ -48,6 +52,8 @@ def call_line(call: ToolCalled, mark: Text, result: str, width: int) -> Text:
         target = call.arguments
     else:
         target = " in ".join(str(arguments[name]) for name in names if arguments.get(name))
+    if call.name == "shell" and isinstance(arguments, dict) and arguments.get("background"):
+        label = "Background"
     target = target.strip().replace("\n", " ↵ ")
     head = Text.assemble(mark, " ", (label, "bold"))
     tail = Text(f" · {shorten(one_line(result), max(width // 2, 12))}" if result else "", "dim")
@@ -97,26 +103,6 @@ def diff_lines(diff: str, width: int) -> Lines:
     return lines
 
 
-def approval_lines(intent: Intent, reason: str, width: int) -> Lines:
-    """All that the call would do. Every line has the bar, so that no text in it can pass for Terret's own."""
-    width -= 2
-    lines = wrap(exact("Run a command" if intent.command else intent.summary.replace("\n", "\\n"), "bold"), width)
-    for index, row in enumerate(intent.command.split("\n") if intent.command else []):
-        lines += prefixed(fold(exact(row, "cyan"), width - 4), Text("  ↪ ", "dim"), Text("    " if index else "  $ "))
-    if intent.diff:
-        lines += diff_lines(intent.diff, width)
-    warnings = [f"Opens {opened}" for opened in intent.opens]
-    if intent.unsandboxed:
-        warnings.append("Runs without a sandbox, with all your access")
-    if intent.secret:
-        warnings.append("Touches a file that usually holds secrets")
-    for warning in warnings:
-        lines += paragraph(visible(warning).replace("\n", "\\n"), width, "bold yellow", "! ")
-    if reason:
-        lines += paragraph(visible(reason), width, "dim")
-    return prefixed(lines, Text("┃ ", "yellow"))
-
-
 def todo_lines(todos: list[Todo], width: int) -> Lines:
     lines: Lines = []
     for todo in todos:
@@ -125,16 +111,23 @@ def todo_lines(todos: list[Todo], width: int) -> Lines:
     return lines
 
 
-def question_lines(text: str, options: list[str], width: int) -> Lines:
-    lines = paragraph(text, width - 2, "bold")
-    for number, option in enumerate(options, 1):
-        lines += paragraph(option, width - 2, mark=f"  {number}. ", mark_style="cyan")
-    return prefixed(lines, Text("┃ ", "cyan"))
-
-
 def prompt_lines(prompt: str, width: int) -> Lines:
     return paragraph(prompt, width, "bold", "❯ ", "bold cyan")
 
 
 def error_lines(message: str, width: int) -> Lines:
     return paragraph(message, width, "red", "✗ ")
+
+
+def away_line(client: Connection, width: int, hint: str = "") -> Lines:
+    if client.away_since is None:
+        return []
+    seconds = time.monotonic() - client.away_since
+    lines = [
+        clip(
+            Text.assemble(("! Terret is away. Reconnecting… ", "yellow"), (f"{duration(seconds)}{hint}", "dim")), width
+        )
+    ]
+    if seconds > 10 and not team_url():
+        lines += paragraph("If it was stopped, `terret up --detach` starts it.", width, "dim", "  ")
+    return lines

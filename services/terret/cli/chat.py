@@ -3,10 +3,11 @@
 import asyncio
 import os
 import re
+import secrets
 import signal
 import sys
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -16,26 +17,28 @@ from prompt_toolkit.filters import Condition
 from prompt_toolkit.keys import Keys
 from rich.text import Text
 
-from terret.cli import one_turn, slash
-from terret.cli.attendant import Attendant
+from terret.cli import one_turn
+from terret.cli.blocks import away_line
+from terret.cli.chat_turn import ChatTurn
 from terret.cli.completion import ChatCompleter
 from terret.cli.composer import Composer
-from terret.cli.connection import relocate, start_and_connect, stored_events, team_url
+from terret.cli.connection import start_and_connect, stored_events, team_url
 from terret.cli.conversation import Conversation
 from terret.cli.lines import Lines, clip, paragraph
 from terret.cli.listing import remark
 from terret.cli.options import ModeName, Options
 from terret.cli.readable import progress
 from terret.cli.screen import Screen
+from terret.cli.slash import table
+from terret.cli.slash.desk import Desk
+from terret.cli.slash.settings import load_models
 from terret.cli.status import status_line
 from terret.cli.terminal import Terminal, find_terminal
 from terret.cli.text import explain, one_line
 from terret.cli.transcript import Transcript
-from terret.cli.turn import Turn, first_of
-from terret.foundation.codec import enum_name
+from terret.cli.turn import Source, first_of, persist
 from terret.foundation.errors import Kind, TerretError
-from terret.v1.common_pb2 import Mode
-from terret.v1.events_pb2 import RUN_STATUS_COMPLETED, Event
+from terret.v1.events_pb2 import RUN_STATUS_COMPLETED, RunFinished
 from terret.v1.runs_pb2 import Run
 
 _PLAN_CHOICES = [("y", "Yes, and ask before each change"), ("e", "Yes, and accept edits"), ("n", "No, keep planning")]
@@ -67,28 +70,23 @@ async def chat(options: Options, prompt: str, piped: str) -> int:
 class Chat:
     def __init__(self, conversation: Conversation, terminal: Terminal, piped: str) -> None:
         self._conversation = conversation
-        self._turn: Turn | None = None
+        self._current: ChatTurn | None = None
         self._command: asyncio.Task[None] | None = None
-        self._attendant: Attendant | None = None
-        # A run that the chat lost sight of, which would block the session's next one.
+        # A run that the chat lost sight of, which may still be going.
         self._lost_run = ""
-        # The mode of the latest run, which may have been started elsewhere.
-        self._run_mode = conversation.mode
         # Piped input that no run has taken yet.
         self._piped = piped
-        # False while events are replayed whose usage the session's totals already hold.
-        self._counting = True
         self._exit_until = 0.0
 
         folder = None if team_url() else Path(conversation.workspace.path)
-        completer = ChatCompleter(slash.COMMANDS, lambda name: self._commands.arguments(name), folder)
+        completer = ChatCompleter(table.MEANINGS, lambda name: table.arguments(self._desk, name), folder)
         self._composer = Composer(
             ThreadedCompleter(completer), self._placeholder, lambda: self.screen.ansi([self._status()])
         )
         self.screen: Screen = Screen(terminal, self._interrupt, self._composer)
         self.screen.view = self._view
         self._transcript = Transcript(self.screen, expand_hint="ctrl-o shows them")
-        self._commands: slash.SlashCommands = slash.SlashCommands(conversation, self._transcript, self.screen.asking)
+        self._desk: Desk = Desk(conversation, self._transcript, self.screen.asking)
         self._bind_keys()
 
     @property
@@ -102,25 +100,39 @@ class Chat:
 
     async def _warm_up(self) -> None:
         with suppress(TerretError):
-            await self._commands.load_models()
+            await load_models(self._desk)
         await asyncio.Future()
 
     async def _take_messages(self, prompt: str) -> None:
-        await self._guarded(self._take_up_session())
+        if prompt and self._conversation.unfinished:
+            self._composer.queued.append("\n\n".join(filter(None, [prompt, self._piped])))
+            prompt = self._piped = ""
+        await self._guarded(self._show_recent())
         if prompt:
             await self._guarded(self._send(prompt))
         while True:
-            message = await self._composer.next_message()
-            command = slash.parse(message)
-            if command is None:
+            message = await self._composer.take()
+            if table.parse(message) is None:
                 await self._guarded(self._send(message))
-            elif command[0] == "/exit":
-                return
             else:
-                self._transcript.prompt(message)
-                with suppress(TerretError):
-                    relocate(self._conversation.client)
-                await self._interruptibly(self._commands.run(*command))
+                session_id = self._conversation.session.session_id
+                await self._interruptibly(self._obey(message))
+                if session_id != self._conversation.session.session_id:
+                    self._lost_run = ""
+                await self._guarded(self._show_recent())
+
+    async def _obey(self, message: str) -> None:
+        command = table.parse(message)
+        assert command
+        if command[0] == "/exit":
+            self.screen.leave()
+            await asyncio.Future()
+        self._transcript.prompt(message)
+        await table.run(self._desk, *command)
+
+    async def _obey_at_once(self) -> None:
+        while True:
+            await self._guarded(self._obey(await self._composer.take(table.first_at_once)))
 
     async def _guarded(self, work: Awaitable[None]) -> None:
         """No error ends the chat."""
@@ -147,22 +159,23 @@ class Chat:
         title = Text.assemble(("Terret", "bold cyan"), (f" {version('terret')}", "dim"))
         self._transcript.show([title, *paragraph(place, self.screen.width, "dim")])
 
-    async def _take_up_session(self) -> None:
+    async def _show_recent(self) -> None:
         conversation = self._conversation
         if conversation.more_runs:
             self._transcript.note(f"Earlier turns: terret runs list --session {conversation.session.session_id}")
-        for run in reversed(conversation.recent):
-            if run is conversation.unfinished:
-                await self._follow(run.run_id)
-            else:
+        runs, conversation.recent, conversation.more_runs = conversation.recent, [], False
+        for run in reversed(runs):
+            if run.HasField("finished_at"):
                 async for event in stored_events(conversation.client, run.run_id):
                     self._transcript.add(event)
+            else:
+                await self._follow(run.run_id)
 
     async def _send(self, prompt: str) -> None:
         async def start() -> Run:
+            key = secrets.token_urlsafe(16)
             try:
-                relocate(self._conversation.client)
-                run = await self._conversation.start(prompt, self._piped)
+                run = await persist(lambda: self._conversation.start(prompt, self._piped, key=key))
             except BaseException:
                 self._composer.unqueue()
                 self._composer.restore(prompt)
@@ -170,25 +183,20 @@ class Chat:
             self._piped = ""
             return run
 
-        if self._lost_run and self._conversation.session.session_id:
+        if self._lost_run:
             self._composer.queued.insert(0, prompt)
-            relocate(self._conversation.client)
-            await self._follow(self._lost_run)
-        else:
-            await self._follow(start)
+        await self._follow(self._lost_run or start)
 
-    async def _follow(self, run: str | Callable[[], Awaitable[Run]]) -> None:
-        turn = self._turn = Turn(self._conversation.client)
-        attendant = self._attendant = Attendant(self._conversation.client, self._transcript)
-        self._counting, self._run_mode = not isinstance(run, str), self._conversation.mode
-        finished = None
-        try:
-            finished = await first_of(
-                turn.follow(run, self), attendant.serve(self.screen.asking), self.screen.animate()
-            )
-        finally:
-            self._turn, self._lost_run = None, "" if finished else turn.run_id
-            self._transcript.abandon()
+    async def _follow(self, source: Source) -> None:
+        """Goes on to the next run where a message that was meant to steer began one."""
+        while True:
+            current = ChatTurn(self._conversation, self._composer, self._transcript, self.screen)
+            finished = await self._attend(current, source)
+            await self._interruptibly(current.steering.settle())
+            if not current.steering.next_run:
+                break
+            source = current.steering.next_run.run_id
+        turn = current.turn
         if finished is None:
             self._transcript.note(turn.parting(), "yellow", "! ")
         completed = finished is not None and finished.status == RUN_STATUS_COMPLETED and not turn.stopping
@@ -196,10 +204,23 @@ class Chat:
             self._composer.unqueue()
         if finished:
             await self._interruptibly(self._conversation.refresh())
-        if completed and self._run_mode == ModeName.PLAN and not self._composer.queued:
+        if completed and current.converses and current.mode == ModeName.PLAN and not self._composer.queued:
             await self._interruptibly(self._offer_plan())
         elif not (turn.stopping or self._composer.queued) and time.monotonic() - turn.since > _BELL_SECONDS:
             self.screen.app.output.bell()
+
+    async def _attend(self, current: ChatTurn, source: Source) -> RunFinished | None:
+        self._current, finished = current, None
+        try:
+            finished = await first_of(current.follow(source), self._obey_at_once())
+        except TerretError:
+            # Such as a run that was deleted, which cannot be taken up again.
+            current.turn.run_id = ""
+            raise
+        finally:
+            self._current, self._lost_run = None, "" if finished else current.turn.run_id
+            self._transcript.abandon()
+        return finished
 
     async def _offer_plan(self) -> None:
         choice = await self.screen.asking.choose("Carry out this plan?", _PLAN_CHOICES)
@@ -207,31 +228,9 @@ class Chat:
         if choice != "n":
             self._composer.queued.insert(0, _PLAN_ACCEPTED)
 
-    def add(self, event: Event) -> None:
-        assert self._attendant
-        self._attendant.add(event)
-        session = self._conversation.session
-        if event.HasField("run_started"):
-            self._run_mode = ModeName(enum_name(Mode, event.run_started.mode) or ModeName.ASK)
-        elif event.HasField("route_chosen"):
-            session.model, session.context = event.route_chosen.model, event.route_chosen.context
-        elif event.HasField("message") and self._counting:
-            # The status line keeps up during a turn. The server's own totals replace these at its end.
-            usage = event.message.usage
-            session.context_used = usage.input_tokens + usage.output_tokens
-            session.cost_usd += usage.cost_usd
-            session.estimated |= usage.estimated
-            session.unpriced |= usage.unpriced
-
-    def attend(self) -> None:
-        assert self._attendant
-        self._counting = True
-        self._attendant.attend()
-        self.screen.app.invalidate()
-
     def _interrupt(self) -> None:
-        if self._turn:
-            self._turn.interrupt()
+        if self._current:
+            self._current.turn.interrupt()
         elif self._command:
             self._command.cancel()
         elif self._composer.drafting:
@@ -244,7 +243,7 @@ class Chat:
 
     def _bind_keys(self) -> None:
         keys, draft = self._composer.keys, self._composer.draft
-        busy = Condition(lambda: bool(self._command or (self._turn and not self._turn.stopping)))
+        busy = Condition(lambda: bool(self._command or (self._current and not self._current.turn.stopping)))
         keys.add("escape", filter=busy)(lambda _: self._interrupt())
         # An Alt key that means nothing here must not count as Escape.
         keys.add("escape", Keys.Any, filter=busy)(lambda _: None)
@@ -257,26 +256,26 @@ class Chat:
             lambda _: self._composer.unqueue()
         )
 
-        @keys.add("s-tab", filter=Condition(lambda: not (draft.complete_state or self._turn)))
+        @keys.add("s-tab", filter=Condition(lambda: not (draft.complete_state or self._current)))
         def next_mode(_: object) -> None:
             self._conversation.mode = _NEXT_MODE.get(self._conversation.mode, ModeName.ASK)
 
     def _view(self) -> Lines:
-        if self._turn is None:
-            return []
-        lines = progress(self._transcript, self._turn, self.screen.asking.active)
+        if self._current is None:
+            return away_line(self._conversation.client, self.screen.width) if self._command else []
+        lines = progress(self._transcript, self._current.turn, self.screen.asking.active, self._current.steering.sent)
         for message in self._composer.queued:
             lines.append(clip(Text(f"  next: {one_line(message[:500])}", "dim"), self.screen.width))
         return lines
 
     def _placeholder(self) -> str:
-        if self._turn:
-            return "↑ edits what waits" if self._composer.queued else ""
+        if self._current:
+            return "↑ edits what is next" if self._composer.queued else "Type to steer" * self._current.converses
         return "" if self._conversation.session.session_id else "Describe a task, or /help"
 
     def _status(self) -> Text:
         if time.monotonic() < self._exit_until:
             return Text("  Press ctrl-c again to leave", "yellow")
         return status_line(
-            self._conversation, self._run_mode if self._turn else self._conversation.mode, self.screen.width
+            self._conversation, self._current.mode if self._current else self._conversation.mode, self.screen.width
         )

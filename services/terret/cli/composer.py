@@ -62,7 +62,7 @@ class Composer:
         self.queued: list[str] = []
         # While a question has the keyboard.
         self.hidden = False
-        self._arrived = asyncio.Event()
+        self._changed = asyncio.Event()
         self._leftover = ("", 0.0)
         self._editor: asyncio.Task[None] | None = None
 
@@ -100,11 +100,17 @@ class Composer:
     def drafting(self) -> bool:
         return bool(self.draft.text) or bool(self._editor and not self._editor.done()) or is_searching()
 
-    async def next_message(self) -> str:
-        while not self.queued:
-            self._arrived.clear()
-            await self._arrived.wait()
-        return self.queued.pop(0)
+    async def take(self, pick: Callable[[list[str]], int | None] = lambda _: 0) -> str:
+        """Waits until `pick` gives the place of a message among those that are queued."""
+        while not self.queued or (index := pick(self.queued)) is None:
+            await self._changed.wait()
+        message = self.queued.pop(index)
+        self._tell_takers()
+        return message
+
+    def _tell_takers(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
 
     def restore(self, *texts: str) -> None:
         """Puts text that was not sent back in the box, before what is there."""
@@ -120,9 +126,9 @@ class Composer:
         self.draft.text = well_formed(self.draft.text)
         self.draft.reset(append_to_history=True)
 
-    def expect_rest_of(self, word: str) -> None:
-        """One key has answered, but habit may type the whole word, whose other letters are no message."""
-        self._leftover = (word[1:].lower(), time.monotonic() + 2)
+    def expect(self, rest: str) -> None:
+        """A key has answered, but habit may type the rest of the word, which is no message."""
+        self._leftover = (rest, time.monotonic() + 2)
 
     def _completing(self) -> bool:
         return bool(self.draft.complete_state and self.draft.complete_state.completions)
@@ -151,4 +157,4 @@ class Composer:
         elif message := well_formed(draft.text).strip():
             self.discard()
             self.queued.append(message)
-            self._arrived.set()
+            self._tell_takers()

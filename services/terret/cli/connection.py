@@ -1,7 +1,13 @@
 """Finds the gateway: a team's server, or the local stack."""
 
 import os
+import time
 from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+import aiohttp
+from google.protobuf.message import Message
 
 from terret.client import Client
 from terret.foundation.errors import Kind, TerretError
@@ -9,38 +15,66 @@ from terret.launcher.state import owner_token, read_state
 from terret.v1.events_pb2 import Event
 from terret.v1.runs_pb2 import ReadLogRequest, ReadLogResponse
 
+M = TypeVar("M", bound=Message)
+
+_NOT_RUNNING = "Terret is not running. Start it with `terret up --detach`."
+
+
+class Connection(Client):
+    """A client that knows when Terret is away, and finds a local stack that comes back on another port."""
+
+    away_since: float | None = None
+
+    @asynccontextmanager
+    async def _send(self, request: Message) -> AsyncIterator[aiohttp.ClientResponse]:
+        try:
+            # The port of a stack that has stopped may be anyone's by now, and must not be sent the token.
+            self.url = self.url if team_url() else _local_url()
+            async with super()._send(request) as reply:
+                self.away_since = None
+                yield reply
+        except TerretError as error:
+            if error.kind.retryable:
+                self.away_since = self.away_since or time.monotonic()
+            raise
+
 
 def team_url() -> str:
     return os.environ.get("TERRET_URL", "").strip()
 
 
-def connect() -> Client:
+def connect() -> Connection:
     if url := team_url():
         token = os.environ.get("TERRET_TOKEN", "").strip()
         if not (token and token.isascii() and token.isprintable()):
             raise TerretError(Kind.UNAUTHENTICATED, "TERRET_URL is set, so set TERRET_TOKEN to your token there.")
-        return Client(url, token)
-    return Client(_local_url(), owner_token())
-
-
-def relocate(client: Client) -> None:
-    """The local stack may have restarted on another port."""
-    if not team_url():
-        client.url = _local_url()
+        return Connection(url, token)
+    return Connection(_local_url(), owner_token())
 
 
 def _local_url() -> str:
     if state := read_state():
         return state.url
-    raise TerretError(Kind.UNAVAILABLE, "Terret is not running. Start it with `terret up --detach`.")
+    raise TerretError(Kind.UNAVAILABLE, _NOT_RUNNING)
 
 
-async def start_and_connect() -> Client:
+async def start_and_connect() -> Connection:
     if not team_url():
         from terret.cli.stack import ensure_running
 
         await ensure_running()
     return connect()
+
+
+async def pages(client: Client, request: Any, response: type[M]) -> AsyncIterator[M]:
+    """Every page of a list."""
+    request.limit = 500
+    while True:
+        page: Any = await client.call(request, response)
+        yield page
+        if not page.next_cursor:
+            return
+        request.cursor = page.next_cursor
 
 
 async def stored_events(client: Client, run_id: str) -> AsyncIterator[Event]:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Self
 
-from terret.cli.connection import team_url
+from terret.cli.connection import Connection, pages, team_url
 from terret.cli.options import Options
 from terret.cli.text import well_formed
 from terret.client import Client
@@ -12,9 +12,12 @@ from terret.foundation import codec
 from terret.foundation.environment import allowed_variables
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.common_pb2 import Mode
+from terret.v1.events_pb2 import Event
 from terret.v1.runs_pb2 import ListRunsRequest, ListRunsResponse, Run, StartRunRequest
 from terret.v1.sessions_pb2 import (
     GetSessionRequest,
+    ListSessionsRequest,
+    ListSessionsResponse,
     ListWorkspacesRequest,
     ListWorkspacesResponse,
     RegisterWorkspaceRequest,
@@ -26,50 +29,59 @@ RECENT_RUNS = 3
 
 
 class Conversation:
-    def __init__(self, client: Client, options: Options) -> None:
+    def __init__(self, client: Connection, options: Options) -> None:
         self.client = client
         self.mode = options.mode
         self.model = options.model
-        self.local_only = options.local_only
+        self.local_only = self._asked_local_only = options.local_only
         self.workspace = Workspace()
         # It has no id until the first run.
         self.session = Session()
-        # The last runs of a session that was taken up again, newest first.
+        # Runs that have yet to be shown, newest first: the last of a session that was taken up again.
         self.recent: list[Run] = []
         self.more_runs = False
 
     @classmethod
-    async def open(cls, client: Client, options: Options) -> Self:
+    async def open(cls, client: Connection, options: Options) -> Self:
         self = cls(client, options)
         session_id = options.session_id
         if options.workspace is not None or not session_id:
             self.workspace = await find_workspace(client, options.workspace)
         if options.resume:
-            newest = ListRunsRequest(workspace_id=self.workspace.workspace_id, limit=1)
-            if not (runs := (await client.call(newest, ListRunsResponse)).runs):
+            newest = ListSessionsRequest(workspace_id=self.workspace.workspace_id, limit=1)
+            if not (sessions := (await client.call(newest, ListSessionsResponse)).sessions):
                 message = f"There is no session to continue in {self.workspace.path}. Leave out --continue."
                 raise TerretError(Kind.NOT_FOUND, message)
-            session_id = runs[0].session_id
+            session_id = sessions[0].session_id
         if session_id:
-            await self._take_up(session_id)
+            await self.take_up(session_id)
         return self
 
-    async def _take_up(self, session_id: str) -> None:
-        self.session.session_id = session_id
-        await self.refresh()
-        if self.workspace.workspace_id not in ("", self.session.workspace_id):
-            raise TerretError(Kind.INVALID, f"Session {session_id} is in another workspace. Leave out --workspace.")
+    async def take_up(self, session_id: str) -> None:
+        session = await self.client.call(GetSessionRequest(session_id=session_id), Session)
+        if self.workspace.workspace_id not in ("", session.workspace_id):
+            message = (
+                f"That session is in {session.workspace}. Open it with `terret chat --session {session_id}` alone."
+            )
+            raise TerretError(Kind.INVALID, message)
         page = await self.client.call(ListRunsRequest(session_id=session_id, limit=RECENT_RUNS), ListRunsResponse)
-        self.recent, self.more_runs = list(page.runs), bool(page.next_cursor)
-        self.workspace = Workspace(workspace_id=self.session.workspace_id, path=page.runs[0].workspace)
-        self.local_only |= self.session.local_only
+        self.session, self.recent, self.more_runs = session, list(page.runs), bool(page.next_cursor)
+        self.workspace = Workspace(workspace_id=session.workspace_id, path=session.workspace)
+        self.local_only = self._asked_local_only or session.local_only
+
+    @property
+    def session_id(self) -> str:
+        """For what needs a session to have begun."""
+        if not self.session.session_id:
+            raise TerretError(Kind.INVALID, "This session has not begun. Send a message, or choose one with /sessions.")
+        return self.session.session_id
 
     @property
     def unfinished(self) -> Run | None:
         """The run that was still going on when the session was taken up."""
         return next((run for run in self.recent if not run.HasField("finished_at")), None)
 
-    async def start(self, prompt: str, piped: str = "", *, unattended: bool = False) -> Run:
+    async def start(self, prompt: str, piped: str = "", *, unattended: bool = False, key: str = "") -> Run:
         request = StartRunRequest(
             prompt=prompt,
             input=piped,
@@ -79,11 +91,26 @@ class Conversation:
             model=self.model,
             local_only=self.local_only,
             unattended=unattended,
+            idempotency_key=key,
             environment={} if team_url() else _environment(),
         )
         run = await self.client.call(request, Run)
         self.session.session_id = run.session_id
         return run
+
+    def count(self, event: Event) -> None:
+        """Keeps the status line up during a turn. The server's own totals replace these at its end."""
+        session = self.session
+        if event.HasField("compacted"):
+            usage, session.context_used = event.compacted.usage, event.compacted.tokens_after
+        elif event.HasField("message"):
+            usage = event.message.usage
+            session.context_used = usage.input_tokens + usage.output_tokens
+        else:
+            return
+        session.cost_usd += usage.cost_usd
+        session.estimated |= usage.estimated
+        session.unpriced |= usage.unpriced
 
     async def refresh(self) -> None:
         if self.session.session_id:
@@ -110,14 +137,11 @@ async def find_workspace(client: Client, name: str | None) -> Workspace:
 
 
 async def _team_workspace(client: Client, name: str | None) -> Workspace:
-    known: list[Workspace] = []
-    request = ListWorkspacesRequest(limit=500)
-    while True:
-        page = await client.call(request, ListWorkspacesResponse)
-        known += page.workspaces
-        if not page.next_cursor:
-            break
-        request.cursor = page.next_cursor
+    known = [
+        each
+        async for page in pages(client, ListWorkspacesRequest(), ListWorkspacesResponse)
+        for each in page.workspaces
+    ]
     wanted = name.rstrip("/") if name else os.getcwd()
     matches = [each for each in known if wanted in (each.workspace_id, each.path, each.name)]
     if len(matches) == 1:

@@ -12,12 +12,16 @@ from terret.cli.text import CONTROL, one_line, plain
 from terret.foundation import codec
 
 
-def print_json(data: Message | Iterable[Message] | dict[str, object]) -> None:
+def json_line(data: Message | Iterable[Message] | dict[str, object]) -> bytes:
     if isinstance(data, Message):
         data = codec.encode(data)
     line = orjson.dumps(data if isinstance(data, dict) else [codec.encode(item) for item in data]).decode()
     # JSON lets some control characters through as they are, and a terminal would obey them.
-    sys.stdout.buffer.write(CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", line).encode() + b"\n")
+    return CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", line).encode() + b"\n"
+
+
+def print_json(data: Message | Iterable[Message] | dict[str, object]) -> None:
+    sys.stdout.buffer.write(json_line(data))
     sys.stdout.flush()
 
 
@@ -44,3 +48,16 @@ def remark(text: str) -> None:
 
 def local_time(time: Timestamp) -> str:
     return datetime.fromtimestamp(time.seconds).strftime("%Y-%m-%d %H:%M") if time.seconds else ""
+
+
+def print_list(
+    items: Sequence[Message], header: list[str], rows: list[list[str]], none: str, next_cursor: str, as_json: bool
+) -> None:
+    if as_json:
+        print_json(items)
+    elif rows:
+        print_table(header, rows)
+    else:
+        remark(none)
+    if next_cursor:
+        remark(f"There are more. Add --cursor {next_cursor} for the next ones.")

@@ -7,21 +7,26 @@ from typing import Annotated
 
 import typer
 
-from terret.cli import commands, stack
+from terret.cli import stack, undo
+from terret.cli.commands import approvals, models, runs, sessions, work
+from terret.cli.commands.overview import Overview
 from terret.cli.text import explain, plain, well_formed
 
 app = typer.Typer(
+    cls=Overview,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.add_typer(commands.app)
+app.add_typer(work.app)
 app.add_typer(stack.app)
-app.add_typer(commands.runs, name="runs")
-app.add_typer(commands.approvals, name="approvals")
-app.add_typer(commands.models, name="models")
+app.add_typer(undo.app)
+app.add_typer(sessions.app, name="sessions")
+app.add_typer(runs.app, name="runs")
+app.add_typer(approvals.app, name="approvals")
+app.add_typer(models.app, name="models")
 
 
 def _print_version(asked: bool) -> None:

@@ -4,6 +4,7 @@ A line in scrollback cannot be changed, so a block is given out only when no lat
 unfinished block is parsed again, which keeps the cost linear.
 """
 
+import re
 from collections.abc import Sequence
 from functools import cache
 
@@ -174,14 +175,33 @@ def _items(items: Sequence[Node], first_number: int, width: int) -> Lines:
     return lines
 
 
-def _inline(node: Node) -> Text:
+def _stray_marker(before: Node | None, node: Node, after: Node | None) -> str:
+    """Markdown sees emphasis in `__init__.py` and `2*3*4`, where the writer meant none."""
+    if node.type not in ("em", "strong") or not node.children:
+        return ""
+    first, last = node.children[0].content, node.children[-1].content
+    if node.markup == "__":
+        return node.markup if len(node.children) == 1 and re.fullmatch(r"\w+", first) else ""
+    edges = [before.content[-1:] + first[:1]] if before and before.type == "text" else []
+    edges += [last[-1:] + after.content[:1]] if after and after.type == "text" and node.markup == "*" else []
+    return node.markup if any(re.fullmatch("[A-Za-z0-9]{2}", edge) for edge in edges) else ""
+
+
+def _inline(node: Node, marker: str = "") -> Text:
+    """With a `marker`, emphasis shows as it was written."""
     # Entities are decoded by now, so this is the place to drop control characters.
     if node.type in ("softbreak", "hardbreak"):
         return Text("\n")
     if not node.children:
         text = Text.assemble((plain(node.content), "cyan" if node.type == "code_inline" else ""))
     else:
-        text = Text().join(map(_inline, node.children))
+        row = [None, *node.children, None]
+        text = Text().join(
+            _inline(child, _stray_marker(row[index], child, row[index + 2]))
+            for index, child in enumerate(node.children)
+        )
+    if marker:
+        return Text.assemble(marker, text, marker)
     if style := _INLINE_STYLES.get(node.type):
         text.stylize(style)
     if (target := node.attrs.get("href") or node.attrs.get("src")) and node.markup != "autolink":

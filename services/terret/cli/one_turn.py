@@ -2,7 +2,6 @@
 
 import asyncio
 import signal
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 from terret.cli.connection import connect, start_and_connect
@@ -10,15 +9,20 @@ from terret.cli.conversation import Conversation
 from terret.cli.listing import print_json, remark
 from terret.cli.options import Options
 from terret.cli.terminal import Terminal, find_terminal
-from terret.cli.turn import Turn
+from terret.cli.turn import Source, Turn
+from terret.cli.wording import steering
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.events_pb2 import RUN_STATUS_COMPLETED, Event
 from terret.v1.runs_pb2 import Run
+from terret.v1.sessions_pb2 import CompactSessionRequest, ResetSessionRequest
 
 INTERRUPTED = 130
 
 
 class JsonLines:
+    def join(self, run: Run) -> None:
+        remark(steering(run))
+
     def add(self, event: Event) -> None:
         print_json(event)
 
@@ -33,7 +37,7 @@ async def run(options: Options, prompt: str, piped: str, as_json: bool) -> int:
         conversation = await Conversation.open(client, options)
         turn = Turn(client)
         if prompt:
-            start = partial(conversation.start, prompt, piped, unattended=terminal is None)
+            start = partial(conversation.start, prompt, piped, unattended=terminal is None, key=options.idempotency_key)
             return await _show(turn, start, terminal, as_json)
         if conversation.unfinished:
             return await _show(turn, conversation.unfinished.run_id, terminal, as_json)
@@ -45,7 +49,12 @@ async def follow(run_id: str, as_json: bool) -> int:
         return await _show(Turn(client, cancels=False), run_id, find_terminal(), as_json)
 
 
-async def _show(turn: Turn, run: str | Callable[[], Awaitable[Run]], terminal: Terminal | None, as_json: bool) -> int:
+async def start_and_follow(request: CompactSessionRequest | ResetSessionRequest, as_json: bool) -> int:
+    async with connect() as client:
+        return await _show(Turn(client), partial(client.call, request, Run), find_terminal(), as_json)
+
+
+async def _show(turn: Turn, run: Source, terminal: Terminal | None, as_json: bool) -> int:
     asyncio.get_running_loop().add_signal_handler(signal.SIGINT, turn.interrupt)
     if as_json:
         finished = await turn.follow(run, JsonLines())

@@ -18,3 +18,4 @@ class Options(NamedTuple):
     local_only: bool
     session_id: str
     resume: bool
+    idempotency_key: str = ""

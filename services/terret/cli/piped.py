@@ -10,8 +10,7 @@ from terret.foundation.api import MAX_REQUEST_BYTES
 from terret.foundation.errors import Kind, TerretError
 
 # A program that starts Terret may leave standard input open and never write to it.
-SILENCE_SECONDS = 10
-_NOTICE_SECONDS = 2
+SILENCE_SECONDS = 2
 
 
 def read_piped(*, wait: bool) -> str | None:
@@ -21,12 +20,12 @@ def read_piped(*, wait: bool) -> str | None:
     data = bytearray()
     noticed = False
     while True:
-        if not noticed and not _readable(_NOTICE_SECONDS):
-            noticed = True
-            remark("Waiting for piped input. If there is none, add </dev/null.")
-            if not (wait or data or _readable(SILENCE_SECONDS - _NOTICE_SECONDS)):
+        if not noticed and not _readable(SILENCE_SECONDS):
+            if not (wait or data):
                 remark(f"No input came in {SILENCE_SECONDS} s, so the run goes on without it. --stdin waits for it.")
                 return None
+            noticed = True
+            remark("Waiting for piped input.")
         _readable(None)
         if not (piece := _read()):
             break

@@ -2,24 +2,23 @@
 
 import asyncio
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Sequence
 
 from rich.text import Text
 
 from terret.cli.attendant import Attendant
-from terret.cli.lines import FilePage, Lines
+from terret.cli.blocks import away_line
+from terret.cli.lines import FilePage, Lines, clip
 from terret.cli.terminal import Terminal
-from terret.cli.text import plain
+from terret.cli.text import one_line, plain
 from terret.cli.transcript import Transcript
-from terret.cli.turn import Turn, first_of
+from terret.cli.turn import Source, Turn, first_of
 from terret.client import Client
-from terret.v1.events_pb2 import RUN_STATUS_COMPLETED, Event, RunFinished
-from terret.v1.runs_pb2 import Run
+from terret.v1.common_pb2 import STOP_REASON_LENGTH
+from terret.v1.events_pb2 import CONTEXT_KIND_STEERING, RUN_STATUS_COMPLETED, Event, RunFinished
 
 
-async def follow_readably(
-    turn: Turn, run: str | Callable[[], Awaitable[Run]], terminal: Terminal | None
-) -> RunFinished | None:
+async def follow_readably(turn: Turn, run: Source, terminal: Terminal | None) -> RunFinished | None:
     if terminal and sys.stdout.isatty() and sys.stderr.isatty():
         from terret.cli.screen import Screen
 
@@ -33,8 +32,14 @@ async def follow_readably(
     return await first_of(turn.follow(run, split), split.serve_on(terminal, turn))
 
 
-def progress(transcript: Transcript, turn: Turn, asking: bool) -> Lines:
-    return transcript.live() + ([] if asking else [Text(), transcript.activity(turn)])
+def progress(transcript: Transcript, turn: Turn, asking: bool, sent: Sequence[str] = ()) -> Lines:
+    """`sent` are messages on their way to the run."""
+    width = transcript.page.width
+    lines = transcript.live()
+    waiting = [clip(Text(f"  waiting: {one_line(text[:500])}", "dim"), width) for text in [*transcript.steers, *sent]]
+    if doing := away_line(turn.client, width, turn.leave_hint) or ([] if asking else [transcript.activity(turn)]):
+        lines += [Text(), *doing]
+    return lines + waiting
 
 
 class Split(Attendant):
@@ -48,7 +53,11 @@ class Split(Attendant):
 
     def add(self, event: Event) -> None:
         kind = event.WhichOneof("body")
-        if self._held and kind in ("message", "tool_called", "run_finished"):
+        if self._held and kind == "message" and self._held.message.stop_reason == STOP_REASON_LENGTH:
+            # The model went on from where its output limit stopped it.
+            event.message.text, self._held = self._held.message.text + event.message.text, None
+        steered = event.context_added.kind == CONTEXT_KIND_STEERING
+        if self._held and (steered or kind in ("message", "tool_called", "run_finished")):
             held, self._held = self._held, None
             if event.run_finished.status == RUN_STATUS_COMPLETED:
                 answer = plain(held.message.text).rstrip()

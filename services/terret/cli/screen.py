@@ -48,7 +48,10 @@ class _Output(Vt100_Output):
 
 
 class Screen:
-    def __init__(self, terminal: Terminal, on_interrupt: Callable[[], None], composer: Composer | None = None) -> None:
+    def __init__(
+        self, terminal: Terminal, on_interrupt: Callable[[], None] | None = None, composer: Composer | None = None
+    ) -> None:
+        """Without `on_interrupt`, Ctrl-C leaves."""
         # What the live area shows above any question and the message being written.
         self.view: Callable[[], Lines] = list
         self._terminal = terminal
@@ -56,10 +59,10 @@ class Screen:
         self._unprinted: Lines = []
         self._view_lines: Lines = []
         self._output = _Output(terminal.display, self._size, os.environ.get("TERM"), enable_cpr=False)
-        self.asking = Asking(self, composer)
+        self.asking = Asking(self, terminal, composer)
 
         keys = KeyBindings()
-        keys.add("c-c", filter=~is_searching)(lambda _: on_interrupt())
+        keys.add("c-c", filter=~is_searching)(lambda _: self._interrupt(on_interrupt or self.leave))
         keys.add("c-z")(lambda event: event.app.suspend_to_background())
         view = Window(FormattedTextControl(lambda: self.ansi(self._view_lines)), height=lambda: len(self._view_lines))
         self._below = HSplit([self.asking.container, *([composer.container] if composer else [])])
@@ -84,6 +87,10 @@ class Screen:
         # A line that filled the last column would be taken for a wrapped one.
         return self._size().columns - 1
 
+    @property
+    def height(self) -> int:
+        return self._size().rows
+
     def print(self, lines: Lines) -> None:
         self._unprinted += lines
         self.app.invalidate()
@@ -106,14 +113,18 @@ class Screen:
         with suppress(EOFError):
             await self.app.run_async(set_exception_handler=False, handle_sigint=False)
 
+    def _interrupt(self, on_interrupt: Callable[[], None]) -> None:
+        self.asking.hesitate()
+        on_interrupt()
+
     def leave(self) -> None:
         if self.app.is_running and not self.app.is_done:
             self.app.exit()
 
-    async def animate(self) -> None:
+    async def animate(self, seconds: float = 0.1) -> None:
         while True:
             self.app.invalidate()
-            await asyncio.sleep(1 if self.asking.active else 0.1)
+            await asyncio.sleep(1 if self.asking.active else seconds)
 
     def _size(self) -> Size:
         try:

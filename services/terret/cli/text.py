@@ -55,6 +55,8 @@ def round_tokens(number: int) -> str:
 
 def duration(seconds: float) -> str:
     minutes, seconds = divmod(int(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h {minutes % 60}m"
     return f"{minutes}m {seconds}s" if minutes else f"{seconds}s"
 
 

@@ -7,17 +7,16 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from terret.cli import blocks
+from terret.cli import blocks, requests, wording
 from terret.cli.lines import Lines, Page, clip, paragraph
-from terret.cli.markdown import MarkdownStream
-from terret.cli.text import cost, count, duration, one_line, round_tokens
+from terret.cli.reply import LIVE_CHARACTERS, Reply, Streamed
+from terret.cli.text import cost, count, duration, one_line, round_tokens, shorten
 from terret.cli.turn import Turn
 from terret.v1 import events_pb2
-from terret.v1.events_pb2 import AssistantMessage, Delta, Event, RunFinished, ToolCalled, ToolFinished
+from terret.v1.events_pb2 import AssistantMessage, Event, RunFinished, ToolCalled, ToolFinished
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _LIVE_LINES = 5
-_LIVE_CHARACTERS = 4000
 _DIFF_LINES = 16
 _PROMPT_LINES = 12
 _REASONING_LINES = 3
@@ -26,38 +25,9 @@ _STATUS_MARKS = {
     events_pb2.TOOL_STATUS_ERROR: ("✗", "red", "failed"),
     events_pb2.TOOL_STATUS_DENIED: ("⊘", "yellow", "denied"),
 }
-_UNKNOWN_MARK = ("?", "yellow", "interrupted, outcome unknown")
-
-
-class Streamed:
-    """Text that comes in pieces, some of which a reconnection repeats or skips."""
-
-    def __init__(self) -> None:
-        self._pieces: list[str] = []
-        self._length = 0
-        self.tail = ""
-
-    def add(self, delta: Delta) -> str:
-        """Gives what is new. After a gap nothing is, until the whole message comes."""
-        new = delta.text[self._length - delta.offset :] if delta.offset <= self._length else ""
-        self._pieces.append(new)
-        self._length += len(new)
-        self.tail = (self.tail + new)[-_LIVE_CHARACTERS:]
-        return new
-
-    def __str__(self) -> str:
-        return "".join(self._pieces)
-
-
-class Reply:
-    def __init__(self, message_id: str) -> None:
-        self.message_id = message_id
-        self.text = Streamed()
-        self.reasoning = Streamed()
-        self.markdown = MarkdownStream()
-        self.reasoning_shown = False
-        self.text_shown = False
-        self.preview: tuple[int, Lines] | None = None
+_KIND_ACTIVITIES = {events_pb2.RUN_KIND_COMPACT: "Compacting", events_pb2.RUN_KIND_RESET: "Resetting"}
+_UNKNOWN_MARK = ("?", "bold reverse yellow", "")
+_UNKNOWN = "Outcome unknown: this call was interrupted, and may have had some or all of its effect. It is not repeated."
 
 
 @dataclass
@@ -78,13 +48,16 @@ class Transcript:
         # What was folded lately, for `expand`.
         self._folded: deque[Callable[[], Lines]] = deque(maxlen=50)
         self._expand_hint = expand_hint
-        self._prompts = prompts
+        self.prompts = prompts
+        # Messages sent during the run that the model has yet to get, oldest first.
+        self.steers: deque[str] = deque()
         self._whole = whole
         self._calls: dict[str, RunningCall] = {}
         self._reply: Reply | None = None
         self._last_kind = ""
         self._run_id = ""
         self._started = 0
+        self._kind = events_pb2.RUN_KIND_TURN
         # A reply that the user stopped stays in view, though the model will not see it again.
         self._stopping = False
 
@@ -115,14 +88,15 @@ class Transcript:
             asked = event.approval_requested
             if running := self._calls.get(asked.call_id):
                 running.reviewed = True
-            return blocks.approval_lines(asked.intent, asked.reason, width)
+            return requests.approval_lines(asked.intent, asked.reason, asked.assessment, width)
         if event.HasField("question_asked"):
-            return blocks.question_lines(event.question_asked.text, list(event.question_asked.options), width)
-        return blocks.question_lines(event.run_paused.text, [], width)
+            return requests.question_lines(event.question_asked.text, list(event.question_asked.options), width)
+        return requests.question_lines(event.run_paused.text, [], width)
 
     def add(self, event: Event) -> None:
         self._run_id = event.run_id
         self._track_waiting(event)
+        self._add_persons_word(event)
         match event.WhichOneof("body"):
             case "run_started":
                 self._started, self._stopping = event.time.seconds, False
@@ -141,15 +115,25 @@ class Transcript:
             case "tool_called":
                 self._calls[event.tool_called.call_id] = RunningCall(event.tool_called)
             case "tool_output" if running := self._calls.get(event.tool_output.call_id):
-                running.output = (running.output + event.tool_output.text)[-_LIVE_CHARACTERS:]
+                running.output = (running.output + event.tool_output.text)[-LIVE_CHARACTERS:]
             case "tool_finished":
                 self._finish_call(event.tool_finished)
-            case "answered" if running := self._calls.get(event.answered.call_id):
-                running.answer = event.answered.text
             case "notice":
                 self.note(event.notice.text, "yellow", "! ")
+            case "compacted":
+                self.note(wording.compaction(event.compacted))
             case "run_finished":
                 self._finish_run(event.run_finished, event.time.seconds - self._started)
+
+    def _add_persons_word(self, event: Event) -> None:
+        match event.WhichOneof("body"):
+            case "answered" if running := self._calls.get(event.answered.call_id):
+                running.answer = event.answered.text
+            # What is said to a paused run steers it.
+            case "answered" | "steered" as kind if text := getattr(event, kind).text:
+                self.steers.append(text)
+            case "approval_decided":
+                self._show_decision(event.approval_decided)
 
     def _track_waiting(self, event: Event) -> None:
         match event.WhichOneof("body"):
@@ -157,12 +141,7 @@ class Transcript:
                 self.waiting[getattr(event, kind).call_id] = event
             case "run_paused":
                 self.waiting[""] = event
-            case "approval_decided":
-                decided = event.approval_decided
-                self.waiting.pop(decided.call_id, None)
-                if decided.reason:
-                    self.note(f"{'Approved' if decided.approved else 'Denied'}: {decided.reason}")
-            case "answered" | "tool_finished" as kind:
+            case "approval_decided" | "answered" | "tool_finished" as kind:
                 self.waiting.pop(getattr(event, kind).call_id, None)
             case "cancel_requested" | "run_finished":
                 self._stopping = True
@@ -174,6 +153,7 @@ class Transcript:
             self._show_text(reply, reply.markdown.finish(self.page.width))
         self._reply = None
         self._calls.clear()
+        self.steers.clear()
         self.waiting.clear()
 
     def live(self) -> Lines:
@@ -197,7 +177,8 @@ class Transcript:
         now, stopping = time.monotonic(), turn.stopping
         writing = self._reply and self._reply.text.tail
         doing = "Stopping" if stopping else "Writing" if writing else "Working" if self._calls else "Thinking"
-        hint = f"{duration(now - turn.since)} · ctrl-c to {'stop' if turn.cancels and not stopping else 'leave'}"
+        doing = doing if stopping else _KIND_ACTIVITIES.get(self._kind, doing)
+        hint = duration(now - turn.since) + turn.leave_hint
         line = Text.assemble((f"{_SPINNER[int(now * 10) % len(_SPINNER)]} {doing}… ", "cyan"), (hint, "dim"))
         return clip(line, self.page.width)
 
@@ -211,7 +192,11 @@ class Transcript:
         return [more, *lines[-limit:]] if keep_end else [*lines[:limit], more]
 
     def _show_start(self, started: events_pb2.RunStarted) -> None:
-        if self._prompts:
+        self._kind = started.kind
+        if started.kind == events_pb2.RUN_KIND_COMPACT:
+            if started.prompt:
+                self.note(f"Compacting, with a focus on: {shorten(one_line(started.prompt), 200)}")
+        elif self.prompts and started.prompt:
             self.prompt(started.prompt)
             if started.input:
                 self.note(f"With {count(len(started.input.splitlines()), 'line')} of piped input")
@@ -223,8 +208,17 @@ class Transcript:
             self.note(f"Attached {one_line(added.path)}")
         elif added.kind == events_pb2.CONTEXT_KIND_INSTRUCTIONS:
             self.note(f"Loaded instructions from {one_line(added.path)}")
+        elif added.kind == events_pb2.CONTEXT_KIND_STEERING and self.steers:
+            self.prompt(self.steers.popleft())
         elif self._whole:
             self.note(added.text)
+
+    def _show_decision(self, decided: events_pb2.ApprovalDecided) -> None:
+        if decided.arguments and (running := self._calls.get(decided.call_id)):
+            # What runs is not what was shown.
+            running.call, running.reviewed = ToolCalled(name=running.call.name, arguments=decided.arguments), False
+        if decided.reason or decided.arguments or decided.expired:
+            self.note(wording.verdict(decided), "yellow" if decided.expired else "dim")
 
     def _reply_for(self, message_id: str) -> Reply:
         if self._reply is None or self._reply.message_id != message_id:
@@ -281,7 +275,13 @@ class Transcript:
         def output() -> Lines:
             return blocks.output_lines(finished.output, self.page.width)
 
-        if running.answer:
+        if finished.status == events_pb2.TOOL_STATUS_UNKNOWN:
+            lines = [blocks.call_line(running.call, head, "", self.page.width)]
+            lines += paragraph(_UNKNOWN, self.page.width, "bold yellow", "  ! ")
+            # The first line says the same to the model. The rest is what is known.
+            if known := finished.output.partition("\n")[2]:
+                lines += self._fold(lambda: blocks.output_lines(known, self.page.width), _LIVE_LINES)
+        elif running.answer:
             lines += paragraph(running.answer, self.page.width, mark="  › ")
         elif finished.todos:
             lines += blocks.todo_lines(list(finished.todos), self.page.width)
@@ -296,8 +296,15 @@ class Transcript:
         self.show(lines, "steps")
 
     def _finish_run(self, finished: RunFinished, seconds: int) -> None:
+        unread = list(self.steers)
         self.abandon()
-        if finished.status == events_pb2.RUN_STATUS_FAILED:
+        for text in unread:
+            self.prompt(text)
+        if unread:
+            self.note("The run ended before the model read this. It gets it with your next message.")
+        if self._kind == events_pb2.RUN_KIND_RESET and finished.status == events_pb2.RUN_STATUS_COMPLETED:
+            self.note("Reset: the model remembers nothing from before this.")
+        elif finished.status == events_pb2.RUN_STATUS_FAILED:
             self.error(finished.error or "The run failed.")
         elif finished.status == events_pb2.RUN_STATUS_CANCELLED:
             self.show([Text("⊘ Stopped", "yellow")])

@@ -6,8 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import aclosing
 from typing import Any, Protocol, TypeVar
 
-from terret.cli.connection import stored_events
-from terret.client import Client
+from terret.cli.connection import Connection, stored_events
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.events_pb2 import Event, RunFinished
 from terret.v1.runs_pb2 import CancelRunRequest, Run
@@ -15,7 +14,14 @@ from terret.v1.runs_pb2 import CancelRunRequest, Run
 T = TypeVar("T")
 
 
+# An existing run's id, or a way to start one.
+Source = str | Callable[[], Awaitable[Run]]
+
+
 class Viewer(Protocol):
+    def join(self, run: Run) -> None:
+        """Called when the message went to a run that was under way."""
+
     def add(self, event: Event) -> None: ...
 
     def attend(self) -> None:
@@ -23,13 +29,15 @@ class Viewer(Protocol):
 
 
 class Turn:
-    def __init__(self, client: Client, *, cancels: bool = True) -> None:
-        """Unless it `cancels`, Ctrl-C only stops following."""
+    def __init__(self, client: Connection, *, cancels: bool = True, patient: bool = False) -> None:
+        """Unless it `cancels`, Ctrl-C only stops following. A `patient` one waits out any absence of Terret."""
+        self._patient = patient
+        self._seq = 0
         self.client = client
         self.cancels = cancels
         self.since = time.monotonic()
         self.run_id = ""
-        self._started = asyncio.Event()
+        self.started = asyncio.Event()
         self._stop = asyncio.Event()
         self._leave = asyncio.Event()
 
@@ -37,44 +45,47 @@ class Turn:
     def stopping(self) -> bool:
         return self._stop.is_set()
 
+    @property
+    def leave_hint(self) -> str:
+        return f" · ctrl-c to {'stop' if self.cancels and not self.stopping else 'leave'}"
+
     def interrupt(self) -> None:
         """The first cancels the run. The second stops waiting for that, in case the gateway does not answer."""
         (self._leave if self.stopping or not self.cancels else self._stop).set()
 
-    async def follow(self, run: str | Callable[[], Awaitable[Run]], viewer: Viewer) -> RunFinished | None:
-        """Takes an existing run's id, or a way to start one. Gives None if the user left before the end."""
-        return await first_of(self._watch(run, viewer), self._cancel(), self._left())
+    async def follow(self, source: Source, viewer: Viewer) -> RunFinished | None:
+        """Gives None if the user left before the end."""
+        return await first_of(self._watch(source, viewer), self._cancel(), self._left())
 
-    async def _watch(self, run: str | Callable[[], Awaitable[Run]], viewer: Viewer) -> RunFinished:
-        self.run_id = run if isinstance(run, str) else (await run()).run_id
-        self._started.set()
-        seq = 0
-        if isinstance(run, str):
-            async for event in stored_events(self.client, run):
+    async def _watch(self, source: Source, viewer: Viewer) -> RunFinished:
+        run = Run(run_id=source) if isinstance(source, str) else await source()
+        self.run_id = run.run_id
+        self.started.set()
+        if run.steered:
+            viewer.join(run)
+        if isinstance(source, str) or run.last_seq:
+            async for event in stored_events(self.client, run.run_id):
                 viewer.add(event)
-                seq = event.seq
+                self._seq = event.seq
                 if event.HasField("run_finished"):
                     return event.run_finished
             viewer.attend()
-        async with aclosing(self.client.watch(self.run_id, seq)) as events:
+        return await (persist(lambda: self._listen(viewer)) if self._patient else self._listen(viewer))
+
+    async def _listen(self, viewer: Viewer) -> RunFinished:
+        async with aclosing(self.client.watch(self.run_id, self._seq)) as events:
             async for event in events:
+                self._seq, self.client.away_since = event.seq or self._seq, None
                 viewer.add(event)
                 viewer.attend()
                 if event.HasField("run_finished"):
                     return event.run_finished
-        raise TerretError(Kind.UNAVAILABLE, f"The events ended early. `terret runs show {self.run_id}` has the rest.")
+        raise TerretError(Kind.INTERNAL, f"The events ended early. `terret runs show {self.run_id}` has the rest.")
 
     async def _cancel(self) -> None:
         await self._stop.wait()
-        await self._started.wait()
-        while True:
-            try:
-                await self.client.call(CancelRunRequest(run_id=self.run_id), Run)
-                break
-            except TerretError as error:
-                if not error.kind.retryable:
-                    raise
-                await asyncio.sleep(0.5)
+        await self.started.wait()
+        await persist(lambda: self.client.call(CancelRunRequest(run_id=self.run_id), Run))
         await self._leave.wait()
 
     async def _left(self) -> None:
@@ -85,6 +96,17 @@ class Turn:
         if not self.run_id:
             return "The run may have started. `terret runs list` shows it."
         return f"The run may still be going. See `terret runs follow {self.run_id}`, or `terret runs cancel`."
+
+
+async def persist(work: Callable[[], Awaitable[T]]) -> T:
+    """Tries for as long as Terret is away. The work must be safe to repeat."""
+    while True:
+        try:
+            return await work()
+        except TerretError as error:
+            if error.kind is not Kind.UNAVAILABLE:
+                raise
+        await asyncio.sleep(0.5)
 
 
 async def first_of(*works: Coroutine[Any, Any, T]) -> T:

@@ -1,0 +1,139 @@
+"""`terret approvals`."""
+
+import sys
+import tempfile
+import time
+
+from terret.cli.connection import connect
+from terret.cli.listing import local_time, print_fields, print_json, print_list, remark
+from terret.cli.terminal import find_terminal
+from terret.cli.text import duration, one_line, shorten, visible
+from terret.cli.wording import care
+from terret.client import Client
+from terret.foundation.codec import enum_name, enum_number
+from terret.foundation.errors import Kind, TerretError
+from terret.v1.approvals_pb2 import (
+    APPROVAL_STATUS_PENDING,
+    REMEMBER_UNSPECIFIED,
+    TIER_REVIEW,
+    Approval,
+    ApprovalStatus,
+    ApproveRequest,
+    DenyRequest,
+    GetApprovalRequest,
+    ListApprovalsRequest,
+    ListApprovalsResponse,
+    Remember,
+)
+
+
+def status(approval: Approval) -> str:
+    return enum_name(ApprovalStatus, approval.status)
+
+
+def subject(approval: Approval) -> str:
+    intent = approval.intent
+    subject = visible(f"$ {intent.command}" if intent.command else intent.summary).replace("\n", "\\n")
+    return shorten(subject, 100)
+
+
+def _time_left(approval: Approval) -> str:
+    waits = approval.status == APPROVAL_STATUS_PENDING and approval.HasField("expires_at")
+    return f"in {duration(max(approval.expires_at.seconds - time.time(), 0))}" if waits else ""
+
+
+async def list_approvals(everything: bool, run_id: str, limit: int, cursor: str, as_json: bool) -> None:
+    async with connect() as client:
+        request = ListApprovalsRequest(all=everything, run_id=run_id, limit=limit, cursor=cursor)
+        page = await client.call(request, ListApprovalsResponse)
+    header = ["APPROVAL", "ASKED", "STATUS", "EXPIRES", "TIER", "RUN", "REQUEST"]
+    rows = [
+        [
+            each.approval_id,
+            local_time(each.created_at),
+            status(each),
+            _time_left(each),
+            care(each.assessment).upper() if each.assessment.tier == TIER_REVIEW else care(each.assessment),
+            each.run_id,
+            subject(each),
+        ]
+        for each in page.approvals
+    ]
+    none = "No approvals yet." if everything else "Nothing waits for approval."
+    print_list(page.approvals, header, rows, none, page.next_cursor, as_json)
+    if rows and not as_json:
+        remark("`terret approvals show APPROVAL` gives the whole diff or command, and what it opens.")
+
+
+async def show_approval(approval_id: str, as_json: bool) -> None:
+    async with connect() as client:
+        approval = await client.call(GetApprovalRequest(approval_id=approval_id), Approval)
+    if as_json:
+        print_json(approval)
+        return
+
+    from terret.cli.lines import FilePage
+    from terret.cli.requests import approval_lines
+
+    print_fields(
+        {
+            "Approval": approval.approval_id,
+            "Status": status(approval),
+            "Run": approval.run_id,
+            "Asked": local_time(approval.created_at),
+            "Expires": (left := _time_left(approval)) and f"{local_time(approval.expires_at)}, {left}",
+            "Decided": local_time(approval.decided_at),
+            "By": approval.decided_by,
+            "Reason": approval.decision_reason,
+            "Edited to": visible(approval.edited_arguments),
+        }
+    )
+    print()
+    page = FilePage(sys.stdout)
+    page.print(approval_lines(approval.intent, approval.reason, approval.assessment, page.width))
+
+
+async def approve(approval_id: str, remember: str, arguments: str, edit: bool) -> int:
+    scope = enum_number(Remember, remember) if remember else REMEMBER_UNSPECIFIED
+    request = ApproveRequest(approval_id=approval_id, remember=scope, arguments=arguments)
+    async with connect() as client:
+        approval = await (_approve_edited(client, request) if edit else client.call(request, Approval))
+    if approval is None:
+        remark("Nothing was edited, so the request still waits.")
+        return 1
+    edited = approval.edited_arguments
+    print(
+        f"Approved with edits: {shorten(visible(' '.join(edited.split())), 200)}"
+        if edited
+        else f"Approved: {subject(approval)}"
+    )
+    for rule in approval.assessment.remembers if remember and not edited else ():
+        print(f"Remembered for this {remember}: {one_line(visible(rule))}")
+    return 0
+
+
+async def _approve_edited(client: Client, request: ApproveRequest) -> Approval | None:
+    from terret.cli.editing import Edit
+    from terret.cli.screen import Screen
+
+    approval = await client.call(GetApprovalRequest(approval_id=request.approval_id), Approval)
+    if approval.status != APPROVAL_STATUS_PENDING:
+        raise TerretError(Kind.CONFLICT, f"This request no longer waits: it is {status(approval)}.")
+    edit, terminal = Edit(approval), find_terminal()
+    if terminal and edit.in_place:
+        screen = Screen(terminal)
+        request.arguments = await screen.run(edit.ask(screen.asking)) or ""
+    else:
+        request.arguments = await edit.in_editor(terminal)
+    try:
+        return await client.call(request, Approval) if request.arguments else None
+    except TerretError as error:
+        with tempfile.NamedTemporaryFile("w", prefix="terret-edit-", suffix=".json", delete=False) as file:
+            file.write(request.arguments)
+        raise TerretError(error.kind, f"{error.message} Your edit is in {file.name}.") from None
+
+
+async def deny(approval_id: str, reason: str) -> None:
+    async with connect() as client:
+        approval = await client.call(DenyRequest(approval_id=approval_id, reason=reason), Approval)
+    print(f"{status(approval).capitalize()}: {subject(approval)}")

@@ -1,0 +1,24 @@
+"""The arguments that several commands take, and the way that each runs."""
+
+from collections.abc import Coroutine
+from typing import Annotated, Any
+
+import typer
+
+Workspace = Annotated[
+    str | None,
+    typer.Option("--workspace", "-w", metavar="DIR", help="The folder to work in. Default: the current one."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+JsonLines = Annotated[bool, typer.Option("--json", help="Print one event a line, and never prompt.")]
+Limit = Annotated[int, typer.Option("--limit", "-n", min=1, max=500, help="How many to list.")]
+Cursor = Annotated[str, typer.Option("--cursor", metavar="CURSOR", help="Go on from an earlier list.")]
+RunId = Annotated[str, typer.Argument(metavar="RUN")]
+SessionId = Annotated[str, typer.Argument(metavar="SESSION")]
+
+
+def execute(work: Coroutine[Any, Any, int | None]) -> None:
+    import asyncio
+
+    if status := asyncio.run(work):
+        raise typer.Exit(status)

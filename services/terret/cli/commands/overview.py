@@ -1,0 +1,24 @@
+"""The list of commands in `terret --help`, under headings."""
+
+from typing import Any
+
+from typer.core import TyperGroup
+
+HEADINGS = {
+    "Work": ["chat", "run", "watch"],
+    "Decide what may run": ["approvals", "rules"],
+    "Review and take back changes": ["diff", "undo", "redo", "restore", "steps"],
+    "Look up and manage": ["sessions", "runs", "models", "spend"],
+    "The local stack": ["up", "down", "restart", "status", "logs", "doctor", "key", "token"],
+}
+
+
+class Overview(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        indent = max(map(len, self.commands))
+        left = dict(self.commands)
+        for heading, names in (HEADINGS | {"Other": list(left)}).items():
+            rows = [(name.ljust(indent), left.pop(name).get_short_help_str(64)) for name in names if name in left]
+            if rows:
+                with formatter.section(heading):
+                    formatter.write_dl(rows)

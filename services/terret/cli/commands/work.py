@@ -1,0 +1,101 @@
+"""`chat`, `run`, `watch` and `spend`."""
+
+from typing import Annotated
+
+import typer
+
+from terret.cli.commands.common import Json, JsonLines, Workspace, execute
+from terret.cli.options import ModeName, Options
+from terret.foundation.errors import Kind, TerretError
+
+app = typer.Typer()
+
+Prompt = Annotated[list[str] | None, typer.Argument(metavar="PROMPT", help="The task. @path attaches a file.")]
+Mode = Annotated[
+    ModeName,
+    typer.Option(
+        "--mode", metavar="MODE", case_sensitive=False, help="ask, accept-edits, accept-all or plan: what needs a yes."
+    ),
+]
+ModelName = Annotated[str, typer.Option("--model", "-m", metavar="NAME", help="One from `terret models list`.")]
+LocalOnly = Annotated[bool, typer.Option("--local-only", help="Only local models and no network, for the session.")]
+Session = Annotated[str, typer.Option("--session", metavar="ID", help="Go on with this session, or steer its run.")]
+Resume = Annotated[bool, typer.Option("--continue", "-c", help="Go on with the workspace's latest session.")]
+Stdin = Annotated[bool, typer.Option("--stdin", help="Wait for piped input, however long it takes to begin.")]
+
+
+def _converse(words: list[str] | None, options: Options, wait: bool, *, interactive: bool, as_json: bool) -> None:
+    from terret.cli.piped import read_piped, refuse_late_input
+
+    if options.resume and options.session_id:
+        raise TerretError(Kind.INVALID, "Give --continue or --session, not both.")
+    prompt = " ".join(words or []).strip()
+    attaching = options.resume or bool(options.session_id)
+    read = read_piped(wait=wait or not (prompt or interactive or attaching))
+    prompt, piped = (prompt, read or "") if prompt else ((read or "").strip(), "")
+    if interactive:
+        from terret.cli.chat import chat
+
+        execute(chat(options, prompt, piped))
+    elif prompt or attaching:
+        from terret.cli import one_turn
+
+        execute(one_turn.run(options, prompt, piped, as_json))
+    else:
+        raise TerretError(Kind.INVALID, 'Give a prompt, as in `terret run "Explain this project"`, or pipe one in.')
+    if read is None:
+        refuse_late_input()
+
+
+@app.command()
+def chat(
+    prompt: Prompt = None,
+    workspace: Workspace = None,
+    mode: Mode = ModeName.ASK,
+    model: ModelName = "",
+    local_only: LocalOnly = False,
+    session: Session = "",
+    resume: Resume = False,
+    stdin: Stdin = False,
+) -> None:
+    """Work with the agent in the terminal."""
+    options = Options(workspace, mode, model, local_only, session, resume)
+    _converse(prompt, options, stdin, interactive=True, as_json=False)
+
+
+@app.command()
+def run(
+    prompt: Prompt = None,
+    workspace: Workspace = None,
+    mode: Mode = ModeName.ASK,
+    model: ModelName = "",
+    local_only: LocalOnly = False,
+    session: Session = "",
+    resume: Resume = False,
+    stdin: Stdin = False,
+    key: Annotated[
+        str, typer.Option("--idempotency-key", metavar="KEY", help="Repeating the command follows the same run.")
+    ] = "",
+    as_json: JsonLines = False,
+) -> None:
+    """Do one task. Piped input goes with the prompt."""
+    if key and resume:
+        raise TerretError(Kind.INVALID, "--continue may find another session next time. With a key, give --session.")
+    options = Options(workspace, mode, model, local_only, session, resume, key)
+    _converse(prompt, options, stdin, interactive=False, as_json=as_json)
+
+
+@app.command()
+def watch(as_json: Annotated[bool, typer.Option("--json", help="Print one update a line.")] = False) -> None:
+    """Follow all runs, approvals and today's cost."""
+    from terret.cli import watch
+
+    execute(watch.watch(as_json))
+
+
+@app.command()
+def spend(as_json: Json = False) -> None:
+    """Show today's runs, tokens and cost. A day is in UTC."""
+    from terret.cli import runs
+
+    execute(runs.show_spend(as_json))

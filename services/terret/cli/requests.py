@@ -1,0 +1,46 @@
+"""How a request for approval and a question look."""
+
+from rich.text import Text
+
+from terret.cli.blocks import diff_lines, exact
+from terret.cli.lines import Lines, fold, paragraph, prefixed, wrap
+from terret.cli.text import visible
+from terret.cli.wording import care
+from terret.v1.approvals_pb2 import TIER_REVIEW, Assessment, Intent
+
+
+def approval_lines(intent: Intent, reason: str, assessment: Assessment, width: int) -> Lines:
+    """All that the call would do. Every line has the bar, so that no text in it can pass for Terret's own."""
+    width -= 2
+    lines = wrap(exact("Run a command" if intent.command else intent.summary.replace("\n", "\\n"), "bold"), width)
+    for index, row in enumerate(intent.command.split("\n") if intent.command else []):
+        lines += prefixed(fold(exact(row, "cyan"), width - 4), Text("  ↪ ", "dim"), Text("    " if index else "  $ "))
+    if intent.diff:
+        lines += diff_lines(intent.diff, width)
+    warnings = [f"Opens {opened}" for opened in intent.opens]
+    if intent.unsandboxed:
+        warnings.append("Runs without a sandbox, with all your access")
+    if intent.secret:
+        warnings.append("Touches a file that usually holds secrets")
+    for warning in warnings:
+        lines += paragraph(_spelled(warning), width, "bold yellow", "! ")
+    review = assessment.tier == TIER_REVIEW
+    for concern in assessment.concerns:
+        lines += paragraph(_spelled(concern[:1].upper() + concern[1:]), width, "bold red" if review else "yellow", "! ")
+    grade = Text(f" {care(assessment).upper()} ", "bold reverse red") if review else Text(care(assessment).capitalize())
+    if why := [part for part in (grade, Text(_spelled(reason), "dim")) if part]:
+        lines += wrap(Text(" · ", "").join(why), width)
+    for index, rule in enumerate(assessment.remembers):
+        lines += paragraph(_spelled(rule), width, "dim", " " * 13 if index else "To remember: ")
+    return prefixed(lines, Text("┃ ", "red" if review else "yellow"))
+
+
+def question_lines(text: str, options: list[str], width: int) -> Lines:
+    lines = paragraph(text, width - 2, "bold")
+    for number, option in enumerate(options, 1):
+        lines += paragraph(option, width - 2, mark=f"  {number}. ", mark_style="cyan")
+    return prefixed(lines, Text("┃ ", "cyan"))
+
+
+def _spelled(text: str) -> str:
+    return visible(text).replace("\n", "\\n")

@@ -1,0 +1,148 @@
+"""`terret runs` and `terret spend`."""
+
+import sys
+from collections.abc import AsyncIterator
+
+from terret.cli import approvals
+from terret.cli.connection import connect, pages, stored_events
+from terret.cli.listing import local_time, print_fields, print_json, print_list
+from terret.cli.text import cost, count, dollars, one_line, plain, round_tokens, shorten, tokens
+from terret.client import Client
+from terret.foundation import codec
+from terret.foundation.codec import enum_name
+from terret.v1.approvals_pb2 import (
+    ListApprovalsRequest,
+    ListApprovalsResponse,
+)
+from terret.v1.common_pb2 import Mode
+from terret.v1.events_pb2 import RUN_KIND_COMPACT, RUN_KIND_RESET, RunStatus
+from terret.v1.runs_pb2 import (
+    AnswerRunRequest,
+    CancelRunRequest,
+    GetRunRequest,
+    GetSpendRequest,
+    ListRunsRequest,
+    ListRunsResponse,
+    ReadOutputRequest,
+    ReadOutputResponse,
+    Run,
+    Spend,
+)
+
+
+def subject(run: Run) -> str:
+    kind = {RUN_KIND_COMPACT: "(compact)", RUN_KIND_RESET: "(reset)"}.get(run.kind, "")
+    return shorten(one_line(f"{kind} {run.prompt}"), 60)
+
+
+async def list_runs(workspace: str | None, session_id: str, limit: int, cursor: str, as_json: bool) -> None:
+    request = ListRunsRequest(session_id=session_id, limit=limit, cursor=cursor)
+    async with connect() as client:
+        if workspace is not None:
+            from terret.cli.conversation import find_workspace
+
+            request.workspace_id = (await find_workspace(client, workspace)).workspace_id
+        page = await client.call(request, ListRunsResponse)
+    header = ["RUN", "STARTED", "STATUS", "WORKSPACE", "MODEL", "COST", "PROMPT"]
+    rows = [
+        [
+            run.run_id,
+            local_time(run.created_at),
+            enum_name(RunStatus, run.status),
+            run.workspace.rpartition("/")[2],
+            run.model,
+            cost(run),
+            subject(run),
+        ]
+        for run in page.runs
+    ]
+    print_list(page.runs, header, rows, "No runs yet. `terret chat` starts one.", page.next_cursor, as_json)
+
+
+async def show_run(run_id: str, full: bool, as_json: bool) -> None:
+    async with connect() as client:
+        run = await client.call(GetRunRequest(run_id=run_id), Run)
+        listed = pages(client, ListApprovalsRequest(all=True, run_id=run_id), ListApprovalsResponse)
+        asked = [each async for page in listed for each in page.approvals][::-1] if run.approval_ids else []
+        events = [event async for event in stored_events(client, run_id)]
+    if as_json:
+        more = {"approvals": list(map(codec.encode, asked)), "events": list(map(codec.encode, events))}
+        print_json(codec.encode(run) | more)
+        return
+
+    from rich.text import Text
+
+    from terret.cli.lines import FilePage
+    from terret.cli.readable import how_to_answer
+    from terret.cli.transcript import Transcript
+
+    print_fields(
+        {
+            "Run": run.run_id,
+            "Status": enum_name(RunStatus, run.status),
+            "Started": local_time(run.created_at),
+            "Session": run.session_id,
+            "Workspace": run.workspace,
+            "Mode": enum_name(Mode, run.mode) + (", local only" if run.local_only else ""),
+            "Model": run.model,
+            "Tokens": tokens(run),
+            "Cost": cost(run),
+            "Changed": list(run.changed_files) or "nothing",
+            "Approvals": [f"{each.approval_id} {approvals.status(each)}: {approvals.subject(each)}" for each in asked]
+            or "none",
+            "Trace": run.trace_id,
+        }
+    )
+    print()
+    transcript = Transcript(FilePage(sys.stdout), expand_hint="--full shows them", whole=full)
+    for event in events:
+        transcript.add(event)
+    for event in transcript.waiting.values():
+        transcript.show([*transcript.request(event), *map(Text, how_to_answer(event))])
+
+
+async def cancel_run(run_id: str) -> None:
+    async with connect() as client:
+        before = await client.call(GetRunRequest(run_id=run_id), Run)
+        await client.call(CancelRunRequest(run_id=run_id), Run)
+    ended = before.HasField("finished_at")
+    print(f"The run had already ended: {enum_name(RunStatus, before.status)}." if ended else "Stopping the run.")
+
+
+async def answer_run(run_id: str, text: str) -> None:
+    async with connect() as client:
+        await client.call(AnswerRunRequest(run_id=run_id, text=text), Run)
+    print("The run goes on.")
+
+
+async def whole_output(client: Client, run_id: str, call_id: str) -> AsyncIterator[str]:
+    request = ReadOutputRequest(run_id=run_id, call_id=call_id)
+    while True:
+        piece = await client.call(request, ReadOutputResponse)
+        yield piece.text
+        if not piece.next_offset:
+            return
+        request.offset = piece.next_offset
+
+
+async def print_output(run_id: str, call_id: str) -> None:
+    async with connect() as client:
+        async for piece in whole_output(client, run_id, call_id):
+            sys.stdout.write(plain(piece))
+    if sys.stdout.isatty() and not piece.endswith("\n"):
+        print()
+
+
+def spending(spend: Spend) -> str:
+    used = f"{round_tokens(spend.input_tokens)} in, {round_tokens(spend.output_tokens)} out"
+    unpriced = " + unpriced calls" if spend.unpriced else ""
+    return f"Today: {count(spend.runs, 'run')} · {used} · {dollars(spend.cost_usd)}{unpriced}"
+
+
+async def show_spend(as_json: bool) -> None:
+    async with connect() as client:
+        spend = await client.call(GetSpendRequest(), Spend)
+    if as_json:
+        print_json(spend)
+    else:
+        print(spending(spend))

@@ -1,0 +1,84 @@
+"""/model, /mode, /cost and /context."""
+
+import math
+from collections.abc import Mapping
+
+from rich.text import Text
+
+from terret.cli.lines import paragraph
+from terret.cli.models import price
+from terret.cli.options import ModeName
+from terret.cli.slash.desk import Desk
+from terret.cli.text import cost, count, round_tokens, tokens
+from terret.foundation.errors import Kind, TerretError
+from terret.v1.models_pb2 import ListModelsRequest, ListModelsResponse
+
+MODES: dict[str, str] = {
+    ModeName.ASK: "asks before each change",
+    ModeName.ACCEPT_EDITS: "edits files, and asks before commands",
+    ModeName.ACCEPT_ALL: "does all that stays in the sandbox",
+    ModeName.PLAN: "changes nothing, and proposes a plan",
+}
+
+
+async def _pick(desk: Desk, title: str, described: Mapping[str, str], current: str) -> str:
+    indent = max(map(len, described))
+    return await desk.pick(title, {name: f"{name:{indent}}  {text}" for name, text in described.items()}, current)
+
+
+async def load_models(desk: Desk) -> ListModelsResponse:
+    request = ListModelsRequest(local_only=desk.conversation.local_only)
+    listed = await desk.conversation.client.call(request, ListModelsResponse)
+    desk.models = {"auto": "the router chooses"} | {
+        model.name: f"{'local' if model.local else 'cloud'} · {round_tokens(model.context)} · {price(model)}"
+        for model in listed.models
+    }
+    return listed
+
+
+async def model(desk: Desk, name: str) -> None:
+    conversation = desk.conversation
+    listed = await load_models(desk)
+    for each in listed.problems:
+        desk.transcript.note(f"{each.provider} could not be asked: {each.problem}", "yellow", "! ")
+    name = name or await _pick(desk, "Model", desk.models, conversation.model or "auto")
+    matches = [name] if name in desk.models else [each for each in desk.models if name.lower() in each.lower()]
+    if len(matches) != 1:
+        fix = f"It could be {', '.join(matches)}." if matches else "/model lists them."
+        raise TerretError(Kind.NOT_FOUND, f"No model is named {name}. {fix}")
+    conversation.model = "" if matches[0] == "auto" else matches[0]
+    desk.transcript.note(f"Model: {matches[0]} ({desk.models[matches[0]]})")
+
+
+async def mode(desk: Desk, name: str) -> None:
+    name = name.lower() or await _pick(desk, "Mode", MODES, desk.conversation.mode)
+    if name not in MODES:
+        raise TerretError(Kind.INVALID, f"{name} is not a mode. The modes are {', '.join(MODES)}.")
+    desk.conversation.mode = ModeName(name)
+    desk.transcript.note(f"Mode: {name} ({MODES[name]})")
+
+
+async def show_cost(desk: Desk, _: str) -> None:
+    await desk.conversation.refresh()
+    session = desk.conversation.session
+    rows = {"Cost": cost(session), "Tokens": tokens(session), "Session": session.session_id or "not begun"}
+    rows["Session"] += f", {count(session.runs, 'run')}" if session.runs else ""
+    desk.transcript.show(desk.columns(rows))
+
+
+async def show_context(desk: Desk, _: str) -> None:
+    await desk.conversation.refresh()
+    session = desk.conversation.session
+    if not session.context:
+        desk.transcript.note("The context is empty: no model has been called yet.")
+        return
+    width = desk.width
+    cells = min(width - 4, 40)
+    filled = min(math.ceil(cells * session.context_used / session.context), cells)
+    about = "about " if session.estimated else ""
+    used = f"{about}{session.context_used:,} of {session.context:,} tokens"
+    lines = [Text.assemble("  ", ("━" * filled, "cyan"), ("─" * (cells - filled), "dim"))]
+    lines += paragraph(used, width, mark="  ")
+    if parts := {part.name: f"~{part.tokens:,}" for part in session.context_parts}:
+        lines += [Text(), *paragraph("The next request, estimated:", width, "dim", "  "), *desk.columns(parts)]
+    desk.transcript.show(lines)

@@ -1,0 +1,96 @@
+"""Every slash command, and how a message is told from one."""
+
+import difflib
+import os
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from typing import NamedTuple
+
+from rich.text import Text
+
+from terret.cli.slash import changes, sessions, settings
+from terret.cli.slash.desk import Desk
+from terret.foundation.errors import Kind, TerretError
+
+
+class Command(NamedTuple):
+    # None for /exit.
+    work: Callable[[Desk, str], Awaitable[None]] | None
+    meaning: str
+    # Where it takes one. Only one that ends in … may have spaces.
+    argument: str = ""
+    # It neither asks nor disturbs a run, so it need not wait for the turn's end.
+    at_once: bool = False
+
+
+async def _help(desk: Desk, _: str) -> None:
+    rows = {f"{name} {command.argument}".strip(): command.meaning for name, command in COMMANDS.items()}
+    indent = max(map(len, rows))
+    desk.transcript.show([*desk.columns(rows), Text(), *desk.columns(_KEYS, indent)])
+
+
+COMMANDS = {
+    "/model": Command(settings.model, "Choose the model", "name"),
+    "/mode": Command(settings.mode, "Choose what needs your yes", "mode"),
+    "/cost": Command(settings.show_cost, "Show the session's tokens and cost", at_once=True),
+    "/context": Command(settings.show_context, "Show what fills the context", at_once=True),
+    "/diff": Command(changes.diff, "Show what this session has changed", at_once=True),
+    "/undo": Command(changes.undo, "Take back the latest turn's changes", "rest"),
+    "/redo": Command(changes.redo, "Take back the latest undo", "rest"),
+    "/compact": Command(sessions.compact, "Replace the history with a summary", "focus…"),
+    "/sessions": Command(sessions.switch, "List this folder's sessions, and switch", "id"),
+    "/rename": Command(sessions.rename, "Give the session a title", "title…"),
+    "/fork": Command(sessions.fork, "Go on in a copy of the session", "title…"),
+    "/export": Command(sessions.export, "Save the session as Markdown, or .jsonl", "file…"),
+    "/clear": Command(sessions.clear, "Start a new session"),
+    "/help": Command(_help, "List commands and keys", at_once=True),
+    "/exit": Command(None, "Leave the chat", at_once=True),
+}
+MEANINGS = {name: command.meaning for name, command in COMMANDS.items()}
+_KEYS = {
+    "enter": "Send; during a turn, steer it",
+    "@path": "Attach a file; tab completes",
+    "alt-enter": "New line; so does \\ then enter",
+    "ctrl-c, esc": "Stop the turn",
+    "shift-tab": "Next mode: ask, accept-edits, plan",
+    "ctrl-o": "Unfold the latest tool output",
+    "↑, ctrl-r": "Recall or search earlier messages",
+    "ctrl-g": "Write the message in $EDITOR",
+    "ctrl-d": "Leave the chat",
+}
+
+
+def parse(message: str) -> tuple[str, str] | None:
+    """The command and its argument. None for a message, which may well begin with a path such as /usr/bin."""
+    found = re.fullmatch(r"(/[a-zA-Z]+)(?:\s+(.+))?", message, re.DOTALL)
+    if not found:
+        return None
+    name, argument = found[1].lower(), found[2] or ""
+    if command := COMMANDS.get(name):
+        fits = command.argument.endswith("…") or len(argument.split()) <= bool(command.argument)
+        return (name, argument) if fits else None
+    # A lone word is a mistyped command, unless it names a folder at the root.
+    return None if argument or os.path.exists(found[1]) else ("/exit" if name == "/quit" else name, "")
+
+
+def first_at_once(messages: list[str]) -> int | None:
+    """The place of the first command that may run during a turn. /exit never passes what was typed before it."""
+    for index, message in enumerate(messages):
+        name = (parse(message) or [""])[0]
+        if name in COMMANDS and COMMANDS[name].at_once and not (index and name == "/exit"):
+            return index
+    return None
+
+
+def arguments(desk: Desk, command: str) -> Mapping[str, str]:
+    """What completion offers."""
+    return {"/mode": settings.MODES, "/model": desk.models}.get(command, {})
+
+
+async def run(desk: Desk, name: str, argument: str) -> None:
+    if name not in COMMANDS:
+        close = difflib.get_close_matches(name, COMMANDS, n=1)
+        hint = f"Did you mean {close[0]}?" if close else "/help lists them."
+        raise TerretError(Kind.INVALID, f"{name} is not a command. {hint}")
+    if work := COMMANDS[name].work:
+        await work(desk, argument)

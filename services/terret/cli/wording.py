@@ -1,0 +1,32 @@
+"""One-line wordings that the transcript, the lists and an export share."""
+
+from terret.cli.text import round_tokens
+from terret.foundation.codec import enum_name
+from terret.v1.approvals_pb2 import Assessment, Risk, Tier
+from terret.v1.common_pb2 import Mode
+from terret.v1.events_pb2 import ApprovalDecided, Compacted
+from terret.v1.runs_pb2 import Run
+
+
+def compaction(compacted: Compacted) -> str:
+    before, after = round_tokens(compacted.tokens_before), round_tokens(compacted.tokens_after)
+    how = "summarised" if compacted.summarised else "old tool output dropped"
+    return f"Compacted the context: {before} → {after} tokens ({how})"
+
+
+def verdict(decided: ApprovalDecided) -> str:
+    if decided.expired:
+        return "Expired: nobody decided in time, which is a denial"
+    word = "Denied" if not decided.approved else "Approved with edits" if decided.arguments else "Approved"
+    return f"{word}: {decided.reason}" if decided.reason else word
+
+
+def care(assessment: Assessment) -> str:
+    """Such as "confirm, low risk"."""
+    risk = enum_name(Risk, assessment.risk)
+    return ", ".join(filter(None, [enum_name(Tier, assessment.tier), risk and f"{risk} risk"]))
+
+
+def steering(run: Run) -> str:
+    mode = enum_name(Mode, run.mode)
+    return f"The session is busy, so this is steering {run.run_id}, which keeps its model and its mode, {mode}."
