@@ -1,14 +1,114 @@
 """The RPCs about changes to a workspace."""
 
-from dataclasses import dataclass
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import partial
 
-from terret.foundation.db import Pool
-from terret.foundation.rpc import Handlers
+from asyncpg import Record
+
+from terret.agent_runtime.undo import diffs, operations
+from terret.agent_runtime.undo.selection import Scope, describe, find_scope, left_out_of, refuse_both
+from terret.agent_runtime.undo.states import merged, unpack, worth_listing
+from terret.agent_runtime.undo.store import Store
+from terret.agent_runtime.workspace.guard import Lapsed
+from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation.codec import enum_number
+from terret.foundation.db import Pool, as_text, page_size
+from terret.foundation.errors import Kind, TerretError
+from terret.foundation.rpc import Caller, Handlers
+from terret.v1 import undo_pb2 as pb
+
+# The gateway waits for 15.
+_ANSWER_SECONDS = 12
 
 
 @dataclass(frozen=True)
 class UndoHandlers:
     pool: Pool
+    # An operation goes on to its end, even if its caller leaves.
+    _running: set[asyncio.Task[pb.Restoration]] = field(default_factory=set, init=False)
 
     def table(self) -> Handlers:
-        return {}
+        return {
+            pb.ListOperationsRequest: self.list_operations,
+            pb.GetDiffRequest: self.diff,
+            pb.UndoRequest: self.undo,
+            pb.RedoRequest: self.redo,
+            pb.RestoreRequest: self.restore,
+        }
+
+    async def list_operations(self, request: pb.ListOperationsRequest, caller: Caller) -> pb.ListOperationsResponse:
+        scope = await find_scope(self.pool, caller.owner, request.workspace_id, request.session_id)
+        size, cursor = page_size(request.limit), request.cursor or "9" * 18
+        if not (cursor.isascii() and cursor.isdigit() and len(cursor) <= 18):
+            raise TerretError(Kind.INVALID, "The cursor is not one that an earlier page gave.")
+        tail = f"ORDER BY position DESC LIMIT {size + 1}"
+        rows = await scope.rows("position < $3 AND $4 IN ('', run_id)", int(cursor), as_text(request.run_id), tail=tail)
+        next_cursor = str(rows[size - 1]["position"]) if len(rows) > size else ""
+        return pb.ListOperationsResponse(operations=map(_operation, rows[:size]), next_cursor=next_cursor)
+
+    async def diff(self, request: pb.GetDiffRequest, caller: Caller) -> pb.Diff:
+        scope = await find_scope(self.pool, caller.owner, request.workspace_id, request.session_id)
+        refuse_both(request.run_id, request.step_id)
+        if request.offset < 0:
+            raise TerretError(Kind.INVALID, "offset cannot be negative.")
+        run_id = request.run_id
+        if request.step_id:
+            rows = [await scope.one(request.step_id)]
+            subject = describe(rows[0])
+        elif request.session_id and not run_id:
+            subject, rows = "this session", await scope.rows("true")
+        elif run_id := run_id or await scope.latest_run():
+            subject, rows = await scope.run(run_id)
+        else:
+            return pb.Diff()
+
+        def render() -> pb.Diff:
+            changes = worth_listing(merged(change for row in rows for change in unpack(row["changes"])))
+            workspace = Workspace(scope.root, {}, local_only=True)
+            return diffs.page(workspace, Store(scope.workspace_id), changes, request.offset, request.stat)
+
+        shown = await asyncio.to_thread(render)
+        shown.MergeFrom(pb.Diff(subject=subject, run_id=run_id, left_out=left_out_of(rows)))
+        return shown
+
+    async def undo(self, request: pb.UndoRequest, caller: Caller) -> pb.Restoration:
+        scope = await find_scope(self.pool, caller.owner, request.workspace_id, request.session_id)
+        find = partial(operations.to_undo, scope, request.run_id, request.step_id)
+        return await self._perform(scope, "undo", find, request.skip_conflicts)
+
+    async def redo(self, request: pb.RedoRequest, caller: Caller) -> pb.Restoration:
+        scope = await find_scope(self.pool, caller.owner, request.workspace_id, request.session_id)
+        return await self._perform(scope, "redo", partial(operations.to_redo, scope), request.skip_conflicts)
+
+    async def restore(self, request: pb.RestoreRequest, caller: Caller) -> pb.Restoration:
+        scope = await find_scope(self.pool, caller.owner, request.workspace_id, request.session_id)
+        if not request.step_id:
+            raise TerretError(Kind.INVALID, "Name the step to restore to. See `terret steps`.")
+        find = partial(operations.to_restore, scope, request.step_id, request.before)
+        return await self._perform(scope, "restore", find, request.skip_conflicts)
+
+    async def _perform(
+        self, scope: Scope, kind: str, find: Callable[[], Awaitable[operations.Target]], skip_conflicts: bool
+    ) -> pb.Restoration:
+        task = asyncio.create_task(operations.perform(scope, kind, find, skip_conflicts))
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        await asyncio.wait([task], timeout=_ANSWER_SECONDS)
+        if not task.done():
+            raise TerretError(
+                Kind.CONFLICT,
+                f"The {kind} is taking over {_ANSWER_SECONDS} seconds, and goes on. Do not repeat it: "
+                "`terret steps` lists it once it is found free of conflicts, and says when it is finished.",
+            )
+        try:
+            return task.result()
+        except Lapsed:
+            raise TerretError(Kind.CONFLICT, f"The {kind} was cut off. Repeat it to finish it.") from None
+
+
+def _operation(row: Record) -> pb.Operation:
+    same = "session_id", "run_id", "summary", "files", "undone", "left_out", "created_at", "finished"
+    kind = enum_number(pb.OperationKind, row["kind"])
+    return pb.Operation(operation_id=row["id"], kind=kind, **{name: row[name] for name in same})

@@ -1,0 +1,77 @@
+"""Drops old history, and frees the contents that nothing refers to."""
+
+import asyncio
+import os
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from asyncpg import Record
+
+from terret.agent_runtime.undo.states import unpack
+from terret.agent_runtime.undo.store import Store, stores_folder
+from terret.agent_runtime.undo.threads import in_thread
+from terret.foundation.db import Pool
+from terret.foundation.telemetry import log
+
+KEPT_FOR = timedelta(days=30)
+# For each workspace, beside the copy of its present files.
+MAX_HISTORY_BYTES = 2 << 30
+_FIRST_SECONDS = 60
+_EVERY_SECONDS = 600
+_DAY_SECONDS = 24 * 3600
+
+_ROWS = """
+SELECT o.id, coalesce(run_id, o.id) AS batch, o.created_at, changes, tree,
+       run_id IS NOT NULL AND r.finished_at IS NULL AS live, NOT finished AND r.finished_at IS NOT NULL AS abandoned
+FROM operations o LEFT JOIN runs r ON r.id = run_id
+WHERE o.workspace_id = $1 ORDER BY position DESC
+"""
+
+
+def _contents(row: Record) -> set[str]:
+    return {state.digest for _, *states in unpack(row["changes"]) for state in states if state and state.digest}
+
+
+def _expired(store: Store, rows: Sequence[Record]) -> set[str]:
+    """Whole runs go, oldest first. One that is at work stays, and size alone never costs the latest."""
+    oldest, counted, size = datetime.now(UTC) - KEPT_FOR, set[str](), 0
+    batches = set()
+    for row in rows:
+        fresh = _contents(row) - counted
+        counted |= fresh
+        size += sum(map(store.size, fresh))
+        too_much = size > MAX_HISTORY_BYTES and row["batch"] != rows[0]["batch"]
+        if not row["live"] and (too_much or row["created_at"] < oldest):
+            batches.add(row["batch"])
+    return {row["id"] for row in rows if row["batch"] in batches or row["abandoned"]}
+
+
+async def tidy(pool: Pool, workspace_id: str, *, keep_unused: bool = True) -> None:
+    """`keep_unused` keeps a recent copy of the present files though no history is left, since it saves the next one."""
+    store = Store(workspace_id)
+    async with store.held(alone=True, seconds=3):
+        rows = await pool.fetch(_ROWS, workspace_id)
+        if expired := await in_thread(lambda _: _expired(store, rows)):
+            await pool.execute("DELETE FROM operations WHERE id = ANY($1)", list(expired))
+        left = [row for row in rows if row["id"] not in expired]
+        trees = [row["tree"] for row in left]
+        if left or (keep_unused and store.idle_seconds() < KEPT_FOR.total_seconds()):
+            trees.append(store.latest())
+        await in_thread(lambda _: store.sweep({*store.reachable(trees)}.union(*map(_contents, left))))
+
+
+async def keep_tidy(pool: Pool) -> None:
+    """Tidies each store soon after it was written to, and once a day otherwise."""
+    tidied: dict[str, float] = {}
+    await asyncio.sleep(_FIRST_SECONDS)
+    while True:
+        for folder in list(stores_folder().glob("wsp_*")):
+            try:
+                last = tidied.get(folder.name, 0)
+                if (folder.stat().st_mtime > last or time.time() > last + _DAY_SECONDS) and os.listdir(folder):
+                    await tidy(pool, folder.name)
+                    tidied[folder.name] = time.time()
+            except Exception as error:
+                log.warning("cannot tidy snapshots", workspace_id=folder.name, error=repr(error))
+        await asyncio.sleep(_EVERY_SECONDS)
