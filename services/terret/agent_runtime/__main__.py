@@ -2,10 +2,12 @@ import asyncio
 from contextlib import aclosing
 
 from terret.agent_runtime.decisions import follow_decisions
+from terret.agent_runtime.explain import ExplainHandlers
 from terret.agent_runtime.handlers import RunHandlers
 from terret.agent_runtime.session_handlers import SessionHandlers
 from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.undo.handlers import UndoHandlers
+from terret.agent_runtime.undo.retention import keep_tidy
 from terret.agent_runtime.worker import Worker
 from terret.foundation import wiring
 from terret.foundation.bus import open_bus
@@ -25,6 +27,7 @@ async def serve(settings: Settings) -> None:
         handlers = {
             **RunHandlers(pool, bus, views, settings).table(),
             **SessionHandlers(pool, bus, peers, views).table(),
+            **ExplainHandlers(pool, peers).table(),
             **UndoHandlers(pool).table(),
         }
         async with (
@@ -33,6 +36,7 @@ async def serve(settings: Settings) -> None:
             asyncio.TaskGroup() as tasks,
         ):
             tasks.create_task(follow_decisions(pool, bus, peers))
+            tasks.create_task(keep_tidy(pool))
             tasks.create_task(report_health(health, pool))
 
 

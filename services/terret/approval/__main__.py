@@ -1,17 +1,29 @@
+import asyncio
+from contextlib import aclosing
+
+from terret.approval.decisions import expire_on_time
 from terret.approval.handlers import ApprovalHandlers
+from terret.approval.rule_handlers import RuleHandlers
 from terret.foundation import wiring
 from terret.foundation.bus import open_bus
 from terret.foundation.db import open_database
+from terret.foundation.rpc import Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
 
 
-async def serve(_settings: Settings) -> None:
+async def serve(settings: Settings) -> None:
+    expiry = settings.approvals.expiry_seconds
     async with (
         open_database(wiring.require(wiring.POSTGRES_URL), "approval") as pool,
         open_bus(wiring.require(wiring.NATS_URL)) as bus,
-        internal_server("approval", ApprovalHandlers(pool, bus).table()) as health,
+        aclosing(Peers()) as peers,
+        internal_server(
+            "approval", {**ApprovalHandlers(pool, bus, expiry).table(), **RuleHandlers(pool, peers).table()}
+        ) as health,
+        asyncio.TaskGroup() as tasks,
     ):
+        tasks.create_task(expire_on_time(pool, bus, expiry))
         await report_health(health, pool)
 
 

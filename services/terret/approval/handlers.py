@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 
+import orjson
+
 from terret.approval import store
-from terret.approval.policy import judge
+from terret.approval.decisions import announce
+from terret.approval.policy import objection
+from terret.approval.rule_handlers import judge_with_rules
 from terret.foundation.bus import Bus
 from terret.foundation.codec import enum_name
-from terret.foundation.db import Pool, page_size
+from terret.foundation.db import Pool, as_text, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers
-from terret.foundation.subjects import APPROVAL_DECIDED
-from terret.foundation.telemetry import log
 from terret.v1 import approvals_pb2 as pb
 
 MAX_REASON_CHARACTERS = 10_000
@@ -20,6 +22,7 @@ MAX_REASON_CHARACTERS = 10_000
 class ApprovalHandlers:
     pool: Pool
     bus: Bus
+    expiry_seconds: float
 
     def table(self) -> Handlers:
         return {
@@ -50,40 +53,56 @@ class ApprovalHandlers:
         return await store.get(self.pool, caller.owner, request.approval_id)
 
     async def approve(self, request: pb.ApproveRequest, caller: Caller) -> pb.Approval:
-        return await self._decide(caller, request.approval_id, "approved", "")
+        if request.remember not in pb.Remember.values():
+            raise TerretError(Kind.INVALID, "remember is session or workspace.")
+        if request.arguments:
+            _check_arguments(request.arguments)
+            if request.remember:
+                raise TerretError(Kind.INVALID, "An edited call is approved once. Leave out remember, or the edit.")
+        choice = store.Choice("approved", arguments=request.arguments, remember=request.remember)
+        return await self._decide(caller, request.approval_id, choice)
 
     async def deny(self, request: pb.DenyRequest, caller: Caller) -> pb.Approval:
         if len(request.reason) > MAX_REASON_CHARACTERS:
             raise TerretError(Kind.TOO_LARGE, f"A reason is at most {MAX_REASON_CHARACTERS:,} characters.")
-        return await self._decide(caller, request.approval_id, "denied", request.reason)
+        return await self._decide(caller, request.approval_id, store.Choice("denied", as_text(request.reason)))
 
-    async def _decide(self, caller: Caller, approval_id: str, status: str, reason: str) -> pb.Approval:
-        if decided := await store.decide(self.pool, caller.owner, approval_id, status, reason):
-            approval, local_only = decided
-            log.info("decided", approval_id=approval_id, run_id=approval.run_id, status=status, by=caller.owner)
-            wake = pb.DecisionRef(approval_id=approval_id)
-            await self.bus.publish(
-                APPROVAL_DECIDED, wake, owner=caller.owner, run_id=approval.run_id, local_only=local_only
-            )
-            return approval
-        approval = await store.get(self.pool, caller.owner, approval_id)
-        if (earlier := enum_name(pb.ApprovalStatus, approval.status)) != status:
-            raise TerretError(Kind.CONFLICT, f"Approval {approval_id} was already {earlier}.")
+    async def _decide(self, caller: Caller, approval_id: str, choice: store.Choice) -> pb.Approval:
+        approval, settled, stands = await store.decide(self.pool, caller.owner, approval_id, choice)
+        if settled:
+            await announce(self.bus, settled)
+        if not stands:
+            earlier = enum_name(pb.ApprovalStatus, approval.status)
+            how = ", in another way" * (earlier == choice.status)
+            raise TerretError(Kind.CONFLICT, f"Approval {approval_id} was already {earlier}{how}.")
         return approval
 
     async def check_call(self, request: pb.CheckCallRequest, caller: Caller) -> pb.CheckCallResponse:
-        verdict, reason = judge(request.mode, request.intent)
-        if verdict == pb.VERDICT_ASK and request.approval_id:
-            approved = (
-                await store.get(self.pool, caller.owner, request.approval_id)
-            ).status == pb.APPROVAL_STATUS_APPROVED
-            verdict = pb.VERDICT_ALLOW if approved else pb.VERDICT_DENY
-        if verdict != pb.VERDICT_ASK:
+        judgement = await judge_with_rules(self.pool, caller.owner, request)
+        verdict, reason = judgement.explanation.verdict, judgement.explanation.reason
+        if request.approval_id and verdict != pb.VERDICT_DENY:
+            reason = await self._objection(request, caller)
+            verdict = pb.VERDICT_DENY if reason else pb.VERDICT_ALLOW
+        if verdict == pb.VERDICT_DENY:
             return pb.CheckCallResponse(verdict=verdict, reason=reason)
-        stored = await store.open_request(self.pool, caller.owner, request, reason)
+        if verdict == pb.VERDICT_ALLOW:
+            return pb.CheckCallResponse(
+                verdict=verdict, unreadable=judgement.unreadable, unchangeable=judgement.unchangeable
+            )
+        stored = await store.open_request(self.pool, caller.owner, request, judgement, self.expiry_seconds)
         return pb.CheckCallResponse(
-            verdict=verdict, reason=stored.reason, approval_id=stored.approval_id, digest=stored.digest
+            verdict=verdict,
+            reason=stored.reason,
+            approval_id=stored.approval_id,
+            digest=stored.digest,
+            assessment=stored.assessment,
         )
+
+    async def _objection(self, request: pb.CheckCallRequest, caller: Caller) -> str:
+        try:
+            return objection(request, await store.get(self.pool, caller.owner, request.approval_id))
+        except TerretError:
+            return "There is no record that the user approved this call, so it did not run."
 
     async def withdraw(self, request: pb.WithdrawApprovalsRequest, caller: Caller) -> pb.WithdrawApprovalsResponse:
         await store.withdraw(self.pool, caller.owner, request.run_id)
@@ -95,3 +114,12 @@ class ApprovalHandlers:
 
     async def list_decisions(self, request: pb.ListDecisionsRequest, _caller: Caller) -> pb.ListDecisionsResponse:
         return pb.ListDecisionsResponse(decisions=await store.decisions_after(self.pool, request.after_position))
+
+
+def _check_arguments(text: str) -> None:
+    try:
+        fault = "" if isinstance(orjson.loads(text), dict) else "this is another kind of value"
+    except orjson.JSONDecodeError as error:
+        fault = str(error)
+    if fault:
+        raise TerretError(Kind.INVALID, f"Edited arguments must be a JSON object: {fault}.")

@@ -1,37 +1,229 @@
 """Whether a call goes ahead, waits for a person or is refused."""
 
-from terret.v1.approvals_pb2 import (
-    ACCESS_EDIT,
-    ACCESS_READ,
-    VERDICT_ALLOW,
-    VERDICT_ASK,
-    VERDICT_DENY,
-    Intent,
-    Verdict,
-)
-from terret.v1.common_pb2 import MODE_ACCEPT_ALL, MODE_ACCEPT_EDITS, MODE_PLAN, Mode
+import posixpath
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from terret.approval import remember, risk, rules, rules_file
+from terret.approval.shell import read_command
+from terret.approval.words import Part, Role
+from terret.foundation.codec import enum_name
+from terret.foundation.errors import TerretError
+from terret.v1 import approvals_pb2 as pb
+from terret.v1.approvals_pb2 import VERDICT_ALLOW, VERDICT_ASK, VERDICT_DENY
+from terret.v1.common_pb2 import MODE_ACCEPT_ALL, MODE_ACCEPT_EDITS, MODE_ASK, MODE_PLAN, Mode
+from terret.v1.rules_pb2 import Explanation, Finding, Rule
+
+# These can use neither the network nor .git, so beside a command that was granted one they need no grant.
+_INERT = frozenset(["cd", "pwd", "ls", "cat", "head", "tail", "wc", "grep", "echo", "true", "false", "sleep"])
+_MAX_OFFERED = 8
+_SHOWN_CHARACTERS = 200
 
 
-def judge(mode: Mode, intent: Intent) -> tuple[Verdict, str]:
-    """Gives the verdict and its reason."""
-    # Only the sandbox can hold a command to reading, so a claim counts for nothing once that is opened.
-    reads = intent.access == ACCESS_READ and not intent.opens and not intent.unsandboxed
-    if mode == MODE_PLAN and not reads:
-        return VERDICT_DENY, "Plan mode changes nothing. Keep to reading, then give your plan as your answer."
-    if concerns := _concerns(intent):
-        return VERDICT_ASK, " ".join(concerns)
-    if reads or mode == MODE_ACCEPT_ALL or (mode == MODE_ACCEPT_EDITS and intent.access == ACCESS_EDIT):
-        return VERDICT_ALLOW, ""
-    return VERDICT_ASK, "It changes a file." if intent.access == ACCESS_EDIT else "It can change the workspace."
+@dataclass(frozen=True)
+class Judgement:
+    explanation: Explanation
+    # What remembering an approval would add.
+    offered: list[Rule] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
+    unchangeable: list[str] = field(default_factory=list)
 
 
-def _concerns(intent: Intent) -> list[str]:
-    """What needs a person in every mode."""
-    concerns = []
-    if intent.unsandboxed:
-        concerns.append("There is no sandbox here, so it runs with all your rights (`terret doctor` says why).")
-    if intent.opens:
-        concerns.append(f"It opens {' and '.join(intent.opens)}.")
-    if intent.secret:
-        concerns.append("The file may hold secrets, which the model would see.")
-    return concerns
+def judge(call: pb.CheckCallRequest, stored: Sequence[Rule]) -> Judgement:
+    file = rules_file.read_rules(call.workspace_rules)
+    case = _Case(call, [*stored, *file.rules])
+    whole = case.refusal(file.fault) or case.demand()
+    findings = [case.finding(part) for part in case.parts]
+    if whole or not findings:
+        findings.insert(0, whole or case.finding(None))
+    verdict = max(finding.verdict for finding in findings)
+    deciding = [finding.reason for finding in findings if finding.verdict == verdict]
+    offered = case.offer() if verdict == VERDICT_ASK and not whole else []
+    case.assessment.remembers.extend(map(rules.describe, offered))
+    if verdict != VERDICT_ASK:
+        case.assessment.tier = pb.TIER_AUTOMATIC
+    explanation = Explanation(
+        verdict=verdict,
+        reason=" ".join(list(dict.fromkeys(deciding))[:3]),
+        parts=findings,
+        assessment=case.assessment,
+        notes=[f"Ignored, since {rules_file.NAME} can only tighten: {rule.text}" for rule in file.ignored],
+    )
+    return Judgement(explanation, offered, *case.closed_paths())
+
+
+def objection(call: pb.CheckCallRequest, approval: pb.Approval) -> str:
+    """Why an approval does not cover this call, if it does not."""
+    asked, now = approval.intent, call.intent
+    same_call = (approval.run_id, approval.call_id, approval.digest) == (call.run_id, call.call_id, call.digest)
+    if not same_call or call.arguments != (approval.edited_arguments or approval.arguments):
+        return "The user's approval was for another call, so this one did not run."
+    if approval.status != pb.APPROVAL_STATUS_APPROVED:
+        return "The user has not approved this call, so it did not run."
+    more = [opened for opened in now.opens if opened not in asked.opens]
+    if now.secret and not (asked.secret and set(now.paths) <= set(asked.paths)):
+        more.append("a file that may hold secrets")
+    if now.unsandboxed and not asked.unsandboxed:
+        more.append("running with no sandbox")
+    if more:
+        return f"The user's edit of this call opens more than they were shown, so it did not run: {'; '.join(more)}."
+    return ""
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}…"
+
+
+def _by_rule(rule: Rule, text: str) -> Finding:
+    source = "The user's rule" if rule.rule_id else f"A rule in {rules_file.NAME}"
+    advice = " Do not try to do the same in another way." * (rule.verdict == VERDICT_DENY)
+    return Finding(text=text, verdict=rule.verdict, reason=f"{source} says: {rule.text}.{advice}", rule_id=rule.rule_id)
+
+
+def _is_inert(part: Part) -> bool:
+    return part.role is Role.COMMAND and part.words[0].text in _INERT
+
+
+def _strictest(found: Iterable[Rule]) -> Rule | None:
+    return max(found, key=lambda rule: rule.verdict, default=None)
+
+
+class _Case:
+    """One call, with the rules that hold for it."""
+
+    def __init__(self, call: pb.CheckCallRequest, known: Sequence[Rule]) -> None:
+        self.call = call
+        self.intent = intent = call.intent
+        self.parts = read_command(intent.command) if intent.command else []
+        self.has_grantee = any(part.role is Role.COMMAND and not _is_inert(part) for part in self.parts)
+        paths = dict.fromkeys(map(posixpath.normpath, intent.paths))
+        self.paths = [path for path in paths if path.partition("/")[0] not in ("", ".", "..")]
+        self.assessment = risk.assess(intent, self.parts, self.paths)
+        # Only the sandbox can hold a command to reading, so a claim counts for nothing once that is opened.
+        self.reads = intent.access == pb.ACCESS_READ and not intent.opens and not intent.unsandboxed
+        review = self.assessment.tier == pb.TIER_REVIEW
+        self.allowing = [
+            rule
+            for rule in known
+            if rule.verdict == VERDICT_ALLOW and rules.covers_tool(rule, intent) and not (review and rule.remembered)
+        ]
+        self.restricting = [
+            rule
+            for rule in known
+            if rule.verdict != VERDICT_ALLOW
+            # With no sandbox, a command has the network and .git without asking for them.
+            and (intent.unsandboxed or (rule.network <= intent.network and rule.git_write <= intent.git_write))
+        ]
+
+    def refusal(self, fault: str) -> Finding | None:
+        """What the mode, the session or a rule says against the call as a whole."""
+        if fault:
+            reason = f"No call runs until the user mends {rules_file.NAME}: {fault}"
+        elif self.call.mode == MODE_PLAN and not self.reads:
+            reason = "Plan mode changes nothing. Keep to reading, then give your plan as your answer."
+        elif self.call.local_only and self.intent.network:
+            reason = "This session is local-only, so the network cannot be opened."
+        else:
+            rule = self._restriction()
+            return _by_rule(rule, self.intent.summary) if rule and rule.verdict == VERDICT_DENY else None
+        return Finding(text=self.intent.summary, verdict=VERDICT_DENY, reason=reason)
+
+    def demand(self) -> Finding | None:
+        """What needs a person whatever the mode and the allow rules."""
+        intent, reasons = self.intent, []
+        if intent.unsandboxed:
+            reasons.append("There is no sandbox here, so it runs with all your rights (`terret doctor` says why).")
+        if intent.read_paths or intent.write_paths or (intent.opens and not (intent.network or intent.git_write)):
+            reasons.append(self._opens())
+        if intent.secret:
+            reasons.append("The file may hold secrets, which the model would see.")
+        if risk.changes_rules(intent, self.paths):
+            reasons.append("It changes the workspace's rules.")
+        if reasons:
+            return Finding(text=intent.summary, verdict=VERDICT_ASK, reason=" ".join(reasons))
+        rule = self._restriction()
+        return _by_rule(rule, intent.summary) if rule else None
+
+    def _opens(self) -> str:
+        return f"It opens {' and '.join(self.intent.opens)}." if self.intent.opens else ""
+
+    def _restriction(self) -> Rule | None:
+        return _strictest(rule for rule in self.restricting if not rule.command and self._catches(rule))
+
+    def _catches(self, rule: Rule) -> bool:
+        if not rule.path:
+            return rules.covers_tool(rule, self.intent)
+        # An edit shows what the file holds, so a file that cannot be read cannot be edited.
+        applies = rules.closes_reading(rule) or self.intent.access == pb.ACCESS_EDIT
+        return applies and rules.catches_path(rule.path, self.paths)
+
+    def finding(self, part: Part | None) -> Finding:
+        """For one part of a command, or for a call that has no parts."""
+        text = _short(part.text) if part else self.intent.summary
+        if part and (restricted := self._restricted(part, text)):
+            return restricted
+        network, git = self._grants_needed(part)
+        mode = self.call.mode or MODE_ASK
+        edits = self.intent.access == pb.ACCESS_EDIT
+        if self.reads:
+            return Finding(text=text, verdict=VERDICT_ALLOW, reason="It only reads.")
+        if not (network or git) and (mode == MODE_ACCEPT_ALL or (mode == MODE_ACCEPT_EDITS and edits)):
+            return Finding(text=text, verdict=VERDICT_ALLOW, reason=f"The mode is {enum_name(Mode, mode)}.")
+        for rule in self.allowing:
+            if rule.network >= network and rule.git_write >= git and self._allows(rule, part):
+                return _by_rule(rule, text)
+        reason = self._opens() or ("It changes a file." if edits else "It can change the workspace.")
+        return Finding(text=text, verdict=VERDICT_ASK, reason=reason)
+
+    def _restricted(self, part: Part, text: str) -> Finding | None:
+        watching = [rule for rule in self.restricting if rule.command]
+        if rule := _strictest(rule for rule in watching if rules.catches_part(rule.command, part)):
+            return _by_rule(rule, text)
+        for rule in watching:
+            if part.role is Role.UNKNOWN or rules.catches_part(rule.command, part, possibly=True):
+                reason = f"What `{text}` runs cannot be known, and a rule says: {rule.text}."
+                return Finding(text=text, verdict=VERDICT_ASK, reason=reason, rule_id=rule.rule_id)
+        return None
+
+    def _grants_needed(self, part: Part | None) -> tuple[bool, bool]:
+        """The whole command gets what is opened, so each part must have been granted it."""
+        if part and _is_inert(part) and self.has_grantee:
+            return False, False
+        return self.intent.network, self.intent.git_write
+
+    def _allows(self, rule: Rule, part: Part | None) -> bool:
+        if part and part.role is Role.UNKNOWN:
+            return False
+        if rule.command:
+            return part is not None and rules.allows_part(rule.command, part)
+        return not rule.path or rules.allows_paths(rule.path, self.paths)
+
+    def offer(self) -> list[Rule]:
+        """Rules that would let this very call through next time, or none."""
+        if self.assessment.tier == pb.TIER_REVIEW or any(self._restricted(part, "") for part in self.parts):
+            return []
+        offered = []
+        if self.intent.tool in rules.EDIT_TOOLS:
+            offered = [Rule(tool="edit", path=remember.path_pattern(path)) for path in self.paths]
+        for part in self.parts:
+            if self.finding(part).verdict == VERDICT_ASK:
+                network, git = self._grants_needed(part)
+                if not (pattern := remember.command_pattern(part)):
+                    return []
+                if (rule := Rule(command=pattern, network=network, git_write=git)) not in offered:
+                    offered.append(rule)
+        for rule in offered:
+            rule.verdict, rule.remembered = VERDICT_ALLOW, True
+            try:
+                rules.check(rule)
+            except TerretError:
+                return []
+        return offered if len(offered) <= _MAX_OFFERED else []
+
+    def closed_paths(self) -> tuple[list[str], list[str]]:
+        """What the call may not read, and not change. Approval opens an ask rule's path to a call that names it."""
+        closing = [rule for rule in self.restricting if rule.path and not self._catches(rule)]
+        return (
+            [rules.closed_pattern(rule.path) for rule in closing if rules.closes_reading(rule)],
+            [rules.closed_pattern(rule.path) for rule in closing if not rules.closes_reading(rule)],
+        )

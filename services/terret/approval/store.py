@@ -1,34 +1,61 @@
 """Stored requests for approval, and the decisions on them."""
 
+from dataclasses import dataclass
+
 from asyncpg import Record
 
+from terret.approval import audit, rule_store
+from terret.approval.policy import Judgement
 from terret.foundation.codec import enum_number
-from terret.foundation.db import Pool, as_text
+from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
+from terret.v1 import approvals_pb2 as pb
 from terret.v1.approvals_pb2 import Approval, ApprovalStatus, CheckCallRequest, Decision, Intent
+from terret.v1.rules_pb2 import Rule
 
 _DECISIONS_A_PAGE = 500
+_EXPIRIES_AT_ONCE = 50
+_AUDITED_CHARACTERS = 2000
 
 
-async def open_request(pool: Pool, owner: str, call: CheckCallRequest, reason: str) -> Approval:
+@dataclass(frozen=True)
+class Choice:
+    status: str
+    reason: str = ""
+    arguments: str = ""
+    remember: int = pb.REMEMBER_UNSPECIFIED
+
+
+@dataclass(frozen=True)
+class Settled:
+    """A decision that has just been stored, and that its run must hear of."""
+
+    approval: Approval
+    owner: str
+    local_only: bool
+
+
+async def open_request(
+    pool: Pool, owner: str, call: CheckCallRequest, judgement: Judgement, seconds: float
+) -> Approval:
     """Asking again about the same call, as a worker does after a crash, gives the first request."""
     row = await pool.fetchrow(
         """
-        INSERT INTO approvals (id, owner, local_only, run_id, session_id, call_id, digest, intent, reason)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+        INSERT INTO approvals (
+            id, owner, local_only, run_id, session_id, workspace_id, call_id, digest, intent, arguments,
+            assessment, offered, reason, expires_at
+        )
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, now() + make_interval(secs => $14))
         ON CONFLICT (run_id, call_id) DO UPDATE SET call_id = excluded.call_id
         RETURNING *
         """,
-        new_id("apr"),
-        owner,
-        call.local_only,
-        call.run_id,
-        call.session_id,
-        call.call_id,
-        call.digest,
-        call.intent.SerializeToString(),
-        as_text(reason),
+        *(new_id("apr"), owner, call.local_only, call.run_id, call.session_id, call.workspace_id, call.call_id),
+        *(call.digest, call.intent.SerializeToString(), call.arguments.encode()),
+        judgement.explanation.assessment.SerializeToString(),
+        [rule.SerializeToString() for rule in judgement.offered],
+        as_text(judgement.explanation.reason),
+        seconds,
     )
     assert row
     return _approval(row)
@@ -37,7 +64,7 @@ async def open_request(pool: Pool, owner: str, call: CheckCallRequest, reason: s
 async def get(pool: Pool, owner: str, approval_id: str) -> Approval:
     row = await pool.fetchrow("SELECT * FROM approvals WHERE id = $1 AND owner = $2", as_text(approval_id), owner)
     if row is None:
-        raise TerretError(Kind.NOT_FOUND, f"There is no approval {approval_id[:60]}. See `terret approvals list`.")
+        raise _missing(approval_id)
     return _approval(row)
 
 
@@ -56,40 +83,120 @@ async def page(pool: Pool, owner: str, *, pending: bool, run_id: str, before: st
     return [_approval(row) for row in rows]
 
 
-async def decide(pool: Pool, owner: str, approval_id: str, status: str, reason: str) -> tuple[Approval, bool] | None:
-    """Gives the approval and its local-only label, or None where it was not pending."""
+async def decide(pool: Pool, owner: str, approval_id: str, choice: Choice) -> tuple[Approval, Settled | None, bool]:
+    """Gives the approval, the decision if one was stored just now, and whether `choice` is the one that stands."""
     async with pool.acquire() as connection, connection.transaction():
-        # Positions must commit in order, or a consumer's cursor could pass one that is not yet visible.
-        await connection.execute("SELECT pg_advisory_xact_lock(hashtext('approval decisions'))")
+        await _lock_decisions(connection)
         row = await connection.fetchrow(
-            """
-            UPDATE approvals
-            SET status = $3, decided_by = $2, decision_reason = $4, decided_at = now(),
-                position = nextval('decision_positions')
-            WHERE id = $1 AND owner = $2 AND status = 'pending'
-            RETURNING *
-            """,
+            "SELECT *, expires_at <= clock_timestamp() AS late FROM approvals WHERE id = $1 AND owner = $2 FOR UPDATE",
             as_text(approval_id),
             owner,
-            status,
-            as_text(reason),
         )
-    return (_approval(row), row["local_only"]) if row else None
+        if row is None:
+            raise _missing(approval_id)
+        settled = None
+        if row["status"] == "pending":
+            row = await (
+                _settle(connection, row, Choice("expired"), "")
+                if row["late"]
+                else _settle(connection, row, choice, owner)
+            )
+            settled = Settled(_approval(row), owner, row["local_only"])
+        stands = choice == Choice(row["status"], row["decision_reason"], row["edited_arguments"], row["remember"])
+        if not stands:
+            await _audit(connection, row, choice, owner, lost=True)
+    return _approval(row), settled, stands
 
 
-async def withdraw(pool: Pool, owner: str, run_id: str) -> None:
-    await pool.execute(
+async def expire(pool: Pool) -> list[Settled]:
+    """Settles some of the requests whose time is up."""
+    async with pool.acquire() as connection, connection.transaction():
+        await _lock_decisions(connection)
+        due = await connection.fetch(
+            "SELECT * FROM approvals WHERE status = 'pending' AND expires_at <= now() LIMIT $1 FOR UPDATE",
+            _EXPIRIES_AT_ONCE,
+        )
+        rows = [await _settle(connection, row, Choice("expired"), "") for row in due]
+    return [Settled(_approval(row), row["owner"], row["local_only"]) for row in rows]
+
+
+async def seconds_to_expiry(pool: Pool) -> float | None:
+    seconds: float | None = await pool.fetchval(
+        "SELECT extract(epoch FROM min(expires_at) - now())::float8 FROM approvals WHERE status = 'pending'"
+    )
+    return seconds
+
+
+async def _lock_decisions(connection: Connection) -> None:
+    """Positions must commit in order, or a consumer's cursor could pass one that is not yet visible."""
+    await connection.execute("SELECT pg_advisory_xact_lock(hashtext('approval decisions'))")
+
+
+async def _settle(connection: Connection, pending: Record, choice: Choice, actor: str) -> Record:
+    if choice.remember and not pending["offered"]:
+        review = _approval(pending).assessment.tier == pb.TIER_REVIEW
+        cause = "it needs review each time" if review else "no narrow rule would let it through"
+        raise TerretError(Kind.INVALID, f"This request cannot be remembered: {cause}. Approve it once instead.")
+    row = await connection.fetchrow(
         """
-        UPDATE approvals SET status = 'withdrawn', decided_at = now()
-        WHERE run_id = $1 AND owner = $2 AND status = 'pending'
+        UPDATE approvals
+        SET status = $2, decided_by = $3, decision_reason = $4, edited_arguments = $5, remember = $6,
+            decided_at = now(), position = nextval('decision_positions')
+        WHERE id = $1
+        RETURNING *
         """,
-        run_id,
-        owner,
+        *(pending["id"], choice.status, actor, choice.reason, choice.arguments, choice.remember),
+    )
+    assert row
+    await _audit(connection, row, choice, actor)
+    for rule in map(Rule.FromString, row["offered"] if choice.remember else ()):
+        if choice.remember == pb.REMEMBER_SESSION:
+            rule.session_id = row["session_id"]
+        else:
+            rule.workspace_id = row["workspace_id"]
+        await rule_store.add(connection, row["owner"], rule)
+    return row
+
+
+async def _audit(connection: Connection, row: Record, choice: Choice, actor: str, *, lost: bool = False) -> None:
+    detail = Intent.FromString(row["intent"]).summary
+    detail += f"; reason: {choice.reason}" * bool(choice.reason) + f"; edited: {choice.arguments}" * bool(
+        choice.arguments
+    )
+    if len(detail) > _AUDITED_CHARACTERS:
+        detail = f"{detail[:_AUDITED_CHARACTERS]}… (cut, of {len(detail):,} characters)"
+    await audit.record(
+        connection,
+        row["owner"],
+        choice.status,
+        actor=actor,
+        subject_id=row["id"],
+        session_id=row["session_id"],
+        detail=detail,
+        lost=lost,
     )
 
 
+async def withdraw(pool: Pool, owner: str, run_id: str) -> None:
+    async with pool.acquire() as connection, connection.transaction():
+        rows = await connection.fetch(
+            """
+            UPDATE approvals SET status = 'withdrawn', decided_at = now()
+            WHERE run_id = $1 AND owner = $2 AND status = 'pending'
+            RETURNING *
+            """,
+            run_id,
+            owner,
+        )
+        for row in rows:
+            await _audit(connection, row, Choice("withdrawn"), "")
+
+
 async def forget_session(pool: Pool, owner: str, session_id: str) -> None:
-    await pool.execute("DELETE FROM approvals WHERE session_id = $1 AND owner = $2", session_id, owner)
+    async with pool.acquire() as connection, connection.transaction():
+        await connection.execute("DELETE FROM approvals WHERE session_id = $1 AND owner = $2", session_id, owner)
+        await rule_store.forget_session(connection, owner, session_id)
+        await audit.forget_session(connection, owner, session_id)
 
 
 async def decisions_after(pool: Pool, position: int) -> list[Decision]:
@@ -99,7 +206,12 @@ async def decisions_after(pool: Pool, position: int) -> list[Decision]:
     decisions = [Decision(position=row["position"], owner=row["owner"], approval=_approval(row)) for row in rows]
     for decision in decisions:
         decision.approval.ClearField("intent")
+        decision.approval.ClearField("arguments")
     return decisions
+
+
+def _missing(approval_id: str) -> TerretError:
+    return TerretError(Kind.NOT_FOUND, f"There is no approval {approval_id[:60]}. See `terret approvals list`.")
 
 
 def _approval(row: Record) -> Approval:
@@ -116,4 +228,9 @@ def _approval(row: Record) -> Approval:
         decision_reason=row["decision_reason"],
         created_at=row["created_at"],
         decided_at=row["decided_at"],
+        assessment=pb.Assessment.FromString(row["assessment"]),
+        arguments=row["arguments"].decode(),
+        edited_arguments=row["edited_arguments"],
+        expires_at=row["expires_at"],
+        workspace_id=row["workspace_id"],
     )

@@ -9,10 +9,21 @@ from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
-from terret.v1 import approvals_pb2, events_pb2, feed_pb2, models_pb2, options_pb2, runs_pb2, sessions_pb2, undo_pb2
+from terret.v1 import (
+    approvals_pb2,
+    events_pb2,
+    feed_pb2,
+    models_pb2,
+    options_pb2,
+    rules_pb2,
+    runs_pb2,
+    sessions_pb2,
+    undo_pb2,
+)
 
 FILES = [
-    module.DESCRIPTOR for module in (runs_pb2, events_pb2, feed_pb2, sessions_pb2, undo_pb2, approvals_pb2, models_pb2)
+    module.DESCRIPTOR
+    for module in (runs_pb2, events_pb2, feed_pb2, sessions_pb2, undo_pb2, approvals_pb2, rules_pb2, models_pb2)
 ]
 
 MAX_REQUEST_BYTES = 4 * 1024 * 1024

@@ -26,6 +26,16 @@ async def test_status_diff_log_and_blame(agent, workspace):
     assert (await agent.plan("git_log")).intent.access == ACCESS_READ
 
 
+async def test_a_masked_file_that_changed_is_named(agent, workspace):
+    make_repository(workspace, {".env": SECRET, "a/.env": SECRET, "b/.env": SECRET})
+    assert await agent.text("git_status") == "## main\n[No changes.]"
+    put(workspace, {"a/.env": f"{SECRET}2", "b/.env": "", "untracked.env": SECRET})
+    note = "[Changed, but masked, so git neither shows nor stages them: a/.env, b/.env.]"
+    assert await agent.text("git_status") == f"## main\n{note}"
+    assert await agent.text("git_diff") == note
+    assert "No differences" in await agent.text("git_diff", path=".env")
+
+
 async def test_wrong_input_is_explained(agent, workspace):
     assert "not in a git repository" in await agent.refusal("git_status")
     make_repository(workspace, {"a": "", "--output=x": "1\n"})

@@ -67,3 +67,9 @@ async def test_secrets_and_links_out_are_not_searched(tmp_path, workspace, home,
     assert SECRET not in await agent.text("grep", pattern=".", glob=".env")
     assert "may hold secrets" in await agent.refusal("grep", pattern=".", path=".env")
     assert "token" not in await agent.text("glob", pattern="*")
+
+
+async def test_a_search_names_the_folder_whose_instructions_apply(agent, workspace):
+    put(workspace, {"src/a.py": "x"})
+    assert (await agent.call("glob", pattern="*", path="src")).folders == ["src"]
+    assert (await agent.call("grep", pattern="x", path="src/a.py")).folders == ["src"]

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from terret.agent_runtime.workspace import secrets
+from terret.agent_runtime.workspace.survey import survey_before
 from terret.agent_runtime.workspace.workspace import check_root
 from terret.foundation.environment import allowed_variables
 from terret.foundation.errors import Kind, TerretError
@@ -97,11 +98,11 @@ async def test_files_that_only_look_like_gits_can_be_written(agent, workspace):
 @pytest.mark.parametrize(
     ("name", "content", "secret"),
     [
-        *(
-            (name, "x", True)
-            for name in [".env", ".ENV", "a/.env.local", "prod.env", "id_ed25519", ".npmrc", "a/.aws/x"]
-        ),
+        *((name, "x", True) for name in [".env", ".ENV", "a/.env.local", "prod.env", "id_ed25519", "a/.aws/x"]),
         *((name, "x", False) for name in [".env.example", "id_rsa.pub", "env.py", "credentials.py", ".env/bin/python"]),
+        (".npmrc", "save-exact=true", False),
+        (".npmrc", "//example.com/:_authToken=abc", True),
+        (".pypirc", "[main]\npassword: abc", True),
         ("tls.pem", "-----BEGIN PRIVATE KEY-----", True),
         ("tls.pem", "-----BEGIN CERTIFICATE-----", False),
     ],
@@ -114,6 +115,16 @@ async def test_which_files_are_secret(agent, workspace, name, content, secret):
 def test_the_quick_check_passes_every_listed_name():
     names = [pattern.replace("*", "x").replace("?", "-") for pattern in secrets.SECRET_NAMES + secrets.DOUBTFUL_NAMES]
     assert set(secrets.worth_checking([*names, "main.py"])) == set(names)
+
+
+async def test_the_file_behind_a_secret_link_is_secret(agent, workspace):
+    put(workspace, {"c/real.cfg": SECRET, "c/far.cfg": SECRET, "app/main.py": ""})
+    (workspace / ".env").symlink_to("c/real.cfg")
+    (workspace / "app/.env").symlink_to("../c/far.cfg")
+    assert (await agent.plan("read_file", path="c/real.cfg")).intent.secret
+    assert not (await agent.plan("read_file", path="app/main.py")).intent.secret
+    survey_before(agent.workspace, [str(workspace)], lambda: False)
+    assert (await agent.plan("read_file", path="c/far.cfg")).intent.secret
 
 
 async def test_read_text_refuses_a_secret_by_any_name(agent, workspace):

@@ -1,6 +1,7 @@
 """The tools that read a git repository: status, diff, log and blame."""
 
 import asyncio
+import hashlib
 import os
 import re
 import shlex
@@ -10,8 +11,10 @@ from typing import Any
 from pydantic import Field
 
 from terret.agent_runtime.tools.base import Arguments, Outcome, Plan, Tool, ToolContext
-from terret.agent_runtime.tools.wording import counted
+from terret.agent_runtime.tools.wording import counted, listed
 from terret.agent_runtime.workspace import repository, sandbox, secrets
+from terret.agent_runtime.workspace.disk import MAX_FILE_BYTES
+from terret.agent_runtime.workspace.limits import current_limits
 from terret.agent_runtime.workspace.output import MAX_OUTPUT_BYTES, as_text
 from terret.agent_runtime.workspace.text import printable
 from terret.agent_runtime.workspace.workspace import Workspace
@@ -67,9 +70,17 @@ def _commits(revision: str) -> list[str]:
 
 
 async def _plan(
-    ctx: ToolContext, verb: str, path: str, arguments: Sequence[str], present: Callable[[str, str], Outcome]
+    ctx: ToolContext,
+    verb: str,
+    path: str,
+    arguments: Sequence[str],
+    present: Callable[[str, str], Outcome],
+    work_tree: bool = False,
 ) -> Plan:
-    """`present` is given what git printed, and the folder that its paths are relative to."""
+    """`present` is given what git printed, and the folder that its paths are relative to.
+
+    `work_tree` says that git compares the files on disk.
+    """
     workspace = ctx.workspace
     location = workspace.locate(path or ".")
     if location.secret and arguments[0] == "blame":
@@ -83,8 +94,9 @@ async def _plan(
         folder = str(workspace.root)
     else:
         raise TerretError(Kind.NOT_FOUND, f"{location.path if nested else workspace.root} is not in a git repository.")
-    argv = ["git", "-C", folder, "--no-optional-locks", "--literal-pathspecs"]
-    argv += [word for setting in _SETTINGS for word in ("-c", setting)] + list(arguments)
+    git = ["git", "-C", folder, "--no-optional-locks", "--literal-pathspecs"]
+    git += [word for setting in _SETTINGS for word in ("-c", setting)]
+    argv = [*git, *arguments]
     # A path would leave out the commits that change no file.
     whole = arguments[0] == "log" and nested is not None and location.real == nested.top
     argv += ["--"] if whole else ["--", os.path.relpath(location.real, folder)]
@@ -99,6 +111,11 @@ async def _plan(
                 Kind.INVALID, done.errors.replace("^{commit}", "") or f"git failed with code {done.code}."
             )
         outcome = await asyncio.to_thread(present, as_text(bytes(done.output.head)), folder)
+        if work_tree and sandboxed and (changed := await _masked_changes(workspace, git, folder, location.real)):
+            # The remark that nothing changed would be wrong.
+            text = re.sub(r"^\[No (changes|differences)\..*\Z", "", outcome.text, flags=re.MULTILINE)
+            note = f"[Changed, but masked, so git neither shows nor stages them: {listed(changed)}.]"
+            outcome = Outcome(text + note, f"{outcome.summary}, and {counted(len(changed), 'masked file')}")
         cut = f"\n[Cut after {MAX_OUTPUT_BYTES >> 20} MiB. Give a narrower path or range to see the rest.]"
         return Outcome(outcome.text + cut * bool(done.output.lost), outcome.summary)
 
@@ -108,8 +125,28 @@ async def _plan(
         summary=verb if location.path == "." else f"{verb} of {location.path}",
         command="" if sandboxed else printable(shlex.join(argv)),
         unsandboxed=not sandboxed,
+        paths=workspace.named_paths(path or ".", location),
     )
     return Plan(intent, run)
+
+
+async def _masked_changes(workspace: Workspace, git: list[str], folder: str, place: str) -> list[str]:
+    """The tracked files at `place` that differ from the index, but that git was just kept from looking at."""
+    masked = [path for path in workspace.remembered["masked"] if secrets.within(path, place)]
+    if not masked:
+        return []
+    argv = [*git, "ls-files", "-z", "--stage", "--", *masked]
+    listing = bytes((await sandbox.run(workspace, sandbox.Program(argv, _SECONDS, sandboxed=True))).exit.output.head)
+    entries = re.findall(rb"(?:^|(?<=\0))100\d+ (\w+) 0\t([^\0]+)\0", listing)
+    blobs = {f"{folder}/{os.fsdecode(name)}": blob.decode() for blob, name in entries}
+    return await asyncio.to_thread(lambda: [workspace.relative(p) for p in blobs if not _holds_blob(p, blobs[p])])
+
+
+def _holds_blob(real: str, blob: str) -> bool:
+    data = secrets.peek(real, MAX_FILE_BYTES)
+    algorithm = "sha1" if len(blob) == 40 else "sha256"
+    forms = (data, data.replace(b"\r\n", b"\n"))
+    return any(hashlib.new(algorithm, b"blob %d\0%b" % (len(form), form)).hexdigest() == blob for form in forms)
 
 
 def _withhold_secrets(patch: str, folder: str, workspace: Workspace) -> str:
@@ -118,8 +155,13 @@ def _withhold_secrets(patch: str, folder: str, workspace: Workspace) -> str:
     for index, section in enumerate(sections):
         header, hunk_mark, hunks = section.partition("\n@@")
         for name in re.findall(r'^(?:---|\+\+\+) "?[ab]/(.*?)"?\t?$', header, re.MULTILINE) if hunk_mark else ():
-            real = f"{folder}/{name}"
-            if workspace.is_secret(real) or workspace.is_hidden(real) or _was_secret(real, hunks):
+            # Git escapes quotes, backslashes and control characters as C does.
+            real = f"{folder}/{os.fsdecode(name.encode().decode('unicode_escape').encode('latin-1'))}"
+            if current_limits().hides(workspace, real):
+                sections[index] = (
+                    f"{header}\n[The changes are not shown: the user's rules keep the file from being read.]\n"
+                )
+            elif workspace.is_secret(real) or workspace.is_hidden(real) or _was_secret(real, hunks):
                 sections[index] = f"{header}\n[The changes are not shown: the file may hold secrets.]\n"
     return "".join(sections)
 
@@ -136,7 +178,7 @@ async def _plan_status(arguments: GitStatus, ctx: ToolContext) -> Plan:
         changes = text.count("\n") - 1
         return Outcome(text if changes else f"{text}[No changes.]", counted(changes, "change"))
 
-    return await _plan(ctx, "Git status", arguments.path, ["status", "--short", "--branch"], present)
+    return await _plan(ctx, "Git status", arguments.path, ["status", "--short", "--branch"], present, work_tree=True)
 
 
 async def _plan_diff(arguments: GitDiff, ctx: ToolContext) -> Plan:
@@ -146,7 +188,9 @@ async def _plan_diff(arguments: GitDiff, ctx: ToolContext) -> Plan:
         return Outcome(_withhold_secrets(text, folder, ctx.workspace) or nothing, counted(files, "file"))
 
     options = [*_PATCH, *["--cached"] * arguments.staged, *["--numstat"] * arguments.stat]
-    return await _plan(ctx, "Git diff", arguments.path, ["diff", *options, *_commits(arguments.revision)], present)
+    command = ["diff", *options, *_commits(arguments.revision)]
+    work_tree = not arguments.staged and ".." not in arguments.revision
+    return await _plan(ctx, "Git diff", arguments.path, command, present, work_tree)
 
 
 async def _plan_log(arguments: GitLog, ctx: ToolContext) -> Plan:

@@ -60,8 +60,8 @@ def git_needs(command: str, workspace: Workspace) -> GitNeeds:
         exists = found and (secrets.within(found.top, root) or found == workspace.find_repository())
         if exists and not secrets.within_any(place, fresh):
             write = write or _changes(name, arguments, operands)
-            names = (re.split("[:/]", word)[-1] for word in operands)
-            secret = secret or (name in _PRINTING and any(map(secrets.has_secret_name, names)))
+            files = (os.path.join(place, word.rpartition(":")[2]) for word in operands)
+            secret = secret or (name in _PRINTING and any(map(secrets.is_secret_file, files)))
     return GitNeeds(write, secret)
 
 

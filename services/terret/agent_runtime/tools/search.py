@@ -14,6 +14,7 @@ from terret.agent_runtime.tools.base import Arguments, Outcome, Plan, Tool, Tool
 from terret.agent_runtime.tools.wording import counted, one_line
 from terret.agent_runtime.workspace import sandbox
 from terret.agent_runtime.workspace.disk import Location
+from terret.agent_runtime.workspace.limits import current_limits
 from terret.agent_runtime.workspace.output import MAX_OUTPUT_BYTES, as_text
 from terret.agent_runtime.workspace.process import Exit
 from terret.agent_runtime.workspace.workspace import Workspace
@@ -117,6 +118,8 @@ def _result(lines: list[str], nothing: str, done: Exit, include_ignored: bool) -
         notes.append(nothing if include_ignored else f"{nothing} What .gitignore names was left out.")
     if done.output.lost:
         notes.append(f"The search stopped after {MAX_OUTPUT_BYTES >> 20} MiB of results. Narrow it to see the rest.")
+    if closed := current_limits().unreadable:
+        notes.append(f"The user's rules leave out: {', '.join(closed)}")
     if done.errors:
         notes.append(f"Some files could not be read: {one_line(done.errors, 300)}")
     return "\n".join([*lines, *(f"[{note}]" for note in notes)])
@@ -132,15 +135,16 @@ async def _plan_glob(arguments: Glob, ctx: ToolContext) -> Plan:
     matches = _matcher(arguments.pattern, location)
 
     def report(done: Exit) -> Outcome:
-        paths = [workspace.relative(path) for path in _paths(done) if matches(path) and not workspace.is_hidden(path)]
-        return Outcome(_result(paths, "No files match.", done, arguments.include_ignored), counted(len(paths), "file"))
+        paths = [workspace.relative(path) for path in _paths(done) if matches(path) and _visible(workspace, path)]
+        text = _result(paths, "No files match.", done, arguments.include_ignored)
+        return Outcome(text, counted(len(paths), "file"), folders=[_folder(location)])
 
     async def run() -> Outcome:
         return await asyncio.to_thread(
             report, await _ripgrep(workspace, ["--files"], location, arguments.include_ignored)
         )
 
-    return Plan(Intent(access=ACCESS_READ, summary=f"Find {one_line(arguments.pattern)}{_within(location)}"), run)
+    return Plan(_intent(f"Find {one_line(arguments.pattern)}", arguments.path, location, workspace), run)
 
 
 async def _plan_grep(arguments: Grep, ctx: ToolContext) -> Plan:
@@ -160,7 +164,7 @@ async def _plan_grep(arguments: Grep, ctx: ToolContext) -> Plan:
     @cache
     def wanted(path: str) -> bool:
         # The sandbox has masked these already. Where there is none, this is the guard.
-        return matches(path) and not workspace.is_hidden(path) and not workspace.is_secret(path)
+        return matches(path) and _visible(workspace, path) and not workspace.is_secret(path)
 
     def report(done: Exit) -> Outcome:
         if arguments.files_only:
@@ -174,14 +178,13 @@ async def _plan_grep(arguments: Grep, ctx: ToolContext) -> Plan:
                 for path, number, kind, text in records
             ]
             summary = counted(sum(record[2] == b":" for record in records), "match", "matches")
-        return Outcome(
-            _result(lines, "No matches. Secret files are not searched.", done, arguments.include_ignored), summary
-        )
+        text = _result(lines, "No matches. Secret files are not searched.", done, arguments.include_ignored)
+        return Outcome(text, summary, folders=[_folder(location)])
 
     async def run() -> Outcome:
         return await asyncio.to_thread(report, await _ripgrep(workspace, options, location, arguments.include_ignored))
 
-    return Plan(Intent(access=ACCESS_READ, summary=f"Search for {one_line(arguments.pattern)}{_within(location)}"), run)
+    return Plan(_intent(f"Search for {one_line(arguments.pattern)}", arguments.path, location, workspace), run)
 
 
 def _name_filter(pattern: str) -> list[str]:
@@ -191,8 +194,17 @@ def _name_filter(pattern: str) -> list[str]:
     return [f"--type-add=wanted:{name}", "--type=wanted"] if plain else []
 
 
-def _within(location: Location) -> str:
-    return "" if location.path == "." else f" in {location.path}"
+def _visible(workspace: Workspace, real: str) -> bool:
+    return not workspace.is_hidden(real) and not current_limits().hides(workspace, real)
+
+
+def _folder(location: Location) -> str:
+    return location.path if os.path.isdir(location.real) else location.folder
+
+
+def _intent(action: str, path: str, location: Location, workspace: Workspace) -> Intent:
+    summary = action if location.path == "." else f"{action} in {location.path}"
+    return Intent(access=ACCESS_READ, summary=summary, paths=workspace.named_paths(path or ".", location))
 
 
 TOOLS: list[Tool[Any]] = [

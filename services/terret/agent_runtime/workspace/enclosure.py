@@ -5,16 +5,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from terret.agent_runtime.workspace import repository, toolchain
-from terret.agent_runtime.workspace.layout import Layout
+from terret.agent_runtime.workspace import repository, secrets, toolchain
+from terret.agent_runtime.workspace.layout import MAX_MOUNTS, Layout
+from terret.agent_runtime.workspace.limits import RULES_FILE, Limits, current_limits
 from terret.agent_runtime.workspace.reach import Reach
 from terret.agent_runtime.workspace.repository import Repository
 from terret.agent_runtime.workspace.secrets import within, within_any
 from terret.agent_runtime.workspace.survey import Survey, survey_before
 from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation.errors import Kind, TerretError
 
 # A comment in most formats, so that a program which loads the file finds it empty.
 MASK = "# Terret masks this file, which may hold secrets. To use it, name it in the shell tool's read_paths.\n"
+WITHHELD = "# Terret masks this file, which the user's rules keep from being read.\n"
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,9 @@ class Enclosure:
 
 def enclose(workspace: Workspace, reach: Reach, scratch: Path, tools: bool, stopped: Callable[[], bool]) -> Enclosure:
     """`scratch` is a folder for the files that stand in for others. `tools` adds the user's toolchain."""
-    trees = _trees(workspace, reach)
-    survey = survey_before(workspace, trees, stopped)
+    limits = current_limits()
+    trees = _within_limits(workspace, _trees(workspace, reach), limits)
+    survey = survey_before(workspace, trees, stopped, limits)
     # A link with a secret's name must not get a system program masked.
     survey.masked_files = {path for path in survey.masked_files if within_any(path, trees)}
     layout = Layout()
@@ -40,6 +44,7 @@ def enclose(workspace: Workspace, reach: Reach, scratch: Path, tools: bool, stop
         layout.empty(home)
     for tree, writable in trees.items():
         layout.bind(tree, writable=writable)
+    _freeze(workspace, layout, survey)
     layout.place(str(scratch), "/run/terret")
     if reach.network and os.path.exists("/etc/resolv.conf"):
         layout.bind("/etc/resolv.conf")
@@ -53,11 +58,15 @@ def enclose(workspace: Workspace, reach: Reach, scratch: Path, tools: bool, stop
         layout.add_missing(_files_above(workspace, own))
     if not reach.git_write:
         _protect_git(layout, survey, outposts)
-    opened = {*reach.read_paths, *reach.write_paths}
+    opened = ({*reach.read_paths, *reach.write_paths} & trees.keys()) - survey.withheld
     masked = _mask_folders(workspace, layout, survey, opened)
     credentials = _add_toolchain(workspace, layout, survey, reach.network) if tools else []
     masked += _mask_folders(workspace, layout, Survey(), opened)
     masked += _mask_files(layout, survey, credentials, opened, scratch)
+    masked += _withhold_files(layout, survey, scratch)
+    if tools:
+        _withhold_history(layout, survey, repositories)
+    workspace.remembered["masked"] = masked
     layout.link(toolchain.links_along(workspace.home))
     for path in (*trees, *workspace.homes):
         if layout.shows(path):
@@ -77,6 +86,60 @@ def _trees(workspace: Workspace, reach: Reach) -> dict[str, bool]:
         if not within(found.common_dir, found.top if reach.git_write else root):
             trees[found.common_dir] = reach.git_write
     return trees | dict.fromkeys(reach.write_paths, True)
+
+
+def _within_limits(workspace: Workspace, trees: dict[str, bool], limits: Limits) -> dict[str, bool]:
+    """Asking for a path by name does not get past a rule."""
+    return {
+        tree: writable and not limits.freezes(workspace, tree, folder=os.path.isdir(tree))
+        for tree, writable in trees.items()
+        if not limits.hides(workspace, tree, folder=os.path.isdir(tree))
+    }
+
+
+def _freeze(workspace: Workspace, layout: Layout, survey: Survey) -> None:
+    """Comes before all other pins, since a pin inside a read-only folder would make part of it writable."""
+    rules = f"{workspace.root}/{RULES_FILE}"
+    frozen = survey.frozen | (
+        {os.path.dirname(rules)} if os.path.isfile(rules) and os.path.realpath(rules) == rules else set()
+    )
+    frozen = set(filter(layout.lets_change, frozen))
+    if len(frozen) + len(survey.withheld) > MAX_MOUNTS // 2:
+        raise TerretError(
+            Kind.TOO_LARGE,
+            f"The user's path rules match over {MAX_MOUNTS // 2:,} separate files, too many to close to a program. "
+            "The user can name their folders in the rules instead.",
+        )
+    for path in sorted(frozen | survey.withheld):
+        layout.pin(path)
+        if path in frozen and layout.lets_change(path):
+            layout.bind(path)
+
+
+def _withhold_files(layout: Layout, survey: Survey, scratch: Path) -> list[str]:
+    files = [path for path in survey.withheld - survey.masked_folders.keys() if layout.shows(os.path.dirname(path))]
+    if files:
+        (scratch / "withheld").write_text(WITHHELD)
+    for path in files:
+        layout.place(str(scratch / "withheld"), path)
+    return files
+
+
+def _withhold_history(layout: Layout, survey: Survey, repositories: list[Repository]) -> None:
+    """Git's objects hold a copy of each tracked file, which any program could unpack."""
+    for found in repositories:
+        paths = [path for path in survey.withheld if within(path, found.top)]
+        if paths and layout.shows(objects := f"{found.common_dir}/objects") and _may_track(found, paths):
+            layout.empty(objects, writable=False)
+
+
+def _may_track(found: Repository, paths: list[str]) -> bool:
+    """An index holds each path whole, unless it is compressed (version 4) or split."""
+    index = secrets.peek(f"{found.git_dir}/index", -1)
+    if index[7:8] == b"\x04" or (b"link\0" in index and any(Path(found.git_dir).glob("sharedindex.*"))):
+        return True
+    names = (os.fsencode(path[len(found.top) + 1 :]) + (b"/" if os.path.isdir(path) else b"\0") for path in paths)
+    return any(name in index for name in names)
 
 
 def _files_above(workspace: Workspace, own: Repository) -> list[str]:

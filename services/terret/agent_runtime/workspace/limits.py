@@ -1,17 +1,92 @@
 """What rules keep a call from reaching inside the workspace."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 
+from pathspec import PathSpec
+
+from terret.agent_runtime.workspace import secrets
+from terret.agent_runtime.workspace.text import decode, printable
 from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation.errors import Kind, TerretError
+
+RULES_FILE = ".terret/rules.toml"
+MAX_RULES_BYTES = 64 << 10
 
 
 async def workspace_rules(workspace: Workspace) -> str:
-    """The text of .terret/rules.toml."""
-    return ""
+    """The text of .terret/rules.toml. A file that is there but cannot be used stops the run."""
+    path = f"{workspace.root}/{RULES_FILE}"
+    try:
+        status = os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+    except OSError as error:
+        raise _unusable(f"cannot be read ({error.strerror})") from None
+    if os.path.realpath(path) != path or (os.path.isfile(path) and status.st_nlink > 1):
+        raise _unusable("is a link, or is in one, so a command could change it by its other name. Use a plain file")
+    if status.st_size > MAX_RULES_BYTES:
+        raise _unusable(f"is over {MAX_RULES_BYTES >> 10} KiB")
+    data = secrets.peek(path)
+    if not os.path.isfile(path) or (status.st_size and not data):
+        raise _unusable("is not a file that Terret's user may read")
+    return printable(decode(data, RULES_FILE).text)
+
+
+def _unusable(fault: str) -> TerretError:
+    return TerretError(Kind.INVALID, f"No call runs until {RULES_FILE} is mended: it {fault}.")
+
+
+class Limits:
+    """The patterns are for paths in lower case, relative to the workspace."""
+
+    def __init__(self, unreadable: Sequence[str] = (), unchangeable: Sequence[str] = ()) -> None:
+        self.unreadable, self.unchangeable = list(unreadable), list(unchangeable)
+        self._hiding = PathSpec.from_lines("gitignore", unreadable)
+        self._freezing = PathSpec.from_lines("gitignore", unchangeable)
+
+    def __bool__(self) -> bool:
+        return bool(self.unreadable or self.unchangeable)
+
+    def hides(self, workspace: Workspace, real: str, *, folder: bool = False) -> bool:
+        return bool(self.unreadable) and _matches(self._hiding, workspace, real, folder)
+
+    def freezes(self, workspace: Workspace, real: str, *, folder: bool = False) -> bool:
+        return bool(self.unchangeable) and _matches(self._freezing, workspace, real, folder)
+
+    def note(self) -> str:
+        """For the model, beside a result that the limits may explain."""
+        notes = []
+        if self.unreadable:
+            notes.append(
+                f"The user's rules keep these paths from being read: {', '.join(self.unreadable)}. "
+                "Where git tracks one, use the git tools, since the shell cannot read that repository's history."
+            )
+        if self.unchangeable:
+            notes.append(f"The user's rules make these paths read-only: {', '.join(self.unchangeable)}.")
+        return " ".join(notes)
+
+
+def _matches(spec: PathSpec, workspace: Workspace, real: str, folder: bool) -> bool:
+    top = f"{workspace.root}/"
+    return real.startswith(top) and spec.match_file(real[len(top) :].lower() + "/" * folder)
+
+
+_current: ContextVar[Limits] = ContextVar("limits")
+NO_LIMITS = Limits()
+
+
+def current_limits() -> Limits:
+    return _current.get(NO_LIMITS)
 
 
 @contextmanager
 def confined(unreadable: Sequence[str], unchangeable: Sequence[str]) -> Iterator[None]:
     """Applies to the programs that this task runs in the block."""
-    yield
+    token = _current.set(Limits(unreadable, unchangeable))
+    try:
+        yield
+    finally:
+        _current.reset(token)

@@ -11,7 +11,7 @@ from terret.foundation import paths
 SECRET_NAMES = (
     *(".env", ".env.*", ".env-*", ".env_*", ".env~", "*.env", ".envrc", ".dev.vars"),
     *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "*.key", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore"),
-    *(".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass", ".my.cnf", ".htpasswd", ".git-credentials", ".dockercfg"),
+    *(".netrc", "_netrc", ".pgpass", ".my.cnf", ".htpasswd", ".git-credentials", ".dockercfg"),
     *(".vault-token", ".s3cfg", ".boto", "kubeconfig", "*.kdbx", "*.tfstate", "*.tfstate.backup", "terraform.tfvars"),
     *("credentials", ".credentials", "credentials.json", ".credentials.json", "credentials.toml", "*credentials.csv"),
     *("credentials.yaml", "credentials.yml", "credentials.tfrc.json", "application_default_credentials.json"),
@@ -21,7 +21,7 @@ SECRET_NAMES = (
 DOUBTFUL_NAMES = (
     *("*.pem", "*.asc", "*.p8", "*_key", "*-key", "*_rsa", "*_ed25519", "*key.json", "*service?account*.json"),
     *("*credentials*.json", "auth.json", "pip.conf", "npmrc", ".yarnrc", ".yarnrc.yml", ".condarc", "settings.xml"),
-    ".gitconfig",
+    *(".gitconfig", ".npmrc", ".pypirc"),
 )
 _HARMLESS_NAMES = ("*.pub", "go.env", "*.d.ts", "id_*.py")
 TEMPLATE_WORDS = ("example", "sample", "template", "dist", "defaults")

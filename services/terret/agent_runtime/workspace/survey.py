@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from terret.agent_runtime.workspace import repository, secrets
+from terret.agent_runtime.workspace.limits import NO_LIMITS, Limits
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.errors import Kind, TerretError
 
@@ -33,6 +34,9 @@ class Survey:
     masked_files: set[str] = field(default_factory=set)
     # Secret and hidden folders, and those that cannot be looked into.
     masked_folders: dict[str, Identity] = field(default_factory=dict)
+    # The files and folders that rules keep from being read, and from being changed.
+    withheld: set[str] = field(default_factory=set)
+    frozen: set[str] = field(default_factory=set)
     git_dirs: dict[str, Identity] = field(default_factory=dict)
     # Each `.git` that is a file or a link, with the folder that it stands for.
     git_pointers: dict[str, str] = field(default_factory=dict)
@@ -69,7 +73,9 @@ def _folders(trees: Iterable[str]) -> list[str]:
     return [tree for tree in sorted(set(trees)) if os.path.isdir(tree)]
 
 
-def survey_before(workspace: Workspace, trees: Iterable[str], stopped: Callable[[], bool]) -> Survey:
+def survey_before(
+    workspace: Workspace, trees: Iterable[str], stopped: Callable[[], bool], limits: Limits = NO_LIMITS
+) -> Survey:
     """Reads names only, so its cost is one listing for each folder."""
     found = Survey()
     seen: set[str] = set()
@@ -86,6 +92,8 @@ def survey_before(workspace: Workspace, trees: Iterable[str], stopped: Callable[
             names = {entry.name for entry in entries}
             is_git = found.note_git(folder, names)
             reported = reported and not is_git and names.isdisjoint(_BYPRODUCT_MARKS)
+            if limits and not is_git and "/.git/" not in folder:
+                entries = _apply_limits(workspace, limits, folder, entries, found)
             inner = _sort_entries(workspace, folder, entries, found, reported)
             if not opened:
                 _mask_secrets(workspace, folder, names, found)
@@ -106,6 +114,28 @@ def survey_before(workspace: Workspace, trees: Iterable[str], stopped: Callable[
                 f"The workspace has over {MAX_ENTRIES:,} files, too many to check for secrets. Use a narrower one.",
             )
     return found
+
+
+def _apply_limits(
+    workspace: Workspace, limits: Limits, folder: str, entries: list[os.DirEntry[str]], found: Survey
+) -> list[os.DirEntry[str]]:
+    """Gives the entries without the folders that are withheld. A link is closed where its content is."""
+    frozen_above = limits.freezes(workspace, folder, folder=True)
+    for entry in entries:
+        is_link = entry.is_symlink()
+        is_folder = os.path.isdir(entry.path) if is_link else entry.is_dir()
+        if limits.hides(workspace, entry.path, folder=is_folder):
+            closed = found.withheld
+        elif (is_link or not frozen_above) and limits.freezes(workspace, entry.path, folder=is_folder):
+            closed = found.frozen
+        else:
+            continue
+        real = os.path.realpath(entry.path) if is_link else entry.path
+        if real.startswith(f"{workspace.root}/") and os.path.exists(real):
+            closed.add(real)
+            if is_folder and closed is found.withheld:
+                found.masked_folders[real] = identity(real)
+    return [entry for entry in entries if entry.path not in found.masked_folders]
 
 
 def _sort_entries(
@@ -133,7 +163,9 @@ def _mask_secrets(workspace: Workspace, folder: str, names: Collection[str], fou
         private = folder in workspace.homes and secrets.is_private_in_home(name)
         if (private or secrets.is_secret_file(path)) and os.path.isfile(path):
             # A secret that is a link is masked where its content is.
-            found.masked_files.add(os.path.realpath(path))
+            found.masked_files.add(real := os.path.realpath(path))
+            if real != path:
+                workspace.linked_secrets.add(real)
 
 
 def survey_after(trees: Iterable[str], sealed: Collection[Identity], since: int) -> Survey:

@@ -4,6 +4,7 @@ import asyncio
 import math
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -42,6 +43,9 @@ class Workspace:
     # What the sandbox has worked out for this run and need not work out again.
     remembered: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
+    # The files that surveys have found behind links with a secret's name.
+    linked_secrets: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
+
     @cached_property
     def home(self) -> str:
         given = self.environment.get("HOME", "")
@@ -68,6 +72,8 @@ class Workspace:
 
     def is_secret(self, real: str) -> bool:
         """`real` is an absolute path in the workspace."""
+        if real in self.linked_secrets:
+            return True
         folder = str(self.root)
         for name in real[len(folder) :].split("/")[1:]:
             if name.lower() in secrets.SECRET_FOLDERS or (folder in self.homes and secrets.is_private_in_home(name)):
@@ -104,7 +110,25 @@ class Workspace:
             raise TerretError(Kind.FORBIDDEN, f"{path} is hidden: it is among Terret's own files or the user's keys.")
         named = os.path.normpath(given)
         secret = self.is_secret(real) or (named != real and within(named, str(self.root)) and self.is_secret(named))
-        return Location(real, self.relative(real), secret)
+        return Location(real, self.relative(real), secret or self._has_secret_link(real))
+
+    def _has_secret_link(self, real: str) -> bool:
+        """Looks in the file's own folder and those above it, which is where a link such as .env usually is."""
+        if not os.path.isfile(real):
+            return False
+        for folder in repository.ancestors(os.path.dirname(real)):
+            if not within(folder, str(self.root)):
+                break
+            with suppress(OSError):
+                links = filter(os.path.islink, (f"{folder}/{n}" for n in secrets.worth_checking(os.listdir(folder))))
+                if any(os.path.realpath(link) == real and secrets.is_secret_file(link) for link in links):
+                    return True
+        return False
+
+    def named_paths(self, path: str, location: Location) -> list[str]:
+        """For rules to match: a path as it was given and as it resolves."""
+        named = os.path.normpath(self.absolute(path))
+        return sorted({location.path, self.relative(named) if within(named, str(self.root)) else location.path})
 
     def check_changeable(self, path: str, location: Location, data: bytes) -> None:
         """Refuses a write that would change a repository or make one, since git runs what a repository names."""

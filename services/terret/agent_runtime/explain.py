@@ -1,0 +1,83 @@
+"""Puts a call through the same planning and judging as a model's, and stops before it would run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+import orjson
+
+from terret.agent_runtime.store import sessions
+from terret.agent_runtime.tools.base import Plan, ToolContext
+from terret.agent_runtime.tools.catalog import tool_specs, validate
+from terret.agent_runtime.workspace.limits import workspace_rules
+from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation.db import Pool, as_text
+from terret.foundation.errors import Kind, TerretError
+from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.v1.approvals_pb2 import VERDICT_DENY, CheckCallRequest, Intent
+from terret.v1.events_pb2 import ToolCalled
+from terret.v1.rules_pb2 import ExplainCallRequest, Explanation, JudgeCallRequest
+
+# What each tool needs besides a path.
+_PATH_TOOLS: dict[str, dict[str, str]] = {
+    **{name: {} for name in ("read_file", "list_files", "git_status", "git_diff", "git_log", "git_blame")},
+    **{name: {"pattern": "text"} for name in ("grep", "glob")},
+    "write_file": {"content": ""},
+}
+# An edit needs text to replace, and is judged by its path as a write is.
+_PLANNED_AS = {"read": "read_file", "edit": "write_file", "edit_file": "write_file"}
+
+
+@dataclass(frozen=True)
+class ExplainHandlers:
+    pool: Pool
+    peers: Peers
+
+    def table(self) -> Handlers:
+        return {ExplainCallRequest: self.explain_call}
+
+    async def explain_call(self, request: ExplainCallRequest, caller: Caller) -> Explanation:
+        root = await self.pool.fetchval(
+            "SELECT path FROM workspaces WHERE id = $1 AND owner = $2", as_text(request.workspace_id), caller.owner
+        )
+        if root is None:
+            raise TerretError(Kind.NOT_FOUND, f"There is no workspace {request.workspace_id[:60]}.")
+        call = CheckCallRequest(workspace_id=request.workspace_id, session_id=request.session_id, mode=request.mode)
+        if request.session_id:
+            session = await sessions.get(self.pool, caller.owner, request.session_id)
+            if session.workspace_id != request.workspace_id:
+                raise TerretError(Kind.INVALID, f"That session is in another workspace, {session.workspace}.")
+            call.local_only = session.local_only
+        workspace, called = Workspace(Path(root), {}, call.local_only), _called(request)
+        try:
+            call.intent.CopyFrom(await _intent(called, workspace))
+            call.workspace_rules = await workspace_rules(workspace)
+        except TerretError as error:
+            return Explanation(verdict=VERDICT_DENY, reason=error.message)
+        call.intent.tool = request.tool if request.tool == "edit_file" else called.name
+        return await self.peers.call(JudgeCallRequest(call=call), Explanation, caller)
+
+
+def _called(request: ExplainCallRequest) -> ToolCalled:
+    tool = _PLANNED_AS.get(request.tool, request.tool or "shell")
+    arguments: dict[str, object]
+    if tool == "shell" and request.command and not request.path:
+        arguments = {name: getattr(request, name) for name in ("command", "network", "git_write", "read_only")}
+    elif tool in _PATH_TOOLS and request.path and not request.command:
+        arguments = {"path": request.path, **_PATH_TOOLS[tool]}
+    else:
+        tools = ", ".join([*_PLANNED_AS, *_PATH_TOOLS])
+        raise TerretError(Kind.INVALID, f"Give either a command, or a path and one of these tools: {tools}.")
+    return ToolCalled(name=tool, arguments=orjson.dumps(arguments).decode())
+
+
+async def _intent(called: ToolCalled, workspace: Workspace) -> Intent:
+    async def never_runs(*_: object) -> NoReturn:
+        raise AssertionError
+
+    tool, arguments = validate(called, tool_specs(native=True))
+    plan = await tool.plan(arguments, ToolContext(workspace, {}, 0, show=never_runs, read_output=never_runs))
+    assert isinstance(plan, Plan)
+    # The content was made up, so the diff says nothing.
+    plan.intent.diff = ""
+    return plan.intent

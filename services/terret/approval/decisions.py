@@ -1,0 +1,38 @@
+"""Tells runs of decisions, and makes the one that nobody made in time."""
+
+import asyncio
+from typing import NoReturn
+
+from terret.approval import store
+from terret.foundation.bus import Bus
+from terret.foundation.codec import enum_name
+from terret.foundation.db import Pool, through_outages
+from terret.foundation.subjects import APPROVAL_DECIDED
+from terret.foundation.telemetry import log
+from terret.v1.approvals_pb2 import ApprovalStatus, DecisionRef
+
+# A timer stands still while the machine sleeps.
+_LONGEST_WAIT_SECONDS = 60
+_SHORTEST_WAIT_SECONDS = 0.05
+
+
+async def announce(bus: Bus, settled: store.Settled) -> None:
+    approval = settled.approval
+    status = enum_name(ApprovalStatus, approval.status)
+    log.info("decided", approval_id=approval.approval_id, run_id=approval.run_id, status=status, by=approval.decided_by)
+    wake = DecisionRef(approval_id=approval.approval_id)
+    await bus.publish(
+        APPROVAL_DECIDED, wake, owner=settled.owner, run_id=approval.run_id, local_only=settled.local_only
+    )
+
+
+async def expire_on_time(pool: Pool, bus: Bus, expiry_seconds: float) -> NoReturn:
+    """Sleeps until the next request is due. One that any replica stores meanwhile is not due for `expiry_seconds`."""
+    while True:
+        due = await through_outages(lambda: store.seconds_to_expiry(pool))
+        if due is not None and due <= 0:
+            for settled in await through_outages(lambda: store.expire(pool)):
+                await announce(bus, settled)
+        else:
+            wait = min(due or expiry_seconds, expiry_seconds, _LONGEST_WAIT_SECONDS)
+            await asyncio.sleep(max(wait, _SHORTEST_WAIT_SECONDS))

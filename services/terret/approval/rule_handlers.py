@@ -1,0 +1,82 @@
+"""The RPCs for rules and the audit."""
+
+import asyncio
+from dataclasses import dataclass
+
+from terret.approval import audit, rule_store, rules
+from terret.approval.policy import Judgement, judge
+from terret.foundation.db import MAX_PAGE, Pool, page_size
+from terret.foundation.errors import Kind, TerretError
+from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.v1 import rules_pb2 as pb
+from terret.v1.approvals_pb2 import CheckCallRequest
+from terret.v1.sessions_pb2 import GetSessionRequest, ListWorkspacesRequest, ListWorkspacesResponse, Session
+
+# Up to this size, judging a call costs less than handing it to a thread.
+_SMALL_CALL_BYTES = 2000
+
+
+async def judge_with_rules(pool: Pool, owner: str, call: CheckCallRequest) -> Judgement:
+    stored = await rule_store.page(pool, owner, [call.session_id, call.workspace_id])
+    if call.ByteSize() <= _SMALL_CALL_BYTES:
+        return judge(call, stored)
+    return await asyncio.to_thread(judge, call, stored)
+
+
+@dataclass(frozen=True)
+class RuleHandlers:
+    pool: Pool
+    peers: Peers
+
+    def table(self) -> Handlers:
+        return {
+            pb.ListRulesRequest: self.list_rules,
+            pb.AddRuleRequest: self.add_rule,
+            pb.RemoveRuleRequest: self.remove_rule,
+            pb.ListAuditRequest: self.list_audit,
+            pb.JudgeCallRequest: self.judge_call,
+        }
+
+    async def list_rules(self, request: pb.ListRulesRequest, caller: Caller) -> pb.ListRulesResponse:
+        size = page_size(request.limit)
+        places = [request.workspace_id] if request.workspace_id else []
+        if request.session_id:
+            session = await self.peers.call(GetSessionRequest(session_id=request.session_id), Session, caller)
+            places += [session.session_id, session.workspace_id]
+        found = await rule_store.page(self.pool, caller.owner, places, request.cursor, size + 1)
+        return pb.ListRulesResponse(rules=found[:size], next_cursor=found[size - 1].rule_id if found[size:] else "")
+
+    async def add_rule(self, request: pb.AddRuleRequest, caller: Caller) -> pb.Rule:
+        rule = pb.Rule(**{field.name: value for field, value in request.ListFields()})
+        rules.check(rule)
+        if rule.session_id and rule.workspace_id:
+            raise TerretError(Kind.INVALID, "A rule is for a session or for a workspace. Give only one of them.")
+        if rule.session_id:
+            await self.peers.call(GetSessionRequest(session_id=rule.session_id), Session, caller)
+        if rule.workspace_id:
+            await self._check_workspace(rule.workspace_id, caller)
+        async with self.pool.acquire() as connection, connection.transaction():
+            return await rule_store.add(connection, caller.owner, rule)
+
+    async def _check_workspace(self, workspace_id: str, caller: Caller) -> None:
+        request = ListWorkspacesRequest(limit=MAX_PAGE)
+        while True:
+            page = await self.peers.call(request, ListWorkspacesResponse, caller)
+            if any(workspace.workspace_id == workspace_id for workspace in page.workspaces):
+                return
+            if not page.next_cursor:
+                raise TerretError(Kind.NOT_FOUND, f"There is no workspace {workspace_id[:60]}.")
+            request.cursor = page.next_cursor
+
+    async def remove_rule(self, request: pb.RemoveRuleRequest, caller: Caller) -> pb.Rule:
+        return await rule_store.remove(self.pool, caller.owner, request.rule_id)
+
+    async def list_audit(self, request: pb.ListAuditRequest, caller: Caller) -> pb.ListAuditResponse:
+        size = page_size(request.limit)
+        found = await audit.page(
+            self.pool, caller.owner, session_id=request.session_id, before=request.cursor, limit=size + 1
+        )
+        return pb.ListAuditResponse(entries=found[:size], next_cursor=found[size - 1].entry_id if found[size:] else "")
+
+    async def judge_call(self, request: pb.JudgeCallRequest, caller: Caller) -> pb.Explanation:
+        return (await judge_with_rules(self.pool, caller.owner, request.call)).explanation

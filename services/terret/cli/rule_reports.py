@@ -1,0 +1,116 @@
+"""What the commands in rules.py do."""
+
+from terret.cli.connection import connect
+from terret.cli.conversation import find_workspace
+from terret.cli.listing import local_time, print_fields, print_json, print_list, print_table
+from terret.cli.text import one_line
+from terret.client import Client
+from terret.foundation.codec import enum_name, enum_number
+from terret.foundation.errors import Kind, TerretError
+from terret.v1 import rules_pb2 as pb
+from terret.v1.approvals_pb2 import Risk, Tier, Verdict
+from terret.v1.common_pb2 import Mode
+from terret.v1.sessions_pb2 import GetSessionRequest, ListWorkspacesRequest, ListWorkspacesResponse, Session
+
+
+def _scope(rule: pb.Rule) -> str:
+    return "this session" if rule.session_id else "this workspace" if rule.workspace_id else "all your work"
+
+
+async def rules_in_force(client: Client, workspace_id: str, session_id: str = "") -> list[str]:
+    """One line for each stored rule."""
+    request = pb.ListRulesRequest(workspace_id=workspace_id, session_id=session_id, limit=500)
+    lines = []
+    while True:
+        page = await client.call(request, pb.ListRulesResponse)
+        lines += [one_line(f"{rule.text}, in {_scope(rule)} ({rule.rule_id})") for rule in page.rules]
+        if not page.next_cursor:
+            return lines
+        request.cursor = page.next_cursor
+
+
+async def list_rules(workspace: str | None, session_id: str, limit: int, cursor: str, as_json: bool) -> None:
+    request = pb.ListRulesRequest(session_id=session_id, limit=limit, cursor=cursor)
+    async with connect() as client:
+        if workspace is not None:
+            request.workspace_id = (await find_workspace(client, workspace)).workspace_id
+        page = await client.call(request, pb.ListRulesResponse)
+        known = await client.call(ListWorkspacesRequest(limit=500), ListWorkspacesResponse)
+    folders = {each.workspace_id: each.path for each in known.workspaces}
+    rows = [
+        [
+            rule.rule_id,
+            rule.session_id or folders.get(rule.workspace_id, rule.workspace_id) or "all your work",
+            rule.text + " (remembered)" * rule.remembered,
+        ]
+        for rule in page.rules
+    ]
+    none = "No stored rules. `terret rules add` makes one."
+    print_list(page.rules, ["RULE", "IN", "SAYS"], rows, none, page.next_cursor, as_json)
+
+
+async def add_rule(request: pb.AddRuleRequest, workspace: str | None, everywhere: bool) -> None:
+    if everywhere + bool(request.session_id) + (workspace is not None) > 1:
+        raise TerretError(Kind.INVALID, "Give only one of --workspace, --session and --everywhere.")
+    place = request.session_id or "all your work"
+    async with connect() as client:
+        if not (everywhere or request.session_id):
+            found = await find_workspace(client, workspace)
+            request.workspace_id, place = found.workspace_id, found.path
+        rule = await client.call(request, pb.Rule)
+    print(one_line(f"Added {rule.rule_id}: {rule.text}, in {place}."))
+
+
+async def remove_rule(rule_id: str) -> None:
+    if not rule_id.strip():
+        raise TerretError(Kind.INVALID, "Name a rule from `terret rules list`.")
+    async with connect() as client:
+        rule = await client.call(pb.RemoveRuleRequest(rule_id=rule_id), pb.Rule)
+    print(one_line(f"Removed {rule.rule_id}: {rule.text}."))
+
+
+async def explain(request: pb.ExplainCallRequest, mode: str, workspace: str | None, as_json: bool) -> None:
+    request.mode = enum_number(Mode, mode)
+    async with connect() as client:
+        if request.session_id and workspace is None:
+            session = await client.call(GetSessionRequest(session_id=request.session_id), Session)
+            request.workspace_id = session.workspace_id
+        else:
+            request.workspace_id = (await find_workspace(client, workspace)).workspace_id
+        answer = await client.call(request, pb.Explanation)
+    if as_json:
+        print_json(answer)
+        return
+    print_fields(
+        {
+            "Verdict": f"{enum_name(Verdict, answer.verdict)}, in {mode} mode",
+            "Why": answer.reason,
+            "Tier": enum_name(Tier, answer.assessment.tier),
+            "Risk": enum_name(Risk, answer.assessment.risk),
+            "Concerns": list(answer.assessment.concerns),
+            "Remembers": list(answer.assessment.remembers),
+            "Notes": list(answer.notes),
+        }
+    )
+    if answer.parts:
+        print()
+        rows = ([enum_name(Verdict, part.verdict), part.text, part.reason, part.rule_id] for part in answer.parts)
+        print_table(["VERDICT", "PART", "WHY", "RULE"], rows)
+
+
+async def list_audit(session_id: str, limit: int, cursor: str, as_json: bool) -> None:
+    async with connect() as client:
+        request = pb.ListAuditRequest(session_id=session_id, limit=limit, cursor=cursor)
+        page = await client.call(request, pb.ListAuditResponse)
+    rows = [
+        [
+            local_time(entry.created_at),
+            entry.actor or "(Terret)",
+            enum_name(pb.AuditAction, entry.action).replace("_", " ") + ", too late" * entry.lost,
+            entry.subject_id,
+            entry.detail or "(its session was deleted)",
+        ]
+        for entry in page.entries
+    ]
+    header = ["WHEN", "WHO", "WHAT", "ID", "DETAIL"]
+    print_list(page.entries, header, rows, "Nothing has been decided yet.", page.next_cursor, as_json)

@@ -1,0 +1,95 @@
+"""`terret rules`, and `terret approvals audit`. Each imports its code when it runs, so that `--help` stays quick."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from terret.cli.commands.common import Cursor, Json, Limit, Workspace, execute
+from terret.cli.options import ModeName
+
+app = typer.Typer(no_args_is_help=True, help="Allow, ask about or deny calls by tool, path and command.")
+
+
+class VerdictName(StrEnum):
+    ALLOW = "allow"
+    ASK = "ask"
+    DENY = "deny"
+
+
+Session = Annotated[str, typer.Option("--session", metavar="ID", help="For this session.")]
+Tool = Annotated[str, typer.Option("--tool", metavar="NAME", help="read, edit, shell, or one tool's name.")]
+Network = Annotated[bool, typer.Option("--network", help="With the network.")]
+Git = Annotated[bool, typer.Option("--git", help="With leave to change .git.")]
+
+
+@app.command("list")
+def list_rules(
+    workspace: Workspace = None, session: Session = "", limit: Limit = 500, cursor: Cursor = "", as_json: Json = False
+) -> None:
+    """List your rules: all of them, or those that hold in a workspace or session."""
+    from terret.cli import rule_reports
+
+    execute(rule_reports.list_rules(workspace, session, limit, cursor, as_json))
+
+
+@app.command()
+def add(
+    verdict: Annotated[VerdictName, typer.Argument(metavar="allow|ask|deny", case_sensitive=False)],
+    command: Annotated[str, typer.Argument(metavar="COMMAND", help="In quotes, such as 'npm test *'.")] = "",
+    tool: Tool = "",
+    path: Annotated[str, typer.Option("--path", metavar="PATTERN", help="As in .gitignore.")] = "",
+    network: Network = False,
+    git: Git = False,
+    workspace: Workspace = None,
+    session: Session = "",
+    everywhere: Annotated[bool, typer.Option("--everywhere", help="For all your work.")] = False,
+) -> None:
+    """Add a rule, by default for the current workspace."""
+    from terret.cli import rule_reports
+    from terret.v1.approvals_pb2 import Verdict
+    from terret.v1.rules_pb2 import AddRuleRequest
+
+    request = AddRuleRequest(command=command, tool=tool, path=path, network=network, git_write=git, session_id=session)
+    request.verdict = Verdict.Value(f"VERDICT_{verdict.name}")
+    execute(rule_reports.add_rule(request, workspace, everywhere))
+
+
+@app.command()
+def remove(rule_id: Annotated[str, typer.Argument(metavar="RULE")]) -> None:
+    """Remove a rule."""
+    from terret.cli import rule_reports
+
+    execute(rule_reports.remove_rule(rule_id))
+
+
+@app.command()
+def explain(
+    command: Annotated[str, typer.Argument(metavar="COMMAND", help="In quotes. Or give --tool and --path.")] = "",
+    tool: Tool = "",
+    path: Annotated[str, typer.Option("--path", metavar="PATH", help="Relative to the workspace.")] = "",
+    mode: Annotated[
+        ModeName, typer.Option("--mode", metavar="MODE", case_sensitive=False, help="The mode to judge it in.")
+    ] = ModeName.ASK,
+    network: Network = False,
+    git: Git = False,
+    read_only: Annotated[bool, typer.Option("--read-only", help="With the workspace read-only.")] = False,
+    workspace: Workspace = None,
+    session: Session = "",
+    as_json: Json = False,
+) -> None:
+    """Show whether a call would run, ask or be refused, and why. Nothing runs."""
+    from terret.cli import rule_reports
+    from terret.v1.rules_pb2 import ExplainCallRequest
+
+    request = ExplainCallRequest(
+        command=command, tool=tool, path=path, network=network, git_write=git, read_only=read_only, session_id=session
+    )
+    execute(rule_reports.explain(request, mode, workspace, as_json))
+
+
+def audit(session: Session = "", limit: Limit = 50, cursor: Cursor = "", as_json: Json = False) -> None:
+    """List decisions and changes to rules: who, what and when."""
+    from terret.cli import rule_reports
+
+    execute(rule_reports.list_audit(session, limit, cursor, as_json))
