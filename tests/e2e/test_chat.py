@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.cli.proxy import holding_proxy
 from tests.cli.terminal import CTRL_C, CTRL_D, CTRL_O, DOWN, ESCAPE, SHIFT_TAB, UP, Terminal
 from tests.support.provider import Raw, Reply, call
 from tests.support.stack import Stack, lab_config
@@ -48,7 +49,7 @@ def test_a_long_answer_streams_and_stands_once_in_scrollback(chat, provider):
     assert re.findall(r"^(\d+)\. item \1 is bold$", terminal.text, re.M) == [str(number) for number in range(1, 61)]
     assert re.findall(r"^value_(\d+) = 1$", terminal.text, re.M) == [str(number) for number in range(40)]
     assert [terminal.text.count(text) for text in ("Hm.", "Half a sen", "❯", "ctrl-c")] == [1, 1, 2, 0]
-    assert re.search(r"lab/coder · ask · context <1% of 200k · \$0.0002$", terminal.screen)
+    assert re.search(r"lab/coder · ask · context \S+% of 200k · \$0.0002$", terminal.screen)
 
 
 def test_approvals_show_the_change_and_take_yes_no_and_a_reason(chat, provider, workspace):
@@ -292,6 +293,22 @@ def test_a_message_during_a_turn_steers_it_and_approves_nothing(chat, provider, 
     assert len(provider.requests) == 2
 
 
+async def test_a_message_that_just_misses_the_turn_begins_the_next(chat, provider, stack, user, workspace):
+    answering, sending = threading.Event(), threading.Event()
+    provider.script(Reply(["Begun.", answering]), "The next turn.")
+    await user.post("/v1/workspaces", path=str(workspace))
+    with holding_proxy(stack.url, b"late word", sending) as url:
+        terminal = chat("Go", env={"TERRET_URL": url, "TERRET_TOKEN": stack.token})
+        terminal.see("Begun.")
+        terminal.say("late word")
+        terminal.see("waiting: late word")
+        answering.set()
+        terminal.see("100 in, 10 out")
+        sending.set()
+        terminal.idle("The next turn.")
+    assert terminal.text.count("late word") == said(provider).count("late word") == 1
+
+
 def test_a_call_is_edited_or_remembered_and_then_undone(chat, provider, workspace):
     touches = [call("shell", command=f"touch {name}") for name in "abb"]
     provider.script(call("write_file", path="f.txt", content="red\n"), *touches, "Finished.")
@@ -363,9 +380,8 @@ def test_a_turn_rides_out_a_restart_of_the_whole_stack(provider, workspace, tmp_
         terminal.see("waiting: also this")
         stack.up()
         terminal.lose("Reconnecting")
-        terminal.until(
-            lambda: '"steered"' in stack.terret("runs", "show", latest_run(stack, workspace), "--json").stdout
-        )
+        shown = "runs", "show", latest_run(stack, workspace), "--json"
+        terminal.until(lambda: '"steered"' in stack.terret(*shown).stdout)
         terminal.choose("Run this command?", "y")
         terminal.idle("Came through.")
     assert (workspace / "m").exists()

@@ -107,7 +107,7 @@ async def approve(approval_id: str, remember: str, arguments: str, edit: bool) -
         if edited
         else f"Approved: {subject(approval)}"
     )
-    for rule in approval.assessment.remembers if remember and not edited else ():
+    for rule in approval.assessment.remembers if remember else ():
         print(f"Remembered for this {remember}: {one_line(visible(rule))}")
     return 0
 

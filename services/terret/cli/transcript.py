@@ -2,13 +2,13 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from rich.text import Text
 
 from terret.cli import blocks, requests, wording
 from terret.cli.lines import Lines, Page, clip, paragraph
+from terret.cli.printer import Printer
 from terret.cli.reply import LIVE_CHARACTERS, Reply, Streamed
 from terret.cli.text import cost, count, duration, one_line, round_tokens, shorten
 from terret.cli.turn import Turn
@@ -18,7 +18,6 @@ from terret.v1.events_pb2 import AssistantMessage, Event, RunFinished, ToolCalle
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _LIVE_LINES = 5
 _DIFF_LINES = 16
-_PROMPT_LINES = 12
 _REASONING_LINES = 3
 _STATUS_MARKS = {
     events_pb2.TOOL_STATUS_OK: ("●", "green", ""),
@@ -39,47 +38,20 @@ class RunningCall:
     reviewed: bool = False
 
 
-class Transcript:
+class Transcript(Printer):
     def __init__(self, page: Page, *, expand_hint: str = "", prompts: bool = True, whole: bool = False) -> None:
-        """With `whole`, nothing is folded. Otherwise a folded block ends with `expand_hint`, or a command."""
-        self.page = page
+        super().__init__(page, expand_hint, whole)
         # The approvals, questions and pause that nobody has answered, by call id.
         self.waiting: dict[str, Event] = {}
-        # What was folded lately, for `expand`.
-        self._folded: deque[Callable[[], Lines]] = deque(maxlen=50)
-        self._expand_hint = expand_hint
         self.prompts = prompts
         # Messages sent during the run that the model has yet to get, oldest first.
         self.steers: deque[str] = deque()
-        self._whole = whole
         self._calls: dict[str, RunningCall] = {}
         self._reply: Reply | None = None
-        self._last_kind = ""
-        self._run_id = ""
         self._started = 0
         self._kind = events_pb2.RUN_KIND_TURN
         # A reply that the user stopped stays in view, though the model will not see it again.
         self._stopping = False
-
-    def show(self, lines: Lines, kind: str = "block") -> None:
-        """Prints lines, after a blank one unless they go on with a group of the same kind."""
-        if lines:
-            apart = self._last_kind and (kind == "block" or kind != self._last_kind)
-            self.page.print([Text(), *lines] if apart else lines)
-            self._last_kind = kind
-
-    def note(self, text: str, style: str = "dim", mark: str = "· ") -> None:
-        self.show(paragraph(text, self.page.width, style, mark), "steps")
-
-    def error(self, message: str) -> None:
-        self.show(blocks.error_lines(message, self.page.width))
-
-    def prompt(self, text: str) -> None:
-        self.show(self._fold(lambda: blocks.prompt_lines(text, self.page.width), _PROMPT_LINES))
-
-    def expand(self) -> None:
-        """Prints the latest folded block whole, and the one before it the next time."""
-        self.show(self._folded.pop()() if self._folded else [Text("Nothing more is folded.", "dim")])
 
     def request(self, event: Event) -> Lines:
         """What a person must read before answering this event."""
@@ -181,15 +153,6 @@ class Transcript:
         hint = duration(now - turn.since) + turn.leave_hint
         line = Text.assemble((f"{_SPINNER[int(now * 10) % len(_SPINNER)]} {doing}… ", "cyan"), (hint, "dim"))
         return clip(line, self.page.width)
-
-    def _fold(self, render: Callable[[], Lines], limit: int, *, keep_end: bool = False) -> Lines:
-        lines = render()
-        if self._whole or len(lines) <= limit + 1:
-            return lines
-        self._folded.append(render)
-        hint = self._expand_hint or f"terret runs show {self._run_id} --full"
-        more = Text(f"  … {count(len(lines) - limit, 'more line')} ({hint})", "dim")
-        return [more, *lines[-limit:]] if keep_end else [*lines[:limit], more]
 
     def _show_start(self, started: events_pb2.RunStarted) -> None:
         self._kind = started.kind

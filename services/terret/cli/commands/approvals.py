@@ -55,6 +55,8 @@ def approve(
 
     if edit and arguments is not None:
         raise TerretError(Kind.INVALID, "Give --arguments or --edit, not both.")
+    if remember and (edit or arguments is not None):
+        raise TerretError(Kind.INVALID, "An edited call cannot be remembered. Leave out --remember.")
     if arguments is not None and not arguments.strip():
         raise TerretError(Kind.INVALID, "--arguments is empty. Give a JSON object, or leave it out.")
     execute(approvals.approve(approval_id, remember or "", arguments or "", edit))

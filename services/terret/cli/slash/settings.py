@@ -1,4 +1,4 @@
-"""/model, /mode, /cost and /context."""
+"""/model, /mode, /rules, /cost and /context."""
 
 import math
 from collections.abc import Mapping
@@ -8,6 +8,7 @@ from rich.text import Text
 from terret.cli.lines import paragraph
 from terret.cli.models import price
 from terret.cli.options import ModeName
+from terret.cli.rule_reports import rules_in_force
 from terret.cli.slash.desk import Desk
 from terret.cli.text import cost, count, round_tokens, tokens
 from terret.foundation.errors import Kind, TerretError
@@ -56,6 +57,19 @@ async def mode(desk: Desk, name: str) -> None:
         raise TerretError(Kind.INVALID, f"{name} is not a mode. The modes are {', '.join(MODES)}.")
     desk.conversation.mode = ModeName(name)
     desk.transcript.note(f"Mode: {name} ({MODES[name]})")
+
+
+async def show_rules(desk: Desk, _: str) -> None:
+    conversation = desk.conversation
+    workspace_id, session_id = conversation.workspace.workspace_id, conversation.session.session_id
+    rules = await rules_in_force(conversation.client, workspace_id, session_id)
+    hint = (
+        "`terret rules` adds, removes and explains them."
+        if rules
+        else "No rule is stored. `terret rules add` adds one."
+    )
+    lines = [line for rule in rules for line in paragraph(rule, desk.width, mark="  • ")]
+    desk.transcript.show(lines + paragraph(hint, desk.width, "dim", "  "))
 
 
 async def show_cost(desk: Desk, _: str) -> None:

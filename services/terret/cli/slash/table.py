@@ -24,7 +24,9 @@ class Command(NamedTuple):
 
 
 async def _help(desk: Desk, _: str) -> None:
-    rows = {f"{name} {command.argument}".strip(): command.meaning for name, command in COMMANDS.items()}
+    rows = {
+        name + (command.argument and f" [{command.argument}]"): command.meaning for name, command in COMMANDS.items()
+    }
     indent = max(map(len, rows))
     desk.transcript.show([*desk.columns(rows), Text(), *desk.columns(_KEYS, indent)])
 
@@ -32,10 +34,11 @@ async def _help(desk: Desk, _: str) -> None:
 COMMANDS = {
     "/model": Command(settings.model, "Choose the model", "name"),
     "/mode": Command(settings.mode, "Choose what needs your yes", "mode"),
+    "/rules": Command(settings.show_rules, "List the rules that apply here", at_once=True),
     "/cost": Command(settings.show_cost, "Show the session's tokens and cost", at_once=True),
     "/context": Command(settings.show_context, "Show what fills the context", at_once=True),
     "/diff": Command(changes.diff, "Show what this session has changed", at_once=True),
-    "/undo": Command(changes.undo, "Take back the latest turn's changes", "rest"),
+    "/undo": Command(changes.undo, "Take back the latest turn's changes; rest skips conflicts", "rest"),
     "/redo": Command(changes.redo, "Take back the latest undo", "rest"),
     "/compact": Command(sessions.compact, "Replace the history with a summary", "focus…"),
     "/sessions": Command(sessions.switch, "List this folder's sessions, and switch", "id"),
