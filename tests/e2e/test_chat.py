@@ -341,6 +341,27 @@ def test_a_call_is_edited_or_remembered_and_then_undone(chat, provider, workspac
     terminal.until(lambda: {path.name for path in workspace.iterdir()} == set(written))
 
 
+def test_background_commands_are_listed_read_and_stopped_by_clear(chat, provider, stack):
+    servers = [call("shell", command=f"echo up-$(({number}*11)); sleep 60", background=True) for number in (1, 2)]
+    provider.script(*servers, call("background_output", id=1), "Serving.")
+    terminal = chat("--mode", "accept-all", "Go")
+    terminal.idle("Serving.")
+    assert "● Background echo up-" in terminal.text
+    assert "● Background output 1" in terminal.text
+    terminal.say("/background 2")
+    terminal.see("│ up-22")
+    terminal.say("/stop 2")
+    terminal.see("Stopped background command 2")
+    terminal.say("/background")
+    terminal.until(lambda: re.search(r"  1  echo .* · running\n  2  echo .*stopped", terminal.text))
+    terminal.say("/clear")
+    terminal.see("The last was")
+    session_id = re.search(r"The last was (\w+)", terminal.text)[1]
+    listed = json.loads(stack.terret("background", "list", session_id, "--json").stdout)
+    assert [each["running"] for each in listed] == [False, False]
+    assert stack.terret("background", "output", session_id, 1).stdout == "up-11\n"
+
+
 def test_sessions_are_renamed_forked_compacted_exported_and_switched(chat, provider, workspace):
     provider.script(Reply("A long answer. " * 2000, usage=None), "The summary.", "In the copy.", "In the first.")
     terminal = chat("Go")

@@ -18,6 +18,7 @@ from prompt_toolkit.keys import Keys
 from rich.text import Text
 
 from terret.cli import one_turn
+from terret.cli.background import commands_of
 from terret.cli.blocks import away_line
 from terret.cli.chat_turn import ChatTurn
 from terret.cli.completion import ChatCompleter
@@ -34,7 +35,7 @@ from terret.cli.slash.desk import Desk
 from terret.cli.slash.settings import load_models
 from terret.cli.status import status_line
 from terret.cli.terminal import Terminal, find_terminal
-from terret.cli.text import explain, one_line
+from terret.cli.text import count, explain, one_line
 from terret.cli.transcript import Transcript
 from terret.cli.turn import Source, first_of, persist
 from terret.foundation.errors import Kind, TerretError
@@ -59,23 +60,34 @@ async def chat(options: Options, prompt: str, piped: str) -> int:
             raise TerretError(Kind.INVALID, "The chat needs a terminal. Without one, use `terret run PROMPT`.")
     async with await start_and_connect() as client:
         conversation = await Conversation.open(client, options)
-        window = Chat(conversation, terminal, piped)
+        conversation.piped = piped
+        window = Chat(conversation, terminal)
         await window.screen.run(window.converse(prompt))
+        await _tell_of_background(conversation)
     if session_id := conversation.session.session_id:
         going = "The run goes on without you. " if window.left_running else ""
         remark(f"\n{going}To come back: terret chat --session {session_id}")
     return 0
 
 
+async def _tell_of_background(conversation: Conversation) -> None:
+    # Leaving must be quick, even while Terret is away.
+    with suppress(TerretError, TimeoutError):
+        session_id = conversation.session_id
+        commands = await asyncio.wait_for(commands_of(conversation.client, session_id), 1)
+        if running := sum(each.running for each in commands):
+            remark(
+                f"\nStill running: {count(running, 'background command')}. To stop: terret background stop {session_id}"
+            )
+
+
 class Chat:
-    def __init__(self, conversation: Conversation, terminal: Terminal, piped: str) -> None:
+    def __init__(self, conversation: Conversation, terminal: Terminal) -> None:
         self._conversation = conversation
         self._current: ChatTurn | None = None
         self._command: asyncio.Task[None] | None = None
         # A run that the chat lost sight of, which may still be going.
         self._lost_run = ""
-        # Piped input that no run has taken yet.
-        self._piped = piped
         self._exit_until = 0.0
 
         folder = None if team_url() else Path(conversation.workspace.path)
@@ -105,8 +117,8 @@ class Chat:
 
     async def _take_messages(self, prompt: str) -> None:
         if prompt and self._conversation.unfinished:
-            self._composer.queued.append("\n\n".join(filter(None, [prompt, self._piped])))
-            prompt = self._piped = ""
+            self._composer.queued.append(prompt)
+            prompt = ""
         await self._guarded(self._show_recent())
         if prompt:
             await self._guarded(self._send(prompt))
@@ -175,13 +187,11 @@ class Chat:
         async def start() -> Run:
             key = secrets.token_urlsafe(16)
             try:
-                run = await persist(lambda: self._conversation.start(prompt, self._piped, key=key))
+                return await persist(lambda: self._conversation.start(prompt, key=key))
             except BaseException:
                 self._composer.unqueue()
                 self._composer.restore(prompt)
                 raise
-            self._piped = ""
-            return run
 
         if self._lost_run:
             self._composer.queued.insert(0, prompt)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import aiohttp
 from google.protobuf.message import Message
 
+from terret.cli.listing import remark
 from terret.client import Client
 from terret.foundation.errors import Kind, TerretError
 from terret.launcher.state import owner_token, read_state
@@ -24,6 +25,8 @@ class Connection(Client):
     """A client that knows when Terret is away, and finds a local stack that comes back on another port."""
 
     away_since: float | None = None
+    # For where no live view says that it is away.
+    remarks = False
 
     @asynccontextmanager
     async def _send(self, request: Message) -> AsyncIterator[aiohttp.ClientResponse]:
@@ -31,11 +34,15 @@ class Connection(Client):
             # The port of a stack that has stopped may be anyone's by now, and must not be sent the token.
             self.url = self.url if team_url() else _local_url()
             async with super()._send(request) as reply:
+                if self.away_since and self.remarks:
+                    remark("Terret is back.")
                 self.away_since = None
                 yield reply
         except TerretError as error:
-            if error.kind.retryable:
-                self.away_since = self.away_since or time.monotonic()
+            if error.kind.retryable and not self.away_since:
+                self.away_since = time.monotonic()
+                if self.remarks:
+                    remark("Terret is away. Reconnecting…")
             raise
 
 

@@ -40,6 +40,8 @@ class Conversation:
         # Runs that have yet to be shown, newest first: the last of a session that was taken up again.
         self.recent: list[Run] = []
         self.more_runs = False
+        # Input that goes with the next message.
+        self.piped = ""
 
     @classmethod
     async def open(cls, client: Connection, options: Options) -> Self:
@@ -81,10 +83,10 @@ class Conversation:
         """The run that was still going on when the session was taken up."""
         return next((run for run in self.recent if not run.HasField("finished_at")), None)
 
-    async def start(self, prompt: str, piped: str = "", *, unattended: bool = False, key: str = "") -> Run:
+    async def start(self, prompt: str, *, unattended: bool = False, key: str = "") -> Run:
         request = StartRunRequest(
             prompt=prompt,
-            input=piped,
+            input=self.piped,
             session_id=self.session.session_id,
             workspace_id="" if self.session.session_id else self.workspace.workspace_id,
             mode=codec.enum_number(Mode, self.mode),
@@ -95,7 +97,7 @@ class Conversation:
             environment={} if team_url() else _environment(),
         )
         run = await self.client.call(request, Run)
-        self.session.session_id = run.session_id
+        self.session.session_id, self.piped = run.session_id, ""
         return run
 
     def count(self, event: Event) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from terret.cli import rules, stack, undo
-from terret.cli.commands import approvals, models, runs, sessions, work
+from terret.cli.commands import approvals, background, models, runs, sessions, work
 from terret.cli.commands.overview import Overview
 from terret.cli.text import explain, plain, well_formed
 
@@ -25,6 +25,7 @@ app.add_typer(stack.app)
 app.add_typer(undo.app)
 app.add_typer(sessions.app, name="sessions")
 app.add_typer(runs.app, name="runs")
+app.add_typer(background.app, name="background")
 app.add_typer(approvals.app, name="approvals")
 approvals.app.command()(rules.audit)
 app.add_typer(rules.app, name="rules")

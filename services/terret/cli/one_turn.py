@@ -35,9 +35,10 @@ async def run(options: Options, prompt: str, piped: str, as_json: bool) -> int:
     terminal = find_terminal()
     async with await start_and_connect() as client:
         conversation = await Conversation.open(client, options)
+        conversation.piped = piped
         turn = Turn(client)
         if prompt:
-            start = partial(conversation.start, prompt, piped, unattended=terminal is None, key=options.idempotency_key)
+            start = partial(conversation.start, prompt, unattended=terminal is None, key=options.idempotency_key)
             return await _show(turn, start, terminal, as_json)
         if conversation.unfinished:
             return await _show(turn, conversation.unfinished.run_id, terminal, as_json)
@@ -57,6 +58,7 @@ async def start_and_follow(request: CompactSessionRequest | ResetSessionRequest,
 async def _show(turn: Turn, run: Source, terminal: Terminal | None, as_json: bool) -> int:
     asyncio.get_running_loop().add_signal_handler(signal.SIGINT, turn.interrupt)
     if as_json:
+        turn.client.remarks = True
         finished = await turn.follow(run, JsonLines())
         if finished and finished.error:
             remark(f"terret: {finished.error}")

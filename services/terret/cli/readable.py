@@ -28,6 +28,7 @@ async def follow_readably(turn: Turn, run: Source, terminal: Terminal | None) ->
         screen.view = lambda: progress(transcript, turn, screen.asking.active)
         work = first_of(turn.follow(run, attendant), attendant.serve(screen.asking), screen.animate())
         return await screen.run(work)
+    turn.client.remarks = True
     split = Split(turn.client, Transcript(FilePage(sys.stderr), prompts=isinstance(run, str)), terminal)
     return await first_of(turn.follow(run, split), split.serve_on(terminal, turn))
 

@@ -15,7 +15,7 @@ from terret.v1.approvals_pb2 import (
     ListApprovalsResponse,
 )
 from terret.v1.common_pb2 import Mode
-from terret.v1.events_pb2 import RUN_KIND_COMPACT, RUN_KIND_RESET, RunStatus
+from terret.v1.events_pb2 import RUN_KIND_COMPACT, RUN_KIND_RESET, RUN_KIND_TURN, RunKind, RunStatus
 from terret.v1.runs_pb2 import (
     AnswerRunRequest,
     CancelRunRequest,
@@ -80,6 +80,7 @@ async def show_run(run_id: str, full: bool, as_json: bool) -> None:
         {
             "Run": run.run_id,
             "Status": enum_name(RunStatus, run.status),
+            "Kind": "" if run.kind == RUN_KIND_TURN else enum_name(RunKind, run.kind),
             "Started": local_time(run.created_at),
             "Session": run.session_id,
             "Workspace": run.workspace,

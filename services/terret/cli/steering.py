@@ -43,8 +43,10 @@ class Steering:
             await self._sending
 
     def add(self, event: Event) -> None:
-        if (text := event.steered.text or event.answered.text) in self.sent:
-            self.sent.remove(text)
+        # An answer has any piped input joined to it.
+        text = event.steered.text or event.answered.text
+        if self.sent and text.startswith(self.sent[0]):
+            del self.sent[0]
 
     async def _send(self, message: str) -> None:
         self.sent.append(message)
@@ -55,7 +57,7 @@ class Steering:
             self._composer.restore(message)
             raise
         except TerretError as error:
-            self.sent.remove(message)
+            self.sent = [each for each in self.sent if each is not message]
             if error.kind is Kind.CONFLICT:
                 self._refused = True
                 self._composer.queued.insert(0, message)

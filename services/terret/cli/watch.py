@@ -143,6 +143,7 @@ async def watch(as_json: bool) -> None:
         # A wrong address is an error now, while a gateway that goes away later is waited for.
         await client.call(GetSpendRequest(), Spend)
         if as_json or not (terminal and sys.stdout.isatty()):
+            client.remarks = True
             await _follow(client, print_json if as_json else print_lines)
             return
 

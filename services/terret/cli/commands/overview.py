@@ -8,7 +8,7 @@ HEADINGS = {
     "Work": ["chat", "run", "watch"],
     "Decide what may run": ["approvals", "rules"],
     "Review and take back changes": ["diff", "undo", "redo", "restore", "steps"],
-    "Look up and manage": ["sessions", "runs", "models", "spend"],
+    "Look up and manage": ["sessions", "runs", "background", "models", "spend"],
     "The local stack": ["up", "down", "restart", "status", "logs", "doctor", "key", "token"],
 }
 
@@ -18,7 +18,7 @@ class Overview(TyperGroup):
         indent = max(map(len, self.commands))
         left = dict(self.commands)
         for heading, names in (HEADINGS | {"Other": list(left)}).items():
-            rows = [(name.ljust(indent), left.pop(name).get_short_help_str(64)) for name in names if name in left]
+            rows = [(name.ljust(indent), left.pop(name).get_short_help_str(200)) for name in names if name in left]
             if rows:
                 with formatter.section(heading):
                     formatter.write_dl(rows)

@@ -2,6 +2,7 @@
 
 import os
 
+from terret.cli.background import stop_commands, stop_report
 from terret.cli.export import names_json, save
 from terret.cli.listing import local_time
 from terret.cli.slash.desk import Desk
@@ -74,5 +75,12 @@ async def export(desk: Desk, name: str) -> None:
 
 async def clear(desk: Desk, _: str) -> None:
     earlier = desk.conversation.session.session_id
+    try:
+        for line in stop_report(await stop_commands(desk.conversation.client, earlier)) if earlier else ():
+            desk.transcript.note(line)
+    except TerretError as error:
+        # A session that was deleted elsewhere has none left.
+        if error.kind is not Kind.NOT_FOUND:
+            raise
     desk.conversation.session = pb.Session()
     desk.transcript.note("New session." + (f" The last was {earlier}." if earlier else ""))

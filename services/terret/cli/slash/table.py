@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from terret.cli.slash import changes, sessions, settings
+from terret.cli.slash import background, changes, sessions, settings
 from terret.cli.slash.desk import Desk
 from terret.foundation.errors import Kind, TerretError
 
@@ -40,12 +40,14 @@ COMMANDS = {
     "/diff": Command(changes.diff, "Show what this session has changed", at_once=True),
     "/undo": Command(changes.undo, "Take back the latest turn's changes; rest skips conflicts", "rest"),
     "/redo": Command(changes.redo, "Take back the latest undo", "rest"),
+    "/background": Command(background.show, "List background commands, or show one's output", "id", at_once=True),
+    "/stop": Command(background.stop, "Stop a background command, or all", "id", at_once=True),
     "/compact": Command(sessions.compact, "Replace the history with a summary", "focus…"),
     "/sessions": Command(sessions.switch, "List this folder's sessions, and switch", "id"),
     "/rename": Command(sessions.rename, "Give the session a title", "title…"),
     "/fork": Command(sessions.fork, "Go on in a copy of the session", "title…"),
     "/export": Command(sessions.export, "Save the session as Markdown, or .jsonl", "file…"),
-    "/clear": Command(sessions.clear, "Start a new session"),
+    "/clear": Command(sessions.clear, "Start a new session, and stop background commands"),
     "/help": Command(_help, "List commands and keys", at_once=True),
     "/exit": Command(None, "Leave the chat", at_once=True),
 }
