@@ -2,12 +2,17 @@
 
 import json
 import os
+import time
+from types import SimpleNamespace
 
 import pytest
 
-from terret.agent_runtime.undo import retention
+from terret.agent_runtime.undo import pulse, retention, steps
+from terret.agent_runtime.view import Call
+from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.db import open_database
 from terret.foundation.wiring import POSTGRES_URL
+from terret.v1.events_pb2 import ToolCalled
 from tests.agent_runtime.undo.trees import git, picture, write
 from tests.support.provider import call
 
@@ -172,19 +177,22 @@ async def test_the_commands(project, stack, workspace):
 
 async def test_what_is_left_out_is_said_and_secrets_are_not_shown(project, workspace):
     write(workspace, {".gitignore": "*.log\nout/\n.env\nlocal.cfg\n", "old.log": "1", "out/a/b": "1"})
+    (workspace / "prod.env").symlink_to("values")
 
     events = await project.run(
         call("write_file", path=".env", content="TOKEN=hunter2\n"),
+        call("write_file", path="prod.env", content="TOKEN=hunter3\n"),
         call("write_file", path="local.cfg", content="1\n"),
         shell("echo 2 >> local.cfg; rm old.log; echo 2 > out/a/b; truncate -s 40M big; mkdir __pycache__"),
     )
 
     left_out = ["big (over 32 MiB)", "old.log (ignored)", "out/ (ignored)"]
     assert events.one("notice")["text"] == f"Undo does not cover this step's changes to {', '.join(left_out)}."
-    secret, local = await project.diff()
+    secret, local, linked = await project.diff()
+    assert (linked["path"], linked["diff"]) == ("values", "")
     assert (secret["path"], secret["diff"], secret["added_lines"], local["added_lines"]) == (".env", "", 0, 2)
     assert (await project.do("undo"))["left_out"] == left_out
-    assert sorted(os.listdir(workspace)) == [".gitignore", "__pycache__", "big", "out"]
+    assert sorted(os.listdir(workspace)) == [".gitignore", "__pycache__", "big", "out", "prod.env"]
 
 
 async def test_a_workspace_that_is_too_large_holds_no_run_up(project, workspace):
@@ -230,6 +238,39 @@ async def test_repeating_an_undo_that_was_cut_off_finishes_it_and_goes_no_furthe
     assert (await project.do("undo"))["operation_id"] == cut
     assert project.texts() == {"a": "1\n", "b": "1\n"}
     assert [step["undone"] for step in await project.log()] == [False, True, False]
+
+
+async def test_what_others_did_after_a_crash_is_not_the_steps(project, stack, workspace, pool, monkeypatch):
+    monkeypatch.setenv("TERRET_HOME", str(stack.home))
+    monkeypatch.setattr(pulse, "_GRACE_SECONDS", 0)
+    write(workspace, {"a": "1", "shared": "1", "mine": "1"})
+    await project.run()
+    lease = SimpleNamespace(
+        **await pool.fetchrow("SELECT *, id AS run_id FROM runs WHERE id = $1", project.last["run_id"])
+    )
+    step, notices = Call(ToolCalled(call_id="cut", name="shell")), []
+
+    async def append(event):
+        notices.append(event.notice.text)
+
+    def worker():
+        place = Workspace(workspace, {}, local_only=False)
+        return SimpleNamespace(lease=lease, pool=pool, workspace=place, writer=SimpleNamespace(append=append))
+
+    first = worker()
+    await steps.begin(first, step, "Run")
+    await steps.begin(first, step, "Run")
+    write(workspace, {"a": "2", "shared": "2"})
+    first.workspace.deadline.extend(time.monotonic() + 0.02)
+    await project.run(shell("printf 3 > shared"))
+    write(workspace, {"mine": "edited"})
+
+    assert await steps.end(worker(), step) == await steps.end(worker(), step) == ["a", "shared"]
+    assert notices == ["Undo does not cover this step's changes to mine (edited after the step was cut off)."]
+    await project.do("undo")
+    assert project.texts() == {"a": "2", "shared": "2", "mine": "edited"}
+    await project.do("undo")
+    assert project.texts() == {"a": "1", "shared": "1", "mine": "edited"}
 
 
 async def test_another_user_reaches_no_step_even_in_the_same_folder(project, add_user, workspace):

@@ -5,6 +5,7 @@ import stat
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from terret.agent_runtime.tools.editing import unified_diff
 from terret.agent_runtime.undo.states import Change
@@ -65,6 +66,9 @@ def _is_secret(workspace: Workspace, store: Store, change: Change) -> bool:
     """Both versions are judged, since the file itself may be gone."""
     if workspace.is_secret(f"{workspace.root}/{change.path}") or secrets.has_secret_name(os.path.basename(change.path)):
         return True
+    with suppress(TerretError):
+        if workspace.locate(f"./{change.path}").secret:
+            return True
     digests = (state.digest for state in (change.before, change.after) if state and state.digest)
     try:
         return secrets.may_be_secret(os.path.basename(change.path)) and any(

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from asyncpg import Record
 
 from terret.agent_runtime.undo.states import unpack
-from terret.agent_runtime.undo.store import Store, stores_folder
+from terret.agent_runtime.undo.store import PULSE, Store, stores_folder
 from terret.agent_runtime.undo.threads import in_thread
 from terret.foundation.db import Pool
 from terret.foundation.telemetry import log
@@ -22,7 +22,7 @@ _EVERY_SECONDS = 600
 _DAY_SECONDS = 24 * 3600
 
 _ROWS = """
-SELECT o.id, coalesce(run_id, o.id) AS batch, o.created_at, changes, tree,
+SELECT o.id, coalesce(run_id, o.id) AS batch, o.created_at, changes, tree, finished,
        run_id IS NOT NULL AND r.finished_at IS NULL AS live, NOT finished AND r.finished_at IS NOT NULL AS abandoned
 FROM operations o LEFT JOIN runs r ON r.id = run_id
 WHERE o.workspace_id = $1 ORDER BY position DESC
@@ -58,7 +58,8 @@ async def tidy(pool: Pool, workspace_id: str, *, keep_unused: bool = True) -> No
         trees = [row["tree"] for row in left]
         if left or (keep_unused and store.idle_seconds() < KEPT_FOR.total_seconds()):
             trees.append(store.latest())
-        await in_thread(lambda _: store.sweep({*store.reachable(trees)}.union(*map(_contents, left))))
+        pulses = {PULSE + row["id"] for row in left if not row["finished"]}
+        await in_thread(lambda _: store.sweep(pulses.union(store.reachable(trees), *map(_contents, left))))
 
 
 async def keep_tidy(pool: Pool) -> None:

@@ -8,7 +8,9 @@ from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from operator import attrgetter
+from itertools import compress
+from operator import attrgetter, ne
+from typing import NamedTuple
 
 from terret.agent_runtime.undo import ignores
 from terret.agent_runtime.undo.ignores import BYPRODUCTS, MAX_RULES_BYTES, Rules
@@ -43,8 +45,17 @@ def _listing(store: Store, tree: str) -> Folder:
     return _recent.get(store.path, {}).get(tree) or store.get_folder(tree)
 
 
-@dataclass(frozen=True)
-class _Place:
+def _doubtful(folder: int, old: Folder) -> Iterable[str]:
+    """The names that need a closer look. Nearly every file is ruled out here, so this does the least that it can."""
+    trusted, stamps, others = old.by_trust
+    try:
+        now = [hash(_identity(os.lstat(name, dir_fd=folder))) for name in trusted]
+    except FileNotFoundError:
+        return old.entries
+    return others if now == stamps else [*others, *compress(trusted, map(ne, now, stamps))]
+
+
+class _Place(NamedTuple):
     """A folder that is being scanned."""
 
     real: str
@@ -109,27 +120,27 @@ class _Scan:
         try:
             status = os.fstat(folder)
             stamp = hash(_identity(status))
-            names = old.entries if old.settled and old.stamp == stamp else dict.fromkeys(sorted(os.listdir(folder)))
+            listed = old.settled and old.stamp == stamp
+            names = old.entries if listed else dict.fromkeys(sorted(os.listdir(folder)))
             self.entries += len(names)
             self._check()
             place = self._enter(folder, name, names, outer)
             rules = place.rules.key + "!" * place.ignored
-            same_rules, known, entries = rules == old.rules, old.entries.get, {}
-            for inner in names:
-                try:
-                    found = os.lstat(inner, dir_fd=folder)
-                except FileNotFoundError:
-                    continue
-                entry = known(inner)
-                # Nearly every file is as it was, so that way does the least that it can.
-                same = entry and entry.settled and entry.stamp == hash(_identity(found))
-                if not (entry and same and same_rules) or entry.ignored:
-                    entry = self._entry(folder, inner, found, place, entry, same_rules)
-                entries[inner] = entry
+            same_rules = rules == old.rules
+            fresh: dict[str, Entry | None] = {}
+            for inner in _doubtful(folder, old) if listed and same_rules else names:
+                known = old.entries.get(inner)
+                if (entry := self._entry(folder, inner, place, known, same_rules)) != known:
+                    fresh[inner] = entry
         finally:
             os.close(folder)
+        if listed and same_rules and not fresh:
+            self.listings[earlier] = old
+            return earlier
+        known_now = old.entries | fresh
+        entries = {inner: entry for inner in names if (entry := known_now.get(inner))}
         new = Folder(entries, stamp, self._settled(status), rules)
-        tree = "dry" if self.dry else earlier if new == old else self.store.put_folder(new)
+        tree = "dry" if self.dry else self.store.put_folder(new)
         self.listings[tree] = new
         return tree
 
@@ -147,10 +158,15 @@ class _Scan:
                     text = content(folder, ".gitignore", status)
         return _Place(outer.real, Rules(rules, name, text), found, outer.ignored, outer.depth)
 
-    def _entry(
-        self, folder: int, name: str, status: os.stat_result, place: _Place, old: Entry | None, same_rules: bool
-    ) -> Entry:
-        mode, stamp = kept_mode(status.st_mode), hash(_identity(status))
+    def _entry(self, folder: int, name: str, place: _Place, old: Entry | None, same_rules: bool) -> Entry | None:
+        try:
+            status = os.lstat(name, dir_fd=folder)
+        except FileNotFoundError:
+            return None
+        stamp = hash(_identity(status))
+        if same_rules and old and old.settled and old.stamp == stamp and not old.ignored:
+            return old
+        mode = kept_mode(status.st_mode)
         is_folder, real = stat.S_ISDIR(mode), f"{place.real}/{name}"
         if why := off_limits(self.workspace, place.real, name, is_folder):
             # With no stamp, only its coming and going is reported.

@@ -1,6 +1,7 @@
 """What the loop calls around a change. Both `begin` and `end` can be repeated, by any worker."""
 
 import os
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ import orjson
 from asyncpg import Record
 
 from terret.agent_runtime.turn import Turn, notice
-from terret.agent_runtime.undo import snapshots
+from terret.agent_runtime.undo import pulse, snapshots
 from terret.agent_runtime.undo.reading import LeftOut, look, off_limits
 from terret.agent_runtime.undo.retention import tidy
 from terret.agent_runtime.undo.states import Change, merged, pack, unpack, worth_listing
@@ -42,7 +43,7 @@ INSERT INTO operations (run_id, call_id, id, owner, local_only, workspace_id, se
 SELECT $1, $3, $4, $5, $6, $7, $8, 'step', $9, $10, $11, $12, $13 WHERE {_FENCED}
 ON CONFLICT (run_id, call_id) DO UPDATE
 SET position = DEFAULT, summary = $9, changes = $10, tree = $11, left_out = $12, blind = $13
-WHERE NOT operations.finished
+WHERE NOT operations.finished RETURNING id
 """
 _BEGUN = """
 SELECT *, ARRAY(
@@ -75,7 +76,8 @@ async def begin(turn: Turn, call: Call, summary: str) -> None:
         place = lease.owner, lease.local_only, lease.workspace_id, lease.session_id
         step = lease.run_id, lease.fence, as_text(call.called.call_id), new_id("stp"), *place
         found = as_text(summary[:_MAX_SUMMARY]), pack(seen.changes), seen.tree, seen.left_out, seen.blind
-        await through_outages(lambda: turn.pool.execute(_BEGIN, *step, *found))
+        if step_id := await through_outages(lambda: turn.pool.fetchval(_BEGIN, *step, *found)):
+            pulse.start(turn.workspace, store, step_id)
 
     if call.called.name in _FILE_TOOLS:
         await _observe(turn, partial(_before_edit, turn.workspace, store, call), record)
@@ -90,7 +92,7 @@ async def end(turn: Turn, call: Call, reported: Sequence[str] = ()) -> list[str]
 
     `reported` are the files that the tool itself saw change, ignored ones included.
     """
-    lease = turn.lease
+    lease, store = turn.lease, Store(turn.lease.workspace_id)
     step = await through_outages(lambda: turn.pool.fetchrow(_BEGUN, lease.run_id, as_text(call.called.call_id)))
     if step is None:
         return []
@@ -110,7 +112,8 @@ async def end(turn: Turn, call: Call, reported: Sequence[str] = ()) -> list[str]
     if step["left_out"]:
         await record(seen := _Seen(left_out=step["left_out"], blind=step["blind"]))
     else:
-        seen = await _observe(turn, partial(_after, turn.workspace, Store(lease.workspace_id), step, reported), record)
+        seen = await _observe(turn, partial(_after, turn.workspace, store, step, reported), record)
+    pulse.stop(turn.workspace, store, step["id"])
     await _tell(turn, seen)
     return _files(seen.changes)
 
@@ -169,8 +172,25 @@ def _after(
             left_out.append(f"{printable(named.path)} ({why})")
     # After a crash, another session may have had the workspace first. Its step saw how this one left things.
     left = {change.path: change.before for later in reversed(step["since"]) for change in unpack(later)}
-    changes = [change._replace(after=left.get(change.path, change.after)) for change in changes]
-    return _Seen([change for change in changes if change.before != change.after], left_out=left_out)
+    own, last_write = [], pulse.last_write(store, step["id"])
+    for change in changes:
+        if change.path in left:
+            own.append(change._replace(after=left[change.path]))
+        elif last_write < time.time() and _written_since(workspace, change, last_write):
+            left_out.append(f"{change.name} (edited after the step was cut off)")
+        else:
+            own.append(change)
+    return _Seen([change for change in own if change.before != change.after], left_out=left_out)
+
+
+def _written_since(workspace: Workspace, change: Change, moment: float) -> bool:
+    """A deletion cannot be dated, and undoing one overwrites nothing."""
+    if change.of_folder or change.after in (None, change.before):
+        return False
+    try:
+        return os.lstat(f"{workspace.root}/{change.path}").st_ctime > moment
+    except OSError:
+        return True
 
 
 def _files(changes: list[Change]) -> list[str]:

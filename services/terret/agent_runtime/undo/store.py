@@ -13,6 +13,8 @@ import time
 import uuid
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +22,8 @@ from terret.agent_runtime.workspace.text import digest
 from terret.foundation import paths
 from terret.foundation.errors import Kind, TerretError
 
+# With a step's id, the name of a file that lasts as long as that step is unfinished.
+PULSE = "pulse-"
 _MAX_NAMED = 2000
 
 
@@ -35,7 +39,8 @@ class Entry(NamedTuple):
     why: str = ""
 
 
-class Folder(NamedTuple):
+@dataclass(frozen=True)
+class Folder:
     """A listing is also what lets the next snapshot pass over all that has not changed."""
 
     entries: dict[str, Entry]
@@ -43,6 +48,12 @@ class Folder(NamedTuple):
     settled: bool
     # Stands for the ignore rules that were in force.
     rules: str
+
+    @cached_property
+    def by_trust(self) -> tuple[list[str], list[int], list[str]]:
+        """The files whose stamps alone show whether they have changed, those stamps, and all other names."""
+        trusted = {name: entry.stamp for name, entry in self.entries.items() if entry.settled and not entry.ignored}
+        return list(trusted), list(trusted.values()), [name for name in self.entries if name not in trusted]
 
 
 class Damaged(OSError):
@@ -110,7 +121,9 @@ class Store:
         raise Damaged
 
     def put_folder(self, folder: Folder) -> str:
-        return self.put(json.dumps(folder, separators=(",", ":")).encode())
+        return self.put(
+            json.dumps([folder.entries, folder.stamp, folder.settled, folder.rules], separators=(",", ":")).encode()
+        )
 
     def get_folder(self, name: str) -> Folder:
         entries, *rest = json.loads(self.get(name))
@@ -167,5 +180,5 @@ class Store:
                         os.unlink(f"{item}/{name}")
                 with suppress(OSError):
                     item.rmdir()
-            elif item.name.startswith("draft-") or not kept:
-                item.unlink()
+            elif not kept or (item.name.startswith(("draft-", PULSE)) and item.name not in kept):
+                item.unlink(missing_ok=True)
