@@ -1,6 +1,7 @@
 import asyncio
 from contextlib import aclosing
 
+from terret.agent_runtime.background_handlers import BackgroundHandlers
 from terret.agent_runtime.decisions import follow_decisions
 from terret.agent_runtime.explain import ExplainHandlers
 from terret.agent_runtime.handlers import RunHandlers
@@ -28,6 +29,7 @@ async def serve(settings: Settings) -> None:
             **RunHandlers(pool, bus, views, settings).table(),
             **SessionHandlers(pool, bus, peers, views).table(),
             **ExplainHandlers(pool, peers).table(),
+            **BackgroundHandlers(pool).table(),
             **UndoHandlers(pool).table(),
         }
         async with (

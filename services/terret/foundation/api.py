@@ -11,6 +11,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from terret.v1 import (
     approvals_pb2,
+    background_pb2,
     events_pb2,
     feed_pb2,
     models_pb2,
@@ -23,7 +24,17 @@ from terret.v1 import (
 
 FILES = [
     module.DESCRIPTOR
-    for module in (runs_pb2, events_pb2, feed_pb2, sessions_pb2, undo_pb2, approvals_pb2, rules_pb2, models_pb2)
+    for module in (
+        runs_pb2,
+        events_pb2,
+        feed_pb2,
+        sessions_pb2,
+        background_pb2,
+        undo_pb2,
+        approvals_pb2,
+        rules_pb2,
+        models_pb2,
+    )
 ]
 
 MAX_REQUEST_BYTES = 4 * 1024 * 1024

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from terret.agent_runtime.tools import files, search, shell
+from terret.agent_runtime.tools import background, files, search, shell
 from terret.agent_runtime.tools import git as git_tools
 from terret.agent_runtime.tools.base import ToolContext
 from terret.agent_runtime.workspace import sandbox
@@ -20,7 +20,7 @@ from terret.foundation.errors import TerretError
 from terret.launcher import programs
 from terret.v1.approvals_pb2 import ACCESS_READ
 
-TOOLS = {tool.name: tool for module in (files, search, git_tools, shell) for tool in module.TOOLS}
+TOOLS = {tool.name: tool for module in (files, search, git_tools, shell, background) for tool in module.TOOLS}
 SECRET = "hunter2-7731"
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 

@@ -219,3 +219,13 @@ async def test_listing(agent, workspace):
     assert await agent.text("list_files") == "b.txt\ncaf\ufffd\nsrc/"
     assert await agent.text("list_files", path="src") == "a.py"
     assert "is a file" in await agent.refusal("list_files", path="b.txt")
+
+
+@pytest.mark.parametrize(
+    ("before", "content", "after"),
+    [(b"a\r\nb", "c\nd\n", b"c\r\nd\r\n"), (b"a\r\nb\n", "c\n", b"c\n"), (b"a\n", "c\r\n", b"c\r\n")],
+)
+async def test_a_whole_write_keeps_the_files_one_line_ending(agent, workspace, before, content, after):
+    put(workspace, {"a": before})
+    await agent.call("write_file", path="a", content=content)
+    assert (workspace / "a").read_bytes() == after

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import random
 
 import pytest
@@ -52,8 +53,7 @@ async def test_a_flood_keeps_its_head_and_tail(agent, either_way):
 
 @pytest.mark.parametrize("ending", ["exit", "timeout", "cancel"])
 async def test_no_process_outlives_its_command(agent, workspace, nap, either_way, ending):
-    detach = "setsid" if either_way == "sandboxed" else ""
-    command = f"trap '' TERM; {nap} & ({detach} {nap} >/dev/null 2>&1 &); echo up; until [ -e go ]; do sleep 0.02; done"
+    command = f"trap '' TERM; {nap} & (setsid {nap} >/dev/null 2>&1 &); echo up; until [ -e go ]; do sleep 0.02; done"
     task = asyncio.create_task(agent.call("shell", command=command, timeout=2 if ending == "timeout" else 60))
     await until(lambda: sum(process.info["cmdline"] == nap.split() for process in running(nap)) == 2)
     if ending == "cancel":
@@ -65,8 +65,6 @@ async def test_no_process_outlives_its_command(agent, workspace, nap, either_way
         assert (await task).text == "up\n"
     else:
         assert (await task).text.startswith("up\n[Stopped after 2 seconds.")
-    if either_way == "no_sandbox":
-        await until(lambda: not running(nap))
     assert not running(nap)
 
 
@@ -132,3 +130,15 @@ async def test_git_commands_that_change_a_repository_ask(agent, workspace, sandb
         "git init new && cd new && git commit",
     ]:
         assert not await asks(command), command
+
+
+async def test_the_folders_that_it_changed_are_named_for_their_instructions(agent, sandboxed):
+    assert (await agent.call("shell", command="mkdir -p a/b; touch a/b/1 a/b/2 c")).folders == [".", "a/b"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+async def test_root_in_another_users_workspace(agent, workspace, sandboxed):
+    os.chown(workspace, 1234, 1235)
+    assert "run Terret as the workspace's owner" in await agent.fails("touch a")
+    await agent.call("write_file", path="new/a", content="1")
+    assert {(path.stat().st_uid, path.stat().st_gid) for path in workspace.rglob("*")} == {(1234, 1235)}

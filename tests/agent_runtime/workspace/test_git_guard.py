@@ -205,3 +205,13 @@ async def test_the_shells_git_keeps_committed_secrets_and_tokens_back(agent, wor
     assert (workspace / ".git/config").read_text().count(SECRET) == 2
     assert (await agent.plan("read_file", path=".git/config")).intent.secret
     assert (await agent.plan("shell", command="git show HEAD:.env", read_only=True)).intent.secret
+
+
+async def test_a_mask_cannot_be_committed_and_what_was_left_out_is_named(agent, workspace):
+    make_repository(workspace, {"a": "1", ".gitignore": ".env\n"})
+    put(workspace, {"a": "22", ".env": SECRET, "my slides.key": SECRET})
+    assert "check them out: my slides.key. To ask" in await agent.sh("git add -A && git commit -qm Second")
+    assert "is masked, so it cannot be added" in await agent.fails("git add -f *.key && git commit -qm Third")
+    assert git(workspace, "ls-files") == ".gitignore\na\n"
+    await agent.sh("git add *.key && git commit -qm Third", write_paths=["my slides.key"])
+    assert git(workspace, "show", "HEAD:my slides.key") == SECRET

@@ -8,14 +8,14 @@ import orjson
 from pydantic import ValidationError
 
 from terret.agent_runtime import small_model
-from terret.agent_runtime.tools import conversation, files, git, search, shell
+from terret.agent_runtime.tools import background, conversation, files, git, search, shell
 from terret.agent_runtime.tools.base import Arguments, Tool
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.common_pb2 import ToolSpec
 from terret.v1.events_pb2 import ToolCalled
 
 TOOLS: dict[str, Tool[Any]] = {
-    tool.name: tool for module in (files, search, shell, git, conversation) for tool in module.TOOLS
+    tool.name: tool for module in (files, search, shell, background, git, conversation) for tool in module.TOOLS
 }
 _MAX_PROBLEMS = 10
 

@@ -46,6 +46,12 @@ def replace(text: str, old: str, new: str, everywhere: bool, path: str) -> tuple
     return "".join([*pieces, text[done:]]), len(starts)
 
 
+def with_endings_of(before: str, text: str) -> str:
+    """Models write LF whatever they read, so text with only that takes the one ending that the file had."""
+    endings = set(_ENDING.findall(before))
+    return text.replace("\n", endings.pop()) if len(endings) == 1 and "\r" not in text else text
+
+
 def _check_encodable(text: str, old: str, new: str, path: str) -> None:
     added = {character for character in new if not character.isascii()} - set(old)
     if added and printable(text) != text and not re.search("[^\0-\x7f\ud800-\udfff]", text):

@@ -46,10 +46,7 @@ class ListFiles(Arguments):
 
 
 def _intent(access: Access, verb: str, path: str, location: Location, ctx: ToolContext, diff: str = "") -> Intent:
-    paths = [location.path]
-    if path != location.path:
-        given = ctx.workspace.relative(os.path.normpath(ctx.workspace.absolute(path)))
-        paths = [given, *paths] if given != location.path and not os.path.isabs(given) else paths
+    paths = ctx.workspace.named_paths(path, location)
     return Intent(access=access, summary=f"{verb} {location.path}", diff=diff, secret=location.secret, paths=paths)
 
 
@@ -170,8 +167,9 @@ async def _plan_write(arguments: WriteFile, ctx: ToolContext) -> Plan:
             raise TerretError(
                 Kind.INVALID, f"{path} has bytes that are not UTF-8, which {UNKNOWN} would destroy. Use edit_file."
             )
-        data = content.encode(text.removeprefix("\ufeff") if content.mark else text)
-        diff = editing.unified_diff(path, None if before is None else content.text, text)
+        written = editing.with_endings_of(content.text, text)
+        data = content.encode(written.removeprefix("\ufeff") if content.mark else written)
+        diff = editing.unified_diff(path, None if before is None else content.text, written)
         return _Change(data, diff, f"{'Created' if before is None else 'Wrote'} {path}.")
 
     def discreet_diff() -> str:

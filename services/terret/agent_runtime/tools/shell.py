@@ -3,14 +3,17 @@
 import asyncio
 import os
 import re
+from dataclasses import replace
 from typing import Any
 
 from pydantic import Field
 
+from terret.agent_runtime.tools.background import news, state
 from terret.agent_runtime.tools.base import Arguments, Outcome, Plan, Tool, ToolContext
 from terret.agent_runtime.tools.git_commands import git_needs
 from terret.agent_runtime.tools.wording import listed, one_line
-from terret.agent_runtime.workspace import sandbox
+from terret.agent_runtime.workspace import background, sandbox
+from terret.agent_runtime.workspace.limits import current_limits
 from terret.agent_runtime.workspace.reach import Reach, describe, resolve_opening
 from terret.agent_runtime.workspace.text import printable
 from terret.agent_runtime.workspace.workspace import Workspace
@@ -22,6 +25,8 @@ MAX_SECONDS = 3600
 # Linux passes at most 128 KiB in one argument.
 MAX_COMMAND_BYTES = 120_000
 MAX_CHANGED_FILES = 1000
+# The instruction files of this many folders that a command changed are looked for.
+_MAX_FOLDERS = 50
 
 _NO_NETWORK = re.compile(
     r"network is unreachable|could(n't| not) resolve|name resolution|name or service not known|ENOTFOUND|EAI_AGAIN"
@@ -29,6 +34,7 @@ _NO_NETWORK = re.compile(
     r"|from versions: none",
     re.IGNORECASE,
 )
+_REFUSED = re.compile(r"connection refused|ECONNREFUSED|failed to connect", re.IGNORECASE)
 _READ_ONLY = re.compile(r"^.*(?:read-only file system|EROFS|device or resource busy).*$", re.IGNORECASE | re.MULTILINE)
 
 
@@ -36,6 +42,7 @@ class Shell(Arguments):
     command: str = Field(min_length=1, description="A bash command.")
     read_only: bool = Field(False, description="Mount the workspace read-only. It then runs without asking the user.")
     timeout: float = Field(DEFAULT_SECONDS, gt=0, le=MAX_SECONDS, description="In seconds.")
+    background: bool = Field(False, description="Leave it running, as for a server. Later commands can reach it.")
     network: bool = Field(False, description="Ask the user for the network.")
     git_write: bool = Field(False, description="Ask the user to let it change .git, as a commit does.")
     read_paths: list[str] = Field([], max_length=20, description="Ask to read these outside paths or secret files.")
@@ -53,6 +60,10 @@ async def _plan(arguments: Shell, ctx: ToolContext) -> Plan:
     sandboxed = not await sandbox.sandbox_problem()
     needs = await asyncio.to_thread(git_needs, command, workspace)
     git_write = arguments.git_write or needs.write
+    if arguments.background:
+        if git_write:
+            raise TerretError(Kind.INVALID, "A background command cannot change .git. Run that part by itself.")
+        background.check_room(workspace.session_id)
     reach = Reach(
         writable=git_write or not arguments.read_only,
         network=arguments.network,
@@ -62,16 +73,25 @@ async def _plan(arguments: Shell, ctx: ToolContext) -> Plan:
     )
     # With no sandbox all is open, and a list of some of it would mislead.
     opens = describe(workspace, reach) if sandboxed else []
-    reads = sandboxed and not reach.writable and not opens
+    reads = sandboxed and not reach.writable and not opens and not arguments.background
 
     async def run() -> Outcome:
         argv = ["/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh", "-c", "--", command]
-        finished = await sandbox.run(workspace, sandbox.Program(argv, arguments.timeout, sandboxed, reach, ctx.show))
-        return _report(finished, arguments.timeout, reach if sandboxed else None, workspace)
+        program = sandbox.Program(argv, arguments.timeout, sandboxed, reach, ctx.show)
+        if arguments.background:
+            return _report_start(await background.start(workspace, command, program), reach, ctx)
+        running = [each for each in background.commands(workspace.session_id) if each.running]
+        # A command that nobody is asked about must not get a server to do what it may not do itself.
+        joins = not reach.network and not (reads and any(each.network and not each.harmless for each in running))
+        with background.network_of(running if joins else []) as loopback:
+            finished = await sandbox.run(workspace, replace(program, loopback=loopback))
+        apart = sandboxed and any(not joins if each.network else not reach.network for each in running)
+        return _report(finished, arguments.timeout, reach if sandboxed else None, workspace, apart)
 
     intent = Intent(
         access=ACCESS_READ if reads else ACCESS_COMMAND,
-        summary=f"Run {one_line(command)}",
+        summary=f"{'Keep running in the background:' if arguments.background else 'Run'} {one_line(command)}",
+        background=arguments.background,
         command=command,
         opens=opens,
         unsandboxed=not sandboxed,
@@ -88,7 +108,19 @@ def _openings(workspace: Workspace, paths: list[str], *, write: bool) -> tuple[s
     return tuple(sorted({resolve_opening(workspace, path, write=write) for path in paths} - {""}))
 
 
-def _report(finished: sandbox.Finished, timeout: float, reach: Reach | None, workspace: Workspace) -> Outcome:
+def _report_start(command: background.Command, reach: Reach, ctx: ToolContext) -> Outcome:
+    text = news(command, ctx)
+    if command.running:
+        return Outcome(text, f"running as background command {command.number}")
+    failed = command.code != 0
+    hints = _hints(text, reach, ctx.workspace) if failed and command.network else []
+    return Outcome(text + "".join(f"\n[{hint}]" for hint in hints), state(command), failed)
+
+
+def _report(
+    finished: sandbox.Finished, timeout: float, reach: Reach | None, workspace: Workspace, apart: bool
+) -> Outcome:
+    """`apart` says that a background command is on another network than this one was."""
     done, changed = finished.exit, finished.changed_files
     output = done.output.text()
     notes = []
@@ -100,6 +132,15 @@ def _report(finished: sandbox.Finished, timeout: float, reach: Reach | None, wor
         notes.append("Exit code 0, and no output.")
     if reach and (done.code or done.timed_out):
         notes += _hints(output[-20_000:], reach, workspace)
+    if apart and (_REFUSED.search(output[-20_000:]) or (done.code and not output)):
+        notes.append(
+            "To reach a background command's ports, leave out read_only, and set network only if that one did."
+        )
+    if finished.kept_from_git:
+        notes.append(
+            f"These files are masked, so git left out any changes to them and cannot merge or check them out: "
+            f"{listed(finished.kept_from_git)}. To ask for one, name it in write_paths."
+        )
     if finished.disarmed:
         notes.append(
             "The command left git settings or hooks that could run code outside the sandbox. They were set aside as "
@@ -113,7 +154,12 @@ def _report(finished: sandbox.Finished, timeout: float, reach: Reach | None, wor
         "timed out" if done.timed_out else f"exit code {done.code}",
         failed=done.timed_out or done.code != 0,
         changed_files=changed[:MAX_CHANGED_FILES],
+        folders=sorted({os.path.dirname(path) or "." for path in changed}, key=_depth)[:_MAX_FOLDERS],
     )
+
+
+def _depth(folder: str) -> tuple[int, str]:
+    return folder.count("/"), folder
 
 
 def _hints(output: str, reach: Reach, workspace: Workspace) -> list[str]:
@@ -128,6 +174,13 @@ def _hints(output: str, reach: Reach, workspace: Workspace) -> list[str]:
             hints.append("The workspace was mounted read-only. To change it, leave out read_only.")
         else:
             hints.append("Secret files and all outside the workspace are read-only. To ask for one, set write_paths.")
+    if "permission denied" in output.lower() and os.geteuid() == 0 and (owner := workspace.root.stat().st_uid):
+        hints.append(
+            f"The workspace belongs to user {owner}, and Terret runs as root, which has no special rights in the "
+            "sandbox. Tell the user to run Terret as the workspace's owner. File tools still work."
+        )
+    if note := current_limits().note():
+        hints.append(note)
     return hints
 
 
@@ -135,7 +188,7 @@ TOOLS: list[Tool[Any]] = [
     Tool(
         "shell",
         "Run a command in the workspace's folder, in a sandbox with no network and with .git read-only. "
-        "Only changes to the workspace last: /tmp, ~, variables and background processes end with the command.",
+        "Only changes to the workspace last: /tmp, ~, variables and processes end with the command.",
         Shell,
         _plan,
     )

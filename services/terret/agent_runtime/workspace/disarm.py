@@ -45,6 +45,8 @@ class Baseline:
     hooks: set[Stamp]
     # Hooks and included settings that a repository names, but that were not there to be made read-only.
     vacant: list[str]
+    # The command runs for so long that the user may add a worktree or a submodule meanwhile.
+    lasting: bool = False
 
 
 def take_baseline(survey: Survey, outposts: Sequence[str], git_write: bool) -> Baseline:
@@ -62,7 +64,6 @@ def take_baseline(survey: Survey, outposts: Sequence[str], git_write: bool) -> B
 
 def disarm(baseline: Baseline, after: Survey, trees: Sequence[str], since: int) -> list[str]:
     """Gives the paths of what it set aside. `trees` are the folders that the command could change."""
-    old = set(baseline.survey.git_dirs.values())
     suspects = [path for path in baseline.vacant if os.path.lexists(path) and within_any(path, trees)]
     configs = []
     for git_dir, identity in after.git_dirs.items():
@@ -75,7 +76,7 @@ def disarm(baseline: Baseline, after: Survey, trees: Sequence[str], since: int) 
             suspects.append(f"{git_dir}/commondir")
         configs += [(f"{git_dir}/{name}", baseline.settings.get(identity, set())) for name in CONFIG_FILES]
     for pointer, target in after.git_pointers.items():
-        if baseline.survey.git_pointers.get(pointer) != target and not _is_sound(pointer, target, old, after):
+        if baseline.survey.git_pointers.get(pointer) != target and not _is_sound(pointer, target, baseline, after):
             suspects.append(pointer)
     moved = [_set_aside(path) for path in suspects]
     moved += [_clean_config(file, known, trees, since) for file, known in configs]
@@ -99,14 +100,15 @@ def _is_diverted(git_dir: str, baseline: Baseline, after: Survey) -> bool:
     return os.path.lexists(f"{git_dir}/commondir") and not linked and baseline.common_dirs.get(git_dir) != common
 
 
-def _is_sound(pointer: str, target: str, old: set[Identity], after: Survey) -> bool:
+def _is_sound(pointer: str, target: str, baseline: Baseline, after: Survey) -> bool:
     if not target:
         return not os.path.islink(pointer) and os.path.isfile(pointer) and os.path.getsize(pointer) == 0
-    if target not in after.git_dirs:
-        return False
-    # The user's settings may name hooks by a relative path, which would be the command's own in a new work tree.
     found = repository.Repository(os.path.dirname(pointer), target, repository.common_dir(target))
-    return after.git_dirs[target] not in old or repository.is_genuine(found)
+    old = baseline.survey.git_dirs
+    if target not in after.git_dirs:
+        return baseline.lasting and within_any(target, old) and repository.is_genuine(found)
+    # The user's settings may name hooks by a relative path, which would be the command's own in a new work tree.
+    return after.git_dirs[target] not in old.values() or repository.is_genuine(found)
 
 
 def _clean_config(file: str, known: set[tuple[str, str]], trees: Sequence[str], since: int) -> str:

@@ -47,6 +47,13 @@ def _explained(path: str) -> Iterator[None]:
         raise TerretError(Kind.INVALID, f"{path}: {causes.get(error.errno or 0, error.strerror)}.") from None
 
 
+def inherit_owner(name: str, folder: int) -> None:
+    """What root makes in someone's folder is theirs, or they could not change it."""
+    if os.geteuid() == 0 and (status := os.fstat(folder)).st_uid:
+        with suppress(OSError):
+            os.chown(name, status.st_uid, status.st_gid, dir_fd=folder, follow_symlinks=False)
+
+
 @contextmanager
 def open_folder(real: str, *, create: bool = False) -> Iterator[int]:
     folder = os.open("/", _PASS_THROUGH)
@@ -59,6 +66,7 @@ def open_folder(real: str, *, create: bool = False) -> Iterator[int]:
                     raise
                 with suppress(FileExistsError):
                     os.mkdir(name, dir_fd=folder)
+                    inherit_owner(name, folder)
                 inner = os.open(name, _PASS_THROUGH, dir_fd=folder)
             os.close(folder)
             folder = inner
@@ -142,6 +150,8 @@ def write(location: Location, data: bytes, expected: str, allowed: Callable[[], 
                     with suppress(OSError):  # Only root may give a file away.
                         os.fchown(file.fileno(), status.st_uid, status.st_gid)
                     os.fchmod(file.fileno(), status.st_mode & 0o777)
+                else:
+                    inherit_owner(draft, folder)
                 os.fsync(file.fileno())
             allowed()
             os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)

@@ -1,5 +1,6 @@
 """Makes git in the sandbox act as the user's own would, although some files are masked or out of sight."""
 
+import asyncio
 import os
 import re
 from collections.abc import AsyncIterator, Collection, Sequence
@@ -27,6 +28,13 @@ _FIXED = (
     ("sparse.expectFilesOutsideOfPatterns", "true"),
     ("core.excludesFile", "/run/terret/ignore"),
     ("core.attributesFile", "/run/terret/attributes"),
+    (
+        "filter.terret.clean",
+        "if [ %f -ef /run/terret/mask ] || [ %f -ef /run/terret/withheld ]; "
+        "then echo %f is masked, so it cannot be added. >&2; exit 1; fi; cat",
+    ),
+    ("filter.terret.smudge", "cat"),
+    ("filter.terret.required", "true"),
 )
 # Diffs and searches of history treat secret files as binary, and so do not print them.
 _ATTRIBUTES = "".join(
@@ -56,7 +64,9 @@ async def _user_settings(workspace: Workspace) -> dict[str, str]:
     return dict(workspace.remembered["git settings"])
 
 
-async def write_settings(workspace: Workspace, scratch: Path, masked: Collection[str], tops: Collection[str]) -> None:
+async def write_settings(
+    workspace: Workspace, scratch: Path, masked: Collection[str], tops: Collection[str], *, may_add: bool
+) -> None:
     """Writes the files that the sandbox has under /run/terret. `tops` are the work trees there."""
     settings = await _user_settings(workspace)
     config_home = workspace.environment.get("XDG_CONFIG_HOME") or f"{workspace.home}/.config"
@@ -69,13 +79,22 @@ async def write_settings(workspace: Workspace, scratch: Path, masked: Collection
     patterns |= {name for name in map(os.path.basename, masked) if secrets.has_secret_name(name)}
     escaped = (re.sub(r"([][*?\\!# ])", r"\\\1", pattern).replace("\n", "?") for pattern in sorted(patterns))
     (scratch / "ignore").write_bytes(ignored + os.fsencode("".join(f"\n{pattern}" for pattern in escaped)))
-    (scratch / "attributes").write_text(_ATTRIBUTES)
+    (scratch / "users-ignore").write_bytes(ignored)
+    attributes = {f"{_loosely(pattern)} -diff\n" for pattern in patterns}
+    # `git add -f` passes over the ignore list, but not over a filter. That tells a mask from a file of the same name.
+    attributes |= {f"{_loosely(os.path.basename(path))} filter=terret\n" for path in masked if may_add}
+    (scratch / "attributes").write_text(_ATTRIBUTES + "".join(sorted(attributes)))
     lines = []
     for key, value in (*settings.items(), *_FIXED):
         section, _, name = key.rpartition(".")
         quoted = re.sub(r'(["\\])', r"\\\1", value).replace("\n", r"\n")
         lines.append(f'[{section}]\n\t{name} = "{quoted}"\n')
     (scratch / "gitconfig").write_text("".join(lines), "utf-8")
+
+
+def _loosely(path: str) -> str:
+    """A pattern for an attributes file that needs no quoting."""
+    return re.sub(rb"[^\w./-]", b"?", os.fsencode(path)).decode()
 
 
 async def _git(found: Repository, arguments: Sequence[str], stdin: bytes = b"", copy: Path | None = None) -> bytes:
@@ -104,6 +123,18 @@ async def _unseen_entries(found: Repository, masked: Collection[str], shown: str
     entries = (await _git(found, ["ls-files", "-z", "-t"])).split(b"\0")
     paths = (entry[2:] for entry in entries if entry.startswith(b"H "))
     return b"".join(path + b"\0" for path in paths if (path + b"/").startswith(covered) or not path.startswith(inside))
+
+
+async def kept_from(found: Repository, masked: Collection[str], layout: Layout, stop: asyncio.Event) -> list[str]:
+    """The masked files that a repository tracks, or that the user's own git would not ignore."""
+    paths = {path for path in masked if within(path, found.top)}
+    if not paths or not layout.shows(found.top):
+        return []
+    settings = ("core.fsmonitor=false", "safe.directory=*", "core.excludesFile=/run/terret/users-ignore")
+    argv = [process.install(layout, "git"), *(word for setting in settings for word in ("-c", setting))]
+    argv += ["--literal-pathspecs", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *paths]
+    done = await process.execute(process.Job(argv, found.top, {}, _SECONDS, stop=stop, layout=layout))
+    return sorted({f"{found.top}/{name}" for name in os.fsdecode(bytes(done.output.head)).split("\0") if name})
 
 
 def _mark(skip: bool) -> list[str]:

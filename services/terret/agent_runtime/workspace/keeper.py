@@ -16,7 +16,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -49,6 +49,7 @@ class _State:
     stopped: bool = False
     # The request that is next or under way, then the files that came with it.
     files: list[int] = field(default_factory=list)
+    alone: Callable[[], object] | None = None
 
 
 _state: _State
@@ -87,12 +88,15 @@ def serve(worker: socket.socket, lock: int | None) -> None:
     try:
         with at_end, suppress(Lapsed, ConnectionError):
             _receive(worker)
-            while True:
+            while not _state.alone:
                 check()
                 if _state.files:
                     _answer(worker)
                 else:
                     wait()
+            _state.worker = None
+            worker.close()
+            _state.alone()
     finally:
         if lock is not None:
             fcntl.flock(lock, fcntl.LOCK_UN)
@@ -168,19 +172,22 @@ def stopped() -> bool:
     return _state.stopped
 
 
-def leave_worker() -> None:
-    """Goes on without the worker and its deadline, which sees the keeper as gone."""
-    check()
-    if _state.worker:
-        _state.worker.close()
-    _state.worker = None
+def brought() -> list[int]:
+    """The open files that came with the request under way, which are closed when it is answered."""
+    return _state.files[1:]
+
+
+def go_on_alone(work: Callable[[], object]) -> None:
+    """Once this request is answered, the keeper leaves the worker and its deadline, does `work`, and ends."""
+    _state.alone = work
 
 
 def take_lock() -> None:
     lock = _state.lock
     assert lock is not None
     with suppress(BlockingIOError):
-        return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return
     taken = threading.Event()
 
     def queue() -> None:
@@ -231,7 +238,7 @@ def start(launch: Launch, streams: Sequence[int], network: Sequence[int] = ()) -
 
 def run(launch: Launch) -> int:
     """Gives the exit code once all its processes are gone. The request brings its streams, then any network."""
-    program = start(launch, _state.files[1:4], _state.files[4:])
+    program = start(launch, brought()[:3], brought()[3:])
     try:
         while running(program) and not _state.stopped:
             wait()

@@ -79,6 +79,10 @@ class Layout:
             if self.lets_change(folder):
                 self.bind(folder, writable=True)
 
+    def covered(self) -> list[str]:
+        """The machine's own files and folders that a mount masks or makes read-only."""
+        return [p for p, mount in self._mounts.items() if mount != ("--bind", p) and self.shows(os.path.dirname(p))]
+
     def arguments(self) -> list[str]:
         if len(self._mounts) > MAX_MOUNTS:
             raise TerretError(

@@ -74,6 +74,8 @@ def install(layout: Layout, name: str) -> str:
 
 async def execute(job: Job) -> Exit:
     """The task's keeper starts it. Raises Lapsed if the keeper ended it, or would not start it."""
+    if job.stop.is_set():
+        return Exit(-signal.SIGKILL, False, Output(0, 0), "")
     loop = asyncio.get_running_loop()
     half = MAX_OUTPUT_BYTES // 2
     output = Output(half, half) if job.show else Output(MAX_OUTPUT_BYTES, 0)

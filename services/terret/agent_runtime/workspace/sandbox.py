@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from terret.agent_runtime.workspace import aftercare, disarm, git_view, process, watch
+from terret.agent_runtime.workspace import aftercare, disarm, git_view, keeper, process, watch
 from terret.agent_runtime.workspace.enclosure import Enclosure, enclose
 from terret.agent_runtime.workspace.reach import Reach
 from terret.agent_runtime.workspace.secrets import within, within_any
@@ -51,6 +51,8 @@ class Program:
     reach: Reach = Reach()  # noqa: RUF009
     # Set for the model's own commands, which have the user's toolchain. Otherwise argv[0] is Terret's rg or git.
     show: Callable[[str], Awaitable[None]] | None = None
+    # The private network of the session's background commands.
+    loopback: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -59,16 +61,46 @@ class Finished:
     changed_files: Sequence[str] = ()
     # What git would have run later, under the names that it has now.
     disarmed: Sequence[str] = ()
+    # For a command that may change .git: the masked files that git would otherwise have seen.
+    kept_from_git: Sequence[str] = ()
 
 
-async def run(workspace: Workspace, program: Program) -> Finished:
-    """Cancelling ends all the program's processes, and still makes the checks that follow it."""
+@dataclass(frozen=True)
+class Lasting:
+    """What a background command's keeper needs to start it and to keep it in bounds."""
+
+    launch: keeper.Launch
+    covered: Sequence[str] = ()
+    check: aftercare.Check | None = None
+
+
+def _job_for(workspace: Workspace, program: Program) -> process.Job:
     if os.path.realpath(workspace.root) != str(workspace.root) or not workspace.root.is_dir():
         raise TerretError(Kind.NOT_FOUND, f"The workspace, {workspace.root}, has been moved or deleted.")
     if workspace.local_only and program.reach.network:
         raise TerretError(Kind.FORBIDDEN, "This session is local-only, so the network cannot be opened.")
     environment = {"PATH": _SYSTEM_PATH, **workspace.environment, "HOME": workspace.home, **_UNATTENDED}
-    job = process.Job(program.argv, str(workspace.root), environment, program.timeout, program.show)
+    return process.Job(program.argv, str(workspace.root), environment, program.timeout, program.show)
+
+
+async def prepare_lasting(workspace: Workspace, program: Program, scratch: Path) -> Lasting:
+    """The same sandbox as `run` gives, with its stand-in files in `scratch`."""
+    job = _job_for(workspace, program)
+    if not program.sandboxed:
+        return Lasting(process.launch_of(job))
+    async with AsyncExitStack() as stack:
+        job, enclosure = await _enclose(workspace, program, job, scratch, stack)
+    # Git replaces its index all the time, and the copy over it hides nothing.
+    indexes = {f"{found.git_dir}/index" for found in enclosure.repositories}
+    covered = [path for path in enclosure.layout.covered() if path not in indexes]
+    check = _check_for(enclosure, program.reach, scratch)
+    check = replace(check, baseline=replace(check.baseline, lasting=True))
+    return Lasting(process.launch_of(job), covered, check if enclosure.writable else None)
+
+
+async def run(workspace: Workspace, program: Program) -> Finished:
+    """Cancelling ends all the program's processes, and still makes the checks that follow it."""
+    job = _job_for(workspace, program)
 
     async def watched() -> Finished:
         async with watch.watched(workspace.deadline):
@@ -114,33 +146,44 @@ async def _run_bare(workspace: Workspace, program: Program, job: process.Job) ->
     return Finished(done, _changed(workspace, before, after))
 
 
-async def _run_enclosed(workspace: Workspace, program: Program, job: process.Job) -> Finished:
+async def _enclose(
+    workspace: Workspace, program: Program, job: process.Job, scratch: Path, stack: AsyncExitStack
+) -> tuple[process.Job, Enclosure]:
     reach = program.reach
+    enclosure = await asyncio.to_thread(enclose, workspace, reach, scratch, bool(program.show), job.stop.is_set)
+    _check_wanted(job)
+    layout = enclosure.layout
+    if layout.shows(real := os.path.realpath(scratch)):
+        layout.empty(real, writable=False)
+    if program.argv[0] != "rg":
+        await _prepare_git(workspace, enclosure, scratch, stack)
+    if not program.show:
+        job = _for_own_program(job, process.install(layout, job.argv[0]))
+    environment = {name: value for name, value in job.environment.items() if name not in _OUTSIDE_ONLY}
+    # A repository above the workspace is another mount, which git would not look across.
+    environment |= {"GIT_CONFIG_SYSTEM": "/etc/gitconfig", "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"}
+    _check_wanted(job)
+    job = replace(job, environment=environment, layout=layout, network=reach.network, loopback=program.loopback)
+    return job, enclosure
+
+
+async def _run_enclosed(workspace: Workspace, program: Program, job: process.Job) -> Finished:
     async with AsyncExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="terret-sandbox-")))
-        enclosure = await asyncio.to_thread(enclose, workspace, reach, scratch, bool(program.show), job.stop.is_set)
-        _check_wanted(job)
-        layout, before = enclosure.layout, enclosure.survey
-        if layout.shows(real := os.path.realpath(scratch)):
-            layout.empty(real, writable=False)
-        if program.argv[0] != "rg":
-            await _prepare_git(workspace, enclosure, scratch, stack)
-        if not program.show:
-            job = _for_own_program(job, process.install(layout, job.argv[0]))
-        environment = {name: value for name, value in job.environment.items() if name not in _OUTSIDE_ONLY}
-        # A repository above the workspace is another mount, which git would not look across.
-        environment |= {"GIT_CONFIG_SYSTEM": "/etc/gitconfig", "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"}
-        job = replace(job, environment=environment, layout=layout, network=reach.network)
-        _check_wanted(job)
+        job, enclosure = await _enclose(workspace, program, job, scratch, stack)
         if not enclosure.writable:
             return Finished(await process.execute(job))
 
-        check = _check_for(enclosure, reach, scratch)
+        check = _check_for(enclosure, program.reach, scratch)
         await watch.perform(aftercare.owe, aftercare.stem(workspace.root), check)
+        kept = []
+        for found in enclosure.repositories if program.reach.git_write else ():
+            kept += await git_view.kept_from(found, enclosure.masked, enclosure.layout, job.stop)
         done = await process.execute(job)
         after = await asyncio.to_thread(check.look)
         disarmed = await watch.perform(aftercare.pay, _git_only(after))
-    return Finished(done, _changed(workspace, before, after), [workspace.relative(path) for path in disarmed])
+    changed = _changed(workspace, enclosure.survey, after)
+    return Finished(done, changed, [*map(workspace.relative, disarmed)], [*map(workspace.relative, kept)])
 
 
 def _git_only(survey: Survey) -> Survey:
@@ -157,7 +200,8 @@ def _check_for(enclosure: Enclosure, reach: Reach, scratch: Path) -> aftercare.C
 
 async def _prepare_git(workspace: Workspace, enclosure: Enclosure, scratch: Path, stack: AsyncExitStack) -> None:
     layout = enclosure.layout
-    await git_view.write_settings(workspace, scratch, enclosure.masked, [found.top for found in enclosure.repositories])
+    tops = [found.top for found in enclosure.repositories]
+    await git_view.write_settings(workspace, scratch, enclosure.masked, tops, may_add=bool(enclosure.writable))
     layout.place(str(scratch / "gitconfig"), "/etc/gitconfig")
     for number, found in enumerate(enclosure.repositories):
         if enclosure.writable:

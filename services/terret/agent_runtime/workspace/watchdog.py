@@ -14,7 +14,7 @@ import traceback
 from contextlib import suppress
 
 # What keepers are asked to do is loaded once, here.
-from terret.agent_runtime.workspace import aftercare, disk, keeper  # noqa: F401
+from terret.agent_runtime.workspace import aftercare, disk, keeper, resident  # noqa: F401
 
 
 def main() -> None:

@@ -1,0 +1,56 @@
+"""The RPCs about a session's background commands."""
+
+from dataclasses import dataclass
+
+from terret.agent_runtime.store import sessions
+from terret.agent_runtime.workspace import background
+from terret.foundation.db import Pool
+from terret.foundation.rpc import Caller, Handlers
+from terret.v1 import background_pb2 as pb
+
+PAGE_BYTES = 256 << 10
+
+
+@dataclass(frozen=True)
+class BackgroundHandlers:
+    pool: Pool
+
+    def table(self) -> Handlers:
+        return {
+            pb.ListBackgroundCommandsRequest: self.list_commands,
+            pb.ReadBackgroundOutputRequest: self.read,
+            pb.StopBackgroundCommandsRequest: self.stop,
+        }
+
+    async def list_commands(self, request: pb.ListBackgroundCommandsRequest, caller: Caller) -> pb.BackgroundCommands:
+        session = await sessions.get(self.pool, caller.owner, request.session_id)
+        return pb.BackgroundCommands(commands=map(_shown, background.commands(session.session_id)))
+
+    async def read(self, request: pb.ReadBackgroundOutputRequest, caller: Caller) -> pb.BackgroundOutput:
+        session = await sessions.get(self.pool, caller.owner, request.session_id)
+        command = background.find(session.session_id, request.command_id)
+        page = background.read(command, request.offset, PAGE_BYTES)
+        return pb.BackgroundOutput(
+            command=_shown(command), text=page.text, offset=page.start, next_offset=page.end, total_bytes=page.total
+        )
+
+    async def stop(self, request: pb.StopBackgroundCommandsRequest, caller: Caller) -> pb.BackgroundCommands:
+        session_id = (await sessions.get(self.pool, caller.owner, request.session_id)).session_id
+        chosen = (
+            [background.find(session_id, request.command_id)] if request.command_id else background.commands(session_id)
+        )
+        stopped = await background.stop([command for command in chosen if command.running])
+        return pb.BackgroundCommands(commands=map(_shown, stopped))
+
+
+def _shown(command: background.Command) -> pb.BackgroundCommand:
+    shown = pb.BackgroundCommand(
+        command_id=command.number,
+        command=command.command,
+        running=command.running,
+        exit_code=command.code,
+        ending=command.ending,
+        set_aside=command.disarmed,
+    )
+    shown.started_at.FromMilliseconds(int(command.started_at * 1000))
+    return shown

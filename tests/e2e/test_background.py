@@ -1,0 +1,78 @@
+"""A server that one run starts and later ones use."""
+
+import os
+import signal
+import sys
+
+import pytest
+
+from tests.agent_runtime.tools.support import running, until
+from tests.support.provider import call
+from tests.support.stack import Stack, lab_config
+
+SERVE = f"{sys.executable} -m http.server 18461 --bind 127.0.0.1"
+FETCH = "exec 3<>/dev/tcp/127.0.0.1/18461 && printf 'GET /page HTTP/1.0\\r\\n\\r\\n' >&3 && tail -n 1 <&3"
+PATH = {"PATH": f"{os.path.dirname(sys.executable)}:/usr/bin:/bin", "HOME": os.environ["HOME"]}
+
+
+@pytest.fixture(scope="module")
+def stack(shared_provider, tmp_path_factory):
+    with Stack(tmp_path_factory.mktemp("background") / "home", lab_config(shared_provider)) as stack:
+        yield stack
+
+
+@pytest.fixture
+def do(user, provider, workspace):
+    async def do(*calls, **fields):
+        """One run, and its events and results."""
+        provider.script(*calls, "Done.")
+        run = await user.start(workspace, environment=PATH, **fields)
+        return run, await user.finish(run, approve=True), provider.results()[-len(calls) :]
+
+    return do
+
+
+async def test_a_server_outlives_its_worker_and_only_its_session_reaches_it(stack, user, do, workspace):
+    (workspace / "page").write_text("served")
+    first, events, _ = await do(call("shell", command=SERVE, background=True))
+    assert events.one("approval_requested")["intent"]["background"]
+    session, fetch = first["session_id"], f"for _ in $(seq 200); do ({FETCH}) 2>/dev/null && break; sleep 0.05; done"
+
+    again, _, results = await do(call("shell", command=f"{fetch}; echo; tail -n +3 /proc/net/dev"), session_id=session)
+    page, *interfaces = results[0].splitlines()
+    assert page == "served"
+    assert not any(line.split()[0].startswith(("eth", "en", "wl")) for line in interfaces)
+    assert "Connection refused" in (await do(call("shell", command=FETCH)))[2][0]
+
+    for pid in {stack.holder(first), stack.holder(again)}:
+        os.kill(pid, signal.SIGKILL)
+    await until(lambda: stack.holder(first) not in stack.pids("agent-runtime"))
+    calls = call("shell", command=FETCH), call("shell", command=FETCH, read_only=True), call("background_output", id=1)
+    _, _, (page, unasked, output) = await do(*calls, session_id=session)
+    assert page == "served"
+    assert "leave out read_only" in unasked
+    assert output.count("GET /page") == 2
+
+    path = f"/v1/sessions/{session}/background"
+    assert [(c["command"], c["running"]) for c in (await user.get(path))["commands"]] == [(SERVE, True)]
+    assert "GET /page" in (await user.get(f"{path}/output", command_id=1))["text"]
+    _, _, (_, listing) = await do(call("background_stop", id=1), call("background_list"), session_id=session)
+    assert "it was stopped" in listing
+    assert not running(SERVE)
+
+
+@pytest.mark.parametrize("ending", ["stop", "delete", "down"])
+async def test_it_ends_with_its_session_or_with_terret(stack, user, add_user, do, ending):
+    run, _, _ = await do(call("shell", command="sleep 600.7701", background=True))
+    path = f"/v1/sessions/{run['session_id']}"
+    assert running("sleep 600.7701")
+    if ending == "stop":
+        await (await add_user("member")).post(f"{path}/background/stop", expect=404)
+        assert (await user.post(f"{path}/background/stop"))["commands"][0]["ending"] == "it was stopped"
+    elif ending == "delete":
+        await user.request("DELETE", path)
+        assert not (stack.home / "background" / run["session_id"]).exists()
+    else:
+        stack.down()
+        assert (stack.home / "background" / run["session_id"] / "1" / "ended.json").exists()
+    assert not running("sleep 600.7701")
