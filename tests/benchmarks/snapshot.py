@@ -43,6 +43,14 @@ async def timed(work):
     return result, ((time.perf_counter() - wall) * 1000, (time.process_time() - cpu) * 1000)
 
 
+async def stat_all(folders):
+    for path, names in folders.items():
+        folder = os.open(path, os.O_RDONLY)
+        for each in names:
+            os.lstat(each, dir_fd=folder)
+        os.close(folder)
+
+
 async def step(turn, number, tool, other_worker=False):
     """The times of `begin` and of `end`."""
     path = name(number * 401 % FILES)
@@ -66,8 +74,11 @@ async def measure(stack, root):
         turn = SimpleNamespace(lease=lease, pool=pool, workspace=Workspace(root, {}, local_only=False))
         first, _ = await step(turn, 0, "shell")
         report(f"the first snapshot of {FILES:,} files", [first])
-        before, after = zip(*[await step(turn, number, "shell") for number in range(1, TRIES + 1)], strict=True)
+        folders = {folder: names for folder, _, names in os.walk(root) if "/.git" not in folder}
+        tries = [(*await step(turn, n, "shell"), (await timed(stat_all(folders)))[1]) for n in range(1, TRIES + 1)]
+        before, after, floor = zip(*tries, strict=True)
         report("the snapshot after a command changes one of them", after, "under 150 ms")
+        report("a bare lstat of each file, for comparison", floor)
         report("the snapshot before a command", before)
         moved = [(await step(turn, 100 + number, "shell", other_worker=True))[0] for number in range(5)]
         report("the same on a worker that is new to the workspace", moved)
