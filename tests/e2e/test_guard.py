@@ -58,7 +58,7 @@ async def test_a_worker_frozen_in_mid_command(stack, user, provider, workspace):
     assert (events.status, events.results, left) == ("completed", ["unknown"], [])
     assert "outcome is unknown" in provider.results()[0]
     assert ((workspace / "log").read_text(), (workspace / "beats").read_text()) == ("once\n", beats)
-    assert (await user.finish(run))[-1] == events[-1]
+    assert (await user.finish(run, approve=None))[-1] == events[-1]
     assert len(provider.requests) == 2
 
 

@@ -179,7 +179,7 @@ async def test_a_masked_tracked_file_is_neither_modified_nor_committed(agent, wo
     make_repository(workspace, {"a": "1", ".env": SECRET, ".aws/config": SECRET})
     put(workspace, {"a": "22", ".env": f"{SECRET} edited", "sub/.env.local": SECRET})
     assert await agent.sh("git status --short", read_only=True) == " M a\n"
-    assert await agent.text("git_status") == "## main\n M a\n"
+    assert (await agent.text("git_status")).startswith("## main\n M a\n[Changed, but masked")
     await agent.sh("git add -A && git commit -qam Second")
     assert git(workspace, "show", "--name-only", "--format=") == "a\n"
     assert git(workspace, "status", "--short") == " M .env\n?? sub/\n"

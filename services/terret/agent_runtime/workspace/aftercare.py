@@ -76,7 +76,7 @@ def take_over(notes: Path) -> list[tuple[Repository, Path]]:
     """Takes the lock, and makes the checks that were left. Gives the indexes that may have marks, with their notes."""
     keeper.take_lock()
     marked = []
-    for path in notes.parent.glob(f"{notes.name}.*"):
+    for path in [notes.with_name(name) for name in os.listdir(notes.parent) if name.startswith(f"{notes.name}.")]:
         with suppress(FileNotFoundError, BlockingIOError), path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # A power cut can leave a note empty. One that cannot be acted on must not shut the workspace for good.
