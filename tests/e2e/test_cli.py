@@ -263,9 +263,9 @@ async def test_a_session_is_exported_forked_compacted_reset_and_deleted(terret, 
     assert numbers in events.one("tool_finished")["output"]
 
 
-async def test_approve_takes_edits_and_remembers(terret, user, provider, workspace):
-    writes = call("write_file", path="a", content="red\n"), call("shell", command="touch b")
-    provider.script(*writes, call("shell", command="touch d"), call("shell", command="touch d"), "Done.")
+async def test_approve_takes_edits_and_remembers(terret, stack, user, provider, workspace):
+    touches = [call("shell", command=f"touch {name}") for name in "bbdd"]
+    provider.script(call("write_file", path="a", content="red\n"), *touches, "Done.")
     run = await user.start(workspace)
     asked = await user.until(run, "approval_requested")
     assert re.search(
@@ -275,11 +275,17 @@ async def test_approve_takes_edits_and_remembers(terret, user, provider, workspa
     assert "still waits" in terret(*approve, env={"VISUAL": "true"}, check=False).stderr
     terret(*approve, env={"VISUAL": "sed -i s/red/blue/"})
     asked = await user.until(run, "approval_requested", asked["seq"])
-    terret("approvals", "approve", asked["approval_id"], "--arguments", '{"command": "touch c"}')
+    with Terminal(stack, workspace, "approvals", "approve", asked["approval_id"], "--edit") as terminal:
+        terminal.see("› touch b")
+        assert "$ touch b" in terminal.text
+        terminal.say("\x7fc")
+        assert terminal.exit_status() == 0
+    asked = await user.until(run, "approval_requested", asked["seq"])
+    terret("approvals", "approve", asked["approval_id"], "--arguments", '{"command": "touch e"}')
     asked = await user.until(run, "approval_requested", asked["seq"])
     assert "Remembered" in terret("approvals", "approve", asked["approval_id"], "--remember", "session").stdout
     assert (await user.finish(run, after=asked["seq"])).results == ["ok", "ok"]
-    assert {path.name: path.read_text() for path in workspace.iterdir()} == {"a": "blue\n", "c": "", "d": ""}
+    assert {path.name: path.read_text() for path in workspace.iterdir()} == {"a": "blue\n", "c": "", "d": "", "e": ""}
 
 
 async def test_watch_shows_runs_approvals_and_cost_as_they_change(spawn, stack, user, provider, workspace):
@@ -301,3 +307,4 @@ async def test_watch_shows_runs_approvals_and_cost_as_they_change(spawn, stack, 
         assert "denied" in next_line(lines.stdout, asked["approval_id"])
         live.press(CTRL_C)
         assert live.exit_status() == 0
+    assert json.loads(stack.terret("spend", "--json").stdout) == await user.get("/v1/spend")

@@ -114,6 +114,7 @@ async def approve(approval_id: str, remember: str, arguments: str, edit: bool) -
 
 async def _approve_edited(client: Client, request: ApproveRequest) -> Approval | None:
     from terret.cli.editing import Edit
+    from terret.cli.requests import approval_lines
     from terret.cli.screen import Screen
 
     approval = await client.call(GetApprovalRequest(approval_id=request.approval_id), Approval)
@@ -122,6 +123,7 @@ async def _approve_edited(client: Client, request: ApproveRequest) -> Approval |
     edit, terminal = Edit(approval), find_terminal()
     if terminal and edit.in_place:
         screen = Screen(terminal)
+        screen.print(approval_lines(approval.intent, approval.reason, approval.assessment, screen.width))
         request.arguments = await screen.run(edit.ask(screen.asking)) or ""
     else:
         request.arguments = await edit.in_editor(terminal)

@@ -40,6 +40,8 @@ def progress(transcript: Transcript, turn: Turn, asking: bool, sent: Sequence[st
     waiting = [clip(Text(f"  waiting: {one_line(text[:500])}", "dim"), width) for text in [*transcript.steers, *sent]]
     if doing := away_line(turn.client, width, turn.leave_hint) or ([] if asking else [transcript.activity(turn)]):
         lines += [Text(), *doing]
+    elif waiting:
+        lines.append(Text())
     return lines + waiting
 
 
