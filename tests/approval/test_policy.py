@@ -53,7 +53,14 @@ def verdict(*arguments, **fields):
             "ls >& m",
         ),
         *("ls <<E\n$(touch m)\nE", "ls <<E\n`touch m`\nE", "ls ${x:-`touch m`}", "ls ${x@P}", "ls $((x))", "ls 'a"),
-        *("PATH=. ls", "LD_PRELOAD=./x.so ls", "PATH=.; ls", "export PATH=.; ls", "for PATH in .; do ls; done"),
+        *(
+            "PATH=. ls",
+            "LD_PRELOAD=./x.so ls",
+            "PATH=.; ls",
+            "a='1 PATH=.'; export 'b'=$a; ls",
+            "export PATH=.; ls",
+            "for PATH in .; do ls; done",
+        ),
         *("ls() { ls; }; ls", "while ls; do touch m; done", "$x", "ls\n\\touch m", "ls < /dev/tcp/x/1", "sudo ls"),
     ],
 )

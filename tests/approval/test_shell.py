@@ -109,6 +109,11 @@ def test_bash_runs_nothing_that_was_not_read(tmp_path):
     assert understood > 200
 
 
+@pytest.mark.parametrize("text", ['a "$\\\n(b)"', "a <<'E'x\nt\nE\n", "a `b` `c`", "a\rb", "a <<E\n E\nb\nE"])
+def test_what_the_grammar_misreads_is_unknown(text):
+    assert Role.UNKNOWN in {part.role for part in read_command(text)}
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -128,8 +133,16 @@ def test_everyday_commands_are_understood(text):
 
 @pytest.mark.parametrize(
     "text",
-    ["(" * 20_000, "$(" * 500 + ")" * 500, "a;" * 20_000, "eval " * 2000, "a <<E " * 500, "a " * MAX_BYTES],
-    ids=range(6),
+    [
+        "(" * 20_000,
+        "$(" * 500 + ")" * 500,
+        "a;" * 20_000,
+        "a|" * 30_000,
+        "eval " * 2000,
+        "a <<E " * 500,
+        "a " * MAX_BYTES,
+    ],
+    ids=range(7),
 )
 def test_what_is_past_the_limits_is_unknown(text):
     assert Role.UNKNOWN in {part.role for part in read_command(text)}

@@ -1,5 +1,8 @@
 """Modes, and decisions by a person."""
 
+import asyncio
+import json
+
 import pytest
 
 from tests.support.provider import call
@@ -124,3 +127,59 @@ async def test_reads_that_wait_together_can_be_decided_in_any_order(user, provid
 
     assert (await user.finish(run, approve=None)).results == ["ok", "denied", "ok"]
     assert provider.results()[1] == "FROM=.env.local"
+
+
+async def test_the_first_of_racing_decisions_wins_and_all_are_audited(stack, user, add_user, provider, workspace):
+    run, approval = await waiting(user, provider, workspace)
+
+    async def decide(verb, **body):
+        async with user.http.post(f"{approval}/{verb}", json=body) as response:
+            return response.status
+
+    statuses = await asyncio.gather(*(decide("deny", reason=f"No {n}.") for n in range(4)), decide("approve"))
+
+    assert sorted(statuses) == [200, 409, 409, 409, 409]
+    assert (await user.finish(run, approve=None)).results == ["ok" if statuses[-1] == 200 else "denied"]
+    entries = (await user.get("/v1/approval-audit", session_id=run["session_id"]))["entries"]
+    assert [(entry["actor"], entry["lost"]) for entry in entries] == [("owner", True)] * 4 + [("owner", False)]
+    assert stack.terret("approvals", "audit", "--session", run["session_id"]).stdout.count("too late") == 4
+    assert not (await (await add_user("admin")).get("/v1/approval-audit"))["entries"]
+
+
+async def test_edited_arguments_run_in_place_of_the_models(user, provider, workspace):
+    run, approval = await waiting(user, provider, workspace)
+    edited = '{ "content": "mine",\n"path": "other.txt" }'
+    for wrong in "[]", "{", '{"a": NaN}':
+        await user.post(f"{approval}/approve", expect=400, arguments=wrong)
+    await user.post(f"{approval}/approve", expect=400, arguments=edited, remember="session")
+
+    assert (await user.post(f"{approval}/approve", arguments=edited))["edited_arguments"] == edited
+    await user.post(f"{approval}/approve", arguments=edited)
+    await user.post(f"{approval}/approve", expect=409)
+
+    assert (await user.finish(run, approve=None)).results == ["ok"]
+    assert {file.name: file.read_text() for file in workspace.iterdir()} == {"other.txt": "mine"}
+    assert len((await user.get("/v1/approval-audit", session_id=run["session_id"]))["entries"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("edit", "told"), [({"command": "touch m", "network": True}, "opens more"), ({"command": "mkdir m"}, "deny `mkdir")]
+)
+async def test_an_edit_gets_past_no_guard(user, provider, workspace, edit, told):
+    run, approval = await waiting(user, provider, workspace, call("shell", command="touch m"))
+    await user.post("/v1/rules", verdict="deny", command="mkdir *", session_id=run["session_id"])
+
+    await user.post(f"{approval}/approve", arguments=json.dumps(edit))
+
+    assert (await user.finish(run, approve=None)).results == ["denied"]
+    assert told in provider.results()[0]
+    assert not list(workspace.iterdir())
+
+
+async def test_a_request_for_review_cannot_be_remembered(user, provider, workspace):
+    run, approval = await waiting(user, provider, workspace, call("shell", command="rm -rf build"))
+
+    assessment = (await user.until(run, "approval_requested"))["assessment"]
+    assert assessment == {"tier": "review", "risk": "high", "concerns": ["deletes whole folders"], "remembers": []}
+    assert "review" in (await user.post(f"{approval}/approve", expect=400, remember="session"))["error"]["message"]
+    assert (await user.finish(run, approve=True)).results == ["ok"]

@@ -30,9 +30,8 @@ async def expire_on_time(pool: Pool, bus: Bus, expiry_seconds: float) -> NoRetur
     """Sleeps until the next request is due. One that any replica stores meanwhile is not due for `expiry_seconds`."""
     while True:
         due = await through_outages(lambda: store.seconds_to_expiry(pool))
-        if due is not None and due <= 0:
+        wait = min(expiry_seconds if due is None else due, expiry_seconds, _LONGEST_WAIT_SECONDS)
+        if wait <= 0:
             for settled in await through_outages(lambda: store.expire(pool)):
                 await announce(bus, settled)
-        else:
-            wait = min(due or expiry_seconds, expiry_seconds, _LONGEST_WAIT_SECONDS)
-            await asyncio.sleep(max(wait, _SHORTEST_WAIT_SECONDS))
+        await asyncio.sleep(max(wait, _SHORTEST_WAIT_SECONDS))

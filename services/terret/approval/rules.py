@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from typing import Any
 
 from pathspec import PathSpec
 
@@ -16,8 +17,6 @@ from terret.v1.rules_pb2 import Rule
 
 MAX_RULES = 500
 MAX_PATTERN_BYTES = 1000
-# Each one multiplies the time that a match can take.
-MAX_PATH_WILDCARDS = 4
 
 READ_TOOLS = ("read_file", "list_files", "glob", "grep", "git_status", "git_diff", "git_log", "git_blame")
 EDIT_TOOLS = ("write_file", "edit_file")
@@ -56,8 +55,11 @@ def _path_fault(path: str) -> str:
         return f"{path!r} cannot match: a path is a pattern as in .gitignore, such as /src or *.sql, with no ! or ./"
     if re.search(r"\{.*,.*\}|\\\w", path):
         return f"{path!r} cannot match: use / between folders, and one rule for each choice in braces."
-    if len(re.findall(r"(?<!\\)\*+", path)) > MAX_PATH_WILDCARDS:
-        return f"A path has at most {MAX_PATH_WILDCARDS} wildcards."
+    # Each wildcard multiplies the time that a match can take.
+    names = path.removeprefix("**/").removesuffix("/**").split("/")
+    stars = [re.sub(r"\\.", "", name).count("*") for name in names if name != "**"]
+    if max(stars, default=0) > 2 or names.count("**") > 1 or sum(stars) + names.count("**") > 3:
+        return "A path has at most three wildcards, with two * in one name and one ** between names."
     try:
         usable = any(pattern.include for pattern in _paths(path).patterns) and _paths(closed_pattern(path))
     except (ValueError, re.error):
@@ -102,7 +104,7 @@ def closes_reading(rule: Rule) -> bool:
 
 
 @lru_cache(4096)
-def _paths(pattern: str) -> PathSpec:
+def _paths(pattern: str) -> PathSpec[Any]:
     return PathSpec.from_lines("gitignore", [pattern])
 
 

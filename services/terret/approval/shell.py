@@ -5,6 +5,7 @@ part, and is still searched for commands that a rule may deny.
 """
 
 import re
+import time
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -18,7 +19,12 @@ from terret.approval.wrappers import Script, inner
 MAX_BYTES = 64_000
 MAX_DEPTH = 40
 MAX_PARTS = 300
+MAX_WORDS = 1000
 MAX_HERE_DOCUMENTS = 20
+# The parser cannot be interrupted while it gives up on a pipeline, which takes the square of its length.
+MAX_PIPES = 1000
+# Of processor time. Some broken commands would take the parser a minute.
+MAX_PARSE_SECONDS = 0.25
 
 _BASH = Language(tree_sitter_bash.language())
 _CHAINS = ("list", "pipeline", "negated_command")
@@ -34,7 +40,8 @@ _STATEMENTS = _GROUPS | {"command", "redirected_statement", "declaration_command
 _STATEMENTS |= {"variable_assignment", "for_statement", "case_statement", "function_definition", "comment"}
 # Other expansions can assign, or run what a variable holds.
 _PLAIN_EXPANSION = re.compile(r"\$(\w+|[?@*#$!-])|\$\{#?\w+((:?[-+]|##?|%%?)[\w./*:-]*)?\}", re.ASCII)
-_CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f]")
+# Control characters, and a line that is continued in the middle of an expansion.
+_MISREAD = re.compile(r"[\0-\x08\x0b-\x1f\x7f]|\$\\\n")
 # Names in lower case are a script's own, but for those with _, such as https_proxy.
 _HARMLESS_VARIABLE = re.compile(
     r"[a-z][a-z0-9]*|CI|DEBUG|LANG|LC_ALL|TZ|NO_COLOR|FORCE_COLOR|NODE_ENV|RUST_BACKTRACE|RUST_LOG"
@@ -66,6 +73,7 @@ class _Reader:
         self.parts: list[Part] = []
         self.room = MAX_BYTES
         self.source = b""
+        self.deadline = time.thread_time() + MAX_PARSE_SECONDS
 
     def add(self, role: Role, text: str, words: Sequence[Word] = ()) -> None:
         if len(self.parts) >= MAX_PARTS:
@@ -78,12 +86,12 @@ class _Reader:
     def script(self, text: str, depth: int) -> None:
         source = text.encode()
         self.room -= len(source)
-        if self.room < 0 or text.count("<<") > MAX_HERE_DOCUMENTS:
+        if self.room < 0 or text.count("<<") > MAX_HERE_DOCUMENTS or text.count("|") > MAX_PIPES:
             raise _TooMuch
         outer, self.source, before = self.source, source, len(self.parts)
-        root = Parser(_BASH).parse(source).root_node
+        root = self.parse(source)
         margins = source[: root.start_byte] + source[root.end_byte :]
-        if root.has_error or _CONTROL.search(text) or margins.strip():
+        if root.has_error or _MISREAD.search(text) or margins.strip():
             self.add(Role.UNKNOWN, text)
         self.statement(root, depth + 1)
         self.source = outer
@@ -92,6 +100,15 @@ class _Reader:
             respelled = re.sub(r"\n\\(\w)", r"\n'\1'", text.replace("\\\n", ""))
             if respelled != text:
                 self.script(respelled, depth + 1)
+
+    def parse(self, source: bytes) -> Node:
+        try:
+            return Parser(_BASH).parse(lambda at, _: source[at : at + 1024], progress_callback=self.is_late).root_node
+        except ValueError:
+            raise _TooMuch from None
+
+    def is_late(self, _offset: int, _has_error: bool) -> bool:
+        return time.thread_time() > self.deadline
 
     def check_gaps(self, node: Node, allowed: bytes) -> None:
         """What the grammar skipped between a node's children must be what bash skips."""
@@ -148,7 +165,8 @@ class _Reader:
             if child.type == "variable_assignment":
                 self.assignment(child, depth)
             else:
-                self.variable(self.word(child, depth))
+                # Unlike an assignment, this word may be split into several.
+                self.run([Word("export"), self.word(child, depth)], depth)
 
     def clauses(self, node: Node, depth: int) -> None:
         for child in node.named_children:
@@ -199,7 +217,9 @@ class _Reader:
         if not words:
             return
         part = Part(Role.COMMAND, " ".join(word.text for word in words), tuple(words))
-        self.add(part.role, part.text, words)
+        self.add(part.role, part.text, words[:MAX_WORDS])
+        if len(words) > MAX_WORDS:
+            raise _TooMuch
         for found in inner(part):
             if found is None:
                 self.add(Role.UNKNOWN, part.text)
@@ -271,6 +291,8 @@ class _Reader:
         first, _, body = self.source[start.end_byte : end.end_byte].partition(b"\n")
         read_to = rest[-1].end_byte - start.end_byte if rest else 0
         if not quoting or read_to > len(first) or first[read_to:].strip() or b"<<" in first:
+            return False
+        if first[:1] not in b" \t|&<>":
             return False
         *lines, last = [line.lstrip(b"\t") if indented else line for line in body.split(b"\n")]
         ends_early = any(line == quoting[2] or (line.startswith(quoting[2]) and b")" in line) for line in lines)

@@ -113,7 +113,7 @@ async def expire(pool: Pool) -> list[Settled]:
     async with pool.acquire() as connection, connection.transaction():
         await _lock_decisions(connection)
         due = await connection.fetch(
-            "SELECT * FROM approvals WHERE status = 'pending' AND expires_at <= now() LIMIT $1 FOR UPDATE",
+            "SELECT * FROM approvals WHERE status = 'pending' AND expires_at <= now() LIMIT $1 FOR UPDATE SKIP LOCKED",
             _EXPIRIES_AT_ONCE,
         )
         rows = [await _settle(connection, row, Choice("expired"), "") for row in due]

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 
 _PIECE = re.compile(r"""'([^']*)'|"((?:[^"\\$`]|\\.|\$(?="))*)"|\\(.)|([^\s'"\\$`<>()|&;]+)""", re.DOTALL | re.ASCII)
 # A file pattern, braces or a home folder, in a word whose quoted pieces are blanked.
@@ -31,11 +32,11 @@ class Part:
     text: str
     words: tuple[Word, ...] = ()
 
-    @property
+    @cached_property
     def program(self) -> str:
         return self.words[0].text.rpartition("/")[2].lower() if self.role is Role.COMMAND else ""
 
-    @property
+    @cached_property
     def arguments(self) -> list[str]:
         return [word.text for word in self.words[1:]]
 

@@ -84,7 +84,7 @@ def inner(part: Part) -> Iterator[Inner]:
     elif program == "find":
         yield from _find_commands(words)
     elif program in ("export", "unset", "read"):
-        yield from (word for word in words if word.text != "-r")
+        yield from (word if word.known else None for word in words if word.text != "-r")
     elif _takes_code(program, words):
         yield None
 

@@ -47,11 +47,12 @@ def add(
 ) -> None:
     """Add a rule, by default for the current workspace."""
     from terret.cli import rule_reports
+    from terret.foundation.codec import enum_number
     from terret.v1.approvals_pb2 import Verdict
     from terret.v1.rules_pb2 import AddRuleRequest
 
     request = AddRuleRequest(command=command, tool=tool, path=path, network=network, git_write=git, session_id=session)
-    request.verdict = Verdict.Value(f"VERDICT_{verdict.name}")
+    request.verdict = enum_number(Verdict, verdict.value)
     execute(rule_reports.add_rule(request, workspace, everywhere))
 
 

@@ -18,12 +18,13 @@ async def test_an_unreadable_path_is_closed_to_every_program(agent, workspace):
     (workspace / "x/y/link.csv").symlink_to("../../target")
     with confined(["data/", "x/y/*.csv"], []):
         assert await agent.sh("cat x/y/pay.csv; ls Data") == WITHHELD
-        await agent.fails("mv x z || mv x/y z || mv Data z || ln x/y/pay.csv z || rm x/y/pay.csv || touch data/new")
         assert SECRET not in (await agent.call("shell", command="grep -Rs . .", read_paths=["data/.env"])).text
         assert await agent.text("grep", pattern="hunter") == (
             "open:1:hunter\n[The user's rules leave out: data/, x/y/*.csv]"
         )
         assert "pay.csv" not in await agent.text("glob", pattern="*")
+        await agent.fails("mv x z || mv x/y z || mv Data z || ln x/y/pay.csv z || rm x/y/pay.csv || touch data/new")
+    assert (workspace / "x/y/pay.csv").read_text() == SECRET
     assert await agent.sh("cat Data/a") == SECRET
 
 

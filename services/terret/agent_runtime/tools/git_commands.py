@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,6 +14,10 @@ from terret.agent_runtime.workspace import repository, secrets
 from terret.agent_runtime.workspace.workspace import Workspace
 
 _BASH = Language(tree_sitter_bash.language())
+# Of processor time. Some broken commands would take the parser minutes, and the worker would lose its leases.
+_PARSE_SECONDS = 0.25
+# The deadline does not interrupt the parser while it gives up on a long pipeline.
+_MAX_PIPES = 1000
 _WRAPPERS = frozenset(["env", "command", "exec", "time", "timeout", "nice", "nohup", "xargs", "sudo"])
 _OPTIONS_WITH_VALUE = frozenset(["-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env"])
 _CHANGING = frozenset(
@@ -72,7 +77,16 @@ def _step(folder: str, path: str) -> str:
 
 def _simple_commands(source: str, depth: int) -> Iterator[list[str]]:
     """The words of each command, in the order in which they are written."""
-    pending = [Parser(_BASH).parse(source.encode()).root_node]
+    if source.count("|") > _MAX_PIPES:
+        return
+    data, deadline = source.encode(), time.thread_time() + _PARSE_SECONDS
+    try:
+        tree = Parser(_BASH).parse(
+            lambda at, _: data[at : at + 1024], progress_callback=lambda *_: time.thread_time() > deadline
+        )
+    except ValueError:
+        return
+    pending = [tree.root_node]
     while pending:
         node = pending.pop()
         pending += reversed(node.named_children)

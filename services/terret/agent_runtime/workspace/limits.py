@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 from pathspec import PathSpec
 
@@ -69,17 +70,17 @@ class Limits:
         return " ".join(notes)
 
 
-def _matches(spec: PathSpec, workspace: Workspace, real: str, folder: bool) -> bool:
+def _matches(spec: PathSpec[Any], workspace: Workspace, real: str, folder: bool) -> bool:
     top = f"{workspace.root}/"
     return real.startswith(top) and spec.match_file(real[len(top) :].lower() + "/" * folder)
 
 
 _current: ContextVar[Limits] = ContextVar("limits")
-NO_LIMITS = Limits()
+_NO_LIMITS = Limits()
 
 
 def current_limits() -> Limits:
-    return _current.get(NO_LIMITS)
+    return _current.get(_NO_LIMITS)
 
 
 @contextmanager

@@ -5,11 +5,15 @@ import stat
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from terret.agent_runtime.workspace import repository, secrets
-from terret.agent_runtime.workspace.limits import NO_LIMITS, Limits
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.errors import Kind, TerretError
+
+if TYPE_CHECKING:
+    # The watchdog imports this file, and must start quickly.
+    from terret.agent_runtime.workspace.limits import Limits
 
 MAX_ENTRIES = 2_000_000
 # Past this, a path leaves no room for its entries' names, so the folder cannot be looked into.
@@ -74,7 +78,7 @@ def _folders(trees: Iterable[str]) -> list[str]:
 
 
 def survey_before(
-    workspace: Workspace, trees: Iterable[str], stopped: Callable[[], bool], limits: Limits = NO_LIMITS
+    workspace: Workspace, trees: Iterable[str], stopped: Callable[[], bool], limits: "Limits | None" = None
 ) -> Survey:
     """Reads names only, so its cost is one listing for each folder."""
     found = Survey()
@@ -117,7 +121,7 @@ def survey_before(
 
 
 def _apply_limits(
-    workspace: Workspace, limits: Limits, folder: str, entries: list[os.DirEntry[str]], found: Survey
+    workspace: Workspace, limits: "Limits", folder: str, entries: list[os.DirEntry[str]], found: Survey
 ) -> list[os.DirEntry[str]]:
     """Gives the entries without the folders that are withheld. A link is closed where its content is."""
     frozen_above = limits.freezes(workspace, folder, folder=True)
