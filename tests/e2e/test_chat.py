@@ -3,6 +3,7 @@ import re
 import stat
 import threading
 from contextlib import ExitStack
+from urllib.request import Request, urlopen
 
 import pytest
 
@@ -28,12 +29,18 @@ def said(provider, request=-1):
     return "\n".join(m["content"] for m in provider.requests[request]["messages"] if m["role"] == "user")
 
 
-def latest_run(stack, workspace):
-    return json.loads(stack.terret("runs", "list", "-w", workspace, "-n", 1, "--json").stdout)[0]["run_id"]
+def fetch(stack, path):
+    """Quicker than a command."""
+    with urlopen(Request(stack.url + path, headers={"Authorization": f"Bearer {stack.token}"})) as response:
+        return json.load(response)
 
 
-def pending(stack, workspace):
-    return json.loads(stack.terret("approvals", "list", "--run", latest_run(stack, workspace), "--json").stdout)
+def latest_run(stack):
+    return fetch(stack, "/v1/runs?limit=1")["runs"][0]["run_id"]
+
+
+def pending(stack):
+    return fetch(stack, f"/v1/approvals?run_id={latest_run(stack)}")["approvals"]
 
 
 def test_a_long_answer_streams_and_stands_once_in_scrollback(chat, provider):
@@ -109,7 +116,7 @@ def test_keys_typed_earlier_answer_nothing_and_are_not_lost(chat, provider, stac
     terminal.pause()
     terminal.press("y more")
     terminal.pause()
-    assert len(pending(stack, workspace)) == 1
+    assert len(pending(stack)) == 1
     terminal.press("\t")
     terminal.question("m?")
     terminal.press("\r")
@@ -137,7 +144,7 @@ def test_continue_shows_the_conversation_and_takes_up_a_waiting_approval(chat, p
     second.question("two?")
     assert re.search(r"❯ Earlier question.*Earlier answer.*❯ Write", second.text, re.S)
     assert b"one?" not in second.raw
-    stack.terret("approvals", "approve", pending(stack, workspace)[0]["approval_id"])
+    stack.terret("approvals", "approve", pending(stack)[0]["approval_id"])
     second.question("three?")
     assert "two?" not in second.text
     second.press("y")
@@ -401,8 +408,8 @@ def test_a_turn_rides_out_a_restart_of_the_whole_stack(provider, workspace, tmp_
         terminal.see("waiting: also this")
         stack.up()
         terminal.lose("Reconnecting")
-        shown = "runs", "show", latest_run(stack, workspace), "--json"
-        terminal.until(lambda: '"steered"' in stack.terret(*shown).stdout)
+        log = f"/v1/runs/{latest_run(stack)}/log"
+        terminal.until(lambda: any(event["type"] == "steered" for event in fetch(stack, log)["events"]))
         terminal.choose("Run this command?", "y")
         terminal.idle("Came through.")
     assert (workspace / "m").exists()
