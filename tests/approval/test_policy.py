@@ -227,7 +227,15 @@ def test_a_broken_rules_file_stops_every_call(text, fault):
 @pytest.mark.parametrize(
     "fields",
     [
-        *({}, {"tool": "Bash"}, {"command": "a && b"}, {"command": "a 'b"}, {"command": " "}, {"command": "A=1 b"}),
+        *(
+            {},
+            {"tool": "Bash"},
+            {"command": "a && b"},
+            {"command": "a 'b"},
+            {"command": " "},
+            {"command": "rm\u00a0*"},
+            {"command": "A=1 b"},
+        ),
         *({"path": "./a"}, {"path": "a\\b"}, {"path": "*a*a*a*a*b"}, {"path": "a", "command": "b"}, {"path": "a\\"}),
         *({"network": True}, {"path": "*.{js,ts}"}, {"command": "a" * 1001}),
     ],

@@ -136,6 +136,7 @@ def test_the_rules_commands(stack, workspace):
 
     put(workspace, {".terret/rules.toml": '[[allow]]\ntool = "shell"\n[[deny]]\npath = "*.sql"'})
     assert "allow `npm install *` with the network" in rules("add", "allow", "npm install *", "--network").stdout
+    assert "top of the workspace" in rules("add", "deny", "--path", workspace / "pay", check=False).stderr
     (rule,) = json.loads(rules("list", "-w", ".", "--json").stdout)
 
     answer = json.loads(rules("explain", "npm install x && node a.js", "--network", "--json").stdout)

@@ -11,7 +11,7 @@ _STEMS = re.compile(
     r"|((uv|poetry) run )?([\w./-]*/)?(python[\d.]* -m )?(pytest|unittest|mypy|ruff|black|flake8|pylint|pyright|tox)"
     r"|(npx )?(tsc|eslint|prettier|jest|vitest)|rspec|rubocop|gofmt"
     r"|git (add|commit|status|diff|log|show|fetch|pull|switch|merge|mv|stash|tag|branch)"
-    r"|(npm|pnpm|yarn|bun) (install|ci|add|test|run [\w:-]+)"
+    r"|(npm|pnpm|yarn|bun) (install|i|ci|add|test|run [\w:-]+)"
     r"|([\w./-]*/)?(python[\d.]* -m |uv )?pip3? install|(uv|poetry) (add|sync|lock|install)|(bundle|composer) install"
     r"|cargo (build|check|test|clippy|fmt|fetch|add)|go (build|test|vet|fmt|get|mod (tidy|download))"
     r"|dotnet (build|test|restore))"

@@ -43,10 +43,8 @@ def _fault(rule: Rule) -> str:
         return "A command, the network and git go with the shell tool only."
     if rule.verdict == VERDICT_ALLOW and for_shell and not rule.command:
         return "A rule that grants the network or git needs a command, such as `npm install *`."
-    if any(
-        len(text.encode()) > MAX_PATTERN_BYTES or re.search(r"[\0-\x1f]", text) for text in (rule.path, rule.command)
-    ):
-        return f"A pattern is one line of at most {MAX_PATTERN_BYTES:,} bytes."
+    if any(len(text.encode()) > MAX_PATTERN_BYTES or not text.isprintable() for text in (rule.path, rule.command)):
+        return f"A pattern has up to {MAX_PATTERN_BYTES:,} bytes, and no line break, tab or no-break space."
     return _path_fault(rule.path) if rule.path else _command_fault(rule.command) if rule.command else ""
 
 

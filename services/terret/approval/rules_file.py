@@ -49,7 +49,7 @@ def _parse(text: str) -> list[Rule]:
                 if strange := sorted(set(table) - set(_KEYS)):
                     raise TerretError(Kind.INVALID, f"{strange[0][:60]!r} is not one of {', '.join(_KEYS)}.")
                 rule = decode(Rule, table)
-                rule.verdict = verdict
+                rule.verdict, rule.tool = verdict, rule.tool.lower()
                 rules.check(rule)
             except TerretError as error:
                 raise TerretError(Kind.INVALID, f"[[{name}]] number {number}: {error.message}") from None

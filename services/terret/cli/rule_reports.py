@@ -1,5 +1,7 @@
 """What the commands in rules.py do."""
 
+import os
+
 from terret.cli.connection import connect
 from terret.cli.conversation import find_workspace
 from terret.cli.listing import local_time, print_fields, print_json, print_list, print_table
@@ -7,6 +9,7 @@ from terret.cli.text import one_line
 from terret.client import Client
 from terret.foundation.codec import enum_name, enum_number
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.ids import is_id
 from terret.v1 import rules_pb2 as pb
 from terret.v1.approvals_pb2 import Risk, Tier, Verdict
 from terret.v1.common_pb2 import Mode
@@ -57,13 +60,24 @@ async def add_rule(request: pb.AddRuleRequest, workspace: str | None, everywhere
         if not (everywhere or request.session_id):
             found = await find_workspace(client, workspace)
             request.workspace_id, place = found.workspace_id, found.path
+        _check_relative(request.path, place if request.workspace_id else os.getcwd())
         rule = await client.call(request, pb.Rule)
     print(one_line(f"Added {rule.rule_id}: {rule.text}, in {place}."))
 
 
+def _check_relative(pattern: str, root: str) -> None:
+    """An absolute path is a valid pattern, but one that would match nothing."""
+    start = "/".join(pattern.split("/")[:3])
+    if pattern.startswith("/") and start.count("/") == 2 and os.path.exists(start) and not os.path.exists(root + start):
+        raise TerretError(
+            Kind.INVALID,
+            f"In a rule, / is the top of the workspace. Give {pattern} as a path from there, such as /src.",
+        )
+
+
 async def remove_rule(rule_id: str) -> None:
-    if not rule_id.strip():
-        raise TerretError(Kind.INVALID, "Name a rule from `terret rules list`.")
+    if not is_id(rule_id):
+        raise TerretError(Kind.INVALID, f"{rule_id[:60]!r} is not a rule's id. See `terret rules list`.")
     async with connect() as client:
         rule = await client.call(pb.RemoveRuleRequest(rule_id=rule_id), pb.Rule)
     print(one_line(f"Removed {rule.rule_id}: {rule.text}."))
