@@ -25,7 +25,8 @@ async def main():
     await programs.ensure_tools()
     os.environ[wiring.PROGRAMS] = str(programs.tools_folder())
     for count in 1, 20_000:
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as home:
+            os.environ["TERRET_HOME"] = home
             root = make_repository(folder, {f"{n // 20}/{n}.py": f"value = {n}\n" for n in range(count)})
             agent = Agent(root.resolve(), Path.home(), **allowed_variables(os.environ))
             for label, (name, arguments) in CALLS.items():
