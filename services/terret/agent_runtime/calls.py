@@ -69,7 +69,16 @@ async def advance_calls(turn: Turn) -> None:
 def close_calls(view: SessionView, cause: str) -> list[pb.Event]:
     """Results for the calls that had not begun when their run ended, since each call must have one."""
     text = f"{cause} before this call was done. It changed nothing."
-    return [refused(call, pb.TOOL_STATUS_ERROR, text, "not done") for call in view.open_calls]
+    return [
+        refused(call, pb.TOOL_STATUS_ERROR, text, "not done")
+        if call.answer is None
+        else finished(call, _answer(call), result_limit(view.window))[0]
+        for call in view.open_calls
+    ]
+
+
+def _answer(call: Call) -> Outcome:
+    return Outcome(f"The user answered: {call.answer}", "answered")
 
 
 def _reads(step: Plan | Question | Outcome) -> bool:
@@ -131,7 +140,7 @@ async def _take(turn: Turn, call: Call, step: Plan | Question | Outcome) -> None
 
 async def _ask(turn: Turn, call: Call, question: Question) -> None:
     if call.answer is not None:
-        await _record(turn, call, Outcome(f"The user answered: {call.answer}", "answered"))
+        await _record(turn, call, _answer(call))
         return
     asked = pb.QuestionAsked(call_id=call.called.call_id, text=question.text, options=question.options)
     await turn.writer.append(pb.Event(question_asked=asked))

@@ -27,7 +27,7 @@ async def change(turn: Turn, call: Call, summary: str, run: Callable[[], Awaitab
         await steps.begin(turn, call, summary)
         await turn.writer.append(Event(tool_started=ToolStarted(call_id=call.called.call_id)))
         outcome = await run()
-        await steps.end(turn, call)
+        await steps.end(turn, call, outcome.changed_files)
     return outcome
 
 

@@ -7,7 +7,7 @@ from terret.agent_runtime.reply import ask_model
 from terret.agent_runtime.turn import Turn, note, result_limit
 from terret.agent_runtime.view import LOOP_ROUNDS, SessionView
 from terret.agent_runtime.window import after_overflow, compact_now, make_room
-from terret.agent_runtime.workspace.background import stop_session
+from terret.agent_runtime.workspace.background import keep_alive, stop_session
 from terret.foundation.errors import Kind, TerretError
 from terret.v1 import events_pb2 as pb
 from terret.v1.common_pb2 import STOP_REASON_FILTERED, STOP_REASON_LENGTH
@@ -31,6 +31,7 @@ async def work(turn: Turn) -> bool:
         await compact_now(turn)
         return True
     while not (needs_person(view) or turn.draining.is_set()):
+        keep_alive(turn.lease.session_id)
         if view.open_calls:
             await advance_calls(turn)
         elif run.steers:
