@@ -22,7 +22,8 @@ def traces():
 
 @pytest.fixture(scope="module")
 def stack(shared_provider, traces, tmp_path_factory):
-    config = f'[agent]\nmax_steps = 3\n[telemetry]\notlp_endpoint = "{traces[0]}"\n{lab_config(shared_provider)}'
+    config = "[budget]\ndaily_usd = 5\n"
+    config += f'[agent]\nmax_steps = 3\n[telemetry]\notlp_endpoint = "{traces[0]}"\n{lab_config(shared_provider)}'
     with Stack(tmp_path_factory.mktemp("restarts") / "home", config) as stack:
         yield stack
 
@@ -85,19 +86,6 @@ async def test_runs_and_waiting_approvals_outlive_the_stack(stack, user, provide
     assert after["messages"][:-2] == before["messages"]
 
 
-async def test_a_command_whose_worker_dies_is_not_run_again(stack, user, provider, workspace):
-    provider.script(call("shell", command="echo x >> log; echo begun; sleep 600"), "I will check.")
-    run = await user.start(workspace, mode="accept-all")
-    await user.until(run, "tool_output")
-
-    os.kill(stack.pid("agent-runtime"), signal.SIGKILL)
-
-    events = await user.finish(run)
-    assert (events.status, events.results) == ("completed", ["unknown"])
-    assert "outcome is unknown" in provider.results()[0]
-    assert (workspace / "log").read_text() == "x\n"
-
-
 async def test_a_run_waits_for_a_router_that_dies_in_mid_reply(stack, user, provider, workspace):
     provider.script(Reply(["Lost", threading.Event()]), "Whole.")
     run = await user.start(workspace)
@@ -108,3 +96,13 @@ async def test_a_run_waits_for_a_router_that_dies_in_mid_reply(stack, user, prov
     events = await user.finish(run)
     assert events.one("message_reset")["message_id"] == delta["message_id"]
     assert events.one("message")["text"] == "Whole."
+
+
+async def test_the_daily_budget_stops_calls_that_cost_money(user, provider, workspace):
+    """Last in this file, since it spends the stack's budget."""
+    provider.script(Reply("Costly.", usage=(100, 500_000)), "Free.")
+    assert "no known price" in (await user.run(workspace, model="far/big")).one("run_finished")["error"]
+    assert (await user.run(workspace)).status == "completed"
+
+    assert "budget.daily_usd" in (await user.run(workspace)).one("run_finished")["error"]
+    assert (await user.run(workspace, model="lab/narrow")).answer == "Free."

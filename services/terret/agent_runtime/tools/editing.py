@@ -46,6 +46,12 @@ def replace(text: str, old: str, new: str, everywhere: bool, path: str) -> tuple
     return "".join([*pieces, text[done:]]), len(starts)
 
 
+def with_endings_of(before: str, text: str) -> str:
+    """Models write LF whatever they read, so text with only that takes the one ending that the file had."""
+    endings = set(_ENDING.findall(before))
+    return text.replace("\n", endings.pop()) if len(endings) == 1 and "\r" not in text else text
+
+
 def _check_encodable(text: str, old: str, new: str, path: str) -> None:
     added = {character for character in new if not character.isascii()} - set(old)
     if added and printable(text) != text and not re.search("[^\0-\x7f\ud800-\udfff]", text):
@@ -157,7 +163,7 @@ class _Aligned(SequenceMatcher[str]):
         return self._opcodes
 
 
-def unified_diff(path: str, before: str | None, after: str) -> str:
+def unified_diff(path: str, before: str | None, after: str, limit: int = MAX_DIFF_CHARACTERS) -> str:
     """`before` is None for a new file."""
     a, b = split_lines(before or ""), split_lines(after)
     lines = ["--- /dev/null\n" if before is None else f"--- a/{path}\n", f"+++ b/{path}\n"]
@@ -168,12 +174,10 @@ def unified_diff(path: str, before: str | None, after: str) -> str:
             if tag != "equal":
                 lines += [_diff_line("+", line) for line in b[j1:j2]]
     diff = printable("".join(lines))
-    if len(diff) <= MAX_DIFF_CHARACTERS:
+    if len(diff) <= limit:
         return diff
-    rest = len(diff) - MAX_DIFF_CHARACTERS
-    return (
-        f"{diff[:MAX_DIFF_CHARACTERS]}\n[The diff goes on for {rest:,} characters. The call's arguments hold it all.]\n"
-    )
+    rest = len(diff) - limit
+    return f"{diff[:limit]}\n[The diff goes on for {rest:,} characters. The call's arguments hold it all.]\n"
 
 
 def _span(start: int, end: int) -> str:

@@ -6,7 +6,7 @@ import os
 import stat
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -47,8 +47,15 @@ def _explained(path: str) -> Iterator[None]:
         raise TerretError(Kind.INVALID, f"{path}: {causes.get(error.errno or 0, error.strerror)}.") from None
 
 
+def inherit_owner(name: str, folder: int) -> None:
+    """What root makes in someone's folder is theirs, or they could not change it."""
+    if os.geteuid() == 0 and (status := os.fstat(folder)).st_uid:
+        with suppress(OSError):
+            os.chown(name, status.st_uid, status.st_gid, dir_fd=folder, follow_symlinks=False)
+
+
 @contextmanager
-def _open_folder(real: str, *, create: bool = False) -> Iterator[int]:
+def open_folder(real: str, *, create: bool = False) -> Iterator[int]:
     folder = os.open("/", _PASS_THROUGH)
     try:
         for name in filter(None, real.split("/")):
@@ -59,6 +66,7 @@ def _open_folder(real: str, *, create: bool = False) -> Iterator[int]:
                     raise
                 with suppress(FileExistsError):
                     os.mkdir(name, dir_fd=folder)
+                    inherit_owner(name, folder)
                 inner = os.open(name, _PASS_THROUGH, dir_fd=folder)
             os.close(folder)
             folder = inner
@@ -69,7 +77,7 @@ def _open_folder(real: str, *, create: bool = False) -> Iterator[int]:
 
 @contextmanager
 def _open_listable(real: str, *, create: bool = False) -> Iterator[int]:
-    with _open_folder(real, create=create) as passage:
+    with open_folder(real, create=create) as passage:
         folder = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=passage)
     try:
         yield folder
@@ -101,7 +109,7 @@ def _read(folder: int, name: str, path: str) -> tuple[bytes, os.stat_result]:
 
 def read(location: Location) -> bytes:
     parent, name = os.path.split(location.real)
-    with _explained(location.path), _open_folder(parent) as folder:
+    with _explained(location.path), open_folder(parent) as folder:
         return _read(folder, name, location.path)[0]
 
 
@@ -115,11 +123,11 @@ def stale(path: str) -> TerretError:
     return TerretError(Kind.CONFLICT, f"{path} has changed since it was read. Read it again, then redo the change.")
 
 
-def write(location: Location, data: bytes, expected: str) -> None:
+def write(location: Location, data: bytes, expected: str, allowed: Callable[[], None] = lambda: None) -> None:
     """Replaces the file if its digest is still `expected`, which is "" where there was no file.
 
     The new content is a new file that takes the name, so a reader sees all of it or none, and other hard links to the
-    old file keep what they had.
+    old file keep what they had. `allowed` is called last, and may raise.
     """
     parent, name = os.path.split(location.real)
     with _explained(location.path), _open_listable(parent, create=True) as folder:
@@ -142,7 +150,10 @@ def write(location: Location, data: bytes, expected: str) -> None:
                     with suppress(OSError):  # Only root may give a file away.
                         os.fchown(file.fileno(), status.st_uid, status.st_gid)
                     os.fchmod(file.fileno(), status.st_mode & 0o777)
+                else:
+                    inherit_owner(draft, folder)
                 os.fsync(file.fileno())
+            allowed()
             os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
         finally:
             with suppress(FileNotFoundError):

@@ -1,13 +1,13 @@
 """Makes git in the sandbox act as the user's own would, although some files are masked or out of sight."""
 
-import fcntl
+import asyncio
 import os
 import re
-from collections.abc import AsyncIterator, Collection, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from terret.agent_runtime.workspace import process, secrets
+from terret.agent_runtime.workspace import aftercare, process, secrets, watch
 from terret.agent_runtime.workspace.layout import Layout
 from terret.agent_runtime.workspace.repository import Repository
 from terret.agent_runtime.workspace.secrets import within
@@ -28,14 +28,19 @@ _FIXED = (
     ("sparse.expectFilesOutsideOfPatterns", "true"),
     ("core.excludesFile", "/run/terret/ignore"),
     ("core.attributesFile", "/run/terret/attributes"),
+    (
+        "filter.terret.clean",
+        "if [ %f -ef /run/terret/mask ] || [ %f -ef /run/terret/withheld ]; "
+        "then echo %f is masked, so it cannot be added. >&2; exit 1; fi; cat",
+    ),
+    ("filter.terret.smudge", "cat"),
+    ("filter.terret.required", "true"),
 )
 # Diffs and searches of history treat secret files as binary, and so do not print them.
 _ATTRIBUTES = "".join(
     [f"{pattern} -diff\n" for pattern in secrets.SECRET_NAMES]
     + [f"{pattern} !diff\n" for word in secrets.TEMPLATE_WORDS for pattern in (f".env*.{word}", f"{word}.env")]
 )
-# Lists the entries that are marked in the real index while a command runs, so that a crash can be made good.
-_JOURNAL = "terret-masked"
 _SECONDS = 60
 
 
@@ -59,7 +64,9 @@ async def _user_settings(workspace: Workspace) -> dict[str, str]:
     return dict(workspace.remembered["git settings"])
 
 
-async def write_settings(workspace: Workspace, scratch: Path, masked: Collection[str], tops: Collection[str]) -> None:
+async def write_settings(
+    workspace: Workspace, scratch: Path, masked: Collection[str], tops: Collection[str], *, may_add: bool
+) -> None:
     """Writes the files that the sandbox has under /run/terret. `tops` are the work trees there."""
     settings = await _user_settings(workspace)
     config_home = workspace.environment.get("XDG_CONFIG_HOME") or f"{workspace.home}/.config"
@@ -72,13 +79,22 @@ async def write_settings(workspace: Workspace, scratch: Path, masked: Collection
     patterns |= {name for name in map(os.path.basename, masked) if secrets.has_secret_name(name)}
     escaped = (re.sub(r"([][*?\\!# ])", r"\\\1", pattern).replace("\n", "?") for pattern in sorted(patterns))
     (scratch / "ignore").write_bytes(ignored + os.fsencode("".join(f"\n{pattern}" for pattern in escaped)))
-    (scratch / "attributes").write_text(_ATTRIBUTES)
+    (scratch / "users-ignore").write_bytes(ignored)
+    attributes = {f"{_loosely(pattern)} -diff\n" for pattern in patterns}
+    # `git add -f` passes over the ignore list, but not over a filter. That tells a mask from a file of the same name.
+    attributes |= {f"{_loosely(os.path.basename(path))} filter=terret\n" for path in masked if may_add}
+    (scratch / "attributes").write_text(_ATTRIBUTES + "".join(sorted(attributes)))
     lines = []
     for key, value in (*settings.items(), *_FIXED):
         section, _, name = key.rpartition(".")
         quoted = re.sub(r'(["\\])', r"\\\1", value).replace("\n", r"\n")
         lines.append(f'[{section}]\n\t{name} = "{quoted}"\n')
     (scratch / "gitconfig").write_text("".join(lines), "utf-8")
+
+
+def _loosely(path: str) -> str:
+    """A pattern for an attributes file that needs no quoting."""
+    return re.sub(rb"[^\w./-]", b"?", os.fsencode(path)).decode()
 
 
 async def _git(found: Repository, arguments: Sequence[str], stdin: bytes = b"", copy: Path | None = None) -> bytes:
@@ -107,6 +123,18 @@ async def _unseen_entries(found: Repository, masked: Collection[str], shown: str
     entries = (await _git(found, ["ls-files", "-z", "-t"])).split(b"\0")
     paths = (entry[2:] for entry in entries if entry.startswith(b"H "))
     return b"".join(path + b"\0" for path in paths if (path + b"/").startswith(covered) or not path.startswith(inside))
+
+
+async def kept_from(found: Repository, masked: Collection[str], layout: Layout, stop: asyncio.Event) -> list[str]:
+    """The masked files that a repository tracks, or that the user's own git would not ignore."""
+    paths = {path for path in masked if within(path, found.top)}
+    if not paths or not layout.shows(found.top):
+        return []
+    settings = ("core.fsmonitor=false", "safe.directory=*", "core.excludesFile=/run/terret/users-ignore")
+    argv = [process.install(layout, "git"), *(word for setting in settings for word in ("-c", setting))]
+    argv += ["--literal-pathspecs", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *paths]
+    done = await process.execute(process.Job(argv, found.top, {}, _SECONDS, stop=stop, layout=layout))
+    return sorted({f"{found.top}/{name}" for name in os.fsdecode(bytes(done.output.head)).split("\0") if name})
 
 
 def _mark(skip: bool) -> list[str]:
@@ -138,41 +166,32 @@ async def copy_index(workspace: Workspace, found: Repository, masked: Collection
 
 
 @asynccontextmanager
-async def marked_in_place(found: Repository, masked: Collection[str]) -> AsyncIterator[None]:
+async def marked_in_place(workspace: Workspace, found: Repository, masked: Collection[str]) -> AsyncIterator[None]:
     """For a command that changes the index, a copy will not do: the real one is marked until the command ends."""
     entries = await _unseen_entries(found, masked, found.top)
     if not entries:
         yield
         return
     try:
-        with _journal(found, os.O_CREAT | os.O_EXCL) as journal:
-            os.write(journal, entries)
-            await _git(found, _mark(skip=True), entries)
-            yield
+        await watch.perform(aftercare.begin_journal, aftercare.stem(workspace.root), found, entries)
     except FileExistsError:
         raise TerretError(
             Kind.CONFLICT, f"Another command is changing the repository {found.top}. Try again."
         ) from None
+    try:
+        await _git(found, _mark(skip=True), entries)
+        yield
     finally:
         await unmark(found)
 
 
-@contextmanager
-def _journal(found: Repository, flags: int = 0) -> Iterator[int]:
-    """Locked for as long as its command runs."""
-    journal = os.open(f"{found.git_dir}/{_JOURNAL}", os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK | flags, 0o600)
-    try:
-        fcntl.flock(journal, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield journal
-    finally:
-        os.close(journal)
-
-
 async def unmark(found: Repository) -> None:
     """Takes away the marks of a command that is over. Where that fails, the next command tries again."""
-    with suppress(OSError, TerretError), _journal(found) as journal:
-        marked = set(os.read(journal, os.fstat(journal).st_size).split(b"\0"))
+    if not os.path.lexists(f"{found.git_dir}/{aftercare.JOURNAL}"):
+        return
+    with suppress(OSError, TerretError):
+        marked = set((await watch.perform(aftercare.read_journal, found)).split(b"\0"))
         entries = (await _git(found, ["ls-files", "-z", "-t"])).split(b"\0")
         if left := b"".join(e[2:] + b"\0" for e in entries if e.startswith(b"S ") and e[2:] in marked):
             await _git(found, _mark(skip=False), left)
-        os.unlink(f"{found.git_dir}/{_JOURNAL}")
+        await watch.perform(aftercare.end_journal, found)
