@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import recovery, speed
+from tests.benchmarks import recovery, snapshot, speed
 from tests.support.provider import Provider
 from tests.support.stack import Stack, lab_config
 
@@ -23,6 +23,8 @@ def main(names):
                 folder = Path(scratch, benchmark.__name__)
                 folder.mkdir()
                 asyncio.run(benchmark(stack, provider, folder))
+    if "snapshot" in names or not names:
+        snapshot.main()
 
 
 if __name__ == "__main__":

@@ -96,7 +96,3 @@ def main():
         provider.script("Done.")
         with Stack(home, lab_config(provider)) as stack, patch.dict(os.environ, TERRET_HOME=str(home)):
             asyncio.run(measure(stack, root))
-
-
-if __name__ == "__main__":
-    main()

@@ -69,6 +69,23 @@ async def test_nested_instructions_are_appended_once_when_the_agent_works_there(
     assert system(provider) == system(provider, 0)
 
 
+async def test_a_file_that_a_rule_denies_is_neither_instructions_nor_attached(user, provider, workspace):
+    (workspace / "api").mkdir()
+    (workspace / "salaries.txt").write_text("Eleven florins.")
+    (workspace / "api/AGENTS.md").symlink_to("../salaries.txt")
+    (workspace / "api/main.py").write_text("pass")
+    workspace_id = (await user.post("/v1/workspaces", path=str(workspace)))["workspace_id"]
+    await user.post("/v1/rules", verdict="deny", path="salaries.txt", workspace_id=workspace_id)
+    provider.script(call("read_file", path="api/main.py"), "Done.")
+
+    events = await user.run(workspace, "Look at @salaries.txt")
+
+    assert events.results == ["ok"]
+    assert "florins" not in str(provider.requests)
+    told = [event["text"].partition(". ")[0] for event in events.of("notice")]
+    assert told == ["@salaries.txt was not attached", "api/AGENTS.md was not used"]
+
+
 async def test_edited_instructions_are_appended_and_leave_the_prefix_alone(user, provider, workspace):
     (workspace / "AGENTS.md").write_text("Old rule.")
     provider.script("One.", "Two.", "Three.")

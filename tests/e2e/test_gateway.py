@@ -62,6 +62,9 @@ async def test_one_user_cannot_reach_what_another_owns(user, add_user, provider,
     provider.script(long, call("write_file", path="a", content=""), "Done.")
     run = await user.start(workspace)
     ids = run | await user.until(run, "approval_requested") | {"call_id": long["id"]}
+    ids["rule_id"] = (await user.post("/v1/rules", verdict="deny", command="x", session_id=run["session_id"]))[
+        "rule_id"
+    ]
     other = await add_user("admin")
 
     for rpc in PUBLIC_RPCS:

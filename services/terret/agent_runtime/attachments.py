@@ -4,6 +4,7 @@ import re
 from html import escape
 from pathlib import PurePosixPath
 
+from terret.agent_runtime.context_files import read_for_context
 from terret.agent_runtime.instructions import instructions_for
 from terret.agent_runtime.turn import Turn, notice
 from terret.foundation.errors import Kind, TerretError
@@ -47,7 +48,7 @@ async def attach(turn: Turn, prompt: str, limit: int) -> list[Event]:
 
 async def _read(turn: Turn, spellings: list[str], limit: int) -> ContextAdded:
     try:
-        file = await turn.workspace.read_text(spellings[0])
+        file = await read_for_context(turn, spellings[0], named_by_user=True)
     except TerretError as error:
         if error.kind is not Kind.NOT_FOUND or len(spellings) == 1:
             raise

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from html import escape
 from pathlib import PurePosixPath
 
+from terret.agent_runtime.context_files import read_for_context
 from terret.agent_runtime.turn import Turn, notice
 from terret.foundation import paths
 from terret.foundation.errors import Kind, TerretError
@@ -56,7 +57,8 @@ def users_instructions(limit: int, problems: list[Event]) -> Instructions | None
 async def folder_instructions(turn: Turn, folder: str, limit: int, problems: list[Event]) -> Instructions | None:
     for path in (str(PurePosixPath(folder, name)) for name in NAMES):
         try:
-            return _framed(path, (await turn.workspace.read_text(path)).text, limit, problems)
+            file = await read_for_context(turn, path, named_by_user=False)
+            return _framed(path, file.text, limit, problems)
         except TerretError as error:
             if error.kind is not Kind.NOT_FOUND:
                 problems.append(notice(f"{path} was not used. {error.message}"))

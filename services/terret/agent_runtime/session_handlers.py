@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
 from terret.agent_runtime.history import tokens_of
 from terret.agent_runtime.store import forks, sessions, starts
@@ -106,7 +105,7 @@ class SessionHandlers:
         # The session's own rows go last, so that a delete that fails part-way can be sent again.
         await self.peers.call(ForgetSessionRequest(session_id=session.session_id), ForgetSessionResponse, caller)
         await stop_session(session.session_id)
-        await forget_session(self.pool, caller.owner, session.session_id, session.workspace_id, Path(session.workspace))
+        await forget_session(self.pool, caller.owner, session.session_id, session.workspace_id)
         for run_id in await sessions.delete(self.pool, caller.owner, session.session_id):
             await announce_change(self.bus, caller.owner, run_id, session.local_only)
         return pb.DeleteSessionResponse()

@@ -7,7 +7,6 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
-from pathlib import Path
 
 import orjson
 from asyncpg import Record
@@ -231,7 +230,7 @@ async def restored_note(turn: Turn) -> list[Event]:
     return [Event(context_added=ContextAdded(kind=CONTEXT_KIND_RESTORED, text=text, digest=rows[-1]["id"]))]
 
 
-async def forget_session(pool: Pool, owner: str, session_id: str, workspace_id: str, _root: Path) -> None:
+async def forget_session(pool: Pool, owner: str, session_id: str, workspace_id: str) -> None:
     """The session is about to be deleted."""
     await pool.execute("DELETE FROM operations WHERE session_id = $1 AND owner = $2", session_id, owner)
     if os.path.isdir(path := Store(workspace_id).path):
