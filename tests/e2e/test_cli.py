@@ -307,4 +307,3 @@ async def test_watch_shows_runs_approvals_and_cost_as_they_change(spawn, stack, 
         assert "denied" in next_line(lines.stdout, asked["approval_id"])
         live.press(CTRL_C)
         assert live.exit_status() == 0
-    assert json.loads(stack.terret("spend", "--json").stdout) == await user.get("/v1/spend")

@@ -4,20 +4,18 @@ import secrets
 from contextlib import AsyncExitStack, aclosing
 
 import pytest
+import tomlkit
 
 from terret.foundation import wiring
 from terret.foundation.db import open_database
 from terret.foundation.errors import TerretError
 from terret.foundation.rpc import Caller
-from terret.foundation.settings import Budget, Settings
 from terret.router import generation
-from terret.router.__main__ import sources
-from terret.router.catalog import Catalog
+from terret.router.__main__ import Router
 from terret.router.endpoint import http_session
-from terret.router.handlers import Router
 from terret.router.hot import Hot
-from terret.router.ledger import Ledger
-from terret.v1.models_pb2 import SPEAKER_USER, ChatMessage, ChooseModelRequest, GenerateRequest, ListModelsRequest
+from terret.v1.catalog_pb2 import ListModelsRequest
+from terret.v1.models_pb2 import SPEAKER_USER, ChatMessage, ChooseModelRequest, GenerateRequest
 from tests.support.model_server import ModelServer
 
 
@@ -35,13 +33,17 @@ class Parts(list):
 
 
 class Rig:
-    def __init__(self, router, hot, ledger, pool):
-        self.router, self.hot, self.ledger, self.pool = router, hot, ledger, pool
+    def __init__(self, router, hot, pool):
+        self.router, self.hot, self.ledger, self.pool = router, hot, router.ledger, pool
         self.caller = Caller(f"owner-{secrets.token_hex(4)}")
+
+    def send(self, request):
+        """Any of the router's RPCs."""
+        return self.router.handlers[type(request)](request, self.caller)
 
     def stream(self, model="lab/m", **fields):
         fields.setdefault("messages", [ChatMessage(speaker=SPEAKER_USER, text="Hello.")])
-        return self.router.generate(GenerateRequest(model=model, **fields), self.caller)
+        return self.send(GenerateRequest(model=model, **fields))
 
     async def generate(self, model="lab/m", **fields):
         parts = Parts()
@@ -53,10 +55,10 @@ class Rig:
         return parts
 
     async def choose(self, model="", **fields):
-        return await self.router.choose(ChooseModelRequest(model=model, **fields), self.caller)
+        return await self.send(ChooseModelRequest(model=model, **fields))
 
     async def list(self, **fields):
-        return await self.router.list_models(ListModelsRequest(**fields), self.caller)
+        return await self.send(ListModelsRequest(**fields))
 
     async def calls(self):
         await self.ledger.flush()
@@ -93,18 +95,22 @@ async def start(stack, monkeypatch, tmp_path):
     monkeypatch.setattr(generation, "_FIRST_WAIT_SECONDS", 0.001)
     monkeypatch.setenv("TERRET_HOME", str(tmp_path))
     # It would look for this machine's own providers.
-    monkeypatch.delattr("terret.router.__main__.find_providers")
+    monkeypatch.delattr("terret.router.catalog.find_providers")
     urls = stack.wiring()
     # Redis keys follow a provider's settings, and a later test's server may get the same port.
     patience = 600 + secrets.randbelow(10**9) / 1e9
     async with AsyncExitStack() as running:
         pool = await running.enter_async_context(open_database(urls[wiring.POSTGRES_URL], "router"))
 
-        async def start(*providers, redis_url=urls[wiring.REDIS_URL]):
-            settings = Settings.model_validate({"providers": [{"timeout_seconds": patience} | p for p in providers]})
+        async def start(*providers, redis_url=urls[wiring.REDIS_URL], **tables):
+            """Routers of one test share their settings, which each start replaces."""
+            settings = {"providers": [{"timeout_seconds": patience} | p for p in providers], **tables}
+            (tmp_path / "new.toml").write_text(tomlkit.dumps(settings))
+            (tmp_path / "new.toml").replace(tmp_path / "config.toml")
             session = await running.enter_async_context(http_session())
             hot = await running.enter_async_context(aclosing(Hot(redis_url)))
-            ledger = Ledger(pool)
-            return Rig(Router(Catalog(await sources(settings, session, hot), hot), ledger, Budget()), hot, ledger, pool)
+            router = Router(pool, hot, session)
+            await router.catalog.start()
+            return Rig(router, hot, pool)
 
         yield start

@@ -13,6 +13,9 @@ LAB_KEY = "sk-lab-0123456789abcdef"
 def lab_config(provider):
     """Settings for the scripted provider. `lab/coder` is the default model."""
     return f"""
+[routing]
+model = "lab/coder"
+
 [[providers]]
 name = "lab"
 dialect = "openai-chat"

@@ -4,6 +4,7 @@ from contextlib import aclosing
 from terret.agent_runtime.background_handlers import BackgroundHandlers
 from terret.agent_runtime.decisions import follow_decisions
 from terret.agent_runtime.explain import ExplainHandlers
+from terret.agent_runtime.fact_handlers import FactHandlers
 from terret.agent_runtime.handlers import RunHandlers
 from terret.agent_runtime.session_handlers import SessionHandlers
 from terret.agent_runtime.store.views import Views
@@ -30,6 +31,7 @@ async def serve(settings: Settings) -> None:
             **SessionHandlers(pool, bus, peers, views).table(),
             **ExplainHandlers(pool, peers).table(),
             **BackgroundHandlers(pool).table(),
+            **FactHandlers(pool).table(),
             **UndoHandlers(pool).table(),
         }
         async with (

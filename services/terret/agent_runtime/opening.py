@@ -17,11 +17,23 @@ async def open_run(turn: Turn) -> None:
     view, lease = turn.view, turn.lease
     if not lease.root.is_dir():
         raise TerretError(Kind.NOT_FOUND, f"The workspace {lease.root} is gone.")
-    choice = ChooseModelRequest(model=lease.request.model, previous_model=view.route.model, local_only=lease.local_only)
+    choice = ChooseModelRequest(
+        model=lease.request.model,
+        previous=view.route.choice,
+        local_only=lease.local_only,
+        prompt=view.run.started.prompt,
+        needs_tools=True,
+    )
     route = await turn.call(choice, Route)
     model = route.model
     limit = result_limit(model.context)
-    events = [Event(route_chosen=RouteChosen(model=model.name, reason=route.reason, context=model.context))]
+    events = [
+        Event(
+            route_chosen=RouteChosen(
+                model=model.name, reason=route.choice.reason, context=model.context, choice=route.choice
+            )
+        )
+    ]
     if route.warning:
         events.append(notice(route.warning))
 

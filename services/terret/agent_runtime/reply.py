@@ -10,7 +10,7 @@ from terret.agent_runtime.turn import Turn, notice
 from terret.foundation.errors import Kind, TerretError
 from terret.v1 import events_pb2 as pb
 from terret.v1.common_pb2 import STOP_REASON_FILTERED, STOP_REASON_LENGTH, Usage
-from terret.v1.models_pb2 import GenerateRequest, Generation, Reply
+from terret.v1.models_pb2 import GenerateRequest, Generation, Reply, Spender
 
 # Keeps a delta under NATS's payload limit.
 _DELTA_CHARACTERS = 100_000
@@ -55,7 +55,7 @@ async def _generate(turn: Turn) -> Reply:
         messages=view.history.messages,
         examples=[] if view.epoch.native_tools else small_model.EXAMPLES,
         local_only=lease.local_only,
-        run_id=lease.run_id,
+        spender=Spender(run_id=lease.run_id),
         session_id=lease.session_id,
     )
     offsets: Counter[str] = Counter()

@@ -10,7 +10,15 @@ from terret.foundation.errors import Kind, TerretError
 from terret.foundation.tokens import BYTES_PER_TOKEN
 from terret.v1.common_pb2 import Usage
 from terret.v1.events_pb2 import Compacted
-from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, SPEAKER_USER, ChatMessage, GenerateRequest, Generation
+from terret.v1.models_pb2 import (
+    SPEAKER_ASSISTANT,
+    SPEAKER_TOOL,
+    SPEAKER_USER,
+    ChatMessage,
+    GenerateRequest,
+    Generation,
+    Spender,
+)
 
 # A history far beyond the window, after a change to a smaller model, is outlined up to its last pieces.
 MAX_PIECES = 8
@@ -98,7 +106,7 @@ async def _ask(turn: Turn, system: str, text: str, total: Usage) -> str:
         system=system,
         messages=[ChatMessage(speaker=SPEAKER_USER, text=text)],
         local_only=turn.lease.local_only,
-        run_id=turn.lease.run_id,
+        spender=Spender(run_id=turn.lease.run_id),
         session_id=turn.lease.session_id,
     )
     summary = ""

@@ -21,7 +21,7 @@ from terret.launcher import local, programs
 from terret.launcher.ports import Ports
 from terret.launcher.servers import server_problem
 from terret.launcher.state import Process, State, owner_token, read_secrets, read_state, settings_digest
-from terret.v1.models_pb2 import ListModelsRequest, ListModelsResponse
+from terret.v1.catalog_pb2 import ListModelsRequest, ListModelsResponse
 
 _LOW_DISK_BYTES = 500_000_000
 _SERVERS = {

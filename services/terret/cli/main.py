@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from terret.cli import rules, stack, undo
-from terret.cli.commands import approvals, background, models, runs, sessions, work
+from terret.cli.commands import approvals, background, models, outcomes, routing, runs, sessions, usage, work
 from terret.cli.commands.overview import Overview
 from terret.cli.text import explain, plain, well_formed
 
@@ -29,6 +29,11 @@ app.add_typer(background.app, name="background")
 app.add_typer(approvals.app, name="approvals")
 approvals.app.command()(rules.audit)
 app.add_typer(rules.app, name="rules")
+app.add_typer(routing.app)
+app.add_typer(usage.app)
+app.add_typer(outcomes.app)
+models.app.add_typer(routing.models_app)
+models.app.add_typer(outcomes.models_app)
 app.add_typer(models.app, name="models")
 
 

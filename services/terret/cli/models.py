@@ -3,7 +3,8 @@
 from terret.cli.connection import connect
 from terret.cli.listing import print_list, remark
 from terret.cli.text import dollars, round_tokens
-from terret.v1.models_pb2 import ListModelsRequest, ListModelsResponse, Model
+from terret.v1.catalog_pb2 import ListModelsRequest, ListModelsResponse
+from terret.v1.models_pb2 import Model
 
 
 def price(model: Model) -> str:

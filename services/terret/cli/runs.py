@@ -20,7 +20,6 @@ from terret.v1.runs_pb2 import (
     AnswerRunRequest,
     CancelRunRequest,
     GetRunRequest,
-    GetSpendRequest,
     ListRunsRequest,
     ListRunsResponse,
     ReadOutputRequest,
@@ -138,12 +137,3 @@ def spending(spend: Spend) -> str:
     used = f"{round_tokens(spend.input_tokens)} in, {round_tokens(spend.output_tokens)} out"
     unpriced = " + unpriced calls" if spend.unpriced else ""
     return f"Today: {count(spend.runs, 'run')} · {used} · {dollars(spend.cost_usd)}{unpriced}"
-
-
-async def show_spend(as_json: bool) -> None:
-    async with connect() as client:
-        spend = await client.call(GetSpendRequest(), Spend)
-    if as_json:
-        print_json(spend)
-    else:
-        print(spending(spend))

@@ -3,39 +3,18 @@
 import re
 import secrets
 from dataclasses import dataclass
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
-from terret.v1 import (
-    approvals_pb2,
-    background_pb2,
-    events_pb2,
-    feed_pb2,
-    models_pb2,
-    options_pb2,
-    rules_pb2,
-    runs_pb2,
-    sessions_pb2,
-    undo_pb2,
-)
+from terret import v1
+from terret.v1 import options_pb2
 
-FILES = [
-    module.DESCRIPTOR
-    for module in (
-        runs_pb2,
-        events_pb2,
-        feed_pb2,
-        sessions_pb2,
-        background_pb2,
-        undo_pb2,
-        approvals_pb2,
-        rules_pb2,
-        models_pb2,
-    )
-]
+FILES = [import_module(f"terret.v1.{name}").DESCRIPTOR for _, name, _ in iter_modules(v1.__path__)]
 
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
 

@@ -14,6 +14,8 @@ class Kind(Enum):
     CONFLICT = ("FAILED_PRECONDITION", 409, False, logging.INFO)
     TOO_LARGE = ("RESOURCE_EXHAUSTED", 413, False, logging.INFO)
     CONTEXT_FULL = ("OUT_OF_RANGE", 422, False, logging.INFO)
+    # A budget has no room for the call.
+    OVER_BUDGET = ("RESOURCE_EXHAUSTED", 402, False, logging.INFO)
     # A model provider failed, after the router's own retries.
     PROVIDER = ("ABORTED", 502, False, logging.WARNING)
     # A part of Terret is down.

@@ -32,7 +32,6 @@ _CALL_SECONDS = 15
 DRAIN_SECONDS = 25
 # A fixed, wide window in place of bandwidth probes, each of which wakes both processes.
 _QUIET = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 4 << 20), ("grpc.enable_channelz", 0)]
-_KINDS = {kind.grpc_code: kind for kind in Kind}
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,7 @@ def _method_handler(rpc: Rpc, handler: Handler, authenticate: Authenticate) -> A
                 error = as_terret_error(cause)
                 span.set_status(StatusCode.ERROR, error.kind.name.lower())
         details = error.message.encode(errors="replace")[:_MAX_ERROR_BYTES].decode(errors="ignore")
-        await context.abort(grpc.StatusCode[error.kind.grpc_code], details, (("terret-error", "1"),))
+        await context.abort(grpc.StatusCode[error.kind.grpc_code], details, (("terret-error", error.kind.name),))
 
     async def unary(request: Message, context: Any) -> Any:
         async with admitted(context) as caller:
@@ -217,8 +216,8 @@ class Peers:
 
 
 def _from_status(rpc: Rpc, error: grpc.aio.AioRpcError) -> TerretError:
-    if "terret-error" in dict(tuple(error.trailing_metadata() or ())):
-        return TerretError(_KINDS[error.code().name], error.details() or "")
+    if kind := dict(tuple(error.trailing_metadata() or ())).get("terret-error"):
+        return TerretError(Kind[str(kind)], error.details() or "")
     if error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED:
         return TerretError(Kind.TOO_LARGE, f"A message for {rpc.served_by} is over {MAX_MESSAGE_BYTES >> 20} MiB.")
     return TerretError(

@@ -9,12 +9,12 @@ from typing import Any, NoReturn
 import uvloop
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 
-from terret.foundation import wiring
+from terret.foundation import live_settings, wiring
 from terret.foundation.api import RPCS
 from terret.foundation.db import OUTAGES, Pool
 from terret.foundation.errors import TerretError
 from terret.foundation.rpc import Handlers, grpc_server
-from terret.foundation.settings import Settings, load_settings
+from terret.foundation.settings import Settings
 from terret.foundation.telemetry import log, start_logging, start_tracing
 
 _HEALTH_SECONDS = 5
@@ -24,7 +24,7 @@ def run_service(name: str, serve: Callable[[Settings], Awaitable[None]]) -> None
     """Runs `serve` until a signal cancels it. It may then drain, which a second signal cuts short."""
 
     async def main() -> None:
-        settings = load_settings()
+        settings = live_settings.current()
         start_tracing(name, settings.telemetry)
         task = asyncio.ensure_future(serve(settings))
         for number in signal.SIGTERM, signal.SIGINT:

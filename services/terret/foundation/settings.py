@@ -1,6 +1,7 @@
 """The settings in `$TERRET_HOME/config.toml`."""
 
 import difflib
+import os
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
@@ -9,7 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from terret.foundation import paths
+from terret.foundation import paths, patterns
 from terret.foundation.errors import Kind, TerretError
 
 
@@ -25,6 +26,18 @@ def _url(*schemes: str) -> AfterValidator:
 def _variable_name(value: str) -> str:
     if not (value.isascii() and value.isidentifier()):
         raise ValueError("must be the name of an environment variable, such as LAB_KEY, and not its value")
+    return value
+
+
+def _absolute(value: str) -> str:
+    if not os.path.isabs(path := os.path.expanduser(value)):
+        raise ValueError("must be an absolute path, or start with ~/")
+    return path
+
+
+def _pattern(value: str) -> str:
+    if patterns.matcher((value,))(""):
+        raise ValueError("matches empty text, and so every message. Use privacy.local_only for that")
     return value
 
 
@@ -58,6 +71,10 @@ class ProviderModel(Section):
     tools: bool | None = None
     input_price: Price | None = None
     output_price: Price | None = None
+    images: bool | None = None
+    max_output: int | None = Field(None, ge=1)
+    # How capable it is, from 0 to 1. It replaces the router's own guess, and outcomes then correct it.
+    strength: float | None = Field(None, ge=0, le=1)
     # Run the <tool_call> blocks that this model prints as text.
     text_calls: bool = False
 
@@ -72,6 +89,7 @@ class Provider(Section):
     preset: Literal["openai", "anthropic", "gemini", "openrouter", "deepseek", "groq", "mistral", "xai"] | None = None
     # The longest silence that is waited out.
     timeout_seconds: float = Field(600, gt=0)
+    daily_usd: Price | None = None
     models: list[ProviderModel] = []
 
 
@@ -87,6 +105,25 @@ class Agent(Section):
 
 class Budget(Section):
     daily_usd: Price | None = None
+    user_daily_usd: Price | None = None
+    run_usd: Price | None = None
+
+
+class Routing(Section):
+    # Used where the user names none.
+    model: str = Field("auto", min_length=1)
+    preference: Literal["cheapest", "balanced", "best"] = "balanced"
+    prefer_local: bool = False
+    free_cloud_models: bool = False
+    exploration_daily_usd: Price = 0.25
+
+
+class Privacy(Section):
+    local_only: bool = False
+    # Sessions in these folders, or under them, are local-only.
+    workspaces: list[Annotated[str, AfterValidator(_absolute)]] = []
+    # A match in any message or tool result makes its session local-only.
+    patterns: list[Annotated[str, AfterValidator(_pattern)]] = Field([], max_length=1000)
 
 
 class Approvals(Section):
@@ -108,7 +145,9 @@ class Settings(Section):
     providers: list[Provider] = []
     local: Local = Local()
     agent: Agent = Agent()
+    routing: Routing = Routing()
     budget: Budget = Budget()
+    privacy: Privacy = Privacy()
     approvals: Approvals = Approvals()
     sandbox: Sandbox = Sandbox()
     telemetry: Telemetry = Telemetry()

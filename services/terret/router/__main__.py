@@ -1,55 +1,71 @@
 """Wires up the router."""
 
 import asyncio
-import os
 from contextlib import aclosing, suppress
 
 import aiohttp
 
 from terret.foundation import wiring
-from terret.foundation.db import OUTAGES, open_database
-from terret.foundation.keys import find_providers
+from terret.foundation.bus import open_bus
+from terret.foundation.db import OUTAGES, Pool, open_database
+from terret.foundation.rpc import Peers
 from terret.foundation.service import internal_server, report_health, run_service
-from terret.foundation.settings import Provider, Settings
+from terret.foundation.settings import Settings
+from terret.router.budgets import Budgets
+from terret.router.calls import Calls
 from terret.router.catalog import Catalog
-from terret.router.endpoint import Endpoint, http_session
-from terret.router.handlers import Router
+from terret.router.catalog_handlers import CatalogHandlers
+from terret.router.choice.chooser import Chooser
+from terret.router.completion import Completions
+from terret.router.endpoint import http_session
 from terret.router.hot import Hot
+from terret.router.learning.learner import Learner
 from terret.router.ledger import Ledger
-from terret.router.source import Source
 
 
-async def sources(settings: Settings, session: aiohttp.ClientSession, hot: Hot) -> list[Source]:
-    """In the order in which they are chosen."""
-    found = [Source(Endpoint(provider, session), hot) for provider in settings.providers]
-    if not settings.providers and not settings.local.model:
-        found = [Source(Endpoint(provider, session), hot, open_ended=True) for provider in await find_providers()]
-    if url := os.environ.get(wiring.OLLAMA_URL):
-        # The settings may have given the name to another provider before a model was pulled.
-        name = "local"
-        while any(source.name == name for source in found):
-            name += "-ollama"
-        # Without a GPU, Ollama can be silent for long while it reads a prompt or writes a tool call.
-        managed = Provider(name=name, dialect="ollama", base_url=url, locality="local", timeout_seconds=1800)
-        preferred = os.environ.get(wiring.OLLAMA_MODEL, "")
-        found.append(Source(Endpoint(managed, session), hot, preferred=preferred, by_default=bool(preferred)))
-    return found
+class Router:
+    def __init__(self, pool: Pool, hot: Hot, session: aiohttp.ClientSession) -> None:
+        self.catalog = Catalog(pool, hot, session)
+        self.ledger = Ledger(pool)
+        self.budgets = Budgets(pool, self.ledger)
+        self.learner = Learner(pool, self.catalog)
+        self.chooser = Chooser(pool, self.catalog, self.budgets, self.ledger, self.learner)
+        calls = Calls(self.catalog, self.budgets, self.ledger)
+        self.handlers = {
+            **CatalogHandlers(self.catalog, self.ledger).table(),
+            **self.budgets.table(),
+            **self.learner.table(),
+            **self.chooser.table(),
+            **calls.table(),
+            **Completions(self.chooser, calls).table(),
+        }
 
 
-async def serve(settings: Settings) -> None:
+async def serve(_settings: Settings) -> None:
     async with (
         open_database(wiring.require(wiring.POSTGRES_URL), "router") as pool,
+        open_bus(wiring.require(wiring.NATS_URL)) as bus,
         aclosing(Hot(wiring.require(wiring.REDIS_URL))) as hot,
+        aclosing(Peers()) as peers,
         http_session() as session,
     ):
-        ledger = Ledger(pool)
-        router = Router(Catalog(await sources(settings, session, hot), hot), ledger, settings.budget)
+        router = Router(pool, hot, session)
+        await router.catalog.start()
+        # Calls that are draining still need these, so they outlive the server.
+        upkeep = asyncio.gather(
+            router.ledger.keep_writing(),
+            router.budgets.keep_up(),
+            router.chooser.keep_up(),
+            router.learner.keep_up(bus, peers),
+        )
         try:
-            async with internal_server("router", router.handlers()) as health:
-                await asyncio.gather(report_health(health, pool), ledger.keep_writing())
+            async with internal_server("router", router.handlers) as health:
+                await asyncio.gather(report_health(health, pool), asyncio.shield(upkeep))
         finally:
+            upkeep.cancel()
+            await asyncio.gather(upkeep, return_exceptions=True)
             with suppress(*OUTAGES, OSError):
-                await asyncio.wait_for(ledger.flush(), 2)
+                await asyncio.wait_for(router.ledger.flush(), 2)
 
 
 if __name__ == "__main__":

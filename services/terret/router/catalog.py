@@ -2,22 +2,50 @@
 
 import asyncio
 import difflib
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
+import aiohttp
+
+from terret.foundation import live_settings, wiring
+from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.keys import find_providers
+from terret.foundation.settings import Provider, Settings
+from terret.router.endpoint import Endpoint
 from terret.router.entries import Entry
 from terret.router.failures import Failure
 from terret.router.hot import Hot
 from terret.router.source import Source
+from terret.v1.choice_pb2 import Choice
 from terret.v1.models_pb2 import Route
+
+
+@dataclass(frozen=True)
+class Offer:
+    # Every model that is known, cloud ones too. It is the same object until the catalog changes.
+    entries: tuple[Entry, ...]
+    # Why it is unlikely to answer now, by the name of a provider or a model.
+    problems: Mapping[str, str]
 
 
 class Catalog:
     """With `local_only`, no method sends a cloud provider a request of any kind."""
 
-    def __init__(self, sources: Sequence[Source], hot: Hot) -> None:
-        self._sources = {source.name: source for source in sources}
+    def __init__(self, pool: Pool, hot: Hot, session: aiohttp.ClientSession) -> None:
+        self._sources: dict[str, Source] = {}
         self._hot = hot
+        self._session = session
+
+    async def start(self) -> None:
+        found = await _sources(live_settings.current(), self._session, self._hot)
+        self._sources = {source.name: source for source in found}
+
+    async def offer(self, local_only: bool) -> Offer:
+        sources = await self.load(local_only)
+        problems = {source.name: source.problem for source in sources if source.down} | await self.health(sources)
+        return Offer(tuple(entry for source in self._sources.values() for entry in source.entries), problems)
 
     def source_of(self, entry: Entry) -> Source:
         return self._sources[entry.model.provider]
@@ -39,12 +67,15 @@ class Catalog:
         return problems
 
     async def choose(self, named: str, previous: str, local_only: bool) -> Route:
+        named = named or ("" if previous else live_settings.current().routing.model)
         if named.strip().lower() not in ("", "auto"):
-            return Route(model=(await self.find(named.strip(), local_only)).model, reason="You named it.")
+            model = (await self.find(named.strip(), local_only)).model
+            return Route(model=model, choice=Choice(model=model.name, reason="You named it.", named=True))
         passed_over = ""
         if previous:
             try:
-                return Route(model=(await self.find(previous, local_only)).model, reason="The session used it last.")
+                model = (await self.find(previous, local_only)).model
+                return Route(model=model, choice=Choice(model=model.name, reason="The session used it last."))
             except TerretError as error:
                 # An outage must not move a conversation to another provider unasked.
                 if error.kind is Kind.PROVIDER:
@@ -56,7 +87,7 @@ class Catalog:
             passed_over += f" Passed over because of a problem: {', '.join(failing)}."
         return Route(
             model=entry.model,
-            reason=f"It is the first usable {'local ' if local_only else ''}model in the settings.{passed_over}",
+            choice=Choice(model=entry.model.name, reason=f"It is the first usable model.{passed_over}"),
             warning=passed_over and f"Using {entry.model.name}.{passed_over}",
         )
 
@@ -153,3 +184,20 @@ def _unknown(name: str, sources: Sequence[Source], local_only: bool) -> TerretEr
         message += f" The models are: {', '.join(entry.model.name for entry in entries)}."
     problems = "".join(f" {source.problem}" for source in sources if source.problem)
     return TerretError(Kind.NOT_FOUND, f"{message} `terret models list` shows them all.{problems}")
+
+
+async def _sources(settings: Settings, session: aiohttp.ClientSession, hot: Hot) -> list[Source]:
+    """In the order in which they are chosen."""
+    found = [Source(Endpoint(provider, session), hot) for provider in settings.providers]
+    if not settings.providers and not settings.local.model:
+        found = [Source(Endpoint(provider, session), hot, open_ended=True) for provider in await find_providers()]
+    if url := os.environ.get(wiring.OLLAMA_URL):
+        # The settings may have given the name to another provider before a model was pulled.
+        name = "local"
+        while any(source.name == name for source in found):
+            name += "-ollama"
+        # Without a GPU, Ollama can be silent for long while it reads a prompt or writes a tool call.
+        managed = Provider(name=name, dialect="ollama", base_url=url, locality="local", timeout_seconds=1800)
+        preferred = os.environ.get(wiring.OLLAMA_MODEL, "")
+        found.append(Source(Endpoint(managed, session), hot, preferred=preferred, by_default=bool(preferred)))
+    return found

@@ -27,6 +27,11 @@ class Entry:
     # Tool calls that it prints as text are run.
     text_calls: bool
     chat: bool
+    # What its provider says of it, and what the settings do.
+    listed: Listed
+    configured: ProviderModel | None
+    # False for a pulled model that is to be used only when named, or when a run must stay local.
+    by_default: bool = True
 
 
 def make_entry(endpoint: Endpoint, dialect: Dialect, listed: Listed, configured: ProviderModel | None) -> Entry:
@@ -63,7 +68,18 @@ def make_entry(endpoint: Endpoint, dialect: Dialect, listed: Listed, configured:
         warning=_toy_warning(listed),
     )
     reported = endpoint.profile.reports_cost and own.input_price is None
-    return Entry(listed.id, model, endpoint, dialect, prices, reported, own.text_calls, listed.chat or bool(configured))
+    return Entry(
+        listed.id,
+        model,
+        endpoint,
+        dialect,
+        prices,
+        reported,
+        own.text_calls,
+        listed.chat or bool(configured),
+        listed,
+        configured,
+    )
 
 
 def _toy_warning(listed: Listed) -> str:

@@ -35,10 +35,10 @@ class Ledger:
         self, owner: str, request: GenerateRequest, model: str, usage: Usage, seconds: float, outcome: Outcome
     ) -> None:
         if len(self._waiting) >= _MAX_WAITING:
-            log.error("call not recorded", model=model, run_id=request.run_id, cost_usd=usage.cost_usd)
+            log.error("call not recorded", model=model, run_id=request.spender.run_id, cost_usd=usage.cost_usd)
             return
         started_at = datetime.now(UTC) - timedelta(seconds=seconds)
-        call = (new_id("call"), owner, request.local_only, as_text(request.run_id), as_text(model), started_at)
+        call = (new_id("call"), owner, request.local_only, as_text(request.spender.run_id), as_text(model), started_at)
         tokens = (usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.estimated)
         self._waiting.append(
             (*call, round(seconds * 1000), outcome, *tokens, None if usage.unpriced else usage.cost_usd)

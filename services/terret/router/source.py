@@ -86,6 +86,14 @@ class Source:
         """Asks now, since a name can be given to a cloud model at any time. Raises Failure where it cannot tell."""
         return self._dialect.describes_models and any(listed.remote for listed in await self._ask([entry.id]))
 
+    def failed(self, entry: Entry, failure: Failure) -> None:
+        """Called for each attempt that fails."""
+        if failure.cause.provider_wide:
+            self.mark_sick(self.endpoint.explain(failure, entry.id))
+
+    def succeeded(self, entry: Entry) -> None:
+        self.mark_well()
+
     def mark_sick(self, problem: str) -> None:
         self._well_at = -float("inf")
         self._hot.put(self.health_key, problem.encode(), _SICK_SECONDS)

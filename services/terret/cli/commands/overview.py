@@ -8,7 +8,8 @@ HEADINGS = {
     "Work": ["chat", "run", "watch"],
     "Decide what may run": ["approvals", "rules"],
     "Review and take back changes": ["diff", "undo", "redo", "restore", "steps"],
-    "Look up and manage": ["sessions", "runs", "background", "models", "spend"],
+    "Look up and manage": ["sessions", "runs", "background"],
+    "Models and their cost": ["models", "route", "rate", "usage"],
     "The local stack": ["up", "down", "restart", "status", "logs", "doctor", "key", "token"],
 }
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from terret.cli.commands.common import Json, JsonLines, Workspace, execute
+from terret.cli.commands.common import JsonLines, Workspace, execute
 from terret.cli.options import ModeName, Options
 from terret.foundation.errors import Kind, TerretError
 
@@ -91,11 +91,3 @@ def watch(as_json: Annotated[bool, typer.Option("--json", help="Print one update
     from terret.cli import watch
 
     execute(watch.watch(as_json))
-
-
-@app.command()
-def spend(as_json: Json = False) -> None:
-    """Show today's runs, tokens and cost. A day is in UTC."""
-    from terret.cli import runs
-
-    execute(runs.show_spend(as_json))

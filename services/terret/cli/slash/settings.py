@@ -12,7 +12,7 @@ from terret.cli.rule_reports import rules_in_force
 from terret.cli.slash.desk import Desk
 from terret.cli.text import cost, count, round_tokens, tokens
 from terret.foundation.errors import Kind, TerretError
-from terret.v1.models_pb2 import ListModelsRequest, ListModelsResponse
+from terret.v1.catalog_pb2 import ListModelsRequest, ListModelsResponse
 
 MODES: dict[str, str] = {
     ModeName.ASK: "asks before each change",

@@ -34,6 +34,15 @@ class Listed:
     input_price: float | None = None
     output_price: float | None = None
     cached_price: float | None = None
+    cache_write_price: float | None = None
+    images: bool | None = None
+    # It can be held to a JSON Schema.
+    schemas: bool | None = None
+    reasons: bool | None = None
+    max_output: int | None = None
+    # The provider's own words about it, and when it came out, in seconds since 1970.
+    description: str = ""
+    created: int | None = None
 
 
 @dataclass(frozen=True)

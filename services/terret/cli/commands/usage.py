@@ -1,0 +1,5 @@
+"""`terret usage`."""
+
+import typer
+
+app = typer.Typer()
