@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from opentelemetry.trace import SpanKind, StatusCode
 
-from terret.foundation import telemetry
+from terret.foundation import live_settings, telemetry
 from terret.foundation.errors import TerretError
 from terret.foundation.rpc import Caller, Handlers
 from terret.router.budgets import Budgets
@@ -26,6 +26,7 @@ class Calls:
         return {GenerateRequest: self.generate}
 
     async def generate(self, request: GenerateRequest, caller: Caller) -> AsyncGenerator[Generation]:
+        request.local_only |= live_settings.current().privacy.local_only
         entry = await self.catalog.find(request.model, request.local_only, mid_run=True)
         attributes = {
             telemetry.OPERATION: "chat",

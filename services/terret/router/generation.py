@@ -22,6 +22,8 @@ from terret.v1.models_pb2 import GenerateRequest, Generation, Retry
 
 _FIRST_WAIT_SECONDS = 0.4
 MAX_WAIT_SECONDS = 60
+# The longest wait where another model can take over.
+_QUICK_WAIT_SECONDS = 1
 
 
 async def generate(
@@ -31,11 +33,13 @@ async def generate(
     for retries in itertools.count():
         attempt = exchange.attempt()
         outcome: Outcome = "failed"
+        first_token = None
         try:
             if request.local_only and await source.runs_elsewhere(entry):
                 raise not_local(entry.model.name)
             async with aclosing(attempt.stream(exchange.visible())) as pieces:
                 async for piece in pieces:
+                    first_token = first_token or attempt.seconds
                     yield piece
             reply, outcome = exchange.reply(attempt)
             break
@@ -46,11 +50,15 @@ async def generate(
             raise
         finally:
             usage = attempt.usage(cancelled=outcome == "cancelled")
-            ledger.record(owner, request, entry.model.name, usage or Usage(), attempt.seconds, outcome)
+            ledger.record(owner, request, entry.model.name, usage or Usage(), attempt.seconds, outcome, first_token)
 
         source.failed(entry, failure)
         span.add_event("attempt failed", {telemetry.ERROR_TYPE: failure.cause.name.lower()})
-        wait = _wait_or_raise(failure, retries, entry, source)
+        wait = _wait(failure, retries, request.has_fallback)
+        if wait is None:
+            if usage:
+                yield Generation(wasted=usage)
+            raise _given_up(failure, retries, entry)
         text = f"{entry.endpoint.explain(failure, fix=False)} Trying again in {_duration(wait)}."
         log.warning("retrying", model=entry.model.name, error=text)
         yield Generation(retry=Retry(text=text, usage=usage))
@@ -65,17 +73,25 @@ async def generate(
     yield Generation(reply=reply)
 
 
-def _wait_or_raise(failure: Failure, retries: int, entry: Entry, source: Source) -> float:
+def _wait(failure: Failure, retries: int, has_fallback: bool) -> float | None:
     """The seconds until the next attempt, where there should be one."""
-    cause, asked = failure.cause, failure.retry_after or 0
-    if retries < cause.retries and asked <= MAX_WAIT_SECONDS:
-        return max(asked, _FIRST_WAIT_SECONDS * 2.0**retries * random.uniform(0.75, 1))
+    allowed, longest = failure.cause.retries, MAX_WAIT_SECONDS
+    if has_fallback:
+        # A silent provider would take as long to fail again.
+        allowed, longest = 0 if failure.cause is Cause.SILENT else min(allowed, 1), _QUICK_WAIT_SECONDS
+    asked = failure.retry_after or 0
+    if retries >= allowed or asked > longest:
+        return None
+    return max(asked, _FIRST_WAIT_SECONDS * 2.0**retries * random.uniform(0.75, 1))
+
+
+def _given_up(failure: Failure, retries: int, entry: Entry) -> TerretError:
     message = entry.endpoint.explain(failure, entry.id)
-    if cause.retries and asked > MAX_WAIT_SECONDS:
-        message += f" It asks for a wait of {_duration(asked)}."
+    if retries < failure.cause.retries and failure.retry_after:
+        message += f" It asks for a wait of {_duration(failure.retry_after)}."
     elif retries:
         message += f" Terret tried {retries + 1} times."
-    raise TerretError(Kind.CONTEXT_FULL if cause is Cause.OVERFLOW else Kind.PROVIDER, message)
+    return TerretError(Kind.CONTEXT_FULL if failure.cause is Cause.OVERFLOW else Kind.PROVIDER, message)
 
 
 def _duration(seconds: float) -> str:

@@ -32,7 +32,14 @@ class Ledger:
         self._writing = asyncio.Lock()
 
     def record(
-        self, owner: str, request: GenerateRequest, model: str, usage: Usage, seconds: float, outcome: Outcome
+        self,
+        owner: str,
+        request: GenerateRequest,
+        model: str,
+        usage: Usage,
+        seconds: float,
+        outcome: Outcome,
+        first: float | None,
     ) -> None:
         if len(self._waiting) >= _MAX_WAITING:
             log.error("call not recorded", model=model, run_id=request.spender.run_id, cost_usd=usage.cost_usd)
@@ -41,7 +48,18 @@ class Ledger:
         call = (new_id("call"), owner, request.local_only, as_text(request.spender.run_id), as_text(model), started_at)
         tokens = (usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.estimated)
         self._waiting.append(
-            (*call, round(seconds * 1000), outcome, *tokens, None if usage.unpriced else usage.cost_usd)
+            (
+                *call,
+                round(seconds * 1000),
+                outcome,
+                *tokens,
+                None if usage.unpriced else usage.cost_usd,
+                model.partition("/")[0],
+                as_text(request.session_id),
+                as_text(request.category),
+                request.exploring,
+                first and round(first * 1000),
+            )
         )
         self._wake.set()
 
@@ -67,7 +85,8 @@ class Ledger:
             if batch := self._waiting[:]:
                 # A batch whose commit went unconfirmed is sent again.
                 await self._pool.executemany(
-                    """INSERT INTO calls VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
+                    """INSERT INTO calls VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13,
+                       $14, $15, $16, $17, $18)
                        ON CONFLICT DO NOTHING""",
                     batch,
                 )

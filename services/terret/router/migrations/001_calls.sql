@@ -13,8 +13,15 @@ CREATE TABLE calls (
     cached_tokens bigint NOT NULL,
     estimated boolean NOT NULL,
     -- NULL where the model has no known price.
-    cost_usd double precision
+    cost_usd double precision,
+    provider text NOT NULL,
+    session_id text NOT NULL,
+    category text NOT NULL,
+    exploring boolean NOT NULL,
+    -- NULL where no token came.
+    first_token_ms integer
 );
 
 CREATE INDEX calls_by_owner ON calls (owner, model) INCLUDE (outcome, cost_usd);
-CREATE INDEX ON calls (started_at) INCLUDE (cost_usd);
+CREATE INDEX calls_by_time ON calls (started_at)
+    INCLUDE (model, category, outcome, latency_ms, first_token_ms, output_tokens, cost_usd);
