@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from terret.agent_runtime.store import facts
 from terret.foundation.db import Pool
 from terret.foundation.rpc import Caller, Handlers
 from terret.v1.facts_pb2 import ListRunFactsRequest, ListRunFactsResponse
@@ -15,4 +16,4 @@ class FactHandlers:
         return {ListRunFactsRequest: self.list_facts}
 
     async def list_facts(self, request: ListRunFactsRequest, _caller: Caller) -> ListRunFactsResponse:
-        return ListRunFactsResponse()
+        return ListRunFactsResponse(facts=await facts.after(self.pool, request.after_position))

@@ -1,8 +1,9 @@
 """The RPCs about runs."""
 
+import math
 from dataclasses import dataclass
 
-from terret.agent_runtime.store import inbox, log, runs, starts
+from terret.agent_runtime.store import facts, inbox, log, runs, starts
 from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.tools.conversation import whole_characters
 from terret.foundation.bus import Bus
@@ -12,8 +13,10 @@ from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.settings import Settings
 from terret.v1 import runs_pb2 as pb
+from terret.v1.choice_pb2 import Preference
 from terret.v1.common_pb2 import Mode
 from terret.v1.events_pb2 import RUN_KIND_TURN, CancelRequested, Event
+from terret.v1.facts_pb2 import Rating
 
 MAX_ENVIRONMENT_CHARACTERS = 100_000
 MAX_KEY_CHARACTERS = 255
@@ -36,6 +39,7 @@ class RunHandlers:
             pb.ReadOutputRequest: self.read_output,
             pb.AnswerRunRequest: self.answer_run,
             pb.CancelRunRequest: self.cancel_run,
+            pb.RateRunRequest: self.rate_run,
             pb.GetSpendRequest: self.get_spend,
         }
 
@@ -46,6 +50,10 @@ class RunHandlers:
             raise TerretError(Kind.INVALID, "Give a workspace_id for a new session, or a session_id to go on with one.")
         if request.mode not in Mode.values():
             raise TerretError(Kind.INVALID, f"There is no mode number {request.mode}.")
+        if request.preference not in Preference.values():
+            raise TerretError(Kind.INVALID, f"There is no preference number {request.preference}.")
+        if not 0 <= request.budget_usd < math.inf:
+            raise TerretError(Kind.INVALID, "budget_usd must be an amount of 0 or more.")
         if len(request.idempotency_key) > MAX_KEY_CHARACTERS:
             raise TerretError(Kind.INVALID, f"An idempotency key is at most {MAX_KEY_CHARACTERS} characters.")
         environment = allowed_variables(request.environment, self.settings.sandbox.variables)
@@ -104,3 +112,20 @@ class RunHandlers:
         ):
             await posted.announce(self.bus)
         return await runs.get(self.pool, caller.owner, request.run_id)
+
+    async def rate_run(self, request: pb.RateRunRequest, caller: Caller) -> pb.Run:
+        if request.rating not in Rating.values():
+            raise TerretError(Kind.INVALID, f"There is no rating number {request.rating}.")
+        rated = await facts.rate(self.pool, caller.owner, request.run_id, request.rating)
+        run = await runs.get(self.pool, caller.owner, request.run_id)
+        if not rated:
+            if run.kind != RUN_KIND_TURN:
+                why = "is a compaction or a reset. Only a turn can be rated."
+            elif not run.HasField("finished_at"):
+                why = "has not finished. Rate it when it has."
+            else:
+                why = "is a fork's copy. Rate the run that it was copied from."
+            raise TerretError(Kind.CONFLICT, f"Run {run.run_id} {why}")
+        await facts.announce(self.pool, self.bus)
+        await inbox.announce_change(self.bus, caller.owner, run.run_id, run.local_only)
+        return run
