@@ -15,6 +15,12 @@ HTTP_ADDRESS = "TERRET_HTTP_ADDRESS"
 # For the router: the managed Ollama, where there is one, and the name there of the model to prefer.
 OLLAMA_URL = "TERRET_OLLAMA_URL"
 OLLAMA_MODEL = "TERRET_OLLAMA_MODEL"
+# For the router: the name there of the model that the settings give or that was pulled last, default or not.
+OLLAMA_OWN_MODEL = "TERRET_OLLAMA_OWN_MODEL"
+# For the router: what the keys of added providers are encrypted under. Every replica needs the same, for good.
+PROVIDER_SECRET = "TERRET_PROVIDER_SECRET"
+# For the router: a file that it keeps in place while there are added providers, for the launcher to see.
+ADDED_NOTE = "TERRET_ADDED_NOTE"
 # For agent-runtime: a folder with the programs that the launcher installed (bwrap, rg, git), searched before PATH.
 PROGRAMS = "TERRET_PROGRAMS"
 

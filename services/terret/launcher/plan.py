@@ -11,10 +11,10 @@ from terret.foundation import paths, wiring
 from terret.foundation.errors import TerretError
 from terret.foundation.private import write_private
 from terret.foundation.settings import Settings
-from terret.launcher import ollama, postgres, programs
+from terret.launcher import local, ollama, postgres, programs
 from terret.launcher.ports import HOST, Ports, is_listening
 from terret.launcher.processes import plain_environment
-from terret.launcher.state import owner_token, run_path
+from terret.launcher.state import added_note, owner_token, provider_secret, run_path
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,7 @@ class Plan:
         if name == "router":
             # It alone sees the whole environment, where the providers' keys and any proxy settings are.
             environment = {k: v for k, v in os.environ.items() if not k.startswith("TERRET_")} | self._router_variables
+            environment |= {wiring.PROVIDER_SECRET: provider_secret(), wiring.ADDED_NOTE: str(added_note())}
             # Compiling its libraries again would add seconds to every start.
             environment.pop("PYTHONDONTWRITEBYTECODE", None)
         elif name == "gateway":
@@ -87,6 +88,8 @@ class Plan:
             self._router_variables[wiring.OLLAMA_URL] = f"http://{HOST}:{port}"
         if preferred_model:
             self._router_variables[wiring.OLLAMA_MODEL] = preferred_model
+        own = self._router_variables.get(wiring.OLLAMA_MODEL) or local.read_choice().model
+        self._router_variables[wiring.OLLAMA_OWN_MODEL] = own
 
     def _reserve_http_port(self, settings: Settings) -> int:
         try:

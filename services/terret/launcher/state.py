@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import secrets
+import tomllib
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -15,6 +16,8 @@ from typing import IO
 from terret.foundation import paths
 from terret.foundation.private import private_home, write_private
 from terret.launcher.locks import try_lock
+
+_LIVE_TABLES = ("providers", "routing", "budget", "privacy")
 
 
 @dataclass(frozen=True)
@@ -60,19 +63,28 @@ def write_state(state: State) -> None:
 
 def read_secrets() -> dict[str, str]:
     """The wiring that every service of the running stack has: addresses, server URLs and the service token."""
-    wiring: dict[str, str] = json.loads(run_path("wiring.json").read_bytes())
-    return wiring
+    variables: dict[str, str] = json.loads(run_path("wiring.json").read_bytes())
+    return variables
 
 
-def write_secrets(wiring: dict[str, str]) -> None:
-    write_private(run_path("wiring.json"), json.dumps(wiring))
+def write_secrets(variables: dict[str, str]) -> None:
+    write_private(run_path("wiring.json"), json.dumps(variables))
 
 
 def owner_token() -> str:
-    path = paths.home() / "token"
+    return _lasting_secret("token", "terret_")
+
+
+def provider_secret() -> str:
+    """Encrypts the keys of the providers in the database, so that a copy of the database gives none away."""
+    return _lasting_secret("provider-secret")
+
+
+def _lasting_secret(name: str, prefix: str = "") -> str:
+    path = paths.home() / name
     if not path.exists():
-        draft = private_home() / f"token.{os.getpid()}"
-        write_private(draft, f"terret_{secrets.token_urlsafe(32)}\n")
+        draft = private_home() / f"{name}.{os.getpid()}"
+        write_private(draft, f"{prefix}{secrets.token_urlsafe(32)}\n")
         # A link, unlike a rename, lets the first of two callers win.
         with suppress(FileExistsError):
             os.link(draft, path)
@@ -80,11 +92,25 @@ def owner_token() -> str:
     return path.read_text("utf-8-sig").strip()
 
 
+def added_note() -> Path:
+    return paths.home() / "has-added-providers"
+
+
+def has_added_providers() -> bool:
+    """Whether `terret models add` left any. The router keeps a note, since the database may not be running."""
+    return added_note().exists()
+
+
 def settings_digest() -> str:
+    """Of the settings that apply only at a start. A file that cannot be read counts as changed."""
     try:
-        return hashlib.sha256((paths.home() / "config.toml").read_bytes()).hexdigest()
-    except OSError:
+        tables = tomllib.loads((paths.home() / "config.toml").read_text("utf-8-sig"))
+    except FileNotFoundError:
+        tables = {}
+    except (OSError, ValueError):
         return ""
+    fixed = {name: table for name, table in tables.items() if name not in _LIVE_TABLES}
+    return hashlib.sha256(json.dumps(fixed, sort_keys=True, default=str).encode()).hexdigest()
 
 
 def lock_is_held() -> bool:

@@ -1,18 +1,24 @@
 """One model as the router knows it: the settings first, then its provider's word, then published data."""
 
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 from terret.foundation.settings import ProviderModel
 from terret.router.dialects.base import Dialect, Listed, names_cloud_model
 from terret.router.endpoint import Endpoint
-from terret.router.prices import FlatPrices, Prices, PublishedPrices
+from terret.router.prices import FlatPrices, Prices, PublishedPrices, TieredPrices
 from terret.v1.models_pb2 import Model
+
+T = TypeVar("T")
 
 # Assumed where nothing states a model's window.
 _LOCAL_CONTEXT = 32_768
 _CLOUD_CONTEXT = 128_000
 _TOY_PARAMETERS = 1_000_000_000
+# Their chat models take images, and their lists do not all say so.
+_PRESETS_WITH_IMAGES = ("anthropic", "azure", "gemini", "openai")
 
 
 @dataclass(frozen=True)
@@ -32,54 +38,98 @@ class Entry:
     configured: ProviderModel | None
     # False for a pulled model that is to be used only when named, or when a run must stay local.
     by_default: bool = True
+    # The managed Ollama's model that the settings name, or that was pulled last.
+    preferred: bool = False
+    # It is known to. `model.images` is also true where nothing says, so that a user who names it can try.
+    takes_images: bool = False
+    # It can be held to a JSON Schema. None is unknown.
+    schemas: bool | None = None
+    # Where each fact that is known comes from: settings, provider, genai-prices, preset or assumed.
+    origins: Mapping[str, str] = field(default_factory=dict)
 
 
 def make_entry(endpoint: Endpoint, dialect: Dialect, listed: Listed, configured: ProviderModel | None) -> Entry:
     provider = endpoint.provider
     own = configured or ProviderModel(id=listed.id)
     local = provider.locality == "local" and not listed.remote and not names_cloud_model(listed.id)
+    origins: dict[str, str] = {}
 
-    input_price = listed.input_price if own.input_price is None else own.input_price
-    output_price = listed.output_price if own.output_price is None else own.output_price
-    context = own.context or listed.context
+    def fact(name: str, *others: tuple[str, T | None]) -> T | None:
+        said = ("settings", getattr(own, name, None)), ("provider", getattr(listed, name)), *others
+        for origin, value in said:
+            if value is not None:
+                origins[name] = origin
+                return value
+        return None
+
     published = None
-    if endpoint.profile.price_list and None in (input_price, output_price, context):
+    if endpoint.profile.price_list and None in (fact("input_price"), fact("output_price"), fact("context")):
         with suppress(LookupError):
             published = PublishedPrices(endpoint.profile.price_list, listed.id)
+    free = ("assumed", 0.0 if local else None)
+    input_price = fact("input_price", ("genai-prices", published.input if published else None), free)
+    output_price = fact("output_price", ("genai-prices", published.output if published else None), free)
+    prices: Prices | None = None
+    if input_price is not None and output_price is not None:
+        prices = _prices(input_price, output_price, origins, own, listed, published)
 
-    prices: Prices | None = published
-    if input_price is not None or output_price is not None or (local and not published):
-        rest = published or (FlatPrices(0, 0) if local else None)
-        if rest:
-            input_price = rest.input if input_price is None else input_price
-            output_price = rest.output if output_price is None else output_price
-        if input_price is not None and output_price is not None:
-            prices = FlatPrices(input_price, output_price, listed.cached_price if own.input_price is None else None)
-
-    context = context or (published and published.context) or (_LOCAL_CONTEXT if local else _CLOUD_CONTEXT)
+    assumed = _LOCAL_CONTEXT if local else _CLOUD_CONTEXT
+    context = fact("context", ("genai-prices", published.context if published else None), ("assumed", assumed))
+    if context and listed.max_context and listed.max_context < context:
+        context, origins["context"] = listed.max_context, "provider"
+    images = fact("images", ("preset", provider.preset in _PRESETS_WITH_IMAGES or None))
     model = Model(
         name=f"{provider.name}/{listed.id}",
         provider=provider.name,
-        context=min(context, listed.max_context or context),
-        tools=listed.tools is not False if own.tools is None else own.tools,
+        context=context,
+        tools=bool(fact("tools", ("assumed", True))),
         local=local,
         input_price=prices.input if prices else None,
         output_price=prices.output if prices else None,
         warning=_toy_warning(listed),
+        images=images is not False,
+        max_output=fact("max_output"),
     )
-    reported = endpoint.profile.reports_cost and own.input_price is None
     return Entry(
         listed.id,
         model,
         endpoint,
         dialect,
         prices,
-        reported,
-        own.text_calls,
-        listed.chat or bool(configured),
-        listed,
-        configured,
+        trusts_reported_cost=endpoint.profile.reports_cost and own.input_price is None,
+        text_calls=own.text_calls,
+        chat=listed.chat or bool(configured),
+        listed=listed,
+        configured=configured,
+        takes_images=bool(images),
+        schemas=fact("schemas"),
+        origins=origins,
     )
+
+
+def _prices(
+    input_price: float,
+    output_price: float,
+    origins: Mapping[str, str],
+    own: ProviderModel,
+    listed: Listed,
+    published: PublishedPrices | None,
+) -> Prices:
+    """Cache rates and tiers belong with the price that they were stated beside."""
+    sources = {origins["input_price"], origins["output_price"]}
+    cached, written = getattr(own, "cached_price", None), getattr(own, "cache_write_price", None)
+    if published and sources == {"genai-prices"} and cached is None and written is None:
+        return published
+    if origins["input_price"] == "provider":
+        cached = listed.cached_price if cached is None else cached
+        written = listed.cache_write_price if written is None else written
+    elif published and origins["input_price"] == "genai-prices":
+        cached = published.cached if cached is None else cached
+        written = published.cache_write if written is None else written
+    flat = FlatPrices(input_price, output_price, cached, written)
+    if sources == {"provider"} and (tiers := getattr(listed, "price_tiers", ())):
+        return TieredPrices(flat, [(start, FlatPrices(*rates)) for start, *rates in tiers])
+    return flat
 
 
 def _toy_warning(listed: Listed) -> str:

@@ -5,6 +5,7 @@ import hashlib
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import orjson
 
@@ -153,4 +154,5 @@ class Source:
             make_entry(self.endpoint, self._dialect, item, self._configured.get(item.id)) for item in known.values()
         ]
         first = (self._preferred.lower(), f"{self._preferred.lower()}:latest")
-        return sorted((entry for entry in entries if entry.chat), key=lambda entry: entry.id.lower() not in first)
+        marked = [replace(e, by_default=self.by_default, preferred=e.id.lower() in first) for e in entries if e.chat]
+        return sorted(marked, key=lambda entry: not entry.preferred)
