@@ -17,6 +17,7 @@ from terret.foundation import paths
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.settings import Settings, load_settings, settings_path
 from terret.launcher import local, logs, postgres, processes, programs, state
+from terret.launcher.embedder import ensure_embedder
 from terret.launcher.nats_server import ensure_nats_server
 from terret.launcher.progress import say
 from terret.launcher.servers import server_problem
@@ -42,6 +43,7 @@ async def start(*, detach: bool, offer_key: Callable[[], Awaitable[bool]]) -> st
             "postgres_prefix": await _prepare_servers(settings),
         }
         await programs.ensure_tools()
+        await ensure_embedder()
         # The supervisor and its children do not run in this folder.
         os.environ.update(TERRET_HOME=str(paths.home()), TERRET_CACHE=str(paths.cache()))
         if not detach:
