@@ -67,8 +67,8 @@ class Embedder:
             self._loading = asyncio.get_running_loop().run_in_executor(self._threads, _Model, self._max_tokens)
         if not self._loading.done():
             await asyncio.wait([self._loading])
-        if self._loading.exception():
-            self.problem = f"The embedding model cannot be loaded. Delete {folder()}, and restart Terret."
+        if error := self._loading.exception():
+            self.problem = f"The embedding model cannot be loaded ({error}). Delete {folder()}, and restart Terret."
             return None
         self.problem = ""
         return self._loading.result()
@@ -80,17 +80,18 @@ class _Model:
         import onnxruntime
         from tokenizers import Tokenizer
 
-        weights, vocabulary = ((folder() / name).read_bytes() for name in FILES)
-        self.name = f"{hashlib.sha256(weights + vocabulary).hexdigest()[:16]}/{max_tokens}"
+        weights, vocabulary = (folder() / name for name in FILES)
+        with weights.open("rb") as file:
+            self.name = f"{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}/{max_tokens}"
         self._max_tokens = max_tokens
-        self._tokenizer = Tokenizer.from_buffer(vocabulary)
+        self._tokenizer = Tokenizer.from_file(str(vocabulary))
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
         options = onnxruntime.SessionOptions()
         # Work stays on the calling thread, so there is no pool to spin between texts.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(str(folder() / FILES[0]), options, ["CPUExecutionProvider"])
+        self._session = onnxruntime.InferenceSession(str(weights), options, ["CPUExecutionProvider"])
         self.embed = lru_cache(_CACHED_TEXTS)(self._embed)
 
     def _embed(self, text: str) -> "NDArray[np.float32]":
