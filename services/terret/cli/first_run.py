@@ -7,7 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.keys import KNOWN_PROVIDERS, KnownProvider, clean_key, key_path, store_key
+from terret.foundation.keys import KNOWN_PROVIDERS, clean_key, key_path, store_key
+from terret.foundation.presets import Preset
 from terret.launcher.progress import say
 
 _TEST_SECONDS = 45
@@ -30,7 +31,7 @@ def _read_line(prompt: str) -> str:
     return input()
 
 
-def known_provider(answer: str) -> KnownProvider | None:
+def known_provider(answer: str) -> Preset | None:
     for number, known in enumerate(KNOWN_PROVIDERS, 1):
         if answer.lower() in (str(number), known.name, known.title.lower()):
             return known
@@ -48,7 +49,7 @@ async def offer_key() -> bool:
     return False
 
 
-def choose_provider(otherwise: str) -> KnownProvider | None:
+def choose_provider(otherwise: str) -> Preset | None:
     say("".join(f"\n  {number}  {known.title}" for number, known in enumerate(KNOWN_PROVIDERS, 1)) + "\n")
     while answer := _ask(_read_line, f"Type a provider's number, or press Enter to {otherwise}: "):
         if known := known_provider(answer):
@@ -57,7 +58,7 @@ def choose_provider(otherwise: str) -> KnownProvider | None:
     return None
 
 
-async def ask_for_key(known: KnownProvider) -> bool:
+async def ask_for_key(known: Preset) -> bool:
     while key := _ask(getpass.getpass, f"{known.title} API key (hidden; Enter goes back): "):
         try:
             await check_and_store(known, key)
@@ -67,14 +68,14 @@ async def ask_for_key(known: KnownProvider) -> bool:
     return False
 
 
-async def check_and_store(known: KnownProvider, key: str) -> None:
+async def check_and_store(known: Preset, key: str) -> None:
     """Asks the default model for a few tokens. A list of models would prove less: some providers give it to anyone."""
     import aiohttp
 
     key = clean_key(key)
     limit = "max_completion_tokens" if known.name == "openai" else "max_tokens"
-    request = {"model": known.model, "messages": [{"role": "user", "content": "Say OK."}], limit: 64}
-    say(f"Testing the key with {known.model}...")
+    request = {"model": known.models[0], "messages": [{"role": "user", "content": "Say OK."}], limit: 64}
+    say(f"Testing the key with {known.models[0]}...")
     try:
         async with (
             aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_TEST_SECONDS), trust_env=True) as http,

@@ -160,8 +160,7 @@ def key(provider: Annotated[str | None, typer.Argument(help="Such as anthropic o
     ):
         say(
             f"Only what {settings_path()} names is used. To use this key, add:\n\n[[providers]]\n"
-            f'name = "{known.name}"\npreset = "{known.name}"\ndialect = "openai-chat"\nbase_url = "{known.base_url}"\n'
-            f'api_key_env = "{known.variable}"\nmodels = [{{ id = "{known.model}" }}]'
+            f'name = "{known.name}"\npreset = "{known.name}"'
         )
     elif read_state():
         say("`terret restart` makes the running stack use it.")

@@ -2,12 +2,12 @@
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from terret.foundation import paths
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.presets import PRESETS, Preset
 from terret.foundation.private import private_home, write_private
 from terret.foundation.settings import Provider
 
@@ -15,46 +15,8 @@ _OLLAMA_PORT = 11434
 _OLLAMA_SECONDS = 2
 
 
-@dataclass(frozen=True)
-class KnownProvider:
-    name: str
-    title: str
-    base_url: str
-    variable: str
-    model: str
-
-    def provider(self) -> Provider:
-        return Provider.model_validate(
-            {
-                "name": self.name,
-                "preset": self.name,
-                "dialect": "openai-chat",
-                "base_url": self.base_url,
-                "api_key_env": self.variable,
-                "models": [{"id": self.model}],
-            }
-        )
-
-
-KNOWN_PROVIDERS = (
-    KnownProvider("anthropic", "Anthropic", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", "claude-sonnet-5"),
-    # Its 5.6 models refuse tools on this endpoint unless reasoning is turned off.
-    KnownProvider("openai", "OpenAI", "https://api.openai.com/v1", "OPENAI_API_KEY", "gpt-5.5"),
-    KnownProvider(
-        "gemini",
-        "Google Gemini",
-        "https://generativelanguage.googleapis.com/v1beta/openai",
-        "GEMINI_API_KEY",
-        "gemini-flash-latest",
-    ),
-    KnownProvider(
-        "openrouter", "OpenRouter", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "anthropic/claude-sonnet-5"
-    ),
-    KnownProvider("deepseek", "DeepSeek", "https://api.deepseek.com/v1", "DEEPSEEK_API_KEY", "deepseek-v4-pro"),
-    KnownProvider("xai", "xAI", "https://api.x.ai/v1", "XAI_API_KEY", "grok-4.6"),
-    KnownProvider("mistral", "Mistral", "https://api.mistral.ai/v1", "MISTRAL_API_KEY", "mistral-medium-latest"),
-    KnownProvider("groq", "Groq", "https://api.groq.com/openai/v1", "GROQ_API_KEY", "openai/gpt-oss-120b"),
-)
+# Those that a key alone is enough for.
+KNOWN_PROVIDERS = tuple(preset for preset in PRESETS.values() if preset.variable and preset.base_url)
 
 
 def key_path(variable: str) -> Path:
@@ -85,11 +47,22 @@ def store_key(variable: str, key: str) -> None:
 
 async def find_providers() -> list[Provider]:
     """The known providers that have a key, then the user's own Ollama if it has a model."""
-    found = [known.provider() for known in KNOWN_PROVIDERS if find_key(known.variable)]
+    found = [preset_provider(known) for known in KNOWN_PROVIDERS if _is_meant(known)]
     if (url := _ollama_url()) and await _has_models(url):
-        here = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
-        found.append(Provider(name="ollama", dialect="ollama", base_url=url, locality="local" if here else "cloud"))
+        found.append(Provider.model_validate({"name": "ollama", "preset": "ollama", "base_url": url}))
     return found
+
+
+def preset_provider(preset: Preset) -> Provider:
+    models = [{"id": model} for model in preset.models]
+    return Provider.model_validate(
+        {"name": preset.name, "preset": preset.name, "base_url": preset.base_url, "models": models}
+    )
+
+
+def _is_meant(known: Preset) -> bool:
+    # Many set HF_TOKEN only to download models, which is no wish to send prompts there.
+    return bool(find_key(known.variable)) and (known.name != "huggingface" or key_path(known.variable).exists())
 
 
 def _ollama_url() -> str | None:

@@ -2,21 +2,31 @@
 
 import difflib
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    ValidationError,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from terret.foundation import paths, patterns
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.presets import PRESETS, DialectName, find_preset
 
 
-def _url(*schemes: str) -> AfterValidator:
+def _url(*schemes: str, or_empty: bool = False) -> AfterValidator:
     def check(value: str) -> str:
-        if urlsplit(value).scheme not in schemes:
+        if urlsplit(value).scheme not in schemes and (value or not or_empty):
             raise ValueError(f"must be a URL that starts with {' or '.join(f'{s}://' for s in schemes)}")
         return value
 
@@ -33,6 +43,17 @@ def _absolute(value: str) -> str:
     if not os.path.isabs(path := os.path.expanduser(value)):
         raise ValueError("must be an absolute path, or start with ~/")
     return path
+
+
+def _headers(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not re.fullmatch(r"[A-Za-z0-9_.-]{1,200}", name):
+            raise ValueError("a header's name has only letters, digits, hyphens, dots and underscores")
+        if name.lower() in ("content-length", "transfer-encoding", "connection"):
+            raise ValueError(f"{name} is set by the connection itself")
+        if not re.fullmatch(r"[ -~]{0,8192}", value):
+            raise ValueError(f"the value of {name} must be one line of at most 8,192 plain ASCII characters")
+    return headers
 
 
 def _pattern(value: str) -> str:
@@ -81,16 +102,42 @@ class ProviderModel(Section):
 
 class Provider(Section):
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")
-    dialect: Literal["openai-chat", "ollama"]
+    dialect: DialectName
     base_url: HttpUrl
     api_key_env: VariableName | None = None
     locality: Literal["local", "cloud"] = "cloud"
     # Who the provider is, for its quirks and prices. It is never guessed from the URL or the name.
-    preset: Literal["openai", "anthropic", "gemini", "openrouter", "deepseek", "groq", "mistral", "xai"] | None = None
+    preset: str | None = None
+    # Sent with every request. ${NAME} in a value stands for that variable.
+    headers: Annotated[dict[str, str], AfterValidator(_headers)] = Field({}, repr=False, max_length=100)
+    # Replaces the proxy variables. Empty is no proxy.
+    proxy: Annotated[str, _url("http", "https", or_empty=True)] | None = Field(None, repr=False)
+    # Certificates to trust besides the system's.
+    ca_file: Annotated[str, AfterValidator(_absolute)] | None = None
+    # Added to each request for a reply, where Terret does not set the field itself.
+    extra_body: dict[str, Any] = {}
     # The longest silence that is waited out.
     timeout_seconds: float = Field(600, gt=0)
     daily_usd: Price | None = None
     models: list[ProviderModel] = []
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _with_preset(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if not isinstance(given, dict) or not isinstance(name := given.get("preset"), str):
+            return validate(given)
+        if not (preset := find_preset(name)):
+            raise ValueError(f"preset must be one of {', '.join(PRESETS)}")
+        provider = validate(preset.fill(given) | {"preset": preset.name})
+        provider.model_fields_set.intersection_update(given)
+        return provider
+
+    @property
+    def needs_key(self) -> bool:
+        """A preset's own variable may be unset for another address, where a gateway may hold the key."""
+        if self.preset and "api_key_env" not in self.model_fields_set:
+            return bool(self.api_key_env) and PRESETS[self.preset].url(self.dialect) in ("", self.base_url.rstrip("/"))
+        return bool(self.api_key_env)
 
 
 class Local(Section):

@@ -38,22 +38,27 @@ def http_session() -> aiohttp.ClientSession:
 
 
 class Endpoint:
-    def __init__(self, provider: Provider, session: aiohttp.ClientSession) -> None:
+    def __init__(self, provider: Provider, session: aiohttp.ClientSession, key: str = "") -> None:
+        """`key` replaces the provider's `api_key_env`."""
         self.provider = provider
-        self.profile = PROFILES[provider.preset]
+        self.profile = PROFILES.get(provider.preset, PROFILES[None])
         self._session = session
         self._base = URL(provider.base_url)
         self.address = str(self._base.with_user(None).with_query(None)) if self._base.host else provider.base_url
         self._proxy = _proxy_for(self._base) if provider.locality == "cloud" else None
-        self._key = ""
-        self._secrets = {self._base.password or "", *(value for value in self._base.query.values() if len(value) > 20)}
+        self._key = self._given_key = key
+        self._secrets = {
+            key,
+            self._base.password or "",
+            *(value for value in self._base.query.values() if len(value) > 20),
+        }
         self._draining: set[asyncio.Task[None]] = set()
 
     def key(self) -> str:
         """Looked up again until there is one, so that storing a key needs no restart."""
         if (variable := self.provider.api_key_env) and not self._key:
             key = (find_key(variable) or "").strip()
-            if not key:
+            if not key and self.provider.needs_key:
                 raise Failure(Cause.NO_KEY, f"{variable} is not set")
             if not (key.isascii() and key.isprintable()):
                 raise Failure(Cause.NO_KEY, f"{variable} holds characters that no key has")
@@ -166,7 +171,7 @@ class Endpoint:
                 body = parse_json(data)
         failure = from_error(body, status, retry_after(response.headers))
         if failure.cause is Cause.BAD_KEY:
-            self._key = ""
+            self._key = self._given_key
         return failure
 
 

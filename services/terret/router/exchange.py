@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import orjson
 
@@ -44,7 +45,14 @@ class Exchange:
 
     def attempt(self, max_output: int = 0) -> Attempt:
         """The provider is told to stop at `max_output`, reasoning included, or at the request's own lower limit."""
-        return Attempt(self._entry, self._body)
+        entry = self._entry
+        caps = max_output, self._request.options.max_output, self._prompt.max_output
+        if not (cap := min(filter(None, caps), default=0)):
+            return Attempt(entry, self._body)
+        prompt = replace(self._prompt, max_output=cap)
+        return Attempt(
+            entry, orjson.dumps(entry.dialect.body(prompt, entry.id, entry.model.context, entry.endpoint.profile))
+        )
 
     def visible(self) -> Callable[[str], str]:
         """Turns one attempt's pieces into what the user sees."""

@@ -29,6 +29,7 @@ class Profile:
 PROFILES: dict[str | None, Profile] = {
     None: Profile(),
     "anthropic": Profile("anthropic", list_key_header="x-api-key", list_headers=(("anthropic-version", "2023-06-01"),)),
+    "azure": Profile("azure"),
     "deepseek": Profile("deepseek", requires_reasoning=True),
     "gemini": Profile("google", foreign_signature="skip_thought_signature_validator", listed_prefix="models/"),
     "groq": Profile("groq"),

@@ -43,6 +43,8 @@ class Listed:
     # The provider's own words about it, and when it came out, in seconds since 1970.
     description: str = ""
     created: int | None = None
+    # The request fields that it takes, where the provider names them.
+    accepts: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """OpenAI's Chat Completions, which most servers speak."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import orjson
 from terret.router import history
 from terret.router.dialects.base import Listed, Prompt, count, function_tools
 from terret.router.dialects.fragments import Fragments, arguments_text, start_call
+from terret.router.dialects.listing import openai_models
 from terret.router.draft import Draft
 from terret.router.endpoint import Endpoint
 from terret.router.failures import Cause, Failure, from_error
@@ -26,11 +26,6 @@ _STOP_REASONS = {
     "sensitive": STOP_REASON_FILTERED,
 }
 _ABORTED = {"error", "abort", "network_error", "insufficient_system_resource"}
-# Most lists give nothing but ids.
-_NOT_CHAT = re.compile(
-    r"embed|rerank|whisper|transcribe|moderation|dall-e|minilm|\b(tts|bge|e5|gpt-image|sora)\b", re.I
-)
-_CONTEXT_KEYS = ("context_length", "context_window", "max_context_length", "max_model_len", "max_input_tokens")
 
 
 class OpenAIChat:
@@ -57,10 +52,7 @@ class OpenAIChat:
         return ChunkReader(draft)
 
     async def list_models(self, endpoint: Endpoint, only: Sequence[str] = ()) -> list[Listed]:
-        profile = endpoint.profile
-        headers = {profile.list_key_header: endpoint.key(), **dict(profile.list_headers)}
-        listing = await endpoint.fetch("/models", headers=headers if profile.list_key_header else None)
-        return [_listed(item, profile) for item in (listing if isinstance(listing, list) else listing["data"] or ())]
+        return await openai_models(endpoint)
 
 
 def _message(message: ChatMessage, profile: Profile) -> dict[str, Any]:
@@ -186,29 +178,3 @@ def _add_detail(details: list[dict[str, Any]], piece: dict[str, Any]) -> None:
         last.update({key: value for key, value in piece.items() if value}, **{field: text})
     else:
         details.append(piece)
-
-
-def _listed(item: dict[str, Any], profile: Profile) -> Listed:
-    model_id = item["id"].removeprefix(profile.listed_prefix)
-    tables = {key: value for key, value in item.items() if isinstance(value, dict)}
-    pricing, abilities = tables.get("pricing", {}), tables.get("capabilities", {})
-    parameters = item.get("supported_parameters")
-    outputs = tables.get("architecture", {}).get("output_modalities") or ["text"]
-    return Listed(
-        model_id,
-        context=next((count(item[key]) for key in _CONTEXT_KEYS if count(item.get(key))), None),
-        tools="tools" in parameters if parameters else abilities.get("function_calling"),
-        chat="text" in outputs and abilities.get("completion_chat", not _NOT_CHAT.search(model_id)),
-        parameters=count(tables.get("meta", {}).get("n_params")) or None,
-        input_price=_price(pricing.get("prompt")),
-        output_price=_price(pricing.get("completion")),
-        cached_price=_price(pricing.get("input_cache_read")),
-    )
-
-
-def _price(per_token: Any) -> float | None:
-    """OpenRouter gives -1 for a model whose price varies."""
-    try:
-        return round(float(per_token) * 1e6, 9) if 0 <= float(per_token) < 1 else None
-    except (TypeError, ValueError):
-        return None
