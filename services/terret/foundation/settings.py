@@ -92,7 +92,10 @@ class ProviderModel(Section):
     tools: bool | None = None
     input_price: Price | None = None
     output_price: Price | None = None
+    cached_price: Price | None = None
+    cache_write_price: Price | None = None
     images: bool | None = None
+    schemas: bool | None = None
     max_output: int | None = Field(None, ge=1)
     # How capable it is, from 0 to 1. It replaces the router's own guess, and outcomes then correct it.
     strength: float | None = Field(None, ge=0, le=1)

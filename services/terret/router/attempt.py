@@ -26,6 +26,7 @@ class Attempt:
         self._entry = entry
         self._body = body
         self._started = time.monotonic()
+        self.first_token_seconds: float | None = None
         self._accepted = False
         self._progress = asyncio.Event()
 
@@ -95,6 +96,8 @@ class Attempt:
                     # Comments keep a connection open but are no progress.
                     if self._read(reader, framer.feed(piece) if piece else framer.close()):
                         stall.reschedule(asyncio.get_running_loop().time() + patience)
+                        if self.first_token_seconds is None and draft.size:
+                            self.first_token_seconds = self.seconds
                         self._progress.set()
                     received += len(piece)
                     if received > _MAX_STREAM_BYTES or draft.size > MAX_REPLY_CHARACTERS:

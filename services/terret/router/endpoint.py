@@ -38,7 +38,7 @@ def http_session() -> aiohttp.ClientSession:
 
 
 class Endpoint:
-    def __init__(self, provider: Provider, session: aiohttp.ClientSession, key: str = "") -> None:
+    def __init__(self, provider: Provider, session: aiohttp.ClientSession, key: str | None = None) -> None:
         """`key` replaces the provider's `api_key_env`."""
         self.provider = provider
         self.profile = PROFILES.get(provider.preset, PROFILES[None])
@@ -46,9 +46,9 @@ class Endpoint:
         self._base = URL(provider.base_url)
         self.address = str(self._base.with_user(None).with_query(None)) if self._base.host else provider.base_url
         self._proxy = _proxy_for(self._base) if provider.locality == "cloud" else None
-        self._key = self._given_key = key
+        self._key = self._given_key = key or ""
         self._secrets = {
-            key,
+            key or "",
             self._base.password or "",
             *(value for value in self._base.query.values() if len(value) > 20),
         }

@@ -45,6 +45,10 @@ class Listed:
     created: int | None = None
     # The request fields that it takes, where the provider names them.
     accepts: Sequence[str] = ()
+    # When the provider withdraws it, in seconds since 1970.
+    expires: int | None = None
+    # Prices for longer prompts: (least prompt tokens, input, output, cached, cache write).
+    price_tiers: tuple[tuple[int, float, float, float | None, float | None], ...] = ()
 
 
 @dataclass(frozen=True)

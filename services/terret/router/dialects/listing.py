@@ -1,7 +1,8 @@
 """The list of models at an OpenAI-style `/models`, with what each server adds to it."""
 
 import re
-from datetime import date
+from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import Any
 
 from terret.router.dialects.base import Listed, count
@@ -9,7 +10,7 @@ from terret.router.endpoint import Endpoint
 
 # Most lists give nothing but ids.
 NOT_CHAT = re.compile(
-    r"embed|rerank|whisper|transcribe|moderation|dall-e|minilm|\b(tts|bge|e5|gpt-image|sora|realtime)\b", re.I
+    r"embed|rerank|whisper|transcribe|moderation|dall-e|minilm|\b(tts|bge|e5|gpt-image|sora|lyria|realtime)\b", re.I
 )
 _CONTEXT_KEYS = ("context_length", "context_window", "max_context_length", "max_model_len", "max_input_tokens")
 _MAX_DESCRIPTION = 2000
@@ -20,7 +21,7 @@ async def openai_models(endpoint: Endpoint) -> list[Listed]:
     headers = {profile.list_key_header: endpoint.key(), **dict(profile.list_headers)}
     listing = await endpoint.fetch("/models", headers=headers if profile.list_key_header else None)
     items = listing if isinstance(listing, list) else listing["data"] or ()
-    return [openai_model(item, profile.listed_prefix) for item in items if not _expired(item)]
+    return [openai_model(item, profile.listed_prefix) for item in items]
 
 
 def openai_model(item: dict[str, Any], prefix: str = "") -> Listed:
@@ -52,6 +53,8 @@ def openai_model(item: dict[str, Any], prefix: str = "") -> Listed:
         description=description(item.get("description")),
         created=count(item.get("created")) or None,
         accepts=accepts,
+        expires=moment(item.get("expiration_date")),
+        price_tiers=tuple(_tiers(pricing)),
         **listed | _hosts(item.get("providers")),
     )
 
@@ -81,8 +84,23 @@ def _hosts(hosts: object) -> dict[str, Any]:
     return {key: value for key, value in said.items() if value is not None}
 
 
-def _expired(item: dict[str, Any]) -> bool:
-    return isinstance(end := item.get("expiration_date"), str) and "" < end < date.today().isoformat()
+def moment(text: object) -> int | None:
+    """An ISO date or time, in seconds since 1970."""
+    try:
+        when = datetime.fromisoformat(str(text))
+    except ValueError:
+        return None
+    return count(when.replace(tzinfo=when.tzinfo or UTC).timestamp()) or None
+
+
+def _tiers(pricing: dict[str, Any]) -> Iterator[tuple[int, float, float, float | None, float | None]]:
+    for override in pricing.get("overrides") or ():
+        tier = pricing | override
+        prompt, completion, cached, written = (
+            _price(tier.get(key)) for key in ("prompt", "completion", "input_cache_read", "input_cache_write")
+        )
+        if (least := count(tier.get("min_prompt_tokens"))) and prompt is not None and completion is not None:
+            yield least, prompt, completion, cached, written
 
 
 def _price(per_token: Any) -> float | None:
