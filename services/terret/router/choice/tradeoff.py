@@ -1,0 +1,48 @@
+"""How much quality a lower price or a shorter wait is worth.
+
+Both count by ratio: each doubling must buy a fixed gain in quality. So the rule is the same at any scale of prices,
+and two priced models keep their order whatever else is on offer.
+"""
+
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+_Price = TypeVar("_Price", float, Floats)
+
+PER_DOUBLED_PRICE = {"cheapest": 0.2, "balanced": 0.025, "best": 0.0005}
+_PER_DOUBLED_WAIT = {"cheapest": 0.01, "balanced": 0.01, "best": 0.0005}
+
+# A call is taken to be at least this big, since a turn grows as it goes.
+INPUT_TOKENS, OUTPUT_TOKENS = 4000, 1000
+# A ratio needs a price above zero, and an unknown one is more safely taken as high. In USD per million tokens.
+_FREE, _UNKNOWN = 0.05, 10.0
+# Nobody minds a wait below this.
+_PROMPT_SECONDS = 2.0
+
+
+def blend(input_price: _Price, output_price: _Price, input_tokens: int = 0) -> _Price:
+    """One price per million tokens, for a call with this much input."""
+    tokens = max(input_tokens, INPUT_TOKENS)
+    return (input_price * tokens + output_price * OUTPUT_TOKENS) / (tokens + OUTPUT_TOKENS)
+
+
+def price_penalty(prices: Floats, preference: str) -> Floats:
+    """The quality that each model must make up for, beside the cheapest. NaN is an unknown price.
+
+    A model's score is its quality less this.
+    """
+    paid = prices[prices > 0]
+    free, unknown = min(_FREE, paid.min(initial=np.inf) / 2), max(_UNKNOWN, np.median(paid) if paid.size else 0)
+    counted = np.where(prices > 0, prices, np.where(prices == 0, free, unknown))
+    penalty: Floats = PER_DOUBLED_PRICE[preference] * np.log2(counted / counted.min())
+    return penalty
+
+
+def wait_penalty(seconds: Floats, preference: str) -> Floats:
+    """NaN is a model that has not been timed, which counts as an average one."""
+    doublings = np.log2(np.maximum(seconds / _PROMPT_SECONDS, 1))
+    timed = ~np.isnan(doublings)
+    return _PER_DOUBLED_WAIT[preference] * np.where(timed, doublings, doublings[timed].mean() if timed.any() else 0)
