@@ -73,7 +73,7 @@ async def serve(settings: Settings) -> None:
         http_address = wiring.require(wiring.HTTP_ADDRESS)
         grpc_address = wiring.require(wiring.address_variable("gateway"))
         async with (
-            http_server(http_address, build_app(pool, handlers, settings.gateway.heartbeat_seconds)),
+            http_server(http_address, build_app(pool, peers, handlers, settings.gateway.heartbeat_seconds)),
             grpc_server(
                 grpc_address, PUBLIC_RPCS, handlers, partial(accounts.admit, pool), MAX_REQUEST_BYTES, _DRAIN_SECONDS
             ) as health,

@@ -47,9 +47,13 @@ async def identify(pool: Pool, headers: Mapping[str, str]) -> tuple[Caller, Role
 
 async def admit(pool: Pool, rpc: Rpc, headers: Mapping[str, str]) -> Caller:
     assert rpc.action
+    return await admit_role(pool, rpc.action.role, rpc.name, headers)
+
+
+async def admit_role(pool: Pool, needed: Role, action: str, headers: Mapping[str, str]) -> Caller:
     caller, role = await identify(pool, headers)
-    if role < rpc.action.role:
-        raise TerretError(Kind.FORBIDDEN, f"{rpc.name} needs the {enum_name(Role, rpc.action.role)} role.")
+    if role < needed:
+        raise TerretError(Kind.FORBIDDEN, f"{action} needs the {enum_name(Role, needed)} role.")
     return caller
 
 

@@ -17,26 +17,29 @@ from terret.foundation import codec
 from terret.foundation.api import MAX_REQUEST_BYTES, PUBLIC_RPCS, Rpc
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Handler, Handlers, as_terret_error
+from terret.foundation.rpc import Handler, Handlers, Peers, as_terret_error
 from terret.foundation.telemetry import trace_context, tracer
 from terret.gateway import accounts
+from terret.gateway.bodies import json_response, read_json
 from terret.gateway.contracts import openapi
+from terret.gateway.openai.routes import OpenAIRoutes
 
 # Fields that a standard header can set.
 _HEADERS = {"after_seq": "last-event-id", "idempotency_key": "idempotency-key"}
 
 
-def build_app(pool: Pool, handlers: Handlers, heartbeat_seconds: float) -> FastAPI:
+def build_app(pool: Pool, peers: Peers, handlers: Handlers, heartbeat_seconds: float) -> FastAPI:
     # Spans are made below, so that HTTP and gRPC are traced alike and nothing is exported unasked.
     quiet: TelemetryConfig = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
     app = FastAPI(openapi_url=None, redirect_slashes=False, telemetry=quiet)
+    app.router.routes.extend(OpenAIRoutes(pool, peers, heartbeat_seconds).table())
     for rpc in PUBLIC_RPCS:
         method, path = rpc.http
         app.router.add_route(path, _endpoint(pool, rpc, handlers[rpc.request], heartbeat_seconds), [method])
 
     @app.get("/openapi.json")
     async def schema() -> Response:
-        return _json(openapi())
+        return json_response(openapi())
 
     @app.get("/healthz")
     async def health() -> Response:
@@ -44,7 +47,7 @@ def build_app(pool: Pool, handlers: Handlers, heartbeat_seconds: float) -> FastA
             await pool.fetchval("SELECT 1")
         except Exception as error:
             return _failure(error)
-        return _json({"status": "serving"})
+        return json_response({"status": "serving"})
 
     @app.exception_handler(HTTPException)
     async def no_route(request: Request, error: HTTPException) -> Response:
@@ -54,7 +57,7 @@ def build_app(pool: Pool, handlers: Handlers, heartbeat_seconds: float) -> FastA
         except Exception as refusal:
             return _failure(refusal)
         body = {"kind": "not_found", "message": "There is no such route. /openapi.json lists them."}
-        return _json({"error": body}, error.status_code, dict(error.headers or {}))
+        return json_response({"error": body}, error.status_code, dict(error.headers or {}))
 
     return app
 
@@ -66,7 +69,7 @@ def _endpoint(pool: Pool, rpc: Rpc, handler: Handler, heartbeat: float) -> Calla
                 caller = await accounts.admit(pool, rpc, http.headers)
                 request = await _read(rpc, http)
                 if not rpc.streams:
-                    return _json(codec.encode(await handler(request, caller)))
+                    return json_response(codec.encode(await handler(request, caller)))
                 events = handler(request, caller)
                 # A refusal must be an HTTP status, so the stream opens only after the handler's go-ahead.
                 await anext(events)
@@ -88,7 +91,7 @@ async def _read(rpc: Rpc, http: Request) -> Message:
     if rpc.http[0] == "GET":
         fields = codec.from_query(rpc.request, http.query_params)
     else:
-        fields = await _read_body(http)
+        fields = await read_json(http, MAX_REQUEST_BYTES)
     if isinstance(fields, dict):
         known = rpc.request.DESCRIPTOR.fields_by_name
         given = {
@@ -98,18 +101,6 @@ async def _read(rpc: Rpc, http: Request) -> Message:
             raise TerretError(Kind.INVALID, "Last-Event-ID must be the number of an event.")
         fields |= codec.from_query(rpc.request, given) | http.path_params
     return codec.decode(rpc.request, fields)
-
-
-async def _read_body(http: Request) -> Any:
-    body = bytearray()
-    async for piece in http.stream():
-        body += piece
-        if len(body) > MAX_REQUEST_BYTES:
-            raise TerretError(Kind.TOO_LARGE, f"A request is at most {MAX_REQUEST_BYTES >> 20} MiB.")
-    try:
-        return orjson.loads(body.decode("utf-8-sig") or "{}")
-    except ValueError as error:
-        raise TerretError(Kind.INVALID, f"The body is not JSON in UTF-8: {error}") from None
 
 
 async def _frames(events: AsyncGenerator[Any]) -> AsyncIterator[bytes]:
@@ -126,13 +117,9 @@ async def _frames(events: AsyncGenerator[Any]) -> AsyncIterator[bytes]:
     yield b": end\n\n"
 
 
-def _json(body: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(orjson.dumps(body), status, headers, media_type="application/json")
-
-
 def _failure(cause: Exception) -> Response:
     error = as_terret_error(cause)
     headers = {"WWW-Authenticate": "Bearer"} if error.kind is Kind.UNAUTHENTICATED else None
-    return _json(
+    return json_response(
         {"error": {"kind": error.kind.name.lower(), "message": error.message}}, error.kind.http_status, headers
     )

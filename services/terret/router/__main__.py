@@ -37,7 +37,7 @@ class Router:
             **self.learner.table(),
             **self.chooser.table(),
             **calls.table(),
-            **Completions(self.chooser, calls).table(),
+            **Completions(self.chooser, calls, hot).table(),
         }
 
 

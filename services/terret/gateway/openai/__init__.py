@@ -1,0 +1,1 @@
+"""The OpenAI routes, for tools that speak that format."""
