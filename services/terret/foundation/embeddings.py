@@ -84,9 +84,9 @@ class _Model:
         with weights.open("rb") as file:
             self.name = f"{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}/{max_tokens}"
         self._max_tokens = max_tokens
-        self._tokenizer = Tokenizer.from_file(str(vocabulary))
-        self._tokenizer.no_padding()
-        self._tokenizer.no_truncation()
+        tokenizer = Tokenizer.from_file(vocabulary)
+        tokenizer.padding = tokenizer.truncation = None
+        self._tokenizer = tokenizer.compile()
         options = onnxruntime.SessionOptions()
         # Work stays on the calling thread, so there is no pool to spin between texts.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
