@@ -17,6 +17,8 @@ from terret.v1 import options_pb2
 FILES = [import_module(f"terret.v1.{name}").DESCRIPTOR for _, name, _ in iter_modules(v1.__path__)]
 
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
+# For a request that can carry images.
+MAX_UPLOAD_BYTES = 32 * 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Rpc:
     @property
     def repeatable(self) -> bool:
         return bool(self.action and (self.action.repeatable or self.action.effect == options_pb2.EFFECT_READS))
+
+    @property
+    def max_request_bytes(self) -> int:
+        return MAX_UPLOAD_BYTES if "images" in self.request.DESCRIPTOR.fields_by_name else MAX_REQUEST_BYTES
 
     @property
     def http(self) -> tuple[str, str]:

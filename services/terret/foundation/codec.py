@@ -4,6 +4,7 @@ Standard proto JSON does not suit the API, which has snake_case names, default v
 lowercase enums without their prefix, and events flattened under `type`.
 """
 
+import base64
 import math
 import re
 from collections.abc import Mapping
@@ -21,6 +22,7 @@ M = TypeVar("M", bound=Message)
 TIMESTAMP = "google.protobuf.Timestamp"
 JSON_TYPES = {
     FieldDescriptor.TYPE_STRING: "string",
+    FieldDescriptor.TYPE_BYTES: "string",
     FieldDescriptor.TYPE_BOOL: "boolean",
     FieldDescriptor.TYPE_INT32: "integer",
     FieldDescriptor.TYPE_INT64: "integer",
@@ -90,6 +92,8 @@ def encode(message: Any) -> dict[str, Any]:
 def _encode_one(field: FieldDescriptor, value: Any) -> Any:
     if field.message_type:
         return value.ToJsonString() if field.message_type.full_name == TIMESTAMP else encode(value)
+    if field.type == field.TYPE_BYTES:
+        return base64.b64encode(value).decode()
     return enum_names(field.enum_type).get(value, "") if field.enum_type else value
 
 
@@ -161,6 +165,12 @@ def _scalar(field: FieldDescriptor, value: Any, where: str, strict: bool) -> Any
     json_type = JSON_TYPES[field.type]
     if type(value) not in _PYTHON_TYPES[json_type] or (isinstance(value, float) and not math.isfinite(value)):
         raise _wrong(where, f"must be {'an' if json_type == 'integer' else 'a'} {json_type}")
+    if field.type == field.TYPE_BYTES:
+        try:
+            # The base64 command wraps its lines.
+            return base64.b64decode("".join(value.split()), validate=True)
+        except ValueError:
+            raise _wrong(where, "must be base64") from None
     return value
 
 

@@ -9,7 +9,7 @@ from fastapi import FastAPI
 from google.protobuf.message import Message
 
 from terret.foundation import wiring
-from terret.foundation.api import MAX_REQUEST_BYTES, PUBLIC_RPCS, RPC_FOR
+from terret.foundation.api import MAX_UPLOAD_BYTES, PUBLIC_RPCS, RPC_FOR
 from terret.foundation.bus import open_bus
 from terret.foundation.db import open_database
 from terret.foundation.errors import Kind, TerretError
@@ -63,7 +63,10 @@ async def serve(settings: Settings) -> None:
         await accounts.put_user(pool, accounts.OWNER, "admin", wiring.require(wiring.OWNER_TOKEN))
 
         async def forward(request: Message, caller: Caller) -> Message:
-            return await peers.call(request, RPC_FOR[type(request)].response, caller)
+            rpc = RPC_FOR[type(request)]
+            if request.ByteSize() > rpc.max_request_bytes:
+                raise TerretError(Kind.TOO_LARGE, f"A request is at most {rpc.max_request_bytes >> 20} MiB.")
+            return await peers.call(request, rpc.response, caller)
 
         handlers: dict[type[Message], Handler] = {
             rpc.request: forward for rpc in PUBLIC_RPCS if rpc.served_by != "gateway"
@@ -75,7 +78,7 @@ async def serve(settings: Settings) -> None:
         async with (
             http_server(http_address, build_app(pool, peers, handlers, settings.gateway.heartbeat_seconds)),
             grpc_server(
-                grpc_address, PUBLIC_RPCS, handlers, partial(accounts.admit, pool), MAX_REQUEST_BYTES, _DRAIN_SECONDS
+                grpc_address, PUBLIC_RPCS, handlers, partial(accounts.admit, pool), MAX_UPLOAD_BYTES, _DRAIN_SECONDS
             ) as health,
         ):
             log.info("serving", http=http_address, address=grpc_address)

@@ -83,6 +83,8 @@ class _Schemas:
     def _value(self, field: FieldDescriptor) -> Json:
         if field.enum_type:
             return {"type": "string", "enum": list(codec.enum_names(field.enum_type).values())}
+        if field.type == field.TYPE_BYTES:
+            return {"type": "string", "contentEncoding": "base64"}
         if not field.message_type:
             return {"type": codec.JSON_TYPES[field.type]}
         if field.message_type.full_name == codec.TIMESTAMP:

@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from terret.foundation import codec
-from terret.foundation.api import MAX_REQUEST_BYTES, PUBLIC_RPCS, Rpc
+from terret.foundation.api import PUBLIC_RPCS, Rpc
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Handler, Handlers, Peers, as_terret_error
@@ -91,7 +91,7 @@ async def _read(rpc: Rpc, http: Request) -> Message:
     if rpc.http[0] == "GET":
         fields = codec.from_query(rpc.request, http.query_params)
     else:
-        fields = await read_json(http, MAX_REQUEST_BYTES)
+        fields = await read_json(http, rpc.max_request_bytes)
     if isinstance(fields, dict):
         known = rpc.request.DESCRIPTOR.fields_by_name
         given = {

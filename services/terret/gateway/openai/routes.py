@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import BaseRoute, Route
 from starlette.types import Receive, Scope, Send
 
+from terret.foundation.api import MAX_UPLOAD_BYTES
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Peers, as_terret_error
@@ -23,8 +24,6 @@ from terret.v1.catalog_pb2 import ListModelsRequest, ListModelsResponse
 from terret.v1.models_pb2 import Generation
 from terret.v1.options_pb2 import ROLE_MEMBER, ROLE_VIEWER, Role
 
-# A request holds a whole conversation, with its images.
-MAX_BODY_BYTES = 32 * 1024 * 1024
 # While a provider is failing, the status is held back this long, so that the client can be given a real one.
 _FAILING_SECONDS = 10
 _STREAM_HEADERS = [
@@ -48,7 +47,7 @@ class OpenAIRoutes:
         ]
 
     async def complete(self, http: Request, caller: Caller) -> Response:
-        chat = requests.parse(await read_json(http, MAX_BODY_BYTES))
+        chat = requests.parse(await read_json(http, MAX_UPLOAD_BYTES))
         parts = self.peers.stream(requests.to_call(chat), Generation, caller)
         completion = Completion(bool(chat.stream_options and chat.stream_options.include_usage))
         return Answer(parts, completion, self.heartbeat_seconds if chat.stream else None)
