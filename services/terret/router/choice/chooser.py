@@ -1,29 +1,174 @@
 """The one place where a model is chosen."""
 
-from dataclasses import dataclass
+import random
 
+import numpy as np
+
+from terret.foundation import live_settings, patterns
+from terret.foundation.codec import enum_name, enum_number
 from terret.foundation.db import Pool
+from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers
-from terret.router.budgets import Budgets
+from terret.foundation.tokens import estimate_tokens
+from terret.router.budgets import Budgets, least_cost
 from terret.router.catalog import Catalog
+from terret.router.choice import exploration
+from terret.router.choice.ask import Ask
+from terret.router.choice.classify import CATEGORIES, Task
+from terret.router.choice.experience import Experiences
+from terret.router.choice.follow_up import task_for
+from terret.router.choice.named import named_route
+from terret.router.choice.ranking import Ranking, describe
+from terret.router.choice.roster import Roster
+from terret.router.choice.scoreboard import scoreboard
+from terret.router.choice.sieve import Sieve
 from terret.router.learning.learner import Learner
 from terret.router.ledger import Ledger
+from terret.v1.choice_pb2 import Choice, Preference
 from terret.v1.models_pb2 import ChooseModelRequest, Route
+from terret.v1.routing_pb2 import ExplainRouteRequest, GetScoreboardRequest, Scoreboard
+
+# How many candidates, and how many rejections, a run's log keeps.
+_KEPT = 5
+# Calls through constrained output go wrong more often than native ones.
+_WITHOUT_NATIVE_TOOLS = 0.8
+# "go on" is like no other prompt in any way that matters, so it is not worth an embedding.
+_BARE_CHARACTERS = 30
 
 
-@dataclass(frozen=True)
 class Chooser:
-    pool: Pool
-    catalog: Catalog
-    budgets: Budgets
-    ledger: Ledger
-    learner: Learner
+    def __init__(self, pool: Pool, catalog: Catalog, budgets: Budgets, ledger: Ledger, learner: Learner) -> None:
+        self._pool, self._catalog, self._budgets, self._ledger, self._learner = pool, catalog, budgets, ledger, learner
+        self._experiences = Experiences(pool)
+        self._roster = Roster(())
+        self.dice = random.Random()
 
     def table(self) -> Handlers:
-        return {ChooseModelRequest: self.choose}
-
-    async def choose(self, request: ChooseModelRequest, caller: Caller) -> Route:
-        return await self.catalog.choose(request.model, request.previous.model, request.local_only)
+        return {
+            ChooseModelRequest: self.choose,
+            ExplainRouteRequest: self.explain,
+            GetScoreboardRequest: self.scoreboard,
+        }
 
     async def keep_up(self) -> None:
         """Runs for the life of the router."""
+        await self._experiences.keep_fresh()
+
+    async def choose(self, request: ChooseModelRequest, caller: Caller, *, everything: bool = False) -> Route:
+        """With `everything`, no candidate or rejection is left out."""
+        settings, previous = live_settings.current(), request.previous
+        request.local_only |= settings.privacy.local_only
+        earlier = Task(previous.category, previous.complexity) if previous.category in CATEGORIES else None
+        task, follow_up = task_for(request.prompt, earlier)
+        preference = enum_name(Preference, request.preference) or settings.routing.preference
+        warnings: list[str] = []
+
+        route = await named_route(self._catalog, request, settings.routing.model, warnings)
+        passed_over = bool(warnings)
+        if route is None:
+            ask = Ask(request, task, follow_up, preference, settings.routing)
+            route = await self._ranked(ask, caller.owner, warnings, everything)
+        route.choice.category, route.choice.complexity = task.category, task.complexity
+        route.choice.preference = enum_number(Preference, preference)
+        if passed_over:
+            warnings.insert(0, f"Using {route.model.name}.")
+        route.warning = " ".join(filter(None, [*warnings, live_settings.problem()]))
+        return route
+
+    async def explain(self, request: ExplainRouteRequest, caller: Caller) -> Choice:
+        if not request.prompt.strip():
+            raise TerretError(Kind.INVALID, "Give a `prompt` to route.")
+        private = patterns.matcher(tuple(live_settings.current().privacy.patterns))(request.prompt)
+        as_a_run = ChooseModelRequest(
+            model=request.model,
+            prompt=request.prompt,
+            preference=request.preference,
+            local_only=request.local_only or private,
+            input_tokens=estimate_tokens(request.prompt),
+            needs_tools=True,
+            no_exploring=True,
+        )
+        route = await self.choose(as_a_run, caller, everything=True)
+        if private:
+            route.choice.reason += " The prompt matches privacy.patterns, so it is local-only."
+        route.choice.warning = " ".join(filter(None, [route.warning, route.model.warning]))
+        return route.choice
+
+    async def scoreboard(self, request: GetScoreboardRequest, caller: Caller) -> Scoreboard:
+        await self._ledger.flush()
+        return await scoreboard(self._pool, caller.owner, request.days)
+
+    async def _ranked(self, ask: Ask, owner: str, warnings: list[str], everything: bool) -> Route:
+        request = ask.request
+        offer = await self._catalog.offer(request.local_only)
+        if offer.entries is not self._roster.entries:
+            self._roster = Roster(offer.entries)
+        roster = self._roster
+        headroom = await self._budgets.headroom(owner, request.spender)
+        sieve = Sieve(roster, ask, offer.problems, headroom)
+        if not sieve.left.any():
+            error = sieve.error()
+            if error.kind is Kind.OVER_BUDGET and sieve.unaffordable is not None:
+                raise await headroom.stop(roster.entries[sieve.unaffordable], request.input_tokens)
+            raise error
+
+        ranking = await self._rank(roster, sieve, ask, owner, warnings, everything)
+        explored = await self._explore(ranking, owner)
+        first = ranking.order[0] if explored is None else explored
+        index = int(ranking.indexes[first])
+        route = Route(model=roster.entries[index].model)
+        choice = route.choice
+        choice.model, choice.reason, choice.has_fallback = route.model.name, ranking.reason(), len(ranking.order) > 1
+        choice.exploring = explored is not None
+        if first != ranking.order[0]:
+            choice.reason = (
+                f"{describe(ask.task)}. Exploring: little is known of it, "
+                f"and it scores nearly as well as {ranking.name(ranking.order[0])}."
+            )
+        if problem := sieve.problem(index):
+            choice.reason += f" No candidate is healthy, so it is tried anyway. {problem}"
+        if roster.free_cloud[index]:
+            warnings.append(f"Only a free cloud model is left, {choice.model}. Its provider may keep prompts.")
+        _show_the_rest(choice, ranking, sieve, first, everything)
+        return route
+
+    async def _rank(
+        self, roster: Roster, sieve: Sieve, ask: Ask, owner: str, warnings: list[str], everything: bool
+    ) -> Ranking:
+        request, indexes = ask.request, np.flatnonzero(sieve.left)
+        priors = roster.priors.quality(ask.task)[indexes]
+        if request.needs_tools and ask.task.category != "chat":
+            priors = np.where(roster.native_tools[indexes], priors, priors * _WITHOUT_NATIVE_TOOLS)
+        no_choice = len(indexes) == 1 and not everything
+        prompt = "" if no_choice or (ask.follow_up and len(request.prompt) <= _BARE_CHARACTERS) else request.prompt
+        names = [roster.names[index] for index in indexes.tolist()]
+        estimates = await self._learner.estimate(owner, prompt, ask.task.category, names, priors)
+        warnings.append(estimates.problem)
+        timed = (await self._experiences.of(owner)).seconds
+        return Ranking(roster, indexes, ask, estimates, np.array([timed.get(name, np.nan) for name in names]))
+
+    async def _explore(self, ranking: Ranking, owner: str) -> int | None:
+        """The place of the candidate whose calls the exploration budget is to pay for."""
+        request = ranking.ask.request
+        place = exploration.pick(ranking, (await self._experiences.of(owner)).history, self.dice)
+        if place is None:
+            return None
+        entry = ranking.roster.entries[ranking.indexes[place]]
+        needed = max(least_cost(entry, request.input_tokens, exploring=True), ranking.cost[place])
+        return place if needed <= await self._budgets.exploration_left() else None
+
+
+def _show_the_rest(choice: Choice, ranking: Ranking, sieve: Sieve, first: int, everything: bool) -> None:
+    request, roster = ranking.ask.request, ranking.roster
+    places = ranking.order if everything else ranking.order[:_KEPT]
+    places = [*places, first, first if ranking.previous is None else ranking.previous]
+    ranking.list_in(choice, list(dict.fromkeys(places)))
+
+    notable = roster.named([request.previous.model, *(each.model for each in request.failed)])
+    rejections = sieve.rejections(among=notable)
+    rejections += sieve.rejections(None if everything else max(0, _KEPT - len(rejections)), ~notable)
+    for model, reason in rejections:
+        choice.rejected.add(model=model, reason=reason)
+        if model == request.previous.model and not request.failed:
+            choice.reason += f" The session's last model, {model}, is out: {reason}"
+    choice.more_rejected = len(roster.names) - len(ranking.order) - len(rejections)
