@@ -38,7 +38,7 @@ _BARE_CHARACTERS = 30
 
 class Chooser:
     def __init__(self, pool: Pool, catalog: Catalog, budgets: Budgets, ledger: Ledger, learner: Learner) -> None:
-        self._pool, self._catalog, self._budgets, self._ledger, self._learner = pool, catalog, budgets, ledger, learner
+        self._pool, self.catalog, self._budgets, self._ledger, self._learner = pool, catalog, budgets, ledger, learner
         self._experiences = Experiences(pool)
         self._roster = Roster(())
         self.dice = random.Random()
@@ -63,7 +63,7 @@ class Chooser:
         preference = enum_name(Preference, request.preference) or settings.routing.preference
         warnings: list[str] = []
 
-        route = await named_route(self._catalog, request, settings.routing.model, warnings)
+        route = await named_route(self.catalog, request, settings.routing.model, warnings)
         passed_over = bool(warnings)
         if route is None:
             ask = Ask(request, task, follow_up, preference, settings.routing)
@@ -100,7 +100,7 @@ class Chooser:
 
     async def _ranked(self, ask: Ask, owner: str, warnings: list[str], everything: bool) -> Route:
         request = ask.request
-        offer = await self._catalog.offer(request.local_only)
+        offer = await self.catalog.offer(request.local_only)
         if offer.entries is not self._roster.entries:
             self._roster = Roster(offer.entries)
         roster = self._roster

@@ -81,11 +81,12 @@ class Sieve:
         if not relevant.any() and not silent:
             if request.local_only:
                 return TerretError(
-                    Kind.FORBIDDEN, f"This session is local-only, and no local model can serve: there is none. {_GET_LOCAL}"
+                    Kind.FORBIDDEN,
+                    f"This session is local-only, and no local model can serve: there is none. {_GET_LOCAL}",
                 )
             return TerretError(
                 Kind.NOT_FOUND,
-                "There is no chat model. Get one with `terret models pull`, or add a provider with `terret models add`.",
+                "There is no chat model. Get one with `terret models pull`, or add one with `terret models add`.",
             )
 
         failed = roster.named(each.model for each in request.failed) & relevant
@@ -98,7 +99,9 @@ class Sieve:
         kind = Kind.PROVIDER if failed.any() or silent else self._causes[-1].kind
         if kind is Kind.NOT_FOUND:
             lines.append("Name a model from `terret models list`, or add one with `terret models add`.")
-        head = "This session is local-only, and no local model can serve." if request.local_only else "No model can serve."
+        head = (
+            "This session is local-only, and no local model can serve." if request.local_only else "No model can serve."
+        )
         return TerretError(kind, " ".join([head, *lines]))
 
     def _reject(self, models: Mask, reason: str | Callable[[int], str], kind: Kind = Kind.NOT_FOUND) -> None:
