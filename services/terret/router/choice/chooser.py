@@ -112,6 +112,8 @@ class Chooser:
                 raise await headroom.stop(roster.entries[sieve.unaffordable], request.input_tokens)
             raise error
 
+        if not request.previous.model:
+            warnings += [f"A provider was passed over. {problem}" for problem in sieve.silent_providers()]
         ranking = await self._rank(roster, sieve, ask, owner, warnings, everything)
         explored = await self._explore(ranking, owner)
         first = ranking.order[0] if explored is None else explored

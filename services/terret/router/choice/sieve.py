@@ -62,6 +62,10 @@ class Sieve:
         model = self._roster.entries[index].model
         return self._problems.get(model.name) or self._problems.get(model.provider, "")
 
+    def silent_providers(self) -> list[str]:
+        """The problems of those that could not be asked for their models, and so have none to reject."""
+        return [text for name, text in self._problems.items() if not self._roster.named([name]).any()]
+
     def rejections(self, limit: int | None = None, among: Mask | None = None) -> list[tuple[str, str]]:
         """Names and reasons. Those that came nearest to serving are first."""
         found: list[tuple[str, str]] = []
@@ -76,8 +80,7 @@ class Sieve:
         """For when nothing is left."""
         roster, request = self._roster, self._request
         relevant = roster.local if request.local_only else np.ones_like(self.left)
-        # A provider that cannot be asked has no models to reject.
-        silent = [text for name, text in self._problems.items() if not roster.named([name]).any()]
+        silent = self.silent_providers()
         if not relevant.any() and not silent:
             if request.local_only:
                 return TerretError(
