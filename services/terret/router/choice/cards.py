@@ -2,12 +2,15 @@
 
 import math
 import re
+import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from terret.router.entries import Entry
 
 _TOY_BILLIONS = 1
+# Where a catalog's middle price usually lies, in USD per million tokens.
+_USUAL_PRICES = 0.5, 4
 _SIZE = re.compile(r"(?<![a-z0-9.])(?:(\d{1,2})x|e)?(\d{1,4}(?:\.\d{1,2})?)([bmt])(?![a-z0-9])")
 _ACTIVE = re.compile(r"-a(\d{1,3}(?:\.\d)?)b\b")
 _GENERATION = re.compile(r"([a-z]+)(?:-[a-z]+)*?-?[vkm]?(\d(?:[.-]\d{1,2}(?![\db]))?)(?![\d.]*[bx]|\d)")
@@ -90,8 +93,9 @@ def facts_of(entry: Entry, price: float | None) -> Facts:
 
 def make_cards(models: Sequence[Facts]) -> list[Card]:
     """Takes them together, since a model's age shows only beside its successors."""
+    unit = _price_unit(models)
     guesses = {
-        (facts.provider, facts.id): max(0.02, _guess(facts) - lag)
+        (facts.provider, facts.id): max(0.02, _guess(facts, unit) - lag)
         for facts, lag in zip(models, _lags(models), strict=True)
     }
     cards = []
@@ -112,7 +116,13 @@ def make_cards(models: Sequence[Facts]) -> list[Card]:
     return cards
 
 
-def _guess(facts: Facts) -> float:
+def _price_unit(models: Sequence[Facts]) -> float:
+    """Where all prices are unusually high or low, they still say which model is the better."""
+    middle = statistics.geometric_mean([facts.price for facts in models if facts.price] or [1])
+    return middle / min(max(middle, _USUAL_PRICES[0]), _USUAL_PRICES[1])
+
+
+def _guess(facts: Facts, price_unit: float) -> float:
     """A weighted mean of whatever signs there are."""
     words = re.findall("[a-z]+", _short_name(facts))
     signs = []
@@ -126,7 +136,7 @@ def _guess(facts: Facts) -> float:
     elif _generation(facts)[0] in _LEADING and not facts.local:
         signs.append((0.88, 2))
     if facts.price:
-        signs.append((1 / (1 + math.exp(-0.5 - 0.36 * max(-30, math.log2(facts.price)))), 2))
+        signs.append((1 / (1 + math.exp(-0.5 - 0.36 * (math.log2(facts.price) - math.log2(price_unit)))), 2))
     if not signs:
         return 0.42 if facts.local else 0.72
     return sum(value * weight for value, weight in signs) / sum(weight for _, weight in signs)
