@@ -11,6 +11,7 @@ import grpc
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
+from terret.cli.models import model_problems
 from terret.client import Client
 from terret.foundation import paths, wiring
 from terret.foundation.errors import TerretError
@@ -20,7 +21,15 @@ from terret.foundation.settings import Settings, load_settings, settings_path
 from terret.launcher import local, programs
 from terret.launcher.ports import Ports
 from terret.launcher.servers import server_problem
-from terret.launcher.state import Process, State, owner_token, read_secrets, read_state, settings_digest
+from terret.launcher.state import (
+    Process,
+    State,
+    has_added_providers,
+    owner_token,
+    read_secrets,
+    read_state,
+    settings_digest,
+)
 from terret.v1.catalog_pb2 import ListModelsRequest, ListModelsResponse
 
 _LOW_DISK_BYTES = 500_000_000
@@ -47,7 +56,8 @@ async def examine() -> list[Finding]:
     try:
         settings = load_settings()
     except TerretError as error:
-        return [*findings, Finding("PROBLEM", "settings", error.message)]
+        still = "\nThe running stack keeps its earlier settings until this is put right." if read_state() else ""
+        return [*findings, Finding("PROBLEM", "settings", error.message + still)]
     findings.append(Finding("ok", "settings", str(settings_path()) if settings_path().exists() else "the defaults"))
     running = read_state()
     findings += [finding async for finding in _servers(settings, running)]
@@ -106,12 +116,14 @@ async def _stopped(settings: Settings) -> AsyncIterator[Finding]:
                 yield Finding("PROBLEM", "settings", error.message)
     providers = settings.providers if settings.providers or settings.local.model else await find_providers()
     for provider in providers:
-        missing = provider.api_key_env and not find_key(provider.api_key_env)
+        missing = provider.api_key_env and provider.needs_key and not find_key(provider.api_key_env)
         problem = f"{provider.api_key_env} is not set. Export it before `terret up`." if missing else ""
         yield _judge(f"provider {provider.name}", problem, "known; it is tried once the stack is up")
+    if has_added_providers():
+        yield Finding("ok", "added providers", "known; they are tried once the stack is up")
     if model := settings.local.model or (not providers and local.read_choice().model):
         yield Finding("ok", "local model", model)
-    elif not providers:
+    elif not providers and not has_added_providers():
         yield Finding("note", "models", "none yet. `terret key` stores an API key; `terret up` gets a local model.")
 
 
@@ -149,9 +161,13 @@ async def _models(running: State) -> list[Finding]:
     except TerretError as error:
         return [Finding("PROBLEM", "models", error.message)]
     findings = [Finding("PROBLEM", f"provider {each.provider}", each.problem) for each in catalog.problems]
-    if not catalog.models:
-        return [*findings, Finding("PROBLEM", "models", "none can be used. See `terret key` and `terret models pull`.")]
-    findings.append(Finding("ok", "models", f"{len(catalog.models)} can be used"))
+    findings += [Finding("PROBLEM", "settings", warning) for warning in catalog.warnings]
+    findings += [Finding("PROBLEM", subject, problem) for subject, problem in model_problems(catalog)]
+    scope = " under privacy.local_only" if catalog.local_only else ""
+    if not (usable := sum(not model.problem for model in catalog.models)):
+        fix = "See `terret models add`, `terret key` and `terret models pull`."
+        return [*findings, Finding("PROBLEM", "models", f"none can be used{scope}. {fix}")]
+    findings.append(Finding("ok", "models", f"{usable:,} can be used{scope}"))
     if all(model.warning for model in catalog.models):
         findings.append(Finding("note", catalog.models[0].name, catalog.models[0].warning))
     return findings

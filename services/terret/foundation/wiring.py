@@ -15,8 +15,8 @@ HTTP_ADDRESS = "TERRET_HTTP_ADDRESS"
 # For the router: the managed Ollama, where there is one, and the name there of the model to prefer.
 OLLAMA_URL = "TERRET_OLLAMA_URL"
 OLLAMA_MODEL = "TERRET_OLLAMA_MODEL"
-# For the router: the name there of the model that the settings give or that was pulled last, default or not.
-OLLAMA_OWN_MODEL = "TERRET_OLLAMA_OWN_MODEL"
+# For the router: the name there of the model that was pulled last, which need not be a default.
+OLLAMA_PULLED = "TERRET_OLLAMA_PULLED"
 # For the router: what the keys of added providers are encrypted under. Every replica needs the same, for good.
 PROVIDER_SECRET = "TERRET_PROVIDER_SECRET"
 # For the router: a file that it keeps in place while there are added providers, for the launcher to see.

@@ -64,6 +64,8 @@ class Plan:
             # It alone sees the whole environment, where the providers' keys and any proxy settings are.
             environment = {k: v for k, v in os.environ.items() if not k.startswith("TERRET_")} | self._router_variables
             environment |= {wiring.PROVIDER_SECRET: provider_secret(), wiring.ADDED_NOTE: str(added_note())}
+            # numpy's pool of threads would spin on every core, for sums that are too small to share.
+            environment["OPENBLAS_NUM_THREADS"] = "1"
             # Compiling its libraries again would add seconds to every start.
             environment.pop("PYTHONDONTWRITEBYTECODE", None)
         elif name == "gateway":
@@ -88,8 +90,7 @@ class Plan:
             self._router_variables[wiring.OLLAMA_URL] = f"http://{HOST}:{port}"
         if preferred_model:
             self._router_variables[wiring.OLLAMA_MODEL] = preferred_model
-        own = self._router_variables.get(wiring.OLLAMA_MODEL) or local.read_choice().model
-        self._router_variables[wiring.OLLAMA_OWN_MODEL] = own
+        self._router_variables[wiring.OLLAMA_PULLED] = local.read_choice().model
 
     def _reserve_http_port(self, settings: Settings) -> int:
         try:

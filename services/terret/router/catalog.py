@@ -1,25 +1,23 @@
-"""Every provider's models: finding one by name, and choosing one for a run."""
+"""Every provider's models, kept in step with the settings, the stored keys and the added providers."""
 
 import asyncio
 import difflib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import aiohttp
 
-from terret.foundation import live_settings, wiring
+from terret.foundation import live_settings, paths, wiring
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.keys import find_providers
-from terret.foundation.settings import Provider, Settings
-from terret.router.endpoint import Endpoint
+from terret.foundation.settings import Provider
+from terret.router.added import Added, AddedProviders
 from terret.router.entries import Entry
-from terret.router.failures import Failure
 from terret.router.hot import Hot
-from terret.router.source import Source
-from terret.v1.choice_pb2 import Choice
-from terret.v1.models_pb2 import Route
+from terret.router.source import Declared, Source
+from terret.v1 import catalog_pb2
 
 
 @dataclass(frozen=True)
@@ -31,77 +29,92 @@ class Offer:
 
 
 class Catalog:
-    """With `local_only`, no method sends a cloud provider a request of any kind."""
+    """With `local_only`, or under privacy.local_only, no method sends a cloud provider a request of any kind."""
 
     def __init__(self, pool: Pool, hot: Hot, session: aiohttp.ClientSession) -> None:
-        self._sources: dict[str, Source] = {}
+        self.added = AddedProviders(pool)
         self._hot = hot
         self._session = session
+        self._sources: dict[str, Source] = {}
+        self._made_from: tuple[object, ...] = ()
+        self._arranging = asyncio.Lock()
+        self._may_find = False
+        self._found: dict[str, Provider] | None = None
+        self._keys_stamp = 0
+        self._parts: list[tuple[Entry, ...]] = []
+        self._entries: tuple[Entry, ...] = ()
 
     async def start(self) -> None:
-        found = await _sources(live_settings.current(), self._session, self._hot)
-        self._sources = {source.name: source for source in found}
+        # Unlike the providers, [local] applies only at a start.
+        self._may_find = not live_settings.current().local.model
+        self._keys_stamp = _keys_stamp()
+        await self.sources(local_only=False)
 
     async def offer(self, local_only: bool) -> Offer:
         sources = await self.load(local_only)
-        problems = {source.name: source.problem for source in sources if source.down} | await self.health(sources)
-        return Offer(tuple(entry for source in self._sources.values() for entry in source.entries), problems)
+        if not any(source.entries for source in sources):
+            # Nothing could answer, so it is worth waiting to see whether that is still so.
+            sources = await self.load(local_only, afresh=True)
+        problems = await self.problems(sources)
+        parts = []
+        for source in list(self._sources.values()):
+            await source.recall()
+            parts.append(source.entries)
+        if list(map(id, parts)) != list(map(id, self._parts)):
+            self._parts, self._entries = parts, tuple(entry for part in parts for entry in part)
+        return Offer(self._entries, problems)
 
-    def source_of(self, entry: Entry) -> Source:
-        return self._sources[entry.model.provider]
+    async def sources(self, local_only: bool, *, search: bool = False) -> list[Source]:
+        """In order: configured or found, added, managed. With `search`, providers are looked for again."""
+        local_only = stays_local(local_only)
+        made_from = (live_settings.current(), await self.added.current(), _keys_stamp())
+        if search or made_from != self._made_from:
+            async with self._arranging:
+                await self._arrange(local_only, search)
+        return [source for source in self._sources.values() if source.local or not local_only]
+
+    async def all_sources(self) -> list[Source]:
+        """Those that may not be asked too."""
+        await self.sources(local_only=False)
+        return list(self._sources.values())
 
     async def load(self, local_only: bool, *, afresh: bool = False) -> list[Source]:
-        sources = self._allowed(local_only)
+        sources = await self.sources(local_only, search=afresh)
         await asyncio.gather(*(source.load(afresh=afresh) for source in sources))
         return sources
 
-    async def health(self, sources: Sequence[Source]) -> dict[str, str]:
-        """Why each provider is unlikely to answer now, for those that are."""
-        stored = await self._hot.get([source.health_key for source in sources])
-        problems = {source.name: text.decode() for source, text in zip(sources, stored, strict=True) if text}
-        for source in sources:
-            try:
-                source.endpoint.key()
-            except Failure as failure:
-                problems[source.name] = source.endpoint.explain(failure)
+    async def problems(self, sources: Sequence[Source]) -> dict[str, str]:
+        problems: dict[str, str] = {}
+        stored = await self._hot.tables([source.circuits.key for source in sources])
+        for source, circuits in zip(sources, stored, strict=True):
+            source.circuits.absorb(circuits)
+            problems |= source.problems()
         return problems
 
-    async def choose(self, named: str, previous: str, local_only: bool) -> Route:
-        named = named or ("" if previous else live_settings.current().routing.model)
-        if named.strip().lower() not in ("", "auto"):
-            model = (await self.find(named.strip(), local_only)).model
-            return Route(model=model, choice=Choice(model=model.name, reason="You named it.", named=True))
-        passed_over = ""
-        if previous:
-            try:
-                model = (await self.find(previous, local_only)).model
-                return Route(model=model, choice=Choice(model=model.name, reason="The session used it last."))
-            except TerretError as error:
-                # An outage must not move a conversation to another provider unasked.
-                if error.kind is Kind.PROVIDER:
-                    raise
-                why = "is not local" if error.kind is Kind.FORBIDDEN else "is no longer offered"
-                passed_over = f" The session's last model, {previous}, {why}."
-        entry, failing = await self._first_usable(local_only)
-        if failing:
-            passed_over += f" Passed over because of a problem: {', '.join(failing)}."
-        return Route(
-            model=entry.model,
-            choice=Choice(model=entry.model.name, reason=f"It is the first usable model.{passed_over}"),
-            warning=passed_over and f"Using {entry.model.name}.{passed_over}",
-        )
+    def source_of(self, entry: Entry) -> Source:
+        source = self._sources.get(entry.model.provider)
+        if source and source.endpoint is entry.endpoint:
+            return source
+        # Its provider was changed or removed just now, and the call ends as it began.
+        return self.make_source(Declared(entry.endpoint.provider, key=entry.endpoint.key()))
+
+    def make_source(self, declared: Declared) -> Source:
+        return Source(declared, self._session, self._hot)
 
     async def find(self, name: str, local_only: bool, *, mid_run: bool = False) -> Entry:
-        """Takes a full name, or a bare id that only one provider has. A run keeps the entry that it began with."""
+        """Takes a full name, or a bare id that only one provider has. `mid_run` says that a call to it follows."""
+        local_only = stays_local(local_only)
+        await self.sources(local_only)
         provider, slash, model_id = name.partition("/")
         source = self._sources.get(provider) if slash else None
         entry = None
         if source:
             if local_only and not source.local:
                 raise not_local(name)
-            if not (mid_run and source.find(model_id)):
+            had_list = source.loaded
+            if not (mid_run and had_list):
                 await source.load()
-            if not source.find(model_id) and not source.problem:
+            if not source.find(model_id) and (had_list or not source.problem):
                 await source.load(afresh=True)
             entry = source.find(model_id)
             if not entry and source.problem:
@@ -109,6 +122,8 @@ class Catalog:
         entry = entry or await self._find_bare(name, local_only)
         if local_only and not entry.model.local:
             raise not_local(entry.model.name)
+        if mid_run:
+            self.source_of(entry).circuits.calling(entry.id)
         return entry
 
     async def _find_bare(self, model_id: str, local_only: bool) -> Entry:
@@ -120,50 +135,69 @@ class Catalog:
             if matches:
                 names = ", ".join(entry.model.name for entry in matches)
                 raise TerretError(Kind.INVALID, f"Several providers have {model_id!r}. Name one of: {names}.")
-            if all(source.problem for source in sources):
-                break
-        for source in self._sources.values():
-            if source not in sources and source.may_have(model_id):
+        for source in [source for source in self._sources.values() if source not in sources]:
+            await source.recall()
+            if source.find(model_id):
                 raise not_local(f"{source.name}/{model_id}")
         raise _unknown(model_id, sources, local_only)
 
-    async def _first_usable(self, local_only: bool) -> tuple[Entry, list[str]]:
-        """Providers with a recent problem come last. Also gives those that were passed over."""
-        sources = [source for source in self._allowed(local_only) if source.by_default or local_only]
-        sick = await self.health(sources) if len(sources) > 1 else {}
-        fallback = None
-        for source in sorted(sources, key=lambda source: source.name in sick):
-            # A provider that had no models may have been given one since.
-            entries = await source.load(afresh=source.loaded and not source.entries)
-            failing = [other for other in sources[: sources.index(source)] if other.problem or other.name in sick]
-            # What was meant for a local provider never goes to the cloud because that one is failing.
-            stay_local = local_only or any(other.local for other in failing)
-            entry = next((entry for entry in entries if entry.model.local or not stay_local), None)
-            if entry and not source.down and source.name not in sick:
-                return entry, [other.name for other in failing]
-            fallback = fallback or entry
-        if fallback:
-            return fallback, []
-        if problems := " ".join(source.problem for source in sources if source.problem):
-            raise TerretError(Kind.PROVIDER, f"No {'local ' if local_only else ''}model can be used. {problems}")
-        if local_only:
-            raise TerretError(
-                Kind.FORBIDDEN,
-                "This session is local-only, and there is no local model. Get one with `terret models pull`, "
-                'or set `locality = "local"` for a provider that runs on your own hardware.',
-            )
-        if any(not source.by_default for source in self._sources.values()):
-            raise TerretError(Kind.NOT_FOUND, "No model is set as the default. Name one from `terret models list`.")
-        raise TerretError(
-            Kind.NOT_FOUND,
-            "There is no chat model. Get one with `terret models pull`, or add a provider to the settings.",
-        )
+    async def _arrange(self, local_only: bool, search: bool) -> None:
+        settings, added, stamp = live_settings.current(), await self.added.current(), _keys_stamp()
+        keys_changed, self._keys_stamp = stamp != self._keys_stamp, stamp
+        if settings.providers or not self._may_find:
+            self._found = None
+        elif search or keys_changed or self._found is None:
+            # An Ollama that was found is still the user's while it is down.
+            kept = {name: provider for name, provider in (self._found or {}).items() if not provider.api_key_env}
+            self._found = {provider.name: provider for provider in await find_providers()} | kept
+        sources: dict[str, Source] = {}
+        for declared in _declare(settings.providers, list((self._found or {}).values()), added):
+            old = self._sources.get(name := declared.provider.name)
+            sources[name] = old if old and old.declared == declared else self.make_source(declared)
+            if keys_changed and declared.provider.api_key_env:
+                sources[name].key_changed()
+        self._sources, self._made_from = sources, (settings, added, stamp)
 
-    def _allowed(self, local_only: bool) -> list[Source]:
-        return [source for source in self._sources.values() if source.local or not local_only]
+
+def stays_local(local_only: bool) -> bool:
+    return local_only or live_settings.current().privacy.local_only
+
+
+def _keys_stamp() -> int:
+    """Changes when `terret key` stores one."""
+    try:
+        return os.stat(paths.home() / "keys").st_mtime_ns
+    except OSError:
+        return 0
+
+
+def _declare(configured: Sequence[Provider], found: Sequence[Provider], added: Sequence[Added]) -> Iterator[Declared]:
+    """Where two have one name, the settings win over an added provider, and that over a found one."""
+    yield from map(Declared, configured)
+    added = [each for each in added if all(each.provider.name != provider.name for provider in configured)]
+    taken = {provider.name for provider in (*configured, *(each.provider for each in added))}
+    yield from (Declared(each, catalog_pb2.PROVIDER_ORIGIN_FOUND) for each in found if each.name not in taken)
+    for each in added:
+        yield Declared(each.provider, catalog_pb2.PROVIDER_ORIGIN_ADDED, each.id, each.key, each.owner, each.problem)
+    if url := os.environ.get(wiring.OLLAMA_URL):
+        # The settings may have given the name to another provider before a model was pulled.
+        name = "local"
+        while name in taken:
+            name += "-ollama"
+        # Without a GPU, Ollama can be silent for long while it reads a prompt or writes a tool call.
+        managed = Provider(name=name, dialect="ollama", base_url=url, locality="local", timeout_seconds=1800)
+        default = os.environ.get(wiring.OLLAMA_MODEL, "")
+        preferred = default or os.environ.get(wiring.OLLAMA_PULLED, "")
+        yield Declared(managed, catalog_pb2.PROVIDER_ORIGIN_MANAGED, preferred=preferred, by_default=bool(default))
 
 
 def not_local(name: str) -> TerretError:
+    if live_settings.current().privacy.local_only:
+        return TerretError(
+            Kind.FORBIDDEN,
+            f"This server is local-only (privacy.local_only), and {name[:200]} runs in the cloud. "
+            "Choose a local model.",
+        )
     return TerretError(
         Kind.FORBIDDEN,
         f"This session is local-only, and {name[:200]} runs in the cloud. "
@@ -184,20 +218,3 @@ def _unknown(name: str, sources: Sequence[Source], local_only: bool) -> TerretEr
         message += f" The models are: {', '.join(entry.model.name for entry in entries)}."
     problems = "".join(f" {source.problem}" for source in sources if source.problem)
     return TerretError(Kind.NOT_FOUND, f"{message} `terret models list` shows them all.{problems}")
-
-
-async def _sources(settings: Settings, session: aiohttp.ClientSession, hot: Hot) -> list[Source]:
-    """In the order in which they are chosen."""
-    found = [Source(Endpoint(provider, session), hot) for provider in settings.providers]
-    if not settings.providers and not settings.local.model:
-        found = [Source(Endpoint(provider, session), hot, open_ended=True) for provider in await find_providers()]
-    if url := os.environ.get(wiring.OLLAMA_URL):
-        # The settings may have given the name to another provider before a model was pulled.
-        name = "local"
-        while any(source.name == name for source in found):
-            name += "-ollama"
-        # Without a GPU, Ollama can be silent for long while it reads a prompt or writes a tool call.
-        managed = Provider(name=name, dialect="ollama", base_url=url, locality="local", timeout_seconds=1800)
-        preferred = os.environ.get(wiring.OLLAMA_MODEL, "")
-        found.append(Source(Endpoint(managed, session), hot, preferred=preferred, by_default=bool(preferred)))
-    return found

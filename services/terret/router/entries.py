@@ -55,7 +55,7 @@ def make_entry(endpoint: Endpoint, dialect: Dialect, listed: Listed, configured:
     origins: dict[str, str] = {}
 
     def fact(name: str, *others: tuple[str, T | None]) -> T | None:
-        said = ("settings", getattr(own, name, None)), ("provider", getattr(listed, name)), *others
+        said = ("settings", getattr(own, name)), ("provider", getattr(listed, name)), *others
         for origin, value in said:
             if value is not None:
                 origins[name] = origin
@@ -77,7 +77,8 @@ def make_entry(endpoint: Endpoint, dialect: Dialect, listed: Listed, configured:
     context = fact("context", ("genai-prices", published.context if published else None), ("assumed", assumed))
     if context and listed.max_context and listed.max_context < context:
         context, origins["context"] = listed.max_context, "provider"
-    images = fact("images", ("preset", provider.preset in _PRESETS_WITH_IMAGES or None))
+    family: bool | None = provider.preset in _PRESETS_WITH_IMAGES or None
+    images: bool | None = fact("images", ("preset", family))
     model = Model(
         name=f"{provider.name}/{listed.id}",
         provider=provider.name,
@@ -117,7 +118,7 @@ def _prices(
 ) -> Prices:
     """Cache rates and tiers belong with the price that they were stated beside."""
     sources = {origins["input_price"], origins["output_price"]}
-    cached, written = getattr(own, "cached_price", None), getattr(own, "cache_write_price", None)
+    cached, written = own.cached_price, own.cache_write_price
     if published and sources == {"genai-prices"} and cached is None and written is None:
         return published
     if origins["input_price"] == "provider":
@@ -127,8 +128,8 @@ def _prices(
         cached = published.cached if cached is None else cached
         written = published.cache_write if written is None else written
     flat = FlatPrices(input_price, output_price, cached, written)
-    if sources == {"provider"} and (tiers := getattr(listed, "price_tiers", ())):
-        return TieredPrices(flat, [(start, FlatPrices(*rates)) for start, *rates in tiers])
+    if sources == {"provider"} and listed.price_tiers:
+        return TieredPrices(flat, [(tier[0], FlatPrices(*tier[1:])) for tier in listed.price_tiers])
     return flat
 
 

@@ -29,8 +29,29 @@ class Hot:
     def put(self, key: str, value: bytes, seconds: int) -> None:
         self._write(lambda: self._redis.set(key, value, ex=seconds))
 
-    def forget(self, key: str) -> None:
-        self._write(lambda: self._redis.delete(key))
+    async def tables(self, keys: Sequence[str]) -> list[dict[bytes, bytes]]:
+        """Each key's hash, in one trip."""
+
+        def read() -> Awaitable[Any]:
+            batch = self._redis.pipeline(transaction=False)
+            for key in keys:
+                batch.hgetall(key)
+            return batch.execute()
+
+        return (await self._try(read) if keys else None) or [{} for _ in keys]
+
+    def update(self, key: str, name: str, change: Callable[[bytes | None], bytes | None], seconds: int) -> None:
+        """Replaces one value of a hash, unless `change` gives None. Of two replicas at once, the later wins."""
+
+        async def read_and_write() -> None:
+            stored: Any = self._redis.hget(key, name)
+            if (value := change(await stored)) is not None:
+                batch = self._redis.pipeline(transaction=False)
+                batch.hset(key, mapping={name: value})
+                batch.expire(key, seconds)
+                await batch.execute()
+
+        self._write(read_and_write)
 
     async def aclose(self) -> None:
         await asyncio.gather(*self._writes)
