@@ -130,7 +130,9 @@ def _guess(facts: Facts, price_unit: float) -> float:
         # A mixture of experts does about as well as a dense model between its whole and its active size.
         active = _ACTIVE.search(facts.id.lower())
         dense = billions**0.7 * max(1, float(active[1])) ** 0.3 if active else billions
-        signs.append((min(0.88, max(0.02, 0.18 + 0.085 * math.log2(dense))), 3))
+        # Past 32 billion, a doubling adds half as much.
+        doublings = min(math.log2(dense), (math.log2(dense) + 5) / 2)
+        signs.append((min(0.85, max(0.02, 0.18 + 0.085 * doublings)), 3))
     elif rungs := [_RUNGS[word] for word in words if word in _RUNGS]:
         signs.append((min(rungs), 2))
     elif _generation(facts)[0] in _LEADING and not facts.local:

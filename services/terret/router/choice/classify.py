@@ -46,12 +46,12 @@ class Task:
 
 def _index() -> dict[str, list[tuple[str, int]]]:
     """What each cue counts towards, and by how much."""
-    lists = [("hard", _STRONG, cues.HARD), ("hard", _WEAK, cues.CAREFUL)]
+    lists = [("hard", _STRONG, cues.HARD), ("hard", _WEAK, cues.CAREFUL), ("hard", 0, cues.DESIGN)]
     for category, (strong, weak) in cues.WORDS.items():
         lists += [(category, _STRONG, strong), (category, _WEAK, weak)]
     index: dict[str, list[tuple[str, int]]] = {}
     for target, weight, words in lists:
-        for cue in words.split():
+        for cue in set(words.split()):
             index.setdefault(cue, []).append((target, weight))
     return index
 
@@ -59,6 +59,7 @@ def _index() -> dict[str, list[tuple[str, int]]]:
 _CUES = _index()
 _PAIRS = {(first, last + s): cue for cue in _CUES if "_" in cue for first, last in [cue.split("_")] for s in ("", "s")}
 _UNSPACED_CUES = [cue for cue in _CUES if _HAS_UNSPACED.search(cue)]
+_DESIGN = frozenset(cues.DESIGN.split())
 _SMALL_TALK = frozenset(cues.SMALL_TALK.split())
 
 
@@ -88,6 +89,8 @@ def classify(prompt: str) -> Task:
     # A long text holds a few weak cues by chance.
     if points[category] < _ENOUGH + len(words) // 100:
         category = "general"
+    if category == "code" and not found.isdisjoint(_DESIGN):
+        difficulty += _STRONG
     return Task(category, _complexity(category, difficulty, len(prompt)))
 
 
@@ -110,8 +113,9 @@ def _cues_of(word: str) -> tuple[str, ...]:
 
 
 def _complexity(category: str, difficulty: int, length: int) -> float:
-    # Hard words in a text to translate, or in a poem's subject, do not make the job hard.
-    depth = difficulty / (3 if category in ("translation", "summary", "writing") else 1)
+    # Hard words in a text to translate, or in a poem's subject, do not make the job hard, and one alone may be chance.
+    if category in ("translation", "summary", "writing") or (category == "general" and difficulty <= _STRONG):
+        difficulty //= 3
     bulk = min(0.15, 0.03 * math.log2(max(1, length / 200)))
     base = _BASE[category] + bulk
-    return round(base + (0.95 - base) * (1 - math.exp(-depth / 5)), 2)
+    return round(base + (0.95 - base) * (1 - math.exp(-difficulty / 5)), 2)

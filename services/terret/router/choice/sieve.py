@@ -55,6 +55,8 @@ class Sieve:
         # These can still be tried where there is nothing else.
         if problems:
             self._avoid(roster.named(problems), lambda i: f"It is unhealthy: {self.problem(i)}")
+        if task.category != "writing":
+            self._avoid(roster.role_play, "It is a role-play model, and this is not writing.")
         if request.needs_schema:
             self._avoid(roster.no_schemas, "It cannot be held to a JSON Schema.")
 

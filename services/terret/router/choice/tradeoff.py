@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 _Price = TypeVar("_Price", float, Floats)
 
-PER_DOUBLED_PRICE = {"cheapest": 0.2, "balanced": 0.025, "best": 0.0005}
+PER_DOUBLED_PRICE = {"cheapest": 0.2, "balanced": 0.03, "best": 0.0005}
 _PER_DOUBLED_WAIT = {"cheapest": 0.01, "balanced": 0.01, "best": 0.0005}
 
 # A call is taken to be at least this big, since a turn grows as it goes.
