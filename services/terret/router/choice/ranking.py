@@ -59,7 +59,7 @@ class Ranking:
             price[self.previous] -= (prices.input - prices.cached) * cached / tokens
         self.cost = price * tokens / 1e6
 
-        self.score = self.quality - tradeoff.price_penalty(price, ask.preference)
+        self.score = self.quality - tradeoff.price_penalty(price, ask.preference, ask.task.complexity)
         self.score -= tradeoff.wait_penalty(seconds, ask.preference)
         self.score -= _COMPACTION_PENALTY * (roster.context[indexes] < request.input_tokens)
         if ask.settings.prefer_local:

@@ -9,6 +9,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from terret.router.choice.classify import HARD
+
 Floats = NDArray[np.float64]
 _Price = TypeVar("_Price", float, Floats)
 
@@ -29,7 +31,7 @@ def blend(input_price: _Price, output_price: _Price, input_tokens: int = 0) -> _
     return (input_price * tokens + output_price * OUTPUT_TOKENS) / (tokens + OUTPUT_TOKENS)
 
 
-def price_penalty(prices: Floats, preference: str) -> Floats:
+def price_penalty(prices: Floats, preference: str, complexity: float = 0) -> Floats:
     """The quality that each model must make up for, beside the cheapest. NaN is an unknown price.
 
     A model's score is its quality less this.
@@ -37,7 +39,9 @@ def price_penalty(prices: Floats, preference: str) -> Floats:
     paid = prices[prices > 0]
     free, unknown = min(_FREE, paid.min(initial=np.inf) / 2), max(_UNKNOWN, np.median(paid) if paid.size else 0)
     counted = np.where(prices > 0, prices, np.where(prices == 0, free, unknown))
-    penalty: Floats = PER_DOUBLED_PRICE[preference] * np.log2(counted / counted.min())
+    # A hard task done badly wastes more of a person's time, and is slower to be found out.
+    stakes = 2 if complexity >= HARD and preference == "balanced" else 1
+    penalty: Floats = PER_DOUBLED_PRICE[preference] / stakes * np.log2(counted / counted.min())
     return penalty
 
 
