@@ -96,7 +96,7 @@ async def test_a_run_goes_where_route_says(user, workspace, near, far):
         said = await user.post("/v1/route", prompt=prompt)
         [chosen] = await converse(user, workspace, prompt)
         assert chosen["model"] == said["model"] == model
-        assert chosen["candidates"] == said["candidates"] and chosen["rejected"] == said["rejected"]
+        assert all(chosen["choice"][key] == said[key] for key in ("candidates", "rejected", "reason"))
     assert said["category"] == "code" and "role-play" in said["rejected"][0]["reason"]
     assert "prompt" in str(await user.post("/v1/route", expect=400, prompt=" "))
 

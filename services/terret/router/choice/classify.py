@@ -12,10 +12,10 @@ from terret.router.choice import cues
 
 # The complexity of a plain request of each kind. Where cues tie, the earlier category wins.
 _BASE = {
+    "summary": 0.25,
     "code": 0.45,
     "math": 0.4,
     "translation": 0.25,
-    "summary": 0.25,
     "writing": 0.3,
     "reasoning": 0.45,
     "general": 0.3,
@@ -26,7 +26,7 @@ HARD = 0.7
 
 # A request stands at the start or the end of what is pasted with it, so the rest is only sampled.
 _HEAD, _MIDDLE, _TAIL = 1200, 300, 500
-_OPENING_WORDS = 12
+_EDGE_WORDS = 12
 _SMALL_TALK_WORDS = 10
 _STRONG, _WEAK = 3, 1
 _ENOUGH = 2
@@ -78,8 +78,8 @@ def classify(prompt: str) -> Task:
         for target, weight in _CUES[cue]:
             points[target] += weight
     difficulty = points.pop("hard", 0)
-    # "Summarise this" outweighs the subject of what follows it.
-    for cue in _cues_in(words[:_OPENING_WORDS]):
+    # "Summarise this" outweighs the subject of what is pasted with it.
+    for cue in _cues_in(words[:_EDGE_WORDS] + words[-_EDGE_WORDS:]):
         for target, weight in _CUES[cue]:
             points[target] += weight * (weight == _STRONG)
     for name, shapes in cues.SHAPES.items():
