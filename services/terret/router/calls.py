@@ -36,8 +36,9 @@ class Calls:
         }
         span = telemetry.tracer.start_span(f"chat {entry.id}", kind=SpanKind.CLIENT, attributes=attributes)
         source = self.catalog.source_of(entry)
+        reserver = self.budgets.reserver(caller.owner, request, entry)
         try:
-            async with aclosing(generate(request, caller.owner, entry, source, self.ledger, span)) as parts:
+            async with aclosing(generate(request, entry, source, reserver, self.ledger, span)) as parts:
                 async for part in parts:
                     yield part
         except TerretError as error:

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import random
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import aclosing
 
 from opentelemetry.trace import Span
@@ -16,30 +16,50 @@ from terret.router.entries import Entry
 from terret.router.exchange import Exchange
 from terret.router.failures import Cause, Failure
 from terret.router.ledger import Ledger, Outcome
+from terret.router.reservation import Permit, Reserver
 from terret.router.source import Source
-from terret.v1.common_pb2 import Usage
-from terret.v1.models_pb2 import GenerateRequest, Generation, Retry
+from terret.v1.common_pb2 import STOP_REASON_LENGTH, Usage
+from terret.v1.models_pb2 import GenerateRequest, Generation, Reply, Retry
 
 _FIRST_WAIT_SECONDS = 0.4
 MAX_WAIT_SECONDS = 60
 # The longest wait where another model can take over.
 _QUICK_WAIT_SECONDS = 1
+# A longer wait for room in a budget is explained.
+_SILENT_WAIT_SECONDS = 5
 
 
 async def generate(
-    request: GenerateRequest, owner: str, entry: Entry, source: Source, ledger: Ledger, span: Span
+    request: GenerateRequest, entry: Entry, source: Source, reserver: Reserver, ledger: Ledger, span: Span
 ) -> AsyncGenerator[Generation]:
     exchange = Exchange(request, entry)
+    told: set[str] = set()
+
+    def warn(texts: Iterable[str]) -> list[Generation]:
+        new = [text for text in texts if text not in told]
+        told.update(new)
+        return [Generation(warning=text) for text in new]
+
     for retries in itertools.count():
-        attempt = exchange.attempt()
+        permit = await reserver.reserve(exchange.most_input_tokens, patience=_SILENT_WAIT_SECONDS)
+        if permit is None:
+            for warning in warn(["Waiting for other calls to end. They have reserved what is left of a budget."]):
+                yield warning
+            permit = await reserver.reserve(exchange.most_input_tokens)
+        assert permit
+        try:
+            for warning in warn(permit.warnings()):
+                yield warning
+            attempt = exchange.attempt(permit.max_output)
+        except BaseException:
+            ledger.settle(permit.call)
+            raise
         outcome: Outcome = "failed"
-        first_token = None
         try:
             if request.local_only and await source.runs_elsewhere(entry):
                 raise not_local(entry.model.name)
             async with aclosing(attempt.stream(exchange.visible())) as pieces:
                 async for piece in pieces:
-                    first_token = first_token or attempt.seconds
                     yield piece
             reply, outcome = exchange.reply(attempt)
             break
@@ -50,7 +70,7 @@ async def generate(
             raise
         finally:
             usage = attempt.usage(cancelled=outcome == "cancelled")
-            ledger.record(owner, request, entry.model.name, usage or Usage(), attempt.seconds, outcome, first_token)
+            ledger.settle(permit.call.ended(outcome, usage or Usage(), attempt.seconds, attempt.first_token_seconds))
 
         source.failed(entry, failure)
         span.add_event("attempt failed", {telemetry.ERROR_TYPE: failure.cause.name.lower()})
@@ -59,18 +79,34 @@ async def generate(
             if usage:
                 yield Generation(wasted=usage)
             raise _given_up(failure, retries, entry)
-        text = f"{entry.endpoint.explain(failure, fix=False)} Trying again in {_duration(wait)}."
+        cause = entry.endpoint.explain(failure, fix=False)
+        text = f"{cause} Trying again in {_duration(wait)}."
         log.warning("retrying", model=entry.model.name, error=text)
-        yield Generation(retry=Retry(text=text, usage=usage))
+        yield Generation(retry=Retry(text=text, usage=usage, error=cause))
         await asyncio.sleep(wait)
 
     assert usage
     reply.usage.CopyFrom(usage)
     source.succeeded(entry)
     span.set_attributes({telemetry.INPUT_TOKENS: usage.input_tokens, telemetry.OUTPUT_TOKENS: usage.output_tokens})
-    for warning in exchange.warnings(attempt, outcome):
-        yield Generation(warning=warning)
+    cut = _cut_off(reply, request, entry, permit)
+    for warning in warn([*exchange.warnings(attempt, outcome), *cut, *permit.warnings(usage.cost_usd)]):
+        yield warning
     yield Generation(reply=reply)
+
+
+def _cut_off(reply: Reply, request: GenerateRequest, entry: Entry, permit: Permit) -> Iterator[str]:
+    """Explains a cap that neither the caller nor the model had set."""
+    if reply.stop_reason != STOP_REASON_LENGTH or not permit.max_output:
+        return
+    cut = f"The reply was cut off. It could have {permit.max_output:,} tokens,"
+    if budget := permit.capped_by:
+        yield f"{cut} to stay within {budget.title}. For longer replies, raise {budget.setting}."
+    elif not request.options.max_output and not entry.model.max_output:
+        yield (
+            f"{cut} since a budget needs a cap and the limit of {entry.model.name} is not known. "
+            "For longer replies, set that model's max_output."
+        )
 
 
 def _wait(failure: Failure, retries: int, has_fallback: bool) -> float | None:

@@ -1,20 +1,64 @@
 """The record of every request sent to a model. It is written behind the call, which never waits for it."""
 
 import asyncio
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from typing import Literal, NoReturn
 
-from terret.foundation.db import OUTAGES, Pool, as_text
-from terret.foundation.ids import new_id
+import orjson
+
+from terret.foundation.db import OUTAGES, Pool
 from terret.foundation.telemetry import log
 from terret.v1.common_pb2 import Usage
-from terret.v1.models_pb2 import GenerateRequest
 
-Outcome = Literal["ok", "printed_call", "failed", "cancelled"]
+Outcome = Literal["ok", "printed_call", "failed", "cancelled", "orphaned"]
 
+# A reservation that its router has not renewed for this long is an orphan.
+RESERVATION_LIFE = timedelta(seconds=10)
 _BATCH_SECONDS = 0.1
+# Reservations wait while a batch is written.
+_BATCH_CALLS = 100
 _MAX_WAITING = 100_000
+
+
+@dataclass(frozen=True)
+class Call:
+    """A row of `calls`, with the accounts that it is charged to."""
+
+    id: str
+    owner: str
+    local_only: bool
+    run_id: str
+    session_id: str
+    model: str
+    provider: str
+    category: str
+    exploring: bool
+    started_at: datetime
+    accounts: list[str]
+    # None until it has been sent.
+    outcome: Outcome | None = None
+    latency_ms: int = 0
+    first_token_ms: int | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    estimated: bool = False
+    cost_usd: float | None = 0
+
+    def ended(self, outcome: Outcome, usage: Usage, seconds: float, first_token_seconds: float | None) -> "Call":
+        return replace(
+            self,
+            outcome=outcome,
+            latency_ms=round(seconds * 1000),
+            first_token_ms=None if first_token_seconds is None else round(first_token_seconds * 1000),
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cached_tokens=usage.cached_tokens,
+            estimated=usage.estimated,
+            # Nothing that a provider reports may refill a budget.
+            cost_usd=None if usage.unpriced else max(0, usage.cost_usd),
+        )
 
 
 @dataclass(frozen=True)
@@ -27,75 +71,50 @@ class Tally:
 class Ledger:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self._waiting: list[tuple[object, ...]] = []
+        self._waiting: list[Call] = []
+        # How many calls have been written, and how many must be before the accounts are right.
+        self._written = self._charged = 0
+        self._reserved: set[str] = set()
         self._wake = asyncio.Event()
         self._writing = asyncio.Lock()
 
-    def record(
-        self,
-        owner: str,
-        request: GenerateRequest,
-        model: str,
-        usage: Usage,
-        seconds: float,
-        outcome: Outcome,
-        first: float | None,
-    ) -> None:
-        if len(self._waiting) >= _MAX_WAITING:
-            log.error("call not recorded", model=model, run_id=request.spender.run_id, cost_usd=usage.cost_usd)
+    def keep_reserved(self, call: Call) -> None:
+        """Renews the call's reservation until it is settled."""
+        self._reserved.add(call.id)
+
+    def settle(self, call: Call) -> None:
+        """A call without an outcome only gives up its reservation."""
+        reserved = call.id in self._reserved
+        if len(self._waiting) >= _MAX_WAITING and not reserved:
+            log.error("call not recorded", model=call.model, run_id=call.run_id, cost_usd=call.cost_usd)
             return
-        started_at = datetime.now(UTC) - timedelta(seconds=seconds)
-        call = (new_id("call"), owner, request.local_only, as_text(request.spender.run_id), as_text(model), started_at)
-        tokens = (usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.estimated)
-        self._waiting.append(
-            (
-                *call,
-                round(seconds * 1000),
-                outcome,
-                *tokens,
-                None if usage.unpriced else usage.cost_usd,
-                model.partition("/")[0],
-                as_text(request.session_id),
-                as_text(request.category),
-                request.exploring,
-                first and round(first * 1000),
-            )
-        )
+        self._waiting.append(call)
+        if reserved or call.cost_usd:
+            self._charged = self._written + len(self._waiting)
         self._wake.set()
 
     async def tallies(self, owner: str) -> dict[str, Tally]:
         await self.flush()
         rows = await self._pool.fetch(
-            """SELECT model, count(*), coalesce(sum(cost_usd), 0), count(*) FILTER (WHERE outcome = 'printed_call')
-               FROM calls WHERE owner = $1 GROUP BY model""",
+            """SELECT model, sum(calls)::bigint, sum(spent_usd)::float8, sum(printed_calls)::bigint
+               FROM tallies WHERE owner = $1 GROUP BY model""",
             owner,
         )
         return {model: Tally(*figures) for model, *figures in rows}
 
-    async def spent_today(self) -> float:
-        """By every owner, since midnight UTC."""
-        await self.flush()
-        spent: float = await self._pool.fetchval(
-            "SELECT coalesce(sum(cost_usd), 0) FROM calls WHERE started_at >= date_trunc('day', now(), 'UTC')"
-        )
-        return spent
-
     async def flush(self) -> None:
-        async with self._writing:
-            if batch := self._waiting[:]:
-                # A batch whose commit went unconfirmed is sent again.
-                await self._pool.executemany(
-                    """INSERT INTO calls VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13,
-                       $14, $15, $16, $17, $18)
-                       ON CONFLICT DO NOTHING""",
-                    batch,
-                )
-                del self._waiting[: len(batch)]
+        await self._write_until(self._written + len(self._waiting))
+
+    async def flush_charges(self) -> None:
+        """Costs nothing unless a call that changes an account is still waiting."""
+        await self._write_until(self._charged)
 
     async def keep_writing(self) -> NoReturn:
         while True:
             await self._wake.wait()
-            await asyncio.sleep(_BATCH_SECONDS)
+            # Other calls may be waiting for what a reservation holds.
+            if not any(call.id in self._reserved for call in self._waiting):
+                await asyncio.sleep(_BATCH_SECONDS)
             self._wake.clear()
             try:
                 await self.flush()
@@ -103,3 +122,26 @@ class Ledger:
                 log.warning("calls wait to be recorded", calls=len(self._waiting), error=repr(error))
                 self._wake.set()
                 await asyncio.sleep(1)
+
+    async def tend_reservations(self) -> None:
+        """Renews this router's, and charges those that no router has renewed."""
+        if self._reserved:
+            # A locked row is being settled, and to wait for it could deadlock.
+            await self._pool.execute(
+                """UPDATE reservations SET expires_at = now() + $2
+                   WHERE id IN (SELECT id FROM reservations WHERE id = ANY($1) FOR UPDATE SKIP LOCKED)""",
+                list(self._reserved),
+                RESERVATION_LIFE,
+            )
+        await self._pool.execute("SELECT settle(jsonb_agg(orphan)) FROM reservations WHERE expires_at < now()")
+
+    async def _write_until(self, count: int) -> None:
+        while self._written < count:
+            async with self._writing:
+                if self._written < count:
+                    batch = self._waiting[:_BATCH_CALLS]
+                    # A batch whose commit went unconfirmed is sent again.
+                    await self._pool.execute("SELECT settle($1)", orjson.dumps(batch).decode())
+                    del self._waiting[: len(batch)]
+                    self._written += len(batch)
+                    self._reserved.difference_update(call.id for call in batch)
