@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from terret.foundation.db import OUTAGES, Pool
+from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Handlers
 from terret.router import ledger, limits
@@ -97,5 +97,5 @@ class Budgets:
     async def keep_up(self) -> NoReturn:
         while True:
             await asyncio.sleep(ledger.RESERVATION_LIFE.total_seconds() / 4)
-            with suppress(*OUTAGES, OSError):
+            with suppress(*ledger.UNWRITABLE):
                 await self.ledger.tend_reservations()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal, NoReturn
 
+import asyncpg
 import orjson
 
 from terret.foundation.db import OUTAGES, Pool
@@ -13,6 +14,14 @@ from terret.v1.common_pb2 import Usage
 
 Outcome = Literal["ok", "printed_call", "failed", "cancelled", "orphaned"]
 
+# Postgres is down, or for now takes no writes, as with a full disk or during a failover.
+UNWRITABLE = (
+    *OUTAGES,
+    OSError,
+    asyncpg.InsufficientResourcesError,
+    asyncpg.ReadOnlySQLTransactionError,
+    asyncpg.ObjectNotInPrerequisiteStateError,
+)
 # A reservation that its router has not renewed for this long is an orphan.
 RESERVATION_LIFE = timedelta(seconds=10)
 _BATCH_SECONDS = 0.1
@@ -118,7 +127,7 @@ class Ledger:
             self._wake.clear()
             try:
                 await self.flush()
-            except (*OUTAGES, OSError) as error:
+            except UNWRITABLE as error:
                 log.warning("calls wait to be recorded", calls=len(self._waiting), error=repr(error))
                 self._wake.set()
                 await asyncio.sleep(1)

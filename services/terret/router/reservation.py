@@ -7,12 +7,12 @@ from weakref import WeakValueDictionary
 
 import orjson
 
-from terret.foundation.db import OUTAGES, Pool, as_text
+from terret.foundation.db import Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.router import limits
 from terret.router.entries import Entry
-from terret.router.ledger import RESERVATION_LIFE, Call, Ledger
+from terret.router.ledger import RESERVATION_LIFE, UNWRITABLE, Call, Ledger
 from terret.router.limits import Budget, Payer, Standing
 from terret.v1.models_pb2 import GenerateRequest
 from terret.v1.usage_pb2 import BUDGET_KIND_EXPLORATION
@@ -82,12 +82,12 @@ class Reserver:
                 while not permit:
                     permit = await self._wait_in_line(self._crowded, input_tokens)
                 return permit
-        except (*OUTAGES, OSError):
+        except UNWRITABLE:
             if waiting.expired() and self._crowded:
                 return None
             raise TerretError(
                 Kind.UNAVAILABLE,
-                "A budget applies, and the database that keeps it cannot be reached. Try again, or run `terret doctor`.",
+                "A budget applies, and its ledger cannot be reached. Try again, or run `terret doctor`.",
             ) from None
 
     async def _wait_in_line(self, account: str, input_tokens: int) -> Permit | None:
