@@ -61,6 +61,7 @@ async def test_add_list_show_use_and_remove(own, owner, server, workspace):
     for words in "64,000 tokens (from the provider)", "native (assumed)", "no known problem", "1 call, $0.0003":
         assert words in shown
 
+    assert "Models 2." in " ".join(own.terret("models", "show", "box").stdout.split())
     seen = [added.stdout, added.stderr, str(events), str(await owner.get("/v1/catalog/models"))]
     assert not [text for text in seen if KEY in text]
     assert subprocess.run(["grep", "-rlF", KEY, own.home], capture_output=True).stdout == b""  # noqa: ASYNC221

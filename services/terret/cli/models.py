@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from terret.cli.connection import connect
 from terret.cli.listing import print_fields, print_json, print_table, remark
 from terret.cli.text import count, dollars, one_line, round_tokens
+from terret.foundation.errors import Kind, TerretError
 from terret.v1 import catalog_pb2
 from terret.v1.catalog_pb2 import ListModelsRequest, ListModelsResponse, ModelDetails, ProviderInfo, ShowModelRequest
 from terret.v1.models_pb2 import Model
@@ -92,7 +93,17 @@ def model_problems(listed: ListModelsResponse) -> list[tuple[str, str]]:
 
 async def show(name: str, local_only: bool, as_json: bool) -> None:
     async with connect() as client:
-        details = await client.call(ShowModelRequest(name=name, local_only=local_only), ModelDetails)
+        try:
+            details = await client.call(ShowModelRequest(name=name, local_only=local_only), ModelDetails)
+        except TerretError as error:
+            if error.kind is not Kind.NOT_FOUND or "/" in name:
+                raise
+            try:
+                listed = await client.call(ListModelsRequest(provider=name, local_only=local_only), ListModelsResponse)
+            except TerretError:
+                raise error from None
+            _show_provider(listed, as_json)
+            return
     if as_json:
         print_json(details)
         return
@@ -125,5 +136,21 @@ async def show(name: str, local_only: bool, as_json: bool) -> None:
             "Health": model.problem or "no known problem",
             "Your use": count(model.calls, "call") + (f", {dollars(model.spent_usd)}" if priced else ""),
             "Warning": model.warning,
+        }
+    )
+
+
+def _show_provider(listed: ListModelsResponse, as_json: bool) -> None:
+    if as_json:
+        print_json(listed)
+        return
+    [provider] = listed.providers
+    problems = [each.problem for each in listed.problems] + [f"{who}: {why}" for who, why in model_problems(listed)]
+    print_fields(
+        {
+            "Provider": [f"{provider.name}, {_PROVIDER_ORIGINS[provider.origin]}", describe_provider(provider)],
+            "Added by": provider.added_by,
+            "Models": f"{len(listed.models):,}. `terret models list --provider {provider.name}` shows them.",
+            "Health": problems or "no known problem",
         }
     )

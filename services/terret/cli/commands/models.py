@@ -27,7 +27,7 @@ def list_models(
 
 @app.command()
 def show(
-    name: Annotated[str, typer.Argument(help="provider/id, or an id that only one provider has.")],
+    name: Annotated[str, typer.Argument(help="provider/id, an id that only one provider has, or a provider.")],
     local_only: LocalOnly = False,
     as_json: Json = False,
 ) -> None:
