@@ -13,6 +13,7 @@ from terret.foundation.settings import Settings, settings_path
 from terret.launcher import ollama, programs
 from terret.launcher.models import ensure_model
 from terret.launcher.progress import say
+from terret.launcher.state import has_added_providers
 
 # 2.5 GB, with native tool calls and no long reasoning before each step, which a CPU could not afford.
 DEFAULT_MODEL = "qwen3:4b-instruct"
@@ -78,7 +79,7 @@ async def _choose(settings: Settings, offer_key: Callable[[], Awaitable[bool]]) 
     if settings.providers or await find_providers():
         return "" if choice.pulled and stored and not _name_is_taken(settings) else None
     if not stored:
-        if await offer_key():
+        if has_added_providers() or await offer_key():
             return None
         choice = Choice(await _first_model(), alone=True)
         _remember(choice)
@@ -112,8 +113,7 @@ async def pull(settings: Settings, source: str) -> Choice:
         )
     model = await ensure_model(source, Path.cwd(), refresh=True)
     await programs.ensure(programs.OLLAMA)
-    choice = Choice(
-        model, pulled=True, alone=not (settings.local.model or settings.providers or await find_providers())
-    )
+    others = settings.local.model or settings.providers or has_added_providers() or await find_providers()
+    choice = Choice(model, pulled=True, alone=not others)
     _remember(choice)
     return choice
