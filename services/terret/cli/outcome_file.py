@@ -52,7 +52,8 @@ def read_outcomes(path: str) -> OutcomeFile:
 
 
 def _fill(file: OutcomeFile, stream: IO[bytes]) -> list[str]:
-    problems, size = [], 0
+    problems: list[str] = []
+    size = 0
     for number, line in enumerate(iter(partial(stream.readline, _MAX_LINE_BYTES + 1), b""), 1):
         if len(problems) == _REPORTED_LINES:
             return [*problems, f"Line {number} and those after it were not checked."]

@@ -1,8 +1,10 @@
 """`terret rate`, and the `terret models` commands for outcomes."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from google.protobuf.message import Message
 
 from terret.cli.connection import connect, pages
 from terret.cli.listing import local_time, print_json, print_table, remark
@@ -47,9 +49,16 @@ async def _latest_turn(client: Client, workspace: str | None) -> str:
 async def import_outcomes(path: str, shared: bool, as_json: bool) -> None:
     file = read_outcomes(path)
     async with connect() as client:
-        async with _sent(client, file, trial=False) as import_id:
-            request = (pb.ShareImportRequest if shared else pb.FinishImportRequest)(import_id=import_id)
-            finished = await client.call(request, pb.FinishedImport)
+        opened = await _begin(client, file, trial=False)
+        request = (pb.ShareImportRequest if shared else pb.FinishImportRequest)(import_id=opened.import_id)
+        try:
+            if shared:
+                await _check_role(client, request)
+            await _send(client, file, opened)
+        except BaseException:
+            await _discard(client, opened)
+            raise
+        finished = await client.call(request, pb.FinishedImport)
         again = finished.again
         while not finished.ready:
             remark("Still learning from them...")
@@ -59,7 +68,7 @@ async def import_outcomes(path: str, shared: bool, as_json: bool) -> None:
         print_json(finished)
     else:
         whose = "Everyone's" if shared else "Your"
-        print(f"Imported {_size(imported)} as {import_id}. {whose} routing now uses them.")
+        print(f"Imported {_size(imported)} as {imported.import_id}. {whose} routing now uses them.")
         if again:
             print("They had been imported before, and count once.")
     if finished.problem:
@@ -68,9 +77,15 @@ async def import_outcomes(path: str, shared: bool, as_json: bool) -> None:
 
 async def evaluate(path: str, as_json: bool) -> None:
     file = read_outcomes(path)
-    async with connect() as client, _sent(client, file, trial=True) as import_id:
-        while not (found := await client.call(pb.EvaluateImportRequest(import_id=import_id), pb.Evaluation)).ready:
-            remark("Still evaluating...")
+    async with connect() as client:
+        opened = await _begin(client, file, trial=True)
+        request = pb.EvaluateImportRequest(import_id=opened.import_id)
+        try:
+            await _send(client, file, opened)
+            while not (found := await client.call(request, pb.Evaluation)).ready:
+                remark("Still evaluating...")
+        finally:
+            await _discard(client, opened)
     if as_json:
         print_json(found)
     else:
@@ -79,9 +94,7 @@ async def evaluate(path: str, as_json: bool) -> None:
         remark(found.problem)
 
 
-@asynccontextmanager
-async def _sent(client: Client, file: OutcomeFile, *, trial: bool) -> AsyncIterator[str]:
-    """Gives the id of an open import with all the outcomes. It is removed if the block fails, or after a trial."""
+async def _begin(client: Client, file: OutcomeFile, *, trial: bool) -> pb.Import:
     request = pb.BeginImportRequest(
         name=shorten(file.name, 200),
         models=[pb.NamedModel(name=name, line=line) for name, line in file.models.items()],
@@ -90,19 +103,24 @@ async def _sent(client: Client, file: OutcomeFile, *, trial: bool) -> AsyncItera
         trial=trial,
     )
     try:
-        opened = await client.call(request, pb.Import)
+        return await client.call(request, pb.Import)
     except TerretError as error:
         raise TerretError(error.kind, f"Nothing was taken from {file.name}.\n{error.message}") from None
-    keep = False
+
+
+async def _check_role(client: Client, share: Message) -> None:
+    """Tries it on the empty import, so that someone who may not share hears so before the long part."""
     try:
-        await _send(client, file, opened)
-        yield opened.import_id
-        keep = not trial
-    finally:
-        if not keep:
-            # Failing that, the router drops it in time.
-            with suppress(TerretError):
-                await client.call(pb.RemoveImportRequest(import_id=opened.import_id), pb.Import)
+        await client.call(share, pb.FinishedImport)
+    except TerretError as error:
+        if error.kind is not Kind.CONFLICT:
+            raise
+
+
+async def _discard(client: Client, opened: pb.Import) -> None:
+    # Failing that, the router drops it in time.
+    with suppress(TerretError):
+        await client.call(pb.RemoveImportRequest(import_id=opened.import_id), pb.Import)
 
 
 async def _send(client: Client, file: OutcomeFile, opened: pb.Import) -> None:

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from terret.foundation.codec import enum_number
 from terret.foundation.errors import Kind, TerretError
 from terret.router.choice import tradeoff
-from terret.router.choice.cards import facts_of, make_cards
 from terret.router.choice.classify import Task
 from terret.router.choice.priors import Priors
+from terret.router.choice.roster import Roster
 from terret.router.entries import Entry
 from terret.router.learning.features import Features, Values, unpack
 from terret.router.learning.fit import Scored, fit
@@ -34,15 +34,14 @@ def evaluate(prompts: Sequence[Described], entries: Sequence[Entry], embedder: s
             f"An evaluation needs two or more models, and at least {_FOLDS} prompts with a score for each of them. "
             f"This has {len(models):,} and {len(compared):,}.",
         )
-    prices = [_price(entry) for entry in entries]
-    priors = Priors(make_cards([facts_of(entry, price) for entry, price in zip(entries, prices, strict=True)]))
+    roster = Roster(tuple(entries))
     quality = np.empty((len(compared), len(models)))
     for fold in range(_FOLDS):
         held_out = {prompt.digest for prompt in compared[fold::_FOLDS]}
         seen = [prompt for prompt in prompts if prompt.digest not in held_out]
-        quality[fold::_FOLDS] = _estimate(seen, compared[fold::_FOLDS], priors, embedder)
+        quality[fold::_FOLDS] = _estimate(seen, compared[fold::_FOLDS], roster.priors, embedder)
 
-    trial = _Trial(models, np.array(prices, float), np.array([_mean_scores(prompt) for prompt in compared]))
+    trial = _Trial(models, roster.price, np.array([_mean_scores(prompt) for prompt in compared]))
     evaluation = Evaluation(
         ready=True, prompts=len(compared), incomplete_prompts=len(prompts) - len(compared), folds=_FOLDS
     )
@@ -92,10 +91,6 @@ def _mean_scores(prompt: Described) -> Values:
     """In the order of the models' names."""
     columns = np.unique(prompt.models, return_inverse=True)[1]
     return np.bincount(columns, prompt.scores) / np.bincount(columns)
-
-
-def _price(entry: Entry) -> float | None:
-    return tradeoff.blend(entry.prices.input, entry.prices.output) if entry.prices else None
 
 
 def _apgr(quality: Values, scores: Values) -> float:

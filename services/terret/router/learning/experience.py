@@ -42,7 +42,7 @@ class Experience:
         likeness = np.maximum(self._prompts.likeness(features), SAME_CATEGORY * (self._categories == category))
         weights = likeness * self._weights
         faults, ratings, good = (
-            np.bincount(self._models, weights * kind, len(self.models))
+            np.bincount(self._models, weights * kind, len(self.models)).astype(np.float64)
             for kind in (~self._rated, self._rated, self._good)
         )
         # Faults are a rate among the runs that completed. Ratings come on top, so that no number of runs drowns one.

@@ -142,7 +142,9 @@ class OutcomeHandlers:
         return evaluation
 
     async def list_outcomes(self, _request: pb.ListOutcomesRequest, caller: Caller) -> pb.ListOutcomesResponse:
-        rows = await self._pool.fetch("SELECT * FROM imports WHERE scope IN ($1, '') ORDER BY position DESC", caller.owner)
+        rows = await self._pool.fetch(
+            "SELECT * FROM imports WHERE scope IN ($1, '') ORDER BY position DESC", caller.owner
+        )
         runs: dict[str, pb.RunOutcomes] = {}
         for model, signal, count in await self._pool.fetch(
             """SELECT model, signal, count(*) FROM outcomes WHERE owner = $1 AND signal <> 'none'

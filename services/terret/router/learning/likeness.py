@@ -17,7 +17,7 @@ class Neighbours:
     """Compares by meaning, or by words with a prompt that has no embedding."""
 
     def __init__(self, meaning: Vector, words: Vector) -> None:
-        self._embedded = meaning.any(axis=1)
+        self._embedded = np.count_nonzero(meaning, axis=1) > 0
         self._meaning, self._words = meaning[self._embedded], words[~self._embedded]
 
     def likeness(self, features: Features | None) -> Values:
