@@ -93,7 +93,8 @@ def nine_models(stack, splits, rows, prices):
     score, price, best_score, best_price = np.mean(figures, axis=0)
     print(
         f"Nine models, mean of {splits} splits: {score:.3f} at ${price:.3f}, against the best single model's "
-        f"{best_score:.3f} at ${best_price:.2f}; target {best_score - 0.005:.3f} or more at ${best_price / 2:.2f} or less"
+        f"{best_score:.3f} at ${best_price:.2f}; "
+        f"target {best_score - 0.005:.3f} or more at ${best_price / 2:.2f} or less"
     )
 
 

@@ -83,6 +83,8 @@ async def _choose(settings: Settings, offer_key: Callable[[], Awaitable[bool]]) 
             return None
         choice = Choice(await _first_model(), alone=True)
         _remember(choice)
+    if has_added_providers() and not choice.alone:
+        return ""
     if choice.model.startswith(TOY_MODEL):
         say(TOY_WARNING)
     return choice.model

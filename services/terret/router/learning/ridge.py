@@ -33,7 +33,8 @@ def regress(features: Vector, scores: Values, weights: Values) -> tuple[Values, 
     penalties = _PENALTIES * np.sqrt(variances[-_REFERENCE_DIRECTION:][0] / variances)
     unexplained = np.maximum((targets**2).sum(axis=0) - (1 / (variances + penalties)) @ projected**2, 0)
     # Minus twice the log of the marginal likelihood, by penalty and column, with the noise at its likeliest.
-    misfit = len(scores) * np.log(unexplained + _LEAST_SQUARES) + np.log1p(variances / penalties).sum(axis=1)[:, None]
+    misfit = (weights.sum() - 1) * np.log(unexplained + _LEAST_SQUARES)
+    misfit += np.log1p(variances / penalties).sum(axis=1)[:, None]
     doubt = (np.log(_PENALTIES[:, 0]) / _LOG_PENALTY_SPREAD) ** 2
     shared, apart = (misfit[:, 0] + doubt).argmin(), (misfit[:, 1:].sum(axis=1) + doubt).argmin()
     chosen = penalties[[shared] + [apart] * (count - 1)]
