@@ -1,4 +1,4 @@
-"""How often the classifier agrees with the labels of three public benchmarks: `python -m tests.benchmarks.categories`."""
+"""The classifier against the labels of three public benchmarks: `python -m tests.benchmarks.categories`."""
 
 import json
 import time
@@ -34,9 +34,11 @@ def main():
             category = classify(row["prompt"]).category
             times.append((time.process_time() - began) * 1000)
             if row["label"] in SAME:
-                agreed[row["source"]][category == SAME[row["label"]]] += 1
+                verdict = "agree" if category == SAME[row["label"]] else "unsure" if category == "general" else "differ"
+                agreed[row["source"]][verdict] += 1
     for source, counts in agreed.items():
-        print(f"categories on {source}: {counts[True] / counts.total():.1%} of {counts.total()} agree")
+        agree, unsure = (counts[verdict] / counts.total() for verdict in ("agree", "unsure"))
+        print(f"categories on {source}: {agree:.0%} of {counts.total()} agree, and {unsure:.0%} are left as general")
     report("classifying a prompt", times, "ms")
 
 
