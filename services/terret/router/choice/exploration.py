@@ -21,7 +21,7 @@ def pick(ranking: Ranking, history: int, dice: random.Random) -> int | None:
     ask, request = ranking.ask, ranking.ask.request
     if (
         request.no_exploring
-        or request.HasField("previous")
+        or request.previous.model
         or request.failed
         or ask.preference == "best"
         or ask.task.category == "chat"

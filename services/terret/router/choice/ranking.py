@@ -115,8 +115,9 @@ class Ranking:
         if not request.prompt:
             return 1
         worth = _STAY_BONUS + _PER_DOUBLED_CACHE * math.log2(1 + max(0, request.cached_tokens) / tradeoff.INPUT_TOKENS)
-        # Someone who changes the preference and says "try again" wants it to count.
-        same_wish = enum_name(Preference, request.previous.preference) in ("", self.ask.preference)
+        # Someone who changes the preference, or goes from a named model to "auto", and says "try again" means it.
+        previous = request.previous
+        same_wish = not previous.named and enum_name(Preference, previous.preference) in ("", self.ask.preference)
         return worth + _FOLLOW_UP_BONUS * (self.ask.follow_up and same_wish)
 
     def _held_back(self) -> NDArray[np.int_]:
