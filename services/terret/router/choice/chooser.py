@@ -10,7 +10,7 @@ from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.tokens import estimate_tokens
-from terret.router.budgets import Budgets
+from terret.router.budgets import Budgets, least_cost
 from terret.router.catalog import Catalog
 from terret.router.choice import exploration
 from terret.router.choice.ask import Ask
@@ -156,7 +156,7 @@ class Chooser:
         if place is None:
             return None
         entry = ranking.roster.entries[ranking.indexes[place]]
-        needed = entry.prices.most(request.input_tokens, 1000) if entry.prices else 0
+        needed = max(least_cost(entry, request.input_tokens, exploring=True), ranking.cost[place])
         return place if needed <= await self._budgets.exploration_left() else None
 
 
