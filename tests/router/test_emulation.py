@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from terret.router.emulation import AnswerStream, constrained_prompt, interpret
+from terret.router.emulation import AnswerStream, as_turns, interpret
 from terret.router.printed_calls import has_printed_call, lift_printed_calls
 from terret.v1.common_pb2 import STOP_REASON_LENGTH, ToolSpec
 from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, ChatMessage, GenerateRequest, ToolCall
@@ -73,7 +73,7 @@ def test_calls_made_together_become_one_turn_each():
         ChatMessage(speaker=SPEAKER_TOOL, call_id="a", text="x\n"),
         ChatMessage(speaker=SPEAKER_TOOL, call_id="b", text="No such folder", failed=True),
     ]
-    turns = constrained_prompt(GenerateRequest(messages=messages), 8192).messages
+    turns = as_turns(messages)
     expected = [{"ls": {"path": "a"}}, {"result": "x"}, {"ls": {"path": "b"}}, {"error": "No such folder"}]
     assert [json.loads(turn.text) for turn in turns] == expected
 

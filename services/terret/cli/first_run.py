@@ -1,14 +1,19 @@
 """Asks for an API key, tests it and stores it."""
 
 import getpass
+import json
 import signal
 import sys
-from collections.abc import Callable
+import textwrap
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Any
+from urllib.parse import quote
 
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.keys import KNOWN_PROVIDERS, clean_key, key_path, store_key
-from terret.foundation.presets import Preset
+from terret.foundation.keys import KNOWN_PROVIDERS, clean_key, key_path, preset_provider, store_key
+from terret.foundation.presets import PRESETS, find_preset
+from terret.foundation.settings import Provider
 from terret.launcher.progress import say
 
 _TEST_SECONDS = 45
@@ -31,11 +36,20 @@ def _read_line(prompt: str) -> str:
     return input()
 
 
-def known_provider(answer: str) -> Preset | None:
-    for number, known in enumerate(KNOWN_PROVIDERS, 1):
-        if answer.lower() in (str(number), known.name, known.title.lower()):
-            return known
-    return None
+def provider_to_key(answer: str, configured: Sequence[Provider] = ()) -> Provider | None:
+    """A configured provider comes first, so that the key is tested where it will be used."""
+    numbered = {str(number): known for number, known in enumerate(KNOWN_PROVIDERS, 1)}
+    preset = numbered.get(answer) or find_preset(answer)
+    keyed = [provider for provider in configured if provider.api_key_env]
+    matches = [provider for provider in keyed if provider.name.lower() == answer.lower()]
+    matches += [provider for provider in keyed if preset and provider.preset == preset.name]
+    if not matches and preset and preset in KNOWN_PROVIDERS:
+        return preset_provider(preset)
+    return next(iter(matches), None)
+
+
+def _title(provider: Provider) -> str:
+    return PRESETS[provider.preset].title if provider.preset else provider.name
 
 
 async def offer_key() -> bool:
@@ -43,53 +57,85 @@ async def offer_key() -> bool:
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         return False
     say("Terret found no model provider. It can use an API key, or run a small model here (a 2.5 GB download).")
-    while known := choose_provider("run a local model"):
-        if await ask_for_key(known):
+    while provider := choose_provider("run a local model"):
+        if await ask_for_key(provider):
             return True
     return False
 
 
-def choose_provider(otherwise: str) -> Preset | None:
+def choose_provider(otherwise: str, configured: Sequence[Provider] = ()) -> Provider | None:
     say("".join(f"\n  {number}  {known.title}" for number, known in enumerate(KNOWN_PROVIDERS, 1)) + "\n")
     while answer := _ask(_read_line, f"Type a provider's number, or press Enter to {otherwise}: "):
-        if known := known_provider(answer):
-            return known
+        if provider := provider_to_key(answer, configured):
+            return provider
         say(f"Choose from 1 to {len(KNOWN_PROVIDERS)}.")
     return None
 
 
-async def ask_for_key(known: Preset) -> bool:
-    while key := _ask(getpass.getpass, f"{known.title} API key (hidden; Enter goes back): "):
+async def ask_for_key(provider: Provider) -> bool:
+    while key := _ask(getpass.getpass, f"{_title(provider)} API key (hidden; Enter goes back): "):
         try:
-            await check_and_store(known, key)
+            await check_and_store(provider, key)
             return True
         except TerretError as error:
             say(error.message)
     return False
 
 
-async def check_and_store(known: Preset, key: str) -> None:
-    """Asks the default model for a few tokens. A list of models would prove less: some providers give it to anyone."""
-    import aiohttp
+def _trial(dialect: str, model: str, cap_field: str) -> tuple[str, dict[str, Any] | None]:
+    """Asks for a few tokens. A list of models proves less, since some providers give it to anyone."""
+    if not model:
+        return "/api/tags" if dialect == "ollama" else "/models", None
+    chat = {"model": model, "messages": [{"role": "user", "content": "Say OK."}]}
+    return {
+        "openai-chat": ("/chat/completions", chat | {cap_field: 16}),
+        "openai-responses": (
+            "/responses",
+            {"model": model, "input": "Say OK.", "max_output_tokens": 16, "store": False},
+        ),
+        "anthropic": ("/messages", chat | {"max_tokens": 16}),
+        "gemini": (
+            f"/models/{quote(model, safe='')}:generateContent",
+            {"contents": [{"parts": [{"text": "Say OK."}]}], "generationConfig": {"maxOutputTokens": 16}},
+        ),
+        "ollama": ("/api/chat", chat | {"stream": False, "options": {"num_predict": 16}}),
+    }[dialect]
 
-    key = clean_key(key)
-    limit = "max_completion_tokens" if known.name == "openai" else "max_tokens"
-    request = {"model": known.models[0], "messages": [{"role": "user", "content": "Say OK."}], limit: 64}
-    say(f"Testing the key with {known.models[0]}...")
+
+async def check_and_store(provider: Provider, key: str) -> None:
+    import aiohttp
+    from yarl import URL
+
+    from terret.foundation import connection
+    from terret.foundation.secrecy import Secrets
+
+    assert provider.api_key_env
+    key, title, base, proxy = clean_key(key), _title(provider), URL(provider.base_url), connection.proxy_for(provider)
+    models = [model.id for model in provider.models] or (PRESETS[provider.preset].models if provider.preset else ())
+    model = next(iter(models), "")
+    cap_field = "max_completion_tokens" if provider.preset in ("openai", "azure") else "max_tokens"
+    path, request = _trial(provider.dialect, model, cap_field)
+    secrets = Secrets(base, proxy)
+    secrets.add(key, provider.headers)
+    say(f"Testing the key with {model or title}...")
     try:
-        async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_TEST_SECONDS), trust_env=True) as http,
-            http.post(
-                f"{known.base_url}/chat/completions",
-                json=request,
-                headers={"Authorization": f"Bearer {key}"},
-                allow_redirects=False,
-            ) as reply,
-        ):
-            status, body = reply.status, await reply.text(errors="replace")
+        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_TEST_SECONDS)) as http:
+            for root in connection.api_roots(provider):
+                async with http.request(
+                    "POST" if request else "GET",
+                    connection.address(base.with_user(None), root + path),
+                    json=request,
+                    headers=connection.request_headers(provider, key),
+                    proxy=proxy,
+                    ssl=connection.trusted_certificates(provider),
+                    allow_redirects=False,
+                ) as reply:
+                    status, body = reply.status, await reply.text(errors="replace")
+                if status != 404:
+                    break
     except (aiohttp.ClientError, TimeoutError) as error:
-        cause = str(error) or "no answer"
-        raise TerretError(Kind.UNAVAILABLE, f"{known.title} cannot be reached ({cause}). Nothing was stored.") from None
+        cause = secrets.blanked(str(error)) or "no answer"
+        raise TerretError(Kind.UNAVAILABLE, f"{title} cannot be reached ({cause}). Nothing was stored.") from None
     if status != 200:
         meaning = {
             401: "refused the key",
@@ -97,18 +143,15 @@ async def check_and_store(known: Preset, key: str) -> None:
             403: "refused the key",
             429: "says that the account is over its limit or out of credit",
         }.get(status, "did not accept the request")
-        detail = _error_text(body.replace(key, "***"))
-        raise TerretError(Kind.PROVIDER, f"{known.title} {meaning} ({status}: {detail}). Nothing was stored.")
-    store_key(known.variable, key)
-    say(f"The key works. It is stored in {key_path(known.variable)}, which only you can read.")
+        detail = textwrap.shorten(secrets.blanked(_error_text(body)), 300)
+        raise TerretError(Kind.PROVIDER, f"{title} {meaning} ({status}: {detail}). Nothing was stored.")
+    store_key(provider.api_key_env, key)
+    say(f"The key works. It is stored in {key_path(provider.api_key_env)}, which only you can read.")
 
 
 def _error_text(body: str) -> str:
-    import json
-    import textwrap
-
     with suppress(ValueError, LookupError, TypeError):
         reply = json.loads(body)
         # Gemini wraps its error in a list.
         body = str((reply[0] if isinstance(reply, list) else reply)["error"]["message"])
-    return textwrap.shorten(body, 300)
+    return body

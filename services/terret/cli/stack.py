@@ -141,29 +141,27 @@ def key(provider: Annotated[str | None, typer.Argument(help="Such as anthropic o
     from terret.foundation.keys import KNOWN_PROVIDERS
     from terret.foundation.settings import load_settings, settings_path
     from terret.launcher.progress import say
-    from terret.launcher.state import read_state
 
     settings = load_settings()
     if provider is None and sys.stdin.isatty():
-        if not (known := first_run.choose_provider("cancel")):
+        if not (chosen := first_run.choose_provider("cancel", settings.providers)):
             raise typer.Exit(1)
-    elif not (known := first_run.known_provider(provider or "")):
-        raise TerretError(Kind.INVALID, f"Name a provider: {', '.join(each.name for each in KNOWN_PROVIDERS)}.")
-    if not sys.stdin.isatty():
-        _run(first_run.check_and_store(known, sys.stdin.buffer.read(8192).decode("utf-8-sig", errors="replace")))
-    elif not _run(first_run.ask_for_key(known)):
-        raise typer.Exit(1)
-    if os.environ.get(known.variable):
-        say(f"{known.variable} is also set in your environment, and comes first.")
-    if (settings.providers or settings.local.model) and all(
-        p.api_key_env != known.variable for p in settings.providers
-    ):
-        say(
-            f"Only what {settings_path()} names is used. To use this key, add:\n\n[[providers]]\n"
-            f'name = "{known.name}"\npreset = "{known.name}"'
+    elif not (chosen := first_run.provider_to_key(provider or "", settings.providers)):
+        names = ", ".join(each.name for each in KNOWN_PROVIDERS)
+        raise TerretError(
+            Kind.INVALID, f"Name a provider: {names}, or one in {settings_path()} that has a key variable."
         )
-    elif read_state():
-        say("`terret restart` makes the running stack use it.")
+    if not sys.stdin.isatty():
+        _run(first_run.check_and_store(chosen, sys.stdin.buffer.read(8192).decode("utf-8-sig", errors="replace")))
+    elif not _run(first_run.ask_for_key(chosen)):
+        raise typer.Exit(1)
+    if os.environ.get(chosen.api_key_env or ""):
+        say(f"{chosen.api_key_env} is also set in your environment, and comes first.")
+    if (settings.providers or settings.local.model) and chosen not in settings.providers:
+        say(
+            f"Only what {settings_path()} names is used. To use this key, add:\n\n"
+            f'[[providers]]\nname = "{chosen.name}"\npreset = "{chosen.preset}"'
+        )
 
 
 @app.command()

@@ -1,15 +1,18 @@
 """One request to a model, from its first byte to its reply."""
 
 import asyncio
+import itertools
 import time
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from dataclasses import dataclass
 
 from terret.router.dialects.base import MISSHAPEN, Reader
 from terret.router.draft import Draft
 from terret.router.entries import Entry
 from terret.router.failures import Cause, Failure
+from terret.router.filters import Blanker, Stopper
 from terret.router.framing import Framer
-from terret.v1.common_pb2 import Usage
+from terret.v1.common_pb2 import STOP_REASON_LENGTH, Usage
 from terret.v1.models_pb2 import Generation
 
 # Pieces after the first are passed on together, at most this often.
@@ -18,16 +21,31 @@ MAX_REPLY_CHARACTERS = 8_000_000
 # Framing makes a stream far larger than its text.
 _MAX_STREAM_BYTES = 256 * 1024 * 1024
 _BYTES_PER_TOKEN = 4
+_MOST_CHARACTERS_A_TOKEN = 6
+_MAX_AMENDMENTS = 6
+
+
+@dataclass(frozen=True)
+class Sending:
+    body: bytes
+    # The output limit in it. 0 is none.
+    cap: int
+    # About what the provider will count, for when it does not say.
+    input_tokens: int
+    # Keys that the reply must not show.
+    secrets: Sequence[str]
 
 
 class Attempt:
-    def __init__(self, entry: Entry, body: bytes) -> None:
+    def __init__(
+        self, entry: Entry, sending: Sending, amend: Callable[[Failure, Sending], Sending | None], stops: Sequence[str]
+    ) -> None:
+        """A request that is refused before anything is generated is sent again as `amend` changes it."""
         self.draft = Draft()
-        self._entry = entry
-        self._body = body
-        self._started = time.monotonic()
         self.first_token_seconds: float | None = None
-        self._accepted = False
+        self._entry, self._sending, self._amend, self._stops = entry, sending, amend, stops
+        self._started = time.monotonic()
+        self._accepted = self._cut = False
         self._progress = asyncio.Event()
 
     @property
@@ -39,12 +57,18 @@ class Attempt:
         # Reading is a task of its own, so that a piece held back never waits for the provider's next one.
         receiving = asyncio.create_task(self._receive())
         receiving.add_done_callback(lambda _: self._progress.set())
+        stopper, in_text, in_reasoning = (
+            Stopper(self._stops),
+            Blanker(self._sending.secrets),
+            Blanker(self._sending.secrets),
+        )
         try:
             while True:
                 await self._progress.wait()
                 self._progress.clear()
                 done = receiving.done()
-                reasoning, text = self.draft.reasoning.take(), visible(self.draft.text.take())
+                reasoning = in_reasoning.feed(self.draft.reasoning.take(), done)
+                text = in_text.feed(stopper.feed(visible(self.draft.text.take()), done), done)
                 if reasoning:
                     yield Generation(reasoning=reasoning)
                 if text:
@@ -65,11 +89,15 @@ class Attempt:
         if not (draft.complete or draft.size or draft.usage.input_tokens or (cancelled and self._accepted)):
             return None
         reported = draft.usage
-        output_tokens = reported.output_tokens or -(-draft.size // _BYTES_PER_TOKEN)
+        output_tokens = reported.output_tokens
+        if not (output_tokens and draft.complete) or self._cut:
+            seen = max(draft.pieces, -(-draft.size // _BYTES_PER_TOKEN))
+            output_tokens = max(output_tokens, min(seen, self._sending.cap or seen))
         usage = Usage(
-            input_tokens=reported.input_tokens or len(self._body) // _BYTES_PER_TOKEN,
+            input_tokens=reported.input_tokens or self._sending.input_tokens,
             output_tokens=output_tokens,
             cached_tokens=reported.cached_tokens,
+            cache_write_tokens=reported.cache_write_tokens,
             estimated=not reported.input_tokens or output_tokens != reported.output_tokens,
         )
         if entry.trusts_reported_cost and draft.reported_cost is not None:
@@ -81,6 +109,17 @@ class Attempt:
         return usage
 
     async def _receive(self) -> None:
+        for amended in itertools.count():
+            try:
+                await self._request()
+                return
+            except Failure as failure:
+                began = self.draft.size or self.draft.usage.input_tokens
+                if began or amended == _MAX_AMENDMENTS or not (sending := self._amend(failure, self._sending)):
+                    raise
+                self._sending, self.draft, self._accepted = sending, Draft(), False
+
+    async def _request(self) -> None:
         entry, draft = self._entry, self.draft
         patience = entry.endpoint.provider.timeout_seconds
         framer, reader = Framer(), entry.dialect.reader(draft)
@@ -88,7 +127,7 @@ class Attempt:
         try:
             async with (
                 asyncio.timeout(patience) as stall,
-                entry.endpoint.request(entry.dialect.chat_path, self._body) as response,
+                entry.endpoint.request(entry.dialect.path(entry.id), self._sending.body) as response,
             ):
                 self._accepted = True
                 while not draft.closed:
@@ -104,10 +143,23 @@ class Attempt:
                         raise Failure(Cause.TOO_LARGE, f"a reply may have {MAX_REPLY_CHARACTERS:,} characters")
                     if not piece:
                         break
+                    if self._past_cap():
+                        self._cut = draft.complete = True
+                        draft.stop_reason = STOP_REASON_LENGTH
+                        response.close()
+                        break
         except TimeoutError:
             raise Failure(Cause.SILENT, f"nothing came for {patience:g} s, its timeout_seconds") from None
         if not draft.complete:
             raise Failure(Cause.BROKEN, "the stream ended before the reply did")
+
+    def _past_cap(self) -> bool:
+        """Whether the provider is plainly ignoring the output limit, on which budgets rest."""
+        draft, cap = self.draft, self._sending.cap
+        if not cap or draft.complete:
+            return False
+        # A piece is at least a token, unless a proxy has cut the text finer.
+        return draft.size > cap * _MOST_CHARACTERS_A_TOKEN + 64 or (draft.size > cap * 2 and draft.pieces > cap + 16)
 
     def _read(self, reader: Reader, events: Iterable[tuple[bytes, bytes]]) -> bool:
         """Whether there was an event."""

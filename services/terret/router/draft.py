@@ -43,6 +43,10 @@ class Pieces:
         self._held = text[-1] if "\ud800" <= text[-1:] <= "\udbff" else ""
         return well_formed(text.removesuffix(self._held))
 
+    @property
+    def count(self) -> int:
+        return len(self._parts)
+
     def raw(self) -> str:
         return "".join(self._parts)
 
@@ -61,6 +65,8 @@ class Draft:
     reasoning: Pieces = field(default_factory=Pieces)
     calls: list[Call] = field(default_factory=list)
     provider_data: dict[str, Any] = field(default_factory=dict)
+    # See dialects/layout.py.
+    layout: list[dict[str, Any]] = field(default_factory=list)
     # Tokens as the provider counted them. Zero is unreported.
     usage: Usage = field(default_factory=Usage)
     reported_cost: float | None = None
@@ -74,23 +80,31 @@ class Draft:
     def size(self) -> int:
         return self.text.size + self.reasoning.size + sum(len(call.name) + call.arguments.size for call in self.calls)
 
-    def message(self) -> ChatMessage:
+    @property
+    def pieces(self) -> int:
+        return self.text.count + self.reasoning.count + sum(call.arguments.count for call in self.calls)
+
+    def message(self, author: str = "") -> ChatMessage:
+        """Provider data is marked with its `author`, the only model that will be sent it."""
+        kept = self.provider_data
+        if any("block" in place or place.get("with") for place in self.layout):
+            kept = kept | {"layout": [place for place in self.layout if place]}
         return ChatMessage(
             speaker=SPEAKER_ASSISTANT,
             text=well_formed(self.text.raw()),
             reasoning=well_formed(self.reasoning.raw()),
-            provider_data=_opaque(self.provider_data),
+            provider_data=_opaque(kept, author),
             tool_calls=[
                 ToolCall(
                     call_id=well_formed(call.id),
                     name=well_formed(call.name),
                     arguments=well_formed_json(call.arguments.raw()),
-                    provider_data=_opaque(call.provider_data),
+                    provider_data=_opaque(call.provider_data, author),
                 )
                 for call in self.calls
             ],
         )
 
 
-def _opaque(data: dict[str, Any]) -> str:
-    return well_formed(json.dumps(data, ensure_ascii=False)) if data else ""
+def _opaque(data: dict[str, Any], author: str) -> str:
+    return well_formed(json.dumps({"author": author} | data, ensure_ascii=False)) if data else ""

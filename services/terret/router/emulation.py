@@ -7,12 +7,12 @@ far better with one short shape than with two, and even the keys' names matter t
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import orjson
 
-from terret.router import history
-from terret.router.dialects.base import Prompt
+from terret.router import history, schemas
 from terret.router.draft import Pieces
 from terret.v1.common_pb2 import ToolSpec
 from terret.v1.models_pb2 import (
@@ -20,7 +20,7 @@ from terret.v1.models_pb2 import (
     SPEAKER_TOOL,
     SPEAKER_USER,
     ChatMessage,
-    GenerateRequest,
+    ReplyOptions,
     Speaker,
     ToolCall,
 )
@@ -35,61 +35,38 @@ _CALL = re.compile(_OPENING + r'([^"\\]+)"\s*:\s*')
 _STRING_PART = re.compile(r'(?:[^"\\]++|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])*+')
 # Enough of a reply to tell which form it has.
 _HEAD = 200
-# Grammars are built from the schema. These keywords make them huge, or fail, and the runtime checks them anyway.
-_UNCONSTRAINED = {"title", "description", "default", "pattern", "minLength", "maxLength", "minItems", "maxItems"}
+_JSON_ANSWER = re.compile(_OPENING + r'reply"\s*:\s*\{\s*"message"\s*:\s*(?=[{\[])')
 
 
-def constrained_prompt(request: GenerateRequest, context: int) -> Prompt:
-    return Prompt(
-        system=f"{request.system}\n\n{_guide(request.tools)}".lstrip(),
-        messages=list(_as_turns([*request.examples, *request.messages])),
-        schema=_schema(request.tools),
-        # Paths and names must be copied exactly, and a small model that starts to ramble never stops.
-        verbatim=True,
-        max_output=min(context // 4, 8192),
-    )
-
-
-def _guide(tools: Sequence[ToolSpec]) -> str:
+def guide(tools: Sequence[ToolSpec], options: ReplyOptions) -> str:
     lines = ["Tools:"]
     for tool in tools:
-        schema = orjson.loads(tool.parameters or "{}")
-        required = schema.get("required", ())
-        names = ", ".join(name if name in required else f"{name}?" for name in schema.get("properties", ()))
+        parameters = orjson.loads(tool.parameters)
+        required = parameters.get("required", ())
+        names = ", ".join(name if name in required else f"{name}?" for name in parameters["properties"])
         lines.append(f"- {tool.name}({names}): {tool.description}")
     lines.append('Reply in JSON: {TOOL: {ARGUMENTS}} to use a tool, or {"reply": {"message": TEXT}} to answer.')
+    if options.schema:
+        lines.append(f"In place of TEXT, give JSON that follows this schema: {options.schema}")
     return "\n".join(lines)
 
 
-def _schema(tools: Sequence[ToolSpec]) -> dict[str, Any]:
+def schema(tools: Sequence[ToolSpec], options: ReplyOptions) -> str:
+    """The tools' schemas must be free of references, which would point nowhere once they are part of this one."""
+
     def form(key: str, value: Any) -> dict[str, Any]:
         return {"type": "object", "properties": {key: value}, "required": [key], "additionalProperties": False}
 
-    forms = []
-    for tool in tools:
-        schema = orjson.loads(tool.parameters or '{"type": "object"}')
-        forms.append(form(tool.name, _plain(schema, schema.get("$defs", {}), 0)))
-    return {"anyOf": [*forms, form("reply", form("message", {"type": "string"}))]}
+    forms = [form(tool.name, orjson.Fragment(tool.parameters)) for tool in tools if options.tool_choice != "none"]
+    if options.tool_choice != "required" or not forms:
+        answer = {"type": "object" if options.schema else "string"}
+        with suppress(schemas.Unconvertible):
+            answer = orjson.loads(schemas.reply_schema(options.schema, "grammar")) or answer
+        forms.append(form("reply", form("message", answer)))
+    return orjson.dumps({"anyOf": forms}).decode()
 
 
-def _plain(schema: Any, definitions: dict[str, Any], depth: int) -> Any:
-    """References are written out, since they would point nowhere once the schema is part of another."""
-    if isinstance(schema, list):
-        return [_plain(item, definitions, depth) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    if "$ref" in schema:
-        target = definitions.get(schema["$ref"].rpartition("/")[2], {})
-        return _plain(target, definitions, depth + 1) if depth < 4 else {}
-    plain = {key: value for key, value in schema.items() if key not in _UNCONSTRAINED and key != "$defs"}
-    for key in plain.keys() & {"items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf"}:
-        plain[key] = _plain(plain[key], definitions, depth)
-    if "properties" in plain:
-        plain["properties"] = {name: _plain(value, definitions, depth) for name, value in plain["properties"].items()}
-    return plain
-
-
-def _as_turns(messages: Sequence[ChatMessage]) -> Iterator[ChatMessage]:
+def as_turns(messages: Sequence[ChatMessage]) -> Iterator[ChatMessage]:
     """One call and its result a turn, as the model must write them, even where another model made several at once."""
     calls: dict[str, ToolCall] = {}
     for message in messages:
@@ -98,7 +75,9 @@ def _as_turns(messages: Sequence[ChatMessage]) -> Iterator[ChatMessage]:
                 arguments = history.arguments_object(call.arguments)
                 yield ChatMessage(speaker=SPEAKER_ASSISTANT, text=f"{{{json.dumps(call.name)}: {arguments}}}")
             # As JSON, a result has a clear end, and its text is spelled as the model must spell it to copy it.
-            yield _turn(SPEAKER_USER, {"error" if message.failed else "result": message.text.removesuffix("\n")})
+            result = _turn(SPEAKER_USER, {"error" if message.failed else "result": message.text.removesuffix("\n")})
+            result.images.extend(message.images)
+            yield result
         elif message.speaker != SPEAKER_ASSISTANT:
             yield message
         elif message.tool_calls:
@@ -143,6 +122,8 @@ def interpret(message: ChatMessage, tools: Collection[str], cut_off: bool) -> No
     if (call := _CALL.match(raw)) and call[1] in tools:
         message.text = ""
         message.tool_calls.add(name=call[1], arguments=_arguments(raw[call.end() :]))
+    elif opening := _JSON_ANSWER.match(raw):
+        message.text = _arguments(raw[opening.end() :])
     elif _ANSWER.match(raw):
         answer = AnswerStream()
         text = answer.feed(raw)

@@ -1,10 +1,7 @@
 """HTTP to one provider. Its key goes to its own address and nowhere else."""
 
 import asyncio
-import ipaddress
-import re
-import urllib.request
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -12,20 +9,21 @@ import aiohttp
 import orjson
 from yarl import URL
 
+from terret.foundation import connection
+from terret.foundation.errors import TerretError
 from terret.foundation.keys import find_key
+from terret.foundation.secrecy import BLANK, Secrets
 from terret.foundation.settings import Provider
 from terret.router.draft import well_formed
 from terret.router.failures import Cause, Failure, from_error, retry_after
+from terret.router.fixes import fix_for
 from terret.router.framing import parse_json
-from terret.router.profiles import PROFILES
+from terret.router.profiles import Profile, profile_of
 
 _CONNECT_SECONDS = 4
 _MAX_ERROR_BYTES = 64 * 1024
 _MAX_LISTING_BYTES = 32 * 1024 * 1024
 _MAX_DETAIL = 600
-# Providers echo a key with its middle starred out.
-_MASKED_KEY = re.compile(r"[\w-]*\*{3,}[\w-]*")
-_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
 
 
 def http_session() -> aiohttp.ClientSession:
@@ -39,55 +37,55 @@ def http_session() -> aiohttp.ClientSession:
 
 class Endpoint:
     def __init__(self, provider: Provider, session: aiohttp.ClientSession, key: str | None = None) -> None:
-        """`key` replaces the provider's `api_key_env`."""
+        """A provider that was added through the API has its `key` given here, "" for none, and reads no variable."""
         self.provider = provider
-        self.profile = PROFILES.get(provider.preset, PROFILES[None])
+        self.profile = profile_of(provider.preset, provider.dialect)
+        # By model, the profile as the provider's refusals have corrected it.
+        self.learned: dict[str, Profile] = {}
         self._session = session
         self._base = URL(provider.base_url)
         self.address = str(self._base.with_user(None).with_query(None)) if self._base.host else provider.base_url
-        self._proxy = _proxy_for(self._base) if provider.locality == "cloud" else None
-        self._key = self._given_key = key or ""
-        self._secrets = {
-            key or "",
-            self._base.password or "",
-            *(value for value in self._base.query.values() if len(value) > 20),
-        }
+        self._roots = connection.api_roots(provider)
+        self._proxy = connection.proxy_for(provider)
+        self._given_key, self._key = key, ""
+        self._headers: dict[str, str] | None = None
+        self._secrets = Secrets(self._base, self._proxy)
         self._draining: set[asyncio.Task[None]] = set()
 
+    def profile_for(self, model_id: str) -> Profile:
+        return self.learned.get(model_id) or self.profile.for_model(model_id)
+
     def key(self) -> str:
-        """Looked up again until there is one, so that storing a key needs no restart."""
-        if (variable := self.provider.api_key_env) and not self._key:
-            key = (find_key(variable) or "").strip()
-            if not key and self.provider.needs_key:
-                raise Failure(Cause.NO_KEY, f"{variable} is not set")
-            if not (key.isascii() and key.isprintable()):
-                raise Failure(Cause.NO_KEY, f"{variable} holds characters that no key has")
-            self._key = key
-            self._secrets.add(key)
-        return self._key
+        """Looked up again until there is one, and after a refusal, so that storing a key needs no restart."""
+        if self._headers is not None:
+            return self._key
+        provider, key = self.provider, self._given_key
+        if key is None:
+            key = (provider.api_key_env and find_key(provider.api_key_env)) or ""
+            if not key and provider.needs_key:
+                raise Failure(Cause.NO_KEY, f"{provider.api_key_env} is not set")
+        elif any(map(connection.HEADER_VARIABLE.search, provider.headers.values())):
+            raise Failure(Cause.BAD_SETTING, "a header can name a variable only in the settings file")
+        if not (key.isascii() and key.isprintable()):
+            raise Failure(Cause.NO_KEY, f"{provider.api_key_env or 'it'} holds characters that no key has")
+        try:
+            self._key, self._headers = key, connection.request_headers(provider, key)
+        except TerretError as error:
+            raise Failure(Cause.BAD_SETTING, error.message) from None
+        self._secrets.add(key, provider.headers)
+        return key
+
+    def long_secrets(self) -> Collection[str]:
+        """The secrets that it is sent, where they are too long to be in a text by chance."""
+        with suppress(Failure):
+            self.key()
+        return self._secrets.long
 
     @asynccontextmanager
-    async def request(
-        self, path: str, body: bytes | None = None, headers: Mapping[str, str] | None = None
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def request(self, path: str, body: bytes | None = None) -> AsyncIterator[aiohttp.ClientResponse]:
         """A GET, or with a body a POST. Whatever goes wrong, in the block too, is raised as a Failure."""
-        if headers is None:
-            headers = {"Authorization": f"Bearer {key}"} if (key := self.key()) else {}
-        url = self._base.with_path(self._base.path.rstrip("/") + path, keep_query=True)
+        response = await self._accepted(path, body)
         try:
-            response = await self._session.request(
-                "GET" if body is None else "POST",
-                url.with_user(None) if headers else url,
-                data=body,
-                headers=headers,
-                proxy=self._proxy,
-                allow_redirects=False,
-            )
-        except aiohttp.ClientError as error:
-            raise _connection_failure(error) from None
-        try:
-            if response.status != 200 or response.content_type == "text/html":
-                raise await self._refusal(response)
             yield response
         except aiohttp.ClientError:
             response.close()
@@ -96,64 +94,75 @@ class Endpoint:
             # Closing the connection is what tells the provider to stop generating.
             response.close()
             raise
-        if response.content.is_eof():
+        if response.content.is_eof() or response.closed:
             response.release()
         else:
             task = asyncio.create_task(_drain(response))
             self._draining.add(task)
             task.add_done_callback(self._draining.discard)
 
-    async def fetch(self, path: str, body: object = None, headers: Mapping[str, str] | None = None) -> Any:
-        async with self.request(path, None if body is None else orjson.dumps(body), headers) as response:
+    async def fetch(self, path: str, body: object = None) -> Any:
+        async with self.request(path, None if body is None else orjson.dumps(body)) as response:
             data = await _read(response, _MAX_LISTING_BYTES)
             if len(data) > _MAX_LISTING_BYTES:
                 raise Failure(Cause.TOO_LARGE, f"its answer to {path} is over {_MAX_LISTING_BYTES >> 20} MiB")
+        for secret in self._secrets.long:
+            data = data.replace(secret.encode(), BLANK.encode())
         return parse_json(data)
+
+    async def _accepted(self, path: str, body: bytes | None) -> aiohttp.ClientResponse:
+        """Where the base URL leaves the API's root open, the first that answers is kept."""
+        missing = None
+        # Ollama's own routes are beside those of the other dialects that it serves.
+        roots = [self._roots[0].removesuffix("/v1")] if path.startswith("/api/") else self._roots
+        for root in roots:
+            response = await self._send(root + path, body)
+            if response.status == 200 and response.content_type != "text/html":
+                if len(roots) > 1:
+                    self._roots = sorted(roots, key=root.__ne__)
+                return response
+            try:
+                failure = await self._refusal(response)
+            finally:
+                response.close()
+            if failure.cause is not Cause.WRONG_ADDRESS:
+                raise failure
+            missing = missing or failure
+        assert missing
+        raise missing
+
+    async def _send(self, target: str, body: bytes | None) -> aiohttp.ClientResponse:
+        self.key()
+        headers = self._headers or {}
+        if self._proxy and not self._proxy.lower().startswith(("http://", "https://")):
+            raise Failure(Cause.BAD_SETTING, "the proxy variables name a proxy that is not an HTTP one")
+        try:
+            url = connection.address(self._base, target)
+            return await self._session.request(
+                "GET" if body is None else "POST",
+                url.with_user(None) if "authorization" in headers else url,
+                data=body,
+                headers=headers,
+                proxy=self._proxy,
+                ssl=connection.trusted_certificates(self.provider),
+                allow_redirects=False,
+            )
+        except TerretError as error:
+            raise Failure(Cause.BAD_SETTING, error.message) from None
+        except aiohttp.ClientError as error:
+            raise _connection_failure(error) from None
 
     def explain(self, failure: Failure, model_id: str = "", *, fix: bool = True) -> str:
         """The cause and the fix, fit to show and to log."""
-        detail = failure.detail
-        for secret in sorted(filter(None, self._secrets), key=len, reverse=True):
-            # A stand-in key such as "x" must not eat into every word.
-            pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
-            detail = re.sub(pattern, "[key]", detail)
-        detail = " ".join(detail.split())
+        detail = " ".join(self._secrets.blanked(failure.detail).split())
         detail = detail if len(detail) <= _MAX_DETAIL else f"{detail[:_MAX_DETAIL]}…"
-        detail = _CREDENTIALS.sub("", _MASKED_KEY.sub("[key]", detail))
         detail = "".join(filter(str.isprintable, well_formed(detail))).rstrip(".")
         status = f" (HTTP {failure.status})" if failure.status else ""
         cause = f"The provider {self.provider.name} {failure.cause.phrase}{status}{': ' if detail else ''}{detail}."
-        return f"{cause} {self._fix(failure.cause, model_id)}" if fix else cause
-
-    def _fix(self, cause: Cause, model_id: str) -> str:
-        variable = self.provider.api_key_env
-        match cause:
-            case Cause.UNREACHABLE | Cause.SILENT:
-                proxy = " and the proxy" if self._proxy else ""
-                return f"Check that its server is running at {self.address}, and the network{proxy}."
-            case Cause.BAD_KEY | Cause.NO_KEY if variable:
-                store = f", or run `terret key {self.provider.preset}`" if self.provider.preset else ""
-                return f"Set {variable} to a valid key and run `terret restart`{store}."
-            case Cause.BAD_KEY:
-                return "None was sent: set this provider's api_key_env to the variable that holds one."
-            case Cause.NO_CREDIT:
-                return "Add credit to the account, or choose another model."
-            case Cause.WRONG_ADDRESS:
-                ending = "has no path" if self.provider.dialect == "ollama" else "usually ends in /v1"
-                return f"Check its base_url, {self.address}, which for this dialect {ending}."
-            case Cause.UNTRUSTED:
-                return "Check its base_url. For a private certificate authority, set SSL_CERT_FILE."
-            case Cause.NO_MODEL if self.provider.dialect == "ollama":
-                return f"Pull {model_id} there, or choose one from `terret models list`."
-            case Cause.NO_MODEL:
-                return f"Check the id {model_id!r} against the provider's list, or choose another model."
-            case Cause.NO_TOOLS:
-                return "Set `tools = false` for this model in the settings, and it will use tools another way."
-            case Cause.OVERFLOW:
-                return "Start a new session, or choose a model with a larger context."
-            case Cause.REFUSED:
-                return "Check the provider's settings, or choose another model."
-        return "Try again later, or choose another model."
+        if not fix:
+            return cause
+        added, proxied = self._given_key is not None, bool(self._proxy)
+        return f"{cause} {fix_for(failure.cause, self.provider, self.address, model_id, added, proxied)}"
 
     async def _refusal(self, response: aiohttp.ClientResponse) -> Failure:
         status = response.status
@@ -171,7 +180,7 @@ class Endpoint:
                 body = parse_json(data)
         failure = from_error(body, status, retry_after(response.headers))
         if failure.cause is Cause.BAD_KEY:
-            self._key = self._given_key
+            self._headers = None
         return failure
 
 
@@ -210,15 +219,3 @@ async def _drain(response: aiohttp.ClientResponse) -> None:
                 await _read(response, _MAX_ERROR_BYTES)
     finally:
         response.release()
-
-
-def _proxy_for(url: URL) -> str | None:
-    """Decided once: aiohttp's own `trust_env` costs each request two trips to a thread."""
-    host = url.host or ""
-    with suppress(ValueError):
-        if ipaddress.ip_address(host).is_loopback:
-            return None
-    if host == "localhost" or urllib.request.proxy_bypass(f"{host}:{url.port}"):
-        return None
-    proxy = urllib.request.getproxies().get(url.scheme)
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy

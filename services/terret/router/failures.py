@@ -24,6 +24,7 @@ class Cause(Enum):
     NO_CREDIT = ("has no credit left", 0, True)
     WRONG_ADDRESS = ("does not serve this API at its address", 0, True)
     UNTRUSTED = ("has a certificate that cannot be verified", 0, True)
+    BAD_SETTING = ("cannot be called as it is set up", 0, True)
     NO_MODEL = ("does not have the model", 0, False)
     NO_TOOLS = ("cannot give this model native tools", 0, False)
     OVERFLOW = ("found the conversation too long for the model", 0, False)
@@ -53,8 +54,15 @@ _OVERFLOW = re.compile(
     r"|input token count.{0,40}exceeds|reduce the length of the messages|greater than the context length"
 )
 _NO_CREDIT = re.compile(r"insufficient[_ ](quota|balance|credit)|credit balance|billing_hard_limit")
-_BAD_KEY = re.compile(r"invalid[_ ]api[_ ]key|api key not valid|(incorrect|valid) api key|authentication_error")
-_NO_MODEL = re.compile(r"model_not_found|model.{0,200}(not found|not exist)|(invalid|unknown|not a valid) model")
+_BAD_KEY = re.compile(
+    r"invalid[_ ]api[_ ]key|api key not valid|(incorrect|valid) api key|authentication_error|api key expired"
+)
+_NO_MODEL = re.compile(
+    r"model_not_found|model.{0,200}(not found|not exist)|(invalid|unknown|not a valid) model"
+    r"|not_found_error model|deploymentnotfound"
+)
+# A 404 over something in the request, and not over its address.
+_NOT_FOUND_IN_REQUEST = re.compile(r"item with id|no endpoints found")
 _NO_TOOLS = re.compile(r"does not support tools|support tool use|enable-auto-tool-choice|tools param requires")
 
 
@@ -68,6 +76,7 @@ def from_error(body: Any, status: int = 0, retry_after: float | None = None) -> 
         labels = f"{error.get('code')} {error.get('type')}"
         codes = (str(error.get(key)) for key in ("status_code", "code", "status"))
         status = status or next((int(code) for code in codes if re.fullmatch(r"[45][0-9][0-9]", code)), 0)
+        retry_after = _retry_delay(error.get("details")) if retry_after is None else retry_after
         # OpenRouter keeps the words of the provider behind it apart.
         metadata = error.get("metadata")
         upstream = metadata.get("raw") if isinstance(metadata, dict) else None
@@ -90,13 +99,23 @@ def _cause(status: int, words: str) -> Cause:
         return Cause.BAD_CALL
     if _NO_TOOLS.search(words):
         return Cause.NO_TOOLS
+    if status < 500 and _NOT_FOUND_IN_REQUEST.search(words):
+        return Cause.REFUSED
     if status < 500 and _NO_MODEL.search(words):
         return Cause.NO_MODEL
     if status in (404, 405):
         return Cause.WRONG_ADDRESS
-    if status in (408, 409) or status >= 500 or (not status and "invalid_request" not in words):
+    if status in (408, 409) or status >= 500 or (not status and not re.search(r"invalid_|permission_error", words)):
         return Cause.OVERLOADED
     return Cause.REFUSED
+
+
+def _retry_delay(details: object) -> float | None:
+    """Gemini gives its wait in the body."""
+    for detail in details if isinstance(details, list) else ():
+        if isinstance(detail, dict) and re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?s", delay := str(detail.get("retryDelay"))):
+            return float(delay[:-1])
+    return None
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

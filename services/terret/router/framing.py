@@ -16,7 +16,12 @@ def parse_json(data: bytes) -> Any:
         return orjson.loads(data)
     except orjson.JSONDecodeError:
         # orjson refuses half of a surrogate pair, whose other half may be in the next event.
-        return json.loads(data.decode(errors="replace"))
+        return parse_exactly(data)
+
+
+def parse_exactly(data: bytes) -> Any:
+    """For arguments that come as an object, in which orjson would round a very large integer."""
+    return json.loads(data.decode(errors="replace"))
 
 
 class Framer:
@@ -59,7 +64,8 @@ class Framer:
             line = line.removeprefix(b"\xef\xbb\xbf").strip()
             if not line:
                 return None
-            self._format = "events" if not line.startswith(b"{") else "lines" if line.endswith(b"}") else "document"
+            whole = line.startswith(b"{") and line.endswith(b"}")
+            self._format = "lines" if whole else "document" if line.startswith((b"{", b"[")) else "events"
         if self._format == "lines":
             return (b"", line) if line.strip() else None
         if self._format == "document":
@@ -73,6 +79,9 @@ class Framer:
         elif line.startswith(b"error:"):
             # Older llama.cpp servers report a failure in a field of their own.
             return b"error", line[6:]
+        elif line.startswith((b"{", b"}", b" ")):
+            # Gemini writes an error into its stream as bare JSON.
+            self._data += line
         return None
 
     def _dispatch(self) -> tuple[bytes, bytes] | None:

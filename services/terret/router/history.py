@@ -1,37 +1,132 @@
-"""Puts a history into a shape that strict servers accept.
+"""Puts a history, whoever wrote it, into a shape that strict servers accept.
 
-Each message's form depends only on it and its neighbours, so a longer history starts with the same bytes.
+Each turn's form depends only on what came up to it, so a longer history starts with the same bytes.
 """
 
 import hashlib
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
 
 import orjson
 
+from terret.router.images import Picture, picture
 from terret.router.profiles import Profile
-from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, SPEAKER_USER, ChatMessage
+from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, ChatMessage
 
-_PLAIN_ID = re.compile(r"[A-Za-z0-9_.:-]{1,40}")
 _NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
+UNSEEN_IMAGE = "[An image was left out here, because this model cannot see images.]"
 
 
-def tidy(messages: Iterable[ChatMessage], profile: Profile) -> list[ChatMessage]:
-    """Servers refuse an empty assistant message, and many chat templates refuse one speaker twice in a row."""
-    tidied: list[ChatMessage] = []
+@dataclass(slots=True)
+class PastCall:
+    id: str
+    name: str
+    # Always a JSON object.
+    arguments: str
+    # What this model's provider wants back with it.
+    kept: dict[str, Any]
+    result: str = "(This call has no result.)"
+    failed: bool = True
+    images: list[Picture] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Turn:
+    """A user's message, or an assistant's with the results of its calls."""
+
+    assistant: bool
+    text: str
+    images: list[Picture] = field(default_factory=list)
+    reasoning: str = ""
+    calls: list[PastCall] = field(default_factory=list)
+    kept: dict[str, Any] = field(default_factory=dict)
+
+
+def tidy(messages: Iterable[ChatMessage], profile: Profile, author: str = "") -> list[Turn]:
+    """Only the provider data that `author` wrote is kept."""
+    turns: list[Turn] = []
+    owed: dict[str, list[PastCall]] = {}
+    used_ids: set[str] = set()
+    fits = re.compile(profile.call_ids).fullmatch
     for message in messages:
-        if message.speaker == SPEAKER_ASSISTANT and not message.tool_calls and not message.text.strip():
-            continue
-        last = tidied[-1].speaker if tidied else None
-        if message.speaker == last != SPEAKER_TOOL and not tidied[-1].tool_calls:
-            joined = ChatMessage()
-            joined.CopyFrom(message)
-            joined.text = f"{tidied.pop().text}\n\n{message.text}"
-            message = joined
-        elif profile.assistant_after_tools and (last, message.speaker) == (SPEAKER_TOOL, SPEAKER_USER):
-            tidied.append(ChatMessage(speaker=SPEAKER_ASSISTANT, text="I have the results."))
-        tidied.append(message)
-    return tidied
+        speaker = message.speaker
+        if speaker == SPEAKER_ASSISTANT:
+            turn, owed = _said(message, author), {}
+            if turn.kept.get("afresh"):
+                _unsign(turns)
+            for call in turn.calls:
+                owed.setdefault(call.id, []).append(call)
+                while not fits(call.id) or call.id in used_ids:
+                    # Nine letters and digits, the only form that every provider takes.
+                    call.id = hashlib.sha256(f"{call.id} {len(used_ids)}".encode()).hexdigest()[:9]
+                used_ids.add(call.id)
+        else:
+            text, images = _content(message, profile)
+            if speaker == SPEAKER_TOOL and (waiting := owed.get(message.call_id)):
+                call = waiting.pop(0)
+                call.result, call.failed, call.images = text if text.strip() else "(no output)", message.failed, images
+                continue
+            turn = Turn(False, f"A tool's result:\n{text}" if speaker == SPEAKER_TOOL else text, images)
+        _add(turns, turn, profile)
+
+    if "replay" in profile.rejects:
+        _unsign(turns)
+    if profile.user_at_both_ends and (not turns or turns[0].assistant):
+        turns.insert(0, Turn(False, "Begin."))
+    if profile.user_at_both_ends and turns[-1].assistant and not turns[-1].calls:
+        turns.append(Turn(False, "Go on."))
+    return turns
+
+
+def _add(turns: list[Turn], turn: Turn, profile: Profile) -> None:
+    """Servers refuse an empty message, and many chat templates refuse one speaker twice in a row."""
+    if not (turn.calls or turn.images or turn.text.strip()):
+        if turn.assistant:
+            return
+        turn.text = "(empty)"
+    if turns and turns[-1].assistant == turn.assistant and not turns[-1].calls:
+        earlier = turns.pop()
+        turn.text, turn.images = f"{earlier.text}\n\n{turn.text}", earlier.images + turn.images
+    elif profile.assistant_after_tools and turns and turns[-1].calls and not turn.assistant:
+        turns.append(Turn(True, "I have the results."))
+    turns.append(turn)
+
+
+def _said(message: ChatMessage, author: str) -> Turn:
+    data = message.provider_data
+    kept = _kept(data, author)
+    calls = [
+        PastCall(
+            call.call_id, tool_name(call.name), arguments_object(call.arguments), _kept(call.provider_data, author)
+        )
+        for call in message.tool_calls
+    ]
+    return Turn(True, message.text, [], message.reasoning if kept or not data else "", calls, kept)
+
+
+def _kept(data: str, author: str) -> dict[str, Any]:
+    try:
+        kept = orjson.loads(data) if data else None
+    except orjson.JSONDecodeError:
+        return {}
+    return kept if isinstance(kept, dict) and kept.get("author") == author else {}
+
+
+def _unsign(turns: list[Turn]) -> None:
+    for turn in turns:
+        turn.kept = {key: turn.kept[key] for key in ("reasoning_field",) if key in turn.kept}
+        for call in turn.calls:
+            call.kept = {}
+
+
+def _content(message: ChatMessage, profile: Profile) -> tuple[str, list[Picture]]:
+    if not (images := message.images):
+        return message.text, []
+    if "images" in profile.rejects:
+        return "\n".join([message.text, *[UNSEEN_IMAGE] * len(images)]).lstrip("\n"), []
+    return message.text, [picture(image, profile) for image in images]
 
 
 def arguments_object(arguments: str) -> str:
@@ -51,14 +146,9 @@ def tool_name(name: str) -> str:
     return _NOT_IN_NAME.sub("_", name[:64]) or "unnamed"
 
 
-def call_id(original: str, profile: Profile) -> str:
-    """The id may come from another provider, with other rules."""
-    if length := profile.call_id_length:
-        fits = len(original) == length and original.isascii() and original.isalnum()
-    else:
-        fits = bool(_PLAIN_ID.fullmatch(original))
-    return original if fits else hashlib.sha256(original.encode()).hexdigest()[: length or 24]
-
-
-def result_text(message: ChatMessage) -> str:
-    return message.text or "(no output)"
+def result_images(turn: Turn) -> Turn | None:
+    """For formats in which only a user's message can hold images."""
+    if images := [image for call in turn.calls for image in call.images]:
+        counts = ", ".join(f"{len(call.images)} from {call.name}" for call in turn.calls if call.images)
+        return Turn(False, f"The images in those results, in order: {counts}.", images)
+    return None

@@ -8,12 +8,14 @@ import orjson
 
 from terret.router.draft import Draft
 from terret.router.endpoint import Endpoint
-from terret.router.profiles import Profile
+from terret.router.history import Turn
+from terret.router.profiles import SAMPLING, Profile
 from terret.v1.common_pb2 import ToolSpec
-from terret.v1.models_pb2 import ChatMessage
+from terret.v1.models_pb2 import ReplyOptions
 
 # What reading a provider's JSON raises when it has another shape than its format promises.
 MISSHAPEN = (ValueError, TypeError, AttributeError, LookupError, RecursionError, OverflowError)
+MAX_PAGES = 20
 
 
 @dataclass(frozen=True)
@@ -53,14 +55,19 @@ class Listed:
 
 @dataclass(frozen=True)
 class Prompt:
+    """A request as one model can take it. What its profile rejects has been left out of `options`."""
+
+    model_id: str
+    context: int
+    profile: Profile
     system: str
-    messages: Sequence[ChatMessage]
-    tools: Sequence[ToolSpec] = ()
-    # A JSON Schema that the reply's text must follow.
-    schema: dict[str, Any] | None = None
-    # Always take the likeliest token, even one that repeats the prompt.
-    verbatim: bool = False
-    max_output: int | None = None
+    turns: Sequence[Turn]
+    tools: Sequence[ToolSpec]
+    options: ReplyOptions
+    # Never avoid a token because it repeats the prompt.
+    verbatim: bool
+    # Names the session without giving its id away. Empty for a call outside one.
+    session: str
 
 
 class Reader(Protocol):
@@ -69,11 +76,21 @@ class Reader(Protocol):
 
 
 class Dialect(Protocol):
-    chat_path: str
     # Only the server knows a model's window, its abilities and where it runs, so even a configured one is looked up.
     describes_models: bool
+    # The options that it has no field for.
+    lacks: frozenset[str]
+    # The output limit to give where there is none, for a format that needs one.
+    default_cap: int
 
-    def body(self, prompt: Prompt, model_id: str, context: int, profile: Profile) -> dict[str, Any]: ...
+    def path(self, model_id: str) -> str:
+        """Where a reply is asked for, under the API's root. It is URL-encoded, and may have a query."""
+
+    def controls(self, prompt: Prompt, cap: int) -> dict[str, Any]:
+        """The body's small fields. `cap` is the output limit, and 0 is none."""
+
+    def conversation(self, prompt: Prompt) -> dict[str, Any]:
+        """The body's other fields: the tools, the system prompt and, last, the messages."""
 
     def reader(self, draft: Draft) -> Reader: ...
 
@@ -88,11 +105,32 @@ def function_tools(tools: Sequence[ToolSpec]) -> list[dict[str, Any]]:
             "function": {
                 "name": tool.name,
                 "description": tool.description,
-                "parameters": orjson.Fragment(tool.parameters or '{"type":"object","properties":{}}'),
+                "parameters": orjson.Fragment(tool.parameters),
             },
         }
         for tool in tools
     ]
+
+
+def sampling(options: ReplyOptions) -> dict[str, Any]:
+    return {
+        field.name: value for field, value in options.ListFields() if field.name in SAMPLING or field.name == "seed"
+    }
+
+
+def read_openai_usage(draft: Draft, usage: dict[str, Any], read: str, written: str) -> None:
+    """OpenAI's two formats differ only in their words for the tokens that are read and written."""
+    used, details = draft.usage, usage.get(f"{read}_tokens_details") or {}
+    used.input_tokens = count(usage.get(f"{read}_tokens")) or used.input_tokens
+    # xAI and Gemini count reasoning in the total alone.
+    beyond_input = count(usage.get("total_tokens")) - used.input_tokens if used.input_tokens else 0
+    used.output_tokens = max(count(usage.get(f"{written}_tokens")), beyond_input) or used.output_tokens
+    cached = count(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens"))
+    used.cached_tokens = min(cached or used.cached_tokens, used.input_tokens)
+    stored = count(details.get("cache_write_tokens")) or used.cache_write_tokens
+    used.cache_write_tokens = min(stored, used.input_tokens - used.cached_tokens)
+    if isinstance(cost := usage.get("cost"), int | float) and 0 < cost < 1e6 and not usage.get("is_byok"):
+        draft.reported_cost = cost
 
 
 def count(value: object) -> int:

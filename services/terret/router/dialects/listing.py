@@ -17,11 +17,9 @@ _MAX_DESCRIPTION = 2000
 
 
 async def openai_models(endpoint: Endpoint) -> list[Listed]:
-    profile = endpoint.profile
-    headers = {profile.list_key_header: endpoint.key(), **dict(profile.list_headers)}
-    listing = await endpoint.fetch("/models", headers=headers if profile.list_key_header else None)
+    listing = await endpoint.fetch("/models")
     items = listing if isinstance(listing, list) else listing["data"] or ()
-    return [openai_model(item, profile.listed_prefix) for item in items]
+    return [openai_model(item, endpoint.profile.listed_prefix) for item in items]
 
 
 def openai_model(item: dict[str, Any], prefix: str = "") -> Listed:

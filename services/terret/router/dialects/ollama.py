@@ -1,45 +1,55 @@
 """Ollama's own API. Unlike its OpenAI-style one, it can set the window and refuse a prompt that does not fit."""
 
 import asyncio
-import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import orjson
 
-from terret.router import history
-from terret.router.dialects.base import Listed, Prompt, count, function_tools, names_cloud_model
+from terret.router.dialects.base import Listed, Prompt, count, function_tools, names_cloud_model, sampling
 from terret.router.dialects.fragments import arguments_text, start_call
 from terret.router.draft import Draft
 from terret.router.endpoint import Endpoint
 from terret.router.failures import Cause, Failure, from_error
-from terret.router.framing import parse_json
-from terret.router.profiles import Profile
+from terret.router.framing import parse_exactly, parse_json
+from terret.router.history import Turn
+from terret.router.images import Picture
 from terret.v1.common_pb2 import STOP_REASON_LENGTH
-from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, ChatMessage
 
 # Ollama sets memory aside for the whole window, so a model's largest is used only when the settings ask for it.
 _DEFAULT_WINDOW = 32_768
+_THINK = {"none": False, "minimal": "low", "xhigh": "high", "max": "high"}
 
 
 class Ollama:
-    chat_path = "/api/chat"
     describes_models = True
+    lacks = frozenset({"tool_choice", "one_call_at_a_time"})
+    default_cap = 0
 
-    def body(self, prompt: Prompt, model_id: str, context: int, profile: Profile) -> dict[str, Any]:
-        options: dict[str, Any] = {"num_ctx": context}
+    def path(self, model_id: str) -> str:
+        return "/api/chat"
+
+    def controls(self, prompt: Prompt, cap: int) -> dict[str, Any]:
+        wanted = prompt.options
+        options = {"num_ctx": prompt.context, **sampling(wanted)}
         if prompt.verbatim:
-            options |= {"temperature": 0, "repeat_penalty": 1}
-        if prompt.max_output:
-            options["num_predict"] = prompt.max_output
-        body = {"model": model_id, "stream": True, "truncate": False, "shift": False, "options": options}
-        if prompt.tools:
-            body["tools"] = function_tools(prompt.tools)
-        if prompt.schema:
-            body["format"] = prompt.schema
+            options["repeat_penalty"] = 1
+        if cap:
+            options["num_predict"] = cap
+        if wanted.stop:
+            options["stop"] = list(wanted.stop)
+        body = {"model": prompt.model_id, "stream": True, "truncate": False, "shift": False, "options": options}
+        if wanted.schema:
+            body["format"] = "json" if wanted.schema == "{}" else orjson.Fragment(wanted.schema)
+        if effort := wanted.reasoning_effort:
+            body["think"] = _THINK.get(effort, effort)
+        return body
+
+    def conversation(self, prompt: Prompt) -> dict[str, Any]:
         system = [{"role": "system", "content": prompt.system}] if prompt.system else []
-        return body | {"messages": system + [_message(message) for message in history.tidy(prompt.messages, profile)]}
+        messages = system + [message for turn in prompt.turns for message in _messages(turn)]
+        return ({"tools": function_tools(prompt.tools)} if prompt.tools else {}) | {"messages": messages}
 
     def reader(self, draft: Draft) -> "LineReader":
         return LineReader(draft)
@@ -69,24 +79,22 @@ class Ollama:
         return [result for result in described if isinstance(result, Listed)]
 
 
-def _message(message: ChatMessage) -> dict[str, Any]:
-    if message.speaker == SPEAKER_TOOL:
-        text = history.result_text(message)
-        return {"role": "tool", "content": text, "tool_name": message.tool_name, "tool_call_id": message.call_id}
-    if message.speaker != SPEAKER_ASSISTANT:
-        return {"role": "user", "content": message.text}
-    sent: dict[str, Any] = {"role": "assistant", "content": message.text}
-    if message.reasoning:
-        sent["thinking"] = message.reasoning
-    if message.tool_calls:
+def _messages(turn: Turn) -> Iterator[dict[str, Any]]:
+    sent = _message("assistant" if turn.assistant else "user", turn.text, turn.images)
+    if turn.reasoning:
+        sent["thinking"] = turn.reasoning
+    if turn.calls:
         sent["tool_calls"] = [
-            {
-                "id": call.call_id,
-                "function": {"name": call.name, "arguments": orjson.Fragment(history.arguments_object(call.arguments))},
-            }
-            for call in message.tool_calls
+            {"id": call.id, "function": {"name": call.name, "arguments": orjson.Fragment(call.arguments)}}
+            for call in turn.calls
         ]
-    return sent
+    yield sent
+    for call in turn.calls:
+        yield _message("tool", call.result, call.images) | {"tool_name": call.name, "tool_call_id": call.id}
+
+
+def _message(role: str, text: str, images: Sequence[Picture]) -> dict[str, Any]:
+    return {"role": role, "content": text, **({"images": [image.base64 for image in images]} if images else {})}
 
 
 class LineReader:
@@ -95,8 +103,7 @@ class LineReader:
 
     def read(self, name: bytes, data: bytes) -> None:
         draft = self._draft
-        # Arguments come as an object, and orjson would round a very large integer in it.
-        line = json.loads(data.decode(errors="replace")) if b'"tool_calls"' in data else parse_json(data)
+        line = parse_exactly(data) if b'"tool_calls"' in data else parse_json(data)
         if line.get("error"):
             raise from_error(line)
         message = line.get("message") or {}

@@ -5,17 +5,16 @@ from typing import Any
 
 import orjson
 
-from terret.router import history
-from terret.router.dialects.base import Listed, Prompt, count, function_tools
+from terret.router.dialects.base import Listed, Prompt, function_tools, read_openai_usage, sampling
 from terret.router.dialects.fragments import Fragments, arguments_text, start_call
 from terret.router.dialects.listing import openai_models
 from terret.router.draft import Draft
 from terret.router.endpoint import Endpoint
 from terret.router.failures import Cause, Failure, from_error
 from terret.router.framing import parse_json
+from terret.router.history import Turn, result_images
 from terret.router.profiles import Profile
 from terret.v1.common_pb2 import STOP_REASON_FILTERED, STOP_REASON_LENGTH
-from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, ChatMessage
 
 _STOP_REASONS = {
     "length": STOP_REASON_LENGTH,
@@ -25,28 +24,60 @@ _STOP_REASONS = {
     "content_filter": STOP_REASON_FILTERED,
     "sensitive": STOP_REASON_FILTERED,
 }
+_MAX_STOPS = 4
 _ABORTED = {"error", "abort", "network_error", "insufficient_system_resource"}
 
 
 class OpenAIChat:
-    chat_path = "/chat/completions"
     describes_models = False
+    lacks: frozenset[str] = frozenset()
+    default_cap = 0
 
-    def body(self, prompt: Prompt, model_id: str, context: int, profile: Profile) -> dict[str, Any]:
-        body: dict[str, Any] = {"model": model_id, "stream": True}
-        if not profile.usage_unasked:
+    def path(self, model_id: str) -> str:
+        return "/chat/completions"
+
+    def controls(self, prompt: Prompt, cap: int) -> dict[str, Any]:
+        options, profile = prompt.options, prompt.profile
+        body = {"model": prompt.model_id, "stream": True, **sampling(options)}
+        if "stream_options" not in profile.rejects:
             body["stream_options"] = {"include_usage": True}
-        if prompt.tools:
-            body["tools"] = function_tools(prompt.tools)
-        if prompt.schema:
-            body["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": prompt.schema}}
-        if prompt.verbatim:
-            body["temperature"] = 0
-        if prompt.max_output:
-            body["max_tokens"] = prompt.max_output
-        body["messages"] = [{"role": "system", "content": prompt.system}] if prompt.system else []
-        body["messages"] += [_message(message, profile) for message in history.tidy(prompt.messages, profile)]
+        if cap:
+            body[profile.cap_field] = cap
+        if options.stop:
+            body["stop"] = options.stop[:_MAX_STOPS]
+        if effort := options.reasoning_effort:
+            body |= {"reasoning": {"effort": effort}} if profile.nested_effort else {"reasoning_effort": effort}
+        if profile.cache_field and prompt.session and "cache" not in profile.rejects:
+            body[profile.cache_field] = (
+                {"type": "ephemeral"} if profile.cache_field == "cache_control" else prompt.session
+            )
+        if options.required_tool:
+            body["tool_choice"] = {"type": "function", "function": {"name": options.required_tool}}
+        elif options.tool_choice:
+            body["tool_choice"] = options.tool_choice
+        if options.one_call_at_a_time:
+            body["parallel_tool_calls"] = False
+        if options.schema == "{}":
+            body["response_format"] = {"type": "json_object"}
+        elif options.schema:
+            form = {"name": options.schema_name or "reply", "schema": orjson.Fragment(options.schema)}
+            strict = {"strict": True} if options.strict_schema else {}
+            body["response_format"] = {"type": "json_schema", "json_schema": form | strict}
         return body
+
+    def conversation(self, prompt: Prompt) -> dict[str, Any]:
+        messages: list[dict[str, Any]] = [{"role": "system", "content": prompt.system}] if prompt.system else []
+        for turn in prompt.turns:
+            if not turn.assistant:
+                messages.append(_user(turn))
+                continue
+            messages.append(_assistant(turn, prompt.profile))
+            messages += [{"role": "tool", "tool_call_id": call.id, "content": call.result} for call in turn.calls]
+            if shown := result_images(turn):
+                if prompt.profile.assistant_after_tools:
+                    messages.append({"role": "assistant", "content": "I have the results."})
+                messages.append(_user(shown))
+        return ({"tools": function_tools(prompt.tools)} if prompt.tools else {}) | {"messages": messages}
 
     def reader(self, draft: Draft) -> "ChunkReader":
         return ChunkReader(draft)
@@ -55,31 +86,27 @@ class OpenAIChat:
         return await openai_models(endpoint)
 
 
-def _message(message: ChatMessage, profile: Profile) -> dict[str, Any]:
-    if message.speaker == SPEAKER_TOOL:
-        call_id = history.call_id(message.call_id, profile)
-        return {"role": "tool", "tool_call_id": call_id, "content": history.result_text(message)}
-    if message.speaker != SPEAKER_ASSISTANT:
-        return {"role": "user", "content": message.text}
+def _user(turn: Turn) -> dict[str, Any]:
+    if not turn.images:
+        return {"role": "user", "content": turn.text}
+    parts: list[dict[str, Any]] = [{"type": "text", "text": turn.text}] if turn.text.strip() else []
+    return {
+        "role": "user",
+        "content": parts + [{"type": "image_url", "image_url": {"url": i.url}} for i in turn.images],
+    }
 
-    sent: dict[str, Any] = {"role": "assistant", "content": message.text if message.text.strip() else None}
-    kept = orjson.loads(message.provider_data) if message.provider_data else {}
+
+def _assistant(turn: Turn, profile: Profile) -> dict[str, Any]:
+    sent: dict[str, Any] = {"role": "assistant", "content": turn.text if turn.text.strip() else None}
     # Reasoning goes back the way that it came. A server that sends none may refuse the field.
-    if field := "reasoning_content" if profile.requires_reasoning else kept.get("reasoning_field"):
-        sent[field] = message.reasoning
-    sent |= {key: kept[key] for key in ("reasoning_details", "extra_content") if key in kept}
-    if message.tool_calls:
+    if field := "reasoning_content" if profile.requires_reasoning else turn.kept.get("reasoning_field"):
+        sent[field] = turn.reasoning
+    sent |= {key: turn.kept[key] for key in ("reasoning_details", "extra_content") if key in turn.kept}
+    if turn.calls:
         sent["tool_calls"] = [
-            {
-                "id": history.call_id(call.call_id, profile),
-                "type": "function",
-                "function": {
-                    "name": history.tool_name(call.name),
-                    "arguments": history.arguments_object(call.arguments),
-                },
-                **(orjson.loads(call.provider_data) if call.provider_data else {}),
-            }
-            for call in message.tool_calls
+            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+            | ({"extra_content": call.kept["extra_content"]} if "extra_content" in call.kept else {})
+            for call in turn.calls
         ]
         if signature := profile.foreign_signature:
             sent["tool_calls"][0].setdefault("extra_content", {"google": {"thought_signature": signature}})
@@ -103,7 +130,7 @@ class ChunkReader:
             return
         chunk = parse_json(data)
         if usage := chunk.get("usage") or (chunk.get("x_groq") or {}).get("usage"):
-            self._usage(usage)
+            read_openai_usage(draft, usage, "prompt", "completion")
         if chunk.get("error") or name == b"error" or chunk.get("object") == "error":
             raise from_error(chunk)
         if chunk.get("choices"):
@@ -155,17 +182,6 @@ class ChunkReader:
             _add_detail(draft.provider_data.setdefault("reasoning_details", []), detail)
         if extra := delta.get("extra_content"):
             draft.provider_data["extra_content"] = extra
-
-    def _usage(self, usage: dict[str, Any]) -> None:
-        used = self._draft.usage
-        used.input_tokens = count(usage.get("prompt_tokens")) or used.input_tokens
-        # xAI and Gemini count reasoning in the total alone.
-        beyond_input = count(usage.get("total_tokens")) - used.input_tokens if used.input_tokens else 0
-        used.output_tokens = max(count(usage.get("completion_tokens")), beyond_input) or used.output_tokens
-        cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
-        used.cached_tokens = min(count(cached) or used.cached_tokens, used.input_tokens)
-        if isinstance(cost := usage.get("cost"), int | float) and 0 < cost < 1e6 and not usage.get("is_byok"):
-            self._draft.reported_cost = cost
 
 
 def _add_detail(details: list[dict[str, Any]], piece: dict[str, Any]) -> None:
