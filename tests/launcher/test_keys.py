@@ -43,6 +43,11 @@ async def test_each_known_provider_is_found_by_its_key(monkeypatch):
     assert await find_providers() == []
     for known in KNOWN_PROVIDERS:
         monkeypatch.setenv(known.variable, "key")
+    # HF_TOKEN is often set only for downloads.
+    assert {known.name for known in KNOWN_PROVIDERS} - {each.preset for each in await find_providers()} == {
+        "huggingface"
+    }
+    store_key("HF_TOKEN", "key")
     assert [provider.preset for provider in await find_providers()] == [known.name for known in KNOWN_PROVIDERS]
 
 
@@ -80,15 +85,15 @@ def test_ollama_host_is_read_as_ollama_reads_it(monkeypatch, value, url):
 
 def test_a_terminal_user_is_offered_to_test_and_store_a_key():
     def answer(request):
-        if (header := request.headers["Authorization"]) == "Bearer sk-right":
-            return 200, {"choices": []}
+        if (header := request.headers["x-api-key"]) == "sk-right" and request.path == "/v1/messages":
+            return 200, {"content": []}
         return 401, {"error": {"message": f"Bad header {header}"}}
 
     with site(answer) as provider:
         terminal = pexpect.spawn(sys.executable, ["-c", DIALOGUE, provider.url], encoding="utf-8", timeout=30)
         screen = ""
         for prompt, reply in [
-            ("number", "9"),
+            ("number", "99"),
             ("Choose from", "1"),
             ("goes back", "sk-wrong"),
             ("goes back", "sk-right"),
@@ -101,7 +106,7 @@ def test_a_terminal_user_is_offered_to_test_and_store_a_key():
     assert "refused the key (401" in screen and "stored: True" in screen
     assert "sk-wrong" not in screen and "sk-right" not in screen
     assert find_key("ANTHROPIC_API_KEY") == "sk-right"
-    assert json.loads(provider.requests[-1].body)["model"] == KNOWN_PROVIDERS[0].model
+    assert json.loads(provider.requests[-1].body)["model"] == KNOWN_PROVIDERS[0].models[0]
 
 
 @pytest.mark.parametrize(

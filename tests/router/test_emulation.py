@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from terret.router.emulation import AnswerStream, as_turns, interpret
 from terret.router.printed_calls import has_printed_call, lift_printed_calls
 from terret.v1.common_pb2 import STOP_REASON_LENGTH, ToolSpec
-from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, ChatMessage, GenerateRequest, ToolCall
+from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, ChatMessage, ToolCall
 from tests.support.provider import Reply
 
 
@@ -78,13 +78,15 @@ def test_calls_made_together_become_one_turn_each():
     assert [json.loads(turn.text) for turn in turns] == expected
 
 
-def test_the_schema_has_no_references_and_keeps_every_property():
+async def test_the_schema_has_no_references_and_keeps_every_property(start, server, lab):
     node = {
         "type": "object",
         "properties": {"pattern": {"type": "string", "maxLength": 10_000}, "next": {"$ref": "#/$defs/N"}},
     }
     tool = ToolSpec(name="find", parameters=json.dumps(node | {"$defs": {"N": node}}))
-    form, _answer = constrained_prompt(GenerateRequest(tools=[tool]), 8192).schema["anyOf"]
+    server.script("Done.")
+    await (await start(lab(models=[{"id": "m", "tools": False}]))).generate(tools=[tool])
+    form, _answer = server.requests[0]["response_format"]["json_schema"]["schema"]["anyOf"]
     assert "$" not in json.dumps(form)
     assert form["properties"]["find"]["properties"]["next"]["properties"]["pattern"] == {"type": "string"}
 

@@ -77,7 +77,7 @@ async def test_pieces_are_coalesced_but_never_wait_for_the_next_chunk(start, ser
 async def test_leaving_closes_the_connection_and_records_what_was_used(start, server, lab, how):
     server.script(Reply(["word " * 40, threading.Event()]))
     rig = await start(lab(models=[{"id": "m", "input_price": 1.0, "output_price": 1.0}]))
-    async with aclosing(rig.stream(run_id="run_1")) as parts:
+    async with aclosing(rig.stream(spender={"run_id": "run_1"})) as parts:
         await anext(parts)
         if how == "cancelled":
             with pytest.raises(TimeoutError):

@@ -114,7 +114,8 @@ async def _stopped(settings: Settings) -> AsyncIterator[Finding]:
                 ports.reserve(getattr(settings.gateway, key), f"gateway.{key}")
             except TerretError as error:
                 yield Finding("PROBLEM", "settings", error.message)
-    providers = settings.providers if settings.providers or settings.local.model else await find_providers()
+    configured = settings.providers or settings.local.model
+    providers = settings.providers if configured else await find_providers(settings.privacy.local_only)
     for provider in providers:
         missing = provider.api_key_env and provider.needs_key and not find_key(provider.api_key_env)
         problem = f"{provider.api_key_env} is not set. Export it before `terret up`." if missing else ""

@@ -45,11 +45,16 @@ def store_key(variable: str, key: str) -> None:
     write_private(key_path(variable), clean_key(key) + "\n")
 
 
-async def find_providers() -> list[Provider]:
-    """The known providers that have a key, then the user's own Ollama if it has a model."""
+async def find_providers(local_only: bool = False) -> list[Provider]:
+    """The known providers that have a key, then the user's own Ollama if it has a model.
+
+    With `local_only`, an Ollama on another host is not even asked.
+    """
     found = [preset_provider(known) for known in KNOWN_PROVIDERS if _is_meant(known)]
-    if (url := _ollama_url()) and await _has_models(url):
-        found.append(Provider.model_validate({"name": "ollama", "preset": "ollama", "base_url": url}))
+    if url := _ollama_url():
+        ollama = Provider.model_validate({"name": "ollama", "preset": "ollama", "base_url": url})
+        if (ollama.locality == "local" or not local_only) and await _has_models(url):
+            found.append(ollama)
     return found
 
 

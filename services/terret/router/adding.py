@@ -85,7 +85,7 @@ async def _probe(source: Source, model_id: str, fatal: Sequence[Cause]) -> None:
     """A request without messages is refused, but only after its address and key have been checked."""
     try:
         async with asyncio.timeout(_PROBE_SECONDS):
-            await source.endpoint.fetch(source.dialect.chat_path, {"model": model_id, "messages": []})
+            await source.endpoint.fetch(source.dialect.path(model_id), {"model": model_id, "messages": []})
     except Failure as failure:
         if failure.cause in fatal:
             raise _refusal(source, failure) from None

@@ -149,7 +149,9 @@ class Catalog:
         elif search or keys_changed or self._found is None:
             # An Ollama that was found is still the user's while it is down.
             kept = {name: provider for name, provider in (self._found or {}).items() if not provider.api_key_env}
-            self._found = {provider.name: provider for provider in await find_providers()} | kept
+            self._found = {
+                provider.name: provider for provider in await find_providers(settings.privacy.local_only)
+            } | kept
         sources: dict[str, Source] = {}
         for declared in _declare(settings.providers, list((self._found or {}).values()), added):
             old = self._sources.get(name := declared.provider.name)

@@ -113,13 +113,10 @@ class Endpoint:
     async def _accepted(self, path: str, body: bytes | None) -> aiohttp.ClientResponse:
         """Where the base URL leaves the API's root open, the first that answers is kept."""
         missing = None
-        # Ollama's own routes are beside those of the other dialects that it serves.
-        roots = [self._roots[0].removesuffix("/v1")] if path.startswith("/api/") else self._roots
-        for root in roots:
+        for root in self._roots:
             response = await self._send(root + path, body)
             if response.status == 200 and response.content_type != "text/html":
-                if len(roots) > 1:
-                    self._roots = sorted(roots, key=root.__ne__)
+                self._roots = [root]
                 return response
             try:
                 failure = await self._refusal(response)
