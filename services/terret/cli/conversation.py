@@ -9,11 +9,13 @@ from terret.cli.options import Options
 from terret.cli.text import well_formed
 from terret.client import Client
 from terret.foundation import codec
+from terret.foundation.api import MAX_UPLOAD_BYTES
 from terret.foundation.environment import allowed_variables
 from terret.foundation.errors import Kind, TerretError
+from terret.v1.choice_pb2 import Preference
 from terret.v1.common_pb2 import Mode
 from terret.v1.events_pb2 import Event
-from terret.v1.runs_pb2 import ListRunsRequest, ListRunsResponse, Run, StartRunRequest
+from terret.v1.runs_pb2 import ImageFile, ListRunsRequest, ListRunsResponse, Run, StartRunRequest
 from terret.v1.sessions_pb2 import (
     GetSessionRequest,
     ListSessionsRequest,
@@ -32,7 +34,10 @@ class Conversation:
     def __init__(self, client: Connection, options: Options) -> None:
         self.client = client
         self.mode = options.mode
-        self.model = options.model
+        # A preference means nothing to a model that was named earlier, or in the settings.
+        self.model = options.model or ("auto" if options.preference else "")
+        self.preference = options.preference
+        self.budget_usd = options.budget_usd
         self.local_only = self._asked_local_only = options.local_only
         self.workspace = Workspace()
         # It has no id until the first run.
@@ -42,6 +47,7 @@ class Conversation:
         self.more_runs = False
         # Input that goes with the next message.
         self.piped = ""
+        self.images = [_image(name) for name in options.images]
 
     @classmethod
     async def open(cls, client: Connection, options: Options) -> Self:
@@ -91,18 +97,24 @@ class Conversation:
             workspace_id="" if self.session.session_id else self.workspace.workspace_id,
             mode=codec.enum_number(Mode, self.mode),
             model=self.model,
+            preference=codec.enum_number(Preference, self.preference or ""),
+            budget_usd=self.budget_usd,
+            images=self.images,
             local_only=self.local_only,
             unattended=unattended,
             idempotency_key=key,
             environment={} if team_url() else _environment(),
         )
         run = await self.client.call(request, Run)
-        self.session.session_id, self.piped = run.session_id, ""
+        self.session.session_id, self.piped, self.images = run.session_id, "", []
         return run
 
     def count(self, event: Event) -> None:
         """Keeps the status line up during a turn. The server's own totals replace these at its end."""
         session = self.session
+        if event.HasField("made_local_only"):
+            # The model that was named may be a cloud one.
+            self.local_only, self.model = True, self.model if self.model == "auto" else ""
         if event.HasField("compacted"):
             usage, session.context_used = event.compacted.usage, event.compacted.tokens_after
         elif event.HasField("message"):
@@ -117,6 +129,16 @@ class Conversation:
     async def refresh(self) -> None:
         if self.session.session_id:
             self.session = await self.client.call(GetSessionRequest(session_id=self.session.session_id), Session)
+
+
+def _image(name: str) -> ImageFile:
+    path = Path(os.path.expanduser(name))
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_UPLOAD_BYTES)
+    except OSError as error:
+        raise TerretError(Kind.INVALID, f"The image {name} cannot be read: {error.strerror}.") from None
+    return ImageFile(name=well_formed(path.name), data=data)
 
 
 def _environment() -> dict[str, str]:

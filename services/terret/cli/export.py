@@ -11,7 +11,7 @@ from terret.cli.connection import connect, pages, stored_events
 from terret.cli.listing import json_line, local_time, remark
 from terret.cli.runs import whole_output
 from terret.cli.text import cost, one_line, plain, tokens
-from terret.cli.wording import compaction, verdict
+from terret.cli.wording import compaction, made_local_only, verdict
 from terret.client import Client
 from terret.foundation.codec import enum_name
 from terret.v1 import events_pb2 as pb
@@ -112,6 +112,10 @@ class _Markdown:
                 return [head, _fenced(result.output), _fenced(result.diff, "diff")]
             case "compacted":
                 return [f"*{_inline(compaction(event.compacted))}*", _quoted(event.compacted.summary)]
+            case "route_chosen":
+                return [f"*{_inline(event.route_chosen.model)}: {_inline(event.route_chosen.reason)}*"]
+            case "made_local_only":
+                return [f"*{_inline(made_local_only(event.made_local_only))}*"]
             case "notice" | "run_paused" as kind:
                 return [f"*{_inline(getattr(event, kind).text)}*"]
             case "run_finished":

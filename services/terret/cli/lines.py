@@ -3,7 +3,7 @@
 from typing import Protocol, TextIO
 
 from rich.cells import chop_cells
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.text import Text
 
 from terret.cli.text import plain
@@ -52,6 +52,11 @@ def wrap(text: Text, width: int) -> Lines:
     for line in lines:
         line.rstrip()
     return lines
+
+
+def rendered(block: RenderableType, width: int) -> Lines:
+    rows = _MEASURER.render_lines(block, _MEASURER.options.update_width(max(width, _NARROWEST)), pad=False)
+    return [Text.assemble(*((segment.text, segment.style or "") for segment in row)) for row in rows]
 
 
 def fold(line: Text, width: int) -> Lines:

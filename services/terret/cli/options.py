@@ -11,6 +11,12 @@ class ModeName(StrEnum):
     PLAN = "plan"
 
 
+class PreferenceName(StrEnum):
+    CHEAPEST = "cheapest"
+    BALANCED = "balanced"
+    BEST = "best"
+
+
 class Options(NamedTuple):
     workspace: str | None
     mode: ModeName
@@ -18,4 +24,7 @@ class Options(NamedTuple):
     local_only: bool
     session_id: str
     resume: bool
+    preference: PreferenceName | None = None
+    budget_usd: float | None = None
+    images: tuple[str, ...] = ()
     idempotency_key: str = ""

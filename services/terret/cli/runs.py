@@ -1,4 +1,4 @@
-"""`terret runs` and `terret spend`."""
+"""`terret runs`."""
 
 import sys
 from collections.abc import AsyncIterator

@@ -13,7 +13,8 @@ _NEARLY_FULL = 0.8
 
 def status_line(conversation: Conversation, mode: ModeName, width: int) -> Text:
     """Where it is narrow, the wording shrinks first, and then the model's name."""
-    model = one_line(conversation.model or conversation.session.model or "auto")
+    named = "" if conversation.model == "auto" else conversation.model
+    model = one_line(named or conversation.session.model or "auto")
     rest = _figures(conversation, mode, brief=False)
     if len(model) + rest.cell_len + 2 > width:
         model, rest = model.partition("/")[2] or model, _figures(conversation, mode, brief=True)

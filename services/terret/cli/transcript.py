@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from terret.cli import blocks, requests, wording
-from terret.cli.lines import Lines, Page, clip, paragraph
+from terret.cli import blocks, choices, requests, wording
+from terret.cli.lines import Lines, Page, clip, paragraph, rendered
 from terret.cli.printer import Printer
 from terret.cli.reply import LIVE_CHARACTERS, Reply, Streamed
 from terret.cli.text import cost, count, duration, one_line, round_tokens, shorten
@@ -49,6 +49,7 @@ class Transcript(Printer):
         self._calls: dict[str, RunningCall] = {}
         self._reply: Reply | None = None
         self._started = 0
+        self._model = ""
         self._kind = events_pb2.RUN_KIND_TURN
         # A reply that the user stopped stays in view, though the model will not see it again.
         self._stopping = False
@@ -69,6 +70,7 @@ class Transcript(Printer):
         self._run_id = event.run_id
         self._track_waiting(event)
         self._add_persons_word(event)
+        self._add_terrets_word(event)
         match event.WhichOneof("body"):
             case "run_started":
                 self._started, self._stopping = event.time.seconds, False
@@ -90,12 +92,24 @@ class Transcript(Printer):
                 running.output = (running.output + event.tool_output.text)[-LIVE_CHARACTERS:]
             case "tool_finished":
                 self._finish_call(event.tool_finished)
-            case "notice":
-                self.note(event.notice.text, "yellow", "! ")
-            case "compacted":
-                self.note(wording.compaction(event.compacted))
             case "run_finished":
                 self._finish_run(event.run_finished, event.time.seconds - self._started)
+
+    def _add_terrets_word(self, event: Event) -> None:
+        match event.WhichOneof("body"):
+            case "notice":
+                self.note(event.notice.text, "yellow", "! ")
+            case "made_local_only":
+                self.note(wording.made_local_only(event.made_local_only), "yellow", "! ")
+            case "compacted":
+                self.note(wording.compaction(event.compacted))
+            case "route_chosen":
+                route = event.route_chosen
+                if self._whole and not route.choice.named:
+                    self.show(rendered(choices.render(route.choice), self.page.width))
+                elif route.model != self._model and not route.choice.named:
+                    self.note(f"{one_line(route.model)} · {one_line(route.reason)}")
+                self._model = route.model
 
     def _add_persons_word(self, event: Event) -> None:
         match event.WhichOneof("body"):
@@ -161,6 +175,8 @@ class Transcript(Printer):
                 self.note(f"Compacting, with a focus on: {shorten(one_line(started.prompt), 200)}")
         elif self.prompts and started.prompt:
             self.prompt(started.prompt)
+            for image in started.images:
+                self.note(f"With the image {one_line(image.name)}")
             if started.input:
                 self.note(f"With {count(len(started.input.splitlines()), 'line')} of piped input")
             if started.input and self._whole:

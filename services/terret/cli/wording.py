@@ -4,7 +4,7 @@ from terret.cli.text import round_tokens
 from terret.foundation.codec import enum_name
 from terret.v1.approvals_pb2 import Assessment, Risk, Tier
 from terret.v1.common_pb2 import Mode
-from terret.v1.events_pb2 import ApprovalDecided, Compacted
+from terret.v1.events_pb2 import ApprovalDecided, Compacted, MadeLocalOnly
 from terret.v1.runs_pb2 import Run
 
 
@@ -12,6 +12,10 @@ def compaction(compacted: Compacted) -> str:
     before, after = round_tokens(compacted.tokens_before), round_tokens(compacted.tokens_after)
     how = "summarised" if compacted.summarised else "old tool output dropped"
     return f"Compacted the context: {before} → {after} tokens ({how})"
+
+
+def made_local_only(made: MadeLocalOnly) -> str:
+    return f"{made.reason} From here on the session uses only local models, and no network."
 
 
 def verdict(decided: ApprovalDecided) -> str:

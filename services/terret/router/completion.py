@@ -11,14 +11,15 @@ from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.tokens import BYTES_PER_TOKEN
 from terret.router.calls import Calls
 from terret.router.choice.chooser import Chooser
+from terret.router.choice.follow_up import task_for
 from terret.router.hot import Hot
 from terret.router.recall import Recall
 from terret.v1 import models_pb2 as pb
 from terret.v1.choice_pb2 import Choice
 
 MAX_MODELS_TRIED = 5
-# A message shorter than this may make sense only with those before it.
-_FOLLOW_UP_CHARACTERS = 60
+# Where the last choice is not remembered, this many of the user's messages say what a follow-up is about.
+_MESSAGES_REREAD = 5
 _IMAGE_TOKENS = 1600
 
 
@@ -105,21 +106,23 @@ def _wish(request: pb.CompleteRequest, previous: Choice | None) -> pb.ChooseMode
     images = [image for message in call.messages for image in message.images]
     tokens = (call.ByteSize() - sum(len(image.data) for image in images)) // BYTES_PER_TOKEN
     tokens += len(images) * _IMAGE_TOKENS
-    said: list[str] = []
-    for message in reversed(call.messages):
-        if message.speaker == pb.SPEAKER_USER:
-            said.insert(0, message.text)
-            # The last choice, where it is known, stands for what went before.
-            if previous or sum(map(len, said)) >= _FOLLOW_UP_CHARACTERS:
-                break
+    *earlier, prompt = [message.text for message in call.messages if message.speaker == pb.SPEAKER_USER] or [""]
+    known = previous is not None
+    if previous is None and earlier and call.model in ("", "auto"):
+        task = None
+        for text in earlier[-_MESSAGES_REREAD:]:
+            task, _ = task_for(text, task)
+        assert task
+        previous = Choice(category=task.category, complexity=task.complexity)
     return pb.ChooseModelRequest(
         model=call.model,
         previous=previous,
         local_only=call.local_only,
-        prompt="\n".join(said),
+        prompt=prompt,
         preference=request.preference,
         input_tokens=tokens,
-        cached_tokens=max(tokens - len(call.messages[-1].text) // BYTES_PER_TOKEN, 0) if previous else 0,
+        cached_tokens=max(tokens - len(call.messages[-1].text) // BYTES_PER_TOKEN, 0) if known else 0,
+        no_exploring=any(message.speaker == pb.SPEAKER_ASSISTANT for message in call.messages),
         needs_tools=bool(call.tools) and call.options.tool_choice != "none",
         needs_images=bool(images),
         needs_schema=bool(call.options.schema),

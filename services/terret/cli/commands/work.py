@@ -1,11 +1,12 @@
-"""`chat`, `run`, `watch` and `spend`."""
+"""`chat`, `run` and `watch`."""
 
+import math
 from typing import Annotated
 
 import typer
 
 from terret.cli.commands.common import JsonLines, Workspace, execute
-from terret.cli.options import ModeName, Options
+from terret.cli.options import ModeName, Options, PreferenceName
 from terret.foundation.errors import Kind, TerretError
 
 app = typer.Typer()
@@ -17,7 +18,13 @@ Mode = Annotated[
         "--mode", metavar="MODE", case_sensitive=False, help="ask, accept-edits, accept-all or plan: what needs a yes."
     ),
 ]
-ModelName = Annotated[str, typer.Option("--model", "-m", metavar="NAME", help="One from `terret models list`.")]
+ModelName = Annotated[str, typer.Option("--model", "-m", metavar="NAME", help="auto, or one of `terret models list`.")]
+Prefer = Annotated[
+    PreferenceName | None,
+    typer.Option("--prefer", metavar="AIM", case_sensitive=False, help="cheapest, balanced or best, for the router."),
+]
+Budget = Annotated[float | None, typer.Option("--budget", metavar="USD", min=0, help="The most that a run may cost.")]
+Images = Annotated[list[str] | None, typer.Option("--image", metavar="FILE", help="Send an image. May be repeated.")]
 LocalOnly = Annotated[bool, typer.Option("--local-only", help="Only local models and no network, for the session.")]
 Session = Annotated[str, typer.Option("--session", metavar="ID", help="Go on with this session, or steer its run.")]
 Resume = Annotated[bool, typer.Option("--continue", "-c", help="Go on with the workspace's latest session.")]
@@ -29,6 +36,8 @@ def _converse(words: list[str] | None, options: Options, wait: bool, *, interact
 
     if options.resume and options.session_id:
         raise TerretError(Kind.INVALID, "Give --continue or --session, not both.")
+    if not math.isfinite(options.budget_usd or 0):
+        raise TerretError(Kind.INVALID, "--budget must be a number of dollars.")
     prompt = " ".join(words or []).strip()
     attaching = options.resume or bool(options.session_id)
     read = read_piped(wait=wait or not (prompt or interactive or attaching))
@@ -53,13 +62,16 @@ def chat(
     workspace: Workspace = None,
     mode: Mode = ModeName.ASK,
     model: ModelName = "",
+    prefer: Prefer = None,
+    budget: Budget = None,
+    image: Images = None,
     local_only: LocalOnly = False,
     session: Session = "",
     resume: Resume = False,
     stdin: Stdin = False,
 ) -> None:
     """Work with the agent in the terminal."""
-    options = Options(workspace, mode, model, local_only, session, resume)
+    options = Options(workspace, mode, model, local_only, session, resume, prefer, budget, tuple(image or ()))
     _converse(prompt, options, stdin, interactive=True, as_json=False)
 
 
@@ -69,6 +81,9 @@ def run(
     workspace: Workspace = None,
     mode: Mode = ModeName.ASK,
     model: ModelName = "",
+    prefer: Prefer = None,
+    budget: Budget = None,
+    image: Images = None,
     local_only: LocalOnly = False,
     session: Session = "",
     resume: Resume = False,
@@ -81,7 +96,7 @@ def run(
     """Do one task. Piped input goes with the prompt."""
     if key and resume:
         raise TerretError(Kind.INVALID, "--continue may find another session next time. With a key, give --session.")
-    options = Options(workspace, mode, model, local_only, session, resume, key)
+    options = Options(workspace, mode, model, local_only, session, resume, prefer, budget, tuple(image or ()), key)
     _converse(prompt, options, stdin, interactive=False, as_json=as_json)
 
 

@@ -32,3 +32,7 @@ class Desk:
 
     async def pick(self, title: str, labels: Mapping[str, str], current: str) -> str:
         return await self.asking.choose(f"{title} (↑ ↓ enter)", list(labels.items()), expected=True, start=current)
+
+    async def pick_named(self, title: str, described: Mapping[str, str], current: str) -> str:
+        indent = max(map(len, described))
+        return await self.pick(title, {name: f"{name:{indent}}  {text}" for name, text in described.items()}, current)

@@ -1,7 +1,6 @@
 """/model, /mode, /rules, /cost and /context."""
 
 import math
-from collections.abc import Mapping
 
 from rich.text import Text
 
@@ -10,7 +9,7 @@ from terret.cli.models import price
 from terret.cli.options import ModeName
 from terret.cli.rule_reports import rules_in_force
 from terret.cli.slash.desk import Desk
-from terret.cli.text import cost, count, round_tokens, tokens
+from terret.cli.text import cost, count, round_tokens, shorten, tokens
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.catalog_pb2 import ListModelsRequest, ListModelsResponse
 
@@ -20,11 +19,6 @@ MODES: dict[str, str] = {
     ModeName.ACCEPT_ALL: "does all that stays in the sandbox",
     ModeName.PLAN: "changes nothing, and proposes a plan",
 }
-
-
-async def _pick(desk: Desk, title: str, described: Mapping[str, str], current: str) -> str:
-    indent = max(map(len, described))
-    return await desk.pick(title, {name: f"{name:{indent}}  {text}" for name, text in described.items()}, current)
 
 
 async def load_models(desk: Desk) -> ListModelsResponse:
@@ -42,17 +36,17 @@ async def model(desk: Desk, name: str) -> None:
     listed = await load_models(desk)
     for each in listed.problems:
         desk.transcript.note(f"{each.provider} could not be asked: {each.problem}", "yellow", "! ")
-    name = name or await _pick(desk, "Model", desk.models, conversation.model or "auto")
+    name = name or await desk.pick_named("Model", desk.models, conversation.model or "auto")
     matches = [name] if name in desk.models else [each for each in desk.models if name.lower() in each.lower()]
     if len(matches) != 1:
-        fix = f"It could be {', '.join(matches)}." if matches else "/model lists them."
+        fix = f"It could be {shorten(', '.join(matches), 400)}." if matches else "/model lists them."
         raise TerretError(Kind.NOT_FOUND, f"No model is named {name}. {fix}")
-    conversation.model = "" if matches[0] == "auto" else matches[0]
+    conversation.model = matches[0]
     desk.transcript.note(f"Model: {matches[0]} ({desk.models[matches[0]]})")
 
 
 async def mode(desk: Desk, name: str) -> None:
-    name = name.lower() or await _pick(desk, "Mode", MODES, desk.conversation.mode)
+    name = name.lower() or await desk.pick_named("Mode", MODES, desk.conversation.mode)
     if name not in MODES:
         raise TerretError(Kind.INVALID, f"{name} is not a mode. The modes are {', '.join(MODES)}.")
     desk.conversation.mode = ModeName(name)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from terret.cli.slash import background, changes, sessions, settings
+from terret.cli.slash import background, changes, routing, sessions, settings
 from terret.cli.slash.desk import Desk
 from terret.foundation.errors import Kind, TerretError
 
@@ -33,6 +33,10 @@ async def _help(desk: Desk, _: str) -> None:
 
 COMMANDS = {
     "/model": Command(settings.model, "Choose the model", "name"),
+    "/prefer": Command(routing.prefer, "Let the router choose: cheapest, balanced or best", "aim"),
+    "/why": Command(routing.why, "Show why this model was chosen", at_once=True),
+    "/rate": Command(routing.rate, "Teach the router: the last answer was good or bad", "rating"),
+    "/local": Command(routing.local, "Keep the rest of the session on local models"),
     "/mode": Command(settings.mode, "Choose what needs your yes", "mode"),
     "/rules": Command(settings.show_rules, "List the rules that apply here", at_once=True),
     "/cost": Command(settings.show_cost, "Show the session's tokens and cost", at_once=True),
@@ -89,7 +93,8 @@ def first_at_once(messages: list[str]) -> int | None:
 
 def arguments(desk: Desk, command: str) -> Mapping[str, str]:
     """What completion offers."""
-    return {"/mode": settings.MODES, "/model": desk.models}.get(command, {})
+    offers = {"/mode": settings.MODES, "/model": desk.models, "/prefer": routing.PREFERENCES, "/rate": routing.RATINGS}
+    return offers.get(command, {})
 
 
 async def run(desk: Desk, name: str, argument: str) -> None:
