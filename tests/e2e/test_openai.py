@@ -173,85 +173,84 @@ async def test_a_call_needs_a_members_token(stack, add_user, provider):
     assert not provider.requests
 
 
-class TestRouting:
-    @pytest.fixture(scope="class")
-    def pair(self, tmp_path_factory):
-        with Provider() as near, Provider() as far:
-            config = f"""
-                [privacy]
-                patterns = ["PRIVATE-[0-9]+"]
-                [[providers]]
-                name = "near"
-                dialect = "openai-chat"
-                base_url = "{near.url}"
-                locality = "local"
-                models = [{{id = "small", strength = 0.35}}]
-                [[providers]]
-                name = "far"
-                dialect = "openai-chat"
-                base_url = "{far.url}"
-                models = [{{id = "strong", strength = 0.95, input_price = 3.0, output_price = 15.0}}]
-            """
-            with Stack(tmp_path_factory.mktemp("openai") / "home", config) as stack:
-                yield stack, near, far
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    with Provider() as near, Provider() as far:
+        config = f"""
+            [privacy]
+            patterns = ["PRIVATE-[0-9]+"]
+            [[providers]]
+            name = "near"
+            dialect = "openai-chat"
+            base_url = "{near.url}"
+            locality = "local"
+            models = [{{id = "small", strength = 0.35}}]
+            [[providers]]
+            name = "far"
+            dialect = "openai-chat"
+            base_url = "{far.url}"
+            models = [{{id = "strong", strength = 0.95, input_price = 3.0, output_price = 15.0}}]
+        """
+        with Stack(tmp_path_factory.mktemp("openai") / "home", config) as stack:
+            yield stack, near, far
 
-    @pytest.fixture
-    async def ask(self, pair):
-        stack, near, far = pair
-        near.always("From near.")
-        far.always("From far.")
-        async with connect(stack) as client:
-            yield lambda messages, model="auto", **rest: client.chat.completions.create(
-                model=model, messages=messages, **rest
-            )
+@pytest.fixture
+async def ask(pair):
+    stack, near, far = pair
+    near.always("From near.")
+    far.always("From far.")
+    async with connect(stack) as client:
+        yield lambda messages, model="auto", **rest: client.chat.completions.create(
+            model=model, messages=messages, **rest
+        )
 
-    async def test_auto_follows_the_task_and_its_follow_ups(self, ask):
-        go_on = {"role": "user", "content": "go on"}
+async def test_auto_follows_the_task_and_its_follow_ups(ask):
+    go_on = {"role": "user", "content": "go on"}
 
-        assert (await ask(HELLO)).model == "near/small"
-        assert (await ask(HARD)).model == "far/strong"
-        for said in "From far.", "A reply that the router never saw.":
-            assert (await ask([*HARD, {"role": "assistant", "content": said}, go_on])).model == "far/strong"
-        assert (await ask(HARD, "auto:local")).model == "near/small"
+    assert (await ask(HELLO)).model == "near/small"
+    assert (await ask(HARD)).model == "far/strong"
+    for said in "From far.", "A reply that the router never saw.":
+        assert (await ask([*HARD, {"role": "assistant", "content": said}, go_on])).model == "far/strong"
+    assert (await ask(HARD, "auto:local")).model == "near/small"
 
-    async def test_private_text_anywhere_keeps_the_call_local(self, ask, pair):
-        _, near, far = pair
-        far.script()
-        made = call("clock")
-        history = [
-            *HELLO,
-            {"role": "assistant", "tool_calls": [made]},
-            {"role": "tool", "tool_call_id": made["id"], "content": "PRIVATE-7731"},
-            *HARD,
-        ]
+async def test_private_text_anywhere_keeps_the_call_local(ask, pair):
+    _, near, far = pair
+    far.script()
+    made = call("clock")
+    history = [
+        *HELLO,
+        {"role": "assistant", "tool_calls": [made]},
+        {"role": "tool", "tool_call_id": made["id"], "content": "PRIVATE-7731"},
+        *HARD,
+    ]
 
-        assert (await ask(history)).model == "near/small"
-        with pytest.raises(openai.PermissionDeniedError, match="local-only"):
-            await ask(history, "far/strong")
-        near.always(Raw([b'{"error": {"message": "no"}}'], 400, DOWN.headers))
-        with pytest.raises(openai.InternalServerError):
-            await ask(history)
-        assert not far.requests
+    assert (await ask(history)).model == "near/small"
+    with pytest.raises(openai.PermissionDeniedError, match="local-only"):
+        await ask(history, "far/strong")
+    near.always(Raw([b'{"error": {"message": "no"}}'], 400, DOWN.headers))
+    with pytest.raises(openai.InternalServerError):
+        await ask(history)
+    assert not far.requests
 
-    async def test_a_budget_holds(self, ask, pair):
-        stack, _, far = pair
-        far.script()
-        file = stack.home / "config.toml"
-        before = file.read_text()
-        file.write_text(f"{before}\n[budget]\ndaily_usd = 0.000001\n")
-        try:
-            with pytest.raises(openai.APIStatusError) as refused:
-                await ask(HARD, "far/strong")
-        finally:
-            file.write_text(before)
+async def test_a_budget_holds(ask, pair):
+    stack, _, far = pair
+    far.script()
+    file = stack.home / "config.toml"
+    before = file.read_text()
+    file.write_text(f"{before}\n[budget]\ndaily_usd = 0.000001\n")
+    try:
+        with pytest.raises(openai.APIStatusError) as refused:
+            await ask(HARD, "far/strong")
+    finally:
+        file.write_text(before)
 
-        assert (refused.value.status_code, refused.value.code, far.requests) == (402, "insufficient_quota", [])
+    assert (refused.value.status_code, refused.value.code, far.requests) == (402, "insufficient_quota", [])
 
-    async def test_another_model_takes_over_before_the_first_token(self, ask, pair):
-        pair[2].always(Raw([sse(chunk({"role": "assistant"})), sse({"error": {"code": 429}})]))
+async def test_another_model_takes_over_before_the_first_token(ask, pair):
+    pair[2].always(Raw([sse(chunk({"role": "assistant"})), sse({"error": {"code": 429}})]))
 
-        parts = [part async for part in await ask(HARD, stream=True)]
+    parts = [part async for part in await ask(HARD, stream=True)]
 
-        assert {part.model for part in parts} == {"near/small"}
-        assert "".join(part.choices[0].delta.content or "" for part in parts) == "From near."
-        assert "far/strong was passed over" in parts[-1].terret["warnings"][0]
+    assert {part.model for part in parts} == {"near/small"}
+    assert "".join(part.choices[0].delta.content or "" for part in parts) == "From near."
+    assert "far/strong was passed over" in parts[-1].terret["warnings"][0]
