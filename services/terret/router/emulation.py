@@ -59,9 +59,10 @@ def schema(tools: Sequence[ToolSpec], options: ReplyOptions) -> str:
 
     forms = [form(tool.name, orjson.Fragment(tool.parameters)) for tool in tools if options.tool_choice != "none"]
     if options.tool_choice != "required" or not forms:
-        answer = {"type": "object" if options.schema else "string"}
+        answer: Any = {"type": "object" if options.schema else "string"}
         with suppress(schemas.Unconvertible):
-            answer = orjson.loads(schemas.reply_schema(options.schema, "grammar")) or answer
+            if (wanted := schemas.reply_schema(options.schema, "grammar")) != "{}":
+                answer = orjson.Fragment(wanted)
         forms.append(form("reply", form("message", answer)))
     return orjson.dumps({"anyOf": forms}).decode()
 

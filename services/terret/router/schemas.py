@@ -1,8 +1,8 @@
 """Rewrites a JSON Schema into the subset that a provider takes. Arguments are still checked against the original."""
 
 import json
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
@@ -37,7 +37,17 @@ class _TooLarge(Exception):
     pass
 
 
+@contextmanager
+def _checked() -> Iterator[None]:
+    """A client's schema may have anything under any keyword."""
+    try:
+        yield
+    except (TypeError, AttributeError, ValueError, RecursionError):
+        raise Unconvertible("is not valid JSON Schema") from None
+
+
 @lru_cache(maxsize=256)
+@_checked()
 def tool_schema(text: str, subset: str) -> str:
     """Every provider wants a plain object at the top."""
     schema = _parse(text or "{}")
@@ -48,12 +58,12 @@ def tool_schema(text: str, subset: str) -> str:
     kinds = schema.get("type", "object")
     if "object" not in (kinds if isinstance(kinds, list) else [kinds]):
         raise Unconvertible("does not describe an object")
-    schema |= {"type": "object", "properties": schema.get("properties") or {}}
-    whole = json.dumps(schema, separators=(",", ":"))
+    whole = _written(schema := schema | {"type": "object", "properties": schema.get("properties") or {}})
     return whole if subset in ("any", "inline") else _written(_rewrite(schema, len(whole), _EDITS[subset]))
 
 
 @lru_cache(maxsize=64)
+@_checked()
 def reply_schema(text: str, subset: str) -> str:
     schema = _parse(text)
     return text if subset == "any" else _written(_rewrite(schema, len(text), _EDITS[subset]))
@@ -89,6 +99,9 @@ def _rewrite(root: Schema, size: int, edit: Callable[[Schema], Schema]) -> Schem
             if within.count(reference) >= repeats:
                 target = {key: target[key] for key in ("type", "description") if key in target}
             return walk(target | own, (*within, reference), depth + 1)
+        if not isinstance(own.get("required", []), list):
+            # The oldest drafts put a flag on the property itself.
+            del own["required"]
         if isinstance(own.get("items"), list):
             own["prefixItems"] = own.pop("items")
         for key, value in own.items():
@@ -102,12 +115,9 @@ def _rewrite(root: Schema, size: int, edit: Callable[[Schema], Schema]) -> Schem
 
     for repeats in range(_REPEATS, 0, -1):  # noqa: B007 - `walk` reads it
         room = 500 + size // 2
-        try:
-            with suppress(_TooLarge):
-                rewritten: Schema = walk(root, (), 0)
-                return rewritten
-        except (TypeError, AttributeError):
-            raise Unconvertible("is not valid JSON Schema") from None
+        with suppress(_TooLarge):
+            rewritten: Schema = walk(root, (), 0)
+            return rewritten
     raise Unconvertible(f"is too large, or over {MAX_DEPTH} levels deep, once its references are written out")
 
 
