@@ -98,7 +98,7 @@ async def test_reported_usage_corrects_the_count(user, provider, workspace, page
     for density in 2.2, 5:
         provider.always(model := Strict(WINDOW, reader(40), characters_a_token=density))
         events = await user.run(workspace, model="lab/narrow")
-        assert (events.status, model.rejected) == ("completed", [])
+        assert (events.status, model.rejected) == ("completed", []), events[-1]["error"]
         compactions[density] = len(events.of("compacted"))
 
     assert compactions[2.2] > 2 * compactions[5]

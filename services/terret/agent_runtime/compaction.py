@@ -17,8 +17,8 @@ _ENOUGH = 0.55
 _SUMMARY = 0.15
 _RULES = 0.1
 _FULL = 0.85
-# A compaction that frees less than this share of the window has not helped.
-_WORTHWHILE = 0.1
+# A compaction that frees less than this share has not helped.
+_WORTHWHILE = 0.125
 # A shortened result's last line, and the least that is worth keeping before it.
 _MARKER_TOKENS = 45
 _LEAST_RESULT_TOKENS = 30
@@ -111,4 +111,5 @@ def weigh(view: SessionView, change: Compacted) -> None:
     change.tokens_before = view.tokens
     change.tokens_after = view.meter.without(view.history.tokens - after).count(view.prefix_tokens + after)
     freed = change.tokens_before - change.tokens_after
-    change.futile = freed < change.window * _WORTHWHILE or change.tokens_after > threshold(change.window)
+    least = _room(view, change.window) * view.meter.caution * _WORTHWHILE
+    change.futile = freed < least or change.tokens_after > threshold(change.window)
