@@ -5,26 +5,31 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import recovery, snapshot, speed
+from tests.benchmarks import recovery, snapshot, speed, tools
 from tests.support.provider import Provider
 from tests.support.stack import Stack, lab_config
 
-BENCHMARKS = [speed.start, speed.loop, speed.idle, recovery.takeover, recovery.cancel, recovery.waiting]
+ON_ONE_STACK = [speed.start, speed.loop, speed.idle, recovery.takeover, recovery.cancel, recovery.waiting]
+BY_THEMSELVES = {"snapshot": snapshot.main, "tools": tools.main}
 
 
 def main(names):
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        Provider() as provider,
-        Stack(Path(scratch, "home"), lab_config(provider)) as stack,
-    ):
-        for benchmark in BENCHMARKS:
-            if benchmark.__name__ in names or not names:
+    known = [*(benchmark.__name__ for benchmark in ON_ONE_STACK), *BY_THEMSELVES]
+    if not set(names) <= set(known):
+        sys.exit(f"The benchmarks are: {', '.join(known)}")
+    if shared := [benchmark for benchmark in ON_ONE_STACK if benchmark.__name__ in (names or known)]:
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            Provider() as provider,
+            Stack(Path(scratch, "home"), lab_config(provider)) as stack,
+        ):
+            for benchmark in shared:
                 folder = Path(scratch, benchmark.__name__)
                 folder.mkdir()
                 asyncio.run(benchmark(stack, provider, folder))
-    if "snapshot" in names or not names:
-        snapshot.main()
+    for name, benchmark in BY_THEMSELVES.items():
+        if name in (names or known):
+            benchmark()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Times the tools on an empty workspace and on a large one: python -m tests.agent_runtime.tools.benchmark"""
+"""Times the tools on an empty workspace and on a large one."""
 
 import asyncio
 import os
@@ -6,6 +6,7 @@ import statistics
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 from terret.foundation import wiring
 from terret.foundation.environment import allowed_variables
@@ -21,7 +22,7 @@ CALLS = {
 }
 
 
-async def main():
+async def measure():
     await programs.ensure_tools()
     os.environ[wiring.PROGRAMS] = str(programs.tools_folder())
     for count in 1, 20_000:
@@ -38,5 +39,6 @@ async def main():
                 print(f"{count:>6} files  {label:<26}{statistics.median(times) * 1000:8.2f} ms")
 
 
-if __name__ == "__main__":
-    asyncio.run(main())
+def main():
+    with patch.dict(os.environ):
+        asyncio.run(measure())
