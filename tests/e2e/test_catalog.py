@@ -40,6 +40,8 @@ async def owner(own):
     config = own.home / "config.toml"
     original = config.read_text()
     async with User(own.url, own.token) as owner:
+        # A command holds up the event loop, which would not see the gateway close an idle connection meanwhile.
+        owner.http.headers["Connection"] = "close"
         yield owner
     config.write_text(original)
 

@@ -77,8 +77,8 @@ async def test_a_provider_that_does_not_work_is_not_stored(rig, add, other):
     with unserved_socket() as held:
         dead = f"http://127.0.0.1:{held.getsockname()[1]}"
         assert "cannot be reached" in (await failure(add(url=dead, models=[{"id": "m"}]))).message
-    assert "--model" in (await failure(add(url=other.root))).message
-    assert "/v1" in (await failure(add(url=other.root, models=[{"id": "m"}]))).message
+    assert "--model" in (await failure(add(url=f"{other.root}/wrong"))).message
+    assert "/v1" in (await failure(add(url=f"{other.root}/wrong", models=[{"id": "m"}]))).message
     other.always(refusal(401, f"Incorrect API key {KEY}"))
     # OpenRouter gives its list to anyone.
     message = (await failure(add(preset="openrouter", api_key=KEY))).message

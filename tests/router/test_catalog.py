@@ -172,6 +172,10 @@ async def test_a_key_that_is_stored_later_is_picked_up(start, server, lab, monke
     assert (await rig.router.catalog.offer(False)).problems == {}
     assert (await rig.generate()).reply.message.text == "One."
     assert server.headers[0]["Authorization"] == "Bearer sk-late"
+    store_key("LATE_KEY", "sk-rotated")
+    server.script("Two.")
+    await rig.generate()
+    assert server.headers[0]["Authorization"] == "Bearer sk-rotated"
     server.listed = [{"id": "another"}, {"id": "m"}]
     assert [model.name for model in (await rig.list()).models] == ["lab/m", "lab/another"]
 

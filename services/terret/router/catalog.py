@@ -14,6 +14,7 @@ from terret.foundation.errors import Kind, TerretError
 from terret.foundation.keys import find_providers
 from terret.foundation.settings import Provider
 from terret.router.added import Added, AddedProviders
+from terret.router.circuits import PROVIDER
 from terret.router.entries import Entry
 from terret.router.hot import Hot
 from terret.router.source import Declared, Source
@@ -96,7 +97,7 @@ class Catalog:
         if source and source.endpoint is entry.endpoint:
             return source
         # Its provider was changed or removed just now, and the call ends as it began.
-        return self.make_source(Declared(entry.endpoint.provider, key=entry.endpoint.key()))
+        return self.make_source(Declared(entry.endpoint.provider))
 
     def make_source(self, declared: Declared) -> Source:
         return Source(declared, self._session, self._hot)
@@ -149,15 +150,14 @@ class Catalog:
         elif search or keys_changed or self._found is None:
             # An Ollama that was found is still the user's while it is down.
             kept = {name: provider for name, provider in (self._found or {}).items() if not provider.api_key_env}
-            self._found = {
-                provider.name: provider for provider in await find_providers(settings.privacy.local_only)
-            } | kept
+            self._found = {provider.name: provider for provider in await find_providers(local_only)} | kept
         sources: dict[str, Source] = {}
         for declared in _declare(settings.providers, list((self._found or {}).values()), added):
             old = self._sources.get(name := declared.provider.name)
-            sources[name] = old if old and old.declared == declared else self.make_source(declared)
-            if keys_changed and declared.provider.api_key_env:
-                sources[name].key_changed()
+            rekeyed = keys_changed and declared.provider.api_key_env
+            sources[name] = old if old and old.declared == declared and not rekeyed else self.make_source(declared)
+            if rekeyed:
+                sources[name].circuits.close(PROVIDER)
         self._sources, self._made_from = sources, (settings, added, stamp)
 
 

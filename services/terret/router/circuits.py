@@ -24,12 +24,12 @@ _MEMORY_SECONDS = 3600
 # The name of the circuit that covers every model.
 PROVIDER = ""
 
-_OF_PROVIDER = {Cause.UNREACHABLE, Cause.SILENT, Cause.BAD_KEY, Cause.NO_CREDIT, Cause.UNTRUSTED}
+_OF_PROVIDER = {Cause.UNREACHABLE, Cause.SILENT, Cause.BAD_KEY, Cause.NO_CREDIT, Cause.UNTRUSTED, Cause.BAD_SETTING}
 # A provider with many models answers so for one alone. It is held against the provider once several fail in a row.
 _OF_EITHER = {Cause.OVERLOADED, Cause.BROKEN, Cause.WRONG_ADDRESS}
 _OF_MODEL = {Cause.RATE_LIMITED, Cause.NO_MODEL, *_OF_EITHER}
 # The next call would fare no better.
-_CERTAIN = {Cause.BAD_KEY, Cause.NO_CREDIT, Cause.UNTRUSTED, Cause.NO_MODEL}
+_CERTAIN = {Cause.BAD_KEY, Cause.NO_CREDIT, Cause.UNTRUSTED, Cause.BAD_SETTING, Cause.NO_MODEL}
 
 
 @dataclass(frozen=True)

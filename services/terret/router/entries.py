@@ -82,6 +82,7 @@ def make_entry(endpoint: Endpoint, dialect: Dialect, listed: Listed, configured:
     model = Model(
         name=f"{provider.name}/{listed.id}",
         provider=provider.name,
+        dialect=provider.dialect,
         context=context,
         tools=bool(fact("tools", ("assumed", True))),
         local=local,

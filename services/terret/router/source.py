@@ -27,7 +27,7 @@ _RETRY_SECONDS = 60
 _QUICK_RETRY_SECONDS = 5
 _ASK_SECONDS = 5
 # Where a request for the list fails so, a call would too. A key may be allowed to chat and not to list.
-_DOWN = (Cause.UNREACHABLE, Cause.SILENT, Cause.UNTRUSTED, Cause.BAD_KEY, Cause.NO_KEY)
+_DOWN = (Cause.UNREACHABLE, Cause.SILENT, Cause.UNTRUSTED, Cause.BAD_KEY, Cause.NO_KEY, Cause.BAD_SETTING)
 
 
 @dataclass(frozen=True)
@@ -124,12 +124,6 @@ class Source:
         if not self._built:
             await self._build()
 
-    def key_changed(self) -> None:
-        """What failed may work now."""
-        self.circuits.close(PROVIDER)
-        if self.failure:
-            self._loaded_at = None
-
     def find(self, model_id: str) -> Entry | None:
         """As in Ollama, letter case does not matter and a name without a tag means `:latest`."""
         spellings = (model_id.lower(), f"{model_id.lower()}:latest")
@@ -200,7 +194,11 @@ class Source:
         return None
 
     async def _describe(self, model_ids: Sequence[str]) -> list[Listed]:
-        return await _ask(*self._describer, model_ids) if self._describer and model_ids else []
+        if not (self._describer and model_ids):
+            return []
+        # Failures are explained by this endpoint, which has to know the key to blank it.
+        self.endpoint.key()
+        return await _ask(*self._describer, model_ids)
 
     async def _build(self, listing: list[Listed] | None = None) -> None:
         async with self._building:
