@@ -90,6 +90,16 @@ async def test_schema_output_and_an_image(client, provider):
     assert url in json.dumps(sent["messages"])
 
 
+async def test_a_model_without_native_tools_streams_json_output(client, provider):
+    provider.script('{"name": "red"}')
+
+    stream = await client.chat.completions.create(
+        model="plain", messages=HELLO, tools=CLOCK, response_format={"type": "json_object"}, stream=True
+    )
+
+    assert json.loads("".join([part.choices[0].delta.content or "" async for part in stream])) == {"name": "red"}
+
+
 async def test_models(client):
     names = [model.id async for model in client.models.list()]
 

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import lru_cache
 
 from terret.foundation.errors import TerretError
 from terret.foundation.settings import Settings, load_settings, settings_path
@@ -18,9 +19,14 @@ class _Loaded:
 _loaded = _Loaded()
 
 
+@lru_cache(maxsize=1)
+def _path(_home: str | None) -> str:
+    return str(settings_path())
+
+
 def current() -> Settings:
     """Costs one stat, and gives the same object until the file changes. A wrong edit keeps the last good settings."""
-    path = settings_path()
+    path = _path(os.environ.get("TERRET_HOME"))
     try:
         status = os.stat(path)
         stamp: object = (path, status.st_ino, status.st_mtime_ns, status.st_size)

@@ -38,6 +38,7 @@ class Completion:
         self._head: Json = {"id": new_id("chatcmpl"), "created": int(time.time()), "model": ""}
         self._include_usage = include_usage
         self._opening: Json = {"role": "assistant"}
+        self._spoke = False
         self._reason = ""
         self._warnings: list[str] = []
 
@@ -65,6 +66,7 @@ class Completion:
 
     def frames(self, part: Generation) -> bytes:
         if part.text:
+            self._spoke = True
             return frame(self._chunk({"content": part.text}))
         if part.reasoning:
             return frame(self._chunk({"reasoning_content": part.reasoning}))
@@ -73,7 +75,9 @@ class Completion:
             return b""
         reply = part.reply
         calls = [{"index": index, **_call(call)} for index, call in enumerate(reply.message.tool_calls)]
-        chunks = [self._chunk({"tool_calls": [call]}) for call in calls]
+        # Constrained output can hold its text back until the reply is whole.
+        chunks = [self._chunk({"content": reply.message.text})] if reply.message.text and not self._spoke else []
+        chunks += [self._chunk({"tool_calls": [call]}) for call in calls]
         chunks.append(self._chunk({}, _finish(reply)) | self._extra(reply))
         if self._include_usage:
             chunks.append(self._chunk({}) | {"choices": [], "usage": _usage(reply.usage)})
