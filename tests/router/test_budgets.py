@@ -17,8 +17,8 @@ from terret.foundation.errors import Kind, TerretError
 from terret.router import generation, ledger, limits
 from terret.router.budgets import least_cost
 from terret.v1 import usage_pb2 as pb
-from terret.v1.common_pb2 import STOP_REASON_END, STOP_REASON_LENGTH
-from terret.v1.models_pb2 import ReplyOptions, Spender
+from terret.v1.common_pb2 import STOP_REASON_END, STOP_REASON_LENGTH, Usage
+from terret.v1.models_pb2 import GenerateRequest, ReplyOptions, Spender
 from tests.support.model_server import refusal
 from tests.support.provider import Raw, Reply, call, chunk, sse
 
@@ -288,8 +288,8 @@ async def test_an_outage_stops_budgeted_calls_and_loses_no_settlement(router, se
 async def test_a_settlement_that_is_sent_twice_counts_once(router):
     rig = await router(daily_usd=1.0)
     entry = await rig.router.catalog.find("lab/m", False)
-    permit = await rig.router.budgets.reserver(rig.caller.owner, generation.GenerateRequest(), entry).reserve(10)
-    batch = orjson.dumps([permit.call.ended("ok", generation.Usage(cost_usd=0.1), 1, None)]).decode()
+    permit = await rig.router.budgets.reserver(rig.caller.owner, GenerateRequest(), entry).reserve(10)
+    batch = orjson.dumps([permit.call.ended("ok", Usage(cost_usd=0.1), 1, None)]).decode()
     await asyncio.gather(*(rig.pool.execute("SELECT settle($1)", batch) for _ in range(2)))
     assert await today(rig) == (about(0.1), 0)
     assert (await rig.ledger.tallies(rig.caller.owner))["lab/m"].calls == 1
@@ -424,11 +424,11 @@ async def test_under_a_budget_a_cloud_model_needs_a_price_and_free_ones_go_on(ro
     assert "price" in unpriced and "daily budget" in paid and free == ["", ""]
 
 
-async def test_a_run_that_the_choice_stopped_can_be_resumed(router, server):
-    rig = await router(run_usd=0.02)
+async def test_a_run_that_the_choice_stopped_can_be_resumed(router, server, lab):
+    rig = await router(lab(models=[PAID]), run_usd=0.02)
     entry = await rig.router.catalog.find("lab/m", False)
     with pytest.raises(TerretError, match="Resume the run") as stopped:
-        await rig.choose("auto", prompt="hi", spender=Spender(run_id="r"), failed=[{"model": "lab/free"}])
+        await rig.choose("auto", prompt="hi", spender=Spender(run_id="r"))
     assert stopped.value.kind is Kind.OVER_BUDGET
     resumed = Spender(run_id="r", resumes=1)
     assert (await rig.router.budgets.headroom(rig.caller.owner, resumed)).refusal(entry, 10) == ""

@@ -63,7 +63,8 @@ class Headroom:
             return TerretError(Kind.FORBIDDEN, limits.needs_price(entry.model.name))
         needed = least_cost(entry, input_tokens)
         covering = self._covering.get(entry.model.provider) or self._covering[""]
-        reached = next(standing for left, _, standing in covering if needed > left)
+        tightest = min((standing for _, _, standing in covering), key=lambda standing: standing.left)
+        reached = next((standing for left, _, standing in covering if needed > left), tightest)
         return await self._payer.stop(self._pool, reached, entry.model.name, needed)
 
 
