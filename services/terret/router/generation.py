@@ -41,12 +41,12 @@ async def generate(
         return [Generation(warning=text) for text in new]
 
     for retries in itertools.count():
-        permit = await reserver.reserve(exchange.most_input_tokens, patience=_SILENT_WAIT_SECONDS)
-        if permit is None:
+        granted = await reserver.reserve(exchange.most_input_tokens, patience=_SILENT_WAIT_SECONDS)
+        while granted is None:
             for warning in warn(["Waiting for other calls to end. They have reserved what is left of a budget."]):
                 yield warning
-            permit = await reserver.reserve(exchange.most_input_tokens)
-        assert permit
+            granted = await reserver.reserve(exchange.most_input_tokens)
+        permit = granted
         try:
             for warning in warn(permit.warnings()):
                 yield warning

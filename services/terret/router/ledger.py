@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal, NoReturn
+from weakref import WeakValueDictionary
 
 import asyncpg
 import orjson
@@ -83,13 +84,15 @@ class Ledger:
         self._waiting: list[Call] = []
         # How many calls have been written, and how many must be before the accounts are right.
         self._written = self._charged = 0
-        self._reserved: set[str] = set()
+        # Held weakly, so that a call which a fault left unsettled expires as an orphan.
+        self._reserved: WeakValueDictionary[str, Call] = WeakValueDictionary()
+        self._cut_off = False
         self._wake = asyncio.Event()
         self._writing = asyncio.Lock()
 
     def keep_reserved(self, call: Call) -> None:
         """Renews the call's reservation until it is settled."""
-        self._reserved.add(call.id)
+        self._reserved[call.id] = call
 
     def settle(self, call: Call) -> None:
         """A call without an outcome only gives up its reservation."""
@@ -98,6 +101,8 @@ class Ledger:
             log.error("call not recorded", model=call.model, run_id=call.run_id, cost_usd=call.cost_usd)
             return
         self._waiting.append(call)
+        if reserved:
+            self.keep_reserved(call)
         if reserved or call.cost_usd:
             self._charged = self._written + len(self._waiting)
         self._wake.set()
@@ -134,6 +139,7 @@ class Ledger:
 
     async def tend_reservations(self) -> None:
         """Renews this router's, and charges those that no router has renewed."""
+        was_cut_off, self._cut_off = self._cut_off, True
         if self._reserved:
             # A locked row is being settled, and to wait for it could deadlock.
             await self._pool.execute(
@@ -142,7 +148,11 @@ class Ledger:
                 list(self._reserved),
                 RESERVATION_LIFE,
             )
-        await self._pool.execute("SELECT settle(jsonb_agg(orphan)) FROM reservations WHERE expires_at < now()")
+        # After an outage, the other routers first get their turn to renew.
+        await self._pool.execute(
+            "SELECT settle(jsonb_agg(orphan)) FROM reservations WHERE expires_at < now() AND NOT $1", was_cut_off
+        )
+        self._cut_off = False
 
     async def _write_until(self, count: int) -> None:
         while self._written < count:
@@ -153,4 +163,3 @@ class Ledger:
                     await self._pool.execute("SELECT settle($1)", orjson.dumps(batch).decode())
                     del self._waiting[: len(batch)]
                     self._written += len(batch)
-                    self._reserved.difference_update(call.id for call in batch)
