@@ -176,6 +176,7 @@ async def test_the_cap_shrinks_with_the_budget(router, server, budget, asked, ca
     parts = await rig.generate(options=tokens(asked))
     assert server.requests[0]["max_tokens"] == cap
     cut = [text for text in parts.of("warning") if text.startswith("The reply was cut off")]
+    assert parts.reply.cut_by_budget == (not asked and cap < 8192)
     if asked:
         assert not cut
     else:

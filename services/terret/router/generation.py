@@ -89,6 +89,7 @@ async def generate(
     reply.usage.CopyFrom(usage)
     source.succeeded(entry)
     span.set_attributes({telemetry.INPUT_TOKENS: usage.input_tokens, telemetry.OUTPUT_TOKENS: usage.output_tokens})
+    reply.cut_by_budget = reply.stop_reason == STOP_REASON_LENGTH and permit.capped_by is not None
     cut = _cut_off(reply, request, entry, permit)
     for warning in warn([*exchange.warnings(attempt, outcome), *cut, *permit.warnings(usage.cost_usd)]):
         yield warning

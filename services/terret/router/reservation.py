@@ -14,6 +14,7 @@ from terret.router import limits
 from terret.router.entries import Entry
 from terret.router.ledger import RESERVATION_LIFE, UNWRITABLE, Call, Ledger
 from terret.router.limits import Budget, Payer, Standing
+from terret.router.prompt import model_profile
 from terret.v1.models_pb2 import GenerateRequest
 from terret.v1.usage_pb2 import BUDGET_KIND_EXPLORATION
 
@@ -125,7 +126,8 @@ class Reserver:
         if not prices:
             raise TerretError(Kind.FORBIDDEN, limits.needs_price(model.name))
         asked = max(request.options.max_output, 0)
-        wanted = max(min(filter(None, (asked, model.max_output)), default=ASSUMED_MAX_OUTPUT), _LOWEST_CAP)
+        assumed = model_profile(self._entry).usual_output or ASSUMED_MAX_OUTPUT
+        wanted = max(min(filter(None, (asked, model.max_output)), default=assumed), _LOWEST_CAP)
         fewest = min(wanted, fewest_tokens(self._entry, request.exploring))
         input_usd = prices.most(input_tokens, 0)
         token_usd = (prices.most(input_tokens, wanted) - input_usd) / wanted

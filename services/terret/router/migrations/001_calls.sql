@@ -107,7 +107,7 @@ CREATE FUNCTION reserve(
     fewest bigint, ample bigint, wanted bigint, lifetime interval
 ) RETURNS TABLE (granted float8, spent float8, reserved float8, alone bigint, beside bigint, cap bigint)
 -- Plans are kept, and one made while a table was empty must not go on reading all of it.
-LANGUAGE plpgsql SET enable_seqscan = off AS $$
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
     input numeric := input_usd;
     token numeric := token_usd;
