@@ -270,18 +270,21 @@ async def test_a_dead_routers_call_is_charged_what_it_reserved(router, server, s
 async def test_an_outage_stops_budgeted_calls_and_loses_no_settlement(router, server, stack):
     rig = await router(daily_usd=1.0)
     parts, gate = await held_call(rig, server)
-    await sql(stack.shared, f"ALTER DATABASE {stack.name} ALLOW_CONNECTIONS false")
+
+    async def fail_over(read_only):
+        await sql(stack.shared, f"ALTER DATABASE {stack.name} SET default_transaction_read_only = {read_only}")
+        others = f"pg_stat_activity WHERE datname = '{stack.name}'"
+        await sql(stack.shared, f"SELECT pg_terminate_backend(pid, 5000) FROM {others}")
+
+    await fail_over(read_only=True)
     try:
-        await sql(
-            stack.shared, f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{stack.name}'"
-        )
         gate.set()
         assert (await rest_of(parts))[-1].HasField("reply")
         server.script("Free.")
         assert (await rig.generate()).error.kind is Kind.UNAVAILABLE
         assert (await rig.generate("lab/free")).reply.message.text == "Free."
     finally:
-        await sql(stack.shared, f"ALTER DATABASE {stack.name} ALLOW_CONNECTIONS true")
+        await fail_over(read_only=False)
     await until(lambda: rig.pool.fetchval("SELECT count(*) = 2 FROM calls"))
     assert await today(rig) == (about(0.01), 0)
 

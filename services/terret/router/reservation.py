@@ -14,7 +14,6 @@ from terret.router import limits
 from terret.router.entries import Entry
 from terret.router.ledger import RESERVATION_LIFE, UNWRITABLE, Call, Ledger
 from terret.router.limits import Budget, Payer, Standing
-from terret.router.prompt import model_profile
 from terret.v1.models_pb2 import GenerateRequest
 from terret.v1.usage_pb2 import BUDGET_KIND_EXPLORATION
 
@@ -126,7 +125,7 @@ class Reserver:
         if not prices:
             raise TerretError(Kind.FORBIDDEN, limits.needs_price(model.name))
         asked = max(request.options.max_output, 0)
-        assumed = model_profile(self._entry).usual_output or ASSUMED_MAX_OUTPUT
+        assumed = self._entry.endpoint.profile_for(self._entry.id).usual_output or ASSUMED_MAX_OUTPUT
         wanted = max(min(filter(None, (asked, model.max_output)), default=assumed), _LOWEST_CAP)
         fewest = min(wanted, fewest_tokens(self._entry, request.exploring))
         input_usd = prices.most(input_tokens, 0)
