@@ -338,3 +338,10 @@ async def test_budgets(start, near, far):
     rig = await start(near(model("own-135m")), cloud, budget={"user_daily_usd": 0.0})
     error = await failure(rig.choose(prompt=HARD))
     assert error.kind is Kind.OVER_BUDGET and "user_daily_usd" in error.message
+
+    # What is left decides model by model, and for the prompt's real size.
+    cloud = far(model("eagle", 200), model("heron", 5), model("wren", 0.1), model("unpriced"))
+    rig = await start(cloud, budget={"user_daily_usd": 0.2})
+    for tokens, candidates in (9000, ["far/heron", "far/wren"]), (90_000, ["far/wren"]):
+        choice = (await rig.choose(prompt=HARD, input_tokens=tokens)).choice
+        assert sorted(each.model for each in choice.candidates) == candidates

@@ -146,8 +146,11 @@ class Chooser:
         names = [roster.names[index] for index in indexes.tolist()]
         estimates = await self._learner.estimate(owner, prompt, ask.task.category, names, priors)
         warnings.append(estimates.problem)
-        timed = (await self._experiences.of(owner)).seconds
-        return Ranking(roster, indexes, ask, estimates, np.array([timed.get(name, np.nan) for name in names]))
+        seconds = np.full(len(roster.names), np.nan)
+        for name, usual in (await self._experiences.of(owner)).seconds.items():
+            if name in roster.index:
+                seconds[roster.index[name]] = usual
+        return Ranking(roster, indexes, ask, estimates, seconds[indexes])
 
     async def _explore(self, ranking: Ranking, owner: str) -> int | None:
         """The place of the candidate whose calls the exploration budget is to pay for."""
@@ -166,9 +169,11 @@ def _show_the_rest(choice: Choice, ranking: Ranking, sieve: Sieve, first: int, e
     places = [*places, first, first if ranking.previous is None else ranking.previous]
     ranking.list_in(choice, list(dict.fromkeys(places)))
 
-    notable = roster.named([request.previous.model, *(each.model for each in request.failed)])
-    rejections = sieve.rejections(among=notable)
-    rejections += sieve.rejections(None if everything else max(0, _KEPT - len(rejections)), ~notable)
+    rejections, others = [], None
+    if request.failed or request.previous.model:
+        notable = roster.named([request.previous.model, *(each.model for each in request.failed)])
+        rejections, others = sieve.rejections(among=notable), ~notable
+    rejections += sieve.rejections(None if everything else max(0, _KEPT - len(rejections)), others)
     for model, reason in rejections:
         choice.rejected.add(model=model, reason=reason)
         if model == request.previous.model and not request.failed:

@@ -48,9 +48,10 @@ class Ranking:
         self.roster, self.indexes, self.ask = roster, indexes, ask
         self.quality, self.evidence, self._seconds = estimates.quality, estimates.evidence, seconds
         request = ask.request
-        found = np.flatnonzero(indexes == roster.index.get(request.previous.model, -1))
         # The place of the session's last model, if it is a candidate.
-        self.previous = int(found[0]) if found.size else None
+        self.previous = None
+        if (last := roster.index.get(request.previous.model)) is not None and last in indexes:
+            self.previous = int(indexes.searchsorted(last))
 
         tokens = max(request.input_tokens, tradeoff.INPUT_TOKENS) + tradeoff.OUTPUT_TOKENS
         price = tradeoff.blend(roster.input_price[indexes], roster.output_price[indexes], request.input_tokens)
@@ -79,8 +80,9 @@ class Ranking:
 
     def list_in(self, choice: Choice, places: list[int]) -> None:
         columns = self.indexes, self.quality, self.evidence, self.cost, self._seconds, self.score, self.held_back
+        wanted = np.array(places)
         for index, quality, evidence, cost, seconds, score, held_back in zip(
-            *(column[places].tolist() for column in columns), strict=True
+            *(column[wanted].tolist() for column in columns), strict=True
         ):
             choice.candidates.add(
                 model=self.roster.names[index],

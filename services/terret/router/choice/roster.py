@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from terret.router.budgets import least_cost
 from terret.router.choice.cards import facts_of, make_cards
 from terret.router.choice.priors import Priors
 from terret.router.choice.tradeoff import blend
@@ -22,6 +23,7 @@ class Roster:
         self.names = [entry.model.name for entry in entries]
         self.index = {name: index for index, name in enumerate(self.names)}
         self.provider = np.array([entry.model.provider for entry in entries], dtype=str)
+        self._dearest_first: dict[int, list[list[int]]] = {}
         self.context = np.array([entry.model.context for entry in entries])
         # NaN is unknown.
         self.input_price = np.array([entry.prices.input if entry.prices else np.nan for entry in entries])
@@ -49,6 +51,16 @@ class Roster:
         if self.free_cloud[self.by_default].all():
             # Someone who has nothing else, and wrote these into the settings, means them to be used.
             self.free_cloud &= _mask(not entry.configured for entry in entries)
+
+    def dearest_first(self, input_tokens: int) -> list[list[int]]:
+        """Each provider's models, by what a budget must have left for them. It is kept, so give a round number."""
+        if input_tokens not in self._dearest_first:
+            costs = np.array([least_cost(entry, input_tokens) for entry in self.entries])
+            order = np.argsort(-costs, kind="stable")
+            self._dearest_first[input_tokens] = [
+                order[self.provider[order] == name].tolist() for name in np.unique(self.provider)
+            ]
+        return self._dearest_first[input_tokens]
 
     def named(self, names: Iterable[str]) -> Mask:
         """The models that have one of these names, or whose provider has."""

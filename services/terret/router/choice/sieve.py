@@ -72,6 +72,8 @@ class Sieve:
         """Names and reasons. Those that came nearest to serving are first."""
         found: list[tuple[str, str]] = []
         for cause in reversed(self._causes):
+            if len(found) == limit:
+                break
             indexes = np.flatnonzero(cause.models if among is None else cause.models & among)
             for index in indexes[: None if limit is None else limit - len(found)].tolist():
                 reason = cause.reason if isinstance(cause.reason, str) else cause.reason(index)
@@ -110,12 +112,12 @@ class Sieve:
         return TerretError(kind, " ".join([head, *lines]))
 
     def _reject(self, models: Mask, reason: str | Callable[[int], str], kind: Kind = Kind.NOT_FOUND) -> None:
-        if (hit := models & self.left).any():
+        if np.count_nonzero(hit := models & self.left):
             self._causes.append(_Cause(hit, reason, kind))
             self.left &= ~hit
 
     def _avoid(self, models: Mask, reason: str | Callable[[int], str]) -> None:
-        if (self.left & ~models).any():
+        if np.count_nonzero(self.left & ~models):
             self._reject(models, reason)
 
     def _reject_unsuited(self, task: Task) -> None:
@@ -144,11 +146,16 @@ class Sieve:
 
     def _reject_unaffordable(self, headroom: Headroom, task: Task) -> None:
         roster, tokens = self._roster, self._request.input_tokens
-        refusals = {
-            index: refusal
-            for index in np.flatnonzero(self.left).tolist()
-            if (refusal := headroom.refusal(roster.entries[index], tokens))
-        }
+        refusals = {}
+        # Once a provider's model is affordable even for a longer prompt, its cheaper ones need no asking.
+        longer = 1 << tokens.bit_length()
+        for indexes in roster.dearest_first(longer):
+            for index in filter(self.left.item, indexes):
+                entry = roster.entries[index]
+                if not headroom.refusal(entry, longer) and entry.prices:
+                    break
+                if refusal := headroom.refusal(entry, tokens):
+                    refusals[index] = refusal
         if not refusals:
             return
         refused = np.zeros_like(self.left)

@@ -37,8 +37,13 @@ def price_penalty(prices: Floats, preference: str, complexity: float = 0) -> Flo
     A model's score is its quality less this.
     """
     paid = prices[prices > 0]
-    free, unknown = min(_FREE, paid.min(initial=np.inf) / 2), max(_UNKNOWN, np.median(paid) if paid.size else 0)
-    counted = np.where(prices > 0, prices, np.where(prices == 0, free, unknown))
+    counted = prices
+    if paid.size < prices.size:
+        paid.sort()
+        free, unknown = (
+            (min(_FREE, paid[0] / 2), max(_UNKNOWN, paid[paid.size // 2])) if paid.size else (_FREE, _UNKNOWN)
+        )
+        counted = np.where(prices > 0, prices, np.where(prices == 0, free, unknown))
     # A hard task done badly wastes more of a person's time, and is slower to be found out.
     stakes = 2 if complexity >= HARD and preference == "balanced" else 1
     penalty: Floats = PER_DOUBLED_PRICE[preference] / stakes * np.log2(counted / counted.min())
@@ -48,5 +53,7 @@ def price_penalty(prices: Floats, preference: str, complexity: float = 0) -> Flo
 def wait_penalty(seconds: Floats, preference: str) -> Floats:
     """NaN is a model that has not been timed, which counts as an average one."""
     doublings = np.log2(np.maximum(seconds / _PROMPT_SECONDS, 1))
-    timed = ~np.isnan(doublings)
-    return _PER_DOUBLED_WAIT[preference] * np.where(timed, doublings, doublings[timed].mean() if timed.any() else 0)
+    untimed = np.isnan(doublings)
+    timed = doublings[~untimed]
+    doublings[untimed] = timed.sum() / max(timed.size, 1)
+    return _PER_DOUBLED_WAIT[preference] * doublings
