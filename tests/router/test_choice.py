@@ -277,7 +277,8 @@ async def past_calls(rig, name, count, latency_ms=100, age="2 hours"):
     await rig.ledger.flush()
     await rig.pool.execute(
         """INSERT INTO calls SELECT (jsonb_populate_record(c, jsonb_build_object(
-               'id', c.id || n, 'started_at', now() - $5::text::interval, 'latency_ms', $4::int, 'first_token_ms', 50))).*
+               'id', c.id || n, 'started_at', now() - $5::text::interval,
+               'latency_ms', $4::int, 'first_token_ms', 50))).*
            FROM (SELECT * FROM calls WHERE owner = $1 AND model = $2 ORDER BY started_at DESC LIMIT 1) AS one
            JOIN calls c USING (id), generate_series(1, $3) AS n""",
         *(rig.caller.owner, name, count, latency_ms, age),
@@ -338,6 +339,9 @@ async def test_budgets(start, near, far):
     rig = await start(near(model("own-135m")), cloud, budget={"user_daily_usd": 0.0})
     error = await failure(rig.choose(prompt=HARD))
     assert error.kind is Kind.OVER_BUDGET and "user_daily_usd" in error.message
+
+    error = await failure((await start(far(model("unpriced")), budget={"user_daily_usd": 5.0})).choose(prompt="hi"))
+    assert error.kind is Kind.FORBIDDEN and "input_price" in error.message
 
     # What is left decides model by model, and for the prompt's real size.
     cloud = far(model("eagle", 200), model("heron", 5), model("wren", 0.1), model("unpriced"))

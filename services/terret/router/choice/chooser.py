@@ -107,10 +107,9 @@ class Chooser:
         headroom = await self._budgets.headroom(owner, request.spender)
         sieve = Sieve(roster, ask, offer.problems, headroom)
         if not sieve.left.any():
-            error = sieve.error()
-            if error.kind is Kind.OVER_BUDGET and sieve.unaffordable is not None:
-                raise await headroom.stop(roster.entries[sieve.unaffordable], request.input_tokens)
-            raise error
+            if sieve.unaffordable:
+                raise await headroom.stop(sieve.unaffordable, request.input_tokens)
+            raise sieve.error()
 
         if not request.previous.model:
             warnings += [f"A provider was passed over. {problem}" for problem in sieve.silent_providers()]

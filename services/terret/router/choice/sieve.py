@@ -10,6 +10,7 @@ from terret.router.budgets import Headroom
 from terret.router.choice.ask import Ask
 from terret.router.choice.classify import Task
 from terret.router.choice.roster import Mask, Roster
+from terret.router.entries import Entry
 from terret.router.failures import Failure
 
 _NAMED_IN_AN_ERROR = 5
@@ -35,8 +36,8 @@ class Sieve:
         self._roster, self._request, self._problems = roster, request, problems
         self._causes: list[_Cause] = []
         self.left: Mask = np.ones(len(roster.names), dtype=bool)
-        # The cheapest model that only a budget refused.
-        self.unaffordable: int | None = None
+        # The cheapest model that more money would let through.
+        self.unaffordable: Entry | None = None
 
         if request.local_only:
             self._reject(~roster.local, "It runs in the cloud, and this is local-only.", Kind.FORBIDDEN)
@@ -104,7 +105,11 @@ class Sieve:
         if len(lines) > _NAMED_IN_AN_ERROR:
             lines[_NAMED_IN_AN_ERROR:] = [f"There are {len(lines) - _NAMED_IN_AN_ERROR} more causes."]
         kind = Kind.PROVIDER if failed.any() or silent else self._causes[-1].kind
-        if kind is Kind.NOT_FOUND:
+        if kind is Kind.FORBIDDEN:
+            lines.append("Give a model `input_price` and `output_price` in the settings.")
+        elif kind is Kind.CONTEXT_FULL:
+            lines.append("Send less, or add a model with a larger context.")
+        elif kind is not Kind.PROVIDER:
             lines.append("Name a model from `terret models list`, or add one with `terret models add`.")
         head = (
             "This session is local-only, and no local model can serve." if request.local_only else "No model can serve."
@@ -160,11 +165,13 @@ class Sieve:
             return
         refused = np.zeros_like(self.left)
         refused[list(refusals)] = True
-        self._reject(refused, refusals.__getitem__, Kind.OVER_BUDGET)
-        self.unaffordable = min(refusals, key=np.nan_to_num(roster.price, nan=np.inf).item)
+        self._reject(refused, refusals.__getitem__, Kind.FORBIDDEN)
+        if not (priced := [index for index in refusals if roster.entries[index].prices]):
+            return
+        self.unaffordable = roster.entries[min(priced, key=roster.price.item)]
         if task.category != "chat" and roster.toy[self.left].all():
             # Better to pause than to hand the work to a toy.
-            self._reject(roster.toy, "It is a toy, and this is real work.", Kind.OVER_BUDGET)
+            self._reject(roster.toy, "It is a toy, and this is real work.")
 
 
 def _some(names: list[str]) -> str:
