@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from terret.agent_runtime import compaction
 from terret.agent_runtime.history import compacted, exchange_starts, tokens_of
+from terret.agent_runtime.images import MAX_IMAGES
 from terret.agent_runtime.summary import outline
 from terret.agent_runtime.view import SessionView
 from terret.v1 import events_pb2 as pb
@@ -117,6 +118,85 @@ def test_any_log_gives_a_valid_prompt_that_only_grows_between_compactions(script
             if step["note"]:
                 log.add(context_added={"kind": pb.CONTEXT_KIND_NOTE, "text": "a note"})
     assert log.replayed() == log.messages
+
+
+def images(log, count):
+    return [
+        {"image_id": f"i{(n := next(log.ids))}", "name": f"<{n}>", "width": 600, "height": 600} for _ in range(count)
+    ]
+
+
+def shown(log):
+    return [image.stored.image_id for message in log.messages for image in message.images]
+
+
+def dropped_lines(log):
+    return [message for message in log.messages if "Images dropped" in message.text]
+
+
+counts = st.sampled_from([0, 0, 1, 3, 12])
+
+
+@settings(max_examples=60)
+@given(st.lists(st.tuples(counts, st.lists(counts, max_size=3), texts, st.booleans()), min_size=1, max_size=15))
+def test_images_stay_within_the_limit_and_none_goes_without_a_word(script):
+    log = Log(20_000)
+    for uploads, reads, text, fails in script:
+        if not log.stored or log.view.run.last_word:
+            log.add(run_started={"prompt": "look", "kind": pb.RUN_KIND_TURN, "images": images(log, uploads)})
+            log.add(route_chosen={"model": "m", "context": log.window})
+        if fails:
+            before = shown(log)
+            log.add(model_failed={"model": log.view.route.model})
+            log.add(route_chosen={"model": f"m{next(log.ids)}", "context": log.window})
+            log.add(epoch_started={"model": log.view.route.model})
+            assert shown(log) == before
+            assert not any(message.provider_data or message.reasoning for message in log.messages)
+        before = shown(log)
+        if len(before) > MAX_IMAGES:
+            log.add(compacted=compaction.fewer_images(log.view))
+            assert shown(log)[-1] == before[-1]
+            assert dropped_lines(log)
+            before = shown(log)
+        asked_with = set(log.view.run.images) & set(shown(log))
+        if log.view.tokens > compaction.threshold(log.window):
+            log.compact()
+        assert asked_with <= set(shown(log))
+        assert shown(log) == [image for image in before if image in shown(log)]
+        assert shown(log) == before or dropped_lines(log)
+        assert log.view.history.images == len(shown(log)) <= MAX_IMAGES
+        assert log.view.history.tokens == tokens_of(log.messages)
+        assert_paired(log.messages)
+        for call_id, count in zip(log.reply(text, [("tool", "{}")] * len(reads)), reads, strict=True):
+            log.add(tool_finished={"call_id": call_id, "output": text, "images": images(log, count)})
+    assert log.replayed() == log.messages
+
+
+@given(st.lists(st.sampled_from(["fail", "route", "explore", "reply", "budget", "limit"]), max_size=20))
+def test_what_a_choice_needs_to_know_follows_from_the_log(script):
+    log = Log(8000)
+    log.start("request")
+    fresh, stranded, left_exploring = [], False, False
+    for number, step in enumerate(script):
+        route = log.view.route
+        if step == "fail":
+            log.add(model_failed={"model": route.model})
+            fresh, stranded = [*(model for model in fresh if model != route.model), route.model], True
+        elif step in ("route", "explore"):
+            left_exploring |= route.choice.exploring and step == "route"
+            log.add(route_chosen={"model": f"m{number % 3}", "choice": {"exploring": step == "explore"}})
+            stranded = False
+        elif step == "reply":
+            log.reply("text", [])
+            fresh = []
+        else:
+            log.add(run_paused={"over_budget": step == "budget"})
+            log.add(answered={})
+            fresh = []
+        run = log.view.run
+        assert [failed.model for failed in run.fresh_failures] == fresh
+        assert (bool(run.stranded_by), run.explored, run.paused) == (stranded, left_exploring, None)
+    assert log.view.run.resumes == script.count("budget")
 
 
 def play(conversation, log, before_reply):

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from terret.agent_runtime.undo import snapshots, steps
-from terret.agent_runtime.view import Call
+from terret.agent_runtime.run_state import Call
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.db import open_database
 from terret.foundation.wiring import POSTGRES_URL

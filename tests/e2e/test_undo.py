@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from terret.agent_runtime.undo import pulse, retention, steps
-from terret.agent_runtime.view import Call
+from terret.agent_runtime.run_state import Call
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.db import open_database
 from terret.foundation.wiring import POSTGRES_URL

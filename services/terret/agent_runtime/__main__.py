@@ -11,7 +11,7 @@ from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.undo.handlers import UndoHandlers
 from terret.agent_runtime.undo.retention import keep_tidy
 from terret.agent_runtime.worker import Worker
-from terret.foundation import wiring
+from terret.foundation import live_settings, wiring
 from terret.foundation.bus import open_bus
 from terret.foundation.db import open_database
 from terret.foundation.rpc import Peers
@@ -20,6 +20,8 @@ from terret.foundation.settings import Settings
 
 
 async def serve(settings: Settings) -> None:
+    # From here on, a wrong edit leaves these privacy settings in force.
+    live_settings.current()
     async with (
         open_database(wiring.require(wiring.POSTGRES_URL), "agent_runtime") as pool,
         open_bus(wiring.require(wiring.NATS_URL)) as bus,
@@ -32,7 +34,7 @@ async def serve(settings: Settings) -> None:
             **ExplainHandlers(pool, peers).table(),
             **BackgroundHandlers(pool).table(),
             **FactHandlers(pool).table(),
-            **UndoHandlers(pool).table(),
+            **UndoHandlers(pool, bus).table(),
         }
         async with (
             internal_server("agent-runtime", handlers) as health,

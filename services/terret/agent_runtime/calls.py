@@ -8,15 +8,18 @@ from functools import partial
 from terret.agent_runtime.changes import change, settle
 from terret.agent_runtime.instructions import instructions_for
 from terret.agent_runtime.results import denied, finished, refused
+from terret.agent_runtime.run_state import Call
+from terret.agent_runtime.store import images
 from terret.agent_runtime.store.log import read_output
 from terret.agent_runtime.summary import clip
 from terret.agent_runtime.tools.base import Outcome, Plan, Question, ToolContext
 from terret.agent_runtime.tools.catalog import validate
 from terret.agent_runtime.turn import Turn, result_limit
-from terret.agent_runtime.view import Call, SessionView
+from terret.agent_runtime.view import SessionView
 from terret.agent_runtime.workspace.guard import Lapsed
 from terret.agent_runtime.workspace.limits import confined, workspace_rules
 from terret.foundation import telemetry
+from terret.foundation.db import through_outages
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.telemetry import log, tracer
 from terret.v1 import events_pb2 as pb
@@ -104,6 +107,9 @@ async def _prepare(turn: Turn, call: Call, edited: str = "") -> Plan | Question 
         tool, arguments = validate(
             pb.ToolCalled(name=call.called.name, arguments=edited) if edited else call.called, turn.view.epoch.tools
         )
+    except TerretError as error:
+        return replace(_failure(call, error), malformed=not (edited or call.called.cut_off))
+    try:
         step = await tool.plan(arguments, context)
     except Exception as error:
         return _failure(call, error)
@@ -216,8 +222,11 @@ async def _record(turn: Turn, call: Call, outcome: Outcome) -> None:
         edit = f"[The user changed the arguments to: {clip(call.decision.arguments, limit // 3)}]"
         outcome = replace(outcome, text=f"{edit}\n{outcome.text}")
     event, whole = finished(call, outcome, limit)
-    nested = await instructions_for(turn, outcome.folders, limit)
-    await turn.writer.append(event, *nested, output=(call.called.call_id, whole) if whole else None)
+    if outcome.pictures:
+        await through_outages(lambda: images.put(turn.pool, turn.lease.session_id, outcome.pictures))
+    problems: list[pb.Event] = []
+    nested = [file.as_event(limit, problems) for file in await instructions_for(turn, outcome.folders, problems)]
+    await turn.writer.append(event, *nested, *problems, output=(call.called.call_id, whole) if whole else None)
 
 
 def _failure(call: Call, error: Exception) -> Outcome:

@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 
 from terret.agent_runtime.results import interrupted
+from terret.agent_runtime.run_state import Call
 from terret.agent_runtime.tools.base import Outcome
 from terret.agent_runtime.turn import Turn, notice
 from terret.agent_runtime.undo import steps
-from terret.agent_runtime.view import Call
 from terret.agent_runtime.workspace.guard import Lapsed, exclusive
 from terret.foundation.errors import TerretError
 from terret.foundation.telemetry import log

@@ -1,12 +1,15 @@
 """Decides what to drop when a history nears the model's window."""
 
+from itertools import takewhile
+
 from terret.agent_runtime.history import compacted, exchange_starts, tokens_of
+from terret.agent_runtime.images import MAX_IMAGES, image_tokens
 from terret.agent_runtime.prompt import PLAN_BEGINS
 from terret.agent_runtime.tools.conversation import todo_lines
 from terret.agent_runtime.view import SessionView
 from terret.foundation.tokens import BYTES_PER_TOKEN, estimate_tokens
 from terret.v1.events_pb2 import Compacted
-from terret.v1.models_pb2 import SPEAKER_TOOL
+from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL
 
 # A fifth of the window is left for the reply and for a wrong count, up to this much.
 _MAX_RESERVE_TOKENS = 32_000
@@ -42,12 +45,12 @@ def plan(view: SessionView, window: int) -> Compacted:
     """Drops old tool output where that is enough, and otherwise marks whole exchanges for a summary."""
     messages, room = view.history.messages, _room(view, window)
     recent = _recent_start(view, room * _RECENT)
-    change = Compacted(window=window, cleared=recent)
+    change = Compacted(window=window, cleared=recent, kept_images=view.run.images)
     old = tokens_of(compacted(messages[:recent], change))
     tail = tokens_of(compacted(messages[recent:], Compacted()))
     if old + min(tail, room * _RECENT) > room * _ENOUGH and recent:
         change = summarise_up_to(view, window, recent)
-        old = estimate_tokens(change.kept) + summary_tokens(view, window)
+        old = _summarised_tokens(view, change)
     if old + tail <= room * _FULL:
         return change
     # The latest exchange is too large by itself.
@@ -57,7 +60,23 @@ def plan(view: SessionView, window: int) -> Compacted:
         change.result_bytes = int(share * BYTES_PER_TOKEN)
         return change
     whole = summarise_up_to(view, window, len(messages))
-    return whole if estimate_tokens(whole.kept) + summary_tokens(view, window) < old + tail else change
+    return whole if _summarised_tokens(view, whole) < old + tail else change
+
+
+def _summarised_tokens(view: SessionView, change: Compacted) -> int:
+    """Of the message that replaces the older exchanges."""
+    images = (image.stored for message in view.history.messages[: change.summarised] for image in message.images)
+    kept = {image.image_id: image_tokens(image) for image in images if image.image_id in change.kept_images}
+    return estimate_tokens(change.kept) + summary_tokens(view, change.window) + sum(kept.values())
+
+
+def fewer_images(view: SessionView) -> Compacted:
+    """Halves what a request may have, since each such change costs the provider's cache. The user's go last."""
+    unseen = takewhile(lambda message: message.speaker != SPEAKER_ASSISTANT, reversed(view.history.messages))
+    new = min(sum(len(message.images) for message in unseen), MAX_IMAGES)
+    kept = view.run.images[::-1][: MAX_IMAGES - new]
+    staying = max(MAX_IMAGES // 2, new + len(kept))
+    return Compacted(window=view.window, dropped_images=view.history.images - staying, kept_images=kept)
 
 
 def _recent_start(view: SessionView, budget: float) -> int:
@@ -73,7 +92,8 @@ def _recent_start(view: SessionView, budget: float) -> int:
 
 
 def summarise_up_to(view: SessionView, window: int, cut: int) -> Compacted:
-    return Compacted(window=window, summarised=cut, kept=_kept(view, cut, int(_room(view, window) * _RULES)))
+    kept = _kept(view, cut, int(_room(view, window) * _RULES))
+    return Compacted(window=window, summarised=cut, kept=kept, kept_images=view.run.images)
 
 
 def _kept(view: SessionView, cut: int, budget: int) -> str:

@@ -1,5 +1,6 @@
 """Reads the files that reach the model without a tool call. The user's rules hold for them too."""
 
+from terret.agent_runtime.images import ImageFile, read_text_or_image
 from terret.agent_runtime.turn import Turn
 from terret.agent_runtime.workspace.limits import workspace_rules
 from terret.agent_runtime.workspace.workspace import TextFile
@@ -8,10 +9,10 @@ from terret.v1.approvals_pb2 import ACCESS_READ, VERDICT_ASK, VERDICT_DENY, Chec
 from terret.v1.rules_pb2 import Explanation, JudgeCallRequest
 
 
-async def read_for_context(turn: Turn, path: str, *, named_by_user: bool) -> TextFile:
+async def read_for_context(turn: Turn, path: str, *, named_by_user: bool) -> TextFile | ImageFile:
     """A rule that asks is answered by the user having named the file. One that denies never is."""
     workspace, lease = turn.workspace, turn.lease
-    file = await workspace.read_text(path)
+    file = await read_text_or_image(workspace, path)
     call = CheckCallRequest(
         session_id=lease.session_id,
         workspace_id=lease.workspace_id,

@@ -1,19 +1,24 @@
 """Takes a claimed run to its end, or to where it must be given up: recovery, the inbox, cancelling and finishing."""
 
 import asyncio
+from contextlib import suppress
 from typing import Literal
 
 from terret.agent_runtime.calls import close_calls
 from terret.agent_runtime.changes import settle
+from terret.agent_runtime.local_only import seal
 from terret.agent_runtime.loop import needs_person, work
 from terret.agent_runtime.reply import discard_draft
+from terret.agent_runtime.run_state import MAX_CUT_REPLIES
 from terret.agent_runtime.store.leases import LeaseLost
 from terret.agent_runtime.store.writer import NewMail
 from terret.agent_runtime.turn import Turn, notice
+from terret.foundation.errors import TerretError
 from terret.foundation.rpc import as_terret_error
 from terret.foundation.telemetry import log
 from terret.v1 import events_pb2 as pb
 from terret.v1.approvals_pb2 import WithdrawApprovalsRequest, WithdrawApprovalsResponse
+from terret.v1.facts_pb2 import RunFact
 
 MAX_RECOVERIES = 5
 
@@ -88,6 +93,9 @@ async def _finish(turn: Turn, error: str, done: bool) -> None:
     for call in view.open_calls:
         if call.started:
             await settle(turn, call, cause)
+    with suppress(TerretError):
+        # A run that is stopped at once never comes to the loop's own check.
+        await seal(turn)
     events = close_calls(view, cause)
     completed = done and not run.steers
     if completed and run.last_word and not run.last_word.text.strip():
@@ -102,5 +110,24 @@ async def _finish(turn: Turn, error: str, done: bool) -> None:
         unpriced=run.totals.unpriced,
         changed_files=sorted(run.totals.changed_files),
     )
-    await turn.writer.append(*events, pb.Event(run_finished=finished))
+    await turn.writer.append(*events, pb.Event(run_finished=finished), fact=_fact(turn, finished))
     log.info("run finished", status=pb.RunStatus.Name(finished.status), error=error)
+
+
+def _fact(turn: Turn, finished: pb.RunFinished) -> RunFact | None:
+    """How a turn went, for those who learn from it."""
+    run = turn.view.run
+    if run.started.kind != pb.RUN_KIND_TURN:
+        return None
+    route = turn.view.route if run.routed else pb.RouteChosen()
+    model = run.replier or route.model
+    return RunFact(
+        category=route.choice.category,
+        model=model,
+        status=finished.status,
+        model_at_fault=finished.status != pb.RUN_STATUS_COMPLETED
+        and (run.looping or run.cut_replies >= MAX_CUT_REPLIES),
+        calls=run.calls[model],
+        malformed_calls=run.malformed_calls[model],
+        cost_usd=finished.cost_usd,
+    )

@@ -6,11 +6,13 @@ from typing import NoReturn
 
 import orjson
 
+from terret.agent_runtime.privacy import by_place, by_rules_file
 from terret.agent_runtime.store import sessions
 from terret.agent_runtime.tools.base import Plan, ToolContext
 from terret.agent_runtime.tools.catalog import tool_specs, validate
 from terret.agent_runtime.workspace.limits import workspace_rules
 from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation import live_settings
 from terret.foundation.db import Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers, Peers
@@ -48,10 +50,12 @@ class ExplainHandlers:
             if session.workspace_id != request.workspace_id:
                 raise TerretError(Kind.INVALID, f"That session is in another workspace, {session.workspace}.")
             call.local_only = session.local_only
+        call.local_only |= bool(by_place(live_settings.current().privacy, Path(root)))
         workspace, called = Workspace(Path(root), {}, call.local_only), _called(request)
         try:
             call.intent.CopyFrom(await _intent(called, workspace))
             call.workspace_rules = await workspace_rules(workspace)
+            call.local_only |= bool(by_rules_file(call.workspace_rules))
         except TerretError as error:
             return Explanation(verdict=VERDICT_DENY, reason=error.message)
         call.intent.tool = request.tool if request.tool == "edit_file" else called.name

@@ -3,9 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from terret.agent_runtime.store import facts, inbox, log, runs, starts
+from terret.agent_runtime.images import MAX_IMAGES, Picture, prepare
+from terret.agent_runtime.store import facts, images, inbox, log, runs, starts
 from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.tools.conversation import whole_characters
+from terret.foundation.api import MAX_REQUEST_BYTES
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, page_size
 from terret.foundation.environment import allowed_variables
@@ -20,6 +22,7 @@ from terret.v1.facts_pb2 import Rating
 
 MAX_ENVIRONMENT_CHARACTERS = 100_000
 MAX_KEY_CHARACTERS = 255
+MAX_UPLOAD_BYTES = 20 << 20
 _OUTPUT_PAGE_BYTES = 1024 * 1024
 
 
@@ -37,6 +40,7 @@ class RunHandlers:
             pb.ListRunsRequest: self.list_runs,
             pb.ReadLogRequest: self.read_log,
             pb.ReadOutputRequest: self.read_output,
+            pb.ReadImageRequest: self.read_image,
             pb.AnswerRunRequest: self.answer_run,
             pb.CancelRunRequest: self.cancel_run,
             pb.RateRunRequest: self.rate_run,
@@ -46,6 +50,10 @@ class RunHandlers:
     async def start_run(self, request: pb.StartRunRequest, caller: Caller) -> pb.Run:
         if not request.prompt.strip():
             raise TerretError(Kind.INVALID, "The prompt is empty.")
+        if request.ByteSize() - sum(len(image.data) for image in request.images) > MAX_REQUEST_BYTES:
+            raise TerretError(
+                Kind.TOO_LARGE, f"A message is at most {MAX_REQUEST_BYTES >> 20} MiB, besides its images."
+            )
         if not (request.workspace_id or request.session_id):
             raise TerretError(Kind.INVALID, "Give a workspace_id for a new session, or a session_id to go on with one.")
         if request.mode not in Mode.values():
@@ -63,9 +71,12 @@ class RunHandlers:
             raise TerretError(Kind.INVALID, "An environment variable cannot hold a NUL character.")
         request.environment.clear()
         request.environment.update(environment)
-        run, posted = await starts.start(self.pool, caller.owner, request, RUN_KIND_TURN)
+        run, posted = await starts.start(self.pool, caller.owner, request, RUN_KIND_TURN, await _pictures(request))
         if posted:
             await posted.announce(self.bus)
+        if run.local_only and request.session_id:
+            # Its earlier turns may have become so only now.
+            await facts.announce(self.pool, self.bus)
         return run
 
     async def get_run(self, request: pb.GetRunRequest, caller: Caller) -> pb.Run:
@@ -96,6 +107,9 @@ class RunHandlers:
         text, used = whole_characters(piece)
         end = request.offset + used
         return pb.ReadOutputResponse(text=text, next_offset=end if end < total else 0, total_bytes=total)
+
+    async def read_image(self, request: pb.ReadImageRequest, caller: Caller) -> pb.ReadImageResponse:
+        return await images.read(self.pool, caller.owner, request.image_id)
 
     async def answer_run(self, request: pb.AnswerRunRequest, caller: Caller) -> pb.Run:
         async with self.pool.acquire() as connection, connection.transaction():
@@ -129,3 +143,12 @@ class RunHandlers:
         await facts.announce(self.pool, self.bus)
         await inbox.announce_change(self.bus, caller.owner, run.run_id, run.local_only)
         return run
+
+
+async def _pictures(request: pb.StartRunRequest) -> list[Picture]:
+    files = request.images
+    if len(files) > MAX_IMAGES or sum(len(file.data) for file in files) > MAX_UPLOAD_BYTES:
+        raise TerretError(
+            Kind.TOO_LARGE, f"A message has at most {MAX_IMAGES} images, of {MAX_UPLOAD_BYTES >> 20} MiB together."
+        )
+    return [await prepare(file.name.strip() or f"image {number}", file.data) for number, file in enumerate(files, 1)]

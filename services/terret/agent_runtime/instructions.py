@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 from terret.agent_runtime.context_files import read_for_context
 from terret.agent_runtime.turn import Turn, notice
+from terret.agent_runtime.workspace.workspace import TextFile
 from terret.foundation import paths
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.events_pb2 import CONTEXT_KIND_INSTRUCTIONS, ContextAdded, Event
@@ -21,32 +22,37 @@ USERS_OWN = "/user/AGENTS.md"
 @dataclass(frozen=True)
 class Instructions:
     path: str
-    # As the model is given it.
-    text: str
-    digest: str
+    data: bytes
 
-    def as_event(self) -> Event:
-        added = ContextAdded(kind=CONTEXT_KIND_INSTRUCTIONS, path=self.path, text=self.text, digest=self.digest)
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.data).hexdigest()
+
+    def framed(self, limit: int, problems: list[Event]) -> str:
+        """As the model is given it."""
+        path, size, content = self.path, len(self.data), self.data[:limit].decode(errors="ignore")
+        if size > limit:
+            content += f"\n[Cut at {limit:,} of {size:,} bytes. The file has more.]"
+            problems.append(notice(f"{path} has {size:,} bytes. The model is given the first {limit:,}."))
+        source = 'from="the user"' if path == USERS_OWN else f'path="{escape(path)}"'
+        return f"<instructions {source}>\n{content}\n</instructions>"
+
+    def as_event(self, limit: int, problems: list[Event]) -> Event:
+        text = self.framed(limit, problems)
+        added = ContextAdded(kind=CONTEXT_KIND_INSTRUCTIONS, path=self.path, text=text, digest=self.digest)
         return Event(context_added=added)
 
 
-def _framed(path: str, content: str, limit: int, problems: list[Event]) -> Instructions:
-    content = "\n".join(content.splitlines()).strip()
-    data = content.encode(errors="replace")
-    if len(data) > limit:
-        content = (
-            f"{data[:limit].decode(errors='ignore')}\n[Cut at {limit:,} of {len(data):,} bytes. The file has more.]"
-        )
-        problems.append(notice(f"{path} has {len(data):,} bytes. The model is given the first {limit:,}."))
-    source = 'from="the user"' if path == USERS_OWN else f'path="{escape(path)}"'
-    return Instructions(path, f"<instructions {source}>\n{content}\n</instructions>", hashlib.sha256(data).hexdigest())
+async def _screened(turn: Turn, path: str, content: str) -> Instructions:
+    await turn.writer.screen(("An instruction file", f"{path}\n{content}"))
+    return Instructions(path, "\n".join(content.splitlines()).strip().encode(errors="replace"))
 
 
-def users_instructions(limit: int, problems: list[Event]) -> Instructions | None:
+async def users_instructions(turn: Turn, problems: list[Event]) -> Instructions | None:
     """What the user wants in every workspace, from Terret's home."""
     for file in (paths.home() / name for name in NAMES):
         try:
-            return _framed(USERS_OWN, file.read_text("utf-8-sig"), limit, problems)
+            return await _screened(turn, USERS_OWN, file.read_text("utf-8-sig"))
         except FileNotFoundError:
             continue
         except (OSError, UnicodeDecodeError) as error:
@@ -54,26 +60,28 @@ def users_instructions(limit: int, problems: list[Event]) -> Instructions | None
     return None
 
 
-async def folder_instructions(turn: Turn, folder: str, limit: int, problems: list[Event]) -> Instructions | None:
+async def folder_instructions(turn: Turn, folder: str, problems: list[Event]) -> Instructions | None:
     for path in (str(PurePosixPath(folder, name)) for name in NAMES):
         try:
             file = await read_for_context(turn, path, named_by_user=False)
-            return _framed(path, file.text, limit, problems)
+            if isinstance(file, TextFile):
+                return await _screened(turn, path, file.text)
+            problems.append(notice(f"{path} was not used. It is an image, not text."))
         except TerretError as error:
             if error.kind is not Kind.NOT_FOUND:
                 problems.append(notice(f"{path} was not used. {error.message}"))
     return None
 
 
-async def instructions_for(turn: Turn, folders: Iterable[str], limit: int) -> list[Event]:
+async def instructions_for(turn: Turn, folders: Iterable[str], problems: list[Event]) -> list[Instructions]:
     """The files that the model lacks for these folders and those above them, outermost first."""
-    events: list[Event] = []
+    lacking = []
     for folder in map(PurePosixPath, folders):
         for name in map(str, [*reversed(folder.parents), folder]):
             if name in turn.visited or name == ".":
                 continue
             turn.visited.add(name)
-            found = await folder_instructions(turn, name, limit, events)
+            found = await folder_instructions(turn, name, problems)
             if found and turn.view.instructions.get(found.path) != found.digest:
-                events.append(found.as_event())
-    return events
+                lacking.append(found)
+    return lacking

@@ -1,58 +1,78 @@
-"""What a run stores before its first model call: the route, the epoch, and what goes with the prompt."""
+"""What a run stores before it calls a model: the route, the epoch, and at its start what goes with the prompt."""
 
 from terret.agent_runtime import prompt
-from terret.agent_runtime.attachments import attach
+from terret.agent_runtime.attachments import Attached, attach
+from terret.agent_runtime.choosing import Coming, choose
 from terret.agent_runtime.instructions import Instructions, folder_instructions, users_instructions
+from terret.agent_runtime.privacy import texts_in
 from terret.agent_runtime.tools.catalog import tool_specs
-from terret.agent_runtime.turn import Turn, note, notice, result_limit
+from terret.agent_runtime.turn import MAX_RESULT_TOKENS, Turn, note, notice, result_limit
 from terret.agent_runtime.undo.steps import restored_note
 from terret.agent_runtime.workspace.sandbox import sandbox_problem
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.tokens import BYTES_PER_TOKEN, estimate_tokens
 from terret.v1.common_pb2 import MODE_PLAN
-from terret.v1.events_pb2 import EpochStarted, Event, RouteChosen
-from terret.v1.models_pb2 import ChooseModelRequest, Model, Route
+from terret.v1.events_pb2 import EpochStarted, Event
+from terret.v1.models_pb2 import Model
 
 
-async def open_run(turn: Turn) -> None:
-    view, lease = turn.view, turn.lease
+async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
+    """Reads all that the model will be sent before it chooses, since any of it can make the session local-only."""
+    view, run, lease = turn.view, turn.view.run, turn.lease
     if not lease.root.is_dir():
         raise TerretError(Kind.NOT_FOUND, f"The workspace {lease.root} is gone.")
-    choice = ChooseModelRequest(
-        model=lease.request.model,
-        previous=view.route.choice,
-        local_only=lease.local_only,
-        prompt=view.run.started.prompt,
-        needs_tools=True,
-    )
-    route = await turn.call(choice, Route)
-    model = route.model
-    limit = result_limit(model.context)
-    events = [
-        Event(
-            route_chosen=RouteChosen(
-                model=model.name, reason=route.choice.reason, context=model.context, choice=route.choice
-            )
-        )
-    ]
-    if route.warning:
-        events.append(notice(route.warning))
-
+    opening = bool(run.requests) and not run.routed
     problems: list[Event] = []
-    found = users_instructions(limit, problems), await folder_instructions(turn, ".", limit, problems)
+    found = await users_instructions(turn, problems), await folder_instructions(turn, ".", problems)
     instructions = [file for file in found if file]
-    if reason := _reason_for_epoch(view.epoch, model):
-        events += await _start_epoch(turn, model, reason, instructions) + problems
-    elif view.run.requests and (changed := [f for f in instructions if view.instructions.get(f.path) != f.digest]):
-        # The prefix is frozen, so an edited file is appended instead.
-        events += [note("These instructions replace their earlier version."), *(file.as_event() for file in changed)]
-        events += problems
+    restored = await restored_note(turn) if opening else []
+    attached = await attach(turn, run.started.prompt) if opening else Attached()
+    no_sandbox = await sandbox_problem()
+    system = prompt.system_prompt(True, [], lease.root, not no_sandbox)
+    await turn.writer.screen(("The system prompt", system), *(text for event in restored for text in texts_in(event)))
 
-    if view.run.requests:
-        events += await restored_note(turn)
-        events += await attach(turn, view.run.started.prompt, limit)
-        if (lease.mode == MODE_PLAN) != view.planning:
-            events.append(note(prompt.PLAN_ENDS if view.planning else prompt.PLAN_BEGINS))
+    tokens = sum(file.tokens for file in attached.files)
+    if not view.epoch.model:
+        tokens += estimate_tokens(system)
+        tokens += sum(min(len(file.data) // BYTES_PER_TOKEN, MAX_RESULT_TOKENS) for file in instructions)
+    route, chosen = await choose(turn, Coming(tokens, any(file.image for file in attached.files)), no_exploring)
+    model, limit = route.model, result_limit(route.model.context)
+
+    events = [*map(notice, filter(None, [_why_moved(turn, model, no_exploring)])), Event(route_chosen=chosen)]
+    warnings = [route.warning]
+    if reason := _reason_for_epoch(view.epoch, model):
+        texts = [file.framed(limit, problems) for file in instructions]
+        system = prompt.system_prompt(model.tools, texts, lease.root, not no_sandbox)
+        events += [_epoch(model, reason, system, instructions), *problems]
+        warnings += [model.warning, no_sandbox and f"There is no sandbox, so every command asks first. {no_sandbox}"]
+    elif opening and (changed := [f for f in instructions if view.instructions.get(f.path) != f.digest]):
+        # The prefix is frozen, so an edited file is appended instead.
+        events.append(note("These instructions replace their earlier version."))
+        events += [file.as_event(limit, problems) for file in changed] + problems
+    events += [notice(text) for text in dict.fromkeys(warnings) if text and text not in run.notices]
+    events += restored + attached.events(limit)
+    if opening and (lease.mode == MODE_PLAN) != view.planning:
+        events.append(note(prompt.PLAN_ENDS if view.planning else prompt.PLAN_BEGINS))
     await turn.writer.append(*events)
+
+
+def _why_moved(turn: Turn, model: Model, no_exploring: bool) -> str:
+    run, left = turn.view.run, turn.view.route
+    if not run.routed or left.model == model.name:
+        return ""
+    if failed := run.stranded_by:
+        cause = (
+            f"The conversation does not fit {left.model}."
+            if failed.least_tokens
+            else f"{left.model} failed. {failed.error}"
+        )
+    elif turn.lease.local_only and not left.local_only:
+        cause = "The session is local-only now."
+    elif no_exploring:
+        cause = f"The budget for trying out {left.model} is used up."
+    else:
+        cause = f"{left.model} cannot see images."
+    return f"{cause} Going on with {model.name}."
 
 
 def _reason_for_epoch(epoch: EpochStarted, model: Model) -> str:
@@ -60,18 +80,19 @@ def _reason_for_epoch(epoch: EpochStarted, model: Model) -> str:
         return "the session began"
     if epoch.model != model.name:
         return "the model changed"
+    if epoch.dialect != model.dialect:
+        return "the dialect changed"
     return "the tools changed" if list(epoch.tools) != tool_specs(model.tools) else ""
 
 
-async def _start_epoch(turn: Turn, model: Model, reason: str, instructions: list[Instructions]) -> list[Event]:
-    no_sandbox = await sandbox_problem()
+def _epoch(model: Model, reason: str, system: str, instructions: list[Instructions]) -> Event:
     epoch = EpochStarted(
         reason=reason,
         model=model.name,
-        system=prompt.system_prompt(model.tools, [file.text for file in instructions], turn.lease.root, not no_sandbox),
+        dialect=model.dialect,
+        system=system,
         tools=tool_specs(model.tools),
         native_tools=model.tools,
         instructions={file.path: file.digest for file in instructions},
     )
-    warnings = [model.warning, no_sandbox and f"There is no sandbox, so every command asks first. {no_sandbox}"]
-    return [Event(epoch_started=epoch), *map(notice, filter(None, warnings))]
+    return Event(epoch_started=epoch)

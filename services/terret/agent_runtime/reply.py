@@ -6,11 +6,11 @@ from collections import Counter
 from contextlib import aclosing
 
 from terret.agent_runtime import small_model
+from terret.agent_runtime.model_call import add_images, generate
 from terret.agent_runtime.turn import Turn, notice
-from terret.foundation.errors import Kind, TerretError
 from terret.v1 import events_pb2 as pb
-from terret.v1.common_pb2 import STOP_REASON_FILTERED, STOP_REASON_LENGTH, Usage
-from terret.v1.models_pb2 import GenerateRequest, Generation, Reply, Spender
+from terret.v1.common_pb2 import STOP_REASON_FILTERED, STOP_REASON_LENGTH
+from terret.v1.models_pb2 import GenerateRequest, Reply
 
 # Keeps a delta under NATS's payload limit.
 _DELTA_CHARACTERS = 100_000
@@ -27,6 +27,7 @@ async def ask_model(turn: Turn) -> None:
         model=turn.view.route.model,
         usage=reply.usage,
         stop_reason=reply.stop_reason,
+        cut_by_budget=reply.cut_by_budget,
     )
     calls: dict[str, pb.ToolCalled] = {}
     for call in said.tool_calls:
@@ -47,20 +48,18 @@ async def ask_model(turn: Turn) -> None:
 async def _generate(turn: Turn) -> Reply:
     # What is left of an attempt that the router did not live to finish.
     await discard_draft(turn)
-    view, lease = turn.view, turn.lease
+    view = turn.view
     request = GenerateRequest(
-        model=view.route.model,
         system=view.epoch.system,
         tools=view.epoch.tools,
         messages=view.history.messages,
         examples=[] if view.epoch.native_tools else small_model.EXAMPLES,
-        local_only=lease.local_only,
-        spender=Spender(run_id=lease.run_id),
-        session_id=lease.session_id,
     )
+    if view.history.images:
+        await add_images(turn, request)
     offsets: Counter[str] = Counter()
-    reply = None
-    async with aclosing(turn.peers.stream(request, Generation, turn.caller)) as parts:
+    reply = Reply()
+    async with aclosing(generate(turn, request, view.tokens)) as parts:
         async for part in parts:
             match part.WhichOneof("part"):
                 case "text" | "reasoning" as kind:
@@ -69,20 +68,19 @@ async def _generate(turn: Turn) -> Reply:
                     await _show(turn, kind, offsets[kind], piece)
                     offsets[kind] += len(piece)
                 case "retry":
-                    await discard_draft(turn, part.retry.usage if part.retry.HasField("usage") else None)
+                    await discard_draft(turn)
                     await turn.writer.append(notice(part.retry.text))
                     offsets.clear()
                 case "warning" if part.warning not in view.run.notices:
                     await turn.writer.append(notice(part.warning))
                 case "reply":
                     reply = part.reply
-    if reply is None:
-        raise TerretError(Kind.UNAVAILABLE, "The router stopped in the middle of a reply.")
     return reply
 
 
-async def discard_draft(turn: Turn, usage: Usage | None = None) -> None:
-    if turn.draft or usage:
+async def discard_draft(turn: Turn) -> None:
+    """Takes back what was shown of an attempt that gave no reply, and counts what it used."""
+    if (usage := turn.take_usage()) or turn.draft:
         turn.draft.clear()
         await turn.writer.append(pb.Event(message_reset=pb.MessageReset(message_id=turn.message_id, usage=usage)))
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from terret.agent_runtime.run_state import Call
 from terret.agent_runtime.tools.base import Outcome
-from terret.agent_runtime.view import Call
 from terret.v1 import events_pb2 as pb
 
 _SUMMARY_CHARACTERS = 200
@@ -24,6 +24,8 @@ def finished(call: Call, outcome: Outcome, limit: int) -> tuple[pb.Event, bytes 
         changed_files=map(_clean, outcome.changed_files),
         seen_files={_clean(path): digest for path, digest in outcome.seen_files.items()},
         todos=outcome.todos,
+        images=[picture.ref for picture in outcome.pictures],
+        malformed=outcome.malformed,
     )
     return pb.Event(tool_finished=result), whole if len(whole) > limit else None
 

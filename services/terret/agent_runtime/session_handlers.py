@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from terret.agent_runtime.history import tokens_of
-from terret.agent_runtime.store import forks, sessions, starts
+from terret.agent_runtime.store import facts, forks, sessions, starts
 from terret.agent_runtime.store.inbox import announce_change
 from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.undo.steps import forget_session
@@ -108,6 +108,7 @@ class SessionHandlers:
         await forget_session(self.pool, caller.owner, session.session_id, session.workspace_id)
         for run_id in await sessions.delete(self.pool, caller.owner, session.session_id):
             await announce_change(self.bus, caller.owner, run_id, session.local_only)
+        await facts.announce(self.pool, self.bus)
         return pb.DeleteSessionResponse()
 
 

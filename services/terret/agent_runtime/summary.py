@@ -5,20 +5,13 @@ from contextlib import aclosing
 from functools import partial
 
 from terret.agent_runtime.compaction import summary_tokens
+from terret.agent_runtime.images import described
+from terret.agent_runtime.model_call import add_usage, generate
 from terret.agent_runtime.turn import Turn, notice
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.tokens import BYTES_PER_TOKEN
-from terret.v1.common_pb2 import Usage
+from terret.foundation.tokens import BYTES_PER_TOKEN, estimate_tokens
 from terret.v1.events_pb2 import Compacted
-from terret.v1.models_pb2 import (
-    SPEAKER_ASSISTANT,
-    SPEAKER_TOOL,
-    SPEAKER_USER,
-    ChatMessage,
-    GenerateRequest,
-    Generation,
-    Spender,
-)
+from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, SPEAKER_USER, ChatMessage, GenerateRequest
 
 # A history far beyond the window, after a change to a smaller model, is outlined up to its last pieces.
 MAX_PIECES = 8
@@ -48,6 +41,7 @@ def _entries(messages: Sequence[ChatMessage], size: int) -> list[str]:
         if message.text:
             limit = min(size, _RESULT_BYTES) if message.speaker == SPEAKER_TOOL else size
             entries.append(f"{_LABELS[message.speaker]}: {clip(message.text, limit)}")
+        entries += [clip(f"Image: {described(image.stored)}", size) for image in message.images]
         entries += [clip(f"Call: {c.name} {c.arguments}", min(size, _ARGUMENT_BYTES)) for c in message.tool_calls]
     return entries
 
@@ -93,31 +87,28 @@ async def write_summary(turn: Turn, change: Compacted, focus: str = "") -> None:
         for _, piece in pieces:
             earlier = f"<earlier summary>\n{summary}\n</earlier summary>\n\n" if summary else ""
             text = f"{earlier}<transcript>\n{piece}\n</transcript>\n\nWrite the summary now."
-            summary = clip(await turn.patiently(partial(_ask, turn, system, text, change.usage)), size)
+            summary = clip(await turn.patiently(partial(_ask, turn, system, text)), size)
     except TerretError as error:
+        # An outline loses much, so it is not for what a person or another model can mend.
+        if error.kind is Kind.OVER_BUDGET or (error.kind is Kind.PROVIDER and view.route.choice.has_fallback):
+            raise
         summary = outline(messages, size)
         await turn.writer.append(notice(f"The model wrote no summary, so an outline stands in for it. {error.message}"))
     change.summary = summary
+    change.usage.CopyFrom(turn.used)
+    turn.used.Clear()
 
 
-async def _ask(turn: Turn, system: str, text: str, total: Usage) -> str:
-    request = GenerateRequest(
-        model=turn.view.route.model,
-        system=system,
-        messages=[ChatMessage(speaker=SPEAKER_USER, text=text)],
-        local_only=turn.lease.local_only,
-        spender=Spender(run_id=turn.lease.run_id),
-        session_id=turn.lease.session_id,
-    )
+async def _ask(turn: Turn, system: str, text: str) -> str:
+    request = GenerateRequest(system=system, messages=[ChatMessage(speaker=SPEAKER_USER, text=text)])
     summary = ""
-    async with aclosing(turn.peers.stream(request, Generation, turn.caller)) as parts:
+    async with aclosing(generate(turn, request, estimate_tokens(system + text))) as parts:
         async for part in parts:
-            usage = part.reply.usage if part.HasField("reply") else part.retry.usage
-            for name in "input_tokens", "output_tokens", "cached_tokens", "cost_usd":
-                setattr(total, name, getattr(total, name) + getattr(usage, name))
-            total.estimated |= usage.estimated
-            total.unpriced |= usage.unpriced
-            summary = summary or part.reply.message.text.strip()
+            if part.HasField("reply"):
+                add_usage(turn.used, part.reply.usage)
+                summary = part.reply.message.text.strip()
+            elif part.warning and part.warning not in turn.view.run.notices:
+                await turn.writer.append(notice(part.warning))
     if not summary:
-        raise TerretError(Kind.PROVIDER, "Its reply was empty.")
+        raise TerretError(Kind.INVALID, "Its reply was empty.")
     return summary

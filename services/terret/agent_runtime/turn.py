@@ -16,7 +16,9 @@ from terret.foundation.errors import TerretError
 from terret.foundation.rpc import Caller, Peers
 from terret.foundation.settings import Agent
 from terret.foundation.tokens import BYTES_PER_TOKEN
+from terret.v1.common_pb2 import Usage
 from terret.v1.events_pb2 import CONTEXT_KIND_NOTE, ContextAdded, Event, Notice
+from terret.v1.models_pb2 import Spender
 
 M = TypeVar("M", bound=Message)
 T = TypeVar("T")
@@ -52,6 +54,12 @@ class Turn:
     draining: asyncio.Event
     # The pieces of the message that is being written, by the kind of their delta.
     draft: dict[str, list[str]] = field(default_factory=dict)
+    # What model calls have used that no stored event counts yet.
+    used: Usage = field(default_factory=Usage)
+    # The bytes of the images in the latest request, by id.
+    images: dict[str, bytes] = field(default_factory=dict)
+    # This worker has closed all that the session had open before it became local-only.
+    sealed: bool = False
     # The end of each running command's output, by its call.
     output_tails: dict[str, str] = field(default_factory=dict)
     # The folders in which this worker has looked for instruction files.
@@ -60,6 +68,17 @@ class Turn:
     @property
     def caller(self) -> Caller:
         return Caller(self.lease.owner)
+
+    @property
+    def spender(self) -> Spender:
+        request = self.lease.request
+        limit = request.budget_usd if request.HasField("budget_usd") else None
+        return Spender(run_id=self.lease.run_id, run_usd=limit, resumes=self.view.run.resumes)
+
+    def take_usage(self) -> Usage | None:
+        """For the event that is about to be stored."""
+        used, self.used = self.used, Usage()
+        return used if used.ByteSize() else None
 
     @property
     def message_id(self) -> str:

@@ -1,97 +1,22 @@
 """What a session's log amounts to: the conversation that the model sees, and where the run stands."""
 
-from collections import deque
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
-from terret.agent_runtime.history import History, compacted, without_reasoning
+from terret.agent_runtime.history import History, compacted, referring_to, without_reasoning
 from terret.agent_runtime.meter import Meter
+from terret.agent_runtime.run_state import Call, Failure, RunState
 from terret.foundation.tokens import estimate_tokens
 from terret.v1 import events_pb2 as pb
 from terret.v1.common_pb2 import MODE_PLAN, STOP_REASON_LENGTH
 from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, SPEAKER_USER, ChatMessage, ToolCall
 
-# A cycle of up to this many steps, with the same calls and results each time, is a loop after this many rounds.
-_LONGEST_CYCLE = 3
-LOOP_ROUNDS = 5
 
-
-def _with_input(text: str, piped: str) -> str:
-    return f"{text}\n\n<input>\n{piped}\n</input>" if piped else text
-
-
-@dataclass
-class Totals:
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cost_usd: float = 0.0
-    estimated: bool = False
-    unpriced: bool = False
-    changed_files: set[str] = field(default_factory=set)
-
-    def add(self, event: pb.Event) -> None:
-        kind = event.WhichOneof("body")
-        usage = getattr(event, kind).usage if kind in ("message_reset", "compacted") else event.message.usage
-        self.input_tokens += usage.input_tokens
-        self.output_tokens += usage.output_tokens
-        self.cost_usd += usage.cost_usd
-        self.estimated |= usage.estimated
-        self.unpriced |= usage.unpriced
-        self.changed_files.update(event.tool_finished.changed_files)
-
-
-@dataclass
-class Call:
-    """A tool call of the latest message, and how far it has come."""
-
-    called: pb.ToolCalled
-    request: pb.ApprovalRequested | None = None
-    decision: pb.ApprovalDecided | None = None
-    asked: bool = False
-    answer: str | None = None
-    started: bool = False
-    result: pb.ToolFinished | None = None
-
-    @property
-    def waiting(self) -> bool:
-        return (self.request is not None and self.decision is None) or (self.asked and self.answer is None)
-
-
-@dataclass
-class RunState:
-    started: pb.RunStarted = field(default_factory=pb.RunStarted)
-    routed: bool = False
-    # What the user has asked for in this run, and its place in the history, or -1 once that is summarised.
-    requests: list[str] = field(default_factory=list)
-    request_at: int = 0
-    # Messages that the model has not been given yet.
-    steers: list[pb.Steered] = field(default_factory=list)
-    # The model's latest message, for as long as nothing has followed it.
-    last_word: pb.AssistantMessage | None = None
-    # Messages begun and then finished or discarded. It numbers the next one.
-    attempts: int = 0
-    # Model calls since the start or the last pause, and the cost before them.
-    steps: int = 0
-    excused_usd: float = 0.0
-    # A hash of each recent step's calls and results.
-    recent: deque[int] = field(default_factory=lambda: deque(maxlen=_LONGEST_CYCLE * LOOP_ROUNDS))
-    # In a row: replies that the output limit cut off, and compactions that did too little.
-    cut_replies: int = 0
-    futile_compactions: int = 0
-    # The history has not grown since it was last compacted.
-    just_compacted: bool = False
-    paused: bool = False
-    cancelled: bool = False
-    notices: set[str] = field(default_factory=set)
-    totals: Totals = field(default_factory=Totals)
-
-    @property
-    def looping(self) -> bool:
-        steps = list(self.recent)
-        return any(
-            steps[-size * LOOP_ROUNDS :] == steps[-size:] * LOOP_ROUNDS
-            for size in range(1, _LONGEST_CYCLE + 1)
-            if steps
-        )
+def _from_user(text: str, piped: str = "", images: Sequence[pb.ImageRef] = ()) -> ChatMessage:
+    if piped:
+        text = f"{text}\n\n<input>\n{piped}\n</input>"
+    elif images and not text:
+        text = "These images go with my answer."
+    return ChatMessage(speaker=SPEAKER_USER, text=text, images=referring_to(images))
 
 
 class SessionView:
@@ -101,6 +26,7 @@ class SessionView:
         # The last event applied.
         self.run_id = ""
         self.seq = 0
+        self._time = 0
         self.run = RunState()
         self.route = pb.RouteChosen()
         # The model's window, or less once the provider has refused a request that should have fitted.
@@ -110,15 +36,20 @@ class SessionView:
         self.results: dict[str, tuple[str, int]] = {}
         # The latest undo, redo or restore that the model has been told of.
         self.told_of_operation = ""
+        # The log has told of the label, and a person was asked about some call before that.
+        self.local_only = False
+        self.asked_before_label = False
         self._calls: dict[str, Call] = {}
         # Text that arrived while calls were open. Providers want each result straight after its call.
-        self._held: list[str] = []
+        self._held: list[ChatMessage] = []
         self._forget()
 
     def _forget(self) -> None:
         self.epoch = pb.EpochStarted()
         self.prefix_tokens = 0
         self.history = History()
+        # The size of this epoch's latest request, which its provider may have cached, and when it was answered.
+        self.cached_tokens = self.cached_at = 0
         self.seen_files: dict[str, str] = {}
         # The digest of each instruction file as the model has it, and the text of those outside the system prompt.
         self.instructions: dict[str, str] = {}
@@ -143,7 +74,7 @@ class SessionView:
         return self.meter.count(self.estimate)
 
     def apply(self, event: pb.Event) -> None:
-        self.run_id, self.seq = event.run_id, event.seq
+        self.run_id, self.seq, self._time = event.run_id, event.seq, event.time.seconds
         kind = event.WhichOneof("body")
         if handle := getattr(self, f"_on_{kind}", None):
             handle(getattr(event, kind))
@@ -154,23 +85,41 @@ class SessionView:
         if started.kind == pb.RUN_KIND_RESET:
             self._forget()
         elif started.kind != pb.RUN_KIND_COMPACT:
-            self.run.requests.append(text := _with_input(started.prompt, started.input))
-            self.history.add(ChatMessage(speaker=SPEAKER_USER, text=text))
+            self.history.add(self._request(started.prompt, started.input, started.images))
+
+    def _request(self, text: str, piped: str, images: Sequence[pb.ImageRef]) -> ChatMessage:
+        message = _from_user(text, piped, images)
+        self.run.requests.append(message.text)
+        self.run.images += [image.image_id for image in images]
+        return message
 
     def _on_steered(self, steered: pb.Steered) -> None:
         self.run.steers.append(steered)
 
     def _on_route_chosen(self, route: pb.RouteChosen) -> None:
+        run = self.run
         if (route.model, route.context) != (self.route.model, self.route.context):
             self.window = route.context
             self.meter = Meter()
+            run.just_compacted = False
+            run.futile_compactions = run.cut_replies = 0
+        run.explored |= run.routed and self.route.choice.exploring and not route.choice.exploring
         self.route = route
-        self.run.routed = True
-        if self.run.requests:
-            self.planning = self.run.started.mode == MODE_PLAN
+        run.routed, run.stranded_by = True, None
+        if run.requests:
+            self.planning = run.started.mode == MODE_PLAN
+
+    def _on_model_failed(self, failed: pb.ModelFailed) -> None:
+        self.run.failures.pop(failed.model, None)
+        self.run.failures[failed.model] = Failure(failed, self._time)
+        self.run.stranded_by = failed
+
+    def _on_made_local_only(self, _label: pb.MadeLocalOnly) -> None:
+        self.local_only = True
 
     def _on_epoch_started(self, epoch: pb.EpochStarted) -> None:
         self.epoch = epoch
+        self.cached_tokens = 0
         tools = (tool.name + tool.description + tool.parameters for tool in epoch.tools)
         self.prefix_tokens = estimate_tokens(epoch.system) + sum(20 + estimate_tokens(tool) for tool in tools)
         self.instructions.update(epoch.instructions)
@@ -183,33 +132,39 @@ class SessionView:
         self.history = History(compacted(self.history.messages, change))
         self.meter = self.meter.without(before - self.history.tokens)
         self.window = change.window
+        self.cached_tokens = 0
         if change.summarised:
             run.request_at = run.request_at - change.summarised + 1 if run.request_at >= change.summarised else -1
         run.futile_compactions = run.futile_compactions + 1 if change.futile else 0
         run.just_compacted = True
 
     def _on_context_added(self, added: pb.ContextAdded) -> None:
-        text = added.text
+        message = _from_user(added.text, images=added.images)
         if added.kind == pb.CONTEXT_KIND_INSTRUCTIONS:
             self.instructions[added.path] = added.digest
-            self.appended_instructions[added.path] = text
+            self.appended_instructions[added.path] = added.text
         elif added.kind == pb.CONTEXT_KIND_ATTACHMENT:
             self.seen_files[added.path] = added.digest
+            self.run.images += [image.image_id for image in added.images]
         elif added.kind == pb.CONTEXT_KIND_RESTORED:
             self.told_of_operation = added.digest
         elif added.kind == pb.CONTEXT_KIND_STEERING:
             steer = self.run.steers.pop(0)
-            self.run.requests.append(text := _with_input(steer.text, steer.input))
+            message = self._request(steer.text, steer.input, steer.images)
             self.run.recent.clear()
-        self._tell(text)
+        self._tell(message)
 
     def _on_message(self, message: pb.AssistantMessage) -> None:
         run = self.run
         run.last_word = message
         run.attempts += 1
         run.steps += 1
-        run.cut_replies = run.cut_replies + 1 if message.stop_reason == STOP_REASON_LENGTH else 0
+        if not message.cut_by_budget:
+            run.cut_replies = run.cut_replies + 1 if message.stop_reason == STOP_REASON_LENGTH else 0
         run.just_compacted = False
+        run.replier = message.model
+        run.age_failures()
+        self.cached_tokens, self.cached_at = message.usage.input_tokens, self._time
         if not message.usage.estimated:
             self.meter.correct(self.estimate, message.usage.input_tokens)
         self.history.add(
@@ -226,6 +181,7 @@ class SessionView:
 
     def _on_tool_called(self, called: pb.ToolCalled) -> None:
         self.run.last_word = None
+        self.run.calls[self.run.replier] += 1
         self._calls[called.call_id] = Call(called)
         self.history.add_call(
             ToolCall(
@@ -235,6 +191,7 @@ class SessionView:
 
     def _on_approval_requested(self, request: pb.ApprovalRequested) -> None:
         self._calls[request.call_id].request = request
+        self.asked_before_label |= not self.local_only
 
     def _on_approval_decided(self, decision: pb.ApprovalDecided) -> None:
         if call := self._calls.get(decision.call_id):
@@ -248,15 +205,17 @@ class SessionView:
         if call := self._calls.get(answered.call_id):
             call.answer = answered.text
         elif run.paused:
-            run.paused = False
+            run.resumes += run.paused.over_budget
+            run.paused = None
+            run.age_failures()
             run.steps = run.futile_compactions = 0
             run.excused_usd = run.totals.cost_usd
             run.recent.clear()
             if answered.text:
                 run.steers.append(pb.Steered(text=answered.text))
 
-    def _on_run_paused(self, _paused: pb.RunPaused) -> None:
-        self.run.paused = True
+    def _on_run_paused(self, paused: pb.RunPaused) -> None:
+        self.run.paused = paused
 
     def _on_notice(self, notice: pb.Notice) -> None:
         self.run.notices.add(notice.text)
@@ -270,6 +229,7 @@ class SessionView:
     def _on_tool_finished(self, result: pb.ToolFinished) -> None:
         call = self._calls[result.call_id]
         call.result = result
+        self.run.malformed_calls[self.run.replier] += result.malformed
         self.results[result.call_id] = self.run_id, self.seq
         self.seen_files.update(result.seen_files)
         for path in [path for path, digest in result.seen_files.items() if not digest]:
@@ -292,26 +252,27 @@ class SessionView:
                     tool_name=called.name,
                     text=result.output,
                     failed=failed,
+                    images=referring_to(result.images),
                 )
             )
         step = [(c.name, c.arguments, r.output.replace(c.call_id, ""), r.diff, *r.changed_files) for c, r in done]
-        self.run.recent.append(hash(tuple(step)))
+        self.run.recent.append(hash((*step, *(image.image_id for _, result in done for image in result.images))))
         self._calls = {}
         held, self._held = self._held, []
-        for text in held:
-            self._tell(text)
+        for message in held:
+            self._tell(message)
 
     def _on_run_finished(self, _finished: pb.RunFinished) -> None:
         # A run that was stopped still leaves the user's last words in the conversation.
         for steer in self.run.steers:
-            self.history.add(ChatMessage(speaker=SPEAKER_USER, text=_with_input(steer.text, steer.input)))
+            self.history.add(_from_user(steer.text, steer.input, steer.images))
 
-    def _tell(self, text: str) -> None:
+    def _tell(self, message: ChatMessage) -> None:
         """Adds to the user's turn, which has not been answered yet."""
         self.run.last_word = None
         if self._calls:
-            self._held.append(text)
+            self._held.append(message)
         elif self.history.messages[-1].speaker == SPEAKER_USER:
-            self.history.extend_last(text)
+            self.history.extend_last(message)
         else:
-            self.history.add(ChatMessage(speaker=SPEAKER_USER, text=text))
+            self.history.add(message)

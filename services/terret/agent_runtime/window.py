@@ -1,6 +1,7 @@
 """Keeps each request inside the model's window."""
 
 from terret.agent_runtime import compaction
+from terret.agent_runtime.images import MAX_IMAGES
 from terret.agent_runtime.meter import LEAST_RATIO
 from terret.agent_runtime.summary import write_summary
 from terret.agent_runtime.turn import Turn, notice
@@ -14,7 +15,13 @@ MAX_FUTILE_COMPACTIONS = 2
 async def make_room(turn: Turn) -> None:
     """Compacts before the window fills, and raises where that cannot help."""
     view = turn.view
-    if view.tokens > compaction.threshold(view.window) and not view.run.just_compacted:
+    crowded = view.history.images > MAX_IMAGES
+    if crowded:
+        change = compaction.fewer_images(view)
+        compaction.weigh(view, change)
+        change.reason, change.futile = f"a request has at most {MAX_IMAGES} images", False
+        await turn.writer.append(Event(compacted=change))
+    if view.tokens > compaction.threshold(view.window) and (crowded or not view.run.just_compacted):
         await _compact(turn, view.window, "the context was nearly full")
     # The count leans high, so only the provider can refuse a request that may yet fit.
     if view.estimate * LEAST_RATIO > view.route.context:

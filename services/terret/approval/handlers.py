@@ -33,6 +33,7 @@ class ApprovalHandlers:
             pb.CheckCallRequest: self.check_call,
             pb.WithdrawApprovalsRequest: self.withdraw,
             pb.ForgetSessionRequest: self.forget_session,
+            pb.LabelSessionRequest: self.label_session,
             pb.ListDecisionsRequest: self.list_decisions,
         }
 
@@ -111,6 +112,10 @@ class ApprovalHandlers:
     async def forget_session(self, request: pb.ForgetSessionRequest, caller: Caller) -> pb.ForgetSessionResponse:
         await store.forget_session(self.pool, caller.owner, request.session_id)
         return pb.ForgetSessionResponse()
+
+    async def label_session(self, request: pb.LabelSessionRequest, caller: Caller) -> pb.LabelSessionResponse:
+        await store.label_session(self.pool, caller.owner, request.session_id)
+        return pb.LabelSessionResponse()
 
     async def list_decisions(self, request: pb.ListDecisionsRequest, _caller: Caller) -> pb.ListDecisionsResponse:
         return pb.ListDecisionsResponse(decisions=await store.decisions_after(self.pool, request.after_position))

@@ -41,6 +41,9 @@ def read_rules(text: str) -> RulesFile:
 def _parse(text: str) -> list[Rule]:
     found = []
     for name, tables in tomllib.loads(text).items():
+        if name.lower() == "local_only" and isinstance(tables, bool):
+            # The runtime acts on it, before any call is judged.
+            continue
         verdict = _VERDICTS.get(name.lower())
         if not (verdict and isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
             raise TerretError(Kind.INVALID, f"{name[:60]!r} is not a rule. Begin each with [[deny]] or [[ask]].")

@@ -199,6 +199,13 @@ async def forget_session(pool: Pool, owner: str, session_id: str) -> None:
         await audit.forget_session(connection, owner, session_id)
 
 
+async def label_session(pool: Pool, owner: str, session_id: str) -> None:
+    await pool.execute(
+        "UPDATE approvals SET local_only = true WHERE session_id = $1 AND owner = $2 AND NOT local_only",
+        *(session_id, owner),
+    )
+
+
 async def decisions_after(pool: Pool, position: int) -> list[Decision]:
     rows = await pool.fetch(
         "SELECT * FROM approvals WHERE position > $1 ORDER BY position LIMIT $2", position, _DECISIONS_A_PAGE

@@ -23,4 +23,9 @@ def matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
     except re2.error as error:
         fault = error.args[0].decode(errors="replace").partition(":")[0]
         raise ValueError(f"is not a regular expression that RE2 takes ({fault})") from None
-    return lambda text: compiled.search(text.replace("\r\n", "\n").encode(errors="replace")) is not None
+
+    def found(text: str) -> bool:
+        plain = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
+        return compiled.search(plain.encode(errors="replace")) is not None
+
+    return found

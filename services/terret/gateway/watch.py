@@ -106,6 +106,7 @@ class Watch:
     def _advance(self, event: Event) -> Event:
         self._seq = event.seq
         self._ended = event.HasField("run_finished")
+        self._local_only |= event.HasField("made_local_only")
         if event.HasField("message") or event.HasField("message_reset"):
             self._drafted.clear()
         return event

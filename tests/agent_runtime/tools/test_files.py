@@ -52,7 +52,7 @@ async def test_a_line_longer_than_a_page_is_given_whole(workspace, home):
      ("x" * 300, "too long")],
 )  # fmt: skip
 async def test_what_cannot_be_read_or_edited_is_named(agent, workspace, path, cause):
-    put(workspace, {"folder/x": "", "a.bin": b"\x89PNG\0\0", "huge": ""})
+    put(workspace, {"folder/x": "", "a.bin": b"\x7fELF\0\0", "huge": ""})
     os.truncate(workspace / "huge", 33 << 20)
     os.mkfifo(workspace / "pipe")
     (workspace / "loop").symlink_to("loop")

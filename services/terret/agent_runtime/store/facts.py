@@ -27,7 +27,8 @@ async def rate(pool: Pool, owner: str, run_id: str, rating: Rating) -> bool:
             f"""
             WITH rated AS (
                 UPDATE runs SET rating = $3
-                WHERE id = $1 AND owner = $2 AND rating <> $3 AND finished_at IS NOT NULL AND kind = 'turn' AND NOT copied
+                WHERE id = $1 AND owner = $2 AND rating <> $3
+                  AND finished_at IS NOT NULL AND kind = 'turn' AND NOT copied
                 RETURNING *
             ), told AS ({_ADD} SELECT 'rated', {_OF_RUN} FROM rated)
             SELECT true FROM facts WHERE run_id = $1 AND owner = $2 AND kind = 'finished'
@@ -68,7 +69,8 @@ async def after_deletion(connection: Connection, session_id: str) -> None:
     await connection.execute(
         f"""
         WITH gone AS (DELETE FROM facts WHERE session_id = $1 RETURNING *)
-        {_ADD} SELECT 'deleted', owner, local_only, session_id, run_id, 0 FROM gone WHERE kind = 'finished' ORDER BY run_id
+        {_ADD} SELECT 'deleted', owner, local_only, session_id, run_id, 0
+        FROM gone WHERE kind = 'finished' ORDER BY run_id
         """,
         session_id,
     )

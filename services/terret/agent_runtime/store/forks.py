@@ -1,5 +1,6 @@
 """Copies a session's history into a new session."""
 
+from terret.agent_runtime.store import images
 from terret.agent_runtime.store.sessions import no_session
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
@@ -18,7 +19,7 @@ async def fork(pool: Pool, owner: str, request: ForkSessionRequest) -> str:
     origin, session_id = as_text(request.session_id), new_id("ses")
     async with pool.acquire() as connection, connection.transaction():
         if not await connection.fetchval(
-            "SELECT true FROM sessions WHERE id = $1 AND owner = $2 FOR KEY SHARE", origin, owner
+            "SELECT true FROM sessions WHERE id = $1 AND owner = $2 FOR SHARE", origin, owner
         ):
             raise no_session(origin)
         finished = "SELECT id FROM runs WHERE session_id = $1 AND finished_at IS NOT NULL ORDER BY number"
@@ -29,8 +30,9 @@ async def fork(pool: Pool, owner: str, request: ForkSessionRequest) -> str:
         new_ids = sorted(new_id("run") for _ in old_ids)
         await connection.execute(
             """
-            INSERT INTO sessions (id, owner, local_only, workspace_id, title, runs, last_run_id)
-            SELECT $2, owner, local_only, workspace_id, coalesce(nullif($3, ''), left(title, 190) || ' (fork)'), $4, $5
+            INSERT INTO sessions (id, owner, local_only, local_only_reason, workspace_id, title, runs, last_run_id)
+            SELECT $2, owner, local_only, local_only_reason, workspace_id,
+                   coalesce(nullif($3, ''), left(title, 190) || ' (fork)'), $4, $5
             FROM sessions WHERE id = $1
             """,
             *(origin, session_id, as_text(request.title), len(new_ids), new_ids[-1]),
@@ -46,12 +48,17 @@ async def _copy_log(connection: Connection, origin: str, old: str, session_id: s
     page = "SELECT * FROM run_events WHERE run_id = $1 AND seq > $2 ORDER BY seq LIMIT $3"
     while rows := await connection.fetch(page, old, seq, _PAGE_EVENTS):
         copies, calls = [], []
+        shown: list[str] = []
         for row in rows:
             event = Event.FromString(row["event"])
             event.run_id, event.session_id, seq = new, session_id, event.seq
             copies.append((new, seq, row["owner"], row["local_only"], event.SerializeToString()))
             if event.HasField("tool_finished"):
                 calls.append(event.tool_finished.call_id)
+            body = getattr(event, event.WhichOneof("body") or "")
+            shown += [image.image_id for image in getattr(body, "images", ())]
+        if shown:
+            await images.share(connection, origin, session_id, shown)
         await connection.executemany("INSERT INTO run_events VALUES ($1, $2, $3, $4, $5)", copies)
         await connection.execute(
             """

@@ -17,14 +17,18 @@ class LeaseLost(Exception):
     """Another worker has the run now."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Lease:
     run_id: str
     fence: int
     session_id: str
     workspace_id: str
     owner: str
+    # The writer sets these two when the session becomes local-only.
     local_only: bool
+    local_only_reason: str
+    # A digest of the privacy patterns that the session's log has been searched for.
+    screened: str
     root: Path
     mode: Mode
     request: StartRunRequest
@@ -52,8 +56,9 @@ async def claim(pool: Pool, limit: int, held: Collection[Lease]) -> list[Lease]:
         )
         UPDATE runs
         SET status = 'running', fence = fence + 1, lease_until = now() + $2, recoveries = recoveries + recovered::int
-        FROM due, workspaces WHERE runs.id = due.id AND workspaces.id = workspace_id
-        RETURNING runs.*, recovered, path
+        FROM due, workspaces, sessions
+        WHERE runs.id = due.id AND workspaces.id = runs.workspace_id AND sessions.id = session_id
+        RETURNING runs.*, recovered, path, local_only_reason, screened
         """,
         limit,
         LEASE,
@@ -67,6 +72,8 @@ async def claim(pool: Pool, limit: int, held: Collection[Lease]) -> list[Lease]:
             workspace_id=row["workspace_id"],
             owner=row["owner"],
             local_only=row["local_only"],
+            local_only_reason=row["local_only_reason"],
+            screened=row["screened"],
             root=Path(row["path"]),
             mode=enum_number(Mode, row["mode"]),
             request=StartRunRequest.FromString(row["request"]),

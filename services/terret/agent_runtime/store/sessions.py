@@ -4,6 +4,7 @@ from pathlib import PurePath
 
 from asyncpg import Record
 
+from terret.agent_runtime.store import facts, images
 from terret.foundation.codec import enum_number
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
@@ -103,8 +104,31 @@ async def delete(pool: Pool, owner: str, session_id: str) -> list[str]:
         if busy:
             raise still_busy(busy["id"])
         runs = await connection.fetch("SELECT id FROM runs WHERE session_id = $1 AND NOT copied", session_id)
+        await images.release(connection, owner, session_id)
         await connection.execute("DELETE FROM sessions WHERE id = $1", session_id)
+        await facts.after_deletion(connection, session_id)
     return [run["id"] for run in runs]
+
+
+async def make_local_only(connection: Connection, session_id: str, reason: str) -> list[str]:
+    """In a transaction. Labels the session and every row of it, and gives the ids of the runs that this changed."""
+    owner = await connection.fetchval(
+        """
+        UPDATE sessions SET local_only = true, local_only_reason = $2 WHERE id = $1 AND NOT local_only RETURNING owner
+        """,
+        *(session_id, as_text(reason)),
+    )
+    if owner is None:
+        return []
+    rows = await connection.fetch("UPDATE runs SET local_only = true WHERE session_id = $1 RETURNING id", session_id)
+    runs = sorted(row["id"] for row in rows)
+    for table in "run_events", "inbox", "request_keys":
+        await connection.execute(f"UPDATE {table} SET local_only = true WHERE run_id = ANY ($1)", runs)
+    for table in "outputs", "operations", "session_images":
+        await connection.execute(f"UPDATE {table} SET local_only = true WHERE session_id = $1", session_id)
+    await images.label(connection, owner, session_id)
+    await facts.after_labelling(connection, session_id)
+    return runs
 
 
 def _session(row: Record) -> Session:

@@ -1,11 +1,16 @@
 """Delivers a user's message once: as a new run, or to the run that is under way."""
 
 import hashlib
+from collections.abc import Sequence
+from pathlib import Path
 
 from asyncpg import Record
 
-from terret.agent_runtime.store import inbox, runs, sessions
+from terret.agent_runtime import privacy
+from terret.agent_runtime.images import Picture
+from terret.agent_runtime.store import images, inbox, runs, sessions
 from terret.agent_runtime.store.inbox import Posted
+from terret.foundation import live_settings
 from terret.foundation.codec import enum_name
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
@@ -19,8 +24,16 @@ _PROMPT_CHARACTERS = 200
 _TITLE_CHARACTERS = 80
 
 
-async def start(pool: Pool, owner: str, request: StartRunRequest, kind: RunKind) -> tuple[Run, Posted | None]:
+async def start(
+    pool: Pool, owner: str, request: StartRunRequest, kind: RunKind, pictures: Sequence[Picture] = ()
+) -> tuple[Run, Posted | None]:
     """Also gives what to announce, unless the request's key has been used before."""
+    shown = [picture.ref for picture in pictures]
+    started = RunStarted(
+        prompt=request.prompt, input=request.input, mode=request.mode or MODE_ASK, kind=kind, images=shown
+    )
+    patterns = live_settings.current().privacy.patterns
+    matched = await privacy.by_patterns(patterns, privacy.texts_in(Event(run_started=started)))
     key = as_text(request.idempotency_key)
     digest = _digest(request)
     async with pool.acquire() as connection, connection.transaction():
@@ -30,14 +43,19 @@ async def start(pool: Pool, owner: str, request: StartRunRequest, kind: RunKind)
             session, busy = await sessions.lock(connection, owner, request.session_id)
             if request.workspace_id not in ("", session["workspace_id"]):
                 raise TerretError(Kind.INVALID, f"Session {session['id']} belongs to another workspace.")
-            if busy:
-                posted = await _steer(connection, busy, request, kind)
-            else:
-                posted = await _add_run(connection, await _extend(connection, request), request, kind)
+            if not busy:
+                session = await _extend(connection, request)
         else:
-            posted = await _add_run(connection, await _new_session(connection, owner, request), request, kind)
+            session, busy = await _new_session(connection, owner, request), None
+        await images.put(connection, session["id"], pictures)
+        if busy:
+            # The run's worker screens it.
+            posted = await _steer(connection, busy, request, started)
+        else:
+            await _label(connection, session, privacy.ASKED_FOR if request.local_only else matched)
+            posted = await _add_run(connection, session, request, started)
         run = await runs.get(connection, owner, posted.run_id)
-        run.steered = bool(request.session_id and busy)
+        run.steered = bool(busy)
         if key:
             await connection.execute(
                 "INSERT INTO request_keys VALUES ($1, $2, $3, $4, $5, $6)",
@@ -71,10 +89,9 @@ async def _new_session(connection: Connection, owner: str, request: StartRunRequ
     session = await connection.fetchrow(
         """
         INSERT INTO sessions (id, owner, local_only, workspace_id, title, last_run_id)
-        SELECT $1, owner, $2, id, $5, $6 FROM workspaces WHERE id = $3 AND owner = $4 RETURNING *
+        SELECT $1, owner, false, id, $4, $5 FROM workspaces WHERE id = $2 AND owner = $3 RETURNING *
         """,
         new_id("ses"),
-        request.local_only,
         as_text(request.workspace_id),
         owner,
         as_text(" ".join(request.prompt[:1000].split())[:_TITLE_CHARACTERS]),
@@ -87,24 +104,30 @@ async def _new_session(connection: Connection, owner: str, request: StartRunRequ
 
 async def _extend(connection: Connection, request: StartRunRequest) -> Record:
     session = await connection.fetchrow(
-        """
-        UPDATE sessions SET runs = runs + 1, local_only = local_only OR $2, last_run_id = $3
-        WHERE id = $1 RETURNING *
-        """,
+        "UPDATE sessions SET runs = runs + 1, last_run_id = $2 WHERE id = $1 RETURNING *",
         request.session_id,
-        request.local_only,
         new_id("run"),
     )
     assert session
     return session
 
 
-async def _add_run(connection: Connection, session: Record, request: StartRunRequest, kind: RunKind) -> Posted:
+async def _label(connection: Connection, session: Record, reason: str) -> None:
+    """The worker would find the same. This way, the run is local-only from its first row and its first message."""
+    settings = live_settings.current().privacy
+    if not reason and (settings.local_only or settings.workspaces):
+        root = await connection.fetchval("SELECT path FROM workspaces WHERE id = $1", session["workspace_id"])
+        reason = privacy.by_place(settings, Path(root))
+    if reason:
+        await sessions.make_local_only(connection, session["id"], reason)
+
+
+async def _add_run(connection: Connection, session: Record, request: StartRunRequest, started: RunStarted) -> Posted:
     """Queues the session's `last_run_id`, with the message in its inbox."""
-    mode = request.mode or MODE_ASK
     options = StartRunRequest()
     options.CopyFrom(request)
     options.prompt = options.input = ""
+    options.ClearField("images")
     await connection.execute(
         """
         INSERT INTO runs
@@ -112,31 +135,33 @@ async def _add_run(connection: Connection, session: Record, request: StartRunReq
         SELECT last_run_id, owner, local_only, id, workspace_id, runs, $2, $3, $4, $5, $6 FROM sessions WHERE id = $1
         """,
         session["id"],
-        enum_name(RunKind, kind),
+        enum_name(RunKind, started.kind),
         as_text(request.prompt[:_PROMPT_CHARACTERS]),
-        enum_name(Mode, mode),
+        enum_name(Mode, started.mode),
         options.SerializeToString(),
         traceparent(),
     )
-    started = RunStarted(
-        prompt=request.prompt, input=request.input, mode=mode, workspace_id=session["workspace_id"], kind=kind
-    )
+    started.workspace_id = session["workspace_id"]
     posted = await inbox.post(connection, session["owner"], session["last_run_id"], Event(run_started=started))
     assert posted
     return posted
 
 
-async def _steer(connection: Connection, run: Record, request: StartRunRequest, kind: RunKind) -> Posted:
+async def _steer(connection: Connection, run: Record, request: StartRunRequest, message: RunStarted) -> Posted:
     """A message changes nothing about the run's rights, so one that asks for fewer is refused."""
-    if kind != RUN_KIND_TURN or run["kind"] != "turn":
+    if message.kind != RUN_KIND_TURN or run["kind"] != "turn":
         raise sessions.still_busy(run["id"])
     if request.local_only and not run["local_only"]:
         raise sessions.still_busy(run["id"], "This session's run is under way, and is not local-only.")
     if request.mode == MODE_PLAN and run["mode"] != "plan":
         raise sessions.still_busy(run["id"], "This session's run is under way, and is not in plan mode.")
     answer = "\n\n".join(filter(None, [request.prompt, request.input]))
-    posted = await inbox.post_answer(connection, run["owner"], run["id"], answer) or await inbox.post(
-        connection, run["owner"], run["id"], Event(steered=Steered(text=request.prompt, input=request.input))
-    )
+    posted = await inbox.post_answer(connection, run["owner"], run["id"], answer)
+    if not posted or message.images:
+        # An answer is text alone, so its images follow it.
+        steer = Steered(images=message.images)
+        if not posted:
+            steer.text, steer.input = request.prompt, request.input
+        posted = await inbox.post(connection, run["owner"], run["id"], Event(steered=steer))
     assert posted
     return posted

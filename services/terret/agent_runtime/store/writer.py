@@ -1,17 +1,23 @@
 """The one writer of a session's log: commit, update the view, then tell."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from terret.agent_runtime.privacy import Text, texts_in
+from terret.agent_runtime.run_state import Totals
+from terret.agent_runtime.store import facts, sessions
 from terret.agent_runtime.store.inbox import announce_change
 from terret.agent_runtime.store.leases import Lease, LeaseLost
-from terret.agent_runtime.view import SessionView, Totals
+from terret.agent_runtime.store.screen import Screen
+from terret.agent_runtime.view import SessionView
 from terret.foundation.bus import Bus
 from terret.foundation.codec import enum_name
 from terret.foundation.db import Pool, as_text, through_outages
-from terret.foundation.subjects import RUN_EVENT
-from terret.v1.events_pb2 import Event, RunStatus
+from terret.foundation.subjects import RUN_EVENT, RUN_FACT
+from terret.v1.events_pb2 import Event, MadeLocalOnly, RunStatus
+from terret.v1.facts_pb2 import RunFact
+from terret.v1.runs_pb2 import RunRef
 
 # One statement, so one round trip. It writes nothing unless the fence and the last number are this writer's.
 _APPEND = """
@@ -35,12 +41,17 @@ WITH run AS (
     DELETE FROM inbox USING run WHERE run_id = $1 AND id = ANY ($5)
 ), kept AS (
     INSERT INTO outputs SELECT session_id, $17::text, owner, local_only, $18 FROM run WHERE $17 IS NOT NULL
+), told AS (
+    INSERT INTO facts (kind, owner, local_only, session_id, run_id, rating, outcome)
+    SELECT 'finished', owner, local_only, session_id, $1, 0, $19::bytea FROM run WHERE $19 IS NOT NULL
 )
 SELECT mail FROM run
 """
 
 # What a list of runs shows follows from these.
 _CHANGES = ("run_started", "route_chosen", "message", "approval_requested", "approval_decided", "run_finished")
+# How many of a session's runs such a list is told of at once, when they become local-only.
+_ANNOUNCED_RUNS = 50
 
 
 class NewMail(Exception):
@@ -54,16 +65,19 @@ class Writer:
         self._lease = lease
         self._view = view
         self._seq = lease.last_seq
+        self._screen = Screen(pool, lease)
         self._turns = asyncio.Lock()
         # Set when the inbox may hold something.
         self.mail = asyncio.Event()
 
-    async def append(self, *events: Event, output: tuple[str, bytes] | None = None) -> None:
-        """Stores the events, all or none. `output` is a call's id and its whole result."""
+    async def append(
+        self, *events: Event, output: tuple[str, bytes] | None = None, fact: RunFact | None = None
+    ) -> None:
+        """Stores the events, all or none. `output` is a call's id and its whole result, and `fact` how a turn went."""
 
         async def write() -> None:
             async with self._turns:
-                await self._commit(events, [], output)
+                await self._commit(events, [], output, fact)
 
         # A write that has begun must end, or the view would not know what the log holds.
         await asyncio.shield(write())
@@ -76,7 +90,19 @@ class Writer:
                     "SELECT id, event FROM inbox WHERE run_id = $1 ORDER BY id", self._lease.run_id
                 )
                 if rows:
-                    await self._commit([Event.FromString(r["event"]) for r in rows], [r["id"] for r in rows], None)
+                    await self._commit([Event.FromString(r["event"]) for r in rows], [r["id"] for r in rows])
+
+        await asyncio.shield(write())
+
+    async def screen(self, *texts: Text, reason: str = "") -> None:
+        """Makes the session local-only for this reason, or if the settings call for that, given these texts too."""
+        if self._lease.local_only or not (reason or texts or self._screen.stale):
+            return
+
+        async def write() -> None:
+            async with self._turns:
+                if await self._label(texts, reason):
+                    await self._commit([], [])
 
         await asyncio.shield(write())
 
@@ -90,13 +116,40 @@ class Writer:
         self._stamp(event, self._seq)
         await self._publish(event)
 
-    async def _commit(self, events: Sequence[Event], taken: list[int], output: tuple[str, bytes] | None) -> None:
+    async def _label(self, texts: Iterable[Text], reason: str = "") -> bool:
+        """Says whether the log has yet to tell of the label. Rows get it first, so none holds private text without."""
         lease = self._lease
+
+        async def label_rows() -> list[str]:
+            async with self._pool.acquire() as connection, connection.transaction():
+                return await sessions.make_local_only(connection, lease.session_id, reason)
+
+        if not lease.local_only and (reason := reason or await self._screen.reason(texts)):
+            runs = await through_outages(label_rows)
+            lease.local_only, lease.local_only_reason = True, reason
+            for run_id in runs[-_ANNOUNCED_RUNS:]:
+                await announce_change(self._bus, lease.owner, run_id, local_only=True)
+            await through_outages(lambda: facts.announce(self._pool, self._bus))
+        return lease.local_only and not self._view.local_only
+
+    async def _commit(
+        self,
+        events: Sequence[Event],
+        taken: list[int],
+        output: tuple[str, bytes] | None = None,
+        fact: RunFact | None = None,
+    ) -> None:
+        lease = self._lease
+        if await self._label(_texts(events, output)):
+            label = Event(made_local_only=MadeLocalOnly(reason=lease.local_only_reason))
+            ends = events and events[-1].HasField("run_finished")
+            events = [*events[:-1], label, events[-1]] if ends else [*events, label]
         for seq, event in enumerate(events, self._seq + 1):
             self._stamp(event, seq)
         stored = [event.SerializeToString() for event in events]
+        beside = *(output or (None, None)), None if fact is None else fact.SerializeToString()
         rows = await self._query(
-            _APPEND, lease.run_id, lease.fence, self._seq, stored, taken, *_summary(events), *(output or (None, None))
+            _APPEND, lease.run_id, lease.fence, self._seq, stored, taken, *_summary(events), *beside
         )
         if not rows:
             await self._check_refusal(events[-1].seq, stored[-1])
@@ -109,6 +162,9 @@ class Writer:
             await self._publish(event if len(data) < self._bus.max_payload else Event(seq=event.seq))
         if any(event.WhichOneof("body") in _CHANGES for event in events):
             await announce_change(self._bus, lease.owner, lease.run_id, lease.local_only)
+        if fact is not None:
+            run = RunRef(run_id=lease.run_id)
+            await self._bus.publish(RUN_FACT, run, owner=lease.owner, run_id=lease.run_id, local_only=lease.local_only)
 
     async def _check_refusal(self, seq: int, data: bytes) -> None:
         """Returns only where an earlier attempt, whose reply was lost, did commit."""
@@ -139,6 +195,13 @@ class Writer:
     async def _publish(self, event: Event) -> None:
         lease = self._lease
         await self._bus.publish(RUN_EVENT, event, owner=lease.owner, run_id=lease.run_id, local_only=lease.local_only)
+
+
+def _texts(events: Sequence[Event], output: tuple[str, bytes] | None) -> Iterator[Text]:
+    for event in events:
+        yield from texts_in(event)
+    if output:
+        yield "A tool's result", output[1].decode()
 
 
 def _summary(events: Sequence[Event]) -> tuple[Any, ...]:

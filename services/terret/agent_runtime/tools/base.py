@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from terret.agent_runtime.images import Picture
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.v1.approvals_pb2 import Intent
 from terret.v1.events_pb2 import Todo
@@ -47,6 +48,9 @@ class Outcome:
     # The workspace folders that the call worked in, whose instruction files the model should then have.
     folders: Sequence[str] = ()
     todos: Sequence[Todo] = ()
+    pictures: Sequence[Picture] = ()
+    # The model named no tool, or gave arguments that do not fit it.
+    malformed: bool = False
 
 
 @dataclass(frozen=True)

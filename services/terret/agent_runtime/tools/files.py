@@ -3,11 +3,12 @@
 import asyncio
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import Field
 
+from terret.agent_runtime.images import ImageFile, described, read_text_or_image
 from terret.agent_runtime.tools import editing
 from terret.agent_runtime.tools.base import Arguments, Outcome, Plan, Tool, ToolContext
 from terret.agent_runtime.tools.wording import counted
@@ -54,12 +55,16 @@ async def _plan_read(arguments: ReadFile, ctx: ToolContext) -> Plan:
     location = ctx.workspace.locate(arguments.path)
 
     async def run() -> Outcome:
-        file = await ctx.workspace.read_text(location.real, secret=location.secret)
+        file = await read_text_or_image(ctx.workspace, location.real, secret=location.secret)
+        known = Outcome("", seen_files={file.path: file.digest}, folders=[location.folder])
+        if isinstance(file, ImageFile):
+            text = f"[The image {described(file.picture.ref)}]"
+            return replace(known, text=text, summary="an image", pictures=[file.picture])
         if len(file.text) <= ctx.max_result_bytes:
             text, summary = _page(file.text, arguments, ctx.max_result_bytes)
         else:
             text, summary = await asyncio.to_thread(_page, file.text, arguments, ctx.max_result_bytes)
-        return Outcome(text, summary, seen_files={file.path: file.digest}, folders=[location.folder])
+        return replace(known, text=text, summary=summary)
 
     return Plan(_intent(ACCESS_READ, "Read", arguments.path, location, ctx), run)
 
@@ -222,7 +227,7 @@ async def _plan_list(arguments: ListFiles, ctx: ToolContext) -> Plan:
 
 
 TOOLS: list[Tool[Any]] = [
-    Tool("read_file", "Read a text file. A long one comes in pages.", ReadFile, _plan_read),
+    Tool("read_file", "Read a text file, in pages, or an image.", ReadFile, _plan_read),
     Tool("write_file", "Create a file, or replace all of one. Missing folders are made.", WriteFile, _plan_write),
     Tool("edit_file", "Replace exact text in a file. Line endings and encoding are kept.", EditFile, _plan_edit),
     Tool("list_files", "List what is directly in a folder. Folders end in /.", ListFiles, _plan_list),

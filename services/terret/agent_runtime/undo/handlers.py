@@ -7,14 +7,16 @@ from functools import partial
 
 from asyncpg import Record
 
+from terret.agent_runtime.store import facts
 from terret.agent_runtime.undo import diffs, operations
 from terret.agent_runtime.undo.selection import Scope, describe, find_scope, left_out_of, refuse_both
 from terret.agent_runtime.undo.states import merged, unpack, worth_listing
 from terret.agent_runtime.undo.store import Store
 from terret.agent_runtime.workspace.guard import Lapsed
 from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation.bus import Bus
 from terret.foundation.codec import enum_number
-from terret.foundation.db import Pool, as_text, page_size
+from terret.foundation.db import Pool, as_text, page_size, through_outages
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers
 from terret.v1 import undo_pb2 as pb
@@ -26,6 +28,7 @@ _ANSWER_SECONDS = 12
 @dataclass(frozen=True)
 class UndoHandlers:
     pool: Pool
+    bus: Bus
     # An operation goes on to its end, even if its caller leaves.
     _running: set[asyncio.Task[pb.Restoration]] = field(default_factory=set, init=False)
 
@@ -92,7 +95,12 @@ class UndoHandlers:
     async def _perform(
         self, scope: Scope, kind: str, find: Callable[[], Awaitable[operations.Target]], skip_conflicts: bool
     ) -> pb.Restoration:
-        task = asyncio.create_task(operations.perform(scope, kind, find, skip_conflicts))
+        async def perform() -> pb.Restoration:
+            result = await operations.perform(scope, kind, find, skip_conflicts)
+            await through_outages(lambda: facts.announce(self.pool, self.bus))
+            return result
+
+        task = asyncio.create_task(perform())
         self._running.add(task)
         task.add_done_callback(self._running.discard)
         await asyncio.wait([task], timeout=_ANSWER_SECONDS)

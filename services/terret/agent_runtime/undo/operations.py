@@ -9,6 +9,7 @@ from functools import partial
 
 from asyncpg import Record
 
+from terret.agent_runtime.store import facts
 from terret.agent_runtime.store.sessions import still_busy
 from terret.agent_runtime.undo import restoring
 from terret.agent_runtime.undo.diffs import file_change
@@ -138,7 +139,14 @@ async def _carry_out(
 
 
 async def _finish(scope: Scope, row: Record, done: list[Change], whole: bool) -> None:
-    await through_outages(lambda: scope.pool.execute(_FINISH, row["id"], pack(done), len(worth_listing(done)), whole))
+    values = row["id"], pack(done), len(worth_listing(done)), whole
+
+    async def store() -> None:
+        async with scope.pool.acquire() as connection, connection.transaction():
+            await connection.execute(_FINISH, *values)
+            await facts.after_undo(connection, row["undoes"] + row["redoes"])
+
+    await through_outages(store)
 
 
 async def _finish_cut_off(scope: Scope, store: Store, kind: str) -> Restoration | None:

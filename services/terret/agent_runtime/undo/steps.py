@@ -11,6 +11,7 @@ from itertools import accumulate
 import orjson
 from asyncpg import Record
 
+from terret.agent_runtime.run_state import Call
 from terret.agent_runtime.turn import Turn, notice
 from terret.agent_runtime.undo import pulse, snapshots
 from terret.agent_runtime.undo.reading import LeftOut, look, off_limits
@@ -18,7 +19,6 @@ from terret.agent_runtime.undo.retention import tidy
 from terret.agent_runtime.undo.states import Change, merged, pack, unpack, worth_listing
 from terret.agent_runtime.undo.store import Store
 from terret.agent_runtime.undo.threads import in_thread
-from terret.agent_runtime.view import Call
 from terret.agent_runtime.workspace.text import printable
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.db import Pool, as_text, through_outages

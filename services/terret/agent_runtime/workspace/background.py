@@ -30,6 +30,7 @@ class Command:
     command: str
     started_at: float
     harmless: bool
+    connected: bool
     # Where its keeper has the private network open, with each file's inode.
     network: Sequence[tuple[str, int]]
     running: bool
@@ -84,6 +85,7 @@ def _load(folder: Path) -> Command:
         started["command"],
         started["at"],
         started["harmless"],
+        started["connected"],
         started["network"],
         running,
         None if ended["ending"] else ended["code"],
@@ -157,6 +159,7 @@ async def start(workspace: Workspace, command: str, program: sandbox.Program) ->
         lasting.launch,
         private,
         program.reach == Reach(),
+        program.reach.connected,
         lasting.covered,
         lasting.check,
         aftercare.stem(workspace.root),

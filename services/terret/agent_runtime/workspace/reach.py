@@ -22,6 +22,11 @@ class Reach:
     read_paths: tuple[str, ...] = ()
     write_paths: tuple[str, ...] = ()
 
+    @property
+    def connected(self) -> bool:
+        """It can talk to something outside the sandbox."""
+        return self.network or any(map(_is_channel, self.read_paths + self.write_paths))
+
 
 def resolve_opening(workspace: Workspace, path: str, *, write: bool) -> str:
     """The real path that a request for more access stands for, or "" if the sandbox has it anyway."""

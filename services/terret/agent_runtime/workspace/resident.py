@@ -34,6 +34,8 @@ class Orders:
     private: bool
     # It can change nothing, and read no more than any command.
     harmless: bool
+    # It has the machine's network, or a socket.
+    connected: bool
     # The real paths that the sandbox masks or makes read-only.
     covered: Sequence[str]
     check: aftercare.Check | None
@@ -71,7 +73,8 @@ class _Resident:
         self._program = keeper.start(orders.launch, [0, writing, writing], network)
         keeper.at_end.callback(self._finish)
         shared = [(f"/proc/{os.getpid()}/fd/{file}", os.fstat(file).st_ino) for file in network]
-        _write(self._folder / STARTED, command=orders.command, at=time.time(), harmless=orders.harmless, network=shared)
+        reach = {"harmless": orders.harmless, "connected": orders.connected, "network": shared}
+        _write(self._folder / STARTED, command=orders.command, at=time.time(), **reach)
 
     def attend(self, until: float = float("inf")) -> bool:
         """Says whether the command still runs."""

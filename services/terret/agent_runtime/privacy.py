@@ -1,0 +1,114 @@
+"""What makes a session local-only. Each rule gives its reason, for the user, or "" where it does not hold."""
+
+import asyncio
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+import orjson
+
+from terret.agent_runtime.workspace.limits import RULES_FILE
+from terret.agent_runtime.workspace.secrets import within
+from terret.foundation.errors import Kind, TerretError
+from terret.foundation.patterns import matcher
+from terret.foundation.settings import Privacy
+from terret.v1 import events_pb2 as pb
+
+ASKED_FOR = "You asked for it."
+# Longer text is searched in a thread.
+_QUICK_CHARACTERS = 200_000
+_SETS_LOCAL_ONLY = re.compile(r"""^[ \t]*["']?local[_-]only""", re.IGNORECASE | re.MULTILINE)
+
+# What a text is, in words that begin a sentence, and the text.
+Text = tuple[str, str]
+
+
+def by_place(privacy: Privacy, root: Path) -> str:
+    if privacy.local_only:
+        return "The whole server is local-only (privacy.local_only)."
+    # Some file systems ignore letter case.
+    here = str(root).lower()
+    for folder in (os.path.realpath(path).lower() for path in privacy.workspaces):
+        if within(here, folder):
+            return "The workspace is local-only (privacy.workspaces)."
+        if within(folder, here):
+            return "The workspace holds a folder that is local-only (privacy.workspaces)."
+    return ""
+
+
+@lru_cache(64)
+def by_rules_file(text: str) -> str:
+    """A file that seems to ask for local-only, but in a way that has no effect, stops the run."""
+    if not _SETS_LOCAL_ONLY.search(text):
+        return ""
+    with suppress(ValueError, RecursionError):
+        values = [value for name, value in tomllib.loads(text).items() if name.lower() == "local_only"]
+        if values and all(isinstance(value, bool) for value in values):
+            return f"The workspace is local-only ({RULES_FILE})." if any(values) else ""
+    raise TerretError(
+        Kind.INVALID,
+        f"No model is called until {RULES_FILE} is mended. It must be valid TOML, with `local_only = true` or "
+        "`local_only = false` above the first rule.",
+    )
+
+
+async def by_patterns(patterns: Sequence[str], texts: Iterable[Text]) -> str:
+    if not patterns:
+        return ""
+    found = matcher(tuple(patterns))
+    for what, text in texts:
+        if found(text) if len(text) <= _QUICK_CHARACTERS else await asyncio.to_thread(found, text):
+            return f"{what} matches one of privacy.patterns."
+    return ""
+
+
+def texts_in(event: pb.Event) -> Iterator[Text]:
+    """All of the event that a model may be sent. Names are left out of `what`, since they can be what matches."""
+    texts: list[str]
+    match event.WhichOneof("body"):
+        case "run_started":
+            started = event.run_started
+            what, texts = "Your message", [started.prompt, started.input, *(image.name for image in started.images)]
+        case "steered":
+            steer = event.steered
+            what, texts = "Your message", [steer.text, steer.input, *(image.name for image in steer.images)]
+        case "answered":
+            what, texts = "Your answer", [event.answered.text]
+        case "approval_decided":
+            decision = event.approval_decided
+            what, texts = "Your reply to a request", [decision.reason, *_arguments(decision.arguments)]
+        case "epoch_started":
+            what, texts = "The system prompt", [event.epoch_started.system]
+        case "context_added":
+            what, texts = "A file or note for the model", [event.context_added.text]
+        case "message":
+            what, texts = "The model's reply", [event.message.text, event.message.reasoning]
+        case "tool_called":
+            what, texts = "A tool call", [event.tool_called.name, *_arguments(event.tool_called.arguments)]
+        case "tool_finished":
+            what, texts = "A tool's result", [event.tool_finished.output]
+        case "compacted":
+            what, texts = "A summary", [event.compacted.summary]
+        case _:
+            return
+    yield from ((what, text) for text in texts if text)
+
+
+def _arguments(json: str) -> list[str]:
+    """As written, and with JSON's escapes read, behind which a match would be missed."""
+    strings: list[str] = []
+    with suppress(orjson.JSONDecodeError):
+        values = [orjson.loads(json or "null")]
+        while values:
+            match values.pop():
+                case str(text):
+                    strings.append(text)
+                case list(items):
+                    values += items
+                case dict(fields):
+                    values += fields.values()
+    return [json, "\n".join(strings)]
