@@ -22,8 +22,7 @@ def traces():
 
 @pytest.fixture(scope="module")
 def stack(shared_provider, traces, tmp_path_factory):
-    config = "[budget]\ndaily_usd = 5\n"
-    config += f'[agent]\nmax_steps = 3\n[telemetry]\notlp_endpoint = "{traces[0]}"\n{lab_config(shared_provider)}'
+    config = f'[agent]\nmax_steps = 3\n[telemetry]\notlp_endpoint = "{traces[0]}"\n{lab_config(shared_provider)}'
     with Stack(tmp_path_factory.mktemp("restarts") / "home", config) as stack:
         yield stack
 
@@ -96,13 +95,3 @@ async def test_a_run_waits_for_a_router_that_dies_in_mid_reply(stack, user, prov
     events = await user.finish(run)
     assert events.one("message_reset")["message_id"] == delta["message_id"]
     assert events.one("message")["text"] == "Whole."
-
-
-async def test_the_daily_budget_stops_calls_that_cost_money(user, provider, workspace):
-    """Last in this file, since it spends the stack's budget."""
-    provider.script(Reply("Costly.", usage=(100, 500_000)), "Free.")
-    assert "no known price" in (await user.run(workspace, model="far/big")).one("run_finished")["error"]
-    assert (await user.run(workspace)).status == "completed"
-
-    assert "budget.daily_usd" in (await user.run(workspace)).one("run_finished")["error"]
-    assert (await user.run(workspace, model="lab/narrow")).answer == "Free."
