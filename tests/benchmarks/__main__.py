@@ -5,12 +5,26 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import recovery, snapshot, speed, tools
+from tests.benchmarks import budget, categories, ranking, recovery, routing, snapshot, speed, tools
 from tests.support.provider import Provider
 from tests.support.stack import Stack, lab_config
 
-ON_ONE_STACK = [speed.start, speed.loop, speed.idle, recovery.takeover, recovery.cancel, recovery.waiting]
-BY_THEMSELVES = {"snapshot": snapshot.main, "tools": tools.main}
+ON_ONE_STACK = [
+    speed.start,
+    speed.loop,
+    budget.budget,
+    speed.idle,
+    recovery.takeover,
+    recovery.cancel,
+    recovery.waiting,
+]
+BY_THEMSELVES = {
+    "snapshot": snapshot.main,
+    "tools": tools.main,
+    "ranking": ranking.main,
+    "categories": categories.main,
+    "routing": routing.main,
+}
 
 
 def main(names):

@@ -76,7 +76,8 @@ class Split(Attendant):
     def attend(self) -> None:
         super().attend()
         for event in () if self._terminal else self._transcript.waiting.values():
-            if event.seq not in self._announced:
+            # A run that began here, without a terminal, fails at a question instead of waiting.
+            if event.seq not in self._announced and (self._transcript.prompts or event.HasField("approval_requested")):
                 self._announced.add(event.seq)
                 self._transcript.show([*self._transcript.request(event), *map(Text, how_to_answer(event))])
 
