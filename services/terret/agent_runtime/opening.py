@@ -22,6 +22,9 @@ async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
     if not lease.root.is_dir():
         raise TerretError(Kind.NOT_FOUND, f"The workspace {lease.root} is gone.")
     opening = bool(run.requests) and not run.routed
+    if opening:
+        # An earlier try, which a budget stopped, stored nothing of what it found.
+        turn.visited.clear()
     problems: list[Event] = []
     found = await users_instructions(turn, problems), await folder_instructions(turn, ".", problems)
     instructions = [file for file in found if file]

@@ -18,7 +18,7 @@ from terret.foundation.patterns import matcher
 from terret.foundation.settings import Privacy
 from terret.v1 import events_pb2 as pb
 
-ASKED_FOR = "You asked for it."
+ASKED_FOR = "Local-only was asked for."
 # Longer text is searched in a thread.
 _QUICK_CHARACTERS = 200_000
 _SETS_LOCAL_ONLY = re.compile(r"""^[ \t]*["']?local[_-]only""", re.IGNORECASE | re.MULTILINE)

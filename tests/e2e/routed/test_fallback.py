@@ -140,6 +140,17 @@ async def test_a_steered_turn_keeps_its_model_and_a_new_dialect_starts_an_epoch(
     assert (events.one("epoch_started")["reason"], events.answer) == ("the dialect changed", "Again.")
 
 
+async def test_a_compaction_stays_on_the_sessions_model_until_that_fails(user, site, workspace):
+    site.top.script("Done.", refusal(400, "Broken"))
+    site.spare.script("The summary.")
+    session_id = (await user.run(workspace, HARD, preference="balanced"))[0]["session_id"]
+    site.set(routing={"preference": "cheapest"})
+    site.change("top", output_price=20.0)
+    site.change("home", output_price=100.0)
+    events = await user.finish(await user.post(f"/v1/sessions/{session_id}/compact"))
+    assert (site.route(events), events.one("compacted")["summary"]) == (["top", "spare"], "The summary.")
+
+
 async def test_a_cancelled_reply_is_counted_by_an_estimate(user, site, workspace):
     site.top.script(Reply(["word " * 60, threading.Event()]))
     run = await user.start(workspace, HARD)
