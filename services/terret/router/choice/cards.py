@@ -125,6 +125,7 @@ def _price_unit(models: Sequence[Facts]) -> float:
 def _guess(facts: Facts, price_unit: float) -> float:
     """A weighted mean of whatever signs there are."""
     words = re.findall("[a-z]+", _short_name(facts))
+    leading = _generation(facts)[0] in _LEADING
     signs = []
     if billions := _billions(facts):
         # A mixture of experts does about as well as a dense model between its whole and its active size.
@@ -134,8 +135,9 @@ def _guess(facts: Facts, price_unit: float) -> float:
         doublings = min(math.log2(dense), (math.log2(dense) + 5) / 2)
         signs.append((min(0.85, max(0.02, 0.18 + 0.085 * doublings)), 3))
     elif rungs := [_RUNGS[word] for word in words if word in _RUNGS]:
-        signs.append((min(rungs), 2))
-    elif _generation(facts)[0] in _LEADING and not facts.local:
+        # Any maker can call a model "ultra".
+        signs.append((min(rungs) * (1 if leading else 0.93), 2))
+    elif leading and not facts.local:
         signs.append((0.88, 2))
     if facts.price:
         signs.append((1 / (1 + math.exp(-0.5 - 0.36 * (math.log2(facts.price) - math.log2(price_unit)))), 2))
