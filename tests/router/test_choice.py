@@ -186,6 +186,7 @@ async def test_free_cloud_models_are_a_last_resort_that_must_be_turned_on(start,
     assert await chosen(rig, WORK) == "far/wren-8b"
     route = await rig.choose(prompt=WORK, failed=failed)
     assert route.model.name == "far/gratis-405b" and "free cloud model" in route.warning
+    assert "after far/wren-8b failed" in route.choice.reason
 
     assert await chosen(await start(far(model("gratis", 0))), WORK) == "far/gratis"
     other.listed = [{"id": "gratis", "pricing": {"prompt": "0", "completion": "0"}}]

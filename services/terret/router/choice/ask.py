@@ -14,3 +14,8 @@ class Ask:
     follow_up: bool
     preference: str
     settings: Routing
+
+    @property
+    def falling_back(self) -> bool:
+        """A turn that has had a failure may later move for another cause."""
+        return any(self.request.previous.model in ("", each.model) for each in self.request.failed)

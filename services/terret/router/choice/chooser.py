@@ -175,6 +175,6 @@ def _show_the_rest(choice: Choice, ranking: Ranking, sieve: Sieve, first: int, e
     rejections += sieve.rejections(None if everything else max(0, _KEPT - len(rejections)), others)
     for model, reason in rejections:
         choice.rejected.add(model=model, reason=reason)
-        if model == request.previous.model and not request.failed:
+        if model == request.previous.model and not ranking.ask.falling_back:
             choice.reason += f" The session's last model, {model}, is out: {reason}"
     choice.more_rejected = len(roster.names) - len(ranking.order) - len(rejections)

@@ -98,7 +98,7 @@ class Ranking:
     def reason(self) -> str:
         ask, request, first = self.ask, self.ask.request, self.order[0]
         cache = f"cache of {request.cached_tokens:,} tokens" if request.cached_tokens else "cache"
-        if request.failed and first != self.previous:
+        if ask.falling_back:
             return f"{describe(ask.task)}. It is next in the ranking after {request.failed[-1].model} failed."
         if first == self.previous:
             why = "A follow-up to the same task" if ask.follow_up else f"{describe(ask.task)}, and not worth a switch"
