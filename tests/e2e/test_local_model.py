@@ -37,6 +37,29 @@ def ollama_of(stack):
     return next((server for server in stack.status()["servers"] if server["name"] == "ollama"), None)
 
 
+async def answers_in_each_dialect(stack, model):
+    """Ollama serves four. They are added to the settings, which apply at once."""
+    url, dialects = f"http://{ollama_of(stack)['address']}", ["ollama", "openai-chat", "openai-responses", "anthropic"]
+    with (stack.home / "config.toml").open("a") as settings:
+        for dialect in dialects:
+            settings.write(
+                f'\n[[providers]]\nname = "as-{dialect}"\ndialect = "{dialect}"\nbase_url = "{url}"\n'
+                f'locality = "local"\nmodels = [{{ id = "{model}", context = 4096 }}]\n'
+            )
+    messages = [
+        {"role": "system", "content": "Answer in one sentence."},
+        {"role": "user", "content": "What is the capital of Italy?"},
+        {"role": "assistant", "content": "The capital of Italy is Rome."},
+        {"role": "user", "content": "What is the capital of France?"},
+    ]
+    async with User(stack.url, stack.token) as user:
+        for dialect in dialects:
+            request = {"model": f"as-{dialect}/{model}", "messages": messages, "max_tokens": 16, "temperature": 0}
+            reply = await user.post("/v1/chat/completions", **request)
+            assert "Paris" in reply["choices"][0]["message"]["content"], dialect
+            assert reply["usage"]["completion_tokens"] <= 16 and not reply["terret"]["estimated"], dialect
+
+
 async def test_a_first_start_falls_back_to_the_toy_and_a_pull_replaces_it(manifest, proxy, workspace, tmp_path):
     env = proxy.env | {"TERRET_CACHE": str(scratch_cache(tmp_path / "cache", manifest))}
     stack = Stack(tmp_path / "home", "", env)
@@ -95,6 +118,7 @@ async def test_a_pull_adds_to_configured_providers_and_changes_no_default(
             provider.script("Hello.")
             assert await chosen_model(stack, workspace) == "lab/coder"
             assert (settings, gateway) == ((stack.home / "config.toml").read_text(), stack.pid("gateway"))
+            await answers_in_each_dialect(stack, "team/tiny-GGUF")
 
             missing = stack.terret("models", "pull", "team/typo", check=False)
             assert missing.returncode == 1 and "Hugging Face does not offer team/typo" in missing.stderr

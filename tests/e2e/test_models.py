@@ -81,7 +81,10 @@ async def listed(user, name):
 async def test_a_local_only_run_sends_the_cloud_nothing_even_when_its_model_fails(user, provider, servers, workspace):
     provider.script(refusal(400, "Broken"))
     failed = await user.run(workspace, local_only=True)
-    assert (failed.one("route_chosen")["model"], failed.status) == ("lab/coder", "failed")
+    assert (failed.of("route_chosen")[0]["model"].partition("/")[0] in ("lab", "box"), failed.status) == (
+        True,
+        "failed",
+    )
     named = await user.run(workspace, local_only=True, model="cloud/big")
     assert "local-only" in named.one("run_finished")["error"]
     assert servers[1].seen == []

@@ -132,7 +132,7 @@ def responses_reply(reply, body):
 def check_responses(body, model):
     demand(body["store"] is False, "the conversation would be stored")
     demand(all(tool["strict"] is False for tool in body.get("tools", ())), "a strict schema needs every property")
-    items, reasoned = body["input"], False
+    items, reasoned = [{"type": "message"}] if isinstance(body["input"], str) else body["input"], False
     for item, following in zip(items, [*items[1:], {}], strict=True):
         if item["type"] == "reasoning":
             demand(item["encrypted_content"] == sign(model), "The encrypted content could not be verified.")
