@@ -38,7 +38,7 @@ def traces():
 
 @pytest.fixture(scope="module")
 def stack(vendors, traces, tmp_path_factory):
-    """Of its own, since these tests end a service. Left to choose, the router takes anthropic/m and then anthropic/n."""
+    """Of its own, since these tests end a service. The router ranks anthropic/m first and anthropic/n second."""
 
     def model(name, strength):
         return {"id": name, "context": 200_000, "input_price": 1.0, "output_price": 1.0, "strength": strength}
@@ -104,7 +104,8 @@ async def test_one_session_goes_through_every_dialect_with_its_calls_and_an_imag
 
         assert (events.status, events.results, vendors.refused) == ("completed", ["ok", "ok"], []), dialect
         assert all(f"file{earlier}".encode() in vendors.bodies[1] for earlier in range(turn + 1))
-        assert picture.encode() in vendors.bodies[0]
+        # Every PNG starts alike.
+        assert vendors.bodies[0].count(picture[:10].encode()) == 1
         assert b"Plan it." not in vendors.bodies[0]
         fields = {"mode": "accept-edits", "session_id": events[0]["session_id"]}
 
@@ -130,8 +131,8 @@ async def test_secrets_that_a_provider_echoes_appear_nowhere(stack, user, vendor
         assert events.answer == "You sent [key] for [key]."
         assert "You sent [key] for [key]." in events.one("run_finished")["error"]
     told.append(await user.get("/v1/catalog/models"))
-    spans, last = traces[1], events[0]["run_id"]
-    await asyncio.to_thread(eventually, lambda: any(service == "router" and last in str(s) for service, s in spans))
+    spans, last = traces[1], events[0]["session_id"]
+    await asyncio.to_thread(eventually, lambda: any(s.events and last in str(s) for _, s in spans))
     everything = f"{told} {spans} {[log.read_text() for log in (stack.home / 'logs').iterdir()]}"
     assert LAB_KEY not in everything and TEAM_TOKEN not in everything
 

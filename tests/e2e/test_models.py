@@ -177,13 +177,14 @@ async def test_a_refused_key_is_explained_and_appears_nowhere(stack, user, provi
 
 async def test_cancelling_hangs_up_and_the_call_is_still_charged(user, provider, workspace):
     provider.script(Reply(["Thinking it over", threading.Event()]))
+    before = await listed(user, "lab/priced")
     run = await user.start(workspace, model="lab/priced")
     await user.until(run, "text_delta")
     await user.post(f"/v1/runs/{run['run_id']}/cancel")
     assert await asyncio.to_thread(provider.hung_up.wait, 10)
     model = await listed(user, "lab/priced")
-    assert model["calls"] == 1
-    assert model["spent_usd"] > 0
+    assert model["calls"] == before["calls"] + 1
+    assert model["spent_usd"] > before["spent_usd"]
 
 
 async def test_ollama_is_given_a_window_and_one_that_cuts_the_prompt_anyway_is_noticed(user, provider, workspace):

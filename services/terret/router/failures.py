@@ -10,31 +10,30 @@ from typing import Any
 
 
 class Cause(Enum):
-    """Each cause with the retries that it is worth, and whether it afflicts all of the provider's models."""
+    """Each cause with the retries that it is worth."""
 
-    UNREACHABLE = ("cannot be reached", 3, True)
+    UNREACHABLE = ("cannot be reached", 3)
     # Each attempt takes long to fail.
-    SILENT = ("does not answer", 1, True)
-    OVERLOADED = ("failed", 3, True)
-    RATE_LIMITED = ("is limiting requests", 3, False)
-    BROKEN = ("broke off its reply", 3, False)
-    BAD_CALL = ("rejected the model's tool call", 2, False)
-    BAD_KEY = ("refused the API key", 0, True)
-    NO_KEY = ("needs an API key", 0, True)
-    NO_CREDIT = ("has no credit left", 0, True)
-    WRONG_ADDRESS = ("does not serve this API at its address", 0, True)
-    UNTRUSTED = ("has a certificate that cannot be verified", 0, True)
-    BAD_SETTING = ("cannot be called as it is set up", 0, True)
-    NO_MODEL = ("does not have the model", 0, False)
-    NO_TOOLS = ("cannot give this model native tools", 0, False)
-    OVERFLOW = ("found the conversation too long for the model", 0, False)
-    TOO_LARGE = ("sent too much", 0, False)
-    REFUSED = ("refused the request", 0, False)
+    SILENT = ("does not answer", 1)
+    OVERLOADED = ("failed", 3)
+    RATE_LIMITED = ("is limiting requests", 3)
+    BROKEN = ("broke off its reply", 3)
+    BAD_CALL = ("rejected the model's tool call", 2)
+    BAD_KEY = ("refused the API key", 0)
+    NO_KEY = ("needs an API key", 0)
+    NO_CREDIT = ("has no credit left", 0)
+    WRONG_ADDRESS = ("does not serve this API at its address", 0)
+    UNTRUSTED = ("has a certificate that cannot be verified", 0)
+    BAD_SETTING = ("cannot be called as it is set up", 0)
+    NO_MODEL = ("does not have the model", 0)
+    NO_TOOLS = ("cannot give this model native tools", 0)
+    OVERFLOW = ("found the conversation too long for the model", 0)
+    TOO_LARGE = ("sent too much", 0)
+    REFUSED = ("refused the request", 0)
 
-    def __init__(self, phrase: str, retries: int, provider_wide: bool) -> None:
+    def __init__(self, phrase: str, retries: int) -> None:
         self.phrase = phrase
         self.retries = retries
-        self.provider_wide = provider_wide
 
 
 class Failure(Exception):
