@@ -198,6 +198,24 @@ def test_what_needs_review(intent, concern):
     assert concern in " ".join(assessment.concerns)
 
 
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("git fetch --upload-pack='touch m' .", "ask"),
+        ("git fetch --upl 'touch m' .", "ask"),
+        ("git branch -d -f main", "ask"),
+        ("git branch --delete --force main", "ask"),
+        ("x=-D; git branch $x main", "ask"),
+        ("git fetch --update-shallow origin", "allow"),
+        ("git branch --format=x", "allow"),
+        ('git add *.py && git commit -m "$(cat message)"', "allow"),
+    ],
+)
+def test_a_remembered_git_rule_covers_no_other_program_and_no_forcing(command, expected):
+    offered = judged(shell("git fetch; git branch new; git add .; git commit; cat a", git_write=True)).offered
+    assert verdict(shell(command, git_write=True), *offered) == expected
+
+
 def test_a_remembered_rule_does_not_cover_what_needs_review():
     offered = judged(shell("git branch new", git_write=True)).offered
     assert verdict(shell("git branch other", git_write=True), *offered) == "allow"

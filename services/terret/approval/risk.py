@@ -19,7 +19,12 @@ _DANGERS = {
         *("git checkout .", "git restore .", "git switch -f", "git switch --discard-changes"),
         *("git stash drop", "git stash clear"),
     ),
-    "deletes or rewrites history": ("git branch -D", "git filter-branch", "git filter-repo", "git reflog expire"),
+    "deletes or rewrites history": (
+        *("git branch -D", "git branch -M", "git branch -C", "git branch -f", "git branch --forc*"),
+        *("git switch -C", "git switch --force-*", "git filter-branch", "git filter-repo", "git reflog expire"),
+    ),
+    # Git takes any unambiguous start of an option's name.
+    "has git run another program": ("git fetch --upl*", "git pull --upl*"),
     "force-pushes, or deletes a remote branch": (
         *("git push -f", "git push --force*", "git push --mirror", "git push * +*"),
         *("git push -d", "git push --delete", "git push * :*"),
@@ -71,6 +76,9 @@ def _commands(parts: Sequence[Part]) -> Iterator[str]:
         for danger, commands in _DANGERS.items():
             if any(catches_part(command, part) for command in commands):
                 yield danger
+            # Or a remembered `git branch *` would cover `git branch $options main`.
+            elif part.program == "git" and any(catches_part(command, part, possibly=True) for command in commands):
+                yield "gives git a word whose value cannot be known"
     if any(part.role is Role.UNKNOWN for part in parts):
         yield "has a part that cannot be parsed or known"
 
