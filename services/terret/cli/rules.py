@@ -7,6 +7,7 @@ import typer
 
 from terret.cli.commands.common import Cursor, Json, Limit, Workspace, execute
 from terret.cli.options import ModeName
+from terret.cli.undo import not_empty
 
 app = typer.Typer(no_args_is_help=True, help="Allow, ask about or deny calls by tool, path and command.")
 
@@ -17,7 +18,7 @@ class VerdictName(StrEnum):
     DENY = "deny"
 
 
-Session = Annotated[str, typer.Option("--session", metavar="ID", help="For this session.")]
+Session = Annotated[str, typer.Option("--session", metavar="ID", callback=not_empty, help="For this session.")]
 Tool = Annotated[str, typer.Option("--tool", metavar="NAME", help="read, edit, shell, or one tool's name.")]
 Network = Annotated[bool, typer.Option("--network", help="With the network.")]
 Git = Annotated[bool, typer.Option("--git", help="With leave to change .git.")]

@@ -16,9 +16,18 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Session = Annotated[str, typer.Option("--session", metavar="ID", help="Look only at this session.")]
-Run = Annotated[str, typer.Option("--run", metavar="RUN", help="This run.")]
-Step = Annotated[str, typer.Option("--step", metavar="STEP", help="One step from `terret steps`.")]
+
+def not_empty(context: typer.Context, option: typer.CallbackParam, value: str) -> str:
+    """An unset variable in a script must not turn the command on something else."""
+    source = context.get_parameter_source(option.name or "")
+    if not value and source and source.name == "COMMANDLINE":
+        raise TerretError(Kind.INVALID, f"{option.opts[0]} is empty. Give an id, or leave it out.")
+    return value
+
+
+Session = Annotated[str, typer.Option("--session", metavar="ID", callback=not_empty, help="Look only at this session.")]
+Run = Annotated[str, typer.Option("--run", metavar="RUN", callback=not_empty, help="This run.")]
+Step = Annotated[str, typer.Option("--step", metavar="STEP", callback=not_empty, help="One step from `terret steps`.")]
 Skip = Annotated[bool, typer.Option("--skip-conflicts", help="Leave files that were edited since, and do the rest.")]
 
 _LISTED_FILES = 50
