@@ -7,8 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from terret.agent_runtime.undo import pulse, retention, steps
 from terret.agent_runtime.run_state import Call
+from terret.agent_runtime.undo import pulse, retention, steps
+from terret.agent_runtime.undo.reading import born
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.db import open_database
 from terret.foundation.wiring import POSTGRES_URL
@@ -99,6 +100,35 @@ async def test_undo_brings_back_every_byte_and_leaves_git_alone(project, workspa
     await project.do("redo")
     assert picture(workspace) == after
     await project.do("redo", expect=409)
+
+
+async def test_a_later_edit_is_kept_though_the_run_had_passed_through_the_same_text(project, workspace):
+    write(workspace, {"flag": "off\n", "count": "1\n"})
+    await project.run(shell("echo on > flag; echo 2 > count"), shell("echo off > flag; echo 3 > count"))
+    write(workspace, {"flag": "on\n", "count": "2\n"})
+
+    assert [conflict["path"] for conflict in (await project.do("undo"))["conflicts"]] == ["count"]
+    await project.do("undo", skip_conflicts=True)
+    assert project.texts() == {"flag": "on\n", "count": "2\n"}
+
+
+async def test_undo_keeps_the_only_copy_of_a_file_that_was_moved_out_of_an_ignored_place(project, workspace):
+    write(workspace, {".gitignore": "/app/uploads/\n", "app/uploads/photo": "only", "app/main": "code", "old": "old"})
+    if not born(workspace / "old"):
+        pytest.skip("this file system does not say when a file was made")
+    before = project.texts()
+    await project.run(shell("mv app server; cp -p old copy; ln .gitignore link; mv old new; echo more >> new"))
+
+    left_out = (await project.do("undo"))["left_out"]
+    assert "server/uploads/photo (moved here from a place that is left out)" in left_out
+    before["server/uploads/photo"] = before.pop("app/uploads/photo")
+    assert project.texts() == before
+
+
+@pytest.mark.parametrize("command", [["undo", "--run"], ["rules", "add", "allow", "ls", "--session"]])
+def test_an_empty_id_does_not_stand_for_the_default(stack, workspace, command):
+    done = stack.terret(*command, "", cwd=workspace, check=False)
+    assert (done.returncode, done.stderr) == (1, f"terret: {command[-1]} is empty. Give an id, or leave it out.\n")
 
 
 async def test_undo_goes_further_back_and_restore_reaches_any_step(project, workspace):

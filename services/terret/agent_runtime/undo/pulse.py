@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from terret.agent_runtime.undo.reading import born
 from terret.agent_runtime.undo.store import PULSE, Store
 from terret.agent_runtime.workspace.workspace import Workspace
 
@@ -39,6 +40,11 @@ def start(workspace: Workspace, store: Store, step_id: str) -> None:
         mark.touch(0o600)
     beat()
     deadline.listeners.add(workspace.remembered.setdefault("pulse", beat))
+
+
+def began(store: Store, step_id: str) -> float:
+    """By the clock that dates files, or 0."""
+    return born(_mark(store, step_id))
 
 
 def last_write(store: Store, step_id: str) -> float:

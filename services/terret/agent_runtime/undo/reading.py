@@ -1,7 +1,9 @@
 """Reads a workspace by open folders, following no link."""
 
+import ctypes
 import os
 import stat
+import struct
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,6 +15,11 @@ from terret.agent_runtime.workspace.workspace import Workspace
 OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 TOO_LARGE = f"over {MAX_FILE_BYTES >> 20} MiB"
 GITS = "git's own data"
+# Python's stat gives no time of birth on Linux.
+_statx = getattr(ctypes.CDLL(None), "statx", None)
+_AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _STATX_BTIME = -100, 0x100, 0x800
+# Of struct statx, the mask and the time of birth.
+_BIRTH = struct.Struct("=I76xqI164x")
 
 
 class LeftOut(Exception):
@@ -69,3 +76,13 @@ def look(root: Path, path: str, name_of: Callable[[bytes], str]) -> State | None
     except PermissionError:
         raise LeftOut("unreadable") from None
     return State(mode) if data is None else State(mode, name_of(data))
+
+
+def born(path: str | Path) -> float:
+    """When the file was made, which moving it does not change, or 0 where that is not known."""
+    if not _statx:
+        return getattr(os.lstat(path), "st_birthtime", 0) if os.path.lexists(path) else 0
+    found = ctypes.create_string_buffer(_BIRTH.size)
+    _statx(_AT_FDCWD, os.fsencode(path), _AT_SYMLINK_NOFOLLOW, _STATX_BTIME, found)
+    mask, seconds, nanoseconds = _BIRTH.unpack(found.raw)
+    return float(seconds + nanoseconds / 1e9) if mask & _STATX_BTIME else 0

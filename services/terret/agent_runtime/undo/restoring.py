@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from terret.agent_runtime.undo.reading import GITS, OPEN_FOLDER, LeftOut, look, off_limits
-from terret.agent_runtime.undo.states import Change, State, is_folder
+from terret.agent_runtime.undo.states import Change, State, is_folder, merged
 from terret.agent_runtime.undo.store import Damaged, Store
 from terret.agent_runtime.workspace import keeper, repository
 from terret.agent_runtime.workspace.disk import Location, open_folder
@@ -40,7 +40,8 @@ def _reason(error: Exception) -> str:
 def plan(workspace: Workspace, store: Store, moves: Iterable[Change]) -> tuple[list[Change], Conflicts]:
     """Plays `moves` in order on what is there now. Gives one change for each path that ends up different."""
     chains: dict[str, list[Change]] = {}
-    for move in moves:
+    # Joined first, or a later edit that happens to equal one of the states in between would pass for the steps' own.
+    for move in merged(moves):
         chains.setdefault(move.path, []).append(move)
     changes: dict[str, Change] = {}
     conflicts: Conflicts = {}

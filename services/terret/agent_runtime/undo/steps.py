@@ -14,7 +14,7 @@ from asyncpg import Record
 from terret.agent_runtime.run_state import Call
 from terret.agent_runtime.turn import Turn, notice
 from terret.agent_runtime.undo import pulse, snapshots
-from terret.agent_runtime.undo.reading import LeftOut, look, off_limits
+from terret.agent_runtime.undo.reading import LeftOut, born, look, off_limits
 from terret.agent_runtime.undo.retention import tidy
 from terret.agent_runtime.undo.states import Change, merged, pack, unpack, worth_listing
 from terret.agent_runtime.undo.store import Store
@@ -172,11 +172,14 @@ def _after(
     # After a crash, another session may have had the workspace first. Its step saw how this one left things.
     left = {change.path: change.before for later in reversed(step["since"]) for change in unpack(later)}
     own, last_write = [], pulse.last_write(store, step["id"])
+    began, kept = pulse.began(store, step["id"]), {change.before.digest for change in changes if change.before}
     for change in changes:
         if change.path in left:
             own.append(change._replace(after=left[change.path]))
         elif last_write < time.time() and _written_since(workspace, change, last_write):
             left_out.append(f"{change.name} (edited after the step was cut off)")
+        elif _moved_in(workspace, change, began, kept):
+            left_out.append(f"{change.name} (moved here from a place that is left out)")
         else:
             own.append(change)
     return _Seen([change for change in own if change.before != change.after], left_out=left_out)
@@ -190,6 +193,17 @@ def _written_since(workspace: Workspace, change: Change, moment: float) -> bool:
         return os.lstat(f"{workspace.root}/{change.path}").st_ctime > moment
     except OSError:
         return True
+
+
+def _moved_in(workspace: Workspace, change: Change, began: float, kept: set[str]) -> bool:
+    """It looks new but is older than the step, and undo would put it back nowhere: it would delete the only copy."""
+    if change.before or not change.after or change.of_folder or change.after.digest in kept:
+        return False
+    try:
+        status = os.lstat(path := f"{workspace.root}/{change.path}")
+    except OSError:
+        return False
+    return status.st_nlink == 1 and status.st_mtime < began and 0 < born(path) < began
 
 
 def _files(changes: list[Change]) -> list[str]:
