@@ -76,7 +76,7 @@ async def _choose(settings: Settings, offer_key: Callable[[], Awaitable[bool]]) 
             raise TerretError(error.kind, f"local.model in {settings_path()}: {error.message}") from None
     choice = read_choice()
     stored = bool(choice.model and ollama.stored_name(choice.model))
-    if settings.providers or await find_providers():
+    if settings.providers or await find_providers(settings.privacy.local_only):
         return "" if choice.pulled and stored and not _name_is_taken(settings) else None
     if not stored:
         if has_added_providers() or await offer_key():
@@ -115,7 +115,12 @@ async def pull(settings: Settings, source: str) -> Choice:
         )
     model = await ensure_model(source, Path.cwd(), refresh=True)
     await programs.ensure(programs.OLLAMA)
-    others = settings.local.model or settings.providers or has_added_providers() or await find_providers()
+    others = (
+        settings.local.model
+        or settings.providers
+        or has_added_providers()
+        or await find_providers(settings.privacy.local_only)
+    )
     choice = Choice(model, pulled=True, alone=not others)
     _remember(choice)
     return choice

@@ -28,7 +28,7 @@ def rate(
     run_id: Annotated[str, typer.Argument(metavar="[RUN]", help="Default: the workspace's latest.")] = "",
     workspace: Workspace = None,
 ) -> None:
-    """Say how a run went, so that prompts like it go to the right model."""
+    """Say how a run went, which the router learns from."""
     from terret.cli import outcomes
 
     execute(outcomes.rate("" if verdict is Verdict.CLEAR else verdict, run_id, workspace))
@@ -40,7 +40,7 @@ def import_outcomes(
     shared: Annotated[bool, typer.Option("--shared", help="Use them for everyone's routing. For admins.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Teach the router from prompts on which models were scored."""
+    """Teach the router from scored prompts."""
     from terret.cli import outcomes
 
     execute(outcomes.import_outcomes(file, shared, as_json))
@@ -48,7 +48,7 @@ def import_outcomes(
 
 @models_app.command()
 def evaluate(file: File = "-", as_json: Json = False) -> None:
-    """Show the cost and quality that routing would give on scored prompts. Nothing is kept."""
+    """Show routing's cost and quality on scored prompts. Nothing is kept."""
     from terret.cli import outcomes
 
     execute(outcomes.evaluate(file, as_json))
@@ -67,7 +67,7 @@ def forget(
     import_id: Annotated[str, typer.Argument(metavar="[IMPORT]", show_default=False)] = "",
     everything: Annotated[bool, typer.Option("--all", help="Your runs' outcomes, and your unshared imports.")] = False,
 ) -> None:
-    """Remove an import, or all that the router has learned from you."""
+    """Remove an import, or all your outcomes."""
     if bool(import_id) == everything:
         raise typer.BadParameter("Give either an import from `terret models outcomes`, or --all.")
     from terret.cli import outcomes

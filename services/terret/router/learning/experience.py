@@ -16,7 +16,7 @@ from terret.router.learning.signals import BAD, COMPLETED, GOOD
 from terret.router.learning.versions import HALF_LIFE_DAYS, day_of
 
 # The newest that count, for each user.
-MAX_SIGNALS = 2000
+MAX_SIGNALS = 1000
 
 _DECAYED = f"weight * 0.5 ^ (least(greatest($2 - {day_of('at')}, 0), 36500)::float8 / {HALF_LIFE_DAYS})"
 

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC
 
+from asyncpg import DeadlockDetectedError
+
 from terret.foundation.bus import Bus
 from terret.foundation.db import OUTAGES, Connection, Pool, as_text
 from terret.foundation.embeddings import Embedder
@@ -38,7 +40,7 @@ async def follow_facts(pool: Pool, embedder: Embedder, bus: Bus, peers: Peers) -
             wake.clear()
             try:
                 await _catch_up(pool, embedder, peers)
-            except (TerretError, *OUTAGES, OSError) as error:
+            except (TerretError, DeadlockDetectedError, *OUTAGES, OSError) as error:
                 log.warning("cannot fetch facts", error=str(error))
             with suppress(TimeoutError):
                 await asyncio.wait_for(wake.wait(), _SWEEP_SECONDS)

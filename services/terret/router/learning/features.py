@@ -28,7 +28,7 @@ _READ_CHARACTERS = 1000
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|[^\W\d_]+")
 _DIGIT = re.compile(r"\d")
 _SYMBOL = re.compile(r"[^\w\s]")
-_COMMON = re.compile("a|an|and|are|as|at|be|by|can|do|for|from|i|in|is|it|me|my|of|on|or|that|the|this|to|was|with|you")
+_COMMON = {"a", "an", "and", "are", "be", "for", "i", "in", "is", "it", "of", "on", "that", "the", "this", "to", "with"}
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def of_text(prompt: str, meaning: Vector | None) -> Features:
 
 
 def _words(text: str) -> Vector:
-    words = [word for word in _WORD.findall(text.casefold()) if not _COMMON.fullmatch(word)]
+    words = [word for word in _WORD.findall(text.casefold()) if word not in _COMMON]
     terms = {*words, *map(" ".join, pairwise(words))}
     hashes = np.array([zlib.crc32(term.encode()) for term in terms], np.int64)
     # With a sign from the hash, terms that share a slot cancel out on average.

@@ -22,7 +22,7 @@ from terret.router.learning.versions import HALF_LIFE_DAYS
 _ANY_TASK = 0.01
 _NO_TASK = "chat"
 # Outcomes are counted at the nearest of this many prompts, so that an estimate costs the same however many there are.
-_LANDMARKS = 512
+_LANDMARKS = 256
 _CATEGORY_SCALE = 0.5
 # Beside embeddings, words add little but noise.
 _WORDS_SCALE = 0.3

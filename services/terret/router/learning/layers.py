@@ -13,7 +13,7 @@ from terret.router.learning.fit import Fit, Scored, fit
 from terret.router.learning.jobs import Jobs
 from terret.router.learning.versions import SHARED, Versions, day_of
 
-# Most take a few kilobytes, and the largest 4 MB.
+# Most take a few kilobytes, and the largest 3 MB.
 _HELD = 128
 
 

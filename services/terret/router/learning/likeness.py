@@ -29,4 +29,4 @@ class Neighbours:
 
 
 def _ramp(cosines: Vector, low: float, high: float) -> Vector:
-    return np.clip((cosines - low) / (high - low), 0, 1)
+    return np.minimum(np.maximum(cosines - low, 0) / (high - low), 1)

@@ -11,7 +11,7 @@ CREATE TABLE outcomes (
     succeeded boolean,
     cost_usd double precision NOT NULL,
     undone boolean NOT NULL,
-    -- Which signal counts. A rule in signals.py gives its weight.
+    -- Which signal counts, and as what share of a rating. See learning/signals.py.
     signal text NOT NULL CHECK (signal IN ('good', 'bad', 'undone', 'failed', 'malformed', 'completed', 'none')),
     weight double precision NOT NULL,
     -- Names the model that made the embedding among the features. Empty where there is none.
