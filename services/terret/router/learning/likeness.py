@@ -29,4 +29,4 @@ class Neighbours:
 
 
 def _ramp(cosines: Vector, low: float, high: float) -> Vector:
-    return np.minimum(np.maximum(cosines - low, 0) / (high - low), 1)
+    return ((cosines - low) / (high - low)).clip(0, 1)
