@@ -10,8 +10,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from terret.agent_runtime.undo import snapshots, steps
 from terret.agent_runtime.run_state import Call
+from terret.agent_runtime.undo import snapshots, steps
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.db import open_database
 from terret.foundation.wiring import POSTGRES_URL

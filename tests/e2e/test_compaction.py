@@ -64,10 +64,20 @@ async def test_the_rules_survive_a_useless_summary(user, provider, workspace, pa
     ]
     provider.always(model := Strict(WINDOW, reader(150, opening), summarise=lambda _: "continue"))
 
-    events = await user.run(workspace, "Audit the ledger, code QX-7.", model="lab/narrow")
+    run = await user.start(workspace, "Audit the ledger, code QX-7.", model="lab/narrow")
+    asked = await user.until(run, "approval_requested")
+    await user.post(f"/v1/approvals/{asked['approval_id']}/deny", reason="It is a long story. " * 40 + "Keep drafts/.")
+    events = await user.finish(run, approve=None)
 
     assert sum(bool(event["summarised"]) for event in events.of("compacted")) >= 2
-    for kept in "Leave vendor/ alone.", "[>] Count the pages", "rm -r drafts", "The user denied", "code QX-7":
+    for kept in (
+        "Leave vendor/ alone.",
+        "[>] Count the pages",
+        "rm -r drafts",
+        "The user denied",
+        "Keep drafts/.",
+        "code QX-7",
+    ):
         assert model.last.count(kept) == 1
 
 

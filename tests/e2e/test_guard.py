@@ -89,6 +89,19 @@ async def test_a_slow_tool_runs_once_and_another_sessions_change_waits_its_turn(
     assert any("Waiting for another run" in notice["text"] for notice in second.of("notice"))
 
 
+async def test_a_cancel_does_not_wait_for_the_next_sessions_change(user, provider, workspace):
+    provider.script(*(call("shell", command=f"touch {name}; sleep 600") for name in "ab"))
+    first = await user.start(workspace, mode="accept-all")
+    await until((workspace / "a").exists)
+    second = await user.start(workspace, mode="accept-all")
+    await user.until(second, "notice")
+
+    for run, name in (first, "a"), (second, "b"):
+        await until((workspace / name).exists)
+        await user.post(f"/v1/runs/{run['run_id']}/cancel")
+        assert (await user.finish(run)).one("tool_finished")["changed_files"] == [name]
+
+
 async def test_a_worker_killed_in_mid_command(stack, user, provider, workspace):
     left = []
     make_repository(workspace, {".env": "A=1"})

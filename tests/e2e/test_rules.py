@@ -148,3 +148,16 @@ def test_the_rules_commands(stack, workspace):
 
     rules("remove", rule["rule_id"])
     assert "There is no rule" in rules("remove", rule["rule_id"], check=False).stderr
+
+
+async def test_a_failed_edit_tells_nothing_of_a_denied_file(user, provider, workspace):
+    (workspace / "customers.txt").write_text("north\nnorth\nsouth\n")
+    await add_rule(user, workspace, "deny", path="customers.txt")
+    provider.script(
+        [call("edit_file", path="customers.txt", old=old, new="x") for old in ("north", "south", "west")], "."
+    )
+
+    events = await user.run(workspace, mode="accept-all")
+
+    assert events.results == ["denied"] * 3
+    assert len(set(provider.results())) == 1

@@ -84,10 +84,10 @@ async def test_a_message_answers_an_open_question(user, provider, workspace):
     assert talk(provider)[-1] == "The user answered: 8080"
 
 
-@pytest.mark.parametrize("stricter", [{"local_only": True}, {"mode": "plan"}])
+@pytest.mark.parametrize("stricter", [{"local_only": True}, {"mode": "plan"}, {"mode": "ask"}])
 async def test_a_message_that_wants_fewer_rights_does_not_join_a_run(user, provider, workspace, stricter):
     provider.script(call("ask_user", question="Port?"))
-    run = await user.start(workspace, model="far/big")
+    run = await user.start(workspace, model="far/big", mode="accept-edits")
 
     await user.post("/v1/runs", expect=409, prompt="PRIVATE", session_id=run["session_id"], **stricter)
 

@@ -12,7 +12,7 @@ from terret.agent_runtime.run_state import Call
 from terret.agent_runtime.store import images
 from terret.agent_runtime.store.log import read_output
 from terret.agent_runtime.summary import clip
-from terret.agent_runtime.tools.base import Outcome, Plan, Question, ToolContext
+from terret.agent_runtime.tools.base import Outcome, Plan, Question, Revealing, ToolContext
 from terret.agent_runtime.tools.catalog import validate
 from terret.agent_runtime.turn import Turn, result_limit
 from terret.agent_runtime.view import SessionView
@@ -85,7 +85,7 @@ def _answer(call: Call) -> Outcome:
 
 
 def _reads(step: Plan | Question | Outcome) -> bool:
-    return isinstance(step, Plan) and step.intent.access == ACCESS_READ
+    return isinstance(step, Plan) and step.intent.access == ACCESS_READ and not step.refusal
 
 
 async def _prepare(turn: Turn, call: Call, edited: str = "") -> Plan | Question | Outcome:
@@ -111,6 +111,8 @@ async def _prepare(turn: Turn, call: Call, edited: str = "") -> Plan | Question 
         return replace(_failure(call, error), malformed=not (edited or call.called.cut_off))
     try:
         step = await tool.plan(arguments, context)
+    except Revealing as error:
+        step = Plan(error.reading, partial(asyncio.sleep, 0, _failure(call, error)), refusal=True)
     except Exception as error:
         return _failure(call, error)
     if isinstance(step, Plan):

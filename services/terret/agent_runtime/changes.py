@@ -1,5 +1,6 @@
 """What surrounds a call that can change the workspace: its lock, the stored intent, and snapshots."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 
@@ -26,23 +27,28 @@ async def change(turn: Turn, call: Call, summary: str, run: Callable[[], Awaitab
     async with _locked(turn):
         await steps.begin(turn, call, summary)
         await turn.writer.append(Event(tool_started=ToolStarted(call_id=call.called.call_id)))
-        outcome = await run()
+        try:
+            outcome = await run()
+        except asyncio.CancelledError:
+            if turn.view.run.cancelled:
+                # Once the lock is given up, the cancel would have to wait for whoever takes it next.
+                turn.cut_short[call.called.call_id] = await steps.end(turn, call)
+            raise
         await steps.end(turn, call, outcome.changed_files)
     return outcome
 
 
 async def settle(turn: Turn, call: Call, cause: str) -> None:
     """Records a call that began and has no result. Once the lock is ours, its processes are gone."""
-    changed: list[str] = []
-    while True:
+    changed = turn.cut_short.pop(call.called.call_id, None)
+    while changed is None:
         try:
             async with _locked(turn):
                 changed = await steps.end(turn, call)
-            break
         except Lapsed:
             await turn.workspace.deadline.renewed()
         except TerretError as error:
             # The workspace is gone, say. The call must have its result all the same.
             log.warning("cannot look at an interrupted call's changes", error=error.message)
-            break
+            changed = []
     await turn.writer.append(interrupted(call, cause, turn.output_tails.pop(call.called.call_id, ""), changed))

@@ -105,7 +105,7 @@ def _kept(view: SessionView, cut: int, budget: int) -> str:
         paths = ", ".join(list(view.appended_instructions)[:left_out][-20:])
         parts.append(f"<note>{left_out} more instruction files apply. Read them before you work there: {paths}</note>")
     if view.denials:
-        texts, left_out = _newest(view.denials, max(budget, 200))
+        texts, left_out = _newest(view.denials, max(budget, 300))
         older = [f"({left_out} earlier denials are not listed.)"] if left_out else []
         parts.append("\n".join(["<denied calls>", *older, *texts, "</denied calls>"]))
     if view.todos:

@@ -62,6 +62,8 @@ class Turn:
     sealed: bool = False
     # The end of each running command's output, by its call.
     output_tails: dict[str, str] = field(default_factory=dict)
+    # The files that each cancelled call had changed.
+    cut_short: dict[str, list[str]] = field(default_factory=dict)
     # The folders in which this worker has looked for instruction files.
     visited: set[str] = field(default_factory=set)
 

@@ -19,6 +19,14 @@ def _from_user(text: str, piped: str = "", images: Sequence[pb.ImageRef] = ()) -
     return ChatMessage(speaker=SPEAKER_USER, text=text, images=referring_to(images))
 
 
+def _denial(called: pb.ToolCalled, reason: str) -> str:
+    """It outlasts every compaction, so it is kept short."""
+    arguments = called.arguments if len(called.arguments) <= 200 else f"{called.arguments[:200]}…"
+    if len(reason) > 500:
+        reason = f'{reason[:250]} [Cut: read_output with call_id "{called.call_id}" gives it all.] {reason[-200:]}'
+    return f"{called.name} {arguments}: {reason}"
+
+
 class SessionView:
     """Takes each event once, in order. Within an epoch, a message that has been sent never changes."""
 
@@ -235,7 +243,7 @@ class SessionView:
         for path in [path for path, digest in result.seen_files.items() if not digest]:
             del self.seen_files[path]
         if result.status == pb.TOOL_STATUS_DENIED:
-            self.denials.append(f"{call.called.name} {call.called.arguments[:200]}: {result.output[:300]}")
+            self.denials.append(_denial(call.called, result.output))
         elif result.status == pb.TOOL_STATUS_OK and call.called.name == "todo":
             self.todos = list(result.todos)
         if not self.open_calls:

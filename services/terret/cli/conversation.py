@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from terret.cli.connection import Connection, pages, team_url
-from terret.cli.options import Options
+from terret.cli.options import ModeName, Options
 from terret.cli.text import well_formed
 from terret.client import Client
 from terret.foundation import codec
@@ -33,7 +33,9 @@ RECENT_RUNS = 3
 class Conversation:
     def __init__(self, client: Connection, options: Options) -> None:
         self.client = client
-        self.mode = options.mode
+        self.mode = options.mode or ModeName.ASK
+        # A mode that nobody named must not keep a message from steering a freer run.
+        self._default_mode = None if options.mode else ModeName.ASK
         # A preference means nothing to a model that was named earlier, or in the settings.
         self.model = options.model or ("auto" if options.preference else "")
         self.preference = options.preference
@@ -95,7 +97,7 @@ class Conversation:
             input=self.piped,
             session_id=self.session.session_id,
             workspace_id="" if self.session.session_id else self.workspace.workspace_id,
-            mode=codec.enum_number(Mode, self.mode),
+            mode=codec.enum_number(Mode, "" if self.mode == self._default_mode else self.mode),
             model=self.model,
             preference=codec.enum_number(Preference, self.preference or ""),
             budget_usd=self.budget_usd,

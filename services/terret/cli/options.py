@@ -19,7 +19,7 @@ class PreferenceName(StrEnum):
 
 class Options(NamedTuple):
     workspace: str | None
-    mode: ModeName
+    mode: ModeName | None
     model: str
     local_only: bool
     session_id: str

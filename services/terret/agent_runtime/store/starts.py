@@ -16,12 +16,14 @@ from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.foundation.telemetry import traceparent
-from terret.v1.common_pb2 import MODE_ASK, MODE_PLAN, Mode
+from terret.v1.common_pb2 import MODE_ASK, Mode
 from terret.v1.events_pb2 import RUN_KIND_TURN, Event, RunKind, RunStarted, Steered
 from terret.v1.runs_pb2 import Run, StartRunRequest
 
 _PROMPT_CHARACTERS = 200
 _TITLE_CHARACTERS = 80
+
+_BY_RIGHTS = ["plan", "ask", "accept-edits", "accept-all"]
 
 
 async def start(
@@ -153,8 +155,8 @@ async def _steer(connection: Connection, run: Record, request: StartRunRequest, 
         raise sessions.still_busy(run["id"])
     if request.local_only and not run["local_only"]:
         raise sessions.still_busy(run["id"], "This session's run is under way, and is not local-only.")
-    if request.mode == MODE_PLAN and run["mode"] != "plan":
-        raise sessions.still_busy(run["id"], "This session's run is under way, and is not in plan mode.")
+    if request.mode and _BY_RIGHTS.index(mode := enum_name(Mode, request.mode)) < _BY_RIGHTS.index(run["mode"]):
+        raise sessions.still_busy(run["id"], f"This session's run is under way, in {run['mode']} mode and not {mode}.")
     answer = "\n\n".join(filter(None, [request.prompt, request.input]))
     posted = await inbox.post_answer(connection, run["owner"], run["id"], answer)
     if not posted or message.images:

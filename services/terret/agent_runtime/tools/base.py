@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from terret.agent_runtime.images import Picture
 from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation.errors import TerretError
 from terret.v1.approvals_pb2 import Intent
 from terret.v1.events_pb2 import Todo
 
@@ -61,6 +62,16 @@ class Plan:
     run: Callable[[], Awaitable[Outcome]]
     # The state that the intent was worked out from, such as a file's digest. An approval is bound to it.
     basis: str = ""
+    # It only reports why the call cannot be made, which the calls before it may yet change.
+    refusal: bool = False
+
+
+class Revealing(TerretError):
+    """Why a call cannot be made, where that tells of a file's content. The rules decide whether the model hears it."""
+
+    def __init__(self, error: TerretError, reading: Intent) -> None:
+        super().__init__(error.kind, error.message)
+        self.reading = reading
 
 
 @dataclass(frozen=True)

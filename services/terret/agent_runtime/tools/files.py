@@ -10,7 +10,7 @@ from pydantic import Field
 
 from terret.agent_runtime.images import ImageFile, described, read_text_or_image
 from terret.agent_runtime.tools import editing
-from terret.agent_runtime.tools.base import Arguments, Outcome, Plan, Tool, ToolContext
+from terret.agent_runtime.tools.base import Arguments, Outcome, Plan, Revealing, Tool, ToolContext
 from terret.agent_runtime.tools.wording import counted
 from terret.agent_runtime.workspace import disk, keeper, watch
 from terret.agent_runtime.workspace.disk import Location
@@ -132,7 +132,10 @@ async def _plan_change(
         return change
 
     basis = "" if before is None else digest(before)
-    planned = None if location.secret else await asyncio.to_thread(checked)
+    try:
+        planned = None if location.secret else await asyncio.to_thread(checked)
+    except TerretError as error:
+        raise Revealing(error, _intent(ACCESS_READ, "Read", path, location, ctx)) from None
     diff = planned.diff if planned else await asyncio.to_thread(discreet_diff)
 
     async def run() -> Outcome:

@@ -13,9 +13,9 @@ app = typer.Typer()
 
 Prompt = Annotated[list[str] | None, typer.Argument(metavar="PROMPT", help="The task. @path attaches a file.")]
 Mode = Annotated[
-    ModeName,
+    ModeName | None,
     typer.Option(
-        "--mode", metavar="MODE", case_sensitive=False, help="ask, accept-edits, accept-all or plan: what needs a yes."
+        "--mode", metavar="MODE", case_sensitive=False, help="ask (the default), accept-edits, accept-all or plan."
     ),
 ]
 ModelName = Annotated[str, typer.Option("--model", "-m", metavar="NAME", help="auto, or one of `terret models list`.")]
@@ -60,7 +60,7 @@ def _converse(words: list[str] | None, options: Options, wait: bool, *, interact
 def chat(
     prompt: Prompt = None,
     workspace: Workspace = None,
-    mode: Mode = ModeName.ASK,
+    mode: Mode = None,
     model: ModelName = "",
     prefer: Prefer = None,
     budget: Budget = None,
@@ -79,7 +79,7 @@ def chat(
 def run(
     prompt: Prompt = None,
     workspace: Workspace = None,
-    mode: Mode = ModeName.ASK,
+    mode: Mode = None,
     model: ModelName = "",
     prefer: Prefer = None,
     budget: Budget = None,
