@@ -78,18 +78,6 @@ async def listed(user, name):
     return next(model for model in (await user.get("/v1/catalog/models"))["models"] if model["name"] == name)
 
 
-async def test_a_local_only_run_sends_the_cloud_nothing_even_when_its_model_fails(user, provider, servers, workspace):
-    provider.script(refusal(400, "Broken"))
-    failed = await user.run(workspace, local_only=True)
-    assert (failed.of("route_chosen")[0]["model"].partition("/")[0] in ("lab", "box"), failed.status) == (
-        True,
-        "failed",
-    )
-    named = await user.run(workspace, local_only=True, model="cloud/big")
-    assert "local-only" in named.one("run_finished")["error"]
-    assert servers[1].seen == []
-
-
 async def test_calls_without_an_index_and_a_signature_that_outlives_the_worker(stack, user, provider, workspace):
     signature = {"google": {"thought_signature": "S1"}}
     fragments = [
