@@ -87,7 +87,7 @@ def _trial(dialect: str, model: str, cap_field: str) -> tuple[str, dict[str, Any
     if not model:
         return "/api/tags" if dialect == "ollama" else "/models", None
     chat = {"model": model, "messages": [{"role": "user", "content": "Say OK."}]}
-    return {
+    trials: dict[str, tuple[str, dict[str, Any]]] = {
         "openai-chat": ("/chat/completions", chat | {cap_field: 16}),
         "openai-responses": (
             "/responses",
@@ -99,7 +99,8 @@ def _trial(dialect: str, model: str, cap_field: str) -> tuple[str, dict[str, Any
             {"contents": [{"parts": [{"text": "Say OK."}]}], "generationConfig": {"maxOutputTokens": 16}},
         ),
         "ollama": ("/api/chat", chat | {"stream": False, "options": {"num_predict": 16}}),
-    }[dialect]
+    }
+    return trials[dialect]
 
 
 async def check_and_store(provider: Provider, key: str) -> None:

@@ -66,7 +66,8 @@ def tidy(messages: Iterable[ChatMessage], profile: Profile, author: str = "") ->
             text, images = _content(message, profile)
             if speaker == SPEAKER_TOOL and (waiting := owed.get(message.call_id)):
                 call = waiting.pop(0)
-                call.result, call.failed, call.images = text if text.strip() else "(no output)", message.failed, images
+                call.result = text if text and not text.isspace() else "(no output)"
+                call.failed, call.images = message.failed, images
                 continue
             turn = Turn(False, f"A tool's result:\n{text}" if speaker == SPEAKER_TOOL else text, images)
         _add(turns, turn, profile)
@@ -143,7 +144,8 @@ def arguments_object(arguments: str) -> str:
 
 def tool_name(name: str) -> str:
     """A model may have called a tool by a name that no server accepts back."""
-    return _NOT_IN_NAME.sub("_", name[:64]) or "unnamed"
+    name = name[:64]
+    return name if name.isascii() and name.isidentifier() else _NOT_IN_NAME.sub("_", name) or "unnamed"
 
 
 def result_images(turn: Turn) -> Turn | None:
