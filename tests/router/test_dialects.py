@@ -1,5 +1,6 @@
 """What every dialect must do, against a stand-in that keeps each vendor's rules."""
 
+import asyncio
 import base64
 import io
 import json
@@ -252,13 +253,13 @@ async def test_options_shape_constrained_output(start, server):
 
 
 async def test_the_cap_fits_the_window_and_holds_against_a_provider_that_ignores_it(start, server):
-    server.script("Done.", Reply([*["word "] * 200, threading.Event()]))
+    server.script("Done.", Reply(["word " * 200, threading.Event()]))
     rig = await start(server.settings("openai-chat", models=[{"id": "m", "context": 8000}]))
     await rig.generate(system="x" * 15_000, options={"max_output": 7000})
     assert 1000 < server.requests[0]["max_tokens"] < 3000
     reply = (await rig.generate(options={"max_output": 20})).reply
     assert (reply.stop_reason, reply.usage.output_tokens, reply.usage.estimated) == (STOP_REASON_LENGTH, 20, True)
-    assert server.hung_up.wait(10)
+    assert await asyncio.to_thread(server.hung_up.wait, 10)
 
 
 @pytest.mark.parametrize(
