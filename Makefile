@@ -10,9 +10,14 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python3.1
 run: setup
 	@$(BIN)/terret chat $(ARGS)
 
-# ARGS goes to pytest.
+# ARGS goes to pytest. Many tests wait on leases and restarts, so there are more workers than a small machine has cores.
 test: lint
+ifdef ARGS
 	$(BIN)/pytest $(ARGS)
+else
+	$(BIN)/pytest -q --numprocesses 3 --dist loadfile -m "not real_model"
+	$(BIN)/pytest -q -m real_model
+endif
 
 lint: setup
 	$(BIN)/ruff check .

@@ -19,6 +19,8 @@ UV = Path(sys.executable).with_name("uv")
 # The model is tiny, and gets about one in two wrong.
 ATTEMPTS = 8
 
+pytestmark = pytest.mark.real_model
+
 
 def run(*argv, **options):
     done = subprocess.run(argv, capture_output=True, text=True, stdin=subprocess.DEVNULL, **options)
@@ -87,7 +89,7 @@ def test_an_installed_terret_reads_a_file_with_a_real_model(terret, workspace, t
                 break
         else:
             pytest.fail(f"no attempt found the code word; the last called {tools} and said {answers}")
-        router = json.loads(run(terret, "status", "--json", env=env))["services"][-2]
-        assert psutil.Process(router["pid"]).cmdline()[0] == str(terret.with_name("python"))
+        service = json.loads(run(terret, "status", "--json", env=env))["services"][0]
+        assert psutil.Process(service["pid"]).cmdline()[0] == str(terret.with_name("python"))
     finally:
         run(terret, "down", env=env)

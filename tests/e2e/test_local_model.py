@@ -12,6 +12,8 @@ from tests.launcher.support import alive, blobs_of, eventually, hub, no_network,
 from tests.support.stack import Stack, lab_config
 from tests.support.user import User
 
+pytestmark = pytest.mark.real_model
+
 
 @pytest.fixture(scope="module")
 def manifest(stack):

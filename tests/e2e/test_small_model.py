@@ -39,6 +39,8 @@ FILES = [
 STEMS = ["notes", "memo", "diary", "agenda", "scratch", "handover", "minutes", "inbox"]
 WORDS = ["pelican", "saffron", "obsidian", "marzipan", "tundra", "bassoon", "kestrel", "nutmeg", "zeppelin", "lagoon"]
 
+pytestmark = pytest.mark.real_model
+
 
 def make_task(rng):
     """A file's name and its code word."""
