@@ -204,6 +204,7 @@ def pair(tmp_path_factory):
         with Stack(tmp_path_factory.mktemp("openai") / "home", config) as stack:
             yield stack, near, far
 
+
 @pytest.fixture
 async def ask(pair):
     stack, near, far = pair
@@ -214,6 +215,7 @@ async def ask(pair):
             model=model, messages=messages, **rest
         )
 
+
 async def test_auto_follows_the_task_and_its_follow_ups(ask):
     go_on = {"role": "user", "content": "go on"}
 
@@ -222,6 +224,7 @@ async def test_auto_follows_the_task_and_its_follow_ups(ask):
     for said in "From far.", "A reply that the router never saw.":
         assert (await ask([*HARD, {"role": "assistant", "content": said}, go_on])).model == "far/strong"
     assert (await ask(HARD, "auto:local")).model == "near/small"
+
 
 async def test_private_text_anywhere_keeps_the_call_local(ask, pair):
     _, near, far = pair
@@ -242,6 +245,7 @@ async def test_private_text_anywhere_keeps_the_call_local(ask, pair):
         await ask(history)
     assert not far.requests
 
+
 async def test_a_budget_holds(ask, pair):
     stack, _, far = pair
     far.script()
@@ -255,6 +259,7 @@ async def test_a_budget_holds(ask, pair):
         file.write_text(before)
 
     assert (refused.value.status_code, refused.value.code, far.requests) == (402, "insufficient_quota", [])
+
 
 async def test_another_model_takes_over_before_the_first_token(ask, pair):
     pair[2].always(Raw([sse(chunk({"role": "assistant"})), sse({"error": {"code": 429}})]))
