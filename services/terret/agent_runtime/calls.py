@@ -112,7 +112,8 @@ async def _prepare(turn: Turn, call: Call, edited: str = "") -> Plan | Question 
     try:
         step = await tool.plan(arguments, context)
     except Revealing as error:
-        step = Plan(error.reading, partial(asyncio.sleep, 0, _failure(call, error)), refusal=True)
+        failure = _failure(call, error)
+        step = Plan(error.reading, lambda: asyncio.sleep(0, failure), refusal=True)
     except Exception as error:
         return _failure(call, error)
     if isinstance(step, Plan):

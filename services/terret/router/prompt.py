@@ -145,5 +145,5 @@ def _leave_out(options: ReplyOptions, profile: Profile) -> list[str]:
     given = {field.name for field, _ in options.ListFields()}
     left_out = [name for name in _PLAIN_OPTIONS if name in given and name in profile.rejects]
     for name in left_out:
-        options.ClearField(name)  # type: ignore[arg-type]
+        options.ClearField(name)
     return left_out
