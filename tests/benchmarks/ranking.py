@@ -10,9 +10,11 @@ import os
 import random
 import tempfile
 import time
-from contextlib import aclosing
+from contextlib import aclosing, contextmanager
 from pathlib import Path
 from unittest import mock
+
+from asyncpg import Pool
 
 from terret.foundation import wiring
 from terret.foundation.db import open_database
@@ -49,22 +51,36 @@ def prompts():
         yield f"{ASKS[number % len(ASKS)]} {TOPICS[number % len(TOPICS)]}, and keep it to {number} lines."
 
 
-async def timed(name, ask, texts, target=None):
-    embed, embedding = Embedder.embed, [0.0]
+@contextmanager
+def stopwatch(owner, method):
+    """Gives a list that gets the seconds of each call of this method."""
+    real, seconds = getattr(owner, method), []
 
-    async def counted(*arguments):
+    async def watched(*arguments):
         began = time.perf_counter()
-        vector = await embed(*arguments)
-        embedding[0] += time.perf_counter() - began
-        return vector
+        result = await real(*arguments)
+        seconds.append(time.perf_counter() - began)
+        return result
 
-    times = []
-    with mock.patch.object(Embedder, "embed", counted):
-        for prompt in itertools.islice(texts, TRIES):
-            embedding[0], began = 0.0, time.perf_counter()
+    with mock.patch.object(owner, method, watched):
+        yield seconds
+
+
+async def timed(name, ask, texts, target=None):
+    whole, computing = [], []
+    for prompt in itertools.islice(texts, TRIES):
+        with (
+            stopwatch(Embedder, "embed") as embedding,
+            stopwatch(Hot, "tables") as redis,
+            stopwatch(Pool, "fetch") as sql,
+        ):
+            began = time.perf_counter()
             await ask(prompt)
-            times.append((time.perf_counter() - began - embedding[0]) * 1000)
-    report(name, times, "ms", target)
+            whole.append((time.perf_counter() - began - sum(embedding)) * 1000)
+        assert len(embedding) <= 1
+        computing.append(whole[-1] - sum(redis + sql) * 1000)
+    report(name, whole, "ms", target)
+    report("  without the trips to Redis and Postgres", computing, "ms")
 
 
 async def teach(send, models, texts):
