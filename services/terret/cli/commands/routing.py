@@ -1,21 +1,15 @@
 """`terret route` and `terret models scoreboard`."""
 
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from terret.cli.commands.common import Json, execute
+from terret.cli.options import PreferenceName
 from terret.foundation.errors import Kind, TerretError
 
 app = typer.Typer()
 models_app = typer.Typer()
-
-
-class PreferenceName(StrEnum):
-    CHEAPEST = "cheapest"
-    BALANCED = "balanced"
-    BEST = "best"
 
 
 @app.command()
