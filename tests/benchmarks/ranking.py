@@ -14,6 +14,7 @@ from contextlib import aclosing, contextmanager
 from pathlib import Path
 from unittest import mock
 
+import uvloop
 from asyncpg import Pool
 
 from terret.foundation import wiring
@@ -66,9 +67,10 @@ def stopwatch(owner, method):
         yield seconds
 
 
-async def timed(name, ask, texts, target=None):
+async def timed(name, ask, texts, target=None, pause=0):
     whole, computing = [], []
-    for prompt in itertools.islice(texts, TRIES):
+    for prompt in itertools.islice(texts, TRIES // 10 if pause else TRIES):
+        await asyncio.sleep(pause)
         with (
             stopwatch(Embedder, "embed") as embedding,
             stopwatch(Hot, "tables") as redis,
@@ -120,6 +122,7 @@ async def measure(stack):
         await teach(send, ranked[:MODELS], texts)
         assert any(candidate.evidence for candidate in (await explain(next(texts))).candidates)
         await timed(f"ranking 413 models, with {PROMPTS * MODELS:,} outcomes", choose, texts, 2)
+        await timed("the same on a router that has been idle", choose, texts, pause=0.2)
         await timed("the same, listing every candidate and rejection", explain, texts)
         with (stack.home / "config.toml").open("a") as settings:
             settings.write("\n[budget]\ndaily_usd = 20.0\n")
@@ -136,7 +139,7 @@ def main():
             Stack(Path(scratch, "home"), CONFIG.format(url=server.url)) as stack,
             mock.patch.dict(os.environ, TERRET_HOME=str(stack.home)),
         ):
-            asyncio.run(measure(stack))
+            uvloop.run(measure(stack))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ STREAMS = {"WatchRunRequest": "client.watch", "WatchAllRequest": "client.watch_a
 
 @pytest.fixture(scope="module")
 def called():
-    """The last two parts, and the last, of each name that is called in a module which the entry point leads to."""
+    """The last two parts, and the last, of each name called or chosen in a module that the entry point leads to."""
     names, seen, modules = set(), set(), ["terret.cli.main"]
     while modules:
         path = SOURCE / f"{modules.pop().replace('.', '/')}.py"
@@ -31,6 +31,8 @@ def called():
             elif isinstance(node, ast.Call):
                 parts = ast.unparse(node.func).split(".")
                 names |= {parts[-1], ".".join(parts[-2:])}
+            elif isinstance(node, ast.IfExp):
+                names |= {ast.unparse(branch).split(".")[-1] for branch in (node.body, node.orelse)}
     return names
 
 

@@ -1,6 +1,7 @@
 """The router's controls in `terret chat` and `terret run`."""
 
 import json
+import re
 
 from PIL import Image
 
@@ -31,11 +32,14 @@ def test_run_sends_an_image_and_keeps_to_its_budget(stack, provider, workspace):
     provider.script("Red.")
 
     seen = stack.terret("run", "--image", "../shot.png", "Which colour?", cwd=workspace)
+    shown = stack.terret("runs", "show", json.loads(stack.terret("runs", "list", "--json").stdout)[0]["run_id"]).stdout
+    stack.terret("runs", "image", re.search(r"Images +(\S+) shot.png", shown)[1], workspace / "saved.png")
     missing = stack.terret("run", "--image", "none.png", "Which colour?", cwd=workspace, check=False)
     poor = stack.terret("run", "--budget", "0.000001", "Hello", cwd=workspace, check=False)
 
     (request,) = provider.requests
     assert seen.stdout == "Red.\n"
     assert "data:image/png;base64," in json.dumps(request["messages"])
+    assert Image.open(workspace / "saved.png").size == (40, 30)
     assert "none.png cannot be read" in missing.stderr
     assert (poor.returncode, "budget" in poor.stderr) == (1, True)

@@ -1,6 +1,7 @@
 """The public door: tokens, owners, HTTP, SSE and gRPC."""
 
 import asyncio
+import base64
 import io
 import json
 import re
@@ -12,6 +13,7 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
+from PIL import Image
 
 from terret.foundation import wiring
 from terret.foundation.api import PUBLIC_RPCS, RPC_FOR, RPCS
@@ -60,15 +62,17 @@ async def test_a_viewer_can_change_nothing(add_user):
 async def test_one_user_cannot_reach_what_another_owns(user, add_user, provider, workspace):
     long = call("shell", command="seq 100000", read_only=True)
     provider.script(long, call("write_file", path="a", content=""), "Done.")
-    run = await user.start(workspace)
+    Image.new("RGB", (8, 8)).save(picture := io.BytesIO(), "PNG")
+    run = await user.start(workspace, images=[{"name": "a.png", "data": base64.b64encode(picture.getvalue()).decode()}])
     ids = run | await user.until(run, "approval_requested") | {"call_id": long["id"]}
-    ids["rule_id"] = (await user.post("/v1/rules", verdict="deny", command="x", session_id=run["session_id"]))[
-        "rule_id"
-    ]
+    ids |= (await user.until(run, "run_started"))["images"][0]
+    ids |= await user.post("/v1/rules", verdict="deny", command="x", session_id=run["session_id"])
+    ids |= await user.post("/v1/outcomes/imports", name="a", models=[{"name": "lab/coder"}], prompts=1, outcomes=1)
     other = await add_user("admin")
 
     for rpc in PUBLIC_RPCS:
-        if rpc.path_fields:
+        # Providers are the whole server's.
+        if rpc.path_fields and "/catalog/" not in rpc.http[1]:
             await other.request(rpc.http[0], rpc.http[1].format(**ids), expect=404)
     async with other.http.get("/v1/events") as feed:
         assert json.loads((await feed.content.readline())[5:])["runs"] == []
@@ -184,7 +188,8 @@ async def test_lists_are_paged_newest_first(user, provider, workspace):
         (b'{"prompt": " "}', 400, "prompt is empty"),
         (b'\xef\xbb\xbf{"prompt": "Hi"}', 400, "workspace_id"),
         (b'{"prompt": "Hi", "session_id": "\\u0000"}', 404, "no session"),
-        (b" " * 5_000_000, 413, "at most 4 MiB"),
+        (b'{"prompt": "%s"}' % (b"a" * 5_000_000), 413, "4 MiB"),
+        (b" " * 34_000_000, 413, "at most 32 MiB"),
     ],
     ids=lambda value: repr(value)[:40],
 )

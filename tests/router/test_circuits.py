@@ -20,12 +20,15 @@ MODELS = [{"id": name} for name in "mnop"]
 def patient_with_redis(monkeypatch):
     """A busy test machine must not look like an outage."""
     monkeypatch.setattr(hot, "_PATIENCE_SECONDS", 2)
+    monkeypatch.setattr(circuits, "SHARING_SECONDS", 0)
 
 
 @pytest.fixture
 def clock(monkeypatch):
     clock = SimpleNamespace(ahead=0)
-    monkeypatch.setattr(circuits, "time", SimpleNamespace(time=lambda: time.time() + clock.ahead))
+    monkeypatch.setattr(
+        circuits, "time", SimpleNamespace(time=lambda: time.time() + clock.ahead, monotonic=time.monotonic)
+    )
     return clock
 
 

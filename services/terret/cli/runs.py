@@ -10,18 +10,21 @@ from terret.cli.text import cost, count, dollars, one_line, plain, round_tokens,
 from terret.client import Client
 from terret.foundation import codec
 from terret.foundation.codec import enum_name
+from terret.foundation.errors import Kind, TerretError
 from terret.v1.approvals_pb2 import (
     ListApprovalsRequest,
     ListApprovalsResponse,
 )
 from terret.v1.common_pb2 import Mode
-from terret.v1.events_pb2 import RUN_KIND_COMPACT, RUN_KIND_RESET, RUN_KIND_TURN, RunKind, RunStatus
+from terret.v1.events_pb2 import RUN_KIND_COMPACT, RUN_KIND_RESET, RUN_KIND_TURN, Event, ImageRef, RunKind, RunStatus
 from terret.v1.runs_pb2 import (
     AnswerRunRequest,
     CancelRunRequest,
     GetRunRequest,
     ListRunsRequest,
     ListRunsResponse,
+    ReadImageRequest,
+    ReadImageResponse,
     ReadOutputRequest,
     ReadOutputResponse,
     Run,
@@ -90,6 +93,7 @@ async def show_run(run_id: str, full: bool, as_json: bool) -> None:
             "Changed": list(run.changed_files) or "nothing",
             "Approvals": [f"{each.approval_id} {approvals.status(each)}: {approvals.subject(each)}" for each in asked]
             or "none",
+            "Images": [f"{image.image_id} {image.name}" for event in events for image in _images(event)],
             "Trace": run.trace_id,
         }
     )
@@ -99,6 +103,11 @@ async def show_run(run_id: str, full: bool, as_json: bool) -> None:
         transcript.add(event)
     for event in transcript.waiting.values():
         transcript.show([*transcript.request(event), *map(Text, how_to_answer(event))])
+
+
+def _images(event: Event) -> list[ImageRef]:
+    parts = event.run_started, event.steered, event.context_added, event.tool_finished
+    return [image for part in parts for image in part.images]
 
 
 async def cancel_run(run_id: str) -> None:
@@ -131,6 +140,16 @@ async def print_output(run_id: str, call_id: str) -> None:
             sys.stdout.write(plain(piece))
     if sys.stdout.isatty() and not piece.endswith("\n"):
         print()
+
+
+async def save_image(image_id: str, name: str) -> None:
+    async with connect() as client:
+        image = await client.call(ReadImageRequest(image_id=image_id), ReadImageResponse)
+    try:
+        with open(name, "xb") as file:  # noqa: ASYNC230
+            file.write(image.data)
+    except OSError as error:
+        raise TerretError(Kind.INVALID, f"{name} was not written: {error.strerror}.") from None
 
 
 def spending(spend: Spend) -> str:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NoReturn
 
+from terret.foundation import live_settings
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Handlers
@@ -80,8 +81,9 @@ class Budgets:
 
     async def headroom(self, owner: str, spender: Spender) -> Headroom:
         payer, standings = Payer(owner, spender), []
-        budgets = payer.budgets(limits.now().date(), list(limits.provider_limits()))
-        if budgets := [budget for budget in budgets if budget.usd is not None]:
+        settings, providers = live_settings.current().budget, list(limits.provider_limits())
+        if providers or settings.model_fields_set or spender.HasField("run_usd"):
+            budgets = [budget for budget in payer.budgets(limits.now().date(), providers) if budget.usd is not None]
             await self.ledger.flush_charges()
             standings = await limits.read_standings(self.pool, budgets, spender.resumes)
         return Headroom(self.pool, payer, standings)

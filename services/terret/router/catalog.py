@@ -81,16 +81,15 @@ class Catalog:
 
     async def load(self, local_only: bool, *, afresh: bool = False) -> list[Source]:
         sources = await self.sources(local_only, search=afresh)
-        await asyncio.gather(*(source.load(afresh=afresh) for source in sources))
+        if due := [source for source in sources if afresh or source.due]:
+            await asyncio.gather(*(source.load(afresh=afresh) for source in due))
         return sources
 
     async def problems(self, sources: Sequence[Source]) -> dict[str, str]:
-        problems: dict[str, str] = {}
-        stored = await self._hot.tables([source.circuits.key for source in sources])
-        for source, circuits in zip(sources, stored, strict=True):
-            source.circuits.absorb(circuits)
-            problems |= source.problems()
-        return problems
+        if stale := [source.circuits for source in sources if source.circuits.stale]:
+            for circuits, stored in zip(stale, await self._hot.tables([each.key for each in stale]), strict=True):
+                circuits.absorb(stored)
+        return {name: text for source in sources for name, text in source.problems().items()}
 
     def source_of(self, entry: Entry) -> Source:
         source = self._sources.get(entry.model.provider)
@@ -168,7 +167,7 @@ def stays_local(local_only: bool) -> bool:
 def _keys_stamp() -> int:
     """Changes when `terret key` stores one."""
     try:
-        return os.stat(paths.home() / "keys").st_mtime_ns
+        return os.stat(f"{paths.home()}/keys").st_mtime_ns
     except OSError:
         return 0
 

@@ -20,6 +20,8 @@ _LONGEST_REST_SECONDS = 600.0
 _TRIAL_SECONDS = 30.0
 # Failures further apart are not a series. It is also the longest Retry-After that is honoured.
 _MEMORY_SECONDS = 3600
+# A busy replica asks Redis what the others know no more often than this.
+SHARING_SECONDS = 0.1
 
 # The name of the circuit that covers every model.
 PROVIDER = ""
@@ -75,14 +77,19 @@ class Circuits:
         self._hot = hot
         self._circuits: dict[str, Circuit] = {}
         self._absorbed: Mapping[bytes, bytes] = {}
+        self._absorbed_at = -math.inf
         self._well_at: dict[str, float] = {}
+
+    @property
+    def stale(self) -> bool:
+        return time.monotonic() - self._absorbed_at >= SHARING_SECONDS
 
     def absorb(self, stored: Mapping[bytes, bytes]) -> None:
         """Takes in what Redis has under `key`."""
         for name, data in stored.items():
             if self._absorbed.get(name) != data:
                 self._keep_later(name.decode(), _parse(data))
-        self._absorbed = stored
+        self._absorbed, self._absorbed_at = stored, time.monotonic()
 
     def problems(self) -> dict[str, str]:
         """For each circuit that is open, by model id or PROVIDER."""

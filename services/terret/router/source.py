@@ -105,13 +105,21 @@ class Source:
             problems[self.name] = problem
         return problems
 
+    @property
+    def due(self) -> bool:
+        """Whether `load` has anything to do."""
+        lasts = _QUICK_RETRY_SECONDS if self._soon_again else _RETRY_SECONDS if self.failure else _LISTING_SECONDS
+        return self._loaded_at is None or time.monotonic() - self._loaded_at > lasts
+
+    @property
+    def _soon_again(self) -> bool:
+        return self.failure.cause is Cause.UNREACHABLE if self.failure else not self.entries
+
     async def load(self, *, afresh: bool = False) -> None:
         """Waits only for the first list, or with `afresh` for a new one. An old one is renewed in the background."""
         if self._loaded_at is not None and not afresh:
-            quick = self.failure.cause is Cause.UNREACHABLE if self.failure else not self.entries
-            lasts = _QUICK_RETRY_SECONDS if quick else _RETRY_SECONDS if self.failure else _LISTING_SECONDS
-            if time.monotonic() - self._loaded_at > lasts:
-                self._begin_loading(afresh=quick or bool(self.failure))
+            if self.due:
+                self._begin_loading(afresh=self._soon_again or bool(self.failure))
             return
         # A provider that hung the last time is not waited out again.
         hung = self.failure and self.failure.cause is Cause.SILENT

@@ -65,3 +65,14 @@ def output(run_id: RunId, call_id: Annotated[str, typer.Argument(metavar="CALL")
     from terret.cli import runs
 
     execute(runs.print_output(run_id, call_id))
+
+
+@app.command()
+def image(
+    image_id: Annotated[str, typer.Argument(metavar="IMAGE", help="An id from `runs show`.")],
+    file: Annotated[str, typer.Argument(metavar="FILE")],
+) -> None:
+    """Save an image as the model was given it."""
+    from terret.cli import runs
+
+    execute(runs.save_image(image_id, file))

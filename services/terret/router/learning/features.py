@@ -1,5 +1,6 @@
 """What is kept of a prompt in place of its text: enough to tell which prompts are alike."""
 
+import asyncio
 import math
 import re
 import zlib
@@ -57,7 +58,14 @@ def unpack(stored: Sequence[tuple[str, bytes]], embedder: str) -> Features:
 async def describe(prompt: str, embedder: Embedder) -> tuple[str, Features]:
     """Also names the model that made the embedding, if one did."""
     name, prompt = await embedder.name(), prompt.strip()
-    return name, of_text(prompt, await embedder.embed(prompt) if name else None)
+    if not name:
+        return name, of_text(prompt, None)
+    # The embedding has a thread of its own, so the rest is worked out meanwhile.
+    embedding = asyncio.create_task(embedder.embed(prompt))
+    await asyncio.sleep(0)
+    features = of_text(prompt, None)
+    meaning = await embedding
+    return name, features if meaning is None else Features(features.words, features.form, meaning)
 
 
 def words_alone(embedder: Embedder) -> str:
@@ -89,4 +97,4 @@ def _form(text: str, length: int) -> Vector:
 
 
 def _unit(vector: Vector) -> Vector:
-    return vector / (np.linalg.norm(vector) or np.float32(1))
+    return vector / np.float32(math.sqrt(vector @ vector) or 1)
