@@ -16,6 +16,10 @@ def lab_config(provider):
 [routing]
 model = "lab/coder"
 
+[skills]
+# Otherwise a draft could take a reply from another test's script.
+mining_daily_usd = 0.0
+
 [[providers]]
 name = "lab"
 dialect = "openai-chat"

@@ -1,16 +1,13 @@
 """Carries decisions from the approval service to the inboxes of their runs."""
 
-import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 
 from terret.agent_runtime.store import inbox
 from terret.foundation.bus import Bus
-from terret.foundation.db import OUTAGES, Pool
-from terret.foundation.errors import TerretError
+from terret.foundation.db import Pool
+from terret.foundation.following import follow
 from terret.foundation.rpc import NO_ONE, Peers
 from terret.foundation.subjects import APPROVAL_DECIDED
-from terret.foundation.telemetry import log
 from terret.v1.approvals_pb2 import (
     APPROVAL_STATUS_APPROVED,
     APPROVAL_STATUS_EXPIRED,
@@ -25,17 +22,12 @@ _SWEEP_SECONDS = 4
 
 
 async def follow_decisions(pool: Pool, bus: Bus, peers: Peers) -> None:
-    wake = asyncio.Event()
-    async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(bus.consume(APPROVAL_DECIDED, "agent-runtime", lambda _: wake.set()))
-        while True:
-            wake.clear()
-            try:
-                await _catch_up(pool, bus, peers)
-            except (TerretError, *OUTAGES) as error:
-                log.warning("cannot fetch decisions", error=str(error))
-            with suppress(TimeoutError):
-                await asyncio.wait_for(wake.wait(), _SWEEP_SECONDS)
+    await follow(
+        "decisions",
+        lambda wake: bus.consume(APPROVAL_DECIDED, "agent-runtime", wake),
+        lambda: _catch_up(pool, bus, peers),
+        _SWEEP_SECONDS,
+    )
 
 
 async def _catch_up(pool: Pool, bus: Bus, peers: Peers) -> None:

@@ -8,7 +8,21 @@ from typing import Annotated
 import typer
 
 from terret.cli import rules, stack, undo
-from terret.cli.commands import approvals, background, models, outcomes, routing, runs, sessions, usage, work
+from terret.cli.commands import (
+    approvals,
+    background,
+    candidates,
+    models,
+    outcomes,
+    promotion,
+    routing,
+    runs,
+    sessions,
+    skill_search,
+    skills,
+    usage,
+    work,
+)
 from terret.cli.commands.overview import Overview
 from terret.cli.text import explain, plain, well_formed
 
@@ -35,6 +49,9 @@ app.add_typer(outcomes.app)
 models.app.add_typer(routing.models_app)
 models.app.add_typer(outcomes.models_app)
 app.add_typer(models.app, name="models")
+for commands in skill_search, candidates, promotion:
+    skills.app.add_typer(commands.app)
+app.add_typer(skills.app, name="skills")
 
 
 def _print_version(asked: bool) -> None:

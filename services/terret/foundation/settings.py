@@ -84,6 +84,8 @@ class Servers(Section):
     postgres_url: Annotated[str, _url("postgresql", "postgres")] | None = None
     redis_url: Annotated[str, _url("redis", "rediss")] | None = None
     nats_url: Annotated[str, _url("nats", "tls")] | None = None
+    qdrant_url: HttpUrl | None = None
+    qdrant_api_key_env: VariableName | None = None
 
 
 class ProviderModel(Section):
@@ -176,6 +178,16 @@ class Privacy(Section):
     patterns: list[Annotated[str, AfterValidator(_pattern)]] = Field([], max_length=1000)
 
 
+class Skills(Section):
+    # A library whose names and descriptions take more is searched instead of listed.
+    listing_tokens: int = Field(4000, ge=0)
+    mining: bool = True
+    # What drafts and trials may cost for one user in a UTC day. With 0, they call no model unless asked to.
+    mining_daily_usd: Price = 1.0
+    # They wait until the user's runs have been quiet for this long.
+    quiet_seconds: float = Field(120, ge=0)
+
+
 class Approvals(Section):
     expiry_seconds: float = Field(24 * 3600, gt=0, le=366 * 24 * 3600)
 
@@ -198,6 +210,7 @@ class Settings(Section):
     routing: Routing = Routing()
     budget: Budget = Budget()
     privacy: Privacy = Privacy()
+    skills: Skills = Skills()
     approvals: Approvals = Approvals()
     sandbox: Sandbox = Sandbox()
     telemetry: Telemetry = Telemetry()

@@ -24,7 +24,7 @@ ADDED_NOTE = "TERRET_ADDED_NOTE"
 # For agent-runtime: a folder with the programs that the launcher installed (bwrap, rg, git), searched before PATH.
 PROGRAMS = "TERRET_PROGRAMS"
 
-SERVICES = ("gateway", "agent-runtime", "router", "approval")
+SERVICES = ("gateway", "agent-runtime", "router", "approval", "skill")
 
 
 def address_variable(service: str) -> str:

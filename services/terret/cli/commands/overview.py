@@ -8,7 +8,7 @@ HEADINGS = {
     "Work": ["chat", "run", "watch"],
     "Decide what may run": ["approvals", "rules"],
     "Review and take back changes": ["diff", "undo", "redo", "restore", "steps"],
-    "Look up and manage": ["sessions", "runs", "background"],
+    "Look up and manage": ["sessions", "runs", "background", "skills"],
     "Models and their cost": ["models", "route", "rate", "usage"],
     "The local stack": ["up", "down", "restart", "status", "logs", "doctor", "key", "token"],
 }

@@ -1,0 +1,5 @@
+"""The commands that decide on a candidate."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`terret skills search`."""
+
+import typer
+
+app = typer.Typer()

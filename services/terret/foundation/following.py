@@ -1,0 +1,29 @@
+"""Keeps a service up with another's facts."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+
+from terret.foundation.db import OUTAGES
+from terret.foundation.errors import TerretError
+from terret.foundation.telemetry import log
+
+
+async def follow(
+    what: str,
+    consume: Callable[[Callable[[object], None]], Coroutine[None, None, None]],
+    catch_up: Callable[[], Awaitable[None]],
+    sweep_seconds: float,
+) -> None:
+    """Catches up whenever `consume` calls its argument, and every `sweep_seconds` in case a wake-up was lost."""
+    wake = asyncio.Event()
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(consume(lambda _: wake.set()))
+        while True:
+            wake.clear()
+            try:
+                await catch_up()
+            except (TerretError, *OUTAGES, OSError) as error:
+                log.warning(f"cannot fetch {what}", error=str(error))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(wake.wait(), sweep_seconds)

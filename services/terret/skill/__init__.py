@@ -1,0 +1,1 @@
+"""Skills: the library, retrieval, reliability, mining and promotion."""

@@ -1,0 +1,42 @@
+"""Wires up the skill service."""
+
+import asyncio
+from contextlib import aclosing
+
+from terret.foundation import wiring
+from terret.foundation.bus import open_bus
+from terret.foundation.db import open_database
+from terret.foundation.rpc import Peers
+from terret.foundation.service import internal_server, report_health, run_service
+from terret.foundation.settings import Settings
+from terret.skill.disclosure import Discloser
+from terret.skill.library.library import Library
+from terret.skill.mining.miner import Miner
+from terret.skill.promotion.promoter import Promoter
+from terret.skill.reliability.reliability import Reliability
+from terret.skill.retrieval.finder import Finder
+from terret.skill.trials.trials import Trials
+
+
+async def serve(_settings: Settings) -> None:
+    async with (
+        open_database(wiring.require(wiring.POSTGRES_URL), "skill") as pool,
+        open_bus(wiring.require(wiring.NATS_URL)) as bus,
+        aclosing(Peers()) as peers,
+    ):
+        library = Library(pool)
+        reliability = Reliability(pool, bus, peers, library)
+        finder = Finder(pool, library, reliability)
+        trials = Trials(pool, bus, peers)
+        promoter = Promoter(pool, bus, peers, library)
+        miner = Miner(pool, bus, peers, library, finder, trials, promoter)
+        parts = library, reliability, finder, Discloser(library, finder), trials, promoter, miner
+        handlers = {request: handler for part in parts for request, handler in part.table().items()}
+        async with internal_server("skill", handlers) as health, asyncio.TaskGroup() as tasks:
+            for part in parts:
+                tasks.create_task(part.keep_up())
+            await report_health(health, pool)
+
+
+if __name__ == "__main__":
+    run_service("skill", serve)

@@ -1,0 +1,1 @@
+"""The skills that are stored, and who may use which."""

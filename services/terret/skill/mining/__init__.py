@@ -1,0 +1,1 @@
+"""Grows candidates from finished runs."""

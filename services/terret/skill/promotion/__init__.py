@@ -1,0 +1,1 @@
+"""A person's decision on a candidate."""

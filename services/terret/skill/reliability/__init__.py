@@ -1,0 +1,1 @@
+"""How well each skill has worked."""

@@ -1,0 +1,1 @@
+"""Tries a draft on the tasks that it came from."""
