@@ -59,6 +59,7 @@ CREATE TABLE candidates (
     asked boolean NOT NULL DEFAULT false,
     -- The budget that came with the request.
     asked_usd double precision,
+    asked_model text NOT NULL DEFAULT '',
     failures integer NOT NULL DEFAULT 0,
     -- When to take it further. Null where nothing happens unasked.
     due_at timestamptz DEFAULT now(),

@@ -48,6 +48,7 @@ class Candidate:
     note: str
     asked: bool
     asked_usd: float | None
+    asked_model: str
     failures: int
     due_at: datetime | None
     draft_usd: float
@@ -57,10 +58,17 @@ class Candidate:
 
 
 _COLUMNS = frozenset(field.name for field in fields(Candidate))
+_AT_REST = {"note": "", "asked": False, "asked_usd": None, "asked_model": "", "failures": 0, "due_at": None}
 
 
 def from_row(row: Record) -> Candidate:
     return Candidate(**{name: row[name] for name in _COLUMNS} | {"state": State(row["state"])})
+
+
+def missing(candidate_id: str) -> TerretError:
+    return TerretError(
+        Kind.NOT_FOUND, f"There is no candidate {candidate_id[:80]}. `terret skills candidates` lists them."
+    )
 
 
 async def read(db: Pool | Connection, owner: str, candidate_id: str, lock: bool = False) -> Candidate:
@@ -70,9 +78,7 @@ async def read(db: Pool | Connection, owner: str, candidate_id: str, lock: bool 
         owner,
     )
     if not row:
-        raise TerretError(
-            Kind.NOT_FOUND, f"There is no candidate {candidate_id[:80]}. `terret skills candidates` lists them."
-        )
+        raise missing(candidate_id)
     return from_row(row)
 
 
@@ -83,7 +89,7 @@ async def move(
 
     What it was waiting for, and had been asked to do, ends with the move unless `columns` says otherwise.
     """
-    columns = {"note": "", "asked": False, "asked_usd": None, "failures": 0, "due_at": None} | columns
+    columns = _AT_REST | columns
     assert columns.keys() <= _COLUMNS
     changes = ", ".join(f"{name} = ${number}" for number, name in enumerate(columns, 4))
     row = await db.fetchrow(
