@@ -32,7 +32,12 @@ async def start(
     """Also gives what to announce, unless the request's key has been used before."""
     shown = [picture.ref for picture in pictures]
     started = RunStarted(
-        prompt=request.prompt, input=request.input, mode=request.mode or MODE_ASK, kind=kind, images=shown
+        prompt=request.prompt,
+        input=request.input,
+        mode=request.mode or MODE_ASK,
+        kind=kind,
+        images=shown,
+        skills=request.skills,
     )
     patterns = live_settings.current().privacy.patterns
     matched = await privacy.by_patterns(patterns, privacy.texts_in(Event(run_started=started)))
@@ -159,9 +164,9 @@ async def _steer(connection: Connection, run: Record, request: StartRunRequest, 
         raise sessions.still_busy(run["id"], f"This session's run is under way, in {run['mode']} mode and not {mode}.")
     answer = "\n\n".join(filter(None, [request.prompt, request.input]))
     posted = await inbox.post_answer(connection, run["owner"], run["id"], answer)
-    if not posted or message.images:
-        # An answer is text alone, so its images follow it.
-        steer = Steered(images=message.images)
+    if not posted or message.images or message.skills:
+        # An answer is text alone, so its images and skills follow it.
+        steer = Steered(images=message.images, skills=message.skills)
         if not posted:
             steer.text, steer.input = request.prompt, request.input
         posted = await inbox.post(connection, run["owner"], run["id"], Event(steered=steer))
