@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 
+from asyncpg import DeadlockDetectedError
+
 from terret.foundation.db import OUTAGES
 from terret.foundation.errors import TerretError
 from terret.foundation.telemetry import log
@@ -23,7 +25,7 @@ async def follow(
             wake.clear()
             try:
                 await catch_up()
-            except (TerretError, *OUTAGES, OSError) as error:
+            except (TerretError, DeadlockDetectedError, *OUTAGES, OSError) as error:
                 log.warning(f"cannot fetch {what}", error=str(error))
             with suppress(TimeoutError):
                 await asyncio.wait_for(wake.wait(), sweep_seconds)

@@ -1,19 +1,14 @@
 """Keeps the outcomes of runs up with agent-runtime's facts."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from datetime import UTC
 
-from asyncpg import DeadlockDetectedError
-
 from terret.foundation.bus import Bus
-from terret.foundation.db import OUTAGES, Connection, Pool, as_text
+from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.embeddings import Embedder
-from terret.foundation.errors import TerretError
+from terret.foundation.following import follow
 from terret.foundation.rpc import NO_ONE, Peers
 from terret.foundation.subjects import RUN_FACT
-from terret.foundation.telemetry import log
 from terret.router.learning import signals, versions
 from terret.router.learning.features import describe
 from terret.v1.facts_pb2 import (
@@ -33,17 +28,12 @@ _COUNTS = f"features IS NOT NULL OR {versions.day_of('at')} < {versions.day_of('
 
 
 async def follow_facts(pool: Pool, embedder: Embedder, bus: Bus, peers: Peers) -> None:
-    wake = asyncio.Event()
-    async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(bus.consume(RUN_FACT, "router", lambda _: wake.set()))
-        while True:
-            wake.clear()
-            try:
-                await _catch_up(pool, embedder, peers)
-            except (TerretError, DeadlockDetectedError, *OUTAGES, OSError) as error:
-                log.warning("cannot fetch facts", error=str(error))
-            with suppress(TimeoutError):
-                await asyncio.wait_for(wake.wait(), _SWEEP_SECONDS)
+    await follow(
+        "facts",
+        lambda wake: bus.consume(RUN_FACT, "router", wake),
+        lambda: _catch_up(pool, embedder, peers),
+        _SWEEP_SECONDS,
+    )
 
 
 async def _catch_up(pool: Pool, embedder: Embedder, peers: Peers) -> None:

@@ -2,26 +2,98 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from terret.foundation.bus import Bus
-from terret.foundation.db import Pool
-from terret.foundation.rpc import Handlers, Peers
-from terret.skill.library.library import Library, Offered, Viewer
+from terret.foundation.db import Pool, as_text, page_size
+from terret.foundation.following import follow
+from terret.foundation.rpc import NO_ONE, Caller, Handlers, Peers
+from terret.foundation.subjects import RUN_FACT
+from terret.skill.reliability import estimate, tallies, uses
+from terret.v1 import skill_reliability_pb2 as pb
+from terret.v1.facts_pb2 import ListRunFactsRequest, ListRunFactsResponse
+
+# How often to look for facts whose wake-up was lost.
+_SWEEP_SECONDS = 15
+
+
+class Judge(Protocol):
+    """Whose runs count. Those that are local-only count only for a judge with that label."""
+
+    @property
+    def owner(self) -> str: ...
+    @property
+    def local_only(self) -> bool: ...
+
+
+class Version(Protocol):
+    @property
+    def skill_id(self) -> str: ...
+    @property
+    def digest(self) -> str: ...
 
 
 @dataclass(frozen=True)
 class Reliability:
+    """An empty `model` stands for all models together."""
+
     pool: Pool
     bus: Bus
     peers: Peers
-    library: Library
 
     def table(self) -> Handlers:
-        return {}
+        return {pb.ListSkillUsesRequest: self.list_uses}
 
     async def keep_up(self) -> None:
-        """Runs for the life of the service."""
+        await follow(
+            "facts", lambda wake: self.bus.consume(RUN_FACT, "skill-reliability", wake), self._catch_up, _SWEEP_SECONDS
+        )
 
-    async def factors(self, viewer: Viewer, model: str, skills: Sequence[Offered]) -> list[float]:
+    async def factors(self, viewer: Judge, model: str, skills: Sequence[Version]) -> list[float]:
         """What to multiply each one's relevance by. It is 1 for a skill that has not been used."""
-        return [1.0] * len(skills)
+        known = await tallies.of(self.pool, viewer.owner, viewer.local_only, [skill.skill_id for skill in skills])
+        return [
+            estimate.factor(estimate.posterior(own, skill.digest, model)) if (own := known.get(skill.skill_id)) else 1.0
+            for skill in skills
+        ]
+
+    async def estimates(self, viewer: Judge, model: str, skills: Sequence[Version]) -> list[pb.SkillReliability]:
+        known = await tallies.of(self.pool, viewer.owner, viewer.local_only, [skill.skill_id for skill in skills])
+        return [estimate.describe(known.get(skill.skill_id, ()), skill.digest, model) for skill in skills]
+
+    async def failing(self, viewer: Judge, model: str) -> set[tuple[str, str]]:
+        """The id and digest of each version that is flagged."""
+        known = await tallies.with_failures(self.pool, viewer.owner, viewer.local_only)
+        return {
+            (skill_id, digest)
+            for skill_id, own in known.items()
+            for digest in {tally.digest for tally in own}
+            if estimate.is_failing(estimate.posterior(own, digest, model))
+        }
+
+    async def list_uses(self, request: pb.ListSkillUsesRequest, caller: Caller) -> pb.ListSkillUsesResponse:
+        size, skill_id = page_size(request.limit), as_text(request.skill_id)
+        found = await uses.page(self.pool, caller.owner, skill_id, before=request.cursor, limit=size + 1)
+        reply = pb.ListSkillUsesResponse(
+            uses=found[:size], next_cursor=found[size - 1].run_id if len(found) > size else ""
+        )
+        if not request.cursor:
+            own = (await tallies.of(self.pool, caller.owner, True, [skill_id])).get(skill_id, [])
+            for tally in own:
+                reliability = estimate.describe(own, tally.digest, tally.model)
+                reply.by_model.add(digest=tally.digest, model=tally.model, reliability=reliability)
+        return reply
+
+    async def _catch_up(self) -> None:
+        while True:
+            position = await self.pool.fetchval("SELECT position FROM use_cursor")
+            page = await self.peers.call(ListRunFactsRequest(after_position=position), ListRunFactsResponse, NO_ONE)
+            if not page.facts:
+                return
+            # The cursor moves in the same transaction as the uses, so each fact counts once among all replicas.
+            async with self.pool.acquire() as connection, connection.transaction():
+                if await connection.fetchval(
+                    "UPDATE use_cursor SET position = $2 WHERE position = $1 RETURNING true",
+                    *(position, page.facts[-1].position),
+                ):
+                    await uses.record(connection, page.facts)

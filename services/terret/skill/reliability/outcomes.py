@@ -1,0 +1,48 @@
+"""What a fact about a run says of the skills that it used."""
+
+from dataclasses import dataclass
+
+from terret.v1.events_pb2 import RUN_STATUS_COMPLETED
+from terret.v1.facts_pb2 import RATING_BAD, RATING_GOOD, RUN_FACT_KIND_UNDONE, RunFact
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    succeeded: bool | None
+    # As a share of one rating.
+    weight: float
+
+
+RATED_GOOD = Outcome("rated_good", True, 1)
+RATED_BAD = Outcome("rated_bad", False, 1)
+# A loop can also come from a task that cannot be done.
+FAILED = Outcome("failed", False, 0.75)
+# People also undo good work, when they change their minds.
+UNDONE = Outcome("undone", False, 0.5)
+# Most poor answers complete too.
+COMPLETED = Outcome("completed", True, 0.25)
+INTERRUPTED = Outcome("interrupted", None, 0)
+
+# A skill that was pinned, guessed or left from an earlier turn may have had no part in the run.
+_BYSTANDER_SHARE = 0.5
+
+
+def read(fact: RunFact, undone: bool) -> Outcome:
+    """Of a rating and an undo that disagree, the later counts. Either replaces what the run's end said."""
+    completed = fact.status == RUN_STATUS_COMPLETED
+    # To take back half of a job, after a cancel or an outage, is only tidying up.
+    undone = undone and completed
+    if fact.rating == RATING_BAD:
+        return RATED_BAD
+    if fact.rating == RATING_GOOD and not (undone and fact.kind == RUN_FACT_KIND_UNDONE):
+        return RATED_GOOD
+    if fact.model_at_fault:
+        return FAILED
+    if undone:
+        return UNDONE
+    return COMPLETED if completed else INTERRUPTED
+
+
+def weight(outcome: Outcome, chosen: bool) -> float:
+    return outcome.weight * (1 if chosen else _BYSTANDER_SHARE)
