@@ -84,6 +84,8 @@ class ApprovalHandlers:
         if request.approval_id and verdict != pb.VERDICT_DENY:
             reason = await self._objection(request, caller)
             verdict = pb.VERDICT_DENY if reason else pb.VERDICT_ALLOW
+        if verdict == pb.VERDICT_ASK and request.no_person:
+            verdict, reason = pb.VERDICT_DENY, f"{reason} Nobody can be asked in this run, so it did not run."
         if verdict == pb.VERDICT_DENY:
             return pb.CheckCallResponse(verdict=verdict, reason=reason)
         if verdict == pb.VERDICT_ALLOW:

@@ -25,7 +25,7 @@ async def serve(_settings: Settings) -> None:
         aclosing(Peers()) as peers,
     ):
         library = Library(pool)
-        reliability = Reliability(pool, bus, peers, library)
+        reliability = Reliability(pool, bus, peers)
         finder = Finder(pool, library, reliability)
         trials = Trials(pool, bus, peers)
         promoter = Promoter(pool, bus, peers, library)

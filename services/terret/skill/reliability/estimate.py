@@ -54,7 +54,11 @@ def posterior(tallies: Sequence[Tally], digest: str, model: str) -> Beta:
     good, bad = PRIOR.good, PRIOR.bad
     for group, share, most in (
         (_own(tallies, digest, model), 1.0, float("inf")),
-        ([t for t in tallies if t.digest == digest and model and t.model != model], _BORROWED_SHARE, _FROM_OTHER_MODELS),
+        (
+            [t for t in tallies if t.digest == digest and model and t.model != model],
+            _BORROWED_SHARE,
+            _FROM_OTHER_MODELS,
+        ),
         ([t for t in tallies if t.digest != digest], _BORROWED_SHARE, _FROM_OTHER_VERSIONS),
     ):
         more_good, more_bad = sum(tally.good for tally in group), sum(tally.bad for tally in group)
