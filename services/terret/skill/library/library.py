@@ -1,53 +1,106 @@
-"""The skills that are stored, and who may use which."""
+"""Reads the library: the skills that are stored, and who may use which."""
 
-from dataclasses import dataclass
+import json
 
-from terret.foundation.db import Pool
-from terret.foundation.rpc import Handlers
-from terret.v1.skill_parts_pb2 import SkillContent
+from terret.foundation.db import Pool, as_text
+from terret.foundation.errors import Kind, TerretError
+from terret.foundation.skill_limits import MANIFEST
+from terret.skill.library.document import Document, write
+from terret.skill.library.holdings import Entry, Holdings, Offered, Shelf, Viewer, sees
+from terret.v1.skill_parts_pb2 import SkillContent, SkillFile, SkillRef
 
+__all__ = ["Entry", "Library", "Offered", "Shelf", "Viewer"]
 
-@dataclass(frozen=True)
-class Viewer:
-    owner: str
-    # Empty leaves out every workspace's skills.
-    workspace_id: str = ""
-    # Only a local-only viewer sees what came from local-only sessions.
-    local_only: bool = False
-
-
-@dataclass(frozen=True)
-class Offered:
-    skill_id: str
-    digest: str
-    name: str
-    description: str
-    scope: str
-    pinned: bool
+_KEPT_OWNERS = 64
+_CHANGES = """
+SELECT changed, removed, id AS skill_id, s.digest, s.name, coalesce(description, '') AS description, scope,
+       coalesce(pinned, false) AS pinned, workspace_id, origin, s.source, local_only,
+       coalesce(disabled, false) AS disabled, dismissed, coalesce(by_name_only, false) AS by_name_only, trusted, problem,
+       s.warnings, updated_at
+FROM skills s
+LEFT JOIN skill_versions v ON v.skill_id = id AND v.digest = s.digest
+LEFT JOIN skill_choices c ON c.skill_id = id AND c.owner = $1
+WHERE keeper IN ('', $1) AND changed > $2 ORDER BY changed
+"""
 
 
-@dataclass(frozen=True)
-class Shelf:
-    """What one viewer may use: nothing disabled, shadowed, untrusted or removed. No two have one name."""
-
-    # Sorted by name.
-    by_name: dict[str, Offered]
-    by_id: dict[str, Offered]
+def no_skill(skill: str) -> TerretError:
+    return TerretError(Kind.NOT_FOUND, f"There is no skill {skill[:200]}. See `terret skills list`.")
 
 
-@dataclass(frozen=True)
 class Library:
-    pool: Pool
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        # The last that was used comes last.
+        self._holdings: dict[str, Holdings] = {}
 
-    def table(self) -> Handlers:
-        return {}
-
-    async def keep_up(self) -> None:
-        """Runs for the life of the service."""
+    async def holdings(self, owner: str) -> Holdings:
+        """Up to date with every change that was committed before the call."""
+        holdings = self._holdings[owner] = self._holdings.pop(owner, None) or Holdings()
+        if len(self._holdings) > _KEPT_OWNERS:
+            del self._holdings[next(iter(self._holdings))]
+        for row in await self.pool.fetch(_CHANGES, owner, holdings.position):
+            fields = dict(row)
+            changed, removed = fields.pop("changed"), fields.pop("removed")
+            # Another call may have got further meanwhile.
+            if changed > holdings.position:
+                holdings.put(row["skill_id"], None if removed else Entry(**fields))
+                holdings.position = changed
+        return holdings
 
     async def shelf(self, viewer: Viewer) -> Shelf:
         """Checked against Postgres with one small query, and the same object until something changes."""
-        return Shelf({}, {})
+        return (await self.holdings(viewer.owner)).shelf(viewer)
+
+    async def find(self, viewer: Viewer, skill: str, scope: str = "") -> Entry:
+        """By id or name, offered or not. Of several with the name, the one that is offered, or else the first."""
+        holdings = await self.holdings(viewer.owner)
+        found = [holdings.by_id[skill]] if skill in holdings.by_id else holdings.named(skill, viewer)
+        found = [entry for entry in found if sees(viewer, entry) and scope in ("", entry.scope)]
+        if not found:
+            raise no_skill(skill)
+        return min(found, key=lambda entry: (bool(entry.obstacle()), not entry.digest))
+
+    async def why_not(self, viewer: Viewer, name: str) -> str:
+        """Tells the user why a name is not on the viewer's shelf."""
+        try:
+            entry = await self.find(Viewer(viewer.owner, viewer.workspace_id, local_only=True), name)
+        except TerretError as error:
+            return error.message
+        obstacle = entry.obstacle()
+        return f"The skill {name} is not offered. {obstacle[1] if obstacle else 'It is for local-only sessions.'}"
 
     async def content(self, skill_id: str, digest: str) -> SkillContent:
-        return SkillContent()
+        document = await self._document(skill_id, digest)
+        paths = await self.pool.fetch(
+            "SELECT path FROM skill_files WHERE skill_id = $1 AND digest = $2 ORDER BY path", skill_id, digest
+        )
+        return SkillContent(
+            skill=SkillRef(skill_id=skill_id, digest=digest, name=document.name),
+            description=document.description,
+            body=document.body,
+            allowed_tools=document.allowed_tools,
+            files=[row["path"] for row in paths],
+        )
+
+    async def files(self, skill_id: str, digest: str) -> list[SkillFile]:
+        """The whole folder. SKILL.md comes first, written strictly."""
+        rows = await self.pool.fetch(
+            """
+            SELECT path, data, executable FROM skill_files JOIN skill_blobs USING (skill_id, sha256)
+            WHERE skill_id = $1 AND digest = $2 ORDER BY path
+            """,
+            *(as_text(skill_id), as_text(digest)),
+        )
+        # Read second, so that a removal in between is an error and not a folder without its files.
+        manifest = write(await self._document(skill_id, digest))
+        return [SkillFile(path=MANIFEST, data=manifest.encode()), *(SkillFile(**row) for row in rows)]
+
+    async def _document(self, skill_id: str, digest: str) -> Document:
+        row = await self.pool.fetchrow(
+            "SELECT name, description, body, fields FROM skill_versions WHERE skill_id = $1 AND digest = $2",
+            *(as_text(skill_id), as_text(digest)),
+        )
+        if row is None:
+            raise TerretError(Kind.NOT_FOUND, "That skill has been removed.")
+        return Document(row["name"], row["description"], row["body"], json.loads(row["fields"]))
