@@ -15,5 +15,8 @@ async def test_a_changed_skill_is_a_new_version_and_the_old_one_can_be_gone_back
 
     assert (await user.get("/v1/skills/kiln"))["content"]["body"] == "Go slowly."
     exported = await user.get("/v1/skills/kiln/export")
-    assert [(file["path"], file["executable"]) for file in exported["files"]] == [("SKILL.md", False), ("ramp.sh", True)]
+    assert [(file["path"], file["executable"]) for file in exported["files"]] == [
+        ("SKILL.md", False),
+        ("ramp.sh", True),
+    ]
     assert (await user.get("/v1/skills"))["total"] == 1

@@ -10,6 +10,7 @@ from terret.foundation.rpc import Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
 from terret.skill.disclosure import Discloser
+from terret.skill.library.handlers import LibraryHandlers
 from terret.skill.library.library import Library
 from terret.skill.mining.miner import Miner
 from terret.skill.promotion.promoter import Promoter
@@ -30,8 +31,9 @@ async def serve(_settings: Settings) -> None:
         trials = Trials(pool, bus, peers)
         promoter = Promoter(pool, bus, peers, library)
         miner = Miner(pool, bus, peers, library, finder, trials, promoter)
-        parts = library, reliability, finder, Discloser(library, finder), trials, promoter, miner
+        parts = reliability, finder, Discloser(library, finder), trials, promoter, miner
         handlers = {request: handler for part in parts for request, handler in part.table().items()}
+        handlers |= LibraryHandlers(library, reliability).table()
         async with internal_server("skill", handlers) as health, asyncio.TaskGroup() as tasks:
             for part in parts:
                 tasks.create_task(part.keep_up())

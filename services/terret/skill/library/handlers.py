@@ -8,8 +8,10 @@ from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers
 from terret.skill.library import intake, store
 from terret.skill.library.document import slug
+from terret.skill.library.holdings import Holdings
 from terret.skill.library.library import Entry, Library, Viewer, no_skill
 from terret.skill.library.store import Place
+from terret.skill.reliability.reliability import Reliability
 from terret.v1 import skills_pb2 as pb
 
 _SHOWN_VERSIONS = 100
@@ -32,6 +34,7 @@ def _check_own(entry: Entry, doing: str) -> None:
 @dataclass(frozen=True)
 class LibraryHandlers:
     library: Library
+    reliability: Reliability
 
     def table(self) -> Handlers:
         return {
@@ -55,16 +58,23 @@ class LibraryHandlers:
         found = sorted(
             ((entry.name, entry.skill_id), entry)
             for entry in holdings.seen_by(viewer)
-            if scope in ("", entry.scope) and (not request.status or holdings.status(entry, viewer)[0] == request.status)
+            if scope in ("", entry.scope)
+            and (not request.status or holdings.status(entry, viewer)[0] == request.status)
         )
         # No name has a slash.
         after = request.cursor.partition("/")[::2]
         rest = [entry for key, entry in found if key > after]
         return pb.ListSkillsResponse(
-            skills=[holdings.describe(entry, viewer) for entry in rest[:size]],
+            skills=await self._with_reliability(holdings, viewer, rest[:size]),
             next_cursor=f"{rest[size - 1].name}/{rest[size - 1].skill_id}" if rest[size:] else "",
             total=len(found),
         )
+
+    async def _with_reliability(self, holdings: Holdings, viewer: Viewer, entries: list[Entry]) -> list[pb.Skill]:
+        skills = [holdings.describe(entry, viewer) for entry in entries]
+        for skill, estimate in zip(skills, await self.reliability.estimates(viewer, "", entries), strict=True):
+            skill.reliability.CopyFrom(estimate)
+        return skills
 
     async def get_skill(self, request: pb.GetSkillRequest, caller: Caller) -> pb.SkillDetail:
         viewer = _person(caller, request.workspace_id)
@@ -80,7 +90,7 @@ class LibraryHandlers:
         holdings = await self.library.holdings(caller.owner)
         others = [other for other in holdings.named(entry.name, viewer) if other.skill_id != entry.skill_id]
         return pb.SkillDetail(
-            skill=holdings.describe(entry, viewer),
+            skill=(await self._with_reliability(holdings, viewer, [entry]))[0],
             namesakes=[holdings.describe(other, viewer) for other in others[:_SHOWN_NAMESAKES]],
             versions=[
                 pb.SkillVersion(digest=row["digest"], source=row["source"], created_at=row["created_at"])
@@ -203,7 +213,9 @@ class LibraryHandlers:
 
     async def _in_workspace(self, caller: Caller, workspace_id: str) -> list[pb.Skill]:
         holdings = await self.library.holdings(caller.owner)
-        return [holdings.describe(entry, _person(caller, workspace_id)) for entry in holdings.in_workspace(workspace_id)]
+        return [
+            holdings.describe(entry, _person(caller, workspace_id)) for entry in holdings.in_workspace(workspace_id)
+        ]
 
     async def trust_skills(self, request: pb.TrustSkillsRequest, caller: Caller) -> pb.WorkspaceSkills:
         holdings = await self.library.holdings(caller.owner)

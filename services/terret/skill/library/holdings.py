@@ -54,7 +54,10 @@ class Entry(Offered):
     def obstacle(self) -> tuple[pb.SkillStatus, str] | None:
         """What keeps it from being offered, other than another skill."""
         if self.dismissed:
-            return pb.SKILL_STATUS_SKIPPED, "You removed it, and its folder is still there. `terret skills add` adds it."
+            return (
+                pb.SKILL_STATUS_SKIPPED,
+                "You removed it, and its folder is still there. `terret skills add` adds it.",
+            )
         if self.problem:
             return pb.SKILL_STATUS_SKIPPED, self.problem
         if self.disabled:

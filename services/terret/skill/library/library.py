@@ -15,8 +15,8 @@ _KEPT_OWNERS = 64
 _CHANGES = """
 SELECT changed, removed, id AS skill_id, s.digest, s.name, coalesce(description, '') AS description, scope,
        coalesce(pinned, false) AS pinned, workspace_id, origin, s.source, local_only,
-       coalesce(disabled, false) AS disabled, dismissed, coalesce(by_name_only, false) AS by_name_only, trusted, problem,
-       s.warnings, updated_at
+       coalesce(disabled, false) AS disabled, dismissed, coalesce(by_name_only, false) AS by_name_only, trusted,
+       problem, s.warnings, updated_at
 FROM skills s
 LEFT JOIN skill_versions v ON v.skill_id = id AND v.digest = s.digest
 LEFT JOIN skill_choices c ON c.skill_id = id AND c.owner = $1

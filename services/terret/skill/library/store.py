@@ -50,8 +50,9 @@ async def put(connection: Connection, place: Place, skills: Sequence[tuple[str, 
                             source_digest, problem, warnings)
         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $11, $12, $13)
         ON CONFLICT (id) DO UPDATE SET
-            local_only = skills.local_only OR $3, source = $8, stamp = $9, name = $10, digest = $11, source_digest = $11,
-            problem = $12, warnings = $13, removed = false, dismissed = false, updated_at = now(), {_CHANGED}
+            local_only = skills.local_only OR $3, source = $8, stamp = $9, name = $10, digest = $11,
+            source_digest = $11, problem = $12, warnings = $13, removed = false, dismissed = false,
+            updated_at = now(), {_CHANGED}
         """,
         [
             (
@@ -63,7 +64,10 @@ async def put(connection: Connection, place: Place, skills: Sequence[tuple[str, 
         ],
     )
     await _put_versions(connection, [(skill_id, read) for skill_id, read in skills if isinstance(read, Bundle)])
-    if await connection.fetchval("SELECT count(*) FROM skills WHERE keeper = $1 AND NOT removed", place.keeper) > MAX_SKILLS:
+    if (
+        await connection.fetchval("SELECT count(*) FROM skills WHERE keeper = $1 AND NOT removed", place.keeper)
+        > MAX_SKILLS
+    ):
         raise TerretError(Kind.TOO_LARGE, f"A library holds at most {MAX_SKILLS:,} skills. Remove some first.")
 
 
