@@ -29,7 +29,7 @@ async def serve(settings: Settings) -> None:
     ):
         views = Views(pool)
         handlers = {
-            **RunHandlers(pool, bus, views, settings).table(),
+            **RunHandlers(pool, bus, peers, views, settings).table(),
             **SessionHandlers(pool, bus, peers, views).table(),
             **ExplainHandlers(pool, peers).table(),
             **BackgroundHandlers(pool).table(),

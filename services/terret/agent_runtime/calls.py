@@ -9,11 +9,13 @@ from terret.agent_runtime.changes import change, settle
 from terret.agent_runtime.instructions import instructions_for
 from terret.agent_runtime.results import denied, finished, refused
 from terret.agent_runtime.run_state import Call
+from terret.agent_runtime.skills.access import SkillAccess
 from terret.agent_runtime.store import images
 from terret.agent_runtime.store.log import read_output
 from terret.agent_runtime.summary import clip
 from terret.agent_runtime.tools.base import Outcome, Plan, Question, Revealing, ToolContext
 from terret.agent_runtime.tools.catalog import validate
+from terret.agent_runtime.tools.skills import LOAD
 from terret.agent_runtime.turn import Turn, result_limit
 from terret.agent_runtime.view import SessionView
 from terret.agent_runtime.workspace.guard import Lapsed
@@ -85,7 +87,10 @@ def _answer(call: Call) -> Outcome:
 
 
 def _reads(step: Plan | Question | Outcome) -> bool:
-    return isinstance(step, Plan) and step.intent.access == ACCESS_READ and not step.refusal
+    """Loading a skill goes by itself, since it can narrow the calls after it."""
+    return (
+        isinstance(step, Plan) and step.intent.access == ACCESS_READ and not (step.refusal or step.intent.tool == LOAD)
+    )
 
 
 async def _prepare(turn: Turn, call: Call, edited: str = "") -> Plan | Question | Outcome:
@@ -96,12 +101,14 @@ async def _prepare(turn: Turn, call: Call, edited: str = "") -> Plan | Question 
         turn.output_tails[call_id] = (turn.output_tails.get(call_id, "") + text)[-_TAIL_CHARACTERS:]
         await turn.writer.show(pb.Event(tool_output=pb.ToolOutput(call_id=call_id, text=text)))
 
+    skills = SkillAccess(turn)
     context = ToolContext(
         workspace=turn.workspace,
         seen_files=turn.view.seen_files,
         max_result_bytes=result_limit(turn.view.window),
         show=show,
         read_output=partial(read_output, turn.pool, turn.lease.session_id, turn.view.results),
+        skills=skills,
     )
     try:
         tool, arguments = validate(
@@ -110,7 +117,7 @@ async def _prepare(turn: Turn, call: Call, edited: str = "") -> Plan | Question 
     except TerretError as error:
         return replace(_failure(call, error), malformed=not (edited or call.called.cut_off))
     try:
-        step = await tool.plan(arguments, context)
+        step = await skills.plan(tool, arguments, context)
     except Revealing as error:
         failure = _failure(call, error)
         step = Plan(error.reading, lambda: asyncio.sleep(0, failure), refusal=True)
@@ -179,6 +186,7 @@ async def _allowed(turn: Turn, call: Call, plan: Plan) -> CheckCallResponse | No
         digest=decision.digest or _digest(call, plan),
         approval_id=decision.approval_id,
         workspace_rules=await workspace_rules(turn.workspace),
+        limits=[] if plan.reads_skill else turn.view.skills.limits(),
     )
     answer = await turn.call(check, CheckCallResponse)
     if answer.verdict == VERDICT_ALLOW:
@@ -229,7 +237,8 @@ async def _record(turn: Turn, call: Call, outcome: Outcome) -> None:
         await through_outages(lambda: images.put(turn.pool, turn.lease.session_id, outcome.pictures))
     problems: list[pb.Event] = []
     nested = [file.as_event(limit, problems) for file in await instructions_for(turn, outcome.folders, problems)]
-    await turn.writer.append(event, *nested, *problems, output=(call.called.call_id, whole) if whole else None)
+    output = (call.called.call_id, whole) if whole else None
+    await turn.writer.append(event, *nested, *problems, *outcome.events, output=output)
 
 
 def _failure(call: Call, error: Exception) -> Outcome:

@@ -130,4 +130,6 @@ def _fact(turn: Turn, finished: pb.RunFinished) -> RunFact | None:
         calls=run.calls[model],
         malformed_calls=run.malformed_calls[model],
         cost_usd=finished.cost_usd,
+        workspace_id=turn.lease.workspace_id,
+        skills=turn.view.skills.uses.values(),
     )

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from terret.agent_runtime.images import MAX_IMAGES, Picture, prepare
+from terret.agent_runtime.skills.naming import check_names
 from terret.agent_runtime.store import facts, images, inbox, log, runs, starts
 from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.tools.conversation import whole_characters
@@ -12,7 +13,7 @@ from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, page_size
 from terret.foundation.environment import allowed_variables
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Handlers
+from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.foundation.settings import Settings
 from terret.v1 import runs_pb2 as pb
 from terret.v1.choice_pb2 import Preference
@@ -30,6 +31,7 @@ _OUTPUT_PAGE_BYTES = 1024 * 1024
 class RunHandlers:
     pool: Pool
     bus: Bus
+    peers: Peers
     views: Views
     settings: Settings
 
@@ -71,6 +73,8 @@ class RunHandlers:
             raise TerretError(Kind.INVALID, "An environment variable cannot hold a NUL character.")
         request.environment.clear()
         request.environment.update(environment)
+        if request.skills:
+            await check_names(self.pool, self.peers, caller, request)
         run, posted = await starts.start(self.pool, caller.owner, request, RUN_KIND_TURN, await _pictures(request))
         if posted:
             await posted.announce(self.bus)

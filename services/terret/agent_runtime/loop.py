@@ -10,6 +10,7 @@ from terret.agent_runtime.model_call import MustChooseAgain
 from terret.agent_runtime.opening import take_route
 from terret.agent_runtime.reply import ask_model, discard_draft
 from terret.agent_runtime.run_state import LOOP_ROUNDS, MAX_CUT_REPLIES
+from terret.agent_runtime.skills import disclosure
 from terret.agent_runtime.turn import Turn, note, result_limit
 from terret.agent_runtime.view import SessionView
 from terret.agent_runtime.window import after_overflow, compact_now, make_room
@@ -28,6 +29,9 @@ async def work(turn: Turn) -> bool:
     view, run = turn.view, turn.view.run
     if run.started.kind == pb.RUN_KIND_RESET:
         await stop_session(turn.lease.session_id)
+        return True
+    if run.started.kind == pb.RUN_KIND_DROP:
+        await disclosure.drop_named(turn)
         return True
     while not (needs_person(view) or turn.draining.is_set()):
         keep_alive(turn.lease.session_id)
@@ -55,7 +59,8 @@ async def _advance(turn: Turn) -> bool:
         await advance_calls(turn)
     elif run.steers:
         attached = (await attach(turn, run.steers[0].text)).events(result_limit(view.window))
-        await turn.writer.append(pb.Event(context_added=pb.ContextAdded(kind=pb.CONTEXT_KIND_STEERING)), *attached)
+        steering = pb.Event(context_added=pb.ContextAdded(kind=pb.CONTEXT_KIND_STEERING))
+        await turn.writer.append(steering, *attached, *await disclosure.for_steering(turn, run.steers[0]))
     elif run.last_word and run.last_word.stop_reason == STOP_REASON_FILTERED:
         raise TerretError(Kind.PROVIDER, "The provider's content filter stopped the reply.")
     elif run.cut_replies >= MAX_CUT_REPLIES:

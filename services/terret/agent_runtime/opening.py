@@ -5,13 +5,14 @@ from terret.agent_runtime.attachments import Attached, attach
 from terret.agent_runtime.choosing import Coming, choose
 from terret.agent_runtime.instructions import Instructions, folder_instructions, users_instructions
 from terret.agent_runtime.privacy import texts_in
+from terret.agent_runtime.skills import disclosure
 from terret.agent_runtime.tools.catalog import tool_specs
 from terret.agent_runtime.turn import MAX_RESULT_TOKENS, Turn, note, notice, result_limit
 from terret.agent_runtime.undo.steps import restored_note
 from terret.agent_runtime.workspace.sandbox import sandbox_problem
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.tokens import BYTES_PER_TOKEN, estimate_tokens
-from terret.v1.common_pb2 import MODE_PLAN
+from terret.v1.common_pb2 import MODE_PLAN, ToolSpec
 from terret.v1.events_pb2 import EpochStarted, Event
 from terret.v1.models_pb2 import Model
 
@@ -43,17 +44,21 @@ async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
 
     events = [*map(notice, filter(None, [_why_moved(turn, model, no_exploring)])), Event(route_chosen=chosen)]
     warnings = [route.warning]
-    if reason := _reason_for_epoch(view.epoch, model):
-        texts = [file.framed(limit, problems) for file in instructions]
+    skills = await disclosure.for_route(turn, model, opening)
+    tools = tool_specs(model.tools, skills.tools)
+    if reason := _reason_for_epoch(view.epoch, model, tools):
+        listings = skills.for_prefix()
+        texts = [*(file.framed(limit, problems) for file in instructions), *(listing.text for listing in listings)]
         system = prompt.system_prompt(model.tools, texts, lease.root, not no_sandbox)
-        events += [_epoch(model, reason, system, instructions), *problems]
+        events += [_epoch(model, reason, system, tools, instructions), *problems]
+        events += [Event(skills_listed=listing) for listing in listings]
         warnings += [model.warning, no_sandbox and f"There is no sandbox, so every command asks first. {no_sandbox}"]
     elif opening and (changed := [f for f in instructions if view.instructions.get(f.path) != f.digest]):
         # The prefix is frozen, so an edited file is appended instead.
         events.append(note("These instructions replace their earlier version."))
         events += [file.as_event(limit, problems) for file in changed] + problems
     events += [notice(text) for text in dict.fromkeys(warnings) if text and text not in run.notices]
-    events += restored + attached.events(limit)
+    events += restored + attached.events(limit) + skills.to_append(view, new_epoch=bool(reason))
     if opening and (lease.mode == MODE_PLAN) != view.planning:
         events.append(note(prompt.PLAN_ENDS if view.planning else prompt.PLAN_BEGINS))
     await turn.writer.append(*events)
@@ -78,23 +83,23 @@ def _why_moved(turn: Turn, model: Model, no_exploring: bool) -> str:
     return f"{cause} Going on with {model.name}."
 
 
-def _reason_for_epoch(epoch: EpochStarted, model: Model) -> str:
+def _reason_for_epoch(epoch: EpochStarted, model: Model, tools: list[ToolSpec]) -> str:
     if not epoch.model:
         return "the session began"
     if epoch.model != model.name:
         return "the model changed"
     if epoch.dialect != model.dialect:
         return "the dialect changed"
-    return "the tools changed" if list(epoch.tools) != tool_specs(model.tools) else ""
+    return "the tools changed" if list(epoch.tools) != tools else ""
 
 
-def _epoch(model: Model, reason: str, system: str, instructions: list[Instructions]) -> Event:
+def _epoch(model: Model, reason: str, system: str, tools: list[ToolSpec], instructions: list[Instructions]) -> Event:
     epoch = EpochStarted(
         reason=reason,
         model=model.name,
         dialect=model.dialect,
         system=system,
-        tools=tool_specs(model.tools),
+        tools=tools,
         native_tools=model.tools,
         instructions={file.path: file.digest for file in instructions},
     )

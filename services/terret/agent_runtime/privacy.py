@@ -85,6 +85,10 @@ def texts_in(event: pb.Event) -> Iterator[Text]:
             what, texts = "The system prompt", [event.epoch_started.system]
         case "context_added":
             what, texts = "A file or note for the model", [event.context_added.text]
+        case "skills_listed":
+            what, texts = "A skill's description", [event.skills_listed.text]
+        case "skill_activated":
+            what, texts = "A skill", [event.skill_activated.text]
         case "message":
             what, texts = "The model's reply", [event.message.text, event.message.reasoning]
         case "tool_called":

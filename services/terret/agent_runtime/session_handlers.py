@@ -18,7 +18,14 @@ from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.foundation.tokens import estimate_tokens
 from terret.v1 import sessions_pb2 as pb
 from terret.v1.approvals_pb2 import ForgetSessionRequest, ForgetSessionResponse
-from terret.v1.events_pb2 import RUN_KIND_COMPACT, RUN_KIND_RESET, RUN_STATUS_COMPLETED, RunKind
+from terret.v1.events_pb2 import (
+    RUN_KIND_COMPACT,
+    RUN_KIND_DROP,
+    RUN_KIND_RESET,
+    RUN_STATUS_COMPLETED,
+    RunKind,
+    SkillActivated,
+)
 from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, SPEAKER_USER
 from terret.v1.runs_pb2 import Run, StartRunRequest
 
@@ -43,6 +50,7 @@ class SessionHandlers:
             pb.ForkSessionRequest: self.fork,
             pb.CompactSessionRequest: self.compact,
             pb.ResetSessionRequest: self.reset,
+            pb.DropSkillRequest: self.drop_skill,
             pb.DeleteSessionRequest: self.delete,
         }
 
@@ -62,6 +70,7 @@ class SessionHandlers:
             session.context = view.window
             session.context_used = view.tokens
             session.context_parts.extend(_context_parts(view))
+            session.skills.extend(map(_active_skill, view.skills.active.values()))
         return session
 
     async def list_sessions(self, request: pb.ListSessionsRequest, caller: Caller) -> pb.ListSessionsResponse:
@@ -87,6 +96,15 @@ class SessionHandlers:
 
     async def reset(self, request: pb.ResetSessionRequest, caller: Caller) -> Run:
         return await self._start(caller, request.session_id, "", RUN_KIND_RESET)
+
+    async def drop_skill(self, request: pb.DropSkillRequest, caller: Caller) -> Run:
+        session = await sessions.get(self.pool, caller.owner, request.session_id)
+        async with self.views.borrow(session.session_id) as view:
+            active = list(view.skills.active)
+        if request.name not in active:
+            others = f"These are: {', '.join(active)}." if active else "None is."
+            raise TerretError(Kind.NOT_FOUND, f"The skill {request.name[:200]} is not active in this session. {others}")
+        return await self._start(caller, session.session_id, request.name, RUN_KIND_DROP)
 
     async def _start(self, caller: Caller, session_id: str, prompt: str, kind: RunKind) -> Run:
         """Only a run can write to the log."""
@@ -118,11 +136,24 @@ def _title(text: str) -> str:
     return title
 
 
+def _active_skill(active: SkillActivated) -> pb.ActiveSkill:
+    return pb.ActiveSkill(
+        skill=active.content.skill,
+        why=active.why,
+        description=active.content.description,
+        allowed_tools=active.content.allowed_tools,
+        tokens=estimate_tokens(active.text),
+    )
+
+
 def _context_parts(view: SessionView) -> list[pb.ContextPart]:
     """Shares the counted total out by each part's length."""
     system = estimate_tokens(view.epoch.system)
     sizes = Counter({"system prompt": system, "tools": view.prefix_tokens - system})
     for message in view.history.messages:
         sizes[_PARTS[message.speaker]] += tokens_of([message])
+    listing, appended = estimate_tokens(view.skills.prefix.text), sum(map(estimate_tokens, view.skills.texts()))
+    if listing or appended:
+        sizes.update({"skills": listing + appended, "system prompt": -listing, _PARTS[SPEAKER_USER]: -appended})
     scale = view.tokens / max(view.estimate, 1)
     return [pb.ContextPart(name=name, tokens=round(size * scale)) for name, size in sizes.items()]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from terret.agent_runtime.history import History, compacted, referring_to, without_reasoning
 from terret.agent_runtime.meter import Meter
 from terret.agent_runtime.run_state import Call, Failure, RunState
+from terret.agent_runtime.skills.state import SkillState
 from terret.foundation.tokens import estimate_tokens
 from terret.v1 import events_pb2 as pb
 from terret.v1.common_pb2 import MODE_PLAN, STOP_REASON_LENGTH
@@ -66,6 +67,7 @@ class SessionView:
         self.denials: list[str] = []
         # The model was last told that it is only to plan.
         self.planning = False
+        self.skills = SkillState()
 
     @property
     def open_calls(self) -> list[Call]:
@@ -90,9 +92,10 @@ class SessionView:
 
     def _on_run_started(self, started: pb.RunStarted) -> None:
         self.run = RunState(started, request_at=len(self.history.messages))
+        self.skills.begin_run()
         if started.kind == pb.RUN_KIND_RESET:
             self._forget()
-        elif started.kind != pb.RUN_KIND_COMPACT:
+        elif started.kind not in (pb.RUN_KIND_COMPACT, pb.RUN_KIND_DROP):
             self.history.add(self._request(started.prompt, started.input, started.images))
 
     def _request(self, text: str, piped: str, images: Sequence[pb.ImageRef]) -> ChatMessage:
@@ -127,6 +130,7 @@ class SessionView:
 
     def _on_epoch_started(self, epoch: pb.EpochStarted) -> None:
         self.epoch = epoch
+        self.skills.begin_epoch()
         self.cached_tokens = 0
         tools = (tool.name + tool.description + tool.parameters for tool in epoch.tools)
         self.prefix_tokens = estimate_tokens(epoch.system) + sum(20 + estimate_tokens(tool) for tool in tools)
@@ -142,6 +146,7 @@ class SessionView:
         self.window = change.window
         self.cached_tokens = 0
         if change.summarised:
+            self.skills.after_summary()
             run.request_at = run.request_at - change.summarised + 1 if run.request_at >= change.summarised else -1
         run.futile_compactions = run.futile_compactions + 1 if change.futile else 0
         run.just_compacted = True
@@ -162,6 +167,20 @@ class SessionView:
             self.run.recent.clear()
         self._tell(message)
 
+    def _on_skills_listed(self, listed: pb.SkillsListed) -> None:
+        self.skills.list_skills(listed)
+        if listed.text and not listed.in_prefix:
+            self._tell(_from_user(listed.text))
+
+    def _on_skill_activated(self, activated: pb.SkillActivated) -> None:
+        self.skills.activate(activated)
+        if activated.text:
+            self._tell(_from_user(activated.text))
+
+    def _on_skill_dropped(self, dropped: pb.SkillDropped) -> None:
+        self.skills.drop(dropped)
+        self._tell(_from_user(dropped.text))
+
     def _on_message(self, message: pb.AssistantMessage) -> None:
         run = self.run
         run.last_word = message
@@ -172,6 +191,7 @@ class SessionView:
         run.just_compacted = False
         run.replier = message.model
         run.age_failures()
+        self.skills.note_reply()
         self.cached_tokens, self.cached_at = message.usage.input_tokens, self._time
         if not message.usage.estimated:
             self.meter.correct(self.estimate, message.usage.input_tokens)

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from terret.approval import remember, risk, rules, rules_file
+from terret.approval import narrowing, remember, risk, rules, rules_file
 from terret.approval.shell import read_command
 from terret.approval.words import Part, Role
 from terret.foundation.codec import enum_name
@@ -123,7 +123,7 @@ class _Case:
             reason = "Plan mode changes nothing. Keep to reading, then give your plan as your answer."
         elif self.call.local_only and self.intent.network:
             reason = "This session is local-only, so the network cannot be opened."
-        else:
+        elif not (reason := narrowing.refusal(self.call.limits, self.intent, self.paths, _is_inert)):
             rule = self._restriction()
             return _by_rule(rule, self.intent.summary) if rule and rule.verdict == VERDICT_DENY else None
         return Finding(text=self.intent.summary, verdict=VERDICT_DENY, reason=reason)

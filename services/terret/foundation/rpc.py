@@ -165,6 +165,20 @@ class Peers:
                 raise error
             await asyncio.sleep(0.1)
 
+    async def call_once(
+        self, request: Message, response: type[M], caller: Caller, seconds: float, *, wait_for_ready: bool
+    ) -> M:
+        """For an adviser. Without `wait_for_ready`, it fails at once where the service is down."""
+        rpc = RPC_FOR[type(request)]
+        assert rpc.response is response
+        try:
+            reply: M = await self._method(rpc)(
+                request, metadata=self._metadata(caller), timeout=seconds, wait_for_ready=wait_for_ready
+            )
+        except grpc.aio.AioRpcError as error:
+            raise _from_status(rpc, error) from None
+        return reply
+
     async def stream(self, request: Message, response: type[M], caller: Caller) -> AsyncGenerator[M]:
         """Closing the generator cancels the call."""
         rpc = RPC_FOR[type(request)]

@@ -31,8 +31,9 @@ async def serve(_settings: Settings) -> None:
         trials = Trials(pool, bus, peers)
         promoter = Promoter(pool, bus, peers, library)
         miner = Miner(pool, bus, peers, library, finder, trials, promoter)
-        parts = reliability, finder, Discloser(library, finder), trials, promoter, miner
+        parts = reliability, finder, trials, promoter, miner
         handlers = {request: handler for part in parts for request, handler in part.table().items()}
+        handlers |= Discloser(library, finder, reliability).table()
         handlers |= LibraryHandlers(library, reliability).table()
         async with internal_server("skill", handlers) as health, asyncio.TaskGroup() as tasks:
             for part in parts:

@@ -1,19 +1,172 @@
 """What a run is told of the library."""
 
-from dataclasses import dataclass
+import asyncio
+import difflib
+from collections.abc import Iterable, Sequence
+from functools import partial
 
-from terret.foundation.rpc import Handlers
-from terret.skill.library.library import Library
-from terret.skill.retrieval.finder import Finder
+from terret.foundation import live_settings
+from terret.foundation.errors import Kind, TerretError
+from terret.foundation.rpc import Caller, Handlers
+from terret.foundation.tokens import estimate_tokens
+from terret.skill.library.document import slug
+from terret.skill.library.library import Library, Offered, Shelf, Viewer, no_skill
+from terret.skill.reliability.reliability import Reliability
+from terret.skill.retrieval.finder import Finder, Found
+from terret.v1 import skill_disclosure_pb2 as pb
+from terret.v1.skill_parts_pb2 import SkillRef
+
+# A listing, or one turn's matches, takes at most this share of the model's window.
+_WINDOW_SHARE = 0.1
+_MATCHES = 5
+# Of those, this many are shown even where they are not close, since the model is the better judge.
+_NEAREST = 3
+_MATCH_CHARACTERS = 1024
+# Less than a run waits, so that a slow search does not cost it its pinned skills too.
+_SEARCH_SECONDS = 3
+_SUGGESTIONS = 3
 
 
-@dataclass(frozen=True)
 class Discloser:
-    library: Library
-    finder: Finder
+    def __init__(self, library: Library, finder: Finder, reliability: Reliability) -> None:
+        self._library = library
+        self._finder = finder
+        self._reliability = reliability
 
     def table(self) -> Handlers:
-        return {}
+        return {
+            pb.DiscloseSkillsRequest: self.disclose,
+            pb.LoadSkillsRequest: self.load,
+            pb.MatchSkillsRequest: self.match,
+            pb.FetchBundleRequest: self.fetch_bundle,
+        }
 
-    async def keep_up(self) -> None:
-        """Runs for the life of the service."""
+    async def disclose(self, request: pb.DiscloseSkillsRequest, caller: Caller) -> pb.Disclosure:
+        audience = request.audience
+        viewer, hidden = _viewer(audience, caller), audience.hidden
+        shelf = await self._library.shelf(viewer)
+        named = [await self._resolve(viewer, shelf, name, hidden, by_user=True) for name in request.named]
+        pinned = [skill for skill in shelf.by_name.values() if skill.pinned and skill.name != hidden]
+        active = {name: skill for name in request.active if name != hidden and (skill := shelf.named(name))}
+        answer = pb.Disclosure(
+            total=len(shelf.by_name) - (hidden in shelf.by_name),
+            whole=True,
+            gone=sorted(name for name in {*request.active, *request.shown} if name == hidden or not shelf.named(name)),
+            named=[skill.name for skill in named],
+            pinned=[skill.name for skill in pinned],
+        )
+        guessed = await self._offer(request, viewer, shelf, answer) if answer.total else []
+        for name, skill in (active | {skill.name: skill for skill in (*named, *pinned, *guessed)}).items():
+            if request.active.get(name) != skill.digest:
+                answer.contents.append(await self._library.content(skill.skill_id, skill.digest))
+        return answer
+
+    async def _offer(
+        self, request: pb.DiscloseSkillsRequest, viewer: Viewer, shelf: Shelf, answer: pb.Disclosure
+    ) -> list[Offered]:
+        """Fills in the listing, the matches or the guess, and gives the skill that was guessed, if any."""
+        audience, share = request.audience, int(request.window * _WINDOW_SHARE)
+        failing = await self._reliability.failing(viewer, audience.model)
+        if request.native_tools:
+            listable = (skill for skill in shelf.by_name.values() if skill.name != audience.hidden)
+            budget = min(live_settings.current().skills.listing_tokens, share)
+            whole = _within(budget, (_card(skill, failing) for skill in listable))
+            if len(whole) == answer.total:
+                answer.cards.extend(whole)
+                return []
+        found = await self._search(viewer, audience, request.query, _MATCHES)
+        answer.whole, answer.problem = False, found.problem
+        if request.native_tools:
+            matches = [match.skill for place, match in enumerate(found.matches) if match.close or place < _NEAREST]
+            cards = [_card(skill, failing, _MATCH_CHARACTERS) for skill in matches]
+            answer.cards.extend(_within(share, cards) or cards[:1])
+            return []
+        close = [m.skill for m in found.matches if m.close and (m.skill.skill_id, m.skill.digest) not in failing]
+        # The user has chosen already.
+        if request.named or not close:
+            return []
+        answer.guessed = close[0].name
+        return close[:1]
+
+    async def load(self, request: pb.LoadSkillsRequest, caller: Caller) -> pb.LoadSkillsResponse:
+        viewer = _viewer(request.audience, caller)
+        shelf = await self._library.shelf(viewer)
+        resolve = partial(self._resolve, viewer, shelf, hidden=request.audience.hidden, by_user=request.by_user)
+        skills = [await resolve(name) for name in request.names]
+        return pb.LoadSkillsResponse(contents=[await self._library.content(s.skill_id, s.digest) for s in skills])
+
+    async def match(self, request: pb.MatchSkillsRequest, caller: Caller) -> pb.MatchSkillsResponse:
+        audience = request.audience
+        viewer = _viewer(audience, caller)
+        found = await self._search(viewer, audience, request.query, request.limit)
+        if found.problem and not found.matches:
+            raise TerretError(Kind.UNAVAILABLE, found.problem)
+        shelf, failing = await self._library.shelf(viewer), await self._reliability.failing(viewer, audience.model)
+        return pb.MatchSkillsResponse(
+            cards=[_card(match.skill, failing, _MATCH_CHARACTERS) for match in found.matches],
+            total=len(shelf.by_name) - (audience.hidden in shelf.by_name),
+            problem=found.problem,
+        )
+
+    async def fetch_bundle(self, request: pb.FetchBundleRequest, caller: Caller) -> pb.FetchBundleResponse:
+        entry = await self._library.find(_viewer(request.audience, caller), request.skill.skill_id)
+        return pb.FetchBundleResponse(files=await self._library.files(entry.skill_id, request.skill.digest))
+
+    async def _search(self, viewer: Viewer, audience: pb.SkillAudience, query: str, limit: int) -> Found:
+        if not query.strip():
+            return Found([])
+        search = self._finder.search(viewer, query, limit + bool(audience.hidden), audience.model)
+        try:
+            # It goes on, since it may be building the index that the next search needs.
+            found = await asyncio.wait_for(asyncio.shield(search), _SEARCH_SECONDS)
+        except TimeoutError:
+            return Found([], f"The search for skills took over {_SEARCH_SECONDS} seconds, so it gave none.")
+        return Found([match for match in found.matches if match.skill.name != audience.hidden][:limit], found.problem)
+
+    async def _resolve(self, viewer: Viewer, shelf: Shelf, name: str, hidden: str, by_user: bool) -> Offered:
+        """Letter case and punctuation may differ, where that leaves only one skill."""
+        usable = shelf.by_name | shelf.by_name_only if by_user and shelf.by_name_only else shelf.by_name
+        if name != hidden and name in usable:
+            return usable[name]
+        if by_user and (why := await self._library.why_not(viewer, name)) != no_skill(name).message:
+            raise TerretError(Kind.NOT_FOUND, why)
+        same, near = await asyncio.to_thread(_alike, name, [other for other in usable if other != hidden])
+        if len(same) == 1:
+            return usable[same[0]]
+        if not near:
+            found = await self._search(viewer, pb.SkillAudience(hidden=hidden), name.replace("-", " "), _SUGGESTIONS)
+            near = [match.skill.name for match in found.matches if match.close]
+        hint = f" Did you mean {' or '.join(near)}?" if near else " See `terret skills list`." * by_user
+        raise TerretError(Kind.NOT_FOUND, f"There is no skill {name[:200]}.{hint}")
+
+
+def _viewer(audience: pb.SkillAudience, caller: Caller) -> Viewer:
+    return Viewer(caller.owner, audience.workspace_id, audience.local_only)
+
+
+def _alike(name: str, names: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The names that differ only in spelling, and the nearest."""
+    slugs: dict[str, list[str]] = {}
+    for other in names:
+        slugs.setdefault(slug(other), []).append(other)
+    near = difflib.get_close_matches(slug(name), slugs, _SUGGESTIONS, cutoff=0.7)
+    return slugs.get(slug(name), []), [other for each in near for other in slugs[each]][:_SUGGESTIONS]
+
+
+def _card(skill: Offered, failing: set[tuple[str, str]], characters: int = 0) -> pb.SkillCard:
+    description = skill.description
+    return pb.SkillCard(
+        skill=SkillRef(skill_id=skill.skill_id, digest=skill.digest, name=skill.name),
+        description=f"{description[:characters]}… [cut]" if 0 < characters < len(description) else description,
+        failing=(skill.skill_id, skill.digest) in failing,
+    )
+
+
+def _within(tokens: int, cards: Iterable[pb.SkillCard]) -> list[pb.SkillCard]:
+    """The first of the cards that fit."""
+    fitting = []
+    for card in cards:
+        if (tokens := tokens - estimate_tokens(f"- {card.skill.name}: {card.description}\n")) < 0:
+            break
+        fitting.append(card)
+    return fitting

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -10,7 +10,7 @@ from terret.agent_runtime.images import Picture
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.errors import TerretError
 from terret.v1.approvals_pb2 import Intent
-from terret.v1.events_pb2 import Todo
+from terret.v1.events_pb2 import Event, Todo
 
 
 class Arguments(BaseModel):
@@ -20,6 +20,15 @@ class Arguments(BaseModel):
 
 
 A = TypeVar("A", bound=Arguments)
+
+
+class Skills(Protocol):
+    async def load(self, name: str) -> "Outcome": ...
+
+    async def search(self, query: str, limit: int) -> "Outcome": ...
+
+    async def mounts(self, command: str) -> Mapping[str, str]:
+        """The real place of each active skill's folder."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,8 @@ class ToolContext:
     show: Callable[[str], Awaitable[None]]
     # Gives up to `size` bytes, from `offset`, of an earlier call's stored result, and that result's length.
     read_output: Callable[[str, int, int], Awaitable[tuple[bytes, int]]]
+    # None outside a run.
+    skills: Skills | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +63,8 @@ class Outcome:
     pictures: Sequence[Picture] = ()
     # The model named no tool, or gave arguments that do not fit it.
     malformed: bool = False
+    # Stored with the result.
+    events: Sequence[Event] = ()
 
 
 @dataclass(frozen=True)
@@ -64,6 +77,8 @@ class Plan:
     basis: str = ""
     # It only reports why the call cannot be made, which the calls before it may yet change.
     refusal: bool = False
+    # It reads an active skill's own files, which no skill's allowed-tools keeps from the model.
+    reads_skill: bool = False
 
 
 class Revealing(TerretError):

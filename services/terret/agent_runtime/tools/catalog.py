@@ -8,23 +8,24 @@ import orjson
 from pydantic import ValidationError
 
 from terret.agent_runtime import small_model
-from terret.agent_runtime.tools import background, conversation, files, git, search, shell
+from terret.agent_runtime.tools import background, conversation, files, git, search, shell, skills
 from terret.agent_runtime.tools.base import Arguments, Tool
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.common_pb2 import ToolSpec
 from terret.v1.events_pb2 import ToolCalled
 
 TOOLS: dict[str, Tool[Any]] = {
-    tool.name: tool for module in (files, search, shell, background, git, conversation) for tool in module.TOOLS
+    tool.name: tool for module in (files, search, shell, background, git, conversation, skills) for tool in module.TOOLS
 }
+_USUAL = [name for name in TOOLS if name not in (skills.LOAD, skills.SEARCH)]
 _MAX_PROBLEMS = 10
 
 
 @cache
-def tool_specs(native: bool) -> list[ToolSpec]:
+def tool_specs(native: bool, for_skills: tuple[str, ...] = ()) -> list[ToolSpec]:
     """A model without native tool calls gets fewer tools."""
     specs = []
-    for name in TOOLS if native else small_model.TOOLS:
+    for name in (*_USUAL, *for_skills) if native else small_model.TOOLS:
         schema = TOOLS[name].arguments.model_json_schema()
         schema.pop("description", None)
         parameters = orjson.dumps(_plain(schema, schema.pop("$defs", {}))).decode()

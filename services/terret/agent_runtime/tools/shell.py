@@ -15,6 +15,7 @@ from terret.agent_runtime.tools.wording import listed, one_line
 from terret.agent_runtime.workspace import background, sandbox
 from terret.agent_runtime.workspace.limits import current_limits
 from terret.agent_runtime.workspace.reach import Reach, describe, resolve_opening
+from terret.agent_runtime.workspace.secrets import within_any
 from terret.agent_runtime.workspace.text import printable
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.errors import Kind, TerretError
@@ -64,12 +65,15 @@ async def _plan(arguments: Shell, ctx: ToolContext) -> Plan:
         if git_write:
             raise TerretError(Kind.INVALID, "A background command cannot change .git. Run that part by itself.")
         background.check_room(workspace.session_id)
+    bundles = await ctx.skills.mounts(command) if ctx.skills else {}
+    outside = [path for path in arguments.read_paths if not within_any(os.path.normpath(path), bundles)]
     reach = Reach(
         writable=git_write or not arguments.read_only,
         network=arguments.network,
         git_write=git_write,
-        read_paths=_openings(workspace, arguments.read_paths, write=False),
+        read_paths=_openings(workspace, outside, write=False),
         write_paths=_openings(workspace, arguments.write_paths, write=True),
+        bundles=tuple(bundles.items()),
     )
     # With no sandbox all is open, and a list of some of it would mislead.
     opens = describe(workspace, reach) if sandboxed else []

@@ -66,6 +66,8 @@ def enclose(workspace: Workspace, reach: Reach, scratch: Path, tools: bool, stop
     masked += _withhold_files(layout, survey, scratch)
     if tools:
         _withhold_history(layout, survey, repositories)
+    for folder, real in reach.bundles:
+        layout.place(real, folder)
     workspace.remembered["masked"] = masked
     layout.link(toolchain.links_along(workspace.home))
     for path in (*trees, *workspace.homes):

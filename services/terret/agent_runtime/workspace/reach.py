@@ -21,6 +21,8 @@ class Reach:
     # As `resolve_opening` gave them.
     read_paths: tuple[str, ...] = ()
     write_paths: tuple[str, ...] = ()
+    # Skills' folders, read-only: each one's path in the sandbox, and its real one.
+    bundles: tuple[tuple[str, str], ...] = ()
 
     @property
     def connected(self) -> bool:

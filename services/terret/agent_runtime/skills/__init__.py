@@ -1,0 +1,1 @@
+"""Brings skills into a run: their listing, their bodies and their files."""

@@ -1,0 +1,39 @@
+"""Checks the names of the skills that a user asks for, before anything is stored."""
+
+from pathlib import Path
+
+from terret.agent_runtime.privacy import by_place
+from terret.agent_runtime.skills.service import PATIENCE_SECONDS
+from terret.agent_runtime.store import sessions
+from terret.foundation import live_settings
+from terret.foundation.db import Pool, as_text
+from terret.foundation.errors import Kind, TerretError
+from terret.foundation.rpc import Caller, Peers
+from terret.v1.runs_pb2 import StartRunRequest
+from terret.v1.skill_disclosure_pb2 import LoadSkillsRequest, LoadSkillsResponse, SkillAudience
+
+MAX_NAMED_SKILLS = 20
+
+
+async def check_names(pool: Pool, peers: Peers, caller: Caller, request: StartRunRequest) -> None:
+    if len(request.skills) > MAX_NAMED_SKILLS:
+        raise TerretError(Kind.TOO_LARGE, f"A message names at most {MAX_NAMED_SKILLS} skills.")
+    if not all(name.strip() for name in request.skills):
+        raise TerretError(Kind.INVALID, "A skill's name is empty.")
+    audience = SkillAudience(workspace_id=request.workspace_id, local_only=request.local_only)
+    if request.session_id:
+        session = await sessions.get(pool, caller.owner, request.session_id)
+        audience.workspace_id = session.workspace_id
+        audience.local_only |= session.local_only
+    query = "SELECT path FROM workspaces WHERE id = $1 AND owner = $2"
+    if root := await pool.fetchval(query, as_text(audience.workspace_id), caller.owner):
+        audience.local_only |= bool(by_place(live_settings.current().privacy, Path(root)))
+    load = LoadSkillsRequest(audience=audience, names=request.skills, by_user=True)
+    try:
+        await peers.call_once(load, LoadSkillsResponse, caller, PATIENCE_SECONDS, wait_for_ready=True)
+    except TerretError as error:
+        if not error.kind.retryable:
+            raise
+        # Its own kind would have the gateway and the client try again for a long while.
+        names = ", ".join(request.skills)[:200]
+        raise TerretError(Kind.CONFLICT, f"Nothing was started, as {names} cannot be loaded. {error.message}") from None
