@@ -32,12 +32,12 @@ def chores(count):
         "dashboards",
         "firewalls",
         "invoices",
-        "mailboxes",
+        "mail",
         "payslips",
         "queues",
         "receipts",
         "tickets",
-        "webhooks",
+        "hooks",
     ]
     return [
         skill(f"chore-{n:04}", f"{verbs[n % 10]} the {things[n // 10 % 10]} of department {n // 100}.")
@@ -107,7 +107,7 @@ async def test_the_one_skill_in_500_is_found_and_the_prompt_does_not_grow(potter
         sizes.append(len(json.dumps(provider.requests[0])))
     (asked,) = provider.requests
     gate = threading.Event()
-    search = call("search_skills", query="rotate the certificates of department 3", limit=3)
+    search = call("search_skills", query="rotate the keys of department 3", limit=3)
     provider.script("Done.", Reply(["Wait", gate]), search, "Done.")
     await again(potter, first, question)
     run = await potter.start(None, "Now something else.", session_id=first[0]["session_id"])
@@ -125,7 +125,7 @@ async def test_the_one_skill_in_500_is_found_and_the_prompt_does_not_grow(potter
     repeated, _, steered, searched = provider.requests
     assert extends(repeated, asked) and repeated["messages"][-1]["content"] == question
     assert extends(steered, repeated) and "- chore-0236: Merge the invoices" in steered["messages"][-1]["content"]
-    assert "- chore-0308: Rotate the certificates of department 3." in searched["messages"][-1]["content"]
+    assert "- chore-0308: Rotate the keys of department 3." in searched["messages"][-1]["content"]
 
 
 async def test_a_body_is_loaded_once_with_no_approval(potter, stack, provider, workspace):
