@@ -3,6 +3,7 @@ from contextlib import aclosing
 
 from terret.approval.decisions import expire_on_time
 from terret.approval.handlers import ApprovalHandlers
+from terret.approval.proposals import Proposals
 from terret.approval.rule_handlers import RuleHandlers
 from terret.foundation import wiring
 from terret.foundation.bus import open_bus
@@ -19,7 +20,12 @@ async def serve(settings: Settings) -> None:
         open_bus(wiring.require(wiring.NATS_URL)) as bus,
         aclosing(Peers()) as peers,
         internal_server(
-            "approval", {**ApprovalHandlers(pool, bus, expiry).table(), **RuleHandlers(pool, peers).table()}
+            "approval",
+            {
+                **ApprovalHandlers(pool, bus, peers, expiry).table(),
+                **RuleHandlers(pool, peers).table(),
+                **Proposals(pool, bus).table(),
+            },
         ) as health,
         asyncio.TaskGroup() as tasks,
     ):

@@ -1,4 +1,4 @@
-"""Tells runs of decisions, and makes the one that nobody made in time."""
+"""Tells others of decisions, and makes the one that nobody made in time."""
 
 import asyncio
 from typing import NoReturn
@@ -7,7 +7,7 @@ from terret.approval import store
 from terret.foundation.bus import Bus
 from terret.foundation.codec import enum_name
 from terret.foundation.db import Pool, through_outages
-from terret.foundation.subjects import APPROVAL_DECIDED
+from terret.foundation.subjects import APPROVAL_DECIDED, PROPOSAL_CHANGED
 from terret.foundation.telemetry import log
 from terret.v1.approvals_pb2 import ApprovalStatus, DecisionRef
 
@@ -20,9 +20,17 @@ async def announce(bus: Bus, settled: store.Settled) -> None:
     approval = settled.approval
     status = enum_name(ApprovalStatus, approval.status)
     log.info("decided", approval_id=approval.approval_id, run_id=approval.run_id, status=status, by=approval.decided_by)
-    wake = DecisionRef(approval_id=approval.approval_id)
+    await publish(bus, settled)
+
+
+async def publish(bus: Bus, settled: store.Settled) -> None:
+    approval = settled.approval
     await bus.publish(
-        APPROVAL_DECIDED, wake, owner=settled.owner, run_id=approval.run_id, local_only=settled.local_only
+        PROPOSAL_CHANGED if approval.HasField("proposal") else APPROVAL_DECIDED,
+        DecisionRef(approval_id=approval.approval_id),
+        owner=settled.owner,
+        run_id=approval.run_id or approval.approval_id,
+        local_only=settled.local_only,
     )
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import orjson
 
-from terret.approval import store
+from terret.approval import proposers, store
 from terret.approval.decisions import announce
 from terret.approval.policy import objection
 from terret.approval.rule_handlers import judge_with_rules
@@ -12,7 +12,7 @@ from terret.foundation.bus import Bus
 from terret.foundation.codec import enum_name
 from terret.foundation.db import Pool, as_text, page_size
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Handlers
+from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.v1 import approvals_pb2 as pb
 
 MAX_REASON_CHARACTERS = 10_000
@@ -22,6 +22,7 @@ MAX_REASON_CHARACTERS = 10_000
 class ApprovalHandlers:
     pool: Pool
     bus: Bus
+    peers: Peers
     expiry_seconds: float
 
     def table(self) -> Handlers:
@@ -44,6 +45,7 @@ class ApprovalHandlers:
             caller.owner,
             pending=not request.all,
             run_id=request.run_id,
+            kind=request.kind,
             before=request.cursor,
             limit=size + 1,
         )
@@ -56,6 +58,11 @@ class ApprovalHandlers:
     async def approve(self, request: pb.ApproveRequest, caller: Caller) -> pb.Approval:
         if request.remember not in pb.Remember.values():
             raise TerretError(Kind.INVALID, "remember is session or workspace.")
+        asked = await store.get(self.pool, caller.owner, request.approval_id)
+        if asked.HasField("proposal"):
+            return await self._approve_proposal(request, asked, caller)
+        if request.text:
+            raise TerretError(Kind.INVALID, "This request is a tool call. To edit it, give arguments, not text.")
         if request.arguments:
             _check_arguments(request.arguments)
             if request.remember:
@@ -63,10 +70,25 @@ class ApprovalHandlers:
         choice = store.Choice("approved", arguments=request.arguments, remember=request.remember)
         return await self._decide(caller, request.approval_id, choice)
 
+    async def _approve_proposal(self, request: pb.ApproveRequest, asked: pb.Approval, caller: Caller) -> pb.Approval:
+        if request.remember:
+            raise TerretError(Kind.INVALID, "A proposal needs a person each time. Leave out remember.")
+        if request.arguments:
+            raise TerretError(Kind.INVALID, "A proposal has no arguments. Edit its text instead.")
+        edit = "" if request.text == asked.proposal.text else request.text
+        if asked.status == pb.APPROVAL_STATUS_PENDING:
+            await proposers.check(self.peers, caller, asked, edit)
+        approval = await self._decide(caller, asked.approval_id, store.Choice("approved", arguments=edit))
+        await proposers.carry_out(self.peers, caller, approval)
+        return approval
+
     async def deny(self, request: pb.DenyRequest, caller: Caller) -> pb.Approval:
         if len(request.reason) > MAX_REASON_CHARACTERS:
             raise TerretError(Kind.TOO_LARGE, f"A reason is at most {MAX_REASON_CHARACTERS:,} characters.")
-        return await self._decide(caller, request.approval_id, store.Choice("denied", as_text(request.reason)))
+        approval = await self._decide(caller, request.approval_id, store.Choice("denied", as_text(request.reason)))
+        if approval.HasField("proposal"):
+            await proposers.carry_out(self.peers, caller, approval)
+        return approval
 
     async def _decide(self, caller: Caller, approval_id: str, choice: store.Choice) -> pb.Approval:
         approval, settled, stands = await store.decide(self.pool, caller.owner, approval_id, choice)
@@ -120,7 +142,8 @@ class ApprovalHandlers:
         return pb.LabelSessionResponse()
 
     async def list_decisions(self, request: pb.ListDecisionsRequest, _caller: Caller) -> pb.ListDecisionsResponse:
-        return pb.ListDecisionsResponse(decisions=await store.decisions_after(self.pool, request.after_position))
+        decisions = await store.decisions_after(self.pool, request.kind, request.after_position)
+        return pb.ListDecisionsResponse(decisions=decisions)
 
 
 def _check_arguments(text: str) -> None:

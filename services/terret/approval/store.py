@@ -23,13 +23,14 @@ _AUDITED_CHARACTERS = 2000
 class Choice:
     status: str
     reason: str = ""
+    # A call's arguments or a proposal's text, where the person edited them.
     arguments: str = ""
     remember: int = pb.REMEMBER_UNSPECIFIED
 
 
 @dataclass(frozen=True)
 class Settled:
-    """A decision that has just been stored, and that its run must hear of."""
+    """A change that has just been stored, and that others must hear of."""
 
     approval: Approval
     owner: str
@@ -58,35 +59,39 @@ async def open_request(
         seconds,
     )
     assert row
-    return _approval(row)
+    return from_row(row)
 
 
 async def get(pool: Pool, owner: str, approval_id: str) -> Approval:
     row = await pool.fetchrow("SELECT * FROM approvals WHERE id = $1 AND owner = $2", as_text(approval_id), owner)
     if row is None:
         raise _missing(approval_id)
-    return _approval(row)
+    return from_row(row)
 
 
-async def page(pool: Pool, owner: str, *, pending: bool, run_id: str, before: str, limit: int) -> list[Approval]:
+async def page(
+    pool: Pool, owner: str, *, pending: bool, run_id: str, kind: str, before: str, limit: int
+) -> list[Approval]:
     rows = await pool.fetch(
         f"""
         SELECT * FROM approvals
         WHERE owner = $1 AND id < $2 AND {"run_id = $3" if run_id else "$3 = ''"} {"AND status = 'pending'" * pending}
+          AND $5 IN ('', kind)
         ORDER BY id DESC LIMIT $4
         """,
         owner,
         as_text(before) or "~",
         as_text(run_id),
         limit,
+        as_text(kind),
     )
-    return [_approval(row) for row in rows]
+    return [from_row(row) for row in rows]
 
 
 async def decide(pool: Pool, owner: str, approval_id: str, choice: Choice) -> tuple[Approval, Settled | None, bool]:
     """Gives the approval, the decision if one was stored just now, and whether `choice` is the one that stands."""
     async with pool.acquire() as connection, connection.transaction():
-        await _lock_decisions(connection)
+        await lock_decisions(connection)
         row = await connection.fetchrow(
             "SELECT *, expires_at <= clock_timestamp() AS late FROM approvals WHERE id = $1 AND owner = $2 FOR UPDATE",
             as_text(approval_id),
@@ -101,23 +106,23 @@ async def decide(pool: Pool, owner: str, approval_id: str, choice: Choice) -> tu
                 if row["late"]
                 else _settle(connection, row, choice, owner)
             )
-            settled = Settled(_approval(row), owner, row["local_only"])
+            settled = Settled(from_row(row), owner, row["local_only"])
         stands = choice == Choice(row["status"], row["decision_reason"], row["edited_arguments"], row["remember"])
         if not stands:
             await _audit(connection, row, choice, owner, lost=True)
-    return _approval(row), settled, stands
+    return from_row(row), settled, stands
 
 
 async def expire(pool: Pool) -> list[Settled]:
     """Settles some of the requests whose time is up."""
     async with pool.acquire() as connection, connection.transaction():
-        await _lock_decisions(connection)
+        await lock_decisions(connection)
         due = await connection.fetch(
             "SELECT * FROM approvals WHERE status = 'pending' AND expires_at <= now() LIMIT $1 FOR UPDATE SKIP LOCKED",
             _EXPIRIES_AT_ONCE,
         )
         rows = [await _settle(connection, row, Choice("expired"), "") for row in due]
-    return [Settled(_approval(row), row["owner"], row["local_only"]) for row in rows]
+    return [Settled(from_row(row), row["owner"], row["local_only"]) for row in rows]
 
 
 async def seconds_to_expiry(pool: Pool) -> float | None:
@@ -127,14 +132,14 @@ async def seconds_to_expiry(pool: Pool) -> float | None:
     return seconds
 
 
-async def _lock_decisions(connection: Connection) -> None:
+async def lock_decisions(connection: Connection) -> None:
     """Positions must commit in order, or a consumer's cursor could pass one that is not yet visible."""
     await connection.execute("SELECT pg_advisory_xact_lock(hashtext('approval decisions'))")
 
 
 async def _settle(connection: Connection, pending: Record, choice: Choice, actor: str) -> Record:
     if choice.remember and not pending["offered"]:
-        review = _approval(pending).assessment.tier == pb.TIER_REVIEW
+        review = from_row(pending).assessment.tier == pb.TIER_REVIEW
         cause = "it needs review each time" if review else "no narrow rule would let it through"
         raise TerretError(Kind.INVALID, f"This request cannot be remembered: {cause}. Approve it once instead.")
     row = await connection.fetchrow(
@@ -160,9 +165,10 @@ async def _settle(connection: Connection, pending: Record, choice: Choice, actor
 
 async def _audit(connection: Connection, row: Record, choice: Choice, actor: str, *, lost: bool = False) -> None:
     detail = Intent.FromString(row["intent"]).summary
-    detail += f"; reason: {choice.reason}" * bool(choice.reason) + f"; edited: {choice.arguments}" * bool(
-        choice.arguments
-    )
+    if choice.reason:
+        detail += f"; reason: {choice.reason}"
+    if choice.arguments:
+        detail += "; with edits" if row["kind"] else f"; edited: {choice.arguments}"
     if len(detail) > _AUDITED_CHARACTERS:
         detail = f"{detail[:_AUDITED_CHARACTERS]}… (cut, of {len(detail):,} characters)"
     await audit.record(
@@ -179,17 +185,20 @@ async def _audit(connection: Connection, row: Record, choice: Choice, actor: str
 
 async def withdraw(pool: Pool, owner: str, run_id: str) -> None:
     async with pool.acquire() as connection, connection.transaction():
-        rows = await connection.fetch(
-            """
-            UPDATE approvals SET status = 'withdrawn', decided_at = now()
-            WHERE run_id = $1 AND owner = $2 AND status = 'pending'
-            RETURNING *
-            """,
-            run_id,
-            owner,
-        )
-        for row in rows:
-            await _audit(connection, row, Choice("withdrawn"), "")
+        await withdraw_where(connection, "run_id = $1 AND owner = $2", run_id, owner)
+
+
+async def withdraw_where(connection: Connection, condition: str, *values: str) -> list[Record]:
+    rows = await connection.fetch(
+        f"""
+        UPDATE approvals SET status = 'withdrawn', decided_at = now() WHERE {condition} AND status = 'pending'
+        RETURNING *
+        """,
+        *values,
+    )
+    for row in rows:
+        await _audit(connection, row, Choice("withdrawn"), "")
+    return rows
 
 
 async def forget_session(pool: Pool, owner: str, session_id: str) -> None:
@@ -206,14 +215,15 @@ async def label_session(pool: Pool, owner: str, session_id: str) -> None:
     )
 
 
-async def decisions_after(pool: Pool, position: int) -> list[Decision]:
+async def decisions_after(pool: Pool, kind: str, position: int) -> list[Decision]:
     rows = await pool.fetch(
-        "SELECT * FROM approvals WHERE position > $1 ORDER BY position LIMIT $2", position, _DECISIONS_A_PAGE
+        "SELECT * FROM approvals WHERE kind = $1 AND position > $2 ORDER BY position LIMIT $3",
+        *(kind, position, _DECISIONS_A_PAGE),
     )
-    decisions = [Decision(position=row["position"], owner=row["owner"], approval=_approval(row)) for row in rows]
+    decisions = [Decision(position=row["position"], owner=row["owner"], approval=from_row(row)) for row in rows]
     for decision in decisions:
-        decision.approval.ClearField("intent")
-        decision.approval.ClearField("arguments")
+        for name in "intent", "arguments", "proposal", "edited_text":
+            decision.approval.ClearField(name)
     return decisions
 
 
@@ -221,12 +231,12 @@ def _missing(approval_id: str) -> TerretError:
     return TerretError(Kind.NOT_FOUND, f"There is no approval {approval_id[:60]}. See `terret approvals list`.")
 
 
-def _approval(row: Record) -> Approval:
+def from_row(row: Record) -> Approval:
     return Approval(
         approval_id=row["id"],
         run_id=row["run_id"],
         session_id=row["session_id"],
-        call_id=row["call_id"],
+        call_id=row["call_id"] or "",
         status=enum_number(ApprovalStatus, row["status"]),
         intent=Intent.FromString(row["intent"]),
         reason=row["reason"],
@@ -237,7 +247,9 @@ def _approval(row: Record) -> Approval:
         decided_at=row["decided_at"],
         assessment=pb.Assessment.FromString(row["assessment"]),
         arguments=row["arguments"].decode(),
-        edited_arguments=row["edited_arguments"],
+        edited_arguments="" if row["kind"] else row["edited_arguments"],
+        edited_text=row["edited_arguments"] if row["kind"] else "",
+        proposal=pb.Proposal.FromString(row["proposal"]) if row["kind"] else None,
         expires_at=row["expires_at"],
         workspace_id=row["workspace_id"],
     )

@@ -8,9 +8,10 @@ from terret.foundation.bus import Bus
 from terret.foundation.db import MAX_PAGE
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Peers
-from terret.foundation.subjects import RUN_CHANGED
+from terret.foundation.subjects import PROPOSAL_CHANGED, RUN_CHANGED
 from terret.v1 import feed_pb2 as pb
-from terret.v1.approvals_pb2 import Approval, GetApprovalRequest, ListApprovalsRequest, ListApprovalsResponse
+from terret.v1.approvals_pb2 import Approval, DecisionRef, GetApprovalRequest, ListApprovalsRequest, ListApprovalsResponse
+from terret.v1.events_pb2 import RUN_KIND_TRIAL
 from terret.v1.runs_pb2 import GetRunRequest, GetSpendRequest, ListRunsRequest, ListRunsResponse, Run, RunRef, Spend
 
 # Changes that come faster than this are sent together.
@@ -28,6 +29,7 @@ class Feed:
         self._bus = bus
         self._caller = caller
         self._changed: set[str] = set()
+        self._changed_proposals: set[str] = set()
         self._news = asyncio.Event()
         # What the client has.
         self._runs: dict[str, Run] = {}
@@ -36,7 +38,10 @@ class Feed:
 
     async def updates(self) -> AsyncGenerator[pb.Update | None]:
         clock = asyncio.get_running_loop().time
-        async with self._bus.listen(RUN_CHANGED, self._hear, owner=self._caller.owner):
+        async with (
+            self._bus.listen(RUN_CHANGED, self._hear, owner=self._caller.owner),
+            self._bus.listen(PROPOSAL_CHANGED, self._hear_of_proposal, owner=self._caller.owner),
+        ):
             snapshot = await self._snapshot()
             self._runs = {run.run_id: run for run in snapshot.runs}
             self._pending = {approval.approval_id: approval for approval in snapshot.approvals}
@@ -49,10 +54,11 @@ class Feed:
                     await asyncio.wait_for(self._news.wait(), recheck_at - clock())
                 self._news.clear()
                 changed, self._changed = self._changed, set()
-                if everything := clock() >= recheck_at or len(changed) >= _MAX_CHANGED:
+                proposals, self._changed_proposals = self._changed_proposals, set()
+                if everything := clock() >= recheck_at or len(changed) + len(proposals) >= _MAX_CHANGED:
                     recheck_at = clock() + _RECHECK_SECONDS
                 try:
-                    async for update in self._compare_all() if everything else self._compare(changed):
+                    async for update in self._compare_all() if everything else self._compare(changed, proposals):
                         yield update
                 except TerretError as error:
                     if not error.kind.retryable:
@@ -65,16 +71,24 @@ class Feed:
             self._changed.add(run.run_id)
         self._news.set()
 
+    async def _hear_of_proposal(self, proposal: DecisionRef) -> None:
+        if len(self._changed_proposals) < _MAX_CHANGED:
+            self._changed_proposals.add(proposal.approval_id)
+        self._news.set()
+
     async def _compare_all(self) -> AsyncIterator[pb.Update]:
         now = await self._snapshot(back_to=max(self._runs, default="run"))
         runs = {run.run_id: run for run in now.runs}
         changed = {run_id for run_id in runs.keys() | self._runs.keys() if runs.get(run_id) != self._runs.get(run_id)}
         pending = {approval.approval_id: approval for approval in now.approvals}
-        changed |= {(pending | self._pending)[key].run_id for key in pending.keys() ^ self._pending.keys()}
-        async for update in self._compare(changed):
+        differing = [each for key, each in (pending | self._pending).items() if pending.get(key) != self._pending.get(key)]
+        changed |= {each.run_id for each in differing if each.run_id}
+        async for update in self._compare(changed, {each.approval_id for each in differing if not each.run_id}):
             yield update
 
-    async def _compare(self, run_ids: set[str]) -> AsyncIterator[pb.Update]:
+    async def _compare(self, run_ids: set[str], proposal_ids: set[str]) -> AsyncIterator[pb.Update]:
+        async for approval in self._changed_among(sorted(proposal_ids)):
+            yield pb.Update(approval_changed=pb.ApprovalChanged(approval=approval))
         for run_id in sorted(run_ids):
             try:
                 run = await self._peers.call(GetRunRequest(run_id=run_id), Run, self._caller)
@@ -85,7 +99,10 @@ class Feed:
                 self._pending = {key: kept for key, kept in self._pending.items() if kept.run_id != run_id}
                 yield pb.Update(run_deleted=RunRef(run_id=run_id))
                 continue
-            async for approval in self._changed_approvals(run):
+            if run.kind == RUN_KIND_TRIAL:
+                continue
+            told = set(self._runs.get(run_id, Run()).approval_ids) - self._pending.keys()
+            async for approval in self._changed_among([key for key in run.approval_ids if key not in told]):
                 yield pb.Update(approval_changed=pb.ApprovalChanged(approval=approval))
             if run != self._runs.get(run_id):
                 self._remember(run)
@@ -94,16 +111,13 @@ class Feed:
             self._spend = spend
             yield pb.Update(spend_changed=pb.SpendChanged(spend=spend))
 
-    async def _changed_approvals(self, run: Run) -> AsyncIterator[Approval]:
-        told = set(self._runs.get(run.run_id, Run()).approval_ids)
-        for approval_id in run.approval_ids:
-            if approval_id in self._pending or approval_id not in told:
-                request = GetApprovalRequest(approval_id=approval_id)
-                approval = _brief(await self._peers.call(request, Approval, self._caller))
-                if approval != self._pending.pop(approval_id, None):
-                    yield approval
-                if not approval.HasField("decided_at"):
-                    self._pending[approval_id] = approval
+    async def _changed_among(self, approval_ids: list[str]) -> AsyncIterator[Approval]:
+        for approval_id in approval_ids:
+            approval = _brief(await self._peers.call(GetApprovalRequest(approval_id=approval_id), Approval, self._caller))
+            if approval != self._pending.pop(approval_id, None):
+                yield approval
+            if not approval.HasField("decided_at"):
+                self._pending[approval_id] = approval
 
     def _remember(self, run: Run) -> None:
         self._runs[run.run_id] = run
@@ -136,6 +150,8 @@ class Feed:
 
 def _brief(approval: Approval) -> Approval:
     """A copy, since a cleared field's memory lives as long as the message that held it."""
-    if max(len(approval.intent.diff), len(approval.arguments)) > _MAX_DIFF_CHARACTERS:
-        approval.intent.diff = approval.arguments = approval.edited_arguments = ""
+    if max(len(approval.intent.diff), len(approval.arguments), len(approval.proposal.text)) > _MAX_DIFF_CHARACTERS:
+        approval.intent.diff = approval.arguments = approval.edited_arguments = approval.edited_text = ""
+        if approval.HasField("proposal"):
+            approval.proposal.text = ""
     return Approval.FromString(approval.SerializeToString())
