@@ -1,8 +1,8 @@
 """`terret approvals`."""
 
 import sys
-import tempfile
 import time
+from pathlib import PurePath
 
 from terret.cli.connection import connect
 from terret.cli.listing import local_time, print_fields, print_json, print_list, remark
@@ -62,7 +62,7 @@ async def list_approvals(everything: bool, run_id: str, limit: int, cursor: str,
     none = "No approvals yet." if everything else "Nothing waits for approval."
     print_list(page.approvals, header, rows, none, page.next_cursor, as_json)
     if rows and not as_json:
-        remark("`terret approvals show APPROVAL` gives the whole diff or command, and what it opens.")
+        remark("`terret approvals show APPROVAL` gives the whole diff, command or draft, and what it opens.")
 
 
 async def show_approval(approval_id: str, as_json: bool) -> None:
@@ -73,7 +73,7 @@ async def show_approval(approval_id: str, as_json: bool) -> None:
         return
 
     from terret.cli.lines import FilePage
-    from terret.cli.requests import approval_lines
+    from terret.cli.requests import approval_lines, proposal_lines
 
     print_fields(
         {
@@ -86,11 +86,17 @@ async def show_approval(approval_id: str, as_json: bool) -> None:
             "By": approval.decided_by,
             "Reason": approval.decision_reason,
             "Edited to": visible(approval.edited_arguments),
+            "Proposes": approval.proposal.subject_id,
         }
     )
     print()
     page = FilePage(sys.stdout)
-    page.print(approval_lines(approval.intent, approval.reason, approval.assessment, page.width))
+    if not approval.HasField("proposal"):
+        page.print(approval_lines(approval.intent, approval.reason, approval.assessment, page.width))
+        return
+    page.print(proposal_lines(approval, page.width))
+    if approval.status == APPROVAL_STATUS_PENDING:
+        remark(f"\nTo decide: terret approvals approve|deny {approval.approval_id}. With approve, --edit changes it first.")
 
 
 async def approve(approval_id: str, remember: str, arguments: str, edit: bool) -> int:
@@ -105,7 +111,7 @@ async def approve(approval_id: str, remember: str, arguments: str, edit: bool) -
     print(
         f"Approved with edits: {shorten(visible(' '.join(edited.split())), 200)}"
         if edited
-        else f"Approved: {subject(approval)}"
+        else f"Approved{' with edits' * bool(approval.edited_text)}: {subject(approval)}"
     )
     for rule in approval.assessment.remembers if remember else ():
         print(f"Remembered for this {remember}: {one_line(visible(rule))}")
@@ -113,13 +119,17 @@ async def approve(approval_id: str, remember: str, arguments: str, edit: bool) -
 
 
 async def _approve_edited(client: Client, request: ApproveRequest) -> Approval | None:
-    from terret.cli.editing import Edit
+    from terret.cli.editing import Edit, edit_proposal, kept_on_error
     from terret.cli.requests import approval_lines
     from terret.cli.screen import Screen
 
     approval = await client.call(GetApprovalRequest(approval_id=request.approval_id), Approval)
     if approval.status != APPROVAL_STATUS_PENDING:
         raise TerretError(Kind.CONFLICT, f"This request no longer waits: it is {status(approval)}.")
+    if approval.HasField("proposal"):
+        request.text = await edit_proposal(approval.proposal.text, approval.proposal.file_name)
+        with kept_on_error(request.text, PurePath(approval.proposal.file_name).suffix):
+            return await client.call(request, Approval) if request.text else None
     edit, terminal = Edit(approval), find_terminal()
     if terminal and edit.in_place:
         screen = Screen(terminal)
@@ -127,12 +137,8 @@ async def _approve_edited(client: Client, request: ApproveRequest) -> Approval |
         request.arguments = await screen.run(edit.ask(screen.asking)) or ""
     else:
         request.arguments = await edit.in_editor(terminal)
-    try:
+    with kept_on_error(request.arguments, ".json"):
         return await client.call(request, Approval) if request.arguments else None
-    except TerretError as error:
-        with tempfile.NamedTemporaryFile("w", prefix="terret-edit-", suffix=".json", delete=False) as file:
-            file.write(request.arguments)
-        raise TerretError(error.kind, f"{error.message} Your edit is in {file.name}.") from None
 
 
 async def deny(approval_id: str, reason: str) -> None:

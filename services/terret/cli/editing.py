@@ -1,4 +1,4 @@
-"""Lets a person change a call's arguments before approving it."""
+"""Lets a person change a call's arguments, or a proposal's text, before approving it."""
 
 import asyncio
 import json
@@ -6,10 +6,12 @@ import os
 import re
 import shlex
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from terret.cli.terminal import Terminal
+from terret.cli.terminal import Terminal, find_terminal
 from terret.cli.text import is_hidden
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.approvals_pb2 import Approval
@@ -52,22 +54,10 @@ class Edit:
     async def in_editor(self, terminal: Terminal | None) -> str:
         """Leaving the editor without a change approves nothing."""
         suffix = re.search(r"\.\w{1,10}$|$", str(self._arguments.get("path", "")) if self._name else ".json")
-        with tempfile.TemporaryDirectory(prefix="terret-") as folder:
-            path = Path(folder, f"{self._name or 'arguments'}{suffix[0] if suffix else ''}")
-            path.write_bytes(self.text.encode(errors="replace"))
-            if await _run_editor(path, terminal):
-                return ""
-            try:
-                text = path.read_bytes().decode()
-            except UnicodeDecodeError:
-                raise TerretError(Kind.INVALID, "The edit is not UTF-8. Save it as UTF-8.") from None
-        # Editors add these by themselves.
-        if not self._original.startswith("\ufeff"):
-            text = text.removeprefix("\ufeff")
-        if "\r" not in self._original:
-            text = text.replace("\r\n", "\n")
-        if not self._original.endswith("\n"):
-            text = text.removesuffix("\n")
+        name = f"{self._name or 'arguments'}{suffix[0] if suffix else ''}"
+        text = await _edit_file(name, self.text, self._original, terminal)
+        if text is None:
+            return ""
         self.text = text
         return "" if text == self._original else self._as_json()
 
@@ -77,6 +67,44 @@ class Edit:
         if not self.text.strip():
             raise TerretError(Kind.INVALID, "The arguments are empty. They must be a JSON object.")
         return self.text
+
+
+async def edit_proposal(text: str, file_name: str) -> str:
+    """Gives "" if the person changed nothing, or emptied the file."""
+    edited = await _edit_file(re.sub(r"[^\w.]|^\.|^$", "_", file_name), text, text, find_terminal())
+    return edited if edited and edited.strip() and edited != text else ""
+
+
+@contextmanager
+def kept_on_error(edit: str, suffix: str) -> Iterator[None]:
+    """Saves an edit that is refused, and says where."""
+    try:
+        yield
+    except TerretError as error:
+        with tempfile.NamedTemporaryFile("wb", prefix="terret-edit-", suffix=suffix, delete=False) as file:
+            file.write(edit.encode())
+        raise TerretError(error.kind, f"{error.message} Your edit is in {file.name}.") from None
+
+
+async def _edit_file(name: str, start: str, original: str, terminal: Terminal | None) -> str | None:
+    """Gives None where the editor was left with an error, which is how one aborts."""
+    with tempfile.TemporaryDirectory(prefix="terret-") as folder:
+        path = Path(folder, name)
+        path.write_bytes(start.encode(errors="replace"))
+        if await _run_editor(path, terminal):
+            return None
+        try:
+            text = path.read_bytes().decode()
+        except UnicodeDecodeError:
+            raise TerretError(Kind.INVALID, "The edit is not UTF-8. Save it as UTF-8.") from None
+    # Editors add these by themselves.
+    if not original.startswith("\ufeff"):
+        text = text.removeprefix("\ufeff")
+    if "\r" not in original:
+        text = text.replace("\r\n", "\n")
+    if not original.endswith("\n"):
+        text = text.removesuffix("\n")
+    return text
 
 
 async def _run_editor(path: Path, terminal: Terminal | None) -> int:

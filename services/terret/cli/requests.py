@@ -6,7 +6,7 @@ from terret.cli.blocks import diff_lines, exact
 from terret.cli.lines import Lines, fold, paragraph, prefixed, wrap
 from terret.cli.text import visible
 from terret.cli.wording import care
-from terret.v1.approvals_pb2 import TIER_REVIEW, Assessment, Intent
+from terret.v1.approvals_pb2 import TIER_REVIEW, Approval, Assessment, Intent
 
 
 def approval_lines(intent: Intent, reason: str, assessment: Assessment, width: int) -> Lines:
@@ -33,6 +33,28 @@ def approval_lines(intent: Intent, reason: str, assessment: Assessment, width: i
     for index, rule in enumerate(assessment.remembers):
         lines += paragraph(_spelled(rule), width, "dim", " " * 13 if index else "To remember: ")
     return prefixed(lines, Text("┃ ", "red" if review else "yellow"))
+
+
+def proposal_lines(approval: Approval, width: int) -> Lines:
+    """The text is numbered, so that none of it can pass for a note."""
+    intent, proposal = approval.intent, approval.proposal
+    width -= 2
+    lines = wrap(exact(intent.summary.replace("\n", "\\n"), "bold"), width)
+    if text := approval.edited_text or proposal.text:
+        lines += [Text(), Text(_spelled(proposal.file_name) + ", as edited" * bool(approval.edited_text), "bold")]
+        rows = text.removesuffix("\n").split("\n")
+        lines += diff_lines("@@ -1 +1 @@\n" + "".join(f" {row}\n" for row in rows), width)
+    if intent.diff and not approval.edited_text:
+        lines += [Text(), Text("Changes", "bold"), *diff_lines(intent.diff, width)]
+    for note in proposal.notes:
+        lines += [Text(), Text(_spelled(note.heading), "bold")]
+        for row in note.text.strip("\n").split("\n"):
+            lines += prefixed(wrap(exact(row), width - 2) or [Text()], Text("  "))
+    lines.append(Text())
+    for concern in approval.assessment.concerns:
+        lines += paragraph(_spelled(concern), width, "bold yellow", "! ")
+    lines += paragraph(_spelled(approval.reason), width, "dim")
+    return prefixed(lines, Text("┃ ", "yellow"))
 
 
 def question_lines(text: str, options: list[str], width: int) -> Lines:

@@ -126,7 +126,8 @@ def _line(item: Run | Approval | Spend) -> Text:
 
 
 def _asks(news: list[Run | Approval | Spend]) -> bool:
-    return any(isinstance(item, Approval) and item.status == APPROVAL_STATUS_PENDING for item in news)
+    """A proposal holds up no run, so it is not worth a bell."""
+    return any(isinstance(item, Approval) and item.run_id and item.status == APPROVAL_STATUS_PENDING for item in news)
 
 
 async def watch(as_json: bool) -> None:

@@ -34,7 +34,7 @@ def list_approvals(
 
 @app.command("show")
 def show_approval(approval_id: ApprovalId, as_json: Json = False) -> None:
-    """Show a request's whole diff or command."""
+    """Show a request's whole diff, command or draft."""
     from terret.cli import approvals
 
     execute(approvals.show_approval(approval_id, as_json))
@@ -48,9 +48,9 @@ def approve(
         typer.Option(metavar="session|workspace", case_sensitive=False, help="Also allow calls like it from now on."),
     ] = None,
     arguments: Annotated[str | None, typer.Option(metavar="JSON", help="Run these arguments instead.")] = None,
-    edit: Annotated[bool, typer.Option("--edit", help="Edit the call first.")] = False,
+    edit: Annotated[bool, typer.Option("--edit", help="Edit the call or the draft first.")] = False,
 ) -> None:
-    """Let the call run."""
+    """Let the call run, or accept the proposal."""
     from terret.cli import approvals
 
     if edit and arguments is not None:
@@ -66,7 +66,7 @@ def approve(
 def deny(
     approval_id: ApprovalId, reason: Annotated[str, typer.Option(metavar="TEXT", help="The model reads it.")] = ""
 ) -> None:
-    """Refuse the call."""
+    """Refuse the call, or reject the proposal."""
     from terret.cli import approvals
 
     execute(approvals.deny(approval_id, reason))
