@@ -1,10 +1,10 @@
-"""The commands that decide on a candidate, and the one that shows how a skill has done."""
+"""The commands that decide on a candidate."""
 
 from typing import Annotated
 
 import typer
 
-from terret.cli.commands.common import Cursor, Json, Limit, execute
+from terret.cli.commands.common import Json, execute
 
 app = typer.Typer()
 

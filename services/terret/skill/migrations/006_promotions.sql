@@ -14,7 +14,7 @@ CREATE TABLE promotions (
     digest text NOT NULL DEFAULT '',
     approval_id text NOT NULL DEFAULT '',
     -- An approval that could not be carried out, and why.
-    void_approval_id text NOT NULL DEFAULT '',
+    void_approval_id text COLLATE "C" NOT NULL DEFAULT '',
     problem text NOT NULL DEFAULT '',
     edited boolean NOT NULL DEFAULT false,
     reason text NOT NULL DEFAULT '',
