@@ -11,6 +11,7 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
+from typing import NoReturn
 
 from prompt_toolkit.completion import ThreadedCompleter
 from prompt_toolkit.filters import Condition
@@ -28,6 +29,7 @@ from terret.cli.conversation import Conversation
 from terret.cli.lines import Lines, clip, paragraph
 from terret.cli.listing import remark
 from terret.cli.options import ModeName, Options
+from terret.cli.proposal_news import ProposalNews
 from terret.cli.readable import progress
 from terret.cli.screen import Screen
 from terret.cli.slash import table
@@ -49,6 +51,7 @@ _NEXT_MODE = {ModeName.ASK: ModeName.ACCEPT_EDITS, ModeName.ACCEPT_EDITS: ModeNa
 # After a turn this long, the user may be looking elsewhere.
 _BELL_SECONDS = 10
 _EXIT_SECONDS = 2
+_PROPOSAL_SECONDS = 30
 
 
 async def chat(options: Options, prompt: str, piped: str) -> int:
@@ -89,6 +92,7 @@ class Chat:
         # A run that the chat lost sight of, which may still be going.
         self._lost_run = ""
         self._exit_until = 0.0
+        self._proposals = ProposalNews(conversation.client)
 
         folder = None if team_url() else Path(conversation.workspace.path)
         completer = ChatCompleter(table.MEANINGS, lambda name: table.arguments(self._desk, name), folder)
@@ -123,7 +127,7 @@ class Chat:
         if prompt:
             await self._guarded(self._send(prompt))
         while True:
-            message = await self._composer.take()
+            message = await first_of(self._composer.take(), self._tell_of_proposals())
             if table.parse(message) is None:
                 await self._guarded(self._send(message))
             else:
@@ -132,6 +136,13 @@ class Chat:
                 if session_id != self._conversation.session.session_id:
                     self._lost_run = ""
                 await self._guarded(self._show_recent())
+
+    async def _tell_of_proposals(self) -> NoReturn:
+        """Only between turns, so that it never comes between a run and its requests."""
+        while True:
+            if news := await self._proposals.fetch():
+                self._transcript.note(news)
+            await asyncio.sleep(_PROPOSAL_SECONDS)
 
     async def _obey(self, message: str) -> None:
         command = table.parse(message)

@@ -13,6 +13,7 @@ from terret.skill.disclosure import Discloser
 from terret.skill.library.handlers import LibraryHandlers
 from terret.skill.library.library import Library
 from terret.skill.mining.miner import Miner
+from terret.skill.promotion.handlers import PromotionHandlers
 from terret.skill.promotion.promoter import Promoter
 from terret.skill.reliability.reliability import Reliability
 from terret.skill.retrieval.finder import Finder
@@ -29,15 +30,17 @@ async def serve(_settings: Settings) -> None:
         reliability = Reliability(pool, bus, peers)
         finder = Finder(pool, library, reliability)
         trials = Trials(pool, bus, peers)
-        promoter = Promoter(pool, bus, peers, library)
+        promoter = Promoter(pool, peers, library)
         miner = Miner(pool, bus, peers, library, finder, trials, promoter)
-        parts = reliability, finder, trials, promoter, miner
+        parts = reliability, finder, trials, miner
         handlers = {request: handler for part in parts for request, handler in part.table().items()}
         handlers |= Discloser(library, finder, reliability).table()
         handlers |= LibraryHandlers(library, reliability).table()
+        handlers |= PromotionHandlers(promoter).table()
         async with internal_server("skill", handlers) as health, asyncio.TaskGroup() as tasks:
             for part in parts:
                 tasks.create_task(part.keep_up())
+            tasks.create_task(promoter.keep_up())
             await report_health(health, pool)
 
 

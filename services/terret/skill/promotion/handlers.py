@@ -42,7 +42,7 @@ class PromotionHandlers:
 
     async def get_promotion(self, request: pb.GetPromotionRequest, caller: Caller) -> pb.Promotion:
         candidate_id = await offers.id_for(self.promoter.pool, caller.owner, request.candidate_id, request.promoted)
-        return (await self._get(caller, candidate_id)).describe()
+        return (await self._asked(caller, candidate_id)).describe()
 
     async def promote(self, request: pb.PromoteCandidateRequest, caller: Caller) -> pb.Promotion:
         standing = await self._asked(caller, request.candidate_id)
