@@ -53,7 +53,7 @@ async def add_user(stack):
             name, token = f"{role}-{secrets.token_hex(4)}", secrets.token_urlsafe(32)
             async with open_database(stack.wiring()[POSTGRES_URL], "gateway") as pool:
                 await put_user(pool, name, role, token)
-            return await users.enter_async_context(User(stack.url, token))
+            return await users.enter_async_context(User(stack.url, token, name))
 
         yield add
 

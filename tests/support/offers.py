@@ -14,8 +14,8 @@ NOTES = [("Evidence", "5 runs in 4 sessions"), ("Trial", "It helps.")]
 
 
 class Drafts:
-    def __init__(self, stack, user, owner):
-        self.stack, self.user, self.owner = stack, user, owner
+    def __init__(self, stack, user):
+        self.stack, self.user = stack, user
         self.offers = {}
 
     async def offer(self, candidate=None, **fields):
@@ -23,7 +23,7 @@ class Drafts:
         if candidate:
             offer = self.offers[candidate["candidate_id"]]
         else:
-            offer = offers.Offer(new_id("cnd"), self.owner, False, "fire-kiln", DRAFT, NOTES, True)
+            offer = offers.Offer(new_id("cnd"), self.user.name, False, "fire-kiln", DRAFT, NOTES, True)
         offer = self.offers[offer.candidate_id] = replace(offer, **fields)
         await self._change(offers.put, offer)
         return await self.user.get(f"/v1/candidates/{offer.candidate_id}/promotion")
@@ -41,13 +41,9 @@ class Drafts:
             await change(connection, subject)
 
 
-def token_of(user):
-    return user.http.headers["Authorization"].split()[1]
-
-
 async def eventually(look):
     """What `look` gives, once that is anything. For the effects of facts, which nothing announces."""
     async with asyncio.timeout(60):
-        while not (seen := await look()):
+        while not (seen := await look()):  # noqa: ASYNC110
             await asyncio.sleep(0.05)
         return seen

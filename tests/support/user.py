@@ -30,7 +30,8 @@ class Events(list):
 
 
 class User:
-    def __init__(self, url, token):
+    def __init__(self, url, token, name="owner"):
+        self.token, self.name = token, name
         self.http = aiohttp.ClientSession(url, headers={"Authorization": f"Bearer {token}"}, read_bufsize=16 << 20)
 
     async def __aenter__(self):

@@ -98,7 +98,9 @@ async def _revise(connection: Connection, standing: Record, request: pb.ProposeR
 async def _close(connection: Connection, subject: tuple[str, str, str]) -> list[Record]:
     """Gives the request that waited, if any. Texts and notes go, since they may be from a session that is deleted."""
     withdrawn = await store.withdraw_where(connection, _OF_SUBJECT, *subject)
-    for approval in map(store.from_row, await connection.fetch(f"SELECT * FROM approvals WHERE {_OF_SUBJECT}", *subject)):
+    for approval in map(
+        store.from_row, await connection.fetch(f"SELECT * FROM approvals WHERE {_OF_SUBJECT}", *subject)
+    ):
         approval.intent.diff = approval.proposal.text = ""
         del approval.proposal.notes[:]
         await connection.execute(

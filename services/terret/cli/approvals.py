@@ -96,7 +96,9 @@ async def show_approval(approval_id: str, as_json: bool) -> None:
         return
     page.print(proposal_lines(approval, page.width))
     if approval.status == APPROVAL_STATUS_PENDING:
-        remark(f"\nTo decide: terret approvals approve|deny {approval.approval_id}. With approve, --edit changes it first.")
+        remark(
+            f"\nTo decide: terret approvals approve|deny {approval.approval_id}. With approve, --edit changes it first."
+        )
 
 
 async def approve(approval_id: str, remember: str, arguments: str, edit: bool) -> int:

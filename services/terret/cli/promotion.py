@@ -27,7 +27,9 @@ async def promote(candidate: str, edit: bool, as_json: bool) -> int:
     return 0
 
 
-async def _promote_edited(client: Client, found: pb.Promotion, request: pb.PromoteCandidateRequest) -> pb.Promotion | None:
+async def _promote_edited(
+    client: Client, found: pb.Promotion, request: pb.PromoteCandidateRequest
+) -> pb.Promotion | None:
     if found.status != pb.PROMOTION_STATUS_WAITING:
         status = enum_name(pb.PromotionStatus, found.status).replace("_", " ")
         raise TerretError(Kind.CONFLICT, f"This candidate does not wait for a decision: it is {status}.")

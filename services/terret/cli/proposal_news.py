@@ -23,5 +23,5 @@ class ProposalNews:
             return ""
         self._told |= waiting
         if len(waiting) > 1:
-            return f"{len(waiting)}{'+' * bool(page.next_cursor)} skills from your runs wait for review: terret approvals list"
+            return f"{len(waiting)}{'+' * bool(page.next_cursor)} skills wait for review: terret approvals list"
         return f"A new skill waits for review: terret approvals show {one_line(page.approvals[0].approval_id)}"

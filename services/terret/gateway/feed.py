@@ -10,7 +10,13 @@ from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Peers
 from terret.foundation.subjects import PROPOSAL_CHANGED, RUN_CHANGED
 from terret.v1 import feed_pb2 as pb
-from terret.v1.approvals_pb2 import Approval, DecisionRef, GetApprovalRequest, ListApprovalsRequest, ListApprovalsResponse
+from terret.v1.approvals_pb2 import (
+    Approval,
+    DecisionRef,
+    GetApprovalRequest,
+    ListApprovalsRequest,
+    ListApprovalsResponse,
+)
 from terret.v1.events_pb2 import RUN_KIND_TRIAL
 from terret.v1.runs_pb2 import GetRunRequest, GetSpendRequest, ListRunsRequest, ListRunsResponse, Run, RunRef, Spend
 
@@ -81,7 +87,9 @@ class Feed:
         runs = {run.run_id: run for run in now.runs}
         changed = {run_id for run_id in runs.keys() | self._runs.keys() if runs.get(run_id) != self._runs.get(run_id)}
         pending = {approval.approval_id: approval for approval in now.approvals}
-        differing = [each for key, each in (pending | self._pending).items() if pending.get(key) != self._pending.get(key)]
+        differing = [
+            each for key, each in (pending | self._pending).items() if pending.get(key) != self._pending.get(key)
+        ]
         changed |= {each.run_id for each in differing if each.run_id}
         async for update in self._compare(changed, {each.approval_id for each in differing if not each.run_id}):
             yield update
@@ -113,7 +121,9 @@ class Feed:
 
     async def _changed_among(self, approval_ids: list[str]) -> AsyncIterator[Approval]:
         for approval_id in approval_ids:
-            approval = _brief(await self._peers.call(GetApprovalRequest(approval_id=approval_id), Approval, self._caller))
+            approval = _brief(
+                await self._peers.call(GetApprovalRequest(approval_id=approval_id), Approval, self._caller)
+            )
             if approval != self._pending.pop(approval_id, None):
                 yield approval
             if not approval.HasField("decided_at"):

@@ -28,7 +28,9 @@ class Installer:
     async def namesake(self, standing: Standing, name: str) -> Entry | None:
         """A skill that the draft was not meant to replace, but would by having its name."""
         holdings = await self.library.holdings(standing.owner)
-        named = [entry for entry in holdings.named(name, Viewer(standing.owner, "", standing.local_only)) if entry.digest]
+        named = [
+            entry for entry in holdings.named(name, Viewer(standing.owner, "", standing.local_only)) if entry.digest
+        ]
         return None if any(entry.skill_id == standing.skill_id for entry in named) else next(iter(named), None)
 
     async def prepare(self, standing: Standing, text: str, edited: bool) -> Bundle:

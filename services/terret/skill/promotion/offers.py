@@ -148,7 +148,8 @@ async def id_for(pool: Pool, owner: str, name: str, promoted: bool) -> str:
 async def reject(pool: Pool, standing: Standing, reason: str, approval_id: str) -> None:
     await pool.execute(
         f"""
-        INSERT INTO promotions (candidate_id, owner, local_only, name, status, proposal, reason, approval_id, decided_at)
+        INSERT INTO promotions
+            (candidate_id, owner, local_only, name, status, proposal, reason, approval_id, decided_at)
         VALUES ($1, $2, $3, $4, 'rejected', '', $5, $6, now())
         ON CONFLICT (candidate_id) DO UPDATE
         SET status = 'rejected', reason = $5, approval_id = $6, decided_at = now(), revision = promotions.revision + 1

@@ -84,7 +84,9 @@ class Promoter:
     async def tell(self, standing: Standing) -> None:
         """Makes the approval service's request match this row."""
         caller, approval, base = Caller(standing.owner), pb.Approval(), None
-        if standing.proposal.text and (standing.approval_id if standing.status in DECIDED else standing.status == "waiting"):
+        if standing.proposal.text and (
+            standing.approval_id if standing.status in DECIDED else standing.status == "waiting"
+        ):
             base = await self.installer.base(standing)
             approval = await self.peers.call(await self._request(standing, base), pb.Approval, caller)
         else:
@@ -113,7 +115,9 @@ class Promoter:
         if base:
             request.intent.diff = await self._diff(base, standing.proposal.text)
             if base.origin == "synced" or base.scope != "user" or base.local_only != standing.local_only:
-                request.concerns.append(f"It is kept apart from the {base.scope} skill of {base.source}, which does not change.")
+                request.concerns.append(
+                    f"It is kept apart from the {base.scope} skill of {base.source}, which does not change."
+                )
         if await self.installer.namesake(standing, standing.name):
             request.concerns.append("Another of your skills has this name, so it must be renamed with an edit.")
         if standing.local_only:
