@@ -1,3 +1,4 @@
+import os
 import secrets
 from contextlib import AsyncExitStack, ExitStack
 
@@ -14,6 +15,8 @@ from tests.support.user import User
 
 settings.register_profile("terret", derandomize=True, deadline=None, database=None)
 settings.load_profile("terret")
+# The skills of whoever runs the tests stay out of them.
+os.environ["TERRET_SKILL_FOLDERS"] = ""
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.undo.handlers import UndoHandlers
 from terret.agent_runtime.undo.retention import keep_tidy
 from terret.agent_runtime.worker import Worker
+from terret.agent_runtime.workspace_skills import WorkspaceSkillHandlers
 from terret.foundation import live_settings, wiring
 from terret.foundation.bus import open_bus
 from terret.foundation.db import open_database
@@ -32,6 +33,7 @@ async def serve(settings: Settings) -> None:
             **RunHandlers(pool, bus, peers, views, settings).table(),
             **SessionHandlers(pool, bus, peers, views).table(),
             **ExplainHandlers(pool, peers).table(),
+            **WorkspaceSkillHandlers(pool, peers).table(),
             **BackgroundHandlers(pool).table(),
             **FactHandlers(pool).table(),
             **UndoHandlers(pool, bus).table(),

@@ -32,9 +32,11 @@ from terret.cli.options import ModeName, Options
 from terret.cli.proposal_news import ProposalNews
 from terret.cli.readable import progress
 from terret.cli.screen import Screen
+from terret.cli.skill_sync import sync_home
 from terret.cli.slash import table
 from terret.cli.slash.desk import Desk
 from terret.cli.slash.settings import load_models
+from terret.cli.slash.skills import ask_for_trust
 from terret.cli.status import status_line
 from terret.cli.terminal import Terminal, find_terminal
 from terret.cli.text import count, explain, one_line
@@ -64,6 +66,7 @@ async def chat(options: Options, prompt: str, piped: str) -> int:
     async with await start_and_connect() as client:
         conversation = await Conversation.open(client, options)
         conversation.piped = piped
+        await sync_home(client)
         window = Chat(conversation, terminal)
         await window.screen.run(window.converse(prompt))
         await _tell_of_background(conversation)
@@ -123,6 +126,7 @@ class Chat:
         if prompt and self._conversation.unfinished:
             self._composer.queued.append(prompt)
             prompt = ""
+        await self._interruptibly(ask_for_trust(self._desk))
         await self._guarded(self._show_recent())
         if prompt:
             await self._guarded(self._send(prompt))

@@ -8,6 +8,7 @@ from terret.cli.connection import connect, start_and_connect
 from terret.cli.conversation import Conversation
 from terret.cli.listing import print_json, remark
 from terret.cli.options import Options
+from terret.cli.skill_sync import sync_home
 from terret.cli.terminal import Terminal, find_terminal
 from terret.cli.turn import Source, Turn
 from terret.cli.wording import steering
@@ -36,6 +37,7 @@ async def run(options: Options, prompt: str, piped: str, as_json: bool) -> int:
     async with await start_and_connect() as client:
         conversation = await Conversation.open(client, options)
         conversation.piped = piped
+        await sync_home(client)
         turn = Turn(client)
         if prompt:
             start = partial(conversation.start, prompt, unattended=terminal is None, key=options.idempotency_key)

@@ -13,6 +13,8 @@ from terret.foundation import paths
 from terret.foundation.errors import Kind, TerretError
 
 if TYPE_CHECKING:
+    import subprocess
+
     from terret.launcher.state import State
 
 T = TypeVar("T")
@@ -70,6 +72,16 @@ def _warn_of_changed_settings(running: "State") -> None:
         say(f"{paths.home() / 'config.toml'} has changed since Terret started. `terret restart` applies it.")
 
 
+def _sync_skills_when_ready() -> "subprocess.Popen[bytes] | None":
+    """In a process of its own, because this one may become the supervisor."""
+    import subprocess
+
+    if not paths.skill_folders():
+        return None
+    local = {name: value for name, value in os.environ.items() if name != "TERRET_URL"}
+    return subprocess.Popen([sys.executable, "-P", "-m", "terret.cli.skill_sync"], stdin=subprocess.DEVNULL, env=local)
+
+
 @app.command()
 def up(
     detach: Annotated[
@@ -77,7 +89,14 @@ def up(
     ] = False,
 ) -> None:
     """Start the local stack, installing what is missing."""
-    running = _run(_start(detach=detach))
+    syncing = _sync_skills_when_ready()
+    try:
+        running = _run(_start(detach=detach))
+        if syncing:
+            syncing.wait()
+    finally:
+        if syncing:
+            syncing.kill()
     print(f"Terret is {'ready' if detach else 'already running'} at {running.url}")
     _warn_of_changed_settings(running)
 

@@ -4,6 +4,9 @@ import os
 from functools import lru_cache
 from pathlib import Path
 
+# In a user's home, or in a workspace.
+SKILL_FOLDERS = (".agents/skills", ".claude/skills")
+
 
 def home() -> Path:
     """Settings and data."""
@@ -19,3 +22,10 @@ def cache() -> Path:
     """Downloaded programs and models, shared between homes."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "terret")
     return Path(os.environ.get("TERRET_CACHE") or default).expanduser().absolute()
+
+
+def skill_folders() -> list[str]:
+    """Those of the user's own that are there."""
+    given = os.environ.get("TERRET_SKILL_FOLDERS")
+    named = [f"~/{name}" for name in SKILL_FOLDERS] if given is None else filter(None, given.split(os.pathsep))
+    return [folder for name in named if os.path.isdir(folder := os.path.abspath(os.path.expanduser(name)))]

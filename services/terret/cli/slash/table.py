@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from terret.cli.slash import background, changes, routing, sessions, settings
+from terret.cli.slash import background, changes, routing, sessions, settings, skills
 from terret.cli.slash.desk import Desk
 from terret.foundation.errors import Kind, TerretError
 
@@ -39,6 +39,7 @@ COMMANDS = {
     "/local": Command(routing.local, "Keep the rest of the session on local models"),
     "/mode": Command(settings.mode, "Choose what needs your yes", "mode"),
     "/rules": Command(settings.show_rules, "List the rules that apply here", at_once=True),
+    "/skills": Command(skills.show, "List skills, and review this workspace's"),
     "/cost": Command(settings.show_cost, "Show the session's tokens and cost", at_once=True),
     "/context": Command(settings.show_context, "Show what fills the context", at_once=True),
     "/diff": Command(changes.diff, "Show what this session has changed", at_once=True),

@@ -153,6 +153,8 @@ class LibraryHandlers:
                 )
             if request.HasField("disabled"):
                 await store.choose(connection, caller.owner, meant, None, request.disabled)
+                if not request.disabled:
+                    await store.readmit(connection, meant)
         return await self._describe(viewer, entry.skill_id)
 
     async def update_team_skill(self, request: pb.UpdateTeamSkillRequest, caller: Caller) -> pb.Skill:
@@ -187,35 +189,32 @@ class LibraryHandlers:
 
     async def sync_skills(self, request: pb.SyncSkillsRequest, caller: Caller) -> pb.SyncSkillsResponse:
         intake.check_label("machine", request.machine)
-        wanted, changed = await self._sync(Place(caller.owner, "user", "synced", machine=request.machine), request)
-        response = pb.SyncSkillsResponse(wanted=wanted)
-        if changed:
-            holdings = await self.library.holdings(caller.owner)
-            entries = filter(None, map(holdings.by_id.get, changed))
-            response.skills.extend(holdings.describe(entry, _person(caller)) for entry in entries if entry.problem)
-        return response
+        return await self._sync(Place(caller.owner, "user", "synced", machine=request.machine), request)
 
     async def sync_workspace_skills(
         self, request: pb.SyncWorkspaceSkillsRequest, caller: Caller
     ) -> pb.SyncSkillsResponse:
         place = Place(caller.owner, "workspace", "synced", workspace_id=request.workspace_id)
-        wanted, _ = await self._sync(place, request)
-        return pb.SyncSkillsResponse(wanted=wanted, skills=await self._in_workspace(caller, request.workspace_id))
+        response = await self._sync(place, request)
+        response.workspace.CopyFrom(await self._in_workspace(caller, request.workspace_id))
+        return response
 
     async def _sync(
         self, place: Place, request: pb.SyncSkillsRequest | pb.SyncWorkspaceSkillsRequest
-    ) -> tuple[list[str], list[str]]:
-        pool = self.library.pool
-        changed = await intake.sync(pool, place, request.folders) if request.folders else []
-        if not request.HasField("listing"):
-            return [], changed
-        return await intake.compare_listing(pool, place, request.listing.stamps), changed
+    ) -> pb.SyncSkillsResponse:
+        response = pb.SyncSkillsResponse()
+        if request.folders and (skipped := await intake.sync(self.library.pool, place, request.folders)):
+            holdings = await self.library.holdings(place.owner)
+            entries = filter(None, map(holdings.by_id.get, skipped))
+            response.skipped.extend(holdings.describe(entry, Viewer(place.owner)) for entry in entries)
+        if request.HasField("listing"):
+            response.wanted.extend(await intake.compare_listing(self.library.pool, place, request.listing.stamps))
+        return response
 
-    async def _in_workspace(self, caller: Caller, workspace_id: str) -> list[pb.Skill]:
-        holdings = await self.library.holdings(caller.owner)
-        return [
-            holdings.describe(entry, _person(caller, workspace_id)) for entry in holdings.in_workspace(workspace_id)
-        ]
+    async def _in_workspace(self, caller: Caller, workspace_id: str) -> pb.WorkspaceSkills:
+        entries = (await self.library.holdings(caller.owner)).in_workspace(workspace_id)
+        waiting = [entry.name for entry in entries if (no := entry.obstacle()) and no[0] == pb.SKILL_STATUS_UNTRUSTED]
+        return pb.WorkspaceSkills(total=len(entries), untrusted=list(dict.fromkeys(waiting)))
 
     async def trust_skills(self, request: pb.TrustSkillsRequest, caller: Caller) -> pb.WorkspaceSkills:
         holdings = await self.library.holdings(caller.owner)
@@ -228,4 +227,4 @@ class LibraryHandlers:
         async with self.library.pool.acquire() as connection, connection.transaction():
             versions = sorted({(shown.skill_id, shown.digest) for shown in request.skills})
             await store.trust(connection, versions, not request.refuse)
-        return pb.WorkspaceSkills(skills=await self._in_workspace(caller, request.workspace_id))
+        return await self._in_workspace(caller, request.workspace_id)

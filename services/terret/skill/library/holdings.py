@@ -56,7 +56,7 @@ class Entry(Offered):
         if self.dismissed:
             return (
                 pb.SKILL_STATUS_SKIPPED,
-                "You removed it, and its folder is still there. `terret skills add` adds it.",
+                "You removed it. `terret skills enable` reads its folder again.",
             )
         if self.problem:
             return pb.SKILL_STATUS_SKIPPED, self.problem

@@ -127,7 +127,7 @@ async def compare_listing(pool: Pool, place: Place, stamps: Mapping[str, str]) -
 
 
 async def sync(pool: Pool, place: Place, folders: Sequence[SkillFolder]) -> list[str]:
-    """A synced skill is its folder, whatever it calls itself. Gives the ids of those that changed."""
+    """A synced skill is its folder, whatever it calls itself. Gives the ids of those that are newly skipped."""
     found = {read.source: read for read in await _read(folders)}
     async with pool.acquire() as connection, connection.transaction():
         await store.lock(connection)
@@ -146,10 +146,9 @@ async def sync(pool: Pool, place: Place, folders: Sequence[SkillFolder]) -> list
                 changed.append((row["id"], read))
         await connection.executemany("UPDATE skills SET stamp = $2 WHERE id = $1", touched)
         await store.put(connection, place, changed)
-        changed_ids = [skill_id for skill_id, _ in changed]
         if place.workspace_id:
-            await store.drop_unanswered(connection, changed_ids)
-    return changed_ids
+            await store.drop_unanswered(connection, [skill_id for skill_id, _ in changed])
+    return [skill_id for skill_id, read in changed if isinstance(read, Skipped)]
 
 
 def _still_says(read: Bundle | Skipped, row: Record) -> bool:

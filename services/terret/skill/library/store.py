@@ -143,6 +143,17 @@ async def remove(connection: Connection, skill_id: str) -> None:
     )
 
 
+async def readmit(connection: Connection, skill_ids: Sequence[str]) -> None:
+    """Under the lock. Lets the folders of synced skills that were removed be read again."""
+    await connection.execute(
+        f"""
+        UPDATE skills SET dismissed = false, stamp = '', problem = 'Its folder has yet to be read again.', {_CHANGED}
+        WHERE id = ANY($1) AND dismissed
+        """,
+        skill_ids,
+    )
+
+
 async def make_local_only(connection: Connection, skill_id: str) -> None:
     await lock(connection)
     await connection.execute(f"UPDATE skills SET local_only = true, {_CHANGED} WHERE id = $1", skill_id)
