@@ -32,7 +32,9 @@ async def refresh(workspace: Workspace, workspace_id: str, peers: Peers, caller:
         notices.append(f"{len(state.skipped) - _NAMED:,} more skills were skipped. See `terret skills list`.")
     if waiting := state.workspace.untrusted:
         names = ", ".join(waiting[:_NAMED]) + (f" and {len(waiting) - _NAMED:,} more" if waiting[_NAMED:] else "")
-        notices.append(f"This workspace's skills are left out until you trust them: {names}. Run `terret skills trust`.")
+        notices.append(
+            f"This workspace's skills are left out until you trust them: {names}. Run `terret skills trust`."
+        )
     return notices
 
 

@@ -8,7 +8,6 @@ from pathlib import Path, PurePosixPath
 
 from terret.cli.connection import connect, pages, start_and_connect
 from terret.cli.listing import print_json, remark
-from terret.cli.skill_search import until_searchable
 from terret.cli.skill_sources import skills_at
 from terret.cli.skill_sync import sending, sync_all, sync_home
 from terret.cli.text import count, one_line
@@ -27,7 +26,6 @@ async def add(place: str, ref: str, team: bool, local_only: bool, as_json: bool)
     async with skills_at(place, ref) as found, await start_and_connect() as client:
         await sync_home(client)
         added = await _upload(client, found, team, local_only)
-        await until_searchable(client)
     if as_json:
         print_json(added)
     else:
@@ -64,7 +62,9 @@ def _report(added: list[pb.AddedSkill]) -> None:
     if few:
         return
     changes = Counter(enum_name(pb.SkillChange, one.change) for one in added)
-    summary = f"{count(len(added), 'skill')}: {', '.join(f'{number:,} {change}' for change, number in changes.items())}."
+    summary = (
+        f"{count(len(added), 'skill')}: {', '.join(f'{number:,} {change}' for change, number in changes.items())}."
+    )
     if shadowed := sum(one.skill.status == pb.SKILL_STATUS_SHADOWED for one in added):
         summary += f" Shadowed by another of the same name: {shadowed:,}."
     if warned := sum(bool(one.skill.warnings) for one in added):
@@ -74,24 +74,28 @@ def _report(added: list[pb.AddedSkill]) -> None:
 
 async def export(skill: str, parent: str, version: str, force: bool, workspace: str | None, as_json: bool) -> None:
     """Without `skill`, all that are active."""
-    written: list[str] = []
+    written: dict[Path, None] = {}
     async with connect() as client:
         workspace_id = await sync_all(client, workspace)
         active = pb.ListSkillsRequest(workspace_id=workspace_id, status=pb.SKILL_STATUS_ACTIVE)
-        wanted = [skill] if skill else [one.skill_id async for page in pages(client, active, pb.ListSkillsResponse) for one in page.skills]
+        wanted = (
+            [skill]
+            if skill
+            else [one.skill_id async for page in pages(client, active, pb.ListSkillsResponse) for one in page.skills]
+        )
         for each in wanted:
             request = pb.ExportSkillRequest(skill=each, workspace_id=workspace_id, version=version)
             exported = await client.call(request, pb.ExportSkillResponse)
             target = Path(parent).expanduser() / _inner(exported.folder).name
             # Names that differ only in case or punctuation have the same valid form.
-            while str(target) in written:
+            if target in written:
                 target = Path(parent).expanduser() / each / target.name
             _write(exported, target, force)
-            written.append(str(target))
+            written[target] = None
     if as_json:
-        print_json({"folders": written})
+        print_json(dict[str, object](folders=list(map(str, written))))
     elif written:
-        print(one_line(f"Wrote {written[0]}." if skill else f"Wrote {count(len(written), 'skill')} in {parent}."))
+        print(one_line(f"Wrote {next(iter(written))}." if skill else f"Wrote {count(len(written), 'skill')} in {parent}."))
     else:
         remark("There are no skills to export.")
 

@@ -81,7 +81,9 @@ async def _clone(url: str, ref: str, target: str) -> None:
     """Nothing that the repository names is run or fetched: no hook, submodule or large file."""
     say(f"Cloning {_without_credentials(url)}...")
     # Within a git hook, these would point the clone at another repository.
-    kept = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")}
+    kept = {
+        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    }
     git = await asyncio.create_subprocess_exec(
         shutil.which("git") or await programs.ensure(programs.GIT),
         *("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "core.autocrlf=false"),
@@ -95,7 +97,9 @@ async def _clone(url: str, ref: str, target: str) -> None:
     try:
         _, errors = await asyncio.wait_for(git.communicate(), _CLONE_SECONDS)
     except TimeoutError:
-        raise TerretError(Kind.UNAVAILABLE, f"Cloning took over {_CLONE_SECONDS // 60} minutes. Clone it, and add the folder.") from None
+        raise TerretError(
+            Kind.UNAVAILABLE, f"Cloning took over {_CLONE_SECONDS // 60} minutes. Clone it, and add the folder."
+        ) from None
     finally:
         with suppress(ProcessLookupError):
             git.kill()

@@ -33,7 +33,12 @@ async def workspace_skills(client: Client, workspace_id: str, *statuses: pb.Skil
 
 
 async def ask(
-    client: Client, workspace_id: str, skills: Sequence[pb.Skill], asking: Asking, show: Callable[[Lines], None], width: int
+    client: Client,
+    workspace_id: str,
+    skills: Sequence[pb.Skill],
+    asking: Asking,
+    show: Callable[[Lines], None],
+    width: int,
 ) -> str:
     """Records the answer, and puts it into words."""
     lines = paragraph(f"This workspace has {count(len(skills), 'skill')} that you have not trusted:", width, "bold")

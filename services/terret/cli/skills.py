@@ -85,7 +85,9 @@ async def show(name: str, version: str, workspace: str | None, as_json: bool) ->
             "Files": content.files,
             "Warnings": skill.warnings,
             "Versions": [*versions, f"and {earlier:,} earlier" if earlier else ""],
-            "Same name": [f"{each.skill_id} ({_scope(each)}, {state(each)}) {each.source}" for each in detail.namesakes],
+            "Same name": [
+                f"{each.skill_id} ({_scope(each)}, {state(each)}) {each.source}" for each in detail.namesakes
+            ],
         }
     )
     if content.body:
@@ -139,7 +141,9 @@ async def remove(name: str, team: bool, yes: bool, workspace: str | None, as_jso
             remark("Nothing was removed.")
             return 1
         request = (
-            pb.RemoveTeamSkillRequest(skill=name) if team else pb.RemoveSkillRequest(skill=name, workspace_id=workspace_id)
+            pb.RemoveTeamSkillRequest(skill=name)
+            if team
+            else pb.RemoveSkillRequest(skill=name, workspace_id=workspace_id)
         )
         answer = await client.call(request, pb.RemoveSkillResponse)
     if as_json:
@@ -160,4 +164,6 @@ async def _confirmed(name: str) -> bool:
     from terret.cli.screen import Screen
 
     screen, question = Screen(terminal), f"Remove {one_line(name)} with all its versions, for good?"
-    return await screen.run(screen.asking.choose(question, [("y", "Yes"), ("n", "No")], expected=True, start="n")) == "y"
+    return (
+        await screen.run(screen.asking.choose(question, [("y", "Yes"), ("n", "No")], expected=True, start="n")) == "y"
+    )

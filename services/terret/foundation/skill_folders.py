@@ -204,7 +204,9 @@ class Search:
 
 
 def _manifest(entries: list[os.DirEntry[str]]) -> os.DirEntry[str] | None:
-    return next((entry for entry in entries if entry.name.lower() == MANIFEST.lower() and not os.path.isdir(entry)), None)
+    return next(
+        (entry for entry in entries if entry.name.lower() == MANIFEST.lower() and not os.path.isdir(entry)), None
+    )
 
 
 def _why_not_folder(entry: os.DirEntry[str], path: str, top: str) -> str:

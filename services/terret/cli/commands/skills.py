@@ -112,7 +112,9 @@ def revert(
 
 
 @app.command()
-def remove(name: Name, team: Team = False, yes: Yes = False, workspace: Workspace = None, as_json: Json = False) -> None:
+def remove(
+    name: Name, team: Team = False, yes: Yes = False, workspace: Workspace = None, as_json: Json = False
+) -> None:
     """Remove a skill and its versions. Its folder stays."""
     from terret.cli import skills
 

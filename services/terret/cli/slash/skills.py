@@ -21,7 +21,9 @@ async def ask_for_trust(desk: Desk) -> None:
     except (TerretError, TimeoutError):
         # The first run says what is wrong, and what was left out.
         return
-    if state.untrusted and (waiting := await skill_trust.workspace_skills(client, workspace_id, pb.SKILL_STATUS_UNTRUSTED)):
+    if state.untrusted and (
+        waiting := await skill_trust.workspace_skills(client, workspace_id, pb.SKILL_STATUS_UNTRUSTED)
+    ):
         said = await skill_trust.ask(client, workspace_id, waiting, desk.asking, desk.transcript.show, desk.width)
         desk.transcript.note(said)
 

@@ -185,7 +185,7 @@ class LibraryHandlers:
             await store.remove(connection, entry.skill_id)
         holdings = await self.library.holdings(viewer.owner)
         successor = holdings.offered(entry.name, viewer)
-        return pb.RemoveSkillResponse(removed=removed, successor=successor and holdings.describe(successor, viewer))
+        return pb.RemoveSkillResponse(removed=removed, successor=holdings.describe(successor, viewer) if successor else None)
 
     async def sync_skills(self, request: pb.SyncSkillsRequest, caller: Caller) -> pb.SyncSkillsResponse:
         intake.check_label("machine", request.machine)

@@ -76,20 +76,21 @@ def _match(found: Sequence[Bundle | Skipped], rows: Sequence[Record], upload_id:
 
     One that cannot be read is never a skill that could, so a broken edit leaves the last good version in use.
     """
-    free: dict[tuple[str, bool], list[Record]] = defaultdict(list)
-    for row in rows:
-        free[row["name"], bool(row["problem"])].append(row)
     matched: list[Record | None] = [None] * len(found)
-    for fits in (
-        lambda read, row: row["source"] == read.source and (read.source or row["stamp"] != upload_id),
-        lambda read, row: isinstance(read, Bundle) and row["digest"] == read.digest and row["stamp"] != upload_id,
-        lambda read, row: isinstance(read, Bundle) and row["stamp"] != upload_id,
-    ):
+    taken: set[str] = set()
+    for same in "source", "digest", "name":
+        # Reversed, so that the first is the one to pop.
+        free: dict[tuple[str, bool, str], list[Record]] = defaultdict(list)
+        for row in reversed(rows):
+            if row["id"] not in taken and (row["stamp"] != upload_id or same == "source"):
+                free[row["name"], bool(row["problem"]), row[same]].append(row)
         for index, read in enumerate(found):
-            namesakes = free[read.name, isinstance(read, Skipped)]
-            if not matched[index] and (fitting := next((row for row in namesakes if fits(read, row)), None)):
-                matched[index] = fitting
-                namesakes.remove(fitting)
+            skipped = isinstance(read, Skipped)
+            if matched[index] or (skipped and same != "source"):
+                continue
+            if fitting := free[read.name, skipped, getattr(read, same)]:
+                matched[index] = row = fitting.pop()
+                taken.add(row["id"])
     return matched
 
 

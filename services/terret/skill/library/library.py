@@ -36,7 +36,8 @@ class Library:
 
     async def holdings(self, owner: str) -> Holdings:
         """Up to date with every change that was committed before the call."""
-        holdings = self._holdings[owner] = self._holdings.pop(owner, None) or Holdings()
+        holdings = self._holdings.pop(owner) if owner in self._holdings else Holdings()
+        self._holdings[owner] = holdings
         if len(self._holdings) > _KEPT_OWNERS:
             del self._holdings[next(iter(self._holdings))]
         for row in await self.pool.fetch(_CHANGES, owner, holdings.position):
