@@ -2,7 +2,6 @@
 
 import re
 import textwrap
-from collections.abc import Iterator
 from typing import Any
 
 import yaml
@@ -14,6 +13,8 @@ _MAX_DEPTH = 20
 # With aliases written out, a character counting as one and a value as ten.
 _MAX_WEIGHT = 500_000
 _FIELD = re.compile(r"""["']?([^\W\d][\w .-]{0,80}?)["']?[ \t]*:(.*)""")
+# As in "Closes issue #12". A comment has a space after its sign.
+_CUT_DESCRIPTION = re.compile(r"^(description): +((\S[^\n]*?) #[^\s#].*)", re.IGNORECASE | re.MULTILINE)
 _BLOCK_MARKER = re.compile(r"[>|][+\-\d]{0,2}")
 
 
@@ -21,6 +22,15 @@ def read(text: str) -> tuple[dict[str, Any], list[str]]:
     """The fields and any warnings. Every scalar is text, so `name: 2024` and `description: no` mean what they say."""
     if len(text) > MAX_CHARACTERS:
         raise TerretError(Kind.INVALID, f"Its front matter is over {MAX_CHARACTERS:,} characters.")
+    text = "\n".join(line.rstrip(" \t") for line in text.split("\n"))
+    fields, warnings = _read(text)
+    if (cut := _CUT_DESCRIPTION.search(text)) and fields.get(cut[1]) == cut[3]:
+        fields[cut[1]] = cut[2]
+        warnings.append("Its description needs quotes, or other programs take the part from # on for a comment.")
+    return fields, warnings
+
+
+def _read(text: str) -> tuple[dict[str, Any], list[str]]:
     try:
         if isinstance(fields := _load(text), dict):
             return fields, []
@@ -68,7 +78,7 @@ def _check_size(text: str) -> None:
             raise TerretError(Kind.INVALID, "Its front matter is too large once its aliases are written out.")
 
 
-def _fields(text: str) -> Iterator[tuple[str, str, list[str]]]:
+def _fields(text: str) -> list[tuple[str, str, list[str]]]:
     """Each key, with the rest of its line and the lines up to the next key."""
     found: list[tuple[str, str, list[str]]] = []
     for line in text.split("\n"):
@@ -78,7 +88,7 @@ def _fields(text: str) -> Iterator[tuple[str, str, list[str]]]:
             found.append((field[1], field[2].strip(), []))
         elif found and not line.startswith("#"):
             found[-1][2].append(line.expandtabs(2))
-    yield from found
+    return found
 
 
 def _value(first: str, rest: list[str]) -> Any:
