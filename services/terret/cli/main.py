@@ -19,6 +19,7 @@ from terret.cli.commands import (
     runs,
     sessions,
     skill_search,
+    skill_uses,
     skills,
     usage,
     work,
@@ -49,7 +50,7 @@ app.add_typer(outcomes.app)
 models.app.add_typer(routing.models_app)
 models.app.add_typer(outcomes.models_app)
 app.add_typer(models.app, name="models")
-for commands in skill_search, candidates, promotion:
+for commands in skill_search, skill_uses, candidates, promotion:
     skills.app.add_typer(commands.app)
 app.add_typer(skills.app, name="skills")
 

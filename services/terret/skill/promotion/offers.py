@@ -77,8 +77,8 @@ class Standing:
 
 
 def from_row(row: Record) -> Standing:
-    columns: dict[str, Any] = dict(row)
-    return Standing(**columns | {"proposal": Proposal.FromString(row["proposal"])})
+    columns: dict[str, Any] = {**row, "proposal": Proposal.FromString(row["proposal"])}
+    return Standing(**columns)
 
 
 async def put(connection: Connection, offer: Offer) -> None:
