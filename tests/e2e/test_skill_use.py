@@ -10,6 +10,7 @@ import pytest
 from terret.foundation import wiring
 from terret.foundation.db import open_database
 from terret.v1.facts_pb2 import RunFact
+from tests.cli.terminal import Terminal
 from tests.support.provider import Reply, call
 from tests.support.skills import add_skills, skill
 from tests.support.strict import Strict
@@ -292,3 +293,27 @@ async def test_an_active_skills_files_are_read_only_in_the_sandbox(potter, add_u
     provider.script(script(), "Done.", [script(), call("read_file", path=f"{folder}/references/clay.md")], "Done.")
     assert (await again(potter, events)).one("tool_finished")["output"] == "cone 6\npots\n"
     assert (await (await add_user("admin")).run(workspace)).results == ["error", "error"]
+
+
+async def test_the_chat_names_shows_and_drops_skills(potter, stack, provider, workspace):
+    await add_skills(potter, KILN, VENDOR, skill("review", "Review.", "Look closely.", allowed_tools="Read"))
+    member = {"TERRET_URL": stack.url, "TERRET_TOKEN": potter.http.headers["Authorization"].split()[1]}
+    await potter.post("/v1/workspaces", path=str(workspace))
+    provider.script(call("load_skill", name="upgrade"), "First.", "Second.")
+
+    unknown = stack.terret("run", "Go.", "--skill", "reveiw", cwd=workspace, env=member, check=False)
+    with Terminal(stack, workspace, "chat", "--skill", "review", "Go.", env=member) as terminal:
+        terminal.idle("First.")
+        terminal.say("/skill zz-firing Fire them.")
+        terminal.idle("Second.")
+        terminal.say("/drop review")
+        terminal.idle("Dropped the skill review")
+        terminal.say("/skill")
+        terminal.until(lambda: re.search(r"upgrade +the model loaded it.*\n +zz-firing +you named it", terminal.text))
+        terminal.say("/context")
+        terminal.until(lambda: re.search(r"skills +~\d+", terminal.text))
+
+    assert unknown.returncode and "There is no skill reveiw. Did you mean review?" in unknown.stderr
+    assert "· Skill review · you named it · tools: only Read\n● Skill upgrade · loaded" in terminal.text
+    assert "Look closely." in text(provider.requests[0])
+    assert re.match(r"Fire them\.\n\n<skill name=\"zz-firing\">", provider.requests[-1]["messages"][-1]["content"])

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from terret.agent_runtime.images import MAX_IMAGES, Picture, prepare
-from terret.agent_runtime.skills.naming import check_names
+from terret.agent_runtime.skills import naming
 from terret.agent_runtime.store import facts, images, inbox, log, runs, starts
 from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.tools.conversation import whole_characters
@@ -38,6 +38,7 @@ class RunHandlers:
     def table(self) -> Handlers:
         return {
             pb.StartRunRequest: self.start_run,
+            pb.ResolveSkillsRequest: self.resolve_skills,
             pb.GetRunRequest: self.get_run,
             pb.ListRunsRequest: self.list_runs,
             pb.ReadLogRequest: self.read_log,
@@ -74,7 +75,7 @@ class RunHandlers:
         request.environment.clear()
         request.environment.update(environment)
         if request.skills:
-            await check_names(self.pool, self.peers, caller, request)
+            await naming.resolve(self.pool, self.peers, caller, request)
         run, posted = await starts.start(self.pool, caller.owner, request, RUN_KIND_TURN, await _pictures(request))
         if posted:
             await posted.announce(self.bus)
@@ -82,6 +83,9 @@ class RunHandlers:
             # Its earlier turns may have become so only now.
             await facts.announce(self.pool, self.bus)
         return run
+
+    async def resolve_skills(self, request: pb.ResolveSkillsRequest, caller: Caller) -> pb.ResolveSkillsResponse:
+        return pb.ResolveSkillsResponse(skills=await naming.resolve(self.pool, self.peers, caller, request))
 
     async def get_run(self, request: pb.GetRunRequest, caller: Caller) -> pb.Run:
         return await runs.get(self.pool, caller.owner, request.run_id)
@@ -138,7 +142,7 @@ class RunHandlers:
         run = await runs.get(self.pool, caller.owner, request.run_id)
         if not rated:
             if run.kind != RUN_KIND_TURN:
-                why = "is a compaction or a reset. Only a turn can be rated."
+                why = "is not a turn, and only a turn can be rated."
             elif not run.HasField("finished_at"):
                 why = "has not finished. Rate it when it has."
             else:

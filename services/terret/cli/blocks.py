@@ -32,6 +32,8 @@ _TOOLS = {
     "todo": ("To-do", []),
     "ask_user": ("Ask", ["question"]),
     "read_output": ("Read output", ["call_id"]),
+    "load_skill": ("Skill", ["name"]),
+    "search_skills": ("Search skills", ["query"]),
 }
 _TODO_MARKS = {
     events_pb2.TODO_STATUS_DONE: ("  ✓ ", "dim"),

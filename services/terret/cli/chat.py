@@ -36,6 +36,7 @@ from terret.cli.skill_sync import sync_home
 from terret.cli.slash import table
 from terret.cli.slash.desk import Desk
 from terret.cli.slash.settings import load_models
+from terret.cli.slash.skill_use import load_names, use_named
 from terret.cli.slash.skills import ask_for_trust
 from terret.cli.status import status_line
 from terret.cli.terminal import Terminal, find_terminal
@@ -120,13 +121,21 @@ class Chat:
     async def _warm_up(self) -> None:
         with suppress(TerretError):
             await load_models(self._desk)
+            await load_names(self._desk)
         await asyncio.Future()
 
     async def _take_messages(self, prompt: str) -> None:
+        await self._interruptibly(ask_for_trust(self._desk))
+        if named := self._conversation.skills:
+            self._conversation.skills = []
+            await self._interruptibly(use_named(self._desk, named))
+        if named and not self._conversation.skills:
+            # The prompt was not meant to go without them.
+            self._composer.restore(prompt)
+            prompt = ""
         if prompt and self._conversation.unfinished:
             self._composer.queued.append(prompt)
             prompt = ""
-        await self._interruptibly(ask_for_trust(self._desk))
         await self._guarded(self._show_recent())
         if prompt:
             await self._guarded(self._send(prompt))
@@ -140,6 +149,9 @@ class Chat:
                 if session_id != self._conversation.session.session_id:
                     self._lost_run = ""
                 await self._guarded(self._show_recent())
+                if message := self._desk.to_send:
+                    self._desk.to_send = ""
+                    await self._guarded(self._send(message))
 
     async def _tell_of_proposals(self) -> NoReturn:
         """Only between turns, so that it never comes between a run and its requests."""

@@ -15,7 +15,15 @@ from terret.foundation.errors import Kind, TerretError
 from terret.v1.choice_pb2 import Preference
 from terret.v1.common_pb2 import Mode
 from terret.v1.events_pb2 import Event
-from terret.v1.runs_pb2 import ImageFile, ListRunsRequest, ListRunsResponse, Run, StartRunRequest
+from terret.v1.runs_pb2 import (
+    ImageFile,
+    ListRunsRequest,
+    ListRunsResponse,
+    ResolveSkillsRequest,
+    ResolveSkillsResponse,
+    Run,
+    StartRunRequest,
+)
 from terret.v1.sessions_pb2 import (
     GetSessionRequest,
     ListSessionsRequest,
@@ -50,6 +58,7 @@ class Conversation:
         # Input that goes with the next message.
         self.piped = ""
         self.images = [_image(name) for name in options.images]
+        self.skills = [well_formed(name) for name in options.skills]
 
     @classmethod
     async def open(cls, client: Connection, options: Options) -> Self:
@@ -91,6 +100,18 @@ class Conversation:
         """The run that was still going on when the session was taken up."""
         return next((run for run in self.recent if not run.HasField("finished_at")), None)
 
+    async def use_skills(self, names: list[str]) -> list[str]:
+        """Has them go with the next message, and gives their exact names. Raises where one cannot be used."""
+        request = ResolveSkillsRequest(
+            skills=names,
+            workspace_id=self.workspace.workspace_id,
+            session_id=self.session.session_id,
+            local_only=self.local_only,
+        )
+        exact = [skill.name for skill in (await self.client.call(request, ResolveSkillsResponse)).skills]
+        self.skills = list(dict.fromkeys([name for name in self.skills if name not in names] + exact))
+        return exact
+
     async def start(self, prompt: str, *, unattended: bool = False, key: str = "") -> Run:
         request = StartRunRequest(
             prompt=prompt,
@@ -102,13 +123,14 @@ class Conversation:
             preference=codec.enum_number(Preference, self.preference or ""),
             budget_usd=self.budget_usd,
             images=self.images,
+            skills=self.skills,
             local_only=self.local_only,
             unattended=unattended,
             idempotency_key=key,
             environment={} if team_url() else _environment(),
         )
         run = await self.client.call(request, Run)
-        self.session.session_id, self.piped, self.images = run.session_id, "", []
+        self.session.session_id, self.piped, self.images, self.skills = run.session_id, "", [], []
         return run
 
     def count(self, event: Event) -> None:

@@ -11,12 +11,14 @@ from terret.cli.connection import connect, pages, stored_events
 from terret.cli.listing import json_line, local_time, remark
 from terret.cli.runs import whole_output
 from terret.cli.text import cost, one_line, plain, tokens
-from terret.cli.wording import compaction, made_local_only, verdict
+from terret.cli.wording import activation, compaction, dropping, made_local_only, verdict
 from terret.client import Client
 from terret.foundation.codec import enum_name
 from terret.v1 import events_pb2 as pb
 from terret.v1.runs_pb2 import ListRunsRequest, ListRunsResponse
 from terret.v1.sessions_pb2 import GetSessionRequest, Session
+
+_OTHER_RUNS = {pb.RUN_KIND_COMPACT: "Compact", pb.RUN_KIND_RESET: "Reset", pb.RUN_KIND_DROP: "Drop a skill"}
 
 
 def names_json(path: str) -> bool:
@@ -85,7 +87,7 @@ class _Markdown:
         match event.WhichOneof("body"):
             case "run_started":
                 started = event.run_started
-                who = {pb.RUN_KIND_COMPACT: "Compact", pb.RUN_KIND_RESET: "Reset"}.get(started.kind, "You")
+                who = _OTHER_RUNS.get(started.kind, "You")
                 return [f"## {who}, {local_time(event.time)}", _quoted(started.prompt), _fenced(started.input)]
             case "steered":
                 return ["### You, during the run", _quoted(event.steered.text), _fenced(event.steered.input)]
@@ -95,6 +97,12 @@ class _Markdown:
                 added = event.context_added
                 about = f"{enum_name(pb.ContextKind, added.kind)} {added.path}"
                 return [f"**Given to the model:** {_inline(about)}", _fenced(added.text)]
+            case "skills_listed" if event.skills_listed.text:
+                return ["**Given to the model:** skills", _fenced(event.skills_listed.text)]
+            case "skill_activated":
+                return [f"*{_inline(activation(event.skill_activated))}*", _fenced(event.skill_activated.text)]
+            case "skill_dropped":
+                return [f"*{_inline(dropping(event.skill_dropped))}*"]
             case "message":
                 message = event.message
                 thought = ["**Reasoning**", _quoted(message.reasoning)] if message.reasoning.strip() else []

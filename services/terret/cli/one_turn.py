@@ -15,7 +15,7 @@ from terret.cli.wording import steering
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.events_pb2 import RUN_STATUS_COMPLETED, Event
 from terret.v1.runs_pb2 import Run
-from terret.v1.sessions_pb2 import CompactSessionRequest, ResetSessionRequest
+from terret.v1.sessions_pb2 import CompactSessionRequest, DropSkillRequest, ResetSessionRequest
 
 INTERRUPTED = 130
 
@@ -42,6 +42,8 @@ async def run(options: Options, prompt: str, piped: str, as_json: bool) -> int:
         if prompt:
             start = partial(conversation.start, prompt, unattended=terminal is None, key=options.idempotency_key)
             return await _show(turn, start, terminal, as_json)
+        if conversation.skills:
+            raise TerretError(Kind.INVALID, "--skill goes with a prompt. Give one.")
         if conversation.unfinished:
             return await _show(turn, conversation.unfinished.run_id, terminal, as_json)
         raise TerretError(Kind.INVALID, "The session has no unfinished run to attach to. Give a prompt.")
@@ -52,7 +54,9 @@ async def follow(run_id: str, as_json: bool) -> int:
         return await _show(Turn(client, cancels=False), run_id, find_terminal(), as_json)
 
 
-async def start_and_follow(request: CompactSessionRequest | ResetSessionRequest, as_json: bool) -> int:
+async def start_and_follow(
+    request: CompactSessionRequest | ResetSessionRequest | DropSkillRequest, as_json: bool
+) -> int:
     async with connect() as client:
         return await _show(Turn(client), partial(client.call, request, Run), find_terminal(), as_json)
 

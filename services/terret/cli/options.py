@@ -27,4 +27,5 @@ class Options(NamedTuple):
     preference: PreferenceName | None = None
     budget_usd: float | None = None
     images: tuple[str, ...] = ()
+    skills: tuple[str, ...] = ()
     idempotency_key: str = ""

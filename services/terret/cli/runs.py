@@ -16,7 +16,16 @@ from terret.v1.approvals_pb2 import (
     ListApprovalsResponse,
 )
 from terret.v1.common_pb2 import Mode
-from terret.v1.events_pb2 import RUN_KIND_COMPACT, RUN_KIND_RESET, RUN_KIND_TURN, Event, ImageRef, RunKind, RunStatus
+from terret.v1.events_pb2 import (
+    RUN_KIND_COMPACT,
+    RUN_KIND_DROP,
+    RUN_KIND_RESET,
+    RUN_KIND_TURN,
+    Event,
+    ImageRef,
+    RunKind,
+    RunStatus,
+)
 from terret.v1.runs_pb2 import (
     AnswerRunRequest,
     CancelRunRequest,
@@ -33,7 +42,7 @@ from terret.v1.runs_pb2 import (
 
 
 def subject(run: Run) -> str:
-    kind = {RUN_KIND_COMPACT: "(compact)", RUN_KIND_RESET: "(reset)"}.get(run.kind, "")
+    kind = {RUN_KIND_COMPACT: "(compact)", RUN_KIND_RESET: "(reset)", RUN_KIND_DROP: "(drop skill)"}.get(run.kind, "")
     return shorten(one_line(f"{kind} {run.prompt}"), 60)
 
 

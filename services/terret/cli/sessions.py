@@ -8,6 +8,7 @@ from terret.cli.conversation import find_workspace
 from terret.cli.listing import local_time, print_fields, print_json, print_list, remark
 from terret.cli.terminal import find_terminal
 from terret.cli.text import cost, count, one_line, shorten, tokens
+from terret.cli.wording import active_skill
 from terret.foundation.codec import enum_name
 from terret.foundation.errors import Kind, TerretError
 from terret.v1 import sessions_pb2 as pb
@@ -57,6 +58,7 @@ async def show(session_id: str, as_json: bool) -> None:
             "Tokens": tokens(session),
             "Cost": cost(session),
             "Context": context + [f"~{part.tokens:,} {part.name}" for part in session.context_parts],
+            "Skills": [f"{each.skill.name}: {active_skill(each)}" for each in session.skills],
             "Runs": [f"{run.run_id} {enum_name(RunStatus, run.status)}: {runs.subject(run)}" for run in page.runs],
         }
     )

@@ -13,7 +13,7 @@ from terret.cli.reply import LIVE_CHARACTERS, Reply, Streamed
 from terret.cli.text import cost, count, duration, one_line, round_tokens, shorten
 from terret.cli.turn import Turn
 from terret.v1 import events_pb2
-from terret.v1.events_pb2 import AssistantMessage, Event, RunFinished, ToolCalled, ToolFinished
+from terret.v1.events_pb2 import SKILL_REASON_LOADED, AssistantMessage, Event, RunFinished, ToolCalled, ToolFinished
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _LIVE_LINES = 5
@@ -101,6 +101,13 @@ class Transcript(Printer):
                 self.note(event.notice.text, "yellow", "! ")
             case "made_local_only":
                 self.note(wording.made_local_only(event.made_local_only), "yellow", "! ")
+            # A load has its call's line.
+            case "skill_activated" if event.skill_activated.updated or event.skill_activated.why != SKILL_REASON_LOADED:
+                self.note(wording.activation(event.skill_activated))
+            case "skill_dropped":
+                self.note(wording.dropping(event.skill_dropped))
+            case "skills_listed" if self._whole and event.skills_listed.text:
+                self.note(f"Skills listed: {one_line(', '.join(each.name for each in event.skills_listed.skills))}")
             case "compacted":
                 self.note(wording.compaction(event.compacted))
             case "route_chosen":
@@ -173,7 +180,7 @@ class Transcript(Printer):
         if started.kind == events_pb2.RUN_KIND_COMPACT:
             if started.prompt:
                 self.note(f"Compacting, with a focus on: {shorten(one_line(started.prompt), 200)}")
-        elif self.prompts and started.prompt:
+        elif self.prompts and started.prompt and started.kind != events_pb2.RUN_KIND_DROP:
             self.prompt(started.prompt)
             for image in started.images:
                 self.note(f"With the image {one_line(image.name)}")

@@ -1,11 +1,20 @@
 """One-line wordings that the transcript, the lists and an export share."""
 
-from terret.cli.text import round_tokens
+from terret.cli.text import one_line, round_tokens, shorten
 from terret.foundation.codec import enum_name
 from terret.v1.approvals_pb2 import Assessment, Risk, Tier
 from terret.v1.common_pb2 import Mode
-from terret.v1.events_pb2 import ApprovalDecided, Compacted, MadeLocalOnly
+from terret.v1.events_pb2 import ApprovalDecided, Compacted, MadeLocalOnly, SkillActivated, SkillDropped, SkillReason
 from terret.v1.runs_pb2 import Run
+from terret.v1.sessions_pb2 import ActiveSkill
+
+_WHY = {
+    "named": "you named it",
+    "pinned": "pinned",
+    "loaded": "the model loaded it",
+    "guessed": "the best match for the request",
+    "trial": "the draft on trial",
+}
 
 
 def compaction(compacted: Compacted) -> str:
@@ -16,6 +25,21 @@ def compaction(compacted: Compacted) -> str:
 
 def made_local_only(made: MadeLocalOnly) -> str:
     return f"{made.reason} From here on the session uses only local models, and no network."
+
+
+def activation(activated: SkillActivated) -> str:
+    content = activated.content
+    why = "its new version" if activated.updated else _WHY.get(enum_name(SkillReason, activated.why), "")
+    only = "" if activated.updated else shorten(", ".join(content.allowed_tools), 60)
+    return one_line(" · ".join(filter(None, [f"Skill {content.skill.name}", why, only and f"tools: only {only}"])))
+
+
+def dropping(dropped: SkillDropped) -> str:
+    return one_line(f"Dropped the skill {dropped.skill.name}" + ("" if dropped.by_user else f": {dropped.reason}"))
+
+
+def active_skill(active: ActiveSkill) -> str:
+    return f"{_WHY.get(enum_name(SkillReason, active.why), '')}, ~{active.tokens:,} tokens"
 
 
 def verdict(decided: ApprovalDecided) -> str:

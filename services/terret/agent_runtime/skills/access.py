@@ -31,7 +31,8 @@ class SkillAccess:
                 raise TerretError(Kind.FORBIDDEN, f"The user dropped {name} from this session. Go on without it.")
             if name not in state.active:
                 batch.give(content, SKILL_REASON_LOADED)
-                return Outcome("Loaded. Its instructions follow the results.", "loaded", events=batch.events)
+                summary = f"tools: only {', '.join(content.allowed_tools)}" if content.allowed_tools else "loaded"
+                return Outcome("Loaded. Its instructions follow the results.", summary, events=batch.events)
         batch.renew(name, SKILL_REASON_LOADED)
         return Outcome("It is active already. Follow its instructions above.", "already active", events=batch.events)
 

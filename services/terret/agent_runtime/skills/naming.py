@@ -9,13 +9,16 @@ from terret.foundation import live_settings
 from terret.foundation.db import Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Peers
-from terret.v1.runs_pb2 import StartRunRequest
+from terret.v1.runs_pb2 import ResolveSkillsRequest, StartRunRequest
 from terret.v1.skill_disclosure_pb2 import LoadSkillsRequest, LoadSkillsResponse, SkillAudience
+from terret.v1.skill_parts_pb2 import SkillRef
 
 MAX_NAMED_SKILLS = 20
 
 
-async def check_names(pool: Pool, peers: Peers, caller: Caller, request: StartRunRequest) -> None:
+async def resolve(
+    pool: Pool, peers: Peers, caller: Caller, request: StartRunRequest | ResolveSkillsRequest
+) -> list[SkillRef]:
     if len(request.skills) > MAX_NAMED_SKILLS:
         raise TerretError(Kind.TOO_LARGE, f"A message names at most {MAX_NAMED_SKILLS} skills.")
     if not all(name.strip() for name in request.skills):
@@ -30,10 +33,11 @@ async def check_names(pool: Pool, peers: Peers, caller: Caller, request: StartRu
         audience.local_only |= bool(by_place(live_settings.current().privacy, Path(root)))
     load = LoadSkillsRequest(audience=audience, names=request.skills, by_user=True)
     try:
-        await peers.call_once(load, LoadSkillsResponse, caller, PATIENCE_SECONDS, wait_for_ready=True)
+        found = await peers.call_once(load, LoadSkillsResponse, caller, PATIENCE_SECONDS, wait_for_ready=True)
     except TerretError as error:
         if not error.kind.retryable:
             raise
         # Its own kind would have the gateway and the client try again for a long while.
         names = ", ".join(request.skills)[:200]
-        raise TerretError(Kind.CONFLICT, f"Nothing was started, as {names} cannot be loaded. {error.message}") from None
+        raise TerretError(Kind.CONFLICT, f"The skill {names} cannot be loaded. {error.message}") from None
+    return [content.skill for content in found.contents]

@@ -89,6 +89,17 @@ def reset(session_id: SessionId, as_json: JsonLines = False) -> None:
 
 
 @app.command()
+def drop_skill(
+    session_id: SessionId, name: Annotated[str, typer.Argument(metavar="NAME")], as_json: JsonLines = False
+) -> None:
+    """Drop one of a session's active skills."""
+    from terret.cli import one_turn
+    from terret.v1 import sessions_pb2
+
+    execute(one_turn.start_and_follow(sessions_pb2.DropSkillRequest(session_id=session_id, name=name), as_json))
+
+
+@app.command()
 def export(
     session_id: SessionId,
     output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="Default: standard output.")] = "",

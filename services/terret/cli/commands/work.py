@@ -25,6 +25,7 @@ Prefer = Annotated[
 ]
 Budget = Annotated[float | None, typer.Option("--budget", metavar="USD", min=0, help="The most that a run may cost.")]
 Images = Annotated[list[str] | None, typer.Option("--image", metavar="FILE", help="Send an image. May be repeated.")]
+Skills = Annotated[list[str] | None, typer.Option("--skill", metavar="NAME", help="Use this skill. May be repeated.")]
 LocalOnly = Annotated[bool, typer.Option("--local-only", help="Only local models and no network, for the session.")]
 Session = Annotated[str, typer.Option("--session", metavar="ID", help="Go on with this session, or steer its run.")]
 Resume = Annotated[bool, typer.Option("--continue", "-c", help="Go on with the workspace's latest session.")]
@@ -65,13 +66,15 @@ def chat(
     prefer: Prefer = None,
     budget: Budget = None,
     image: Images = None,
+    skill: Skills = None,
     local_only: LocalOnly = False,
     session: Session = "",
     resume: Resume = False,
     stdin: Stdin = False,
 ) -> None:
     """Work with the agent in the terminal."""
-    options = Options(workspace, mode, model, local_only, session, resume, prefer, budget, tuple(image or ()))
+    images, skills = tuple(image or ()), tuple(skill or ())
+    options = Options(workspace, mode, model, local_only, session, resume, prefer, budget, images, skills)
     _converse(prompt, options, stdin, interactive=True, as_json=False)
 
 
@@ -84,6 +87,7 @@ def run(
     prefer: Prefer = None,
     budget: Budget = None,
     image: Images = None,
+    skill: Skills = None,
     local_only: LocalOnly = False,
     session: Session = "",
     resume: Resume = False,
@@ -96,7 +100,8 @@ def run(
     """Do one task. Piped input goes with the prompt."""
     if key and resume:
         raise TerretError(Kind.INVALID, "--continue may find another session next time. With a key, give --session.")
-    options = Options(workspace, mode, model, local_only, session, resume, prefer, budget, tuple(image or ()), key)
+    images, skills = tuple(image or ()), tuple(skill or ())
+    options = Options(workspace, mode, model, local_only, session, resume, prefer, budget, images, skills, key)
     _converse(prompt, options, stdin, interactive=False, as_json=as_json)
 
 

@@ -17,6 +17,9 @@ class Desk:
     asking: Asking
     # Descriptions by name, as last listed.
     models: dict[str, str] = field(default_factory=dict)
+    skills: dict[str, str] = field(default_factory=dict)
+    # A message that came with the last command.
+    to_send: str = ""
 
     @property
     def width(self) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from terret.cli.slash import background, changes, routing, sessions, settings, skills
+from terret.cli.slash import background, changes, routing, sessions, settings, skill_use, skills
 from terret.cli.slash.desk import Desk
 from terret.foundation.errors import Kind, TerretError
 
@@ -40,6 +40,8 @@ COMMANDS = {
     "/mode": Command(settings.mode, "Choose what needs your yes", "mode"),
     "/rules": Command(settings.show_rules, "List the rules that apply here", at_once=True),
     "/skills": Command(skills.show, "List skills, and review this workspace's"),
+    "/skill": Command(skill_use.use, "Use a skill, or list the active ones", "name message…"),
+    "/drop": Command(skill_use.drop, "Drop an active skill", "name…"),
     "/cost": Command(settings.show_cost, "Show the session's tokens and cost", at_once=True),
     "/context": Command(settings.show_context, "Show what fills the context", at_once=True),
     "/diff": Command(changes.diff, "Show what this session has changed", at_once=True),
@@ -95,7 +97,7 @@ def first_at_once(messages: list[str]) -> int | None:
 def arguments(desk: Desk, command: str) -> Mapping[str, str]:
     """What completion offers."""
     offers = {"/mode": settings.MODES, "/model": desk.models, "/prefer": routing.PREFERENCES, "/rate": routing.RATINGS}
-    return offers.get(command, {})
+    return {**offers, "/skill": desk.skills, "/drop": skill_use.in_use(desk)}.get(command, {})
 
 
 async def run(desk: Desk, name: str, argument: str) -> None:
