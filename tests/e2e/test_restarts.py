@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.collector import collector
 from tests.support.provider import Reply, call
+from tests.support.skills import add_skills, skill
 from tests.support.stack import LAB_KEY, Stack, lab_config
 from tests.support.user import User
 
@@ -63,6 +64,26 @@ async def test_the_step_limit_pauses_a_run_or_fails_an_unattended_one(user, prov
 
     provider.script(*(call("list_files") for _ in range(4)), "Done.")
     assert "agent.max_steps" in (await user.run(workspace, unattended=True)).one("run_finished")["error"]
+
+
+async def test_a_run_goes_on_without_the_skill_service(stack, add_user, provider, workspace):
+    user = await add_user("admin")
+    await add_skills(user, skill("look", "Look.", "Only look.", allowed_tools="Read"), skill("other", "Other."))
+    await user.request("PATCH", "/v1/skills/look", json={"pinned": True})
+    provider.script("First.", call("write_file", path="a", content="A"), "Second.")
+    session = {"session_id": (await user.run(workspace))[0]["session_id"], "mode": "accept-all"}
+
+    os.kill(frozen := stack.pids("skill")[0], signal.SIGSTOP)
+    try:
+        events, refusal = await asyncio.gather(
+            user.run(None, **session), user.start(workspace, skills=["other"], expect=409)
+        )
+    finally:
+        os.kill(frozen, signal.SIGCONT)
+
+    assert (events.answer, events.results) == ("Second.", ["denied"]) and not events.of("epoch_started")
+    assert "The skill service does not answer" in events.one("notice")["text"]
+    assert "The skill other cannot be loaded" in json.dumps(refusal)
 
 
 async def test_runs_and_waiting_approvals_outlive_the_stack(stack, user, provider, workspace):

@@ -28,18 +28,7 @@ async def potter(add_user):
 def chores(count):
     """No two are alike, and none is about pottery."""
     verbs = ["Audit", "Back-up", "Compare", "Convert", "Export", "Index", "Merge", "Publish", "Rotate", "Validate"]
-    things = [
-        "certificates",
-        "dashboards",
-        "firewalls",
-        "invoices",
-        "mail",
-        "payslips",
-        "queues",
-        "receipts",
-        "tickets",
-        "hooks",
-    ]
+    things = ["keys", "charts", "disks", "invoices", "mail", "payslips", "queues", "receipts", "tickets", "hooks"]
     return [
         skill(f"chore-{n:04}", f"{verbs[n % 10]} the {things[n // 10 % 10]} of department {n // 100}.")
         for n in range(count)

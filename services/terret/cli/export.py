@@ -97,12 +97,6 @@ class _Markdown:
                 added = event.context_added
                 about = f"{enum_name(pb.ContextKind, added.kind)} {added.path}"
                 return [f"**Given to the model:** {_inline(about)}", _fenced(added.text)]
-            case "skills_listed" if event.skills_listed.text:
-                return ["**Given to the model:** skills", _fenced(event.skills_listed.text)]
-            case "skill_activated":
-                return [f"*{_inline(activation(event.skill_activated))}*", _fenced(event.skill_activated.text)]
-            case "skill_dropped":
-                return [f"*{_inline(dropping(event.skill_dropped))}*"]
             case "message":
                 message = event.message
                 thought = ["**Reasoning**", _quoted(message.reasoning)] if message.reasoning.strip() else []
@@ -130,7 +124,18 @@ class _Markdown:
                 end = event.run_finished
                 words = f"The run ended: {enum_name(pb.RunStatus, end.status)}; {tokens(end)}; {cost(end)}. {end.error}"
                 return [f"*{_inline(words)}*"]
-        return []
+        return _about_skills(event)
+
+
+def _about_skills(event: pb.Event) -> list[str]:
+    match event.WhichOneof("body"):
+        case "skills_listed" if event.skills_listed.text:
+            return ["**Given to the model:** skills", _fenced(event.skills_listed.text)]
+        case "skill_activated":
+            return [f"*{_inline(activation(event.skill_activated))}*", _fenced(event.skill_activated.text)]
+        case "skill_dropped":
+            return [f"*{_inline(dropping(event.skill_dropped))}*"]
+    return []
 
 
 def _inline(text: str) -> str:
