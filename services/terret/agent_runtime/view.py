@@ -48,6 +48,8 @@ class SessionView:
         # The log has told of the label, and a person was asked about some call before that.
         self.local_only = False
         self.asked_before_label = False
+        # What the user has been told, in any run.
+        self.notices: set[str] = set()
         self._calls: dict[str, Call] = {}
         # Text that arrived while calls were open. Providers want each result straight after its call.
         self._held: list[ChatMessage] = []
@@ -247,6 +249,7 @@ class SessionView:
 
     def _on_notice(self, notice: pb.Notice) -> None:
         self.run.notices.add(notice.text)
+        self.notices.add(notice.text)
 
     def _on_cancel_requested(self, _cancel: pb.CancelRequested) -> None:
         self.run.cancelled = True

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from terret.agent_runtime.skills.service import PATIENCE_SECONDS
 from terret.agent_runtime.workspace import disk
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.db import Pool, as_text
@@ -44,7 +45,7 @@ async def _sync(workspace: Workspace, workspace_id: str, peers: Peers, caller: C
     found = await asyncio.to_thread(_find, workspace, folders) if folders and not _is_home(workspace) else {}
     listing = pb.SkillListing(stamps={source: skill.stamp() for source, skill in found.items()})
     request = pb.SyncWorkspaceSkillsRequest(workspace_id=workspace_id, listing=listing)
-    state = await peers.call(request, pb.SyncSkillsResponse, caller)
+    state = await peers.call_once(request, pb.SyncSkillsResponse, caller, PATIENCE_SECONDS, wait_for_ready=False)
     unread: Iterator[list[SkillFolder]] = batches([found[source] for source in state.wanted], partial(_read, workspace))
     while state.wanted and (batch := await asyncio.to_thread(next, unread, None)):
         request = pb.SyncWorkspaceSkillsRequest(workspace_id=workspace_id, folders=batch)

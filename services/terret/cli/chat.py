@@ -36,7 +36,7 @@ from terret.cli.skill_sync import sync_home
 from terret.cli.slash import table
 from terret.cli.slash.desk import Desk
 from terret.cli.slash.settings import load_models
-from terret.cli.slash.skill_use import load_names, use_named
+from terret.cli.slash.skill_use import load_names
 from terret.cli.slash.skills import ask_for_trust
 from terret.cli.status import status_line
 from terret.cli.terminal import Terminal, find_terminal
@@ -128,7 +128,7 @@ class Chat:
         await self._interruptibly(ask_for_trust(self._desk))
         if named := self._conversation.skills:
             self._conversation.skills = []
-            await self._interruptibly(use_named(self._desk, named))
+            await self._interruptibly(self._conversation.use_skills(named))
         if named and not self._conversation.skills:
             # The prompt was not meant to go without them.
             self._composer.restore(prompt)
@@ -173,7 +173,7 @@ class Chat:
         while True:
             await self._guarded(self._obey(await self._composer.take(table.first_at_once)))
 
-    async def _guarded(self, work: Awaitable[None]) -> None:
+    async def _guarded(self, work: Awaitable[object]) -> None:
         """No error ends the chat."""
         try:
             await work
@@ -184,7 +184,7 @@ class Chat:
             self._composer.unqueue()
         self.screen.app.invalidate()
 
-    async def _interruptibly(self, work: Awaitable[None]) -> None:
+    async def _interruptibly(self, work: Awaitable[object]) -> None:
         command = self._command = asyncio.create_task(self._guarded(work))
         try:
             await asyncio.wait([command])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from terret.agent_runtime import workspace_skills
 from terret.agent_runtime.skills import wording
 from terret.agent_runtime.skills.activation import Activations, dropped, room_for_skills
 from terret.agent_runtime.skills.service import ask, audience
@@ -80,6 +81,8 @@ async def for_route(turn: Turn, model: Model, opening: bool) -> Disclosed:
     if not view.run.requests:
         return Disclosed(_tools_in(view.epoch), None)
     try:
+        if opening and started.kind == pb.RUN_KIND_TURN:
+            await _read_workspace(turn)
         return await _disclose(turn, model, started.prompt, started.skills if opening else [], opening)
     except TerretError as error:
         if opening and started.skills:
@@ -108,6 +111,17 @@ async def drop_named(turn: Turn) -> None:
     """The whole work of a run that drops a skill."""
     if skill := turn.view.skills.active.get(turn.view.run.started.prompt):
         await turn.writer.append(dropped(skill.content.skill, "the user dropped it", by_user=True))
+
+
+async def _read_workspace(turn: Turn) -> None:
+    try:
+        news = await workspace_skills.refresh(turn.workspace, turn.lease.workspace_id, turn.peers, turn.caller)
+    except TerretError as error:
+        if error.kind.retryable:
+            raise
+        news = [f"The workspace's skills cannot be read. {error.message}"]
+    if news := [text for text in news if text not in turn.view.notices]:
+        await turn.writer.append(*map(notice, news))
 
 
 def _told(view: SessionView, text: str) -> list[pb.Event]:

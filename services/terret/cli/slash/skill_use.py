@@ -33,11 +33,6 @@ def in_use(desk: Desk) -> dict[str, str]:
     return active | dict.fromkeys(conversation.skills, "goes with your next message")
 
 
-async def use_named(desk: Desk, names: list[str]) -> None:
-    """For `--skill`, once the workspace's skills may have been trusted."""
-    await desk.conversation.use_skills(names)
-
-
 async def use(desk: Desk, argument: str) -> None:
     conversation = desk.conversation
     if not (words := _NAME_AND_MESSAGE.fullmatch(argument)):
