@@ -148,15 +148,22 @@ class _Search:
     def _pruned(self, steps: Steps) -> Steps:
         """Without the steps that only ride on the others' order, as any step would on read, edit and test."""
         while len(steps) >= MIN_LENGTH:
-            riders = [
-                _without(steps, index)
-                for index in range(len(steps))
-                if self._score(_without(steps, index)) > self._score(steps) and not self._keeps_its_place(steps, index)
-            ]
+            riders = [_without(steps, index) for index in range(len(steps)) if self._rides(steps, index)]
             if not riders:
                 break
             steps = max(riders, key=self._score)
         return steps
+
+    def _rides(self, steps: Steps, index: int) -> bool:
+        rest = _without(steps, index)
+        if all(map(is_routine, rest)):
+            stands_alone = self._support(rest) > 2 * self._support(steps)
+        else:
+            stands_alone = len(rest) >= MIN_LENGTH and self._score(rest) > self._score(steps)
+        return stands_alone and not self._keeps_its_place(steps, index)
+
+    def _support(self, steps: Steps) -> int:
+        return self._corpus.count(self._corpus.matches(steps))
 
     def _keeps_its_place(self, steps: Steps, index: int) -> bool:
         """Whether the step is where it is more often than by chance, with the others held in place."""
@@ -170,7 +177,7 @@ class _Search:
     def _score(self, steps: Steps) -> float:
         """Minus the logarithm of the chance of so many matches, for this sequence or any of its rivals."""
         if steps not in self._scores:
-            support = self._corpus.count(self._corpus.matches(steps))
+            support = self._support(steps)
             # The matches that a shuffled run has on average, which is no less than its chance of having one.
             expected = _match_chances(len(steps))[self._corpus.lengths]
             for step, times in Counter(steps).items():
