@@ -175,7 +175,7 @@ class SessionView:
             self._tell(_from_user(listed.text))
 
     def _on_skill_activated(self, activated: pb.SkillActivated) -> None:
-        self.skills.activate(activated)
+        self.skills.activate(activated, self.window)
         if activated.text:
             self._tell(_from_user(activated.text))
 

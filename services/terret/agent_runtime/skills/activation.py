@@ -47,9 +47,7 @@ class Activations:
         event = pb.SkillActivated(content=content, why=why, folder=folder, updated=updated)
         event.content.body = ""
         event.content.allowed_tools[:] = [wording.with_folder(tool, folder) for tool in content.allowed_tools]
-        event.text = wording.framed(
-            event.content, wording.with_folder(body, folder), folder, cut, replaces=name in self._state.active
-        )
+        event.text = wording.framed(event, wording.with_folder(body, folder), cut, replaces=name in self._state.active)
         self._sizes[name] = len(event.text.encode())
         self.events.append(pb.Event(skill_activated=event))
         if cut:

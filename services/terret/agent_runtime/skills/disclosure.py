@@ -138,9 +138,9 @@ async def _begin(turn: Turn, window: int, opening: bool) -> Activations:
 async def _disclose(turn: Turn, model: Model, query: str, named: Sequence[str], opening: bool) -> Disclosed:
     view, state = turn.view, turn.view.skills
     asker = audience(turn, model.name)
-    # What was cut to a larger window is cut again, or no compaction could make the history fit this one.
+    # What was fitted to a larger window is cut again, or no compaction could make the history fit this one.
     size = sum(len(skill.text.encode()) for skill in state.active.values())
-    refit = model.context < view.route.context and size > room_for_skills(model.context)
+    refit = size > room_for_skills(model.context) and any(state.windows[n] > model.context for n in state.active)
     drafted = bool(view.run.started.draft.body)
     active = {name: s for name, s in state.active.items() if not (drafted and name == asker.hidden)}
     request = DiscloseSkillsRequest(

@@ -33,6 +33,8 @@ class SkillState:
     def __init__(self) -> None:
         # By name, oldest first. Each has the text that the model was given.
         self.active: dict[str, pb.SkillActivated] = {}
+        # The window that each one's text was fitted to.
+        self.windows: dict[str, int] = {}
         self.dropped_by_user: set[str] = set()
         self.shown = Shown()
         # The listing in the system prompt.
@@ -61,11 +63,13 @@ class SkillState:
             self.prefix = listed
         self.shown.add(listed)
 
-    def activate(self, event: pb.SkillActivated) -> None:
+    def activate(self, event: pb.SkillActivated, window: int) -> None:
         name = event.content.skill.name
         skill, before = pb.SkillActivated(), self.active.get(name)
         skill.CopyFrom(event)
-        if before and not event.text:
+        if event.text:
+            self.windows[name] = window
+        elif before:
             skill.text, skill.folder = before.text, before.folder
         if before and before.why in _USERS_CHOICE and event.why not in _USERS_CHOICE:
             skill.why = before.why
