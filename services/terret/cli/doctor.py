@@ -104,6 +104,9 @@ async def _servers(settings: Settings, running: State | None) -> AsyncIterator[F
         else:
             for finding in _programs(program):
                 yield finding
+    if url := settings.servers.qdrant_url:
+        problem = await server_problem("qdrant_url", url, settings.servers.qdrant_api_key_env)
+        yield _judge("servers.qdrant_url", problem and f"{problem}. Correct the setting, or remove it.", "answers")
 
 
 async def _stopped(settings: Settings) -> AsyncIterator[Finding]:

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from terret.cli.connection import connect, pages, start_and_connect
 from terret.cli.listing import print_json, remark
+from terret.cli.skill_search import until_searchable
 from terret.cli.skill_sources import skills_at
 from terret.cli.skill_sync import sending, sync_all, sync_home
 from terret.cli.text import count, one_line
@@ -26,6 +27,7 @@ async def add(place: str, ref: str, team: bool, local_only: bool, as_json: bool)
     async with skills_at(place, ref) as found, await start_and_connect() as client:
         await sync_home(client)
         added = await _upload(client, found, team, local_only)
+        await until_searchable(client)
     if as_json:
         print_json(added)
     else:
@@ -95,7 +97,9 @@ async def export(skill: str, parent: str, version: str, force: bool, workspace: 
     if as_json:
         print_json(dict[str, object](folders=list(map(str, written))))
     elif written:
-        print(one_line(f"Wrote {next(iter(written))}." if skill else f"Wrote {count(len(written), 'skill')} in {parent}."))
+        print(
+            one_line(f"Wrote {next(iter(written))}." if skill else f"Wrote {count(len(written), 'skill')} in {parent}.")
+        )
     else:
         remark("There are no skills to export.")
 

@@ -10,3 +10,6 @@ MAX_PATH_BYTES = 1000
 MAX_FOLDERS = 500
 # In one user's library, or in the team's.
 MAX_SKILLS = 100_000
+# Past requests that one user has imported, and those in one request.
+MAX_IMPORTED_USES = 50_000
+BATCH_USES = 500

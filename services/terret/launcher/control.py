@@ -54,7 +54,8 @@ async def start(*, detach: bool, offer_key: Callable[[], Awaitable[bool]]) -> st
 
 async def check_own_servers(settings: Settings) -> None:
     urls = settings.servers.model_dump(exclude_none=True)
-    problems = await asyncio.gather(*(server_problem(key, url) for key, url in urls.items()))
+    api_key_env = urls.pop("qdrant_api_key_env", None)
+    problems = await asyncio.gather(*(server_problem(key, url, api_key_env) for key, url in urls.items()))
     if lines := "".join(
         f"\n  servers.{key}: {problem}." for key, problem in zip(urls, problems, strict=True) if problem
     ):

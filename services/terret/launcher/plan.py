@@ -54,6 +54,7 @@ class Plan:
             },
         }
         self._router_variables: dict[str, str] = {}
+        self._qdrant_key = settings.servers.qdrant_api_key_env
 
     def services(self) -> list[Member]:
         return [self.service(name, port) for name, replicas in self._service_ports.items() for port in replicas]
@@ -72,6 +73,9 @@ class Plan:
             environment |= {wiring.OWNER_TOKEN: owner_token(), wiring.HTTP_ADDRESS: f"{HOST}:{self._http_port}"}
         elif name == "agent-runtime":
             environment[wiring.PROGRAMS] = str(programs.tools_folder())
+        elif name == "skill":
+            environment["OPENBLAS_NUM_THREADS"] = "1"
+            environment |= {variable: value for variable, value in os.environ.items() if variable == self._qdrant_key}
         environment |= self.wiring | {wiring.address_variable(name): f"{HOST}:{port}"}
         return Member(
             name,

@@ -17,10 +17,11 @@ from terret.skill.promotion.handlers import PromotionHandlers
 from terret.skill.promotion.promoter import Promoter
 from terret.skill.reliability.reliability import Reliability
 from terret.skill.retrieval.finder import Finder
+from terret.skill.retrieval.handlers import SearchHandlers
 from terret.skill.trials.trials import Trials
 
 
-async def serve(_settings: Settings) -> None:
+async def serve(settings: Settings) -> None:
     async with (
         open_database(wiring.require(wiring.POSTGRES_URL), "skill") as pool,
         open_bus(wiring.require(wiring.NATS_URL)) as bus,
@@ -28,19 +29,21 @@ async def serve(_settings: Settings) -> None:
     ):
         library = Library(pool)
         reliability = Reliability(pool, bus, peers)
-        finder = Finder(pool, library, reliability)
+        finder = Finder(pool, settings.servers, library, reliability)
         trials = Trials(pool, bus, peers)
         promoter = Promoter(pool, peers, library)
         miner = Miner(pool, bus, peers, library, finder, trials, promoter)
-        parts = reliability, finder, trials, miner
+        parts = reliability, trials, miner
         handlers = {request: handler for part in parts for request, handler in part.table().items()}
         handlers |= Discloser(library, finder, reliability).table()
+        handlers |= SearchHandlers(library, reliability, finder).table()
         handlers |= LibraryHandlers(library, reliability).table()
         handlers |= PromotionHandlers(promoter).table()
         async with internal_server("skill", handlers) as health, asyncio.TaskGroup() as tasks:
             for part in parts:
                 tasks.create_task(part.keep_up())
             tasks.create_task(promoter.keep_up())
+            tasks.create_task(finder.indexer.keep_up())
             await report_health(health, pool)
 
 

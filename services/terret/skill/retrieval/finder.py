@@ -1,11 +1,34 @@
 """Finds the skills that suit a request."""
 
-from dataclasses import dataclass
+import asyncio
+from dataclasses import dataclass, replace
+from itertools import islice
+from operator import mul
 
 from terret.foundation.db import Pool
-from terret.foundation.rpc import Handlers
-from terret.skill.library.library import Library, Offered, Viewer
+from terret.foundation.embeddings import Embedder
+from terret.foundation.errors import Kind, TerretError
+from terret.foundation.settings import Servers
+from terret.foundation.vectors import keywords
+from terret.foundation.vectors.points import Dense, Query, Sparse
+from terret.skill.library.library import Library, Offered, Shelf, Viewer
 from terret.skill.reliability.reliability import Reliability
+from terret.skill.retrieval import reading
+from terret.skill.retrieval.history import History
+from terret.skill.retrieval.indexer import Backlog, Indexer
+from terret.skill.retrieval.relevance import Evidence, weigh
+from terret.skill.retrieval.skill_points import SkillPoints, seen_by
+
+# From each kind of search, beyond those asked for.
+_SPARE_CANDIDATES = 30
+# A run waits this long for skills that were just added, and for embeddings only where they are this few.
+_RUN_SECONDS, _RUN_EMBEDDINGS = 1.5, 50
+_PATIENT_SECONDS = 8
+# For Qdrant, which may have to be filled first. With either wait, this is within an RPC's time.
+_INDEX_SECONDS = 6
+_EMBEDDED_ON_THE_SPOT = 10
+_SAME_SKILL = 0.85
+_KEPT_SHELVES = 16
 
 
 @dataclass(frozen=True)
@@ -13,27 +36,138 @@ class Match:
     skill: Offered
     # It is about the request by itself, and not merely the nearest there is.
     close: bool
+    # Before reliability.
+    relevance: float
 
 
 @dataclass(frozen=True)
 class Found:
-    # Best first.
+    # Best first. Empty with a problem means that there was no search.
     matches: list[Match]
     # For the user, where the search was poorer than it should be.
     problem: str = ""
 
 
 @dataclass(frozen=True)
+class Nearest:
+    skill: Offered
+    # A cosine.
+    similarity: float
+    # So near that the two are likely to be one skill.
+    same: bool
+
+
 class Finder:
-    pool: Pool
-    library: Library
-    reliability: Reliability
+    def __init__(self, pool: Pool, servers: Servers, library: Library, reliability: Reliability) -> None:
+        self._library, self._reliability = library, reliability
+        self.embedder = Embedder(reading.MAX_TOKENS)
+        self._skills = SkillPoints(pool, servers, self.embedder)
+        self.history = History(pool, servers, self.embedder)
+        self.indexer = Indexer(self.embedder, self._skills, self.history)
+        # By the shelf's identity, which lasts as long as the shelf is kept here.
+        self._withheld: dict[int, tuple[Shelf, list[str]]] = {}
 
-    def table(self) -> Handlers:
-        return {}
+    async def search(self, viewer: Viewer, query: str, limit: int, model: str = "", *, patient: bool = False) -> Found:
+        """Gives `limit` skills, however weak. A `patient` caller waits longer for those that were just added."""
+        shelf = await self._library.shelf(viewer)
+        if not shelf.by_id:
+            return Found([])
+        backlog = await (
+            self.indexer.wait(viewer.owner, _PATIENT_SECONDS)
+            if patient
+            else self.indexer.wait(viewer.owner, _RUN_SECONDS, _RUN_EMBEDDINGS)
+        )
+        query = reading.shortened(query.strip())
+        words = keywords.of_query(query)
+        try:
+            async with asyncio.timeout(_INDEX_SECONDS):
+                evidence = await self._gather(viewer, shelf, query, words, limit + _SPARE_CANDIDATES, backlog)
+        except TimeoutError:
+            return Found([], "Skills could not be searched: the index is still loading, or does not answer.")
+        except TerretError as error:
+            return Found([], f"Skills could not be searched. {error.message}")
+        if named := shelf.by_name.get(query):
+            evidence[named.skill_id] = replace(evidence.get(named.skill_id, Evidence(None, 0, 0)), meaning=1)
+        skills = [shelf.by_id[key] for key in evidence]
+        factors = await self._reliability.factors(viewer, model, skills)
+        scores = {key: evidence[key].relevance * factor for key, factor in zip(evidence, factors, strict=True)}
+        skills.sort(key=lambda skill: (-scores[skill.skill_id], skill.name))
+        matches = [_match(skill, evidence[skill.skill_id], words) for skill in skills[:limit]]
+        rest = (Match(skill, False, 0) for skill in shelf.by_name.values() if skill.skill_id not in evidence)
+        return Found([*matches, *islice(rest, limit - len(matches))], self._problem(backlog))
 
-    async def keep_up(self) -> None:
-        """Runs for the life of the service."""
+    async def nearest(self, viewer: Viewer, name: str, description: str, body: str) -> Nearest | None:
+        """The offered skill that is most like a draft. None without skills or the embedder; UNAVAILABLE for now."""
+        shelf = await self._library.shelf(viewer)
+        if not shelf.by_id or not (embedder := await self.embedder.name()):
+            return None
+        backlog = await self.indexer.wait(viewer.owner, _PATIENT_SECONDS)
+        if backlog.unread or backlog.skills:
+            raise TerretError(Kind.UNAVAILABLE, "Skills are still being indexed.")
+        vector = await reading.skill_meaning(self.embedder, name, description, body)
+        labels = seen_by(viewer) | {"embedder": [embedder]}
+        (hits,) = await self._skills.index.search([Query(vector, 5, labels, None, await self._off(shelf, viewer))])
+        found = ((shelf.by_id[key], hit.score) for key, hit in hits.items() if key in shelf.by_id)
+        return next((Nearest(skill, score, score >= _SAME_SKILL) for skill, score in found), None)
 
-    async def search(self, viewer: Viewer, query: str, limit: int, model: str = "") -> Found:
-        return Found([])
+    async def _gather(
+        self, viewer: Viewer, shelf: Shelf, query: str, words: Sparse, count: int, backlog: Backlog
+    ) -> dict[str, Evidence]:
+        """Each kind of search names candidates, and then each scores them all."""
+        labels, withheld = seen_by(viewer), await self._off(shelf, viewer)
+        queries = [Query(words, count, labels, without=withheld)]
+        vectors: list[Dense] = []
+        past: dict[str, list[float]] = {}
+        if embedder := await self.embedder.name():
+            parts = await reading.passages(self.embedder, query)
+            vectors = [reading.mean(parts), *parts] if len(parts) > 1 else parts
+            comparable = labels | {"embedder": [embedder]} if backlog.skills else labels
+            queries += [Query(vector, count, comparable, without=withheld) for vector in vectors]
+            past = await self.history.nearest(viewer, vectors[0], embedder)
+        named = {key for hits in [past, *await self._skills.index.search(queries)] for key in hits}
+        if not (candidates := named & shelf.by_id.keys()):
+            return {}
+        bm25, *dense = await self._skills.index.search(
+            [replace(each, limit=len(candidates), among=candidates, without=()) for each in queries]
+        )
+        cosines = {key: [hits[key].score for hits in dense if key in hits] for key in candidates}
+        if vectors:
+            # The likeliest of the skills that wait for their embeddings are judged by their descriptions meanwhile.
+            for key in [key for key in [*bm25, *past] if cosines.get(key) == []][:_EMBEDDED_ON_THE_SPOT]:
+                own = await reading.skill_meaning(
+                    self.embedder, shelf.by_id[key].name, shelf.by_id[key].description, ""
+                )
+                cosines[key] = [sum(map(mul, own, vector)) for vector in vectors]
+        skills = len(shelf.by_id) + len(withheld)
+        return {
+            key: weigh(
+                found or [0] * len(vectors), past.get(key, ()), bm25[key].score if key in bm25 else 0, words, skills
+            )
+            for key, found in cosines.items()
+        }
+
+    async def _off(self, shelf: Shelf, viewer: Viewer) -> list[str]:
+        """The skills that the viewer sees and is not offered. Among the hits, they could crowd out all the others."""
+        if not (kept := self._withheld.pop(id(shelf), None)):
+            seen = (await self._library.holdings(viewer.owner)).seen_by(viewer)
+            kept = shelf, [entry.skill_id for entry in seen if entry.digest and entry.skill_id not in shelf.by_id]
+        self._withheld[id(shelf)] = kept
+        if len(self._withheld) > _KEPT_SHELVES:
+            del self._withheld[next(iter(self._withheld))]
+        return kept[1]
+
+    def _problem(self, backlog: Backlog) -> str:
+        problems = {
+            f"Skills were searched by keyword only. {self.embedder.problem}": self.embedder.problem,
+            f"Skills that are still being indexed were left out ({backlog.unread:,}).": backlog.unread,
+            f"Some new skills were searched by keyword only ({backlog.skills:,}).": backlog.skills,
+            f"Past uses that are still being indexed were left out ({backlog.uses:,}).": backlog.uses,
+        }
+        return " ".join(problem for problem, applies in problems.items() if applies)
+
+
+def _match(skill: Offered, evidence: Evidence, words: Sparse) -> Match:
+    described = evidence.meaning is None and not {*words.indices}.isdisjoint(
+        keywords.of_query(f"{skill.name} {skill.description}").indices
+    )
+    return Match(skill, evidence.is_close(described), evidence.relevance)
