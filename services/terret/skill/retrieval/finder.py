@@ -124,7 +124,7 @@ class Finder:
             comparable = labels | {"embedder": [embedder]} if backlog.skills else labels
             queries += [Query(vector, count, comparable, without=withheld) for vector in vectors]
             past = await self.history.nearest(viewer, vectors[0], embedder)
-        named = {key for hits in [past, *await self._skills.index.search(queries)] for key in hits}
+        named = set(past).union(*await self._skills.index.search(queries))
         if not (candidates := named & shelf.by_id.keys()):
             return {}
         bm25, *dense = await self._skills.index.search(
