@@ -1,5 +1,6 @@
 """Lists, shows and changes the skills in the library."""
 
+import shlex
 import shutil
 import sys
 
@@ -80,7 +81,10 @@ async def show(name: str, version: str, workspace: str | None, as_json: bool) ->
             "Scope": f"{_scope(skill)}, {enum_name(pb.SkillOrigin, skill.origin)}",
             "Source": skill.source,
             "Status": [state(skill), skill.reason],
-            "Reliability": reliability.detail(skill.reliability) if skill.digest else "",
+            "Reliability": [
+                reliability.detail(skill.reliability) if skill.digest else "",
+                f"By model and run: terret skills uses {shlex.quote(name)}" if skill.reliability.uses else "",
+            ],
             "Tools": " ".join(content.allowed_tools),
             "Files": content.files,
             "Warnings": skill.warnings,

@@ -26,7 +26,7 @@ _OPENING = re.compile(r"\s*-{3,}[^\S\n]*\n")
 _CLOSING = re.compile(r"^(-{3,}|\.\.\.)[^\S\n]*$", re.MULTILINE)
 # A tool's name, with what it is limited to in brackets.
 _TOOL = re.compile(r"[^\s,()]+(?:\([^()]*(?:\([^()]*\)[^()]*)*\))?")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 @dataclass(frozen=True)
