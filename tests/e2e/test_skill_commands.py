@@ -13,14 +13,15 @@ from tests.support.skills import write_skill
 
 
 @pytest.fixture
-async def member(add_user):
-    return await add_user("member")
+async def person(add_user):
+    """Only an admin can register a workspace."""
+    return await add_user("admin")
 
 
 @pytest.fixture
-def remote(stack, member):
-    """The variables with which the command acts as `member`, on a team's server."""
-    return {"TERRET_URL": stack.url, "TERRET_TOKEN": member.http.headers["Authorization"].split()[1]}
+def remote(stack, person):
+    """The variables with which the command acts as `person`, on a team's server."""
+    return {"TERRET_URL": stack.url, "TERRET_TOKEN": person.http.headers["Authorization"].split()[1]}
 
 
 @pytest.fixture
@@ -74,7 +75,7 @@ async def test_a_folder_of_a_repository_is_added_and_no_hook_runs(stack, remote,
     assert not (tmp_path / "ran").exists()
 
 
-async def test_the_library_follows_the_folders_in_a_home(member, remote, tmp_path, monkeypatch):
+async def test_the_library_follows_the_folders_in_a_home(person, remote, tmp_path, monkeypatch):
     monkeypatch.delenv("TERRET_SKILL_FOLDERS")
     monkeypatch.setenv("HOME", str(tmp_path))
     kiln = write_skill(tmp_path / ".agents/skills", "kiln", "Plans firings.")
@@ -85,10 +86,10 @@ async def test_the_library_follows_the_folders_in_a_home(member, remote, tmp_pat
 
     async def synced():
         async with Client(remote["TERRET_URL"], remote["TERRET_TOKEN"]) as client:
-            return await sync_home(client), await statuses(member)
+            return await sync_home(client), await statuses(person)
 
     assert await synced() == ([], [("glaze", "active"), ("kiln", "active")])
-    await member.request("PATCH", "/v1/skills/kiln", json={"pinned": True})
+    await person.request("PATCH", "/v1/skills/kiln", json={"pinned": True})
 
     (kiln / "SKILL.md").write_text("# Half written")
     (problem,), now = await synced()
@@ -97,26 +98,26 @@ async def test_the_library_follows_the_folders_in_a_home(member, remote, tmp_pat
 
     write_skill(kiln.parent, "kiln", "Plans long firings.")
     await synced()
-    shown = await member.get("/v1/skills/kiln")
+    shown = await person.get("/v1/skills/kiln")
     assert (shown["skill"]["description"], shown["skill"]["pinned"]) == ("Plans long firings.", True)
 
-    await member.request("PATCH", "/v1/skills/kiln", json={"version": shown["versions"][1]["digest"]})
-    await member.request("DELETE", "/v1/skills/glaze")
+    await person.request("PATCH", "/v1/skills/kiln", json={"version": shown["versions"][1]["digest"]})
+    await person.request("DELETE", "/v1/skills/glaze")
     (kiln / "SKILL.md").touch()
     assert await synced() == ([], [("glaze", "skipped"), ("kiln", "active")])
-    assert (await member.get("/v1/skills/kiln"))["skill"]["description"] == "Plans firings."
+    assert (await person.get("/v1/skills/kiln"))["skill"]["description"] == "Plans firings."
 
-    await member.request("PATCH", "/v1/skills/glaze", json={"disabled": False})
+    await person.request("PATCH", "/v1/skills/glaze", json={"disabled": False})
     shutil.rmtree(kiln)
     assert await synced() == ([], [("glaze", "active")])
 
 
 async def test_a_run_has_the_homes_skills_and_goes_on_without_the_workspaces(
-    stack, member, remote, provider, workspace, tmp_path
+    stack, person, remote, provider, workspace, tmp_path
 ):
     write_skill(tmp_path / "mine", "kiln", "Plans firings.")
     write_skill(workspace / ".agents/skills", "glaze", "Mixes glazes.")
-    workspace_id = (await member.post("/v1/workspaces", path=str(workspace)))["workspace_id"]
+    workspace_id = (await person.post("/v1/workspaces", path=str(workspace)))["workspace_id"]
     terret = partial(stack.terret, cwd=workspace, env=remote | {"TERRET_SKILL_FOLDERS": str(tmp_path / "mine")})
     provider.script("Done.")
 
@@ -125,14 +126,14 @@ async def test_a_run_has_the_homes_skills_and_goes_on_without_the_workspaces(
     assert "Plans firings." in json.dumps(provider.requests[0])
     assert "terret skills trust" in " ".join((done.stdout + done.stderr).split())
     assert "Add --yes" in terret("skills", "trust", check=False).stderr
-    assert ("glaze", "untrusted") in await statuses(member, workspace_id=workspace_id)
+    assert ("glaze", "untrusted") in await statuses(person, workspace_id=workspace_id)
     terret("skills", "trust", "--yes")
-    assert ("glaze", "active") in await statuses(member, workspace_id=workspace_id)
+    assert ("glaze", "active") in await statuses(person, workspace_id=workspace_id)
 
 
-async def test_the_chat_asks_before_its_first_message(stack, member, remote, provider, workspace):
+async def test_the_chat_asks_before_its_first_message(stack, person, remote, provider, workspace):
     write_skill(workspace / ".claude/skills", "glaze", "Mixes glazes.", "Sieve it\u200b twice.")
-    await member.post("/v1/workspaces", path=str(workspace))
+    await person.post("/v1/workspaces", path=str(workspace))
     provider.script("All set.")
 
     with Terminal(stack, workspace, "chat", "Hello", env=remote) as chat:

@@ -99,7 +99,7 @@ async def test_a_broken_edit_is_listed_with_the_reason_and_leaves_the_last_versi
 
 
 async def test_the_files_that_other_loaders_drop_reach_the_model(add_user, provider, workspace):
-    user = await add_user("member")
+    user = await add_user("admin")
     heads = {
         "colon": "---\ndescription: Ship notes: draft and post them",
         "mark": "\ufeff---\r\ndescription: Saved on Windows\r",
@@ -146,7 +146,7 @@ async def test_a_list_is_paged_and_holds_nobody_elses_skills(add_user):
 @pytest.fixture
 async def team_skill(add_user):
     admin = await add_user("admin")
-    (added,) = await add_skills(admin, skill("glaze", "The team's recipe."), team=True)
+    (added,) = await add_skills(admin, skill("glaze", "The recipe of the team."), team=True)
     yield admin, added
     await admin.request("DELETE", "/v1/team-skills/glaze")
 
@@ -168,18 +168,18 @@ async def test_a_member_chooses_for_themselves_and_cannot_change_a_team_skill(ad
 async def test_the_workspace_comes_before_the_user_and_the_user_before_the_team(
     add_user, team_skill, provider, workspace
 ):
-    user = await add_user("member")
-    await add_skills(user, skill("glaze", "My own recipe."))
-    write_skill(workspace / ".agents/skills", "glaze", "The project's recipe.")
+    user = await add_user("admin")
+    await add_skills(user, skill("glaze", "The recipe of the user."))
+    write_skill(workspace / ".agents/skills", "glaze", "The recipe of the workspace.")
     workspace_id, waiting = await in_workspace(user, workspace)
 
     async def recipes():
         prompt, _ = await sent(user, provider, workspace)
-        return [words for words in ("project", "My own", "team") if f"{words}'s recipe" in prompt.replace("own ", "own's ")]
+        return [scope for scope in ("workspace", "user", "team") if f"recipe of the {scope}" in prompt]
 
-    assert await recipes() == ["My own"]
+    assert await recipes() == ["user"]
     await trust(user, workspace_id, waiting)
-    assert await recipes() == ["project"]
+    assert await recipes() == ["workspace"]
     assert sorted(await listed(user, workspace_id=workspace_id, status="shadowed")) == [
         ("glaze", "team", "shadowed"),
         ("glaze", "user", "shadowed"),
@@ -188,7 +188,7 @@ async def test_the_workspace_comes_before_the_user_and_the_user_before_the_team(
 
 
 async def test_a_local_only_skill_is_listed_but_reaches_only_local_only_sessions(add_user, provider, workspace):
-    user = await add_user("member")
+    user = await add_user("admin")
     await add_skills(user, skill("payroll", "Runs the old payroll."), local_only=True)
     (newer,) = await add_skills(user, skill("payroll", "Runs the private payroll."))
 
@@ -198,7 +198,7 @@ async def test_a_local_only_skill_is_listed_but_reaches_only_local_only_sessions
 
 
 async def test_trust_holds_for_what_was_shown_and_a_run_says_what_it_left_out(add_user, provider, workspace):
-    user, other = await add_user("member"), await add_user("member")
+    user, other = await add_user("admin"), await add_user("admin")
     kiln = write_skill(workspace / ".claude/skills", "kiln", "Plans firings.")
     (kiln / "ramp.sh").write_text("echo slow")
 
@@ -231,7 +231,7 @@ async def test_trust_holds_for_what_was_shown_and_a_run_says_what_it_left_out(ad
 
 
 async def test_a_workspace_gives_up_nothing_secret_or_outside_it(add_user, workspace, tmp_path):
-    user, skills = await add_user("member"), workspace / ".agents/skills"
+    user, skills = await add_user("admin"), workspace / ".agents/skills"
     kiln, outside = write_skill(skills, "kiln", "Plans firings."), write_skill(tmp_path, "outside", "Private.")
     (kiln / ".env").write_text("KEY=1")
     (kiln / "notes.md").symlink_to(outside / "SKILL.md")
