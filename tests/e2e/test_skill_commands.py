@@ -61,7 +61,11 @@ async def test_a_folder_of_a_repository_is_added_and_no_hook_runs(stack, remote,
     repository, hook = tmp_path / "repository", tmp_path / "hooks/post-checkout"
     write_skill(repository / "skills", "kiln", "Plans firings.")
     write_skill(repository / "other", "glaze", "Mixes glazes.")
-    for arguments in ["init"], ["add", "."], ["-c", "user.name=t", "-c", "user.email=t@example.com", "commit", "-m", "."]:
+    for arguments in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=t", "-c", "user.email=t@example.com", "commit", "-m", "."],
+    ):
         subprocess.run(["git", *arguments], cwd=repository, check=True, capture_output=True)  # noqa: ASYNC221
     hook.parent.mkdir()
     hook.write_text(f"#!/bin/sh\ntouch {tmp_path}/ran\n")

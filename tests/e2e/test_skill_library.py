@@ -107,7 +107,8 @@ async def test_the_files_that_other_loaders_drop_reach_the_model(add_user, provi
         "literal": "---\ndescription: |\n  Upper half\n  lower half",
     }
     added = await add_skills(
-        user, *(folder(f"/skills/{name}", {"SKILL.md": f"{head}\nname: {name}\n---\nBody"}) for name, head in heads.items())
+        user,
+        *(folder(f"/skills/{name}", {"SKILL.md": f"{head}\nname: {name}\n---\nBody"}) for name, head in heads.items()),
     )
 
     prompt, _ = await sent(user, provider, workspace)
@@ -139,7 +140,12 @@ async def test_a_list_is_paged_and_holds_nobody_elses_skills(add_user):
 
     assert (names, cursor, page["total"]) == (list("abcde"), "", 5)
     assert await listed(other) == []
-    for method, path in ("GET", "skills/{}"), ("GET", "skills/{}/export"), ("PATCH", "skills/{}"), ("DELETE", "team-skills/{}"):
+    for method, path in (
+        ("GET", "skills/{}"),
+        ("GET", "skills/{}/export"),
+        ("PATCH", "skills/{}"),
+        ("DELETE", "team-skills/{}"),
+    ):
         await other.request(method, "/v1/" + path.format(added[0]["skill_id"]), 404)
 
 

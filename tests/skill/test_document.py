@@ -165,7 +165,9 @@ def test_what_the_specification_has_no_place_for_is_written_as_metadata():
     }
 
 
-PIECES = st.lists(st.sampled_from([*"ab:#'\"\n\t -[{*&!é\\\u2028\u00a0", "---", "\n---\n", "no", "12", " \n"])).map("".join)
+PIECES = st.lists(st.sampled_from([*"ab:#'\"\n\t -[{*&!é\\\u2028\u00a0", "---", "\n---\n", "no", "12", " \n"])).map(
+    "".join
+)
 
 
 @settings(max_examples=150)

@@ -1,5 +1,6 @@
 """`terret skills add` and `export`: folders into the library, and out of it."""
 
+import os
 import secrets
 import shutil
 import tempfile
@@ -16,7 +17,6 @@ from terret.client import Client
 from terret.foundation.codec import enum_name
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.skill_folders import Found, batches
-from terret.foundation.skill_limits import MANIFEST
 from terret.v1 import skills_pb2 as pb
 
 # Up to this many are each given a line.
@@ -61,6 +61,8 @@ def _report(added: list[pb.AddedSkill]) -> None:
             print(one_line(f"{change.capitalize()}: {skill.name} ({skill.digest[:8]})"))
         for note in notes:
             print(f"  {one_line(note)}")
+    if any(one.skill.status == pb.SKILL_STATUS_SHADOWED for one in added):
+        print("To use a shadowed skill, give it another name, or disable the other by its id.")
     if few:
         return
     changes = Counter(enum_name(pb.SkillChange, one.change) for one in added)
@@ -74,7 +76,7 @@ def _report(added: list[pb.AddedSkill]) -> None:
     print(summary)
 
 
-async def export(skill: str, parent: str, version: str, force: bool, workspace: str | None, as_json: bool) -> None:
+async def export(skill: str, parent: str, version: str, workspace: str | None, as_json: bool) -> None:
     """Without `skill`, all that are active."""
     written: dict[Path, None] = {}
     async with connect() as client:
@@ -92,7 +94,7 @@ async def export(skill: str, parent: str, version: str, force: bool, workspace: 
             # Names that differ only in case or punctuation have the same valid form.
             if target in written:
                 target = Path(parent).expanduser() / each / target.name
-            _write(exported, target, force)
+            _write(exported, target)
             written[target] = None
     if as_json:
         print_json(dict[str, object](folders=list(map(str, written))))
@@ -111,12 +113,10 @@ def _inner(path: str) -> PurePosixPath:
     return inner
 
 
-def _write(exported: pb.ExportSkillResponse, target: Path, force: bool) -> None:
+def _write(exported: pb.ExportSkillResponse, target: Path) -> None:
     """The folder appears whole or not at all."""
-    if target.exists() and not force:
-        raise TerretError(Kind.CONFLICT, f"{target} is there already. Choose another folder, or add --force.")
-    if target.exists() and not any(file.name.lower() == MANIFEST.lower() for file in target.iterdir()):
-        raise TerretError(Kind.CONFLICT, f"{target} is not a skill's folder, so --force does not replace it.")
+    if os.path.lexists(target):
+        raise TerretError(Kind.CONFLICT, f"{target} is there already. Remove it, or choose another folder.")
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(prefix=".terret-", dir=target.parent))
     try:
@@ -125,8 +125,6 @@ def _write(exported: pb.ExportSkillResponse, target: Path, force: bool) -> None:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch(0o777 if file.executable else 0o666)
             path.write_bytes(file.data)
-        if target.exists():
-            target.rename(scratch / "old")
         (scratch / "new").rename(target)
     finally:
         shutil.rmtree(scratch)

@@ -127,7 +127,6 @@ def export(
     parent: Annotated[str, typer.Argument(metavar="[DIR]", help="Where its folder goes. Default: here.")] = "",
     everything: Annotated[bool, typer.Option("--all", help="Every active skill, in place of SKILL.")] = False,
     version: Version = "",
-    force: Annotated[bool, typer.Option("--force", help="Replace a skill's folder that is there.")] = False,
     workspace: Workspace = None,
     as_json: Json = False,
 ) -> None:
@@ -137,7 +136,7 @@ def export(
     from terret.cli import skill_adding
 
     name, parent = ("", name) if everything else (name, parent)
-    execute(skill_adding.export(name, parent or ".", version, force, workspace, as_json))
+    execute(skill_adding.export(name, parent or ".", version, workspace, as_json))
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """The RPCs of the library."""
 
+from bisect import bisect
 from dataclasses import dataclass
 
 from terret.foundation.codec import enum_name
@@ -55,18 +56,13 @@ class LibraryHandlers:
     async def list_skills(self, request: pb.ListSkillsRequest, caller: Caller) -> pb.ListSkillsResponse:
         size, viewer = page_size(request.limit), _person(caller, request.workspace_id)
         holdings, scope = await self.library.holdings(caller.owner), enum_name(pb.SkillScope, request.scope)
-        found = sorted(
-            ((entry.name, entry.skill_id), entry)
-            for entry in holdings.seen_by(viewer)
-            if scope in ("", entry.scope)
-            and (not request.status or holdings.status(entry, viewer)[0] == request.status)
-        )
+        found = holdings.listed(viewer, scope, request.status)
         # No name has a slash.
-        after = request.cursor.partition("/")[::2]
-        rest = [entry for key, entry in found if key > after]
+        start = bisect(found, request.cursor.partition("/")[::2], key=Entry.key)
+        page = found[start : start + size]
         return pb.ListSkillsResponse(
-            skills=await self._with_reliability(holdings, viewer, rest[:size]),
-            next_cursor=f"{rest[size - 1].name}/{rest[size - 1].skill_id}" if rest[size:] else "",
+            skills=await self._with_reliability(holdings, viewer, page),
+            next_cursor="/".join(page[-1].key()) if start + size < len(found) else "",
             total=len(found),
         )
 
@@ -185,7 +181,9 @@ class LibraryHandlers:
             await store.remove(connection, entry.skill_id)
         holdings = await self.library.holdings(viewer.owner)
         successor = holdings.offered(entry.name, viewer)
-        return pb.RemoveSkillResponse(removed=removed, successor=holdings.describe(successor, viewer) if successor else None)
+        return pb.RemoveSkillResponse(
+            removed=removed, successor=holdings.describe(successor, viewer) if successor else None
+        )
 
     async def sync_skills(self, request: pb.SyncSkillsRequest, caller: Caller) -> pb.SyncSkillsResponse:
         intake.check_label("machine", request.machine)

@@ -1,7 +1,6 @@
 """One user's skills and the team's, and which of them are offered where."""
 
 from bisect import insort
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -46,6 +45,9 @@ class Entry(Offered):
     problem: str
     warnings: list[str]
     updated_at: datetime
+
+    def key(self) -> tuple[str, str]:
+        return self.name, self.skill_id
 
     def rank(self) -> tuple[int, bool, str, str]:
         """The first of a name is offered. What was added comes before what is synced, and .agents before .claude."""
@@ -95,12 +97,14 @@ class Holdings:
         self._in_workspace: dict[str, set[str]] = {}
         self._local_only: set[str] = set()
         self._shelves: dict[tuple[str, bool], Shelf] = {}
+        self._listed: tuple[object, list[Entry]] | None = None
 
     def put(self, skill_id: str, entry: Entry | None) -> None:
         old = self.by_id.get(skill_id)
         if old == entry:
             return
         self._shelves.clear()
+        self._listed = None
         if old:
             del self.by_id[skill_id]
             self._by_name[old.name].remove(old)
@@ -119,16 +123,21 @@ class Holdings:
     def named(self, name: str, viewer: Viewer) -> list[Entry]:
         return [entry for entry in self._by_name.get(name, ()) if sees(viewer, entry)]
 
-    def seen_by(self, viewer: Viewer) -> Iterator[Entry]:
-        """By name, and then by rank."""
-        return (entry for name in sorted(self._by_name) for entry in self._by_name[name] if sees(viewer, entry))
+    def listed(self, viewer: Viewer, scope: str, status: pb.SkillStatus) -> list[Entry]:
+        """In the order of `Entry.key`. The last list is kept for its further pages."""
+        if self._listed is None or self._listed[0] != (viewer, scope, status):
+            found = (entry for entry in self.by_id.values() if sees(viewer, entry) and scope in ("", entry.scope))
+            fitting = (entry for entry in found if not status or self.status(entry, viewer)[0] == status)
+            self._listed = (viewer, scope, status), sorted(fitting, key=Entry.key)
+        return self._listed[1]
 
     def in_workspace(self, workspace_id: str) -> list[Entry]:
         entries = (self.by_id[skill_id] for skill_id in self._in_workspace.get(workspace_id, ()))
         return sorted(entries, key=lambda entry: (entry.name, entry.rank()))
 
     def offered(self, name: str, viewer: Viewer) -> Entry | None:
-        return _first_offered(entry for entry in self._by_name.get(name, ()) if sees(viewer, entry))
+        namesakes = self._by_name.get(name, ())
+        return next((entry for entry in namesakes if sees(viewer, entry) and not entry.obstacle()), None)
 
     def shelf(self, viewer: Viewer) -> Shelf:
         workspace_id = viewer.workspace_id if self._in_workspace.get(viewer.workspace_id) else ""
@@ -181,7 +190,3 @@ class Holdings:
 
 def sees(viewer: Viewer, entry: Entry) -> bool:
     return entry.workspace_id in ("", viewer.workspace_id) and (viewer.local_only or not entry.local_only)
-
-
-def _first_offered(entries: Iterable[Entry]) -> Entry | None:
-    return next((entry for entry in entries if not entry.obstacle()), None)
