@@ -18,6 +18,7 @@ from terret.foundation import wiring
 from terret.foundation.db import open_database
 from tests.support.provider import Reply, call
 from tests.support.stack import Stack, lab_config
+from tests.support.trials import draft, follower, source_run, start_trial, verdict_of
 from tests.support.user import User
 
 
@@ -193,3 +194,30 @@ async def test_a_client_that_leaves_one_gateway_resumes_at_another(stack, user, 
 
     assert seen == stored(await user.finish(run))
     assert seen[-1]["status"] == "completed"
+
+
+async def test_a_trial_outlives_its_services_and_is_paid_for_once(stack, user, provider, workspace, database):
+    step = {"tool": "write_file", "path": "made.txt", "content": "x"}
+    run = await source_run(user, provider, workspace, step)
+    loop, held, asked, reply = asyncio.get_running_loop(), asyncio.Event(), [], follower(step)
+
+    def hold_the_last_reply(body):
+        asked.append("FOLLOW" in str(body))
+        if len(asked) != 4:
+            return reply(body)
+        loop.call_soon_threadsafe(held.set)
+        return Reply([threading.Event()])
+
+    provider.always(hold_the_last_reply)
+    trial = await start_trial(user, draft(step), run)
+    await held.wait()
+    assert list((stack.home / "trials").glob("*/copy/workspace/made.txt"))
+
+    for pid in *stack.pids("skill"), *stack.pids("agent-runtime"):
+        os.kill(pid, signal.SIGKILL)
+    await database.execute("UPDATE agent_runtime.runs SET lease_until = now() WHERE kind = 'trial'")
+
+    trial = await verdict_of(user, trial)
+    assert (trial["pairs"], trial["with_draft"]["success"]["value"]) == (1, 1)
+    assert asked == [False, False, True, True, True]
+    assert not list((stack.home / "trials").iterdir())

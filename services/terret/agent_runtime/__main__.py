@@ -8,6 +8,7 @@ from terret.agent_runtime.fact_handlers import FactHandlers
 from terret.agent_runtime.handlers import RunHandlers
 from terret.agent_runtime.session_handlers import SessionHandlers
 from terret.agent_runtime.store.views import Views
+from terret.agent_runtime.trials.attempts import Attempts
 from terret.agent_runtime.undo.handlers import UndoHandlers
 from terret.agent_runtime.undo.retention import keep_tidy
 from terret.agent_runtime.worker import Worker
@@ -28,7 +29,7 @@ async def serve(settings: Settings) -> None:
         open_bus(wiring.require(wiring.NATS_URL)) as bus,
         aclosing(Peers()) as peers,
     ):
-        views = Views(pool)
+        views, attempts = Views(pool), Attempts(pool, bus, peers)
         handlers = {
             **RunHandlers(pool, bus, peers, views, settings).table(),
             **SessionHandlers(pool, bus, peers, views).table(),
@@ -37,6 +38,7 @@ async def serve(settings: Settings) -> None:
             **BackgroundHandlers(pool).table(),
             **FactHandlers(pool).table(),
             **UndoHandlers(pool, bus).table(),
+            **attempts.table(),
         }
         async with (
             internal_server("agent-runtime", handlers) as health,
@@ -45,6 +47,7 @@ async def serve(settings: Settings) -> None:
         ):
             tasks.create_task(follow_decisions(pool, bus, peers))
             tasks.create_task(keep_tidy(pool))
+            tasks.create_task(attempts.keep_up())
             tasks.create_task(report_health(health, pool))
 
 

@@ -16,6 +16,7 @@ from terret.agent_runtime.summary import clip
 from terret.agent_runtime.tools.base import Outcome, Plan, Question, Revealing, ToolContext
 from terret.agent_runtime.tools.catalog import validate
 from terret.agent_runtime.tools.skills import LOAD
+from terret.agent_runtime.trials.permission import check_in_trial
 from terret.agent_runtime.turn import Turn, result_limit
 from terret.agent_runtime.view import SessionView
 from terret.agent_runtime.workspace.guard import Lapsed
@@ -188,7 +189,9 @@ async def _allowed(turn: Turn, call: Call, plan: Plan) -> CheckCallResponse | No
         workspace_rules=await workspace_rules(turn.workspace),
         limits=[] if plan.reads_skill else turn.view.skills.limits(),
     )
-    answer = await turn.call(check, CheckCallResponse)
+    answer = await (
+        check_in_trial(check, lease.trial, turn.call) if lease.trial else turn.call(check, CheckCallResponse)
+    )
     if answer.verdict == VERDICT_ALLOW:
         return answer
     if answer.verdict == VERDICT_ASK and not call.decision:

@@ -121,11 +121,9 @@ class Worker:
             with tracer.start_as_current_span("invoke_agent terret", parent, attributes=attributes):
                 async with self._views.borrow(lease.session_id) as view:
                     writer = Writer(self._pool, self._bus, lease, view)
-                    workspace = Workspace(
-                        lease.root, dict(lease.request.environment), lease.local_only, lease.session_id, active.deadline
-                    )
+                    workspace, settings = self._place(lease, active.deadline)
                     active.turn = Turn(
-                        lease, view, writer, workspace, self._pool, self._peers, self._settings, self._draining
+                        lease, view, writer, workspace, self._pool, self._peers, settings, self._draining
                     )
                     status = await drive(active.turn)
                 if status != "finished":
@@ -138,6 +136,14 @@ class Worker:
         finally:
             del self._active[lease.run_id, lease.fence]
             self._wake.set()
+
+    def _place(self, lease: Lease, deadline: Deadline) -> tuple[Workspace, Agent]:
+        original, settings = None, self._settings
+        if trial := lease.trial:
+            original = trial.original
+            settings = settings.model_copy(update={"max_steps": min(trial.max_steps, settings.max_steps)})
+        environment = dict(lease.request.environment)
+        return Workspace(lease.root, environment, lease.local_only, lease.session_id, deadline, original), settings
 
     async def _release(self, lease: Lease, status: str) -> None:
         await through_outages(lambda: leases.release(self._pool, lease, status))

@@ -21,6 +21,7 @@ from terret.cli.commands import (
     skill_search,
     skill_uses,
     skills,
+    trials,
     usage,
     work,
 )
@@ -50,7 +51,7 @@ app.add_typer(outcomes.app)
 models.app.add_typer(routing.models_app)
 models.app.add_typer(outcomes.models_app)
 app.add_typer(models.app, name="models")
-for commands in skill_search, skill_uses, candidates, promotion:
+for commands in skill_search, skill_uses, candidates, trials, promotion:
     skills.app.add_typer(commands.app)
 app.add_typer(skills.app, name="skills")
 

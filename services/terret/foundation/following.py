@@ -1,7 +1,8 @@
 """Keeps a service up with another's facts."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import suppress
 
 from asyncpg import DeadlockDetectedError
@@ -29,3 +30,12 @@ async def follow(
                 log.warning(f"cannot fetch {what}", error=str(error))
             with suppress(TimeoutError):
                 await asyncio.wait_for(wake.wait(), sweep_seconds)
+
+
+async def looks(seconds: float = math.inf) -> AsyncIterator[None]:
+    """The moments at which to look whether work in hand is done: often at first, and then twice a second."""
+    clock = asyncio.get_running_loop().time
+    began = clock()
+    while (waited := clock() - began) < seconds:
+        yield
+        await asyncio.sleep(min(0.02 + waited / 10, 0.5))

@@ -47,7 +47,7 @@ def _task(number: int, task: TrialTask) -> str:
     if task.unusable:
         lines.append(f"  Not counted. {task.unusable}")
     for label, field in ("Without", "without_draft"), ("With", "with_draft"):
-        if task.HasField(field):  # type: ignore[arg-type]
+        if task.HasField(field):
             lines += _attempt(label, getattr(task, field), counted=not task.unusable)
     return "\n".join([*lines, *(f"  Note: {note}" for note in task.notes)])
 
@@ -55,5 +55,7 @@ def _task(number: int, task: TrialTask) -> str:
 def _attempt(label: str, attempt: TrialAttempt, counted: bool) -> list[str]:
     outcome = "succeeded" if attempt.succeeded else "failed" if counted else "ended"
     steps = f"{attempt.steps} step{'s' * (attempt.steps != 1)}"
-    head = f"  {label + ':':<9}{outcome} in {steps}, {dollars(attempt.cost_usd)}  {attempt.run_id}".rstrip()
-    return [head, *(f"    {fault}" for fault in attempt.faults)]
+    same = ", with the source run's files byte for byte" * (attempt.succeeded and attempt.same_files)
+    head = f"  {label + ':':<9}{outcome} in {steps}, {dollars(attempt.cost_usd)}{same}"
+    reached = "It asked for the network or to write outside, and was refused." * attempt.reached_out
+    return [head, *(f"{'':11}{line}" for line in (*attempt.faults, reached, attempt.run_id) if line)]

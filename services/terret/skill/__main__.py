@@ -18,6 +18,7 @@ from terret.skill.promotion.promoter import Promoter
 from terret.skill.reliability.reliability import Reliability
 from terret.skill.retrieval.finder import Finder
 from terret.skill.retrieval.handlers import SearchHandlers
+from terret.skill.trials.handlers import TrialHandlers
 from terret.skill.trials.trials import Trials
 
 
@@ -30,20 +31,22 @@ async def serve(settings: Settings) -> None:
         library = Library(pool)
         reliability = Reliability(pool, bus, peers)
         finder = Finder(pool, settings.servers, library, reliability)
-        trials = Trials(pool, bus, peers)
+        trials = Trials(pool, peers)
         promoter = Promoter(pool, peers, library)
         miner = Miner(pool, bus, peers, library, finder, trials, promoter)
-        parts = reliability, trials, miner
+        parts = reliability, miner
         handlers = {request: handler for part in parts for request, handler in part.table().items()}
         handlers |= Discloser(library, finder, reliability).table()
         handlers |= SearchHandlers(library, reliability, finder).table()
         handlers |= LibraryHandlers(library, reliability).table()
         handlers |= PromotionHandlers(promoter).table()
+        handlers |= TrialHandlers(trials).table()
         async with internal_server("skill", handlers) as health, asyncio.TaskGroup() as tasks:
             for part in parts:
                 tasks.create_task(part.keep_up())
             tasks.create_task(promoter.keep_up())
             tasks.create_task(finder.indexer.keep_up())
+            tasks.create_task(trials.keep_up())
             await report_health(health, pool)
 
 

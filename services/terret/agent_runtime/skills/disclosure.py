@@ -114,6 +114,9 @@ async def drop_named(turn: Turn) -> None:
 
 
 async def _read_workspace(turn: Turn) -> None:
+    if turn.lease.trial:
+        # It is offered its original's skills, as they are known today.
+        return
     try:
         news = await workspace_skills.refresh(turn.workspace, turn.lease.workspace_id, turn.peers, turn.caller)
     except TerretError as error:

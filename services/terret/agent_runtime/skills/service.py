@@ -13,12 +13,12 @@ PATIENCE_SECONDS = 4
 
 
 def audience(turn: Turn, model: str = "") -> SkillAudience:
-    lease = turn.lease
+    lease, trial = turn.lease, turn.lease.trial
     return SkillAudience(
-        workspace_id=lease.workspace_id,
+        workspace_id=trial.workspace_id if trial else lease.workspace_id,
         local_only=lease.local_only,
         model=model or turn.view.route.model,
-        hidden=turn.view.run.started.draft.skill.name,
+        hidden=trial.skill_name if trial else "",
     )
 
 

@@ -1,7 +1,7 @@
 """Copies a session's history into a new session."""
 
 from terret.agent_runtime.store import images
-from terret.agent_runtime.store.sessions import no_session
+from terret.agent_runtime.store.sessions import no_session, refuse_trial
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
@@ -18,10 +18,10 @@ async def fork(pool: Pool, owner: str, request: ForkSessionRequest) -> str:
     """A copy, unlike a pointer, outlives the deletion of its origin. Gives the new session's id."""
     origin, session_id = as_text(request.session_id), new_id("ses")
     async with pool.acquire() as connection, connection.transaction():
-        if not await connection.fetchval(
-            "SELECT true FROM sessions WHERE id = $1 AND owner = $2 FOR SHARE", origin, owner
-        ):
+        query = "SELECT workspace_id FROM sessions WHERE id = $1 AND owner = $2 FOR SHARE"
+        if not (workspace_id := await connection.fetchval(query, origin, owner)):
             raise no_session(origin)
+        await refuse_trial(connection, workspace_id)
         finished = "SELECT id FROM runs WHERE session_id = $1 AND finished_at IS NOT NULL ORDER BY number"
         old_ids = [row["id"] for row in await connection.fetch(finished, origin)]
         if not old_ids or request.run_id not in ("", *old_ids):
@@ -37,10 +37,16 @@ async def fork(pool: Pool, owner: str, request: ForkSessionRequest) -> str:
             """,
             *(origin, session_id, as_text(request.title), len(new_ids), new_ids[-1]),
         )
-        for old, new in zip(old_ids, new_ids, strict=True):
-            await connection.execute(_COPY_RUN, old, new, session_id)
-            await _copy_log(connection, origin, old, session_id, new)
+        await copy_runs(connection, origin, old_ids, session_id, new_ids)
     return session_id
+
+
+async def copy_runs(
+    connection: Connection, origin: str, old_ids: list[str], session_id: str, new_ids: list[str]
+) -> None:
+    for old, new in zip(old_ids, new_ids, strict=True):
+        await connection.execute(_COPY_RUN, old, new, session_id)
+        await _copy_log(connection, origin, old, session_id, new)
 
 
 async def _copy_log(connection: Connection, origin: str, old: str, session_id: str, new: str) -> None:

@@ -5,16 +5,45 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
+from asyncpg import Record
+
+from terret.agent_runtime.workspace.workspace import Original
 from terret.foundation.codec import enum_number
 from terret.foundation.db import Pool
 from terret.v1.common_pb2 import Mode
 from terret.v1.runs_pb2 import StartRunRequest
 
 LEASE = timedelta(seconds=7)
+# Beside `workspaces`, these give what `trial_lease` reads. An attempt has the id of its copy.
+TRIAL_JOIN = """
+LEFT JOIN attempts ON attempts.id = workspaces.id
+LEFT JOIN (SELECT id, path AS original FROM workspaces) originals ON originals.id = copy_of
+"""
+TRIAL_COLUMNS = "copy_of, original, source_session_id, skill_name, borrowed, git_objects, max_steps"
 
 
 class LeaseLost(Exception):
     """Another worker has the run now."""
+
+
+@dataclass(frozen=True)
+class TrialLease:
+    """What a run in a trial's copy has beside its lease."""
+
+    # The source run's, whose rules and skills hold.
+    session_id: str
+    workspace_id: str
+    # No skill of the library with this name is given to the run.
+    skill_name: str
+    original: Original
+    max_steps: int
+
+
+def trial_lease(row: Record) -> TrialLease | None:
+    if not row["copy_of"]:
+        return None
+    original = Original(row["original"], tuple(row["borrowed"]), row["git_objects"])
+    return TrialLease(row["source_session_id"] or "", row["copy_of"], row["skill_name"], original, row["max_steps"])
 
 
 @dataclass
@@ -37,6 +66,7 @@ class Lease:
     # The last holder died with it. `recoveries` counts how often that has happened.
     recovered: bool
     recoveries: int
+    trial: TrialLease | None = None
 
 
 async def claim(pool: Pool, limit: int, held: Collection[Lease]) -> list[Lease]:
@@ -45,7 +75,7 @@ async def claim(pool: Pool, limit: int, held: Collection[Lease]) -> list[Lease]:
     No lease can be renewed while Postgres is down, so their holders get a moment after it starts.
     """
     rows = await pool.fetch(
-        """
+        f"""
         WITH due AS (
             SELECT id, status = 'running' AS recovered FROM runs
             WHERE status IN ('queued', 'running') AND (
@@ -56,9 +86,9 @@ async def claim(pool: Pool, limit: int, held: Collection[Lease]) -> list[Lease]:
         )
         UPDATE runs
         SET status = 'running', fence = fence + 1, lease_until = now() + $2, recoveries = recoveries + recovered::int
-        FROM due, workspaces, sessions
+        FROM due, sessions, workspaces {TRIAL_JOIN}
         WHERE runs.id = due.id AND workspaces.id = runs.workspace_id AND sessions.id = session_id
-        RETURNING runs.*, recovered, path, local_only_reason, screened
+        RETURNING runs.*, recovered, path, local_only_reason, screened, {TRIAL_COLUMNS}
         """,
         limit,
         LEASE,
@@ -81,6 +111,7 @@ async def claim(pool: Pool, limit: int, held: Collection[Lease]) -> list[Lease]:
             last_seq=row["last_seq"],
             recovered=row["recovered"],
             recoveries=row["recoveries"],
+            trial=trial_lease(row),
         )
         for row in rows
     ]

@@ -31,7 +31,9 @@ async def page(pool: Pool, owner: str, request: ListRunsRequest, limit: int) -> 
     filters = {"runs.owner": owner, "session_id": request.session_id, "workspace_id": request.workspace_id}
     used = {column: as_text(value) for column, value in filters.items() if value or column == "runs.owner"}
     conditions = " AND ".join(f"{column} = ${index}" for index, column in enumerate(used, 3))
-    conditions += " AND finished_at IS NULL" * request.unfinished + " AND NOT copied" * (not request.session_id)
+    conditions += " AND finished_at IS NULL" * request.unfinished + " AND NOT copied AND kind <> 'trial'" * (
+        not request.session_id
+    )
     rows = await pool.fetch(
         f"{_SELECT} WHERE runs.id < $1 AND {conditions} ORDER BY runs.id DESC LIMIT $2",
         as_text(request.cursor) or "~",
@@ -44,8 +46,8 @@ async def page(pool: Pool, owner: str, request: ListRunsRequest, limit: int) -> 
 async def spend_today(pool: Pool, owner: str) -> Spend:
     row = await pool.fetchrow(
         """
-        SELECT count(*) AS runs, sum(input_tokens)::bigint AS input_tokens, sum(output_tokens)::bigint AS output_tokens,
-               sum(cost_usd) AS cost_usd, bool_or(unpriced) AS unpriced
+        SELECT count(*) FILTER (WHERE kind <> 'trial') AS runs, sum(input_tokens)::bigint AS input_tokens,
+               sum(output_tokens)::bigint AS output_tokens, sum(cost_usd) AS cost_usd, bool_or(unpriced) AS unpriced
         FROM runs WHERE owner = $1 AND id >= $2 AND NOT copied
         """,
         owner,

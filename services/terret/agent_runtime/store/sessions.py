@@ -21,6 +21,10 @@ FROM sessions s JOIN workspaces ON workspaces.id = s.workspace_id JOIN runs last
     FROM runs WHERE session_id = s.id AND NOT copied
 ) totals
 """
+_DONE_TRIALS = """
+UPDATE attempts SET removed = false FROM runs WHERE source_session_id = $1 AND removed AND runs.id = run_id
+RETURNING session_id
+"""
 
 
 def no_session(session_id: str) -> TerretError:
@@ -43,7 +47,7 @@ async def register_workspace(pool: Pool, owner: str, path: str) -> Workspace:
 
 async def workspaces(pool: Pool, owner: str, before: str, limit: int) -> list[Workspace]:
     rows = await pool.fetch(
-        "SELECT * FROM workspaces WHERE owner = $1 AND id < $2 ORDER BY id DESC LIMIT $3",
+        "SELECT * FROM workspaces WHERE owner = $1 AND id < $2 AND copy_of IS NULL ORDER BY id DESC LIMIT $3",
         owner,
         as_text(before) or "~",
         limit,
@@ -63,7 +67,7 @@ async def page(pool: Pool, owner: str, request: ListSessionsRequest, limit: int)
     rows = await pool.fetch(
         f"""
         {_SELECT} WHERE s.owner = $1 AND last_run_id < $2 AND {"s.workspace_id" if request.workspace_id else "''"} = $3
-        ORDER BY last_run_id DESC LIMIT $4
+        AND copy_of IS NULL ORDER BY last_run_id DESC LIMIT $4
         """,
         owner,
         as_text(request.cursor) or "~",
@@ -90,6 +94,11 @@ async def lock(connection: Connection, owner: str, session_id: str) -> tuple[Rec
     return session, await connection.fetchrow(query, session_id)
 
 
+async def refuse_trial(connection: Connection, workspace_id: str) -> None:
+    if await connection.fetchval("SELECT copy_of FROM workspaces WHERE id = $1", workspace_id):
+        raise TerretError(Kind.CONFLICT, "This is a trial's run in a copy of a workspace. It can only be read.")
+
+
 def still_busy(run_id: str, why: str = "This session's last run has not finished.") -> TerretError:
     return TerretError(
         Kind.CONFLICT,
@@ -104,10 +113,17 @@ async def delete(pool: Pool, owner: str, session_id: str) -> list[str]:
         if busy:
             raise still_busy(busy["id"])
         runs = await connection.fetch("SELECT id FROM runs WHERE session_id = $1 AND NOT copied", session_id)
-        await images.release(connection, owner, session_id)
-        await connection.execute("DELETE FROM sessions WHERE id = $1", session_id)
+        # Trials' runs hold copies of its history. Those still at work are ended and deleted by their keeper.
+        for trial in await connection.fetch(_DONE_TRIALS, session_id):
+            await _drop(connection, owner, trial["session_id"])
+        await _drop(connection, owner, session_id)
         await facts.after_deletion(connection, session_id)
     return [run["id"] for run in runs]
+
+
+async def _drop(connection: Connection, owner: str, session_id: str) -> None:
+    await images.release(connection, owner, session_id)
+    await connection.execute("DELETE FROM sessions WHERE id = $1", session_id)
 
 
 async def make_local_only(connection: Connection, session_id: str, reason: str) -> list[str]:
@@ -127,6 +143,15 @@ async def make_local_only(connection: Connection, session_id: str, reason: str) 
     for table in "outputs", "operations", "session_images":
         await connection.execute(f"UPDATE {table} SET local_only = true WHERE session_id = $1", session_id)
     await images.label(connection, owner, session_id)
+    trials = await connection.fetch(
+        """
+        UPDATE attempts SET local_only = true WHERE source_session_id = $1
+        RETURNING (SELECT session_id FROM runs WHERE id = run_id)
+        """,
+        session_id,
+    )
+    for trial in trials:
+        await make_local_only(connection, trial["session_id"], reason)
     await facts.after_labelling(connection, session_id)
     return runs
 

@@ -50,6 +50,7 @@ async def start(
             session, busy = await sessions.lock(connection, owner, request.session_id)
             if request.workspace_id not in ("", session["workspace_id"]):
                 raise TerretError(Kind.INVALID, f"Session {session['id']} belongs to another workspace.")
+            await sessions.refuse_trial(connection, session["workspace_id"])
             if not busy:
                 session = await _extend(connection, request)
         else:
@@ -60,7 +61,7 @@ async def start(
             posted = await _steer(connection, busy, request, started)
         else:
             await _label(connection, session, privacy.ASKED_FOR if request.local_only else matched)
-            posted = await _add_run(connection, session, request, started)
+            posted = await add_run(connection, session, request, started)
         run = await runs.get(connection, owner, posted.run_id)
         run.steered = bool(busy)
         if key:
@@ -96,7 +97,8 @@ async def _new_session(connection: Connection, owner: str, request: StartRunRequ
     session = await connection.fetchrow(
         """
         INSERT INTO sessions (id, owner, local_only, workspace_id, title, last_run_id)
-        SELECT $1, owner, false, id, $4, $5 FROM workspaces WHERE id = $2 AND owner = $3 RETURNING *
+        SELECT $1, owner, false, id, $4, $5 FROM workspaces WHERE id = $2 AND owner = $3 AND copy_of IS NULL
+        RETURNING *
         """,
         new_id("ses"),
         as_text(request.workspace_id),
@@ -129,7 +131,7 @@ async def _label(connection: Connection, session: Record, reason: str) -> None:
         await sessions.make_local_only(connection, session["id"], reason)
 
 
-async def _add_run(connection: Connection, session: Record, request: StartRunRequest, started: RunStarted) -> Posted:
+async def add_run(connection: Connection, session: Record, request: StartRunRequest, started: RunStarted) -> Posted:
     """Queues the session's `last_run_id`, with the message in its inbox."""
     options = StartRunRequest()
     options.CopyFrom(request)

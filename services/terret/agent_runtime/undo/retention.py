@@ -17,6 +17,8 @@ from terret.foundation.telemetry import log
 KEPT_FOR = timedelta(days=30)
 # For each workspace, beside the copy of its present files.
 MAX_HISTORY_BYTES = 2 << 30
+# For what only runs' origins hold.
+MAX_ORIGIN_BYTES = 1 << 30
 _FIRST_SECONDS = 60
 _EVERY_SECONDS = 600
 _DAY_SECONDS = 24 * 3600
@@ -26,6 +28,10 @@ SELECT o.id, coalesce(run_id, o.id) AS batch, o.created_at, changes, tree, finis
        run_id IS NOT NULL AND r.finished_at IS NULL AS live, NOT finished AND r.finished_at IS NOT NULL AS abandoned
 FROM operations o LEFT JOIN runs r ON r.id = run_id
 WHERE o.workspace_id = $1 ORDER BY position DESC
+"""
+_ORIGINS = """
+SELECT id, origin, finished_at IS NULL OR EXISTS (SELECT FROM operations WHERE run_id = runs.id) AS wanted
+FROM runs WHERE workspace_id = $1 AND origin <> '' ORDER BY id DESC
 """
 
 
@@ -47,6 +53,20 @@ def _expired(store: Store, rows: Sequence[Record]) -> set[str]:
     return {row["id"] for row in rows if row["batch"] in batches or row["abandoned"]}
 
 
+def _keep_origins(store: Store, runs: Sequence[Record], trees: list[str], kept: set[str]) -> list[str]:
+    """Adds to `kept` what `trees` hold, and the newest origins that fit. Gives the runs that lose theirs."""
+    opened, size, lost = set[str](), 0, []
+    kept.update(store.reachable(trees, opened))
+    for run in runs:
+        if run["wanted"] and size <= MAX_ORIGIN_BYTES:
+            fresh = set(store.reachable([run["origin"]], opened)) - kept - {""}
+            size += sum(map(store.size, fresh))
+            kept |= fresh
+        else:
+            lost.append(run["id"])
+    return lost
+
+
 async def tidy(pool: Pool, workspace_id: str, *, keep_unused: bool = True) -> None:
     """`keep_unused` keeps a recent copy of the present files though no history is left, since it saves the next one."""
     store = Store(workspace_id)
@@ -59,7 +79,11 @@ async def tidy(pool: Pool, workspace_id: str, *, keep_unused: bool = True) -> No
         if left or (keep_unused and store.idle_seconds() < KEPT_FOR.total_seconds()):
             trees.append(store.latest())
         pulses = {PULSE + row["id"] for row in left if not row["finished"]}
-        await in_thread(lambda _: store.sweep(pulses.union(store.reachable(trees), *map(_contents, left))))
+        kept = await in_thread(lambda _: pulses.union(*map(_contents, left)))
+        runs = await pool.fetch(_ORIGINS, workspace_id)
+        if lost := await in_thread(lambda _: _keep_origins(store, runs, trees, kept)):
+            await pool.execute("UPDATE runs SET origin = '', late_origin = false WHERE id = ANY($1)", lost)
+        await in_thread(lambda _: store.sweep(kept))
 
 
 async def keep_tidy(pool: Pool) -> None:

@@ -13,7 +13,7 @@ from asyncpg import Record
 
 from terret.agent_runtime.run_state import Call
 from terret.agent_runtime.turn import Turn, notice
-from terret.agent_runtime.undo import pulse, snapshots
+from terret.agent_runtime.undo import origins, pulse, snapshots
 from terret.agent_runtime.undo.reading import LeftOut, born, look, off_limits
 from terret.agent_runtime.undo.retention import tidy
 from terret.agent_runtime.undo.states import Change, merged, pack, unpack, worth_listing
@@ -56,6 +56,7 @@ _FINISH = f"""
 UPDATE operations SET finished = true, tree = '', changes = $4, files = $5, left_out = $6, blind = $7
 WHERE id = $3 AND {_FENCED}
 """
+_ORIGIN = "UPDATE runs SET origin = $3 WHERE id = $1 AND fence = $2 AND origin = ''"
 _DROP = f"DELETE FROM operations WHERE id = $3 AND {_FENCED}"
 
 
@@ -65,6 +66,7 @@ class _Seen:
     tree: str = ""
     left_out: list[str] = field(default_factory=list)
     blind: bool = False
+    origin: str = ""
 
 
 async def begin(turn: Turn, call: Call, summary: str) -> None:
@@ -77,13 +79,16 @@ async def begin(turn: Turn, call: Call, summary: str) -> None:
         found = as_text(summary[:_MAX_SUMMARY]), pack(seen.changes), seen.tree, seen.left_out, seen.blind
         if step_id := await through_outages(lambda: turn.pool.fetchval(_BEGIN, *step, *found)):
             pulse.start(turn.workspace, store, step_id)
+        if seen.origin:
+            await through_outages(lambda: turn.pool.execute(_ORIGIN, lease.run_id, lease.fence, seen.origin))
+            turn.workspace.remembered["has origin"] = True
 
     if call.called.name in _FILE_TOOLS:
         await _observe(turn, partial(_before_edit, turn.workspace, store, call), record)
     elif refused := turn.workspace.remembered.get("too large to snapshot"):
         await record(refused)
     else:
-        await _observe(turn, lambda stopped: _Seen(tree=snapshots.take(turn.workspace, store, stopped)), record)
+        await _observe(turn, partial(_before_command, turn.workspace, store), record)
 
 
 async def end(turn: Turn, call: Call, reported: Sequence[str] = ()) -> list[str]:
@@ -138,6 +143,15 @@ def _cause(error: Exception) -> str:
         return error.message if error.kind is Kind.TOO_LARGE else f"the snapshot failed: {error.message.rstrip('.')}"
     log.warning("snapshot failed", exc_info=error)
     return f"the snapshot failed: {error.strerror if isinstance(error, OSError) else repr(error)}"
+
+
+def _before_command(workspace: Workspace, store: Store, stopped: Callable[[], bool]) -> _Seen:
+    tree = snapshots.take(workspace, store, stopped)
+    if not (workspace.original or "has origin" in workspace.remembered):
+        # Undo does not need it.
+        with suppress(OSError):
+            return _Seen(tree=tree, origin=origins.put(workspace, store, tree))
+    return _Seen(tree=tree)
 
 
 def _before_edit(workspace: Workspace, store: Store, call: Call, _stopped: object) -> _Seen:

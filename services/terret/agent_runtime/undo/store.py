@@ -157,10 +157,14 @@ class Store:
         if path not in (known := self.named()):
             self._write(f"{self.path}/named", os.fsencode("\0".join([*known, path][-_MAX_NAMED:])))
 
-    def reachable(self, trees: Iterable[str]) -> Iterator[str]:
-        pending = set(filter(None, trees))
+    def reachable(self, trees: Iterable[str], opened: set[str] | None = None) -> Iterator[str]:
+        """Passes over the listings in `opened`, and adds to it those that it reads."""
+        pending, opened = set(filter(None, trees)), set() if opened is None else opened
         while pending:
-            yield (tree := pending.pop())
+            if (tree := pending.pop()) in opened:
+                continue
+            opened.add(tree)
+            yield tree
             with suppress(Damaged):
                 for entry in self.get_folder(tree).entries.values():
                     if entry.digest and stat.S_ISDIR(entry.mode):

@@ -12,7 +12,7 @@ from terret.agent_runtime.workspace.reach import Reach
 from terret.agent_runtime.workspace.repository import Repository
 from terret.agent_runtime.workspace.secrets import within, within_any
 from terret.agent_runtime.workspace.survey import Survey, survey_before
-from terret.agent_runtime.workspace.workspace import Workspace
+from terret.agent_runtime.workspace.workspace import Original, Workspace
 from terret.foundation.errors import Kind, TerretError
 
 # A comment in most formats, so that a program which loads the file finds it empty.
@@ -73,13 +73,30 @@ def enclose(workspace: Workspace, reach: Reach, scratch: Path, tools: bool, stop
     for path in (*trees, *workspace.homes):
         if layout.shows(path):
             layout.pin(f"{path}/.")
+    if original := workspace.original:
+        _stand_in(layout, str(workspace.root), original, trees)
     return Enclosure(layout, survey, [tree for tree in trees if trees[tree]], repositories, outposts, masked)
+
+
+def _stand_in(layout: Layout, root: str, original: Original, trees: dict[str, bool]) -> None:
+    """Scripts, virtual environments and the session's history name the original's path, so the copy is there too."""
+    layout.mirror(root, original.root, [tree for tree in trees if within(tree, original.root)])
+    objects = f"{root}/.git/objects"
+    if layout.shows(objects) and _is_plain(objects) and _is_plain(original.git_objects):
+        layout.place(original.git_objects, objects)
+
+
+def _is_plain(path: str) -> bool:
+    return os.path.exists(path) and os.path.realpath(path) == path
 
 
 def _trees(workspace: Workspace, reach: Reach) -> dict[str, bool]:
     """The user's own files and folders in the sandbox, each with whether it is writable."""
     root = str(workspace.root)
     trees = dict.fromkeys(reach.read_paths, False) | {root: reach.writable}
+    if original := workspace.original:
+        places = ((f"{original.root}/{path}", f"{root}/{path}") for path in original.borrowed)
+        trees |= {theirs: False for theirs, ours in places if _is_plain(theirs) and _is_plain(ours)}
     found = workspace.find_repository()
     if found and repository.is_genuine(found) and not workspace.is_hidden(found.common_dir):
         if reach.git_write:

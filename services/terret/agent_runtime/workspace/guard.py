@@ -4,28 +4,33 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from terret.agent_runtime.workspace import aftercare, git_view, watch
 from terret.agent_runtime.workspace.deadline import Lapsed
 from terret.agent_runtime.workspace.workspace import Workspace
 
-__all__ = ["Lapsed", "exclusive"]
+__all__ = ["Lapsed", "exclusive", "lock_of"]
 
 _MOMENT_SECONDS = 1
+
+
+def lock_of(root: Path) -> Path:
+    """Not the folder itself, which a command could lock. Named so that two paths to one folder share it."""
+    notes = aftercare.stem(root)
+    try:
+        status = os.stat(root)
+    except OSError:
+        return notes.parent.with_name(notes.name)
+    return notes.parent.with_name(f"{status.st_dev}-{status.st_ino}")
 
 
 @asynccontextmanager
 async def exclusive(workspace: Workspace, waiting: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
     """Holds the lock. `waiting` is called once if someone else keeps it for more than a moment."""
     notes = aftercare.stem(workspace.root)
-    # Not the folder itself, which a command could lock. Named so that two paths to one folder share it.
-    try:
-        status = os.stat(workspace.root)
-        name = f"{status.st_dev}-{status.st_ino}"
-    except OSError:
-        name = notes.name
     notes.parent.mkdir(0o700, parents=True, exist_ok=True)
-    (lock := notes.parent.with_name(name)).touch(0o600)
+    (lock := lock_of(workspace.root)).touch(0o600)
     async with watch.new_keeper(workspace.deadline, str(lock)) as keeper:
         taking = asyncio.create_task(keeper.ask(aftercare.take_over, notes))
         try:

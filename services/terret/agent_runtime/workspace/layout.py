@@ -2,10 +2,11 @@
 
 import glob
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 from terret.agent_runtime.workspace.repository import ancestors
+from terret.agent_runtime.workspace.secrets import within, within_any
 from terret.agent_runtime.workspace.toolchain import SYSTEM, links_along
 from terret.foundation.errors import Kind, TerretError
 
@@ -34,6 +35,7 @@ class Layout:
         # By the path in the sandbox: bubblewrap's option, and its source if it has one.
         self._mounts: dict[str, tuple[str, ...]] = dict(_system())
         self._sealed = ["/"]
+        self._mirror: tuple[str, str, Sequence[str]] | None = None
         if os.geteuid() == 0 or os.access("/proc/sys/kernel/core_pattern", os.W_OK):
             # Root may write the kernel's settings with no capabilities, even where a namespace gives it another id.
             self._sealed.append("/proc")
@@ -79,6 +81,20 @@ class Layout:
             if self.lets_change(folder):
                 self.bind(folder, writable=True)
 
+    def mirror(self, copy: str, original: str, borrowed: Sequence[str]) -> None:
+        """Shows the same at both paths: the copy, but for the `borrowed` paths of the original, each with its masks."""
+        self._mirror = copy, original, borrowed
+
+    def _twins(self, path: str) -> list[str]:
+        if not self._mirror:
+            return [path]
+        copy, original, borrowed = self._mirror
+        if within(path, copy):
+            return [path, original + path[len(copy) :]]
+        if within_any(path, borrowed):
+            return [path, copy + path[len(original) :]]
+        return [] if within(path, original) else [path]
+
     def covered(self) -> list[str]:
         """The machine's own files and folders that a mount masks or makes read-only."""
         return [p for p, mount in self._mounts.items() if mount != ("--bind", p) and self.shows(os.path.dirname(p))]
@@ -91,9 +107,10 @@ class Layout:
                 "Use a narrower one.",
             )
         # Sorting puts each folder before what is mounted in it.
-        mounts = [word for path in sorted(self._mounts) for word in (*self._mounts[path], path)]
+        placed = {twin: mount for path, mount in self._mounts.items() for twin in self._twins(path)}
+        mounts = [word for path in sorted(placed) for word in (*placed[path], path)]
         sealed = [path for path in self._sealed if self._mounts.get(path, ("--tmpfs",))[0] in ("--tmpfs", "--proc")]
-        return mounts + [word for path in sealed for word in ("--remount-ro", path)]
+        return mounts + [word for path in sealed for twin in self._twins(path) for word in ("--remount-ro", twin)]
 
 
 @cache

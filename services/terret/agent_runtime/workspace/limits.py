@@ -71,7 +71,7 @@ class Limits:
 
 
 def _matches(spec: PathSpec[Any], workspace: Workspace, real: str, folder: bool) -> bool:
-    top = f"{workspace.root}/"
+    top, real = f"{workspace.root}/", workspace.own_name(real)
     return real.startswith(top) and spec.match_file(real[len(top) :].lower() + "/" * folder)
 
 

@@ -135,7 +135,7 @@ def _apply_limits(
         else:
             continue
         real = os.path.realpath(entry.path) if is_link else entry.path
-        if real.startswith(f"{workspace.root}/") and os.path.exists(real):
+        if workspace.own_name(real).startswith(f"{workspace.root}/") and os.path.exists(real):
             closed.add(real)
             if is_folder and closed is found.withheld:
                 found.masked_folders[real] = identity(real)

@@ -83,12 +83,13 @@ class Toolchain:
         root = str(self.workspace.root)
         homes = [home for home in self.workspace.homes if within(home, root) and within(real, home)]
         masked = any(secrets.is_private_in_home(real[len(home) + 1 :].partition("/")[0]) for home in homes)
-        return within(real, root) and not masked
+        return within(self.workspace.own_name(real), root) and not masked
 
     def _is_broad(self, real: str) -> bool:
         shared = [f"{home}/{name}" for home in self.workspace.homes for name in (".local/share", ".config", ".cache")]
         wide = (*shared, str(self.workspace.root), "/tmp", "/var/tmp", "/opt", "/home", "/mnt", "/media", "/srv")
-        return is_system_folder(real) or any(within(folder, real) for folder in wide)
+        original = [self.workspace.original.root] if self.workspace.original else []
+        return is_system_folder(real) or any(within(folder, real) for folder in (*wide, *original))
 
     def show(self, path: str) -> str:
         real = self._trusted(path)

@@ -32,6 +32,19 @@ class TextFile:
 
 
 @dataclass(frozen=True)
+class Original:
+    """The workspace that a trial's copy stands for. To the run, its path is another name of the copy."""
+
+    root: str
+    # The paths in it that commands see in place of the copy's, read-only, such as a virtual environment.
+    borrowed: tuple[str, ...] = ()
+    git_objects: str = ""
+
+    def moved(self, path: str, copy: str) -> str:
+        return copy + path[len(self.root) :] if within(path, self.root) else path
+
+
+@dataclass(frozen=True)
 class Workspace:
     # As `check_root` gave it.
     root: Path
@@ -40,6 +53,7 @@ class Workspace:
     local_only: bool
     session_id: str = ""
     deadline: Deadline = field(default_factory=lambda: Deadline(math.inf))
+    original: Original | None = None
     # What the sandbox has worked out for this run and need not work out again.
     remembered: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -66,7 +80,17 @@ class Workspace:
     def _hidden_prefixes(self) -> tuple[str, ...]:
         return tuple(f"{folder.lower()}/" for folder in self.hidden)
 
+    def in_copy(self, real: str) -> bool:
+        """A trial's copy lies among Terret's own files."""
+        return self.original is not None and within(real, str(self.root))
+
+    def own_name(self, path: str) -> str:
+        """For a copy, the place in it that a path of its original stands for."""
+        return self.original.moved(path, str(self.root)) if self.original else path
+
     def is_hidden(self, real: str) -> bool:
+        if self.in_copy(real):
+            return False
         # Some file systems ignore letter case.
         return f"{real.lower()}/".startswith(self._hidden_prefixes)
 
@@ -86,7 +110,7 @@ class Workspace:
 
     def find_repository(self) -> repository.Repository | None:
         """The one that the workspace is, or is a folder of. A repository of the user's dot files is no project's."""
-        found = repository.enclosing(str(self.root))
+        found = (repository.repository_at if self.original else repository.enclosing)(str(self.root))
         return None if found and found.top in self.homes and found.top != str(self.root) else found
 
     def relative(self, real: str) -> str:
@@ -96,7 +120,7 @@ class Workspace:
         """A path as the model gave it, made absolute but not resolved."""
         if not path or "\0" in path or len(path.encode(errors="replace")) > _MAX_PATH_BYTES:
             raise TerretError(Kind.INVALID, f"A path must have 1 to {_MAX_PATH_BYTES} bytes, and no NUL among them.")
-        return self.home + path[1:] if within(path, "~") else os.path.join(self.root, path)
+        return self.own_name(self.home + path[1:] if within(path, "~") else os.path.join(self.root, path))
 
     def locate(self, path: str) -> Location:
         """Refuses a path that leads out of the workspace or to something hidden."""

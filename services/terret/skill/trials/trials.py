@@ -1,49 +1,125 @@
 """Tries a draft on the tasks that it came from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field
 
-from terret.foundation.bus import Bus
-from terret.foundation.db import Connection, Pool
-from terret.foundation.rpc import Handlers, Peers
-from terret.v1.facts_pb2 import RunFact
+from asyncpg import Record
+
+from terret.foundation.db import OUTAGES, Connection, Pool, through_outages
+from terret.foundation.following import looks
+from terret.foundation.rpc import Caller, Peers
+from terret.foundation.telemetry import log
+from terret.skill.trials import store
+from terret.skill.trials.store import ARMS, Order
+from terret.v1.facts_pb2 import RUN_FACT_KIND_DELETED, RUN_FACT_KIND_MADE_LOCAL_ONLY, RunFact
 from terret.v1.skill_parts_pb2 import SkillContent
+from terret.v1.trial_runs_pb2 import TryTaskRequest, TryTaskResponse
 from terret.v1.trials_pb2 import Trial
 
+__all__ = ["Order", "Trials"]
 
-@dataclass(frozen=True)
-class Order:
-    owner: str
-    local_only: bool
-    draft: SkillContent
-    # The runs whose tasks are done again, best first.
-    run_ids: Sequence[str]
-    budget_usd: float
-    candidate_id: str = ""
+MAX_PAIRS = 6
+# After this many tasks that called a model and then did not count, more would most likely go the same way.
+MAX_WASTED = 2
+_MAX_AT_ONCE = 4
+_SWEEP_SECONDS = 5
+# Each user's trials take turns. One that is stopped has nothing more to start, so it does not wait.
+_DUE = f"""
+(SELECT id FROM (SELECT DISTINCT ON (owner) id FROM trials WHERE finished_at IS NULL ORDER BY owner, id) firsts
+ ORDER BY id LIMIT {_MAX_AT_ONCE})
+UNION SELECT id FROM trials WHERE finished_at IS NULL AND stopped
+"""
 
 
 @dataclass(frozen=True)
 class Trials:
     pool: Pool
-    bus: Bus
     peers: Peers
-
-    def table(self) -> Handlers:
-        return {}
-
-    async def keep_up(self) -> None:
-        """Runs for the life of the service."""
+    wake: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def start(self, connection: Connection, order: Order) -> str:
         """In the caller's transaction. Gives the trial's id."""
-        raise NotImplementedError
+        return await store.add(connection, order)
+
+    async def get(self, database: Pool | Connection, owner: str, trial_id: str) -> Trial:
+        return await store.get(database, owner, trial_id)
 
     async def finished(self, owner: str, trial_id: str) -> Trial:
         """Waits for the verdict."""
-        raise NotImplementedError
-
-    async def get(self, database: Pool | Connection, owner: str, trial_id: str) -> Trial:
-        raise NotImplementedError
+        self.wake.set()
+        query = "SELECT true FROM trials WHERE id = $1 AND finished_at IS NULL"
+        async for _ in looks():
+            if not await through_outages(lambda: self.pool.fetchval(query, trial_id)):
+                break
+        return await store.get(self.pool, owner, trial_id)
 
     async def note_fact(self, connection: Connection, fact: RunFact) -> None:
         """Follows a source run's deletion and its label."""
+        if fact.kind == RUN_FACT_KIND_DELETED:
+            await store.forget(connection, fact.run_id)
+        elif fact.kind == RUN_FACT_KIND_MADE_LOCAL_ONLY:
+            await store.label(connection, fact.run_id)
+
+    async def keep_up(self) -> None:
+        """Replicas may drive one trial together: what comes next follows from what is stored, and runs only once."""
+        busy: dict[str, asyncio.Task[None]] = {}
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                self.wake.clear()
+                busy = {trial_id: task for trial_id, task in busy.items() if not task.done()}
+                with suppress(*OUTAGES, OSError):
+                    for trial_id in {row["id"] for row in await self.pool.fetch(_DUE)} - busy.keys():
+                        busy[trial_id] = tasks.create_task(self._drive(trial_id))
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self.wake.wait(), _SWEEP_SECONDS)
+
+    async def _drive(self, trial_id: str) -> None:
+        try:
+            while await self._advance(trial_id):
+                pass
+            query = "UPDATE trials SET finished_at = now(), draft = '' WHERE id = $1 AND finished_at IS NULL"
+            await self.pool.execute(query, trial_id)
+            self.wake.set()
+        except Exception as error:
+            log.warning("a trial must be taken up again", trial_id=trial_id, error=repr(error))
+
+    async def _advance(self, trial_id: str) -> bool:
+        """Says whether there may be more to do."""
+        trial = await self.pool.fetchrow("SELECT * FROM trials WHERE id = $1 AND finished_at IS NULL", trial_id)
+        tasks = await self.pool.fetch("SELECT * FROM trial_tasks WHERE trial_id = $1 ORDER BY number", trial_id)
+        if not (trial and (step := _next(tasks, trial["budget_usd"]))):
+            return False
+        task, arm, budget_usd = step
+        request = TryTaskRequest(
+            key=f"{trial_id}/{task['number']}/{arm}",
+            source_run_id=task["source_run_id"],
+            skill_name=trial["name"],
+            draft=SkillContent.FromString(trial["draft"]) if arm == "with_draft" else None,
+            local_only=trial["local_only"],
+            budget_usd=budget_usd,
+            stop=trial["stopped"],
+        )
+        result = await self.peers.call(request, TryTaskResponse, Caller(trial["owner"]))
+        if result.done:
+            await store.record(self.pool, task, arm, result)
+        return not (result.done and request.stop)
+
+
+def _next(tasks: list[Record], budget_usd: float) -> tuple[Record, str, float] | None:
+    """The attempt to make next, with what it may cost. Both attempts at a task may cost the same."""
+    pairs = wasted = 0
+    for task in tasks:
+        if pairs >= MAX_PAIRS or wasted >= MAX_WASTED:
+            break
+        results = store.results(task)
+        if any(result.unusable for result in results.values()):
+            wasted += any(result.HasField("attempt") for result in results.values())
+        elif len(results) == len(ARMS):
+            pairs += 1
+        else:
+            # The second may find a provider's cache warm, so the two take turns at going first.
+            arms = ARMS[::-1] if pairs % 2 else ARMS
+            return task, next(arm for arm in arms if arm not in results), max(budget_usd, 0) / 2
+        budget_usd -= sum(result.attempt.cost_usd for result in results.values())
+    return None
