@@ -11,6 +11,7 @@ from terret.approval.policy import judge
 from terret.foundation.db import open_database
 from terret.foundation.wiring import POSTGRES_URL
 from terret.v1.approvals_pb2 import APPROVAL_STATUS_EXPIRED, CheckCallRequest
+from tests.support.offers import Drafts, eventually
 from tests.support.provider import call
 from tests.support.stack import Stack, lab_config
 
@@ -38,6 +39,26 @@ async def test_expiry_is_a_denial_and_the_session_goes_on(stack, user, provider,
     assert [(entry["action"], entry["lost"]) for entry in entries] == [("approved", True), ("expired", False)]
     assert (await user.run(workspace, "Hi.", session_id=run["session_id"])).answer == "Hello."
     assert not list(workspace.iterdir())
+
+
+async def test_a_proposal_outlives_the_expiry_and_a_decision_outlives_the_services(stack, user, provider, workspace):
+    candidate = await Drafts(stack, user).offer()
+    provider.script(call("write_file", path="a", content=""), "Not done.")
+    assert (await user.run(workspace, approve=None)).results == ["denied"]
+    assert [each["approval_id"] for each in (await user.get("/v1/approvals"))["approvals"]] == [
+        candidate["approval_id"]
+    ]
+
+    async with open_database(stack.wiring()[POSTGRES_URL], "approval") as pool:
+        # Stored, and then both are killed before the skill service has heard of it.
+        await store.decide(pool, user.name, candidate["approval_id"], store.Choice("approved"))
+    for service in "approval", "skill":
+        os.kill(*stack.pids(service), signal.SIGKILL)
+
+    async def skills():
+        return (await user.get("/v1/skills"))["skills"]
+
+    assert [each["name"] for each in await eventually(skills)] == ["fire-kiln"]
 
 
 async def test_replicas_and_late_decisions_expire_a_request_once(stack):

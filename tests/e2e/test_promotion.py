@@ -83,7 +83,7 @@ async def test_only_its_owner_in_person_decides(user, drafts, add_user, provider
     await user.post("/v1/rules", verdict="allow", tool="shell")
     candidate = await drafts.offer()
     provider.script(call("write_file", path="a", content="1"), "Done.")
-    assert (await user.run(workspace, mode="accept_all")).results == ["ok"]
+    assert (await user.run(workspace, mode="accept-all")).results == ["ok"]
 
     other = await add_user("admin")
     for verb in "promote", "reject", "rollback":

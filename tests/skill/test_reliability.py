@@ -89,7 +89,7 @@ async def test_a_new_skill_stands_between_a_proven_one_and_a_failing_one(ledger)
 
 
 async def test_outages_budgets_and_cancels_do_not_count_against_a_skill(ledger):
-    await ledger.runs(10, status="RUN_STATUS_FAILED")
+    await ledger.runs(10, status="RUN_STATUS_FAILED", rating="bad")
     await ledger.then(await ledger.runs(10, status="RUN_STATUS_CANCELLED"), "undone")
     assert await ledger.factor() == 1
     assert ((await ledger.estimate()).uses, await ledger.lessons()) == (20, [])

@@ -4,14 +4,15 @@ from typing import Annotated
 
 import typer
 
-from terret.cli.commands.common import Cursor, Json, Limit, execute
+from terret.cli.commands.common import Cursor, Json, Limit, Workspace, execute
 
 app = typer.Typer()
 
 
 @app.command()
 def uses(
-    skill: Annotated[str, typer.Argument(metavar="SKILL", help="Its name or id. A workspace's skill needs its id.")],
+    skill: Annotated[str, typer.Argument(metavar="SKILL", help="Its name or id.")],
+    workspace: Workspace = None,
     limit: Limit = 20,
     cursor: Cursor = "",
     as_json: Json = False,
@@ -19,4 +20,4 @@ def uses(
     """Show how a skill has done with each model, and in each run."""
     from terret.cli import skill_uses
 
-    execute(skill_uses.list_uses(skill, limit, cursor, as_json))
+    execute(skill_uses.list_uses(skill, workspace, limit, cursor, as_json))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from terret.v1.events_pb2 import RUN_STATUS_COMPLETED
+from terret.v1.events_pb2 import RUN_STATUS_COMPLETED, RUN_STATUS_FAILED
 from terret.v1.facts_pb2 import RATING_BAD, RATING_GOOD, RUN_FACT_KIND_UNDONE, RunFact
 
 
@@ -33,7 +33,8 @@ def read(fact: RunFact, undone: bool) -> Outcome:
     completed = fact.status == RUN_STATUS_COMPLETED
     # To take back half of a job, after a cancel or an outage, is only tidying up.
     undone = undone and completed
-    if fact.rating == RATING_BAD:
+    # A person who cancels has seen the work, but one who rates an outage is rating the provider.
+    if fact.rating == RATING_BAD and (fact.status != RUN_STATUS_FAILED or fact.model_at_fault):
         return RATED_BAD
     if fact.rating == RATING_GOOD and not (undone and fact.kind == RUN_FACT_KIND_UNDONE):
         return RATED_GOOD
