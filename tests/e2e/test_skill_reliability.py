@@ -23,7 +23,7 @@ async def test_runs_are_recorded_and_a_failing_skill_is_flagged(stack, add_user,
 
     await run("It was listed, but I did not use it.")
     loaded = await run(call("load_skill", name="kiln"), call("write_file", path="a", content="1"), "Done.")
-    await run(Raw([b"{}"], status=400), skills=["kiln"])
+    await run(call("read_file", path="a"), Raw([b"{}"], status=400), skills=["kiln"])
     assert (await recorded("completed", "interrupted"))["failures"] == 0
     workspace_id = (await user.get(f"/v1/runs/{loaded['run_id']}"))["workspace_id"]
     await user.post(f"/v1/workspaces/{workspace_id}/undo")

@@ -46,7 +46,8 @@ _FAILING_CERTAINTY = 0.8
 LEAST_FACTOR, GREATEST_FACTOR = 0.75, 1.05
 
 # In log odds, where the density is smooth even when it has a pole at 0 or 1.
-_GRID = np.linspace(-20, 20, 2001)
+_GRID = np.linspace(-18, 18, 721)
+_LOG_GOOD, _LOG_BAD = -np.logaddexp(0, -_GRID), -np.logaddexp(0, _GRID)
 
 
 def posterior(tallies: Sequence[Tally], digest: str, model: str) -> Beta:
@@ -70,7 +71,8 @@ def posterior(tallies: Sequence[Tally], digest: str, model: str) -> Beta:
 
 def factor(belief: Beta) -> float:
     """What to multiply a relevance by. It is 1 at the prior."""
-    return float(np.interp(belief.mean, (0, PRIOR.mean, 1), (LEAST_FACTOR, 1, GREATEST_FACTOR)))
+    gain = belief.mean - PRIOR.mean
+    return 1 + gain * ((GREATEST_FACTOR - 1) / (1 - PRIOR.mean) if gain > 0 else (1 - LEAST_FACTOR) / PRIOR.mean)
 
 
 def is_failing(belief: Beta) -> bool:
@@ -98,7 +100,7 @@ def _own(tallies: Sequence[Tally], digest: str, model: str) -> list[Tally]:
 @lru_cache(maxsize=64)
 def _shape(belief: Beta) -> tuple[float, float, float]:
     """The ends of the 90% interval, and the probability below one half."""
-    log_density = -belief.good * np.logaddexp(0, -_GRID) - belief.bad * np.logaddexp(0, _GRID)
+    log_density = belief.good * _LOG_GOOD + belief.bad * _LOG_BAD
     density = np.exp(log_density - log_density.max())
     below = (density.cumsum() - density / 2) / density.sum()
     low, high = 1 / (1 + np.exp(-np.interp((0.05, 0.95), below, _GRID)))

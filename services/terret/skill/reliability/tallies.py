@@ -11,6 +11,8 @@ from terret.skill.reliability.estimate import Tally
 HALF_LIFE_DAYS = 30
 # And with later evidence, so that a long good record cannot hide that a skill has just broken.
 HALF_LIFE_USES = 20
+# Of one skill. Those before them have faded to nothing, or are of a version or model long out of use.
+_WEIGHED_USES = 1000
 
 
 def _faded(age: str, later_uses: str = "0") -> str:
@@ -28,28 +30,32 @@ _READ = f"""
 
 async def remake(connection: Connection, changed: Collection[tuple[str, str]]) -> None:
     """For each pair of an owner and a skill's id."""
-    if not changed:
-        return
-    pairs = [owner for owner, _ in changed], [skill_id for _, skill_id in changed]
-    among = "(owner, skill_id) IN (SELECT * FROM unnest($1::text[], $2::text[]))"
-    await connection.execute(f"DELETE FROM tallies WHERE {among}", *pairs)
-    await connection.execute(
+    await connection.executemany("DELETE FROM tallies WHERE owner = $1 AND skill_id = $2", changed)
+    await connection.executemany(
         f"""
+        WITH own AS NOT MATERIALIZED (SELECT * FROM uses WHERE owner = $1 AND skill_id = $2 AND outcome <> 'deleted'),
+        counted AS (
+            SELECT digest, model, count(*) AS uses, count(*) FILTER (WHERE succeeded) AS successes,
+                count(*) FILTER (WHERE NOT succeeded) AS failures, max(at) AS last_used
+            FROM own WHERE $3 OR NOT local_only GROUP BY digest, model
+        ), weighed AS (
+            SELECT digest, model, succeeded,
+                weight * {_faded("last_used - at", "(row_number() OVER newest - 1)")} AS worth
+            FROM (
+                SELECT run_id, digest, model, succeeded, weight, at FROM own
+                WHERE ($3 OR NOT local_only) AND succeeded IS NOT NULL ORDER BY run_id DESC LIMIT {_WEIGHED_USES}
+            ) recent JOIN counted USING (digest, model)
+            WINDOW newest AS (PARTITION BY digest, model ORDER BY at DESC, run_id DESC)
+        )
         INSERT INTO tallies
-        SELECT owner, with_local, skill_id, digest, model,
-            count(*), count(*) FILTER (WHERE succeeded), count(*) FILTER (WHERE NOT succeeded),
-            coalesce(sum(worth) FILTER (WHERE succeeded), 0), coalesce(sum(worth) FILTER (WHERE NOT succeeded), 0),
-            max(at)
-        FROM (
-            SELECT owner, with_local, skill_id, digest, model, succeeded, at,
-                weight * {_faded("first_value(at) OVER newest - at", "(count(succeeded) OVER newest - 1)")} AS worth
-            FROM uses JOIN (VALUES (false), (true)) labels (with_local) ON with_local OR NOT local_only
-            WHERE {among} AND outcome <> 'deleted'
-            WINDOW newest AS (PARTITION BY owner, with_local, skill_id, digest, model ORDER BY at DESC, run_id DESC)
-        ) weighed
-        GROUP BY owner, with_local, skill_id, digest, model
+        SELECT $1, $3, $2, digest, model, uses, successes, failures, coalesce(good, 0), coalesce(bad, 0), last_used
+        FROM counted LEFT JOIN (
+            SELECT digest, model, sum(worth) FILTER (WHERE succeeded) AS good,
+                sum(worth) FILTER (WHERE NOT succeeded) AS bad
+            FROM weighed GROUP BY digest, model
+        ) summed USING (digest, model)
         """,
-        *pairs,
+        [(owner, skill_id, local_only) for owner, skill_id in changed for local_only in (False, True)],
     )
 
 
