@@ -63,7 +63,7 @@ class Reliability:
 
     async def failing(self, viewer: Judge, model: str) -> set[tuple[str, str]]:
         """The id and digest of each version that is flagged."""
-        known = await tallies.with_failures(self.pool, viewer.owner, viewer.local_only)
+        known = await tallies.doubtful(self.pool, viewer.owner, viewer.local_only)
         return {
             (skill_id, digest)
             for skill_id, own in known.items()

@@ -65,8 +65,10 @@ async def of(pool: Pool, owner: str, local_only: bool, skill_ids: Sequence[str])
     return _by_skill(await pool.fetch(query, owner, local_only, skill_ids))
 
 
-async def with_failures(pool: Pool, owner: str, local_only: bool) -> dict[str, list[Tally]]:
-    query = f"{_READ} AND skill_id IN (SELECT skill_id FROM tallies WHERE owner = $1 AND failures > 0)"
+async def doubtful(pool: Pool, owner: str, local_only: bool) -> dict[str, list[Tally]]:
+    """Of the skills whose failures outweigh their successes in some version, with some model."""
+    ids = "SELECT skill_id FROM tallies WHERE owner = $1 AND local_only = $2 AND bad > good"
+    query = f"{_READ} AND skill_id = ANY (ARRAY({ids}))"
     return _by_skill(await pool.fetch(query, owner, local_only))
 
 
