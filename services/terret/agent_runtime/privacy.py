@@ -12,9 +12,9 @@ from pathlib import Path
 import orjson
 
 from terret.agent_runtime.workspace.limits import RULES_FILE
-from terret.agent_runtime.workspace.secrets import within
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.patterns import matcher
+from terret.foundation.secrets import within
 from terret.foundation.settings import Privacy
 from terret.v1 import events_pb2 as pb
 

@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from terret.agent_runtime.workspace import secrets
 from terret.agent_runtime.workspace.survey import survey_before
 from terret.agent_runtime.workspace.workspace import check_root
+from terret.foundation import secrets
 from terret.foundation.environment import allowed_variables
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.sandbox_probe import explain, sandbox_problem

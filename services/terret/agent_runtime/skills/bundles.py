@@ -15,10 +15,10 @@ from pathlib import Path
 
 from terret.agent_runtime.skills.service import ask, audience
 from terret.agent_runtime.turn import Turn, notice
-from terret.agent_runtime.workspace.secrets import within
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation import paths
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.secrets import within
 from terret.v1.skill_disclosure_pb2 import FetchBundleRequest, FetchBundleResponse
 from terret.v1.skill_parts_pb2 import SkillFile, SkillRef
 

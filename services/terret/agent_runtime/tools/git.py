@@ -12,12 +12,13 @@ from pydantic import Field
 
 from terret.agent_runtime.tools.base import Arguments, Outcome, Plan, Tool, ToolContext
 from terret.agent_runtime.tools.wording import counted, listed
-from terret.agent_runtime.workspace import repository, sandbox, secrets
+from terret.agent_runtime.workspace import repository, sandbox
 from terret.agent_runtime.workspace.disk import MAX_FILE_BYTES
 from terret.agent_runtime.workspace.limits import current_limits
 from terret.agent_runtime.workspace.output import MAX_OUTPUT_BYTES, as_text
 from terret.agent_runtime.workspace.text import printable
 from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation import secrets
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.approvals_pb2 import ACCESS_COMMAND, ACCESS_READ, Intent
 

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import tree_sitter_bash
 from tree_sitter import Language, Parser
 
-from terret.agent_runtime.workspace import repository, secrets
+from terret.agent_runtime.workspace import repository
 from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation import secrets
 
 _BASH = Language(tree_sitter_bash.language())
 # Of processor time. Some broken commands would take the parser minutes, and the worker would lose its leases.

@@ -15,10 +15,10 @@ from terret.agent_runtime.tools.wording import listed, one_line
 from terret.agent_runtime.workspace import background, sandbox
 from terret.agent_runtime.workspace.limits import current_limits
 from terret.agent_runtime.workspace.reach import Reach, describe, resolve_opening
-from terret.agent_runtime.workspace.secrets import within_any
 from terret.agent_runtime.workspace.text import printable
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.secrets import within_any
 from terret.v1.approvals_pb2 import ACCESS_COMMAND, ACCESS_READ, Intent
 
 DEFAULT_SECONDS = 120

@@ -16,12 +16,11 @@ from terret.agent_runtime.undo.reading import GITS, TOO_LARGE, LeftOut, content,
 from terret.agent_runtime.undo.states import Change, State, is_folder, unpack
 from terret.agent_runtime.undo.store import Damaged, Store
 from terret.agent_runtime.undo.threads import in_thread
-from terret.agent_runtime.workspace import secrets
 from terret.agent_runtime.workspace.disk import open_folder
 from terret.agent_runtime.workspace.limits import RULES_FILE, workspace_rules
 from terret.agent_runtime.workspace.text import printable
 from terret.agent_runtime.workspace.workspace import Original, Workspace
-from terret.foundation import paths
+from terret.foundation import paths, secrets
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 

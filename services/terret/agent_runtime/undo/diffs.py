@@ -10,9 +10,9 @@ from contextlib import suppress
 from terret.agent_runtime.tools.editing import unified_diff
 from terret.agent_runtime.undo.states import Change
 from terret.agent_runtime.undo.store import Damaged, Store
-from terret.agent_runtime.workspace import secrets
 from terret.agent_runtime.workspace.text import decode, printable
 from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation import secrets
 from terret.foundation.errors import TerretError
 from terret.v1 import undo_pb2 as pb
 

@@ -14,8 +14,8 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from terret.agent_runtime.workspace import repository
-from terret.agent_runtime.workspace.secrets import peek
 from terret.agent_runtime.workspace.text import digest
+from terret.foundation.secrets import peek
 
 # Ignored everywhere unless a .gitignore says otherwise. Tools remake them, so their changes are not reported either.
 BYPRODUCTS = ("node_modules", "__pycache__", ".venv", ".mypy_cache", ".pytest_cache", ".ruff_cache")

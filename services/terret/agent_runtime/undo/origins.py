@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from terret.agent_runtime.undo.store import Entry, Folder, Store
 from terret.agent_runtime.workspace import repository
-from terret.agent_runtime.workspace.secrets import peek
 from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation.secrets import peek
 
 _MAX_GIT_FILES = 5000
 _MAX_GIT_FILE_BYTES = 64 << 20

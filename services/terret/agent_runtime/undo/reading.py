@@ -8,9 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from terret.agent_runtime.undo.states import State, kept_mode
-from terret.agent_runtime.workspace import repository, secrets
+from terret.agent_runtime.workspace import repository
 from terret.agent_runtime.workspace.disk import MAX_FILE_BYTES, open_folder
 from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation import secrets
 
 OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 TOO_LARGE = f"over {MAX_FILE_BYTES >> 20} MiB"

@@ -19,10 +19,10 @@ from terret.agent_runtime.undo.states import Change, State, kept_mode
 from terret.agent_runtime.undo.store import Damaged, Entry, Folder, Store
 from terret.agent_runtime.workspace import repository
 from terret.agent_runtime.workspace.disk import MAX_FILE_BYTES, open_folder
-from terret.agent_runtime.workspace.secrets import peek
 from terret.agent_runtime.workspace.text import printable
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.secrets import peek
 
 MAX_ENTRIES = 200_000
 MAX_NEW_BYTES = 1 << 30

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 
 from terret.agent_runtime.workspace import repository
 from terret.agent_runtime.workspace.repository import CONFIG_FILES, ConfigLine
-from terret.agent_runtime.workspace.secrets import peek, within_any
 from terret.agent_runtime.workspace.survey import Identity, Survey
+from terret.foundation.secrets import peek, within_any
 
 _HARMLESS = re.compile(
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf|eol"

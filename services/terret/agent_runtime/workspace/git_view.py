@@ -7,12 +7,13 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from terret.agent_runtime.workspace import aftercare, process, secrets, watch
+from terret.agent_runtime.workspace import aftercare, process, watch
 from terret.agent_runtime.workspace.layout import Layout
 from terret.agent_runtime.workspace.repository import Repository
-from terret.agent_runtime.workspace.secrets import within
 from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation import secrets
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.secrets import within
 
 # The user's settings that carry over. None of them holds a credential.
 _CARRIED = (

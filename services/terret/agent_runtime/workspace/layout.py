@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 from terret.agent_runtime.workspace.repository import ancestors
-from terret.agent_runtime.workspace.secrets import within, within_any
 from terret.agent_runtime.workspace.toolchain import SYSTEM, links_along
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.secrets import within, within_any
 
 # bubblewrap takes 9,000 arguments, and needs longer for each mount the more there are.
 MAX_MOUNTS = 2000

@@ -8,9 +8,9 @@ from typing import Any
 
 from pathspec import PathSpec
 
-from terret.agent_runtime.workspace import secrets
 from terret.agent_runtime.workspace.text import decode, printable
 from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation import secrets
 from terret.foundation.errors import Kind, TerretError
 
 RULES_FILE = ".terret/rules.toml"

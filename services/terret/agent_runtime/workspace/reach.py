@@ -4,11 +4,12 @@ import os
 import stat
 from dataclasses import dataclass
 
-from terret.agent_runtime.workspace import repository, secrets
-from terret.agent_runtime.workspace.secrets import within, within_any
+from terret.agent_runtime.workspace import repository
 from terret.agent_runtime.workspace.text import printable
 from terret.agent_runtime.workspace.workspace import Workspace, is_system_folder
+from terret.foundation import secrets
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.secrets import within, within_any
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from terret.agent_runtime.workspace.secrets import holds_credential, peek
+from terret.foundation.secrets import holds_credential, peek
 
 CONFIG_FILES = ("config", "config.worktree")
 # macOS ignores these characters in a name.

@@ -11,11 +11,11 @@ from pathlib import Path
 from terret.agent_runtime.workspace import aftercare, disarm, git_view, keeper, process, watch
 from terret.agent_runtime.workspace.enclosure import Enclosure, enclose
 from terret.agent_runtime.workspace.reach import Reach
-from terret.agent_runtime.workspace.secrets import within, within_any
 from terret.agent_runtime.workspace.survey import Survey, survey_after, survey_before
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation import sandbox_probe
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.secrets import within, within_any
 
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 # Nobody is at a terminal to page, edit or answer.

@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from terret.agent_runtime.workspace import repository, secrets
+from terret.agent_runtime.workspace import repository
 from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation import secrets
 from terret.foundation.errors import Kind, TerretError
 
 if TYPE_CHECKING:

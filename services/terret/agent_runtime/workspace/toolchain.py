@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from terret.agent_runtime.workspace import secrets
-from terret.agent_runtime.workspace.secrets import within, within_any
 from terret.agent_runtime.workspace.workspace import Workspace, is_system_folder
+from terret.foundation import secrets
 from terret.foundation.environment import CERTIFICATES
+from terret.foundation.secrets import within, within_any
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/sys/devices/system/cpu")
 # A folder with one of these is nothing but an installation, and is shown whole: of conda, a version manager such as

@@ -10,12 +10,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from terret.agent_runtime.workspace import disk, repository, secrets
+from terret.agent_runtime.workspace import disk, repository
 from terret.agent_runtime.workspace.deadline import Deadline
 from terret.agent_runtime.workspace.disk import Location
-from terret.agent_runtime.workspace.secrets import within, within_any
 from terret.agent_runtime.workspace.text import decode, digest, printable
+from terret.foundation import secrets
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.secrets import within, within_any
 
 _MAX_PATH_BYTES = 4000
 # Up to this size, reading a file costs less than handing it to a thread.

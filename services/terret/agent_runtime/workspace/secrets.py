@@ -1,1 +1,0 @@
-from terret.foundation.secrets import *  # noqa: F403
