@@ -12,6 +12,7 @@ from terret.v1.facts_pb2 import RUN_FACT_KIND_MADE_LOCAL_ONLY
 from tests.e2e.routed.support import HARD, error, notices, sent
 from tests.support.model_server import refusal
 from tests.support.provider import Reply, call
+from tests.support.skills import add_skills, skill
 
 MARKER = "PRIVATE-7731"
 PATTERNS = {"patterns": [r"PRIVATE-\d+", "^Geheim für"]}
@@ -63,6 +64,16 @@ async def test_a_marker_in_a_tool_result_moves_the_turn_and_its_summary(user, si
     assert events.one("compacted")["summary"] == "Local."
     assert len(site.cloud_requests) == 2
     assert f"local-only now. Going on with {site.model('home')}" in notices(events)
+
+
+@pytest.mark.parametrize("part", ["description", "body"])
+async def test_a_marker_in_a_skill_moves_the_turn(add_user, site, workspace, part):
+    user = await add_user("admin")
+    await add_skills(user, skill(**{"name": "ledger", "description": "Ledgers.", part: MARKER}))
+    site.top.script(call("load_skill", name="ledger"))
+    site.home.always("Local.")
+
+    assert_moved(site, await user.run(workspace, HARD), "A skill" if part == "body" else "The system prompt")
 
 
 async def test_with_a_failing_local_model_the_cloud_gets_no_request_of_any_kind(user, site, workspace):
