@@ -59,6 +59,11 @@ async def again(user, events, prompt="Go on.", **fields):
     return await user.run(None, prompt, session_id=events[0]["session_id"], **fields)
 
 
+async def until_searchable(user):
+    while (await user.get("/v1/skill-index", wait="true"))["waiting_skills"]:
+        pass
+
+
 async def change(user, name, **fields):
     await user.request("PATCH", f"/v1/skills/{name}", json=fields)
 
@@ -92,6 +97,7 @@ async def test_the_one_skill_in_500_is_found_and_the_prompt_does_not_grow(potter
     await add_skills(potter, KILN)
     for added in chores(500)[:250], chores(499)[250:]:
         await add_skills(potter, *added)
+        await until_searchable(potter)
         provider.script("Done.")
         first = await potter.run(workspace, question)
         sizes.append(len(json.dumps(provider.requests[0])))
@@ -176,6 +182,7 @@ async def test_pinned_and_named_skills_are_in_the_first_request_until_dropped(po
 
 async def test_a_model_without_tools_gets_a_close_match_directly(potter, provider, workspace):
     await add_skills(potter, KILN, VENDOR, *chores(10))
+    await until_searchable(potter)
     provider.always(lambda body: seen.append(body) or json.dumps({"answer": "Done."}))
     seen = []
 

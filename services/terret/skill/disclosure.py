@@ -7,7 +7,7 @@ from functools import partial
 
 from terret.foundation import live_settings
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Handlers
+from terret.foundation.rpc import Caller, Handlers, as_terret_error
 from terret.foundation.tokens import estimate_tokens
 from terret.skill.library.document import slug
 from terret.skill.library.library import Library, Offered, Shelf, Viewer, no_skill
@@ -22,7 +22,7 @@ _MATCHES = 5
 # Of those, this many are shown even where they are not close, since the model is the better judge.
 _NEAREST = 3
 _MATCH_CHARACTERS = 1024
-# Less than a run waits, so that a slow search does not cost it its pinned skills too.
+# Less than a run waits, so that a slow or failing search does not cost it its pinned skills too.
 _SEARCH_SECONDS = 3
 _SUGGESTIONS = 3
 
@@ -77,7 +77,7 @@ class Discloser:
         found = await self._search(viewer, audience, request.query, _MATCHES)
         answer.whole, answer.problem = False, found.problem
         if request.native_tools:
-            matches = [match.skill for place, match in enumerate(found.matches) if match.close or place < _NEAREST]
+            matches = [m.skill for place, m in enumerate(found.matches) if m.close or (m.relevance and place < _NEAREST)]
             cards = [_card(skill, failing, _MATCH_CHARACTERS) for skill in matches]
             answer.cards.extend(_within(share, cards) or cards[:1])
             return []
@@ -121,6 +121,8 @@ class Discloser:
             found = await asyncio.wait_for(asyncio.shield(search), _SEARCH_SECONDS)
         except TimeoutError:
             return Found([], f"The search for skills took over {_SEARCH_SECONDS} seconds, so it gave none.")
+        except Exception as error:
+            return Found([], f"Skills could not be searched. {as_terret_error(error).message}")
         return Found([match for match in found.matches if match.skill.name != audience.hidden][:limit], found.problem)
 
     async def _resolve(self, viewer: Viewer, shelf: Shelf, name: str, hidden: str, by_user: bool) -> Offered:
