@@ -1,6 +1,7 @@
-"""Candidates, and their way from state to state."""
+"""Candidates, and their way from stage to stage."""
 
-from collections.abc import Collection
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, fields
 from datetime import datetime
 from enum import StrEnum
@@ -8,25 +9,19 @@ from typing import Any
 
 from asyncpg import Record
 
-from terret.foundation.db import Connection, Pool, as_text
-from terret.foundation.errors import Kind, TerretError
+from terret.foundation.db import Connection, Pool
+from terret.skill.promotion import offers
+from terret.skill.promotion.offers import DECIDED, Offer
 
 
-class State(StrEnum):
+class Stage(StrEnum):
     FOUND = "found"
     DRAFTED = "drafted"
     TRIED = "tried"
-    # For a person.
-    WAITING = "waiting"
-    PROMOTED = "promoted"
-    REJECTED = "rejected"
-    ROLLED_BACK = "rolled_back"
-    # A skill in the library teaches it already.
+    # Its trial rejected it.
+    HARMFUL = "harmful"
+    # A skill or another candidate teaches it already.
     COVERED = "covered"
-
-
-# No person has decided on these.
-OPEN = (State.FOUND, State.DRAFTED, State.TRIED, State.WAITING, State.COVERED)
 
 
 @dataclass(frozen=True)
@@ -36,65 +31,115 @@ class Candidate:
     id: str
     owner: str
     local_only: bool
-    state: State
+    stage: Stage
     steps: list[str]
     skill_id: str
+    same_as: str | None
     name: str
     description: str
     draft: str
     drafted_from: list[str]
+    tried_on: list[str]
     trial_id: str
-    report: bytes | None
     note: str
-    asked: bool
-    asked_usd: float | None
+    asked_at: datetime | None
+    asked_usd: float
     asked_model: str
-    failures: int
+    attempts: int
     due_at: datetime | None
-    draft_usd: float
-    trial_usd: float
-    created_at: datetime
-    updated_at: datetime
+    # By a person, and so for good.
+    decided: bool
+    # As its owner sees it, with any decision.
+    state: str
 
+    @property
+    def on_trial(self) -> bool:
+        return self.stage is Stage.DRAFTED and bool(self.trial_id)
+
+
+# To select from, in place of the table.
+CANDIDATES = f"""(
+    SELECT candidates.*, coalesce(approval_id, '') AS approval_id, coalesce(reason, '') AS reason,
+           CASE WHEN status = 'promoted' THEN promotions.skill_id ELSE candidates.skill_id END AS linked_skill_id,
+           CASE WHEN status = 'promoted' THEN promotions.name ELSE candidates.name END AS shown_name,
+           coalesce(status IN {DECIDED}, false) AS decided,
+           CASE WHEN status IN {DECIDED} THEN status
+                ELSE CASE stage WHEN 'tried' THEN 'waiting' WHEN 'harmful' THEN 'rejected' ELSE stage END END AS state
+    FROM candidates LEFT JOIN promotions ON candidate_id = id
+) candidates"""
+UNDECIDED = "state IN ('found', 'drafted', 'waiting')"
+AT_REST: dict[str, Any] = {"asked_at": None, "asked_usd": 0, "asked_model": "", "attempts": 0, "due_at": None}
+NO_DRAFT: dict[str, Any] = {
+    "name": "",
+    "description": "",
+    "draft": "",
+    "drafted_from": [],
+    "tried_on": [],
+    "trial_id": "",
+}
 
 _COLUMNS = frozenset(field.name for field in fields(Candidate))
-_AT_REST = {"note": "", "asked": False, "asked_usd": None, "asked_model": "", "failures": 0, "due_at": None}
 
 
 def from_row(row: Record) -> Candidate:
-    return Candidate(**{name: row[name] for name in _COLUMNS} | {"state": State(row["state"])})
+    return Candidate(**{name: row[name] for name in _COLUMNS} | {"stage": Stage(row["stage"])})
 
 
-def missing(candidate_id: str) -> TerretError:
-    return TerretError(
-        Kind.NOT_FOUND, f"There is no candidate {candidate_id[:80]}. `terret skills candidates` lists them."
-    )
+@asynccontextmanager
+async def changing(pool: Pool, owner: str) -> AsyncIterator[Connection]:
+    async with pool.acquire() as connection, connection.transaction():
+        await connection.execute("SELECT FROM mining_owners WHERE owner = $1 FOR UPDATE", owner)
+        yield connection
 
 
-async def read(db: Pool | Connection, owner: str, candidate_id: str, lock: bool = False) -> Candidate:
-    row = await db.fetchrow(
-        f"SELECT * FROM candidates WHERE id = $1 AND owner = $2 {'FOR UPDATE' if lock else ''}",
-        as_text(candidate_id),
-        owner,
-    )
-    if not row:
-        raise missing(candidate_id)
-    return from_row(row)
+async def select(db: Pool | Connection, condition: str, *values: object) -> list[Candidate]:
+    return [from_row(row) for row in await db.fetch(f"SELECT * FROM {CANDIDATES} WHERE {condition}", *values)]
 
 
-async def move(
-    db: Pool | Connection, candidate_id: str, before: Collection[State], after: State, **columns: Any
-) -> Candidate | None:
-    """Sets its state and `columns`, unless it is gone or in none of the states `before`. Gives it as it is then.
-
-    What it was waiting for, and had been asked to do, ends with the move unless `columns` says otherwise.
-    """
-    columns = _AT_REST | columns
+async def update(connection: Connection, candidate_id: str, **columns: Any) -> None:
     assert columns.keys() <= _COLUMNS
-    changes = ", ".join(f"{name} = ${number}" for number, name in enumerate(columns, 4))
-    row = await db.fetchrow(
-        f"""UPDATE candidates SET state = $3, updated_at = now(), {changes}
-            WHERE id = $1 AND state = ANY ($2) RETURNING *""",
-        *(candidate_id, list(before), after, *columns.values()),
+    changes = ", ".join(f"{name} = ${number}" for number, name in enumerate(columns, 2))
+    await connection.execute(
+        f"UPDATE candidates SET {changes}, updated_at = now() WHERE id = $1", candidate_id, *columns.values()
     )
-    return from_row(row) if row else None
+
+
+async def remove(connection: Connection, candidate_id: str) -> None:
+    await offers.withdraw(connection, candidate_id)
+    await connection.execute("DELETE FROM candidates WHERE id = $1", candidate_id)
+
+
+async def supporting_runs(db: Pool | Connection, candidate_id: str) -> list[Record]:
+    """The latest of each session come first."""
+    return await db.fetch(
+        """SELECT mined_runs.* FROM evidence JOIN mined_runs USING (run_id) WHERE candidate_id = $1 AND succeeded
+           ORDER BY row_number() OVER (PARTITION BY session_id ORDER BY run_id DESC), run_id DESC""",
+        candidate_id,
+    )
+
+
+COUNTS = """LATERAL (
+    SELECT count(*) FILTER (WHERE succeeded) AS supporting_runs,
+           count(DISTINCT session_id) FILTER (WHERE succeeded) AS sessions,
+           count(*) FILTER (WHERE NOT succeeded) AS failed_runs
+    FROM evidence JOIN mined_runs USING (run_id) WHERE candidate_id = candidates.id
+) counts"""
+
+
+async def offer(connection: Connection, candidate_id: str) -> None:
+    """Brings what a person is asked up to date with the candidate. The promoter must be woken after the commit."""
+    row = await connection.fetchrow(f"SELECT * FROM {CANDIDATES}, {COUNTS} WHERE id = $1", candidate_id)
+    assert row
+    if not row["draft"] or row["stage"] not in (Stage.DRAFTED, Stage.TRIED):
+        await offers.withdraw(connection, candidate_id)
+        return
+    evidence = (
+        f"{row['supporting_runs']} successful runs in {row['sessions']} sessions, and {row['failed_runs']} that were "
+        f"not, took these steps: {', '.join(row['steps'])}."
+    )
+    tried = row["stage"] == Stage.TRIED
+    notes = [("Evidence", evidence), ("Trial", row["note"] if tried else "It has not been tried.")]
+    await offers.put(
+        connection,
+        Offer(candidate_id, row["owner"], row["local_only"], row["name"], row["draft"], notes, tried, row["skill_id"]),
+    )
