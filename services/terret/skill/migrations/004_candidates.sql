@@ -47,7 +47,7 @@ CREATE TABLE candidates (
     -- The skill that covers it, or that its draft would be a new version of.
     skill_id text NOT NULL DEFAULT '',
     -- The candidate that covers it.
-    same_as text COLLATE "C" REFERENCES candidates ON DELETE CASCADE,
+    same_as text COLLATE "C" REFERENCES candidates ON DELETE SET NULL,
     name text NOT NULL DEFAULT '',
     description text NOT NULL DEFAULT '',
     -- The whole SKILL.md.

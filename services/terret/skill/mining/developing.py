@@ -154,7 +154,9 @@ class Developer:
                     if part.HasField("route"):
                         # If this process dies, the call counts as the most that it could have cost.
                         model = part.route.model
-                        most = (call.ByteSize() * model.input_price + call.options.max_output * model.output_price) / 1e6
+                        most = (
+                            call.ByteSize() * model.input_price + call.options.max_output * model.output_price
+                        ) / 1e6
                         await spending.revise(self.pool, spend_id, min(spent + most, call.spender.run_usd), False)
                     elif part.HasField("reply"):
                         reply = part.reply
@@ -197,7 +199,10 @@ class Developer:
     async def _try(self, allowance: float) -> None:
         read = document.parse(self.candidate.draft.encode())
         draft = SkillContent(
-            skill=SkillRef(name=read.name), description=read.description, body=read.body, allowed_tools=read.allowed_tools
+            skill=SkillRef(name=read.name),
+            description=read.description,
+            body=read.body,
+            allowed_tools=read.allowed_tools,
         )
         async with self._changing() as (connection, now):
             if now.decided:
@@ -211,7 +216,9 @@ class Developer:
                 connection, Order(now.owner, now.local_only, draft, run_ids, allowance, now.id)
             )
             await spending.begin(connection, self.candidate, "trial", trial_id, allowance)
-            await store.update(connection, now.id, trial_id=trial_id, tried_on=run_ids, attempts=now.attempts + 1, note="")
+            await store.update(
+                connection, now.id, trial_id=trial_id, tried_on=run_ids, attempts=now.attempts + 1, note=""
+            )
 
     async def _conclude(self) -> None:
         trial = await self.trials.finished(self.candidate.owner, self.candidate.trial_id)

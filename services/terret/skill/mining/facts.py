@@ -55,8 +55,10 @@ async def _traces(peers: Peers, facts: Sequence[pb.RunFact]) -> dict[int, list[s
 
 async def _apply(connection: Connection, fact: pb.RunFact, steps: list[str]) -> None:
     finished = fact.kind == pb.RUN_FACT_KIND_FINISHED
-    news = bool(steps) if finished else await connection.fetchval(
-        "SELECT EXISTS (SELECT FROM mined_runs WHERE run_id = $1)", fact.run_id
+    news = (
+        bool(steps)
+        if finished
+        else await connection.fetchval("SELECT EXISTS (SELECT FROM mined_runs WHERE run_id = $1)", fact.run_id)
     )
     await connection.execute(
         """INSERT INTO mining_owners AS known (owner, last_run_at, changes) VALUES ($1, $2, $3)

@@ -99,7 +99,9 @@ class Candidates:
             *(owner, as_text(id_or_name)),
         )
         if not row:
-            raise TerretError(Kind.NOT_FOUND, f"There is no candidate {id_or_name[:80]}. See `terret skills candidates`.")
+            raise TerretError(
+                Kind.NOT_FOUND, f"There is no candidate {id_or_name[:80]}. See `terret skills candidates`."
+            )
         return row
 
     async def develop(self, request: pb.DevelopCandidateRequest, caller: Caller) -> pb.SkillCandidate:

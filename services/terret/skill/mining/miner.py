@@ -10,11 +10,11 @@ from asyncpg import DeadlockDetectedError
 
 from terret.foundation import live_settings
 from terret.foundation.bus import Bus
-from terret.foundation.db import OUTAGES, Pool
+from terret.foundation.db import OUTAGES, Pool, as_text
 from terret.foundation.errors import TerretError
 from terret.foundation.following import follow
 from terret.foundation.ids import new_id
-from terret.foundation.rpc import Handlers, Peers
+from terret.foundation.rpc import Handlers, Peers, as_terret_error
 from terret.foundation.subjects import RUN_FACT
 from terret.foundation.telemetry import log
 from terret.skill.library.library import Library
@@ -32,7 +32,6 @@ _LEASE = timedelta(seconds=8)
 _MAX_OWNERS_AT_ONCE = 4
 # After a pass, the owner's next waits this many times as long as it took, so that mining keeps to a share of a core.
 _REST = 10
-_PASSING = (TerretError, DeadlockDetectedError, *OUTAGES, OSError)
 
 # When each candidate is next to be worked on. $1 is the quiet time, and $2 says whether anything happens unasked.
 _DUE = """
@@ -134,7 +133,15 @@ class Miner:
                 work.result()
             await self._hold(owner, worker, timedelta())
         except Exception as error:
-            _report(error)
+            if _passes(error):
+                _report(error)
+            else:
+                with suppress(*OUTAGES, OSError):
+                    await self.pool.execute(
+                        """UPDATE candidates SET asked_at = NULL, due_at = now() + interval '1 hour', note = $2
+                           WHERE id = $1""",
+                        *(candidate_id, as_text(as_terret_error(error).message)),
+                    )
         finally:
             work.cancel()
 
@@ -165,9 +172,15 @@ async def _repeat(wake: asyncio.Event, step: Callable[[], Awaitable[float | None
             await asyncio.wait_for(wake.wait(), _SWEEP_SECONDS if wait is None else min(wait, _SWEEP_SECONDS))
 
 
+def _passes(error: Exception) -> bool:
+    if isinstance(error, TerretError):
+        return error.kind.retryable
+    return isinstance(error, (DeadlockDetectedError, *OUTAGES, OSError))
+
+
 def _report(error: Exception) -> None:
     """A fault in mining must not take the library down with it."""
-    if isinstance(error, _PASSING):
+    if _passes(error):
         log.warning("mining interrupted", error=str(error))
     else:
         log.error("mining failed", exc_info=error)

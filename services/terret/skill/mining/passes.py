@@ -63,11 +63,7 @@ def _plan(traces: Sequence[Trace], known: Sequence[Candidate], labelled: set[str
     standing = {each.id: Procedure(tuple(each.steps), followers(corpus, tuple(each.steps))) for each in known}
     # Until something is spent on a candidate or decided about it, it is only what the latest pass finds.
     loose = [each.id for each in known if each.state == Stage.FOUND and not (each.asked_at or each.attempts)]
-    kept = {
-        each.id: standing[each.id]
-        for each in known
-        if each.id not in loose and (each.decided or each.stage is Stage.HARMFUL or standing[each.id].recurs)
-    }
+    kept = {each.id: standing[each.id] for each in known if each.id not in loose and _lasts(each, standing[each.id])}
     new = []
     for found in mine(traces[:WINDOW_RUNS]) if searching else []:
         procedure = Procedure(found.steps, followers(corpus, found.steps))
@@ -87,7 +83,15 @@ def _plan(traces: Sequence[Trace], known: Sequence[Candidate], labelled: set[str
     return _Plan(_with_evidence(kept, known, labelled), new[: max(MAX_PROCEDURES - undrafted, 0)])
 
 
-def _with_evidence(kept: Mapping[str, Procedure], known: Sequence[Candidate], labelled: set[str]) -> dict[str, Procedure]:
+def _lasts(candidate: Candidate, procedure: Procedure) -> bool:
+    if candidate.decided or candidate.stage is Stage.HARMFUL:
+        return True
+    return procedure.recurs and (candidate.stage is not Stage.COVERED or bool(candidate.skill_id or candidate.same_as))
+
+
+def _with_evidence(
+    kept: Mapping[str, Procedure], known: Sequence[Candidate], labelled: set[str]
+) -> dict[str, Procedure]:
     """A candidate also gets the runs of those that it covers. One that is past taking the label gets none with it."""
     runs = {name: {run.run_id: run for run in procedure.runs} for name, procedure in kept.items()}
     for each in known:

@@ -9,7 +9,9 @@ from pathlib import PurePosixPath
 
 SECRET = "<secret>"
 
-_NAME = r"(?:pass(?:word|wd|phrase)|pwd|secret|token|(?:api|access|private|auth)[_ -]?key|credentials?|[_-]key|[_-]pass)"
+_NAME = (
+    r"(?:pass(?:word|wd|phrase)|pwd|secret|token|(?:api|access|private|auth)[_ -]?key|credentials?|[_-]key|[_-]pass)"
+)
 _VALUE = r"""(?:"(?![$<])[^"\n]{1,500}"|'(?![$<])[^'\n]{1,500}'|(?![$<{-])[^\s"'`,;&|()\[\]]{1,500}+(?![(\[]))"""
 # Each has the secret as its one group.
 _SECRETS = [
