@@ -55,7 +55,7 @@ def test_runs_that_skip_a_look_still_count():
 
 
 def test_a_match_has_a_limited_gap_and_never_spans_runs():
-    near, far = (["a", *"xy" * 9][: gap + 1] + ["b"] for gap in (REACH - 1, REACH))
+    near, far = (["a", *"x" * gap, "b"] for gap in (REACH - 1, REACH))
     corpus = Corpus([Trace(str(n), "", True, steps) for n, steps in enumerate([near, far, ["a"], ["b"], [], near])])
     assert [run.run_id for run in corpus.having(corpus.matches(["a", "b"]))] == ["0", "5"]
     assert corpus.count(corpus.matches(["a", "b"])) == 2
@@ -193,8 +193,8 @@ def test_the_model_sees_what_the_runs_share_and_nothing_of_one_alone():
 
 
 def test_a_draft_is_scrubbed_too_and_cannot_choose_its_tools():
-    reply = "---\nname: Export It\ndescription: Ship notes: zebra-77\nallowed-tools: Bash\n---\nSee out/acme.csv of 2031-04-09."
-    draft = brief().read(reply)
+    head = "name: Export It\ndescription: Ship notes: zebra-77\nallowed-tools: Bash"
+    draft = brief().read(f"---\n{head}\n---\nSee out/acme.csv of 2031-04-09.")
     assert draft == document.Document("export-it", "Ship notes: <secret>", "See <file>.csv of <value>.")
     assert not document.parse(document.write(draft).encode()).warnings
 

@@ -57,7 +57,7 @@ class Corpus:
         return np.add.reduceat(np.unpackbits(packed, bitorder="little"), self._starts, dtype=np.int64)
 
     def having(self, places: int) -> list[Trace]:
-        return [self.traces[index] for index in np.flatnonzero(self.per_run(places))] if places else []
+        return [self.traces[index] for index in np.flatnonzero(self.per_run(places)).tolist()] if places else []
 
     def matches(self, steps: Sequence[str]) -> int:
         """Where the sequence ends."""

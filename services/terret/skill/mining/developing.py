@@ -183,7 +183,7 @@ class Developer:
         return {"note": note, "due_at": _soon(minutes=10 * 6**self.candidate.attempts)}
 
     async def _keep_draft(self, draft: Document, run_ids: list[str], links: dict[str, Any]) -> None:
-        columns = {"name": draft.name, "description": draft.description, "draft": document.write(draft)}
+        columns: dict[str, Any] = {"name": draft.name, "description": draft.description, "draft": document.write(draft)}
         stage = AT_REST | {"stage": Stage.COVERED} if "note" in links else {"stage": Stage.DRAFTED, "attempts": 0}
         async with self._changing() as (connection, now):
             labels = await connection.fetch("SELECT local_only FROM mined_runs WHERE run_id = ANY ($1)", run_ids)

@@ -62,7 +62,8 @@ async def _apply(connection: Connection, fact: pb.RunFact, steps: list[str]) -> 
     )
     await connection.execute(
         """INSERT INTO mining_owners AS known (owner, last_run_at, changes) VALUES ($1, $2, $3)
-           ON CONFLICT (owner) DO UPDATE SET last_run_at = greatest(known.last_run_at, $2), changes = known.changes + $3""",
+           ON CONFLICT (owner) DO UPDATE
+           SET last_run_at = greatest(known.last_run_at, $2), changes = known.changes + $3""",
         *(fact.owner, fact.time.ToDatetime(UTC), int(news)),
     )
     if not news:

@@ -54,7 +54,11 @@ def _secrets(text: str) -> Iterator[re.Match[str]]:
 
 
 def without_secrets(text: str, known: Sequence[str] = ()) -> str:
-    spans = [found.span(1) for found in _secrets(text)]
+    spans = [
+        (found.start(1) + quoted, found.end(1) - quoted)
+        for found in _secrets(text)
+        for quoted in [found[1][0] in "'\""]
+    ]
     spans += [found.span() for secret in known for found in re.finditer(re.escape(secret), text)]
     pieces, done = [], 0
     for start, end in sorted(spans):

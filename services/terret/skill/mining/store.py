@@ -82,7 +82,7 @@ _COLUMNS = frozenset(field.name for field in fields(Candidate))
 
 
 def from_row(row: Record) -> Candidate:
-    return Candidate(**{name: row[name] for name in _COLUMNS} | {"stage": Stage(row["stage"])})
+    return Candidate(stage=Stage(row["stage"]), **{name: row[name] for name in _COLUMNS - {"stage"}})
 
 
 @asynccontextmanager
