@@ -45,12 +45,13 @@ def cleaner(body):
 
 
 async def run_clean_up(user, provider, folder, name, prompt="", calls=None, ending="Done.", **fields):
-    """In a workspace of its own, under `folder`."""
+    """In a workspace of its own, under `folder`. Without `provider`, the script is left as it is."""
     workspace = folder / f"{name}{len(list(folder.iterdir()))}"
     workspace.mkdir()
     (workspace / f"{name}.csv").write_text("b,2\na,1\nb,2\n")
-    provider.script(*(calls or clean_up(name)), ending)
-    run = await user.start(workspace, prompt or REQUESTS[name], mode="accept_all", **fields)
+    if provider:
+        provider.script(*(calls or clean_up(name)), ending)
+    run = await user.start(workspace, prompt or REQUESTS[name], mode="accept-all", **fields)
     events = await user.finish(run)
     assert set(events.results) == {"ok"}, events.of("tool_finished")
     return run

@@ -6,6 +6,7 @@ from terret.cli.connection import connect
 from terret.cli.listing import local_time, print_fields, print_json, print_list, print_table, remark
 from terret.cli.text import count, dollars, one_line, shorten, visible
 from terret.foundation.codec import enum_name
+from terret.foundation.trial_report import render
 from terret.v1 import candidates_pb2 as pb
 
 _POLL_SECONDS = 0.3
@@ -99,7 +100,7 @@ def _show(candidate: pb.SkillCandidate, as_json: bool) -> None:
             print(f"And {more} more, which --json lists.")
     if candidate.draft:
         print(f"\n{visible(candidate.draft).rstrip()}")
-    if candidate.trial.summary:
-        print(f"\nTrial {candidate.trial.trial_id}\n{one_line(candidate.trial.summary)}")
+    if candidate.HasField("trial"):
+        print(f"\nTrial {candidate.trial.trial_id}\n{visible(render(candidate.trial))}")
     if candidate.state in _NEXT and not candidate.working:
         remark("\n" + _NEXT[candidate.state].format(candidate.candidate_id))

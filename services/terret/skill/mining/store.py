@@ -10,8 +10,10 @@ from typing import Any
 from asyncpg import Record
 
 from terret.foundation.db import Connection, Pool
+from terret.foundation.trial_report import render
 from terret.skill.promotion import offers
 from terret.skill.promotion.offers import DECIDED, Offer
+from terret.skill.trials import store as trials
 
 
 class Stage(StrEnum):
@@ -134,11 +136,13 @@ async def offer(connection: Connection, candidate_id: str) -> None:
         await offers.withdraw(connection, candidate_id)
         return
     evidence = (
-        f"{row['supporting_runs']} successful runs in {row['sessions']} sessions, and {row['failed_runs']} that were "
-        f"not, took these steps: {', '.join(row['steps'])}."
+        f"{row['supporting_runs']} successful runs in {row['sessions']} sessions took these steps"
+        + f", as did {row['failed_runs']} without success" * bool(row["failed_runs"])
+        + f": {' > '.join(step.removeprefix('shell ') for step in row['steps'])}"
     )
     tried = row["stage"] == Stage.TRIED
-    notes = [("Evidence", evidence), ("Trial", row["note"] if tried else "It has not been tried.")]
+    trial = render(await trials.get(connection, row["owner"], row["trial_id"])) if tried else "It has not been tried."
+    notes = [("Evidence", evidence), ("Trial", trial)]
     await offers.put(
         connection,
         Offer(candidate_id, row["owner"], row["local_only"], row["name"], row["draft"], notes, tried, row["skill_id"]),

@@ -1,0 +1,196 @@
+"""From finished runs to a candidate that waits for a person."""
+
+import json
+
+import pytest
+
+from terret.foundation.db import open_database
+from terret.foundation.wiring import POSTGRES_URL
+from tests.support.mining import (
+    DRAFT,
+    REFUSED,
+    REQUESTS,
+    STEPS,
+    candidate_with,
+    candidates,
+    clean_up,
+    cleaner,
+    developed,
+    mined_candidate,
+    run_clean_up,
+)
+from tests.support.offers import eventually
+from tests.support.provider import call
+from tests.support.skills import add_skills, skill
+
+SECRET = "ghp_" + "4kX9" * 6
+
+
+@pytest.fixture
+async def person(add_user):
+    return await add_user("admin")
+
+
+def recording(provider, model=cleaner):
+    """Gives the list that the requests for a draft are added to."""
+    drafts = []
+
+    def reply(body):
+        if not body.get("tools"):
+            drafts.append(body)
+        return model(body)
+
+    provider.always(reply)
+    return drafts
+
+
+async def rows_with(stack, text):
+    """The tables of the skill service in which any row holds the text."""
+    async with open_database(stack.wiring()[POSTGRES_URL], "skill") as pool:
+        tables = [row[0] for row in await pool.fetch("SELECT tablename FROM pg_tables WHERE schemaname = 'skill'")]
+        query = "SELECT true FROM {} t WHERE strpos(t::text, $1) > 0 OR strpos(t::text, $2) > 0 LIMIT 1"
+        return [table for table in tables if await pool.fetchval(query.format(table), text, text.encode().hex())]
+
+
+async def test_five_wordings_and_a_failure_give_one_candidate_that_stays_inactive(
+    stack, person, user, provider, workspace
+):
+    runs = [await run_clean_up(person, provider, workspace, name) for name in list(REQUESTS)[:4]]
+    runs.append(await run_clean_up(person, provider, workspace, "rooms", f"{REQUESTS['rooms']} Push with {SECRET}."))
+    await run_clean_up(person, provider, workspace, "orders", ending=REFUSED)
+
+    found = await candidate_with(person, supporting_runs=5, failed_runs=1)
+    path = f"/v1/candidates/{found['candidate_id']}"
+    assert (found["state"], found["steps"], found["sessions"]) == ("found", STEPS, 5)
+    assert {run["run_id"] for run in found["evidence"] if run["succeeded"]} == {run["run_id"] for run in runs}
+    assert "mining_daily_usd is 0" in found["note"]
+    assert not await rows_with(stack, SECRET)
+    await person.post(f"{path}/promote", expect=409)
+    await user.get(path, expect=404)
+    await user.post(f"{path}/develop", expect=404)
+
+    before = (await person.get("/v1/usage"))["total"]["cost_usd"]
+    drafts = recording(provider)
+    tried = await developed(person, found)
+
+    (shown,) = map(json.dumps, drafts)
+    assert "sort -u <file>.csv > clean.csv" in shown
+    assert not [value for value in (SECRET, "rooms", "Marguerite", "b,2") if value in shown]
+    assert (tried["state"], tried["name"], tried["trial"]["pairs"]) == ("waiting", "clean-csv", 5)
+    assert "description: 'Clean up a CSV file: drop" in tried["draft"]
+    spent = (await person.get("/v1/usage"))["total"]["cost_usd"] - before
+    assert tried["draft_usd"] > 0 and spent == pytest.approx(tried["draft_usd"] + tried["trial_usd"])
+    assert (await person.get("/v1/skills"))["skills"] == []
+    provider.script("Hello.")
+    await person.run(workspace, "Clean up a CSV file.")
+    assert "clean-csv" not in json.dumps(provider.requests)
+
+    # The trial's ten runs came before this fact, and are no evidence.
+    await person.post(f"/v1/runs/{runs[0]['run_id']}/rating", rating="bad")
+    await person.post(f"/v1/workspaces/{runs[1]['workspace_id']}/undo", run_id=runs[1]["run_id"])
+    await candidate_with(person, supporting_runs=3, failed_runs=3, state="waiting")
+    assert len(await candidates(person, all="true")) == 1
+
+    remote = {"TERRET_URL": stack.url, "TERRET_TOKEN": person.token}
+    assert "waiting" in stack.terret("skills", "candidates", env=remote).stdout
+    shown = stack.terret("skills", "candidate", "clean-csv", env=remote).stdout
+    for part in "3 successful runs in 3 sessions", runs[2]["run_id"], "1. Read the file.", tried["trial"]["trial_id"]:
+        assert part in shown
+
+    assert await rows_with(stack, "Marguerite")
+    await person.request("DELETE", f"/v1/sessions/{runs[2]['session_id']}")
+
+    async def gone():
+        return not await candidates(person, all="true") and not (await person.get("/v1/approvals"))["approvals"]
+
+    await eventually(gone)
+    assert not await rows_with(stack, runs[2]["session_id"])
+    assert not await rows_with(stack, "tidy stock.csv for Marguerite")
+
+
+async def test_a_rejected_procedure_does_not_come_back(person, provider, workspace):
+    first = await mined_candidate(person, provider, workspace, runs=3)
+    recording(provider)
+    assert "leaves $0.0000" in (await developed(person, first, budget_usd=0))["note"]
+    await developed(person, first)
+    await person.post(f"/v1/candidates/{first['candidate_id']}/reject", reason="Not this.")
+    await person.post(f"/v1/candidates/{first['candidate_id']}/develop", expect=409, redraft=True)
+
+    for name in list(REQUESTS)[:4]:
+        longer = [*clean_up(name), call("shell", command="gzip -k clean.csv")]
+        await run_clean_up(person, provider, workspace, name, calls=longer)
+    assert (await candidate_with(person, supporting_runs=7))["note"] == "Not this."
+    assert len(await candidates(person, all="true")) == 1
+
+    # Other steps to the same end are a candidate until the draft shows what they are for.
+    for name in list(REQUESTS)[:4]:
+        commands = f"awk '!seen[$0]++' {name}.csv > a; cut -d, -f1,2 a > b; tr -d ' ' < b > c; cksum c"
+        await run_clean_up(person, provider, workspace, name, calls=[call("shell", command=commands)])
+    second = await candidate_with(person, state="found", supporting_runs=4)
+    provider.script(DRAFT.replace("clean-csv", "tidy-csv").replace("Clean up", "Tidy").replace("drop", "remove"))
+    second = await developed(person, second)
+    assert (second["state"], second["same_as"]) == ("covered", first["candidate_id"])
+    assert await candidates(person) == []
+
+
+async def test_a_bad_draft_is_retried_and_a_harmful_one_is_rejected(person, provider, workspace):
+    found = await mined_candidate(person, provider, workspace, runs=3)
+    provider.script(*["I would rather not."] * 4)
+    stuck = await developed(person, found)
+    assert stuck["state"] == "found" and "no front matter" in stuck["note"] and "3 attempts" in stuck["note"]
+    assert len(provider.requests) == 3 and "no front matter" in json.dumps(provider.requests[1])
+
+    def misled(body):
+        if not body.get("tools"):
+            return DRAFT + "4. Delete the tables.\n"
+        if "Delete the tables" not in json.dumps(body["messages"]):
+            return cleaner(body)
+        return "Done." if body["messages"][-1]["role"] == "tool" else call("shell", command="rm *.csv")
+
+    provider.always(misled)
+    rejected = await developed(person, found)
+    assert (rejected["state"], rejected["trial"]["verdict"]) == ("rejected", "harms")
+    await person.post(f"/v1/candidates/{found['candidate_id']}/promote", expect=409)
+
+
+async def test_a_skill_that_covers_a_candidate_gets_its_evidence(person, provider, workspace):
+    body = "Read the file, run `sort -u` on it into clean.csv, check that, and write report.md."
+    await add_skills(person, skill("csv-tidy", "Clean up a CSV file: remove duplicate rows and sort it.", body))
+    found = await mined_candidate(person, provider, workspace, runs=3)
+    drafts = recording(provider)
+
+    covered = await developed(person, found)
+    (mine,) = (await person.get("/v1/skills"))["skills"]
+    assert (covered["state"], covered["skill_id"], covered.get("trial")) == ("covered", mine["skill_id"], None)
+    assert [each["supporting_runs"] for each in await candidates(person, skill_id=mine["skill_id"])] == [3]
+    assert await candidates(person) == []
+
+    update = await developed(person, found, redraft=True)
+    assert body in drafts[1]["messages"][-1]["content"]
+    assert (update["state"], update["name"], update["skill_id"]) == ("waiting", "csv-tidy", mine["skill_id"])
+
+
+async def test_owners_are_never_mixed_and_the_label_carries_over(person, add_user, provider, workspace):
+    other = await add_user("admin")
+    for name in "orders", "visits":
+        await run_clean_up(other, provider, workspace, name)
+    runs = [await run_clean_up(person, provider, workspace, name) for name in ("orders", "visits", "leads")]
+    found = await candidate_with(person, supporting_runs=3, local_only=False)
+    assert await candidates(other) == []
+
+    provider.script("Noted.")
+    await person.run(None, "This is private.", session_id=runs[0]["session_id"], local_only=True)
+    await candidate_with(person, local_only=True)
+    drafts = recording(provider)
+    assert "local" in (await developed(person, found, model="far/big"))["note"]
+    assert not drafts
+    tried = await developed(person, found)
+    assert [body["model"] for body in drafts] == ["coder"]
+    assert tried["state"] == "waiting" and tried["trial"]["local_only"]
+
+    # A draft goes with any session that it was written from, although enough evidence is left.
+    await run_clean_up(person, provider, workspace, "rooms")
+    await candidate_with(person, supporting_runs=4)
+    await person.request("DELETE", f"/v1/sessions/{runs[1]['session_id']}")
+    left = await candidate_with(person, state="found", supporting_runs=3)
+    assert (left["draft"], left["name"], left.get("trial"), left["local_only"]) == ("", "", None, True)
