@@ -255,3 +255,16 @@ async def test_a_workspace_gives_up_nothing_secret_or_outside_it(add_user, works
     ]
     assert [warning.split()[0] for warning in found[0]["warnings"]] == [".env", "notes.md", "pipe"]
     assert (await user.get("/v1/skills/kiln", workspace_id=workspace_id))["content"]["files"] == []
+
+
+async def test_a_skill_with_a_file_that_a_rule_denies_is_skipped_while_the_rule_stands(add_user, workspace):
+    user = await add_user("admin")
+    (write_skill(workspace / ".agents/skills", "kiln", "Plans firings.") / "prices.csv").write_text("1")
+    rule = await user.post("/v1/rules", verdict="deny", tool="read", path="*.csv")
+
+    (denied,) = (await in_workspace(user, workspace))[1]
+    await user.request("DELETE", f"/v1/rules/{rule['rule_id']}")
+    (allowed,) = (await in_workspace(user, workspace))[1]
+
+    assert (denied["status"], allowed["status"]) == ("skipped", "untrusted")
+    assert "*.csv" in denied["reason"]

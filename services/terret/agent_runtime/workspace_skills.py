@@ -9,6 +9,7 @@ from pathlib import Path
 
 from terret.agent_runtime.skills.service import PATIENCE_SECONDS
 from terret.agent_runtime.workspace import disk
+from terret.agent_runtime.workspace.limits import workspace_rules
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.db import Pool, as_text
 from terret.foundation.errors import Kind, TerretError
@@ -16,6 +17,8 @@ from terret.foundation.paths import SKILL_FOLDERS
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.foundation.skill_folders import Found, Search, batches
 from terret.v1 import skills_pb2 as pb
+from terret.v1.approvals_pb2 import ACCESS_READ, VERDICT_DENY, CheckCallRequest, Intent
+from terret.v1.rules_pb2 import Explanation, JudgeCallRequest
 from terret.v1.skill_parts_pb2 import SkillFolder
 
 # A workspace may be anyone's, and each run waits for this search.
@@ -48,11 +51,24 @@ async def _sync(workspace: Workspace, workspace_id: str, peers: Peers, caller: C
     state = await peers.call_once(request, pb.SyncSkillsResponse, caller, PATIENCE_SECONDS, wait_for_ready=False)
     unread: Iterator[list[SkillFolder]] = batches([found[source] for source in state.wanted], partial(_read, workspace))
     while state.wanted and (batch := await asyncio.to_thread(next, unread, None)):
+        call = CheckCallRequest(workspace_id=workspace_id, workspace_rules=await workspace_rules(workspace))
+        for folder in batch:
+            call.intent.CopyFrom(_reading(workspace, found[folder.source]))
+            judged = await peers.call(JudgeCallRequest(call=call), Explanation, caller) if folder.files else None
+            if judged and judged.verdict == VERDICT_DENY:
+                # With no stamp it is judged again next time, when the rule may have gone.
+                folder.CopyFrom(SkillFolder(source=folder.source, problem=judged.reason))
         request = pb.SyncWorkspaceSkillsRequest(workspace_id=workspace_id, folders=batch)
         stored = await peers.call(request, pb.SyncSkillsResponse, caller)
         state.skipped.extend(stored.skipped)
         state.workspace.CopyFrom(stored.workspace)
     return state
+
+
+def _reading(workspace: Workspace, skill: Found) -> Intent:
+    """What a rule keeps from the model must not reach it as part of a skill."""
+    paths = {path for file in skill.files for path in (f"{skill.source}/{file.path}", workspace.relative(file.real))}
+    return Intent(tool="read_file", access=ACCESS_READ, paths=sorted(paths))
 
 
 def _is_home(workspace: Workspace) -> bool:
