@@ -1,6 +1,7 @@
 """One user's skills and the team's, and which of them are offered where."""
 
 from bisect import insort
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -123,10 +124,14 @@ class Holdings:
     def named(self, name: str, viewer: Viewer) -> list[Entry]:
         return [entry for entry in self._by_name.get(name, ()) if sees(viewer, entry)]
 
+    def seen_by(self, viewer: Viewer) -> Iterator[Entry]:
+        """Offered or not. By name, and then by rank."""
+        return (entry for name in sorted(self._by_name) for entry in self._by_name[name] if sees(viewer, entry))
+
     def listed(self, viewer: Viewer, scope: str, status: pb.SkillStatus) -> list[Entry]:
         """In the order of `Entry.key`. The last list is kept for its further pages."""
         if self._listed is None or self._listed[0] != (viewer, scope, status):
-            found = (entry for entry in self.by_id.values() if sees(viewer, entry) and scope in ("", entry.scope))
+            found = (entry for entry in self.seen_by(viewer) if scope in ("", entry.scope))
             fitting = (entry for entry in found if not status or self.status(entry, viewer)[0] == status)
             self._listed = (viewer, scope, status), sorted(fitting, key=Entry.key)
         return self._listed[1]
