@@ -1,7 +1,9 @@
 import os
 import secrets
 from contextlib import AsyncExitStack, ExitStack
+from urllib.parse import urlsplit
 
+import asyncpg
 import pytest
 from hypothesis import settings
 
@@ -59,6 +61,16 @@ async def add_user(stack):
             return await users.enter_async_context(User(stack.url, token, name))
 
         yield add
+
+
+@pytest.fixture
+async def empty_database(stack):
+    """The URL of a new database on the stack's Postgres."""
+    url, name = stack.wiring()[POSTGRES_URL], f"test_{secrets.token_hex(4)}"
+    connection = await asyncpg.connect(url)
+    await connection.execute(f"CREATE DATABASE {name}")
+    await connection.close()
+    return urlsplit(url)._replace(path=f"/{name}").geturl()
 
 
 @pytest.fixture

@@ -1,22 +1,9 @@
 import asyncio
-import secrets
-from urllib.parse import urlsplit
 
-import asyncpg
 import pytest
 
 from terret.foundation.db import open_database
 from terret.foundation.errors import TerretError
-from terret.foundation.wiring import POSTGRES_URL
-
-
-@pytest.fixture
-async def empty_database(stack):
-    url, name = stack.wiring()[POSTGRES_URL], f"test_{secrets.token_hex(4)}"
-    connection = await asyncpg.connect(url)
-    await connection.execute(f"CREATE DATABASE {name}")
-    await connection.close()
-    return urlsplit(url)._replace(path=f"/{name}").geturl()
 
 
 async def test_replicas_that_start_together_migrate_once(empty_database):

@@ -27,6 +27,7 @@ _PATIENT_SECONDS = 8
 # For Qdrant, which may have to be filled first. With either wait, this is within an RPC's time.
 _INDEX_SECONDS = 6
 _EMBEDDED_ON_THE_SPOT = 10
+_CALLED_BY_NAME = 0.5
 _SAME_SKILL = 0.85
 _KEPT_SHELVES = 16
 
@@ -87,7 +88,8 @@ class Finder:
         except TerretError as error:
             return Found([], f"Skills could not be searched. {error.message}")
         if named := shelf.by_name.get(query):
-            evidence[named.skill_id] = replace(evidence.get(named.skill_id, Evidence(None, 0, 0)), meaning=1)
+            best = max((each.relevance for each in evidence.values()), default=0)
+            evidence[named.skill_id] = Evidence(best + _CALLED_BY_NAME, close=True, close_if_described=True)
         skills = [shelf.by_id[key] for key in evidence]
         factors = await self._reliability.factors(viewer, model, skills)
         scores = {key: evidence[key].relevance * factor for key, factor in zip(evidence, factors, strict=True)}
@@ -97,9 +99,9 @@ class Finder:
         return Found([*matches, *islice(rest, limit - len(matches))], self._problem(backlog))
 
     async def nearest(self, viewer: Viewer, name: str, description: str, body: str) -> Nearest | None:
-        """The offered skill that is most like a draft. None without skills or the embedder; UNAVAILABLE for now."""
+        """The offered skill that is most like a draft, where embeddings can tell. UNAVAILABLE means to ask again."""
         shelf = await self._library.shelf(viewer)
-        if not shelf.by_id or not (embedder := await self.embedder.name()):
+        if not (shelf.by_id and reading.is_readable(description) and (embedder := await self.embedder.name())):
             return None
         backlog = await self.indexer.wait(viewer.owner, _PATIENT_SECONDS)
         if backlog.unread or backlog.skills:
@@ -118,7 +120,7 @@ class Finder:
         queries = [Query(words, count, labels, without=withheld)]
         vectors: list[Dense] = []
         past: dict[str, list[float]] = {}
-        if embedder := await self.embedder.name():
+        if (embedder := await self.embedder.name()) and reading.is_readable(query):
             parts = await reading.passages(self.embedder, query)
             vectors = [reading.mean(parts), *parts] if len(parts) > 1 else parts
             comparable = labels | {"embedder": [embedder]} if backlog.skills else labels
@@ -167,7 +169,7 @@ class Finder:
 
 
 def _match(skill: Offered, evidence: Evidence, words: Sparse) -> Match:
-    described = evidence.meaning is None and not {*words.indices}.isdisjoint(
+    described = evidence.close_if_described and not {*words.indices}.isdisjoint(
         keywords.of_query(f"{skill.name} {skill.description}").indices
     )
-    return Match(skill, evidence.is_close(described), evidence.relevance)
+    return Match(skill, evidence.close or described, evidence.relevance)

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import re
 from collections.abc import Sequence
 
 from terret.foundation.embeddings import Embedder
@@ -17,6 +18,8 @@ MAX_REQUEST_CHARACTERS = 20_000
 OPENING_CHARACTERS = 600
 _PASSAGE_WORDS = 60
 _MAX_PASSAGES = 8
+_LATIN_WORD = re.compile("[A-Za-z\u00c0-\u024f]+")
+_LONGEST_WORD = 64
 
 
 def skill_words(name: str, description: str, body: str) -> Sparse:
@@ -32,6 +35,12 @@ async def skill_meaning(embedder: Embedder, name: str, description: str, body: s
 def shortened(request: str) -> str:
     half = MAX_REQUEST_CHARACTERS // 2
     return request if len(request) <= 2 * half else f"{request[: half - 1]} {request[-half:]}"
+
+
+def is_readable(text: str) -> bool:
+    """The model knows only the Latin script. To it, any two texts in another are much alike."""
+    latin = sum(len(word) for word in _LATIN_WORD.findall(text) if len(word) <= _LONGEST_WORD)
+    return 2 * latin > sum(map(str.isalpha, text))
 
 
 async def passages(embedder: Embedder, request: str) -> list[Dense]:
