@@ -96,6 +96,7 @@ class Chat:
         # A run that the chat lost sight of, which may still be going.
         self._lost_run = ""
         self._exit_until = 0.0
+        self._trust_settled = asyncio.Event()
         self._proposals = ProposalNews(conversation.client)
 
         folder = None if team_url() else Path(conversation.workspace.path)
@@ -121,11 +122,13 @@ class Chat:
     async def _warm_up(self) -> None:
         with suppress(TerretError):
             await load_models(self._desk)
+            await self._trust_settled.wait()
             await load_names(self._desk)
         await asyncio.Future()
 
     async def _take_messages(self, prompt: str) -> None:
         await self._interruptibly(ask_for_trust(self._desk))
+        self._trust_settled.set()
         if named := self._conversation.skills:
             self._conversation.skills = []
             await self._interruptibly(self._conversation.use_skills(named))
