@@ -7,11 +7,13 @@ import threading
 import psutil
 import pytest
 
+from terret.agent_runtime.undo import retention
 from terret.foundation.db import open_database
 from terret.foundation.following import looks
 from terret.foundation.wiring import POSTGRES_URL
 from tests.agent_runtime.undo.trees import git, picture, write
 from tests.support.provider import Raw, Reply, call
+from tests.support.skills import add_skills, skill
 from tests.support.trials import (
     BUMP,
     CHECK,
@@ -147,7 +149,7 @@ async def test_a_draft_reaches_nothing_outside_and_the_users_rules_hold(person, 
         assert (await person.run(workspace, mode="accept-all")).results == ["ok"] and visits
 
 
-async def test_the_copy_is_the_workspace_as_the_run_found_it(person, provider, workspace):
+async def test_the_copy_is_the_workspace_as_the_run_found_it(person, provider, stack, workspace, monkeypatch):
     write(workspace, FILES | {".gitignore": "data/\n*.db\n.venv\n"})
     write(workspace, {"data/in.csv": "rows\n", "old.db": "a\n", "new.db": "a\n"})
     write(workspace, {".venv/pyvenv.cfg": "", ".venv/bin/tool": f"#!/bin/sh\ncat {workspace}/VERSION\n"})
@@ -164,6 +166,10 @@ async def test_the_copy_is_the_workspace_as_the_run_found_it(person, provider, w
     write(workspace, {"notes.txt": "edited later\n", "later.txt": "", "new.db": "b\n"})
     git(workspace, "add", ".")
     git(workspace, "commit", "-qm", "second")
+    await source_run(person, provider, workspace, {"command": "echo 3 > VERSION"}, files={})
+    monkeypatch.setenv("TERRET_HOME", str(stack.home))
+    async with open_database(stack.wiring()[POSTGRES_URL], "agent_runtime") as pool:
+        await retention.tidy(pool, run["workspace_id"])
     histories, reply = [], follower(*steps)
     provider.always(lambda body: (histories.append(json.dumps(body["messages"])), reply(body))[1])
 
@@ -211,6 +217,9 @@ async def test_tasks_that_cannot_be_used_are_reported_and_never_count(person, pr
 
 async def test_questions_and_limits_end_a_run(person, provider, workspace):
     run = await source_run(person, provider, workspace, {"tool": "write_file", "path": "made.txt", "content": "x"})
+    # The run without the draft would follow this one instead of asking, if it were given it.
+    (namesake,) = await add_skills(person, skill("bump", "Bumps the version.", body="FOLLOW"))
+    await person.request("PATCH", f"/v1/skills/{namesake['skill_id']}", json={"pinned": True})
     provider.always(follower({"tool": "ask_user", "question": "Which version?"}))
 
     trial = await try_draft(person, draft(*({"tool": "read_file", "path": f"{n}.txt"} for n in range(30))), run)

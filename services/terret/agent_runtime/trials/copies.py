@@ -220,7 +220,8 @@ class _Maker:
 
     def _bring_file(self, path: str, folder: int, status: os.stat_result, written: frozenset[str]) -> None:
         name = os.path.basename(path)
-        if path in written or off_limits(self.start.original, "", name, is_folder=False):
+        made_by_source = path in written and path not in self.start.left_out
+        if made_by_source or off_limits(self.start.original, "", name, is_folder=False):
             return
         if status.st_ctime >= self.source.run["created_at"].timestamp() or self.ignored_files >= MAX_IGNORED_FILES:
             raise LeftOut
