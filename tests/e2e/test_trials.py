@@ -262,6 +262,7 @@ async def test_a_trial_follows_its_sources_label_and_deletion_and_can_be_cancell
 async def test_bad_requests_are_refused(person):
     for fields, cause in [
         ({"text": draft(), "run_ids": []}, "1 to 50 runs"),
+        ({"text": draft().replace("FOLLOW", ""), "run_ids": ["run_1"]}, "no instructions"),
         ({"text": "no front matter", "run_ids": ["run_1"]}, "cannot be tried"),
         ({"text": draft(), "run_ids": ["run_1"], "budget_usd": -1}, "budget_usd"),
     ]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from terret.cli.connection import connect
 from terret.cli.listing import local_time, print_json, print_list, remark
+from terret.cli.skill_sync import sync_home
 from terret.cli.text import dollars, plain
 from terret.client import Client
 from terret.foundation.codec import enum_name
@@ -19,6 +20,7 @@ _LOOK_SECONDS = 0.5
 async def try_skill(path: str, run_ids: list[str], budget_usd: float | None, as_json: bool) -> int:
     request = pb.StartTrialRequest(text=_read(Path(path)), run_ids=run_ids, budget_usd=budget_usd)
     async with connect() as client:
+        await sync_home(client)
         trial = await client.call(request, pb.Trial)
         remark(f"Trying {trial.name}, for at most {dollars(trial.budget_usd)}.")
         remark(f"To stop it: terret skills trial {trial.trial_id} --cancel")

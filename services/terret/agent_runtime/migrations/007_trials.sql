@@ -33,6 +33,8 @@ CREATE TABLE attempts (
     deadline timestamptz,
 
     result bytea,  -- terret.v1.TryTaskResponse
+    -- The result may be given. That waits for one try at removing the copy, so that copies do not pile up.
+    settled boolean NOT NULL DEFAULT false,
     -- Its copy and processes are gone.
     removed boolean NOT NULL DEFAULT false,
 

@@ -68,11 +68,11 @@ class Attempts:
         self._wake.set()
         async for _ in looks(_ANSWER_SECONDS):
             attempt = await self._get(attempt_id)
-            if attempt["removed"]:
-                break
-        response = TryTaskResponse.FromString(attempt["result"] or b"")
-        response.local_only = attempt["local_only"]
-        return response
+            if attempt["settled"]:
+                response = TryTaskResponse.FromString(attempt["result"])
+                response.local_only = attempt["local_only"]
+                return response
+        return TryTaskResponse()
 
     async def keep_up(self) -> None:
         busy: dict[str, asyncio.Task[None]] = {}
@@ -112,7 +112,10 @@ class Attempts:
                 result.unusable = f"The trial failed. {error.message}"
             query = "UPDATE attempts SET result = $2, request = '', local_only = local_only OR $3 WHERE id = $1"
             await self.pool.execute(query, attempt["id"], result.SerializeToString(), result.local_only)
-        await self._remove(await self._get(attempt["id"]))
+        try:
+            await self._remove(await self._get(attempt["id"]))
+        finally:
+            await self.pool.execute("UPDATE attempts SET settled = true WHERE id = $1", attempt["id"])
 
     async def _try(self, attempt: Record, result: TryTaskResponse) -> None:
         """Fills `result` in as it goes, so that an attempt that cannot be judged still has its cost."""

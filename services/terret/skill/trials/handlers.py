@@ -58,6 +58,8 @@ class TrialHandlers:
             skill = document.parse(request.text.encode(), folder="draft")
         except TerretError as error:
             raise TerretError(error.kind, f"This SKILL.md cannot be tried. {error.message}") from None
+        if not skill.body.strip():
+            raise TerretError(Kind.INVALID, "This SKILL.md cannot be tried. It has no instructions.")
         draft = SkillContent(
             skill=SkillRef(name=skill.name),
             description=skill.description,
