@@ -5,7 +5,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import budget, categories, disclosure, ranking, recovery, routing, snapshot, speed, tools
+from tests.benchmarks import (
+    budget,
+    categories,
+    disclosure,
+    ranking,
+    recovery,
+    routing,
+    skill_search,
+    snapshot,
+    speed,
+    tools,
+)
 from tests.support.provider import Provider
 from tests.support.stack import Stack, lab_config
 
@@ -24,6 +35,7 @@ BY_THEMSELVES = {
     "ranking": ranking.main,
     "categories": categories.main,
     "routing": routing.main,
+    "skill-search": skill_search.main,
     "disclosure": disclosure.main,
 }
 

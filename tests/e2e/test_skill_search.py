@@ -80,7 +80,7 @@ async def test_the_one_skill_in_500_that_mentions_kiln_schedules_is_found(add_us
     await eventually(lambda: indexed(potter))
     for query in "kiln", "What do we have on kiln schedules?":
         assert (await search(potter, query, limit=5))[0]["name"] == "zz-studio", query
-    assert await close(potter, "kiln schedule") == ["zz-studio"]
+    assert (await close(potter, "kiln schedule"))[0] == "zz-studio"
 
 
 async def indexed(user):

@@ -28,6 +28,7 @@ _PATIENT_SECONDS = 8
 _INDEX_SECONDS = 6
 _EMBEDDED_ON_THE_SPOT = 10
 _CALLED_BY_NAME = 0.5
+_RIVAL_SHARE = 0.85
 _SAME_SKILL = 0.85
 _KEPT_SHELVES = 16
 
@@ -90,11 +91,9 @@ class Finder:
         if named := shelf.by_name.get(query):
             best = max((each.relevance for each in evidence.values()), default=0)
             evidence[named.skill_id] = Evidence(best + _CALLED_BY_NAME, close=True, close_if_described=True)
-        skills = [shelf.by_id[key] for key in evidence]
-        factors = await self._reliability.factors(viewer, model, skills)
-        scores = {key: evidence[key].relevance * factor for key, factor in zip(evidence, factors, strict=True)}
-        skills.sort(key=lambda skill: (-scores[skill.skill_id], skill.name))
-        matches = [_match(skill, evidence[skill.skill_id], words) for skill in skills[:limit]]
+        matches = [_match(shelf.by_id[key], each, words) for key, each in evidence.items()]
+        factors = await self._reliability.factors(viewer, model, [match.skill for match in matches])
+        matches = _ranked(matches, factors)[:limit]
         rest = (Match(skill, False, 0) for skill in shelf.by_name.values() if skill.skill_id not in evidence)
         return Found([*matches, *islice(rest, limit - len(matches))], self._problem(backlog))
 
@@ -173,3 +172,13 @@ def _match(skill: Offered, evidence: Evidence, words: Sparse) -> Match:
         keywords.of_query(f"{skill.name} {skill.description}").indices
     )
     return Match(skill, evidence.close or described, evidence.relevance)
+
+
+def _ranked(matches: list[Match], factors: list[float]) -> list[Match]:
+    """A failing skill sinks among its rivals, and not below those that are about something else."""
+    rivals = _RIVAL_SHARE * min((match.relevance for match in matches if match.close), default=0)
+    places = [
+        (match.relevance < rivals, -match.relevance * factor, match.skill.name)
+        for match, factor in zip(matches, factors, strict=True)
+    ]
+    return [match for _, match in sorted(zip(places, matches, strict=True))]
