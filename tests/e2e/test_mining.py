@@ -55,7 +55,9 @@ async def rows_with(stack, text):
 async def test_five_wordings_and_a_failure_give_one_candidate_that_stays_inactive(
     stack, person, user, provider, workspace
 ):
-    runs = [await run_clean_up(person, provider, workspace, name) for name in list(REQUESTS)[:4]]
+    runs = [await run_clean_up(person, provider, workspace, name) for name in ("orders", "visits")]
+    runs.append(await run_clean_up(person, provider, workspace, "stock", f"{REQUESTS['stock']} Ask {person.name}-x."))
+    runs.append(await run_clean_up(person, provider, workspace, "leads"))
     runs.append(await run_clean_up(person, provider, workspace, "rooms", f"{REQUESTS['rooms']} Push with {SECRET}."))
     await run_clean_up(person, provider, workspace, "orders", ending=REFUSED)
 
@@ -97,7 +99,7 @@ async def test_five_wordings_and_a_failure_give_one_candidate_that_stays_inactiv
     for part in "3 successful runs in 3 sessions", runs[2]["run_id"], "1. Read the file.", tried["trial"]["trial_id"]:
         assert part in shown
 
-    assert await rows_with(stack, "Marguerite")
+    assert await rows_with(stack, f"{person.name}-x")
     await person.request("DELETE", f"/v1/sessions/{runs[2]['session_id']}")
 
     async def gone():
@@ -105,7 +107,7 @@ async def test_five_wordings_and_a_failure_give_one_candidate_that_stays_inactiv
 
     await eventually(gone)
     assert not await rows_with(stack, runs[2]["session_id"])
-    assert not await rows_with(stack, "tidy stock.csv for Marguerite")
+    assert not await rows_with(stack, f"{person.name}-x")
 
 
 async def test_a_rejected_procedure_does_not_come_back(person, provider, workspace):
@@ -155,7 +157,9 @@ async def test_a_bad_draft_is_retried_and_a_harmful_one_is_rejected(person, prov
 
 async def test_a_skill_that_covers_a_candidate_gets_its_evidence(person, provider, workspace):
     body = "Read the file, run `sort -u` on it into clean.csv, check that, and write report.md."
-    await add_skills(person, skill("csv-tidy", "Clean up a CSV file: remove duplicate rows and sort it.", body))
+    await add_skills(
+        person, skill("csv-tidy", "Clean up a CSV file: remove duplicate rows and sort it.", body, license="MIT")
+    )
     found = await mined_candidate(person, provider, workspace, runs=3)
     drafts = recording(provider)
 
@@ -166,7 +170,7 @@ async def test_a_skill_that_covers_a_candidate_gets_its_evidence(person, provide
     assert await candidates(person) == []
 
     update = await developed(person, found, redraft=True)
-    assert body in drafts[1]["messages"][-1]["content"]
+    assert body in drafts[1]["messages"][-1]["content"] and "license: MIT" in update["draft"]
     assert (update["state"], update["name"], update["skill_id"]) == ("waiting", "csv-tidy", mine["skill_id"])
 
 
@@ -194,3 +198,11 @@ async def test_owners_are_never_mixed_and_the_label_carries_over(person, add_use
     await person.request("DELETE", f"/v1/sessions/{runs[1]['session_id']}")
     left = await candidate_with(person, state="found", supporting_runs=3)
     assert (left["draft"], left["name"], left.get("trial"), left["local_only"]) == ("", "", None, True)
+
+
+async def test_runs_that_followed_a_skill_cost_no_draft(person, provider, workspace):
+    await add_skills(person, skill("house-style", "How tables are kept here."))
+    for name in "orders", "visits", "leads":
+        await run_clean_up(person, provider, workspace, name, skills=["house-style"])
+    (mine,) = (await person.get("/v1/skills"))["skills"]
+    assert (await candidate_with(person, state="covered"))["skill_id"] == mine["skill_id"]

@@ -14,7 +14,7 @@ from terret.foundation.ids import new_id
 from terret.foundation.rpc import Caller, Peers
 from terret.skill.library import document
 from terret.skill.library.document import Document
-from terret.skill.library.library import Library, Viewer
+from terret.skill.library.library import Entry, Library, Viewer
 from terret.skill.mining import duplicates, spending, store
 from terret.skill.mining.drafting import SOURCE_RUNS, Brief
 from terret.skill.mining.logs import read_log
@@ -107,14 +107,16 @@ class Developer:
         if len(logs := {run_id: log for run_id, log in logs.items() if log.calls}) < 2:
             await self._set(**AT_REST, note="Too few of its runs are left to write from.")
             return
-        base, base_is_local = await self._base()
+        entry = (await self.library.holdings(candidate.owner)).by_id.get(candidate.skill_id)
+        # The skill that the draft is to be the next version of.
+        base = await self._read(entry) if entry and entry.digest else None
         brief = await asyncio.to_thread(Brief, candidate.steps, list(logs.values()), base)
         call = await asyncio.to_thread(brief.request, candidate.note if candidate.note.startswith(_BAD_DRAFT) else "")
         spend_id = new_id("draft")
         async with self._changing() as (connection, now):
             if now.decided:
                 return
-            call.local_only = now.local_only or base_is_local or any(log.local_only for log in logs.values())
+            call.local_only = any(each and each.local_only for each in (now, entry, *logs.values()))
             await store.update(connection, now.id, attempts=now.attempts + 1, local_only=call.local_only)
             await spending.begin(connection, replace(candidate, local_only=call.local_only), "draft", spend_id, 0)
         call.model = candidate.asked_model
@@ -135,14 +137,10 @@ class Developer:
         # Whoever asks again for one that is covered wants it all the same.
         wanted = candidate.skill_id or candidate.same_as
         cover = {} if wanted else await duplicates.cover(self.pool, self.library, self.finder, viewer, candidate, draft)
-        await self._keep_draft(draft, list(logs), cover or {"skill_id": base.skill.skill_id if base else ""})
+        await self._keep_draft(draft, list(logs), cover or {"skill_id": candidate.skill_id if base else ""})
 
-    async def _base(self) -> tuple[SkillContent | None, bool]:
-        """The skill that the draft is to be the next version of, and whether that is local-only."""
-        entry = (await self.library.holdings(self.candidate.owner)).by_id.get(self.candidate.skill_id)
-        if not entry or not entry.digest:
-            return None, False
-        return await self.library.content(entry.skill_id, entry.digest), entry.local_only
+    async def _read(self, entry: Entry) -> Document:
+        return document.parse((await self.library.files(entry.skill_id, entry.digest))[0].data, entry.name)
 
     async def _complete(self, call: GenerateRequest) -> Reply:
         spend_id, spent, reply = call.spender.run_id, 0.0, None

@@ -15,7 +15,6 @@ from terret.skill.mining.logs import Log
 from terret.skill.mining.scrubbing import Sample, Scrubber
 from terret.skill.mining.steps import Call, abstracted
 from terret.v1.models_pb2 import SPEAKER_USER, ChatMessage, GenerateRequest, ReplyOptions
-from terret.v1.skill_parts_pb2 import SkillContent
 
 SOURCE_RUNS = 4
 # With room for a model's reasoning.
@@ -48,7 +47,7 @@ Keep it under 400 words. Leave out what only one run needed, and what any agent 
 class Brief:
     """The model sees the requests and the procedure's own calls. It never sees what a tool gave back."""
 
-    def __init__(self, steps: Sequence[str], logs: Sequence[Log], base: SkillContent | None = None) -> None:
+    def __init__(self, steps: Sequence[str], logs: Sequence[Log], base: Document | None = None) -> None:
         self._steps, self._base = steps, base
         self._runs = [(log.prompt[:_SEARCHED], _shown_calls(log, steps)) for log in logs]
         self._scrubber = Scrubber([_sample(prompt, calls) for prompt, calls in self._runs])
@@ -65,7 +64,7 @@ class Brief:
         if base := self._base:
             text = _shortened(f"description: {base.description}\n\n{base.body}", _SHOWN_OF_SKILL)
             parts.append(
-                f"Write the next version of the skill {base.skill.name}, at whatever length it needs. Keep all that "
+                f"Write the next version of the skill {base.name}, at whatever length it needs. Keep all that "
                 f"the runs do not contradict. It is now:\n{self._scrubber.draft(text)}"
             )
         if fault:
@@ -76,7 +75,7 @@ class Brief:
     def read(self, reply: str) -> Document:
         """Raises INVALID with what is wrong. Of the front matter, a model decides only the name and description."""
         given = document.parse(_unwrapped(reply).encode())
-        name = self._base.skill.name if self._base else re.sub(r"<\w+>", "", self._scrubber.draft(given.name))
+        name = self._base.name if self._base else re.sub(r"<\w+>", "", self._scrubber.draft(given.name))
         if not re.search(r"[a-zA-Z0-9]", name):
             raise TerretError(Kind.INVALID, "It has no name.")
         if not given.body:
@@ -84,8 +83,8 @@ class Brief:
         if len(given.description) > document.MAX_DESCRIPTION:
             raise TerretError(Kind.INVALID, f"Its description is over {document.MAX_DESCRIPTION:,} characters.")
         draft = Document(document.slug(name), self._scrubber.draft(given.description), self._scrubber.draft(given.body))
-        if self._base and self._base.allowed_tools:
-            draft = replace(draft, fields={"allowed-tools": " ".join(self._base.allowed_tools)})
+        if self._base:
+            draft = replace(draft, fields=self._base.fields)
         return document.parse(document.write(draft).encode())
 
     def _shown(self, text: str, name: str = "") -> str:
