@@ -9,6 +9,7 @@ from tests.benchmarks import (
     budget,
     categories,
     disclosure,
+    mining,
     ranking,
     recovery,
     routing,
@@ -35,6 +36,7 @@ BY_THEMSELVES = {
     "ranking": ranking.main,
     "categories": categories.main,
     "routing": routing.main,
+    "mining": mining.main,
     "skill-search": skill_search.main,
     "disclosure": disclosure.main,
 }
