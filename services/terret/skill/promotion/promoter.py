@@ -4,14 +4,14 @@ import asyncio
 import difflib
 from collections.abc import Callable
 
-from terret.foundation.db import Connection, Pool
+from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.following import follow
 from terret.foundation.rpc import NO_ONE, Caller, Peers
 from terret.skill.library.library import Entry, Library
 from terret.skill.promotion import offers
 from terret.skill.promotion.installing import Installer
-from terret.skill.promotion.offers import DECIDED, KIND, UNDECIDED, Offer, Standing
+from terret.skill.promotion.offers import DECIDED, KIND, UNDECIDED, Standing
 from terret.v1 import approvals_pb2 as pb
 
 # How often to look for what another replica left undone, and for decisions whose call was lost.
@@ -26,14 +26,8 @@ class Promoter:
         self.installer = Installer(pool, library)
         self._woken = asyncio.Event()
 
-    async def offer(self, connection: Connection, offer: Offer) -> None:
-        """Call `wake` after the commit."""
-        await offers.put(connection, offer)
-
-    async def withdraw(self, connection: Connection, candidate_id: str) -> None:
-        await offers.withdraw(connection, candidate_id)
-
     def wake(self) -> None:
+        """Call this once an offer, or its withdrawal, is committed."""
         self._woken.set()
 
     async def keep_up(self) -> None:
