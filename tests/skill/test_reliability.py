@@ -185,5 +185,5 @@ WEIGHTS = st.floats(0, 1000)
 @given(st.lists(st.tuples(st.sampled_from("vw"), st.sampled_from("mn"), WEIGHTS, WEIGHTS)))
 def test_the_factor_is_bounded_and_borrowed_evidence_flags_nothing(cells):
     tallies = [Tally(digest, model, 1, 1, 0, good, bad) for digest, model, good, bad in cells]
-    assert 0.75 <= estimate.factor(estimate.posterior(tallies, "v", "m")) <= 1.05
+    assert 0.4 <= estimate.factor(estimate.posterior(tallies, "v", "m")) <= 1.05
     assert not estimate.describe(tallies, "v", "unused").failing

@@ -114,6 +114,16 @@ async def withdraw(connection: Connection, candidate_id: str) -> None:
         """,
         candidate_id,
     )
+    # A promoted skill outlives its draft, and must still take its candidate's label.
+    if skill_id := await connection.fetchval(
+        """
+        UPDATE promotions SET local_only = true FROM candidates
+        WHERE candidate_id = $1 AND id = $1 AND status = 'promoted' AND candidates.local_only > promotions.local_only
+        RETURNING promotions.skill_id
+        """,
+        candidate_id,
+    ):
+        await library_store.make_local_only(connection, skill_id)
 
 
 async def get(pool: Pool, owner: str, candidate_id: str) -> Standing:

@@ -42,8 +42,9 @@ _FROM_OTHER_MODELS = 1.5
 _FROM_OTHER_VERSIONS = 1.0
 # How sure it must be that a skill fails more often than not.
 _FAILING_CERTAINTY = 0.8
-# Narrow, so that reliability orders skills of like relevance, and lifts no other.
-LEAST_FACTOR, GREATEST_FACTOR = 0.75, 1.05
+# Estimates, and their factors. Success lifts a skill only past its equals, one mishap costs little, and a skill that
+# mostly fails falls behind any that suits the request about as well.
+_ESTIMATES, _FACTORS = np.array([0, 0.5, PRIOR.mean, 1]), np.array([0.4, 0.9, 1, 1.05])
 
 # In log odds, where the density is smooth even when it has a pole at 0 or 1.
 _GRID = np.linspace(-18, 18, 721)
@@ -71,8 +72,7 @@ def posterior(tallies: Sequence[Tally], digest: str, model: str) -> Beta:
 
 def factor(belief: Beta) -> float:
     """What to multiply a relevance by. It is 1 at the prior."""
-    gain = belief.mean - PRIOR.mean
-    return 1 + gain * ((GREATEST_FACTOR - 1) / (1 - PRIOR.mean) if gain > 0 else (1 - LEAST_FACTOR) / PRIOR.mean)
+    return float(np.interp(belief.mean, _ESTIMATES, _FACTORS))
 
 
 def is_failing(belief: Beta) -> bool:
