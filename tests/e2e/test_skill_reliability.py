@@ -40,7 +40,9 @@ async def test_runs_are_recorded_and_a_failing_skill_is_flagged(stack, add_user,
     assert [(each["model"], each["reliability"]["failures"]) for each in first["by_model"]] == [("lab/coder", 4)]
     assert len((await user.get(uses, cursor=first["next_cursor"]))["uses"]) == 2
     assert (await (await add_user("admin")).get(uses))["uses"] == []
-    shown = stack.terret("skills", "uses", "kiln", env={"TERRET_URL": stack.url, "TERRET_TOKEN": user.token}).stdout
+    env = {"TERRET_URL": stack.url, "TERRET_TOKEN": user.token}
+    assert "FAILING" in stack.terret("skills", "list", env=env).stdout
+    shown = stack.terret("skills", "uses", "kiln", env=env).stdout
     assert (shown.count("FAILING"), shown.count("rated bad")) == (1, 3)
 
     for each in bad:

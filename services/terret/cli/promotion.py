@@ -51,6 +51,8 @@ async def roll_back(candidate: str, as_json: bool) -> None:
         found = await client.call(pb.GetPromotionRequest(candidate_id=candidate, promoted=True), pb.Promotion)
         promotion = await client.call(pb.RollBackCandidateRequest(candidate_id=found.candidate_id), pb.Promotion)
     done = "Restored the earlier version of" if promotion.previous_digest else "Removed"
+    if found.status == pb.PROMOTION_STATUS_ROLLED_BACK:
+        done = "Nothing changed: you had already rolled back"
     _report(promotion, f"{done} {promotion.name}. The candidate will not be proposed again.", as_json)
 
 

@@ -46,7 +46,8 @@ class PromotionHandlers:
 
     async def promote(self, request: pb.PromoteCandidateRequest, caller: Caller) -> pb.Promotion:
         standing = await self._asked(caller, request.candidate_id)
-        if standing.status not in ("waiting", "promoted"):
+        repeated = standing.status == "promoted" and (request.text or not standing.edited)
+        if standing.status != "waiting" and not repeated:
             raise _refusal(standing)
         if standing.status == "waiting" and request.draft_digest not in ("", standing.draft_digest):
             raise TerretError(Kind.CONFLICT, _ANOTHER_DRAFT)
