@@ -4,8 +4,13 @@ import json
 
 import pytest
 
+from terret.foundation import live_settings
 from terret.foundation.db import open_database
+from terret.foundation.ids import new_id
+from terret.foundation.settings import Settings
 from terret.foundation.wiring import POSTGRES_URL
+from terret.skill.mining import spending, store
+from terret.skill.mining.passes import WINDOW_RUNS, run_pass
 from tests.support.mining import (
     DRAFT,
     REFUSED,
@@ -206,3 +211,29 @@ async def test_runs_that_followed_a_skill_cost_no_draft(person, provider, worksp
         await run_clean_up(person, provider, workspace, name, skills=["house-style"])
     (mine,) = (await person.get("/v1/skills"))["skills"]
     assert (await candidate_with(person, state="covered"))["skill_id"] == mine["skill_id"]
+
+
+async def test_old_runs_go_but_for_a_candidates_evidence_and_free_drafts_are_counted(stack, person, monkeypatch):
+    async with open_database(stack.wiring()[POSTGRES_URL], "skill") as pool:
+        lease = await pool.fetchval("INSERT INTO mining_owners VALUES ($1) RETURNING mining_until", person.name)
+
+        async def add_runs(count, steps):
+            await pool.executemany(
+                """INSERT INTO mined_runs (run_id, owner, local_only, session_id, workspace_id, finished_at, completed,
+                                           prompt, steps, skill_ids)
+                   VALUES ($1, $2, false, $1, '', now(), true, '', $3, '{}')""",
+                [(run_id, person.name, steps) for run_id in sorted(new_id("run") for _ in range(count))],
+            )
+            assert await run_pass(pool, person.name, lease)
+
+        monkeypatch.setattr(live_settings, "current", Settings)
+        await add_runs(4, STEPS)
+        await add_runs(WINDOW_RUNS + 30, ["grep", "read_file *.py", "edit_file *.py"])
+        assert await pool.fetchval("SELECT count(*) FROM mined_runs WHERE owner = $1", person.name) == WINDOW_RUNS + 4
+        assert [each["supporting_runs"] for each in await candidates(person)] == [4]
+
+        (candidate,) = await store.select(pool, "owner = $1", person.name)
+        for _ in range(spending.MAX_A_DAY["draft"]):
+            assert await spending.allowance(pool, candidate, "draft") == 1
+            await spending.begin(pool, candidate, "draft", new_id("draft"), 0)
+        assert await spending.allowance(pool, candidate, "draft") is None

@@ -101,6 +101,6 @@ def _show(candidate: pb.SkillCandidate, as_json: bool) -> None:
     if candidate.draft:
         print(f"\n{visible(candidate.draft).rstrip()}")
     if candidate.HasField("trial"):
-        print(f"\nTrial {candidate.trial.trial_id}\n{visible(render(candidate.trial))}")
+        print(f"\nTrial\n{visible(render(candidate.trial))}")
     if candidate.state in _NEXT and not candidate.working:
         remark("\n" + _NEXT[candidate.state].format(candidate.candidate_id))
