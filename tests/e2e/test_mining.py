@@ -205,6 +205,20 @@ async def test_owners_are_never_mixed_and_the_label_carries_over(person, add_use
     assert (left["draft"], left["name"], left.get("trial"), left["local_only"]) == ("", "", None, True)
 
 
+async def test_a_promoted_skill_takes_the_label_after_one_of_its_sessions_is_deleted(person, provider, workspace):
+    found = await mined_candidate(person, provider, workspace, runs=3)
+    first, second, _ = (run["session_id"] for run in found["evidence"])
+    recording(provider)
+    await developed(person, found)
+    await person.post(f"/v1/candidates/{found['candidate_id']}/promote")
+    await person.request("DELETE", f"/v1/sessions/{first}")
+    provider.script("Noted.")
+    await person.run(None, "This is private.", session_id=second, local_only=True)
+
+    assert not (await candidate_with(person, state="promoted", local_only=True))["draft"]
+    assert [each["local_only"] for each in (await person.get("/v1/skills"))["skills"]] == [True]
+
+
 async def test_runs_that_followed_a_skill_cost_no_draft(person, provider, workspace):
     await add_skills(person, skill("house-style", "How tables are kept here."))
     for name in "orders", "visits", "leads":

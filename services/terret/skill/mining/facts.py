@@ -95,7 +95,10 @@ async def _forget(connection: Connection, fact: pb.RunFact) -> None:
     """A draft may quote the runs that it was written from, so it goes with any of them."""
     for candidate in await store.select(connection, "owner = $1 AND $2 = ANY (drafted_from)", fact.owner, fact.run_id):
         columns = NO_DRAFT
-        if candidate.stage in (Stage.DRAFTED, Stage.TRIED) and not candidate.decided:
+        if candidate.decided:
+            # Its skill must still take the label from the other runs.
+            columns = {"name": "", "description": "", "draft": ""}
+        elif candidate.stage in (Stage.DRAFTED, Stage.TRIED):
             note = "Its draft was dropped, since a session that it was written from was deleted."
             columns = columns | store.AT_REST | {"stage": Stage.FOUND, "note": note, "due_at": datetime.now(UTC)}
         await store.update(connection, candidate.id, **columns)
