@@ -40,7 +40,8 @@ class Query:
     vector: Dense | Sparse
     limit: int
     # The values that each label may have, "owner" and "local_only" ("yes" or "no") among them. A word's rarity is
-    # counted over these points alone, so that nobody's ranking depends on what others have stored.
+    # counted over these points alone, so that nobody's ranking depends on what others have stored. A filter
+    # on two labels takes twice as long as on one, so join those that are always asked for together.
     labels: Mapping[str, Sequence[str]]
     # Keys.
     among: Collection[str] | None = None

@@ -74,16 +74,17 @@ class Finder:
         shelf = await self._library.shelf(viewer)
         if not shelf.by_id:
             return Found([])
-        backlog = await (
+        query = reading.shortened(query.strip())
+        vectors, backlog = await asyncio.gather(
+            self._embed(query),
             self.indexer.wait(viewer.owner, _PATIENT_SECONDS)
             if patient
-            else self.indexer.wait(viewer.owner, _RUN_SECONDS, _RUN_EMBEDDINGS)
+            else self.indexer.wait(viewer.owner, _RUN_SECONDS, _RUN_EMBEDDINGS),
         )
-        query = reading.shortened(query.strip())
         words = keywords.of_query(query)
         try:
             async with asyncio.timeout(_INDEX_SECONDS):
-                evidence = await self._gather(viewer, shelf, query, words, limit + _SPARE_CANDIDATES, backlog)
+                evidence = await self._gather(viewer, shelf, vectors, words, limit + _SPARE_CANDIDATES, backlog)
         except TimeoutError:
             return Found([], "Skills could not be searched: the index is still loading, or does not answer.")
         except TerretError as error:
@@ -111,17 +112,22 @@ class Finder:
         found = ((shelf.by_id[key], hit.score) for key, hit in hits.items() if key in shelf.by_id)
         return next((Nearest(skill, score, score >= _SAME_SKILL) for skill, score in found), None)
 
+    async def _embed(self, query: str) -> list[Dense]:
+        """The whole, and then its passages where it has several."""
+        if not (await self.embedder.name() and reading.is_readable(query)):
+            return []
+        parts = await reading.passages(self.embedder, query)
+        return [reading.mean(parts), *parts] if len(parts) > 1 else parts
+
     async def _gather(
-        self, viewer: Viewer, shelf: Shelf, query: str, words: Sparse, count: int, backlog: Backlog
+        self, viewer: Viewer, shelf: Shelf, vectors: list[Dense], words: Sparse, count: int, backlog: Backlog
     ) -> dict[str, Evidence]:
         """Each kind of search names candidates, and then each scores them all."""
         labels, withheld = seen_by(viewer), await self._off(shelf, viewer)
         queries = [Query(words, count, labels, without=withheld)]
-        vectors: list[Dense] = []
         past: dict[str, list[float]] = {}
-        if (embedder := await self.embedder.name()) and reading.is_readable(query):
-            parts = await reading.passages(self.embedder, query)
-            vectors = [reading.mean(parts), *parts] if len(parts) > 1 else parts
+        if vectors:
+            embedder = await self.embedder.name()
             comparable = labels | {"embedder": [embedder]} if backlog.skills else labels
             queries += [Query(vector, count, comparable, without=withheld) for vector in vectors]
             past = await self.history.nearest(viewer, vectors[0], embedder)

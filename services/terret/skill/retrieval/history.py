@@ -34,14 +34,12 @@ class Use(NamedTuple):
 class History:
     def __init__(self, pool: Pool, servers: Servers, embedder: Embedder) -> None:
         self._pool, self._embedder = pool, embedder
-        self.index = Index(pool, servers, "skill-uses", ["embedder"])
+        self.index = Index(pool, servers, "skill-uses", ["audience"])
 
     async def nearest(self, viewer: Viewer, request: Dense, embedder: str) -> dict[str, list[float]]:
         """By skill: the cosines with the viewer's own nearest requests, best first."""
-        labels = {"owner": [viewer.owner], "embedder": [embedder]}
-        (hits,) = await self.index.search(
-            [Query(request, _NEAREST, labels if viewer.local_only else labels | {"local_only": ["no"]})]
-        )
+        audiences = [_audience(viewer.owner, label, embedder) for label in {False, viewer.local_only}]
+        (hits,) = await self.index.search([Query(request, _NEAREST, {"audience": audiences})])
         # A lesson that was just taken back, or made local-only, may still have its point.
         standing: set[tuple[str, str]] = set()
         if runs := [hit.labels["run"] for hit in hits.values() if "run" in hit.labels]:
@@ -129,7 +127,8 @@ class History:
             if not _teaches(lesson):
                 removed.append(key)
             elif embedder:
-                labels = {"skill": lesson.skill_id, "run": lesson.run_id, "embedder": embedder}
+                audience = _audience(lesson.owner, lesson.local_only, embedder)
+                labels = {"skill": lesson.skill_id, "run": lesson.run_id, "audience": audience}
                 points.append(Point(key, lesson.owner, lesson.local_only, labels, await self._meaning(lesson.prompt)))
         async with self._pool.acquire() as connection, connection.transaction():
             await _lock(connection)
@@ -158,10 +157,10 @@ class History:
                 "UPDATE imported_uses SET embedder = $1 WHERE key = ANY ($2) RETURNING key, skill_id, local_only",
                 *(embedder, [*vectors]),
             )
-            points = [
-                Point(key, owner, local_only, {"skill": skill_id, "embedder": embedder}, vectors[key])
-                for key, skill_id, local_only in standing
-            ]
+            points = []
+            for key, skill_id, local_only in standing:
+                labels = {"skill": skill_id, "audience": _audience(owner, local_only, embedder)}
+                points.append(Point(key, owner, local_only, labels, vectors[key]))
             await self.index.write(connection, points)
 
     async def _meaning(self, request: str) -> Dense:
@@ -174,6 +173,10 @@ class History:
 
 async def _lock(connection: Connection) -> None:
     await connection.execute("SELECT pg_advisory_xact_lock(hashtext('skill history'))")
+
+
+def _audience(owner: str, local_only: bool, embedder: str) -> str:
+    return f"{local_only:d}/{embedder}/{owner}"
 
 
 def _key(owner: str, use: Use) -> str:

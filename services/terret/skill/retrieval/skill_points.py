@@ -26,12 +26,12 @@ _OTHER_EMBEDDER = "(embedder < $1 OR embedder > $1)"
 
 def seen_by(viewer: Viewer) -> dict[str, list[str]]:
     """The labels of the skills that a viewer sees, offered or not."""
-    places = {_place("", ""), _place(viewer.owner, ""), _place(viewer.owner, viewer.workspace_id)}
-    return {"place": sorted(places)} | ({} if viewer.local_only else {"local_only": ["no"]})
+    keepers = {("", ""), (viewer.owner, ""), (viewer.owner, viewer.workspace_id)}
+    return {"place": [_place(*keeper, label) for keeper in keepers for label in {False, viewer.local_only}]}
 
 
-def _place(keeper: str, workspace_id: str) -> str:
-    return f"{workspace_id}/{keeper}"
+def _place(keeper: str, workspace_id: str, local_only: bool) -> str:
+    return f"{local_only:d}/{workspace_id}/{keeper}"
 
 
 class SkillPoints:
@@ -149,7 +149,7 @@ async def _lock(connection: Connection) -> None:
 
 
 def _point(row: Record) -> Point:
-    labels = {"place": _place(row["keeper"], row["workspace_id"]), "embedder": ""}
+    labels = {"place": _place(row["keeper"], row["workspace_id"], row["local_only"]), "embedder": ""}
     words = reading.skill_words(row["name"], row["description"], row["body"])
     return Point(row["id"], row["owner"], row["local_only"], labels, sparse=words)
 
