@@ -3,11 +3,12 @@ BIN := .venv/bin
 PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python3.14 python; do \
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' >/dev/null 2>&1 && echo $$name && break; done)
 
-.PHONY: run test lint bench chaos generate lock setup
+.PHONY: run test lint dashboard bench chaos generate lock setup
 .NOTPARALLEL:
 
 # ARGS goes to `terret chat`, as in: make run ARGS="--workspace ~/project"
 run: setup
+	@$(BIN)/python scripts/build_dashboard.py || echo "Going on without the dashboard. \`make dashboard\` tries again." >&2
 	@$(BIN)/terret chat $(ARGS)
 
 # ARGS goes to pytest. Many tests wait on leases and restarts, so there are more workers than a small machine has cores.
@@ -25,8 +26,12 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	buf=$$($(BIN)/python -m terret.launcher.programs) && "$$buf" lint proto
+	$(BIN)/python scripts/build_dashboard.py run --silent lint
 
-bench: setup
+dashboard: setup
+	@$(BIN)/python scripts/build_dashboard.py
+
+bench: dashboard
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 # The full chaos test, of which `make test` runs a short form. ARGS is a seed.

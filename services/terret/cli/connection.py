@@ -29,11 +29,11 @@ class Connection(Client):
     remarks = False
 
     @asynccontextmanager
-    async def _send(self, request: Message) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def _http(self, method: str, path: str, fields: dict[str, Any]) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
             # The port of a stack that has stopped may be anyone's by now, and must not be sent the token.
             self.url = self.url if team_url() else _local_url()
-            async with super()._send(request) as reply:
+            async with super()._http(method, path, fields) as reply:
                 if self.away_since and self.remarks:
                     remark("Terret is back.")
                 self.away_since = None

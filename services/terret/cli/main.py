@@ -12,6 +12,7 @@ from terret.cli.commands import (
     approvals,
     background,
     candidates,
+    dashboard,
     models,
     outcomes,
     promotion,
@@ -48,6 +49,7 @@ app.add_typer(rules.app, name="rules")
 app.add_typer(routing.app)
 app.add_typer(usage.app)
 app.add_typer(outcomes.app)
+app.add_typer(dashboard.app)
 models.app.add_typer(routing.models_app)
 models.app.add_typer(outcomes.models_app)
 app.add_typer(models.app, name="models")

@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager
-from typing import Self, TypeVar
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 import aiohttp
@@ -59,6 +59,11 @@ class Client:
                     raise
             await asyncio.sleep(0.3)
 
+    async def sign_in_link(self, path: str = "/") -> str:
+        """An address that signs one browser in to the dashboard as this user, within five minutes."""
+        async with self._http("POST", "/v1/auth/code", {}) as reply:
+            return f"{self.url}{path}#code={orjson.loads(await reply.read())['code']}"
+
     async def watch(self, run_id: str, after_seq: int = 0) -> AsyncGenerator[Event]:
         """Yields each stored event once, in order, and live output between them, across reconnections.
 
@@ -92,8 +97,7 @@ class Client:
                     raise
             await asyncio.sleep(0.3)
 
-    @asynccontextmanager
-    async def _send(self, request: Message) -> AsyncIterator[aiohttp.ClientResponse]:
+    def _send(self, request: Message) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         rpc = RPC_FOR[type(request)]
         method, path = rpc.http
         fields = codec.encode(request)
@@ -101,6 +105,10 @@ class Client:
             if not fields[name]:
                 raise TerretError(Kind.INVALID, f"{name} is empty.")
             path = path.replace(f"{{{name}}}", quote(fields.pop(name), safe=""))
+        return self._http(method, path, fields)
+
+    @asynccontextmanager
+    async def _http(self, method: str, path: str, fields: dict[str, Any]) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
             url = URL(self.url + path, encoded=True)
             if method == "GET":

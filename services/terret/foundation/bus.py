@@ -11,8 +11,9 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js.api import ConsumerConfig
 
-from terret.foundation.subjects import Subject
+from terret.foundation.subjects import CHANGED, Subject
 from terret.foundation.telemetry import log
+from terret.v1.feed_pb2 import Changed
 
 M = TypeVar("M", bound=Message)
 
@@ -33,6 +34,10 @@ class Bus:
             await self._client.publish(subject.of(owner, run_id, local_only), payload.SerializeToString())
         except nats.errors.Error as error:
             log.warning("not published", subject=subject.name, error=repr(error))
+
+    async def tell_of_change(self, owner: str) -> None:
+        """Makes the owner's open dashboards fetch what they show again. The gateway does so for every public RPC."""
+        await self.publish(CHANGED, Changed(), owner=owner, run_id="-", local_only=False)
 
     @asynccontextmanager
     async def listen(

@@ -76,6 +76,8 @@ class Gateway(Section):
     port: Port = 7410
     grpc_port: Port = 0
     heartbeat_seconds: float = Field(1.0, gt=0)
+    # Where browsers and clients reach it, if not on loopback.
+    public_url: HttpUrl | None = None
 
 
 class Servers(Section):

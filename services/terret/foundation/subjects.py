@@ -7,6 +7,7 @@ from google.protobuf.message import Message
 
 from terret.v1.approvals_pb2 import DecisionRef
 from terret.v1.events_pb2 import Event
+from terret.v1.feed_pb2 import Changed
 from terret.v1.runs_pb2 import RunRef
 
 M = TypeVar("M", bound=Message)
@@ -33,3 +34,7 @@ RUN_CHANGED = Subject("terret.run.changed", RunRef)
 APPROVAL_DECIDED = Subject("terret.approval.decided", DecisionRef, durable=True)
 PROPOSAL_CHANGED = Subject("terret.approval.proposal", DecisionRef)
 RUN_FACT = Subject("terret.run.fact", RunRef, durable=True)
+CHANGED = Subject("terret.changed", Changed)
+
+# In place of an owner, for what all users see. No user has this name.
+EVERYONE = "-"

@@ -16,13 +16,17 @@ from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handler, Peers, grpc_server
 from terret.foundation.service import report_health, run_service
 from terret.foundation.settings import Settings
+from terret.foundation.subjects import EVERYONE
 from terret.foundation.telemetry import log
 from terret.gateway import accounts
 from terret.gateway.feed import Feed
+from terret.gateway.following import with_runs
 from terret.gateway.http import build_app
 from terret.gateway.watch import Watches
 from terret.v1.events_pb2 import WatchRunRequest
 from terret.v1.feed_pb2 import WatchAllRequest
+from terret.v1.identity_pb2 import GetIdentityRequest
+from terret.v1.options_pb2 import EFFECT_READS, ROLE_ADMIN
 
 # Enough for plain requests. Streams never end by themselves, and their clients reconnect.
 _DRAIN_SECONDS = 2
@@ -66,17 +70,24 @@ async def serve(settings: Settings) -> None:
             rpc = RPC_FOR[type(request)]
             if request.ByteSize() > rpc.max_request_bytes:
                 raise TerretError(Kind.TOO_LARGE, f"A request is at most {rpc.max_request_bytes >> 20} MiB.")
-            return await peers.call(request, rpc.response, caller)
+            response = await peers.call(request, rpc.response, caller)
+            if rpc.action and rpc.action.effect != EFFECT_READS:
+                await bus.tell_of_change(EVERYONE if rpc.action.role == ROLE_ADMIN else caller.owner)
+            return response
 
         handlers: dict[type[Message], Handler] = {
             rpc.request: forward for rpc in PUBLIC_RPCS if rpc.served_by != "gateway"
         }
-        handlers[WatchRunRequest] = Watches(peers, bus).watch_run
-        handlers[WatchAllRequest] = lambda _request, caller: Feed(peers, bus, caller).updates()
+        watches = Watches(peers, bus)
+        handlers[WatchRunRequest] = watches.watch_run
+        handlers[WatchAllRequest] = lambda request, caller: with_runs(
+            Feed(peers, bus, caller).updates(), request.follow, watches, caller
+        )
+        handlers[GetIdentityRequest] = lambda _request, caller: accounts.describe(pool, caller)
         http_address = wiring.require(wiring.HTTP_ADDRESS)
         grpc_address = wiring.require(wiring.address_variable("gateway"))
         async with (
-            http_server(http_address, build_app(pool, peers, handlers, settings.gateway.heartbeat_seconds)),
+            http_server(http_address, build_app(pool, peers, handlers, settings.gateway)),
             grpc_server(
                 grpc_address, PUBLIC_RPCS, handlers, partial(accounts.admit, pool), MAX_UPLOAD_BYTES, _DRAIN_SECONDS
             ) as health,

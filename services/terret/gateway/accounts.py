@@ -3,16 +3,23 @@
 import asyncio
 import hashlib
 from collections.abc import Mapping
+from importlib.metadata import version
+
+from starlette.requests import cookie_parser
 
 from terret.foundation.api import Rpc
 from terret.foundation.codec import enum_name, enum_number
 from terret.foundation.db import Pool, through_outages
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller
+from terret.v1.identity_pb2 import Identity
 from terret.v1.options_pb2 import Role
 
 # The one user of a local stack.
 OWNER = "owner"
+# Browsers send a cookie to every port of its host, and so to any other server on this machine. It therefore counts
+# only beside this header, whose value the page keeps in storage that its own origin alone can read.
+PROOF_HEADER = "x-terret-proof"
 # A request waits this long for a database that is restarting.
 _PATIENCE_SECONDS = 15
 
@@ -26,23 +33,48 @@ async def put_user(pool: Pool, user: str, role: str, token: str) -> None:
         """,
         user,
         role,
-        _digest(token),
+        digest(token),
     )
 
 
 async def identify(pool: Pool, headers: Mapping[str, str]) -> tuple[Caller, Role]:
-    scheme, _, token = headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer":
-        raise TerretError(Kind.UNAUTHENTICATED, "Send `Authorization: Bearer TOKEN`. `terret token` prints yours.")
-    query = "SELECT id, role FROM tokens JOIN users ON users.id = owner WHERE digest = $1"
+    if "authorization" not in headers and PROOF_HEADER in headers:
+        source = "(SELECT token FROM browsers WHERE digest = $1 AND expires_at > now())"
+        secret, unknown = browser_digest(headers), "This browser is signed out. `terret open` signs it in."
+    else:
+        source = "$1"
+        secret, unknown = token_digest(headers), "This server does not know that token. `terret token` prints yours."
+    query = f"SELECT id, role FROM tokens JOIN users ON users.id = owner WHERE digest = {source}"
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
-            user = await through_outages(lambda: pool.fetchrow(query, _digest(token.strip())))
+            user = await through_outages(lambda: pool.fetchrow(query, secret))
     except TimeoutError:
         raise ConnectionError("Postgres does not answer") from None
     if user is None:
-        raise TerretError(Kind.UNAUTHENTICATED, "This server does not know that token. `terret token` prints yours.")
+        raise TerretError(Kind.UNAUTHENTICATED, unknown)
     return Caller(user["id"]), enum_number(Role, user["role"])
+
+
+async def describe(pool: Pool, caller: Caller) -> Identity:
+    role = await pool.fetchval("SELECT role FROM users WHERE id = $1", caller.owner)
+    return Identity(user=caller.owner, role=enum_number(Role, role), version=version("terret"))
+
+
+def token_digest(headers: Mapping[str, str]) -> bytes:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        raise TerretError(Kind.UNAUTHENTICATED, "Send `Authorization: Bearer TOKEN`. `terret token` prints yours.")
+    return digest(token.strip())
+
+
+def browser_digest(headers: Mapping[str, str]) -> bytes:
+    cookie = cookie_parser(headers.get("cookie", "")).get(cookie_name(headers), "")
+    return digest(f"{cookie} {headers.get(PROOF_HEADER, '')}")
+
+
+def cookie_name(headers: Mapping[str, str]) -> str:
+    """Each port has its own, so that several homes can be signed in side by side."""
+    return f"terret_{digest(headers.get('host', '')).hex()[:8]}"
 
 
 async def admit(pool: Pool, rpc: Rpc, headers: Mapping[str, str]) -> Caller:
@@ -57,5 +89,5 @@ async def admit_role(pool: Pool, needed: Role, action: str, headers: Mapping[str
     return caller
 
 
-def _digest(token: str) -> bytes:
-    return hashlib.sha256(token.encode(errors="replace")).digest()
+def digest(secret: str) -> bytes:
+    return hashlib.sha256(secret.encode(errors="replace")).digest()

@@ -6,6 +6,7 @@ import orjson
 from fastapi import Request, Response
 
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.rpc import as_terret_error
 
 
 async def read_json(http: Request, max_bytes: int) -> Any:
@@ -22,3 +23,11 @@ async def read_json(http: Request, max_bytes: int) -> Any:
 
 def json_response(body: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
     return Response(orjson.dumps(body), status, headers, media_type="application/json")
+
+
+def failure(cause: Exception) -> Response:
+    error = as_terret_error(cause)
+    headers = {"WWW-Authenticate": "Bearer"} if error.kind is Kind.UNAUTHENTICATED else None
+    return json_response(
+        {"error": {"kind": error.kind.name.lower(), "message": error.message}}, error.kind.http_status, headers
+    )

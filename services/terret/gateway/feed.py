@@ -8,7 +8,7 @@ from terret.foundation.bus import Bus
 from terret.foundation.db import MAX_PAGE
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Peers
-from terret.foundation.subjects import PROPOSAL_CHANGED, RUN_CHANGED
+from terret.foundation.subjects import CHANGED, EVERYONE, PROPOSAL_CHANGED, RUN_CHANGED
 from terret.v1 import feed_pb2 as pb
 from terret.v1.approvals_pb2 import (
     Approval,
@@ -36,6 +36,7 @@ class Feed:
         self._caller = caller
         self._changed: set[str] = set()
         self._changed_proposals: set[str] = set()
+        self._other_change = False
         self._news = asyncio.Event()
         # What the client has.
         self._runs: dict[str, Run] = {}
@@ -47,6 +48,8 @@ class Feed:
         async with (
             self._bus.listen(RUN_CHANGED, self._hear, owner=self._caller.owner),
             self._bus.listen(PROPOSAL_CHANGED, self._hear_of_proposal, owner=self._caller.owner),
+            self._bus.listen(CHANGED, self._hear_other, owner=self._caller.owner),
+            self._bus.listen(CHANGED, self._hear_other, owner=EVERYONE),
         ):
             snapshot = await self._snapshot()
             self._runs = {run.run_id: run for run in snapshot.runs}
@@ -59,6 +62,9 @@ class Feed:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._news.wait(), recheck_at - clock())
                 self._news.clear()
+                if self._other_change:
+                    self._other_change = False
+                    yield pb.Update(changed=pb.Changed())
                 changed, self._changed = self._changed, set()
                 proposals, self._changed_proposals = self._changed_proposals, set()
                 if everything := clock() >= recheck_at or len(changed) + len(proposals) >= _MAX_CHANGED:
@@ -80,6 +86,8 @@ class Feed:
     async def _hear_of_proposal(self, proposal: DecisionRef) -> None:
         if len(self._changed_proposals) < _MAX_CHANGED:
             self._changed_proposals.add(proposal.approval_id)
+    async def _hear_other(self, _: pb.Changed) -> None:
+        self._other_change = True
         self._news.set()
 
     async def _compare_all(self) -> AsyncIterator[pb.Update]:

@@ -18,24 +18,29 @@ from terret.foundation.api import PUBLIC_RPCS, Rpc
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Handler, Handlers, Peers, as_terret_error
+from terret.foundation.settings import Gateway
 from terret.foundation.telemetry import trace_context, tracer
-from terret.gateway import accounts
-from terret.gateway.bodies import json_response, read_json
+from terret.gateway import accounts, dashboard
+from terret.gateway.bodies import failure, json_response, read_json
 from terret.gateway.contracts import openapi
 from terret.gateway.openai.routes import OpenAIRoutes
+from terret.gateway.origins import OwnOriginOnly
+from terret.gateway.sign_in import SignIn
 
 # Fields that a standard header can set.
 _HEADERS = {"after_seq": "last-event-id", "idempotency_key": "idempotency-key"}
 
 
-def build_app(pool: Pool, peers: Peers, handlers: Handlers, heartbeat_seconds: float) -> FastAPI:
+def build_app(pool: Pool, peers: Peers, handlers: Handlers, settings: Gateway) -> FastAPI:
     # Spans are made below, so that HTTP and gRPC are traced alike and nothing is exported unasked.
     quiet: TelemetryConfig = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
     app = FastAPI(openapi_url=None, redirect_slashes=False, telemetry=quiet)
-    app.router.routes.extend(OpenAIRoutes(pool, peers, heartbeat_seconds).table())
+    app.add_middleware(OwnOriginOnly, settings.public_url)
+    app.router.routes.extend(OpenAIRoutes(pool, peers, settings.heartbeat_seconds).table())
+    app.router.routes.extend([*SignIn(pool).table(), dashboard.assets()])
     for rpc in PUBLIC_RPCS:
         method, path = rpc.http
-        app.router.add_route(path, _endpoint(pool, rpc, handlers[rpc.request], heartbeat_seconds), [method])
+        app.router.add_route(path, _endpoint(pool, rpc, handlers[rpc.request], settings.heartbeat_seconds), [method])
 
     @app.get("/openapi.json")
     async def schema() -> Response:
@@ -46,16 +51,18 @@ def build_app(pool: Pool, peers: Peers, handlers: Handlers, heartbeat_seconds: f
         try:
             await pool.fetchval("SELECT 1")
         except Exception as error:
-            return _failure(error)
+            return failure(error)
         return json_response({"status": "serving"})
 
     @app.exception_handler(HTTPException)
     async def no_route(request: Request, error: HTTPException) -> Response:
+        if dashboard.is_page(request.method, request.url.path, error):
+            return dashboard.page()
         try:
             if request.url.path.startswith("/v1/"):
                 await accounts.identify(pool, request.headers)
         except Exception as refusal:
-            return _failure(refusal)
+            return failure(refusal)
         body = {"kind": "not_found", "message": "There is no such route. /openapi.json lists them."}
         return json_response({"error": body}, error.status_code, dict(error.headers or {}))
 
@@ -76,7 +83,7 @@ def _endpoint(pool: Pool, rpc: Rpc, handler: Handler, heartbeat: float) -> Calla
             except ClientDisconnect:
                 return Response(status_code=400)
             except Exception as error:
-                return _failure(error)
+                return failure(error)
         return EventSourceResponse(
             _frames(events),
             headers={"Cache-Control": "no-store, no-transform"},
@@ -115,11 +122,3 @@ async def _frames(events: AsyncGenerator[Any]) -> AsyncIterator[bytes]:
             return
     # Tells a client that asked for what follows the last event that nothing will.
     yield b": end\n\n"
-
-
-def _failure(cause: Exception) -> Response:
-    error = as_terret_error(cause)
-    headers = {"WWW-Authenticate": "Bearer"} if error.kind is Kind.UNAUTHENTICATED else None
-    return json_response(
-        {"error": {"kind": error.kind.name.lower(), "message": error.message}}, error.kind.http_status, headers
-    )

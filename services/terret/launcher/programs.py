@@ -50,6 +50,7 @@ BUBBLEWRAP = Program("bwrap", "bubblewrap", "bubblewrap >=0.8")
 RIPGREP = Program("rg", "ripgrep", "ripgrep >=14")
 GIT = Program("git", "git", "git >=2.39")
 BUF = Program("buf", "buf", "buf >=1.50", any_copy=False)
+NODE = Program("node", "nodejs", "nodejs 24.*", any_copy=False)
 
 
 def find(program: Program) -> Path | None:

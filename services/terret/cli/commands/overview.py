@@ -5,7 +5,7 @@ from typing import Any
 from typer.core import TyperGroup
 
 HEADINGS = {
-    "Work": ["chat", "run", "watch"],
+    "Work": ["chat", "run", "open", "watch"],
     "Decide what may run": ["approvals", "rules"],
     "Review and take back changes": ["diff", "undo", "redo", "restore", "steps"],
     "Look up and manage": ["sessions", "runs", "background", "skills"],

@@ -1,0 +1,48 @@
+// Every panel. The sidebar, the routes, the dock, the overview and the palette all come from this list.
+import {
+  Activity,
+  Boxes,
+  FolderGit2,
+  Inbox,
+  ListTree,
+  type LucideIcon,
+  MessageSquare,
+  Settings,
+  WandSparkles,
+} from "lucide-react";
+import { type ComponentType, lazy } from "react";
+
+export interface Panel {
+  /** Its URLs start with this. */
+  id: string;
+  title: string;
+  icon: LucideIcon;
+  /** One of the main places, which the sidebar lists first. */
+  main: boolean;
+  /** Shows any URL of the panel, as a page or in the dock. */
+  View: ComponentType;
+  /** Three to five figures, for the overview. */
+  Summary: ComponentType;
+}
+
+type Load = () => Promise<{ default: ComponentType }>;
+
+function panel(title: string, icon: LucideIcon, main: boolean, view: Load, summary: Load): Panel {
+  return { id: title.toLowerCase(), title, icon, main, View: lazy(view), Summary: lazy(summary) };
+}
+
+// biome-ignore format: one line a panel
+export const PANELS = [
+  panel("Chat", MessageSquare, true, () => import("./chat/View"), () => import("./chat/Summary")),
+  panel("Runs", ListTree, true, () => import("./runs/View"), () => import("./runs/Summary")),
+  panel("Models", Boxes, true, () => import("./models/View"), () => import("./models/Summary")),
+  panel("Workspaces", FolderGit2, true, () => import("./workspaces/View"), () => import("./workspaces/Summary")),
+  panel("Approvals", Inbox, false, () => import("./approvals/View"), () => import("./approvals/Summary")),
+  panel("Skills", WandSparkles, false, () => import("./skills/View"), () => import("./skills/Summary")),
+  panel("System", Activity, false, () => import("./system/View"), () => import("./system/Summary")),
+  panel("Settings", Settings, false, () => import("./settings/View"), () => import("./settings/Summary")),
+];
+
+export function panelAt(url: string): Panel | undefined {
+  return PANELS.find(({ id }) => id === url.split(/[/?#]/)[1]);
+}
