@@ -33,7 +33,6 @@ export function Shell() {
     return () => stop.abort();
   }, []);
   useEffect(() => {
-    useOverlays.setState({ sidebar: false });
     if (panel?.id === "chat") useLayout.setState({ chat: path });
   }, [panel, path]);
   if (path === "/") return <Redirect to="/chat" replace />;
@@ -54,7 +53,12 @@ export function Shell() {
       </main>
       {!narrow && panel?.id === "chat" && <Dock />}
       {narrow && overlays.sidebar && (
-        <Modal className={style.drawer} aria-label="Menu" onClose={() => useOverlays.setState({ sidebar: false })}>
+        <Modal
+          className={style.drawer}
+          aria-label="Menu"
+          onClose={closeSidebar}
+          onClick={({ target }) => (target as Element).closest("a") && closeSidebar()}
+        >
           <Sidebar />
         </Modal>
       )}
@@ -64,6 +68,10 @@ export function Shell() {
       <TabTitle />
     </div>
   );
+}
+
+function closeSidebar() {
+  useOverlays.setState({ sidebar: false });
 }
 
 function togglePalette(event: KeyboardEvent) {
