@@ -18,7 +18,6 @@ export function Diff({ diff, actions }: { diff: string; actions?: (path: string)
   return (
     <div className="stack">
       {files.map((file, place) => (
-        // biome-ignore lint/suspicious/noArrayIndexKey: a path can come twice
         <File key={`${place} ${file.path}`} file={file} startOpen={place < OPEN_FILES} actions={actions?.(file.path)} />
       ))}
     </div>
@@ -51,7 +50,6 @@ function File({ file, startOpen, actions }: { file: FilePatch; startOpen: boolea
       {open && (
         <div className={style.lines}>
           {file.lines.slice(0, shown).map(({ kind, text, before, after }, place) => (
-            // biome-ignore lint/suspicious/noArrayIndexKey: lines never move
             <div key={place} className={clsx(style.line, style[kind])}>
               <span aria-hidden>{before}</span>
               <span aria-hidden>{after}</span>
