@@ -145,6 +145,17 @@ async def test_many_calls_on_three_routers_never_overshoot(router, server):
     assert await today(rigs[0]) == (about(sum(served)), 0)
 
 
+async def test_input_that_a_provider_adds_is_reserved_once_it_has_been_seen(router, server, lab):
+    rig = await router(lab(models=[{"id": "m", "input_price": 100.0, "output_price": 0.0}]), daily_usd=1.0)
+    server.always(Reply(["Do", 0.05, "ne."], usage=(3000, 1)))
+    assert (await rig.generate()).reply
+
+    calls = await asyncio.gather(*(rig.generate() for _ in range(8)))
+
+    assert sum(not parts.error for parts in calls) == 2
+    assert (await rig.send(pb.GetUsageRequest())).budgets[0].spent_usd == about(0.9)
+
+
 async def test_a_call_is_held_to_its_reservation_and_then_charged_what_it_used(router, server):
     rig = await router(daily_usd=100.0)
     parts, gate = await held_call(rig, server, category="code", session_id="s", spender=Spender(run_id="r"))

@@ -40,7 +40,7 @@ class Endpoint:
         """A provider that was added through the API has its `key` given here, "" for none, and reads no variable."""
         self.provider = provider
         self.profile = profile_of(provider.preset, provider.dialect)
-        # By model, the profile as the provider's refusals have corrected it.
+        # By model, the profile as the provider's refusals and counts have corrected it.
         self.learned: dict[str, Profile] = {}
         self._session = session
         self._base = URL(provider.base_url)

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import orjson
@@ -28,6 +29,8 @@ _WORD = re.compile(r"[A-Za-z0-9]{1,8}")
 _SMALLEST_WINDOW = 1000
 # From this size on, a reply notes what the provider counted, so that the next call's bound is close.
 _LONG_BYTES = 50_000
+# One odd count must not put a model out of every budget's reach.
+_MOST_HIDDEN_TOKENS = 10_000
 
 PRINTED_CALL_ADVICE = (
     "Check that its server has tool calling turned on. Or, in this model's settings, set `tools = false` "
@@ -104,6 +107,7 @@ class Exchange:
         if "replay" in rendering.prompt.profile.rejects:
             # Its reasoning is bound to a history without the earlier reasoning, which must stay out from now on.
             draft.provider_data["afresh"] = True
+        self._note_hidden(draft.usage.input_tokens)
         if rendering.weight >= _LONG_BYTES and draft.usage.input_tokens:
             draft.provider_data["counted"] = [draft.usage.input_tokens, rendering.weight]
         reply = Reply(message=draft.message(author(self._entry)), stop_reason=draft.stop_reason)
@@ -140,6 +144,13 @@ class Exchange:
                 "conversation short. Raise the server's context length, or set this model's `context` to the real "
                 "one. For Ollama, use the `ollama` dialect and a current version."
             )
+
+    def _note_hidden(self, counted: int) -> None:
+        """A proxy may add a prompt of its own. The model's later calls reserve for that too."""
+        entry, prompt = self._entry, self._rendering.prompt
+        hidden = min(prompt.profile.hidden_tokens + counted - self.most_input_tokens, _MOST_HIDDEN_TOKENS)
+        if hidden > (known := entry.endpoint.profile_for(entry.id)).hidden_tokens:
+            entry.endpoint.learned[entry.id] = replace(known, hidden_tokens=hidden)
 
     def _amend(self, failure: Failure, refused: Sending) -> Sending | None:
         """The request without what the provider objects to, where that is something Terret can do without."""
