@@ -266,6 +266,21 @@ async def test_an_evaluation_holds_prompts_out_and_keeps_nothing(stack, add_user
     assert await pool.fetchval("SELECT count(*) FROM imported_prompts") == stored
 
 
+async def test_an_evaluation_weighs_price_by_complexity_as_a_route_does(stack, add_user):
+    user = await add_user("member")
+    hard = [f"Design a lock-free queue of {table} and prove it correct" for table in TABLES]
+    # The dearer model's lead is worth its price only on a hard task.
+    scores = {"lab/coder": 1, "lab/vast": 0.87}
+    rows = [{"prompt": p, "model": m, "score": score} for p in hard + POEMS for m, score in scores.items()] * 10
+
+    found = json.loads(terret(stack, user, "models", "evaluate", "--json", input=as_file(rows)).stdout)
+    terret(stack, user, "models", "import-outcomes", input=as_file(rows))
+
+    assert [(await route(user, prompt))["model"] for prompt in (hard[0], POEMS[0])] == ["lab/coder", "lab/vast"]
+    [balanced] = [each for each in found["preferences"] if each["preference"] == "balanced"]
+    assert balanced["shares"] == {"lab/coder": 0.5, "lab/vast": 0.5}
+
+
 @pytest.mark.usefixtures("stack")
 async def test_without_the_embedder_words_serve_and_a_restart_forgets_nothing(provider, workspace, tmp_path):
     cache = scratch_cache(tmp_path / "cache")

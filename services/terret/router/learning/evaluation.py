@@ -47,11 +47,12 @@ def evaluate(prompts: Sequence[Described], entries: Sequence[Entry], embedder: s
     )
     for index, model in enumerate(models):
         evaluation.models.add(model=model).MergeFrom(trial.of(np.full(len(compared), index)))
-    for preference in tradeoff.PER_DOUBLED_PRICE:
-        chosen = (quality - tradeoff.price_penalty(trial.prices, preference)).argmax(axis=1)
+    penalties = {each: _penalties(trial.prices, each, compared) for each in tradeoff.PER_DOUBLED_PRICE}
+    for preference, penalty in penalties.items():
+        chosen = (quality - penalty).argmax(axis=1)
         evaluation.preferences.add(preference=enum_number(Preference, preference)).MergeFrom(trial.of(chosen))
     for weight in _PRICE_WEIGHTS:
-        point = trial.of((quality - weight * tradeoff.price_penalty(trial.prices, "balanced")).argmax(axis=1))
+        point = trial.of((quality - weight * penalties["balanced"]).argmax(axis=1))
         if point not in evaluation.curve:
             evaluation.curve.append(point)
     if len(models) == 2 and not np.isclose(*trial.scores.mean(axis=0)):
@@ -75,6 +76,12 @@ class _Trial:
             price=None if np.isnan(price) else round(price, 9),
             shares={self.models[index]: shares[index] for index in np.flatnonzero(shares)},
         )
+
+
+def _penalties(prices: Values, preference: str, prompts: Sequence[Described]) -> Values:
+    """By prompt and model, since price counts for less on a hard task."""
+    levels, level_of = np.unique([prompt.complexity for prompt in prompts], return_inverse=True)
+    return np.array([tradeoff.price_penalty(prices, preference, level) for level in levels])[level_of]
 
 
 def _estimate(seen: Sequence[Described], unseen: Sequence[Described], priors: Priors, embedder: str) -> Values:
