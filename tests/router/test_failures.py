@@ -49,6 +49,18 @@ async def test_a_passing_fault_is_retried_behind_a_retry_part(start, server, lab
     assert [row["outcome"] for row in await rig.calls()] == ["failed", "ok"]
 
 
+@pytest.mark.parametrize(
+    "words", ["Streaming is not supported", "Your organization must be verified to stream this model"]
+)
+async def test_a_provider_that_refuses_to_stream_is_asked_for_a_whole_reply(start, server, lab, words):
+    whole = b'{"choices": [{"message": {"content": "Whole."}, "finish_reason": "stop"}]}'
+    server.always(lambda body: refusal(400, words) if body["stream"] or "stream_options" in body else Raw([whole]))
+
+    parts = await (await start(lab())).generate()
+
+    assert (parts.of("text"), parts.reply.message.text) == (["Whole."], "Whole.")
+
+
 async def test_a_stream_that_always_ends_early_is_never_an_answer(start, server, lab):
     server.script(*[Raw([PARTIAL])] * 9)
     parts = await (await start(lab())).generate()
@@ -161,3 +173,9 @@ async def test_only_a_cloud_host_goes_through_the_proxy(start, server, other, la
     assert (await rig.generate("far/m")).reply.message.text == "Through the proxy."
     assert other.headers[0]["Host"] == "provider.invalid"
     assert (await rig.generate("lab/m")).reply.message.text == "Direct."
+
+
+async def test_a_route_that_is_not_implemented_is_not_tried_again(start, server, lab):
+    server.script(*[refusal(501, "Not Implemented")] * 4)
+    parts = await (await start(lab())).generate()
+    assert "Check its base_url" in parts.error.message and len(server.requests) == 1

@@ -70,6 +70,9 @@ def amendments(failure: Failure, cap: int, may_blind: bool) -> Iterator[Amendmen
     if not_taken:
         yield from (Amendment([name]) for name, word in _OPTIONS.items() if re.search(word, words))
         yield from (Amendment([name], lasting=True) for name, word in _EXTRAS.items() if re.search(word, words))
+        if re.search(r"\bstream(ing)?\b", words):
+            # Not lasting, since some refusals quote the whole request.
+            yield Amendment(["stream"])
     if "handle the requested parameters" in words:
         yield Amendment([*SAMPLING, "seed", "stop", "reasoning_effort"])
     if _REPLAY.search(words):

@@ -65,8 +65,11 @@ class _Rendering:
             room = max(prompt.context - self.text_bytes // BYTES_PER_TOKEN - self._image_tokens, prompt.context // 8)
             cap = min(filter(None, (cap, room, entry.model.max_output, prompt.profile.most_output)))
         extra = _merged(dict(prompt.profile.extra_body), entry.endpoint.provider.extra_body)
-        controls = orjson.dumps(_merged(extra, entry.dialect.controls(prompt, cap)))
-        body = b"".join((controls[:-1], b",", memoryview(self._conversation)[1:]))
+        controls = _merged(extra, entry.dialect.controls(prompt, cap))
+        if "stream" in prompt.profile.rejects and "stream" in controls:
+            controls["stream"] = False
+            controls.pop("stream_options", None)
+        body = b"".join((orjson.dumps(controls)[:-1], b",", memoryview(self._conversation)[1:]))
         return Sending(body, cap, self.text_bytes // 4 + self._image_tokens, self.secrets)
 
 

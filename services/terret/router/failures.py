@@ -102,7 +102,7 @@ def _cause(status: int, words: str) -> Cause:
         return Cause.REFUSED
     if status < 500 and _NO_MODEL.search(words):
         return Cause.NO_MODEL
-    if status in (404, 405):
+    if status in (404, 405, 501):
         return Cause.WRONG_ADDRESS
     if status in (408, 409) or status >= 500 or (not status and not re.search(r"invalid_|permission_error", words)):
         return Cause.OVERLOADED
