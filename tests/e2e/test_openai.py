@@ -237,11 +237,12 @@ async def test_private_text_anywhere_keeps_the_call_local(ask, pair):
         *HARD,
     ]
 
-    assert (await ask(history)).model == "near/small"
-    with pytest.raises(openai.PermissionDeniedError, match="local-only"):
+    reply = await ask(history)
+    assert reply.model == "near/small" and "privacy.patterns" in reply.terret["reason"]
+    with pytest.raises(openai.PermissionDeniedError, match=r"privacy\.patterns"):
         await ask(history, "far/strong")
     near.always(Raw([b'{"error": {"message": "no"}}'], 400, DOWN.headers))
-    with pytest.raises(openai.InternalServerError):
+    with pytest.raises(openai.InternalServerError, match="local-only"):
         await ask(history)
     assert not far.requests
 

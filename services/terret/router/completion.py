@@ -21,6 +21,7 @@ MAX_MODELS_TRIED = 5
 # Where the last choice is not remembered, this many of the user's messages say what a follow-up is about.
 _MESSAGES_REREAD = 5
 _IMAGE_TOKENS = 1600
+_PRIVATE = "The request matches privacy.patterns, so it is local-only."
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,22 @@ class Completions:
     async def complete(self, request: pb.CompleteRequest, caller: Caller) -> AsyncGenerator[pb.Generation]:
         call = request.call
         privacy = live_settings.current().privacy
-        call.local_only |= privacy.local_only or any(map(patterns.matcher(tuple(privacy.patterns)), _texts(call)))
+        call.local_only |= privacy.local_only
+        private = not call.local_only and any(map(patterns.matcher(tuple(privacy.patterns)), _texts(call)))
+        call.local_only |= private
+        try:
+            async with aclosing(self._answer(request, caller)) as parts:
+                async for part in parts:
+                    if private and part.HasField("route"):
+                        part.route.choice.reason += f" {_PRIVATE}"
+                    yield part
+        except TerretError as error:
+            if private:
+                raise TerretError(error.kind, f"{error.message} {_PRIVATE}") from None
+            raise
+
+    async def _answer(self, request: pb.CompleteRequest, caller: Caller) -> AsyncGenerator[pb.Generation]:
+        call = request.call
         recall = await Recall.of(self.hot, caller.owner, call)
         wish = _wish(request, recall.last_choice)
         route = await self._tool_loops_route(call, wish) or await self.chooser.choose(wish, caller)
