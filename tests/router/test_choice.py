@@ -350,3 +350,9 @@ async def test_budgets(start, near, far):
     for tokens, candidates in (9000, ["far/heron", "far/wren"]), (90_000, ["far/wren"]):
         choice = (await rig.choose(prompt=HARD, input_tokens=tokens)).choice
         assert sorted(each.model for each in choice.candidates) == candidates
+
+
+@pytest.mark.parametrize("name", ["role_play-70b", "Story-Teller"])
+async def test_a_role_play_model_is_known_however_its_words_are_joined(start, far, name):
+    rig = await start(far(model(name, 20), model("plain", 1)))
+    assert "role-play" in reasons((await rig.choose(prompt=HARD)).choice)[f"far/{name}"]
