@@ -356,3 +356,10 @@ async def test_budgets(start, near, far):
 async def test_a_role_play_model_is_known_however_its_words_are_joined(start, far, name):
     rig = await start(far(model(name, 20), model("plain", 1)))
     assert "role-play" in reasons((await rig.choose(prompt=HARD)).choice)[f"far/{name}"]
+
+
+async def test_a_model_on_trial_keeps_a_follow_up_until_its_trial_is_over(start, far):
+    rig = await start(far(model("usual", 10, strength=0.8), model("rival", 10, strength=0.78)))
+    trial = Choice(model="far/rival", category="code", complexity=0.45, exploring=True)
+    assert await chosen(rig, "go on", previous=trial) == "far/rival"
+    assert await chosen(rig, "go on", previous=trial, no_exploring=True) == "far/usual"

@@ -138,7 +138,8 @@ def _wish(request: pb.CompleteRequest, previous: Choice | None) -> pb.ChooseMode
         preference=request.preference,
         input_tokens=tokens,
         cached_tokens=max(tokens - len(call.messages[-1].text) // BYTES_PER_TOKEN, 0) if known else 0,
-        no_exploring=any(message.speaker == pb.SPEAKER_ASSISTANT for message in call.messages),
+        # A conversation whose model is known does not explore anyway.
+        no_exploring=not known and any(message.speaker == pb.SPEAKER_ASSISTANT for message in call.messages),
         needs_tools=bool(call.tools) and call.options.tool_choice != "none",
         needs_images=bool(images),
         needs_schema=bool(call.options.schema),

@@ -50,7 +50,9 @@ class Ranking:
         request = ask.request
         # The place of the session's last model, if it is a candidate.
         self.previous = None
-        if (last := roster.index.get(request.previous.model)) is not None and last in indexes:
+        # A model whose trial has run out of money has no claim to stay.
+        trial_over = request.previous.exploring and request.no_exploring
+        if (last := roster.index.get(request.previous.model)) is not None and last in indexes and not trial_over:
             self.previous = int(indexes.searchsorted(last))
 
         tokens = max(request.input_tokens, tradeoff.INPUT_TOKENS) + tradeoff.OUTPUT_TOKENS
