@@ -39,8 +39,9 @@ _NOT_FOR_CHAT = re.compile(
 # These could be anything in a name that the user wrote, so they count only in a provider's own list.
 _NOT_FOR_CHAT_IF_LISTED = re.compile(r"\b(?:image|audio|realtime|search|deep-research|apply|morph|computer-use)\b")
 _ROLE_PLAY_NAME = re.compile(
-    r"role[-_ ]?play|story[-_ ]?tell|\be?rp\b|mytho|euryale|magnum|lunaris|rocinante|cydonia|skyfall|unslop|noromaid|stheno"
-    r"|pygmalion|remm-|midnight-(?:miqu|rose)|\b(?:thedrummer|sao10k|anthracite-org|neversleep|undi95|mancer)/"
+    r"role[-_ ]?play|story[-_ ]?tell|\be?rp\b|mytho|euryale|magnum|lunaris|rocinante|cydonia|skyfall|unslop"
+    r"|noromaid|stheno|pygmalion|remm-|midnight-(?:miqu|rose)"
+    r"|\b(?:thedrummer|sao10k|anthracite-org|neversleep|undi95|mancer)/"
 )
 _ROLE_PLAY_WORDS = re.compile(r"role[- ]?play|storytelling|interactive fiction|creative writing model")
 _CODE_WORDS = re.compile(r"\b(?:coding|code|programming|software)\b")
