@@ -357,8 +357,9 @@ async def test_a_call_across_midnight_belongs_to_the_day_of_its_start(router, se
 
 
 async def test_each_user_and_provider_has_a_budget_of_its_own(router, server, lab):
-    providers = lab(models=MODELS, daily_usd=0.8), lab(name="second", models=MODELS)
-    ann, bob = await router(*providers, user_daily_usd=0.5), await router(*providers, user_daily_usd=0.5)
+    providers = lab(models=MODELS), lab(name="second", models=MODELS)
+    budgets = {"user_daily_usd": 0.5, "provider_daily_usd": {"lab": 0.8}}
+    ann, bob = await router(*providers, **budgets), await router(*providers, **budgets)
     server.script(costing(0.4), costing(0.09), costing(0.3), costing(0.1))
     await ann.generate(), await ann.generate()
     assert "your daily budget of $0.50" in refused(await ann.generate("second/m"))

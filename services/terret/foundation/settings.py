@@ -121,7 +121,6 @@ class Provider(Section):
     extra_body: dict[str, Any] = {}
     # The longest silence that is waited out.
     timeout_seconds: float = Field(600, gt=0)
-    daily_usd: Price | None = None
     models: list[ProviderModel] = []
 
     @model_validator(mode="wrap")
@@ -157,6 +156,8 @@ class Budget(Section):
     daily_usd: Price | None = None
     user_daily_usd: Price | None = None
     run_usd: Price | None = None
+    # By name, since a provider that was added or found has no table of its own.
+    provider_daily_usd: dict[str, Price] = {}
 
 
 class Routing(Section):

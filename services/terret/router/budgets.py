@@ -81,8 +81,9 @@ class Budgets:
 
     async def headroom(self, owner: str, spender: Spender) -> Headroom:
         payer, standings = Payer(owner, spender), []
-        settings, providers = live_settings.current().budget, list(limits.provider_limits())
-        if providers or settings.model_fields_set or spender.HasField("run_usd"):
+        settings = live_settings.current().budget
+        if settings.model_fields_set or spender.HasField("run_usd"):
+            providers = list(settings.provider_daily_usd)
             budgets = [budget for budget in payer.budgets(limits.now().date(), providers) if budget.usd is not None]
             await self.ledger.flush_charges()
             standings = await limits.read_standings(self.pool, budgets, spender.resumes)

@@ -16,7 +16,7 @@ WARNING_SHARE = 0.8
 _WORDS = {
     pb.BUDGET_KIND_DAY: ("the daily budget", "budget.daily_usd"),
     pb.BUDGET_KIND_USER: ("your daily budget", "budget.user_daily_usd"),
-    pb.BUDGET_KIND_PROVIDER: ("the daily budget for {}", "that provider's daily_usd"),
+    pb.BUDGET_KIND_PROVIDER: ("the daily budget for {}", "budget.provider_daily_usd"),
     pb.BUDGET_KIND_EXPLORATION: ("the daily exploration budget", "routing.exploration_daily_usd"),
     pb.BUDGET_KIND_RUN: ("this {}'s budget", "budget.run_usd"),
 }
@@ -49,10 +49,6 @@ def daily(kind: pb.BudgetKind, day: date, name: str, usd: float | None) -> Budge
 
 def exploration(day: date) -> Budget:
     return daily(pb.BUDGET_KIND_EXPLORATION, day, "", live_settings.current().routing.exploration_daily_usd)
-
-
-def provider_limits() -> dict[str, float]:
-    return {each.name: each.daily_usd for each in live_settings.current().providers if each.daily_usd is not None}
 
 
 @dataclass(frozen=True)
@@ -103,12 +99,12 @@ class Payer:
 
     def budgets(self, day: date, providers: list[str], exploring: bool = False) -> list[Budget]:
         """As the settings are now. The run's comes last, since to resume is no help while another is reached too."""
-        settings, limits = live_settings.current().budget, provider_limits()
+        settings = live_settings.current().budget
         found = [exploration(day)] if exploring else []
         found += [
             daily(pb.BUDGET_KIND_DAY, day, "", settings.daily_usd),
             daily(pb.BUDGET_KIND_USER, day, self.owner, settings.user_daily_usd),
-            *(daily(pb.BUDGET_KIND_PROVIDER, day, name, limits.get(name)) for name in providers),
+            *(daily(pb.BUDGET_KIND_PROVIDER, day, name, settings.provider_daily_usd.get(name)) for name in providers),
         ]
         run_limits = [usd for usd in (settings.run_usd, self._own_usd) if usd is not None]
         if self.spender.run_id or run_limits:

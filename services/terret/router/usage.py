@@ -81,7 +81,7 @@ class Reports:
         budgets = [
             limits.daily(pb.BUDGET_KIND_DAY, day, "", settings.daily_usd),
             *(limits.daily(pb.BUDGET_KIND_USER, day, user, settings.user_daily_usd) for user in users),
-            *(limits.daily(pb.BUDGET_KIND_PROVIDER, day, *each) for each in limits.provider_limits().items()),
+            *(limits.daily(pb.BUDGET_KIND_PROVIDER, day, *each) for each in settings.provider_daily_usd.items()),
             limits.exploration(day),
         ]
         return [
