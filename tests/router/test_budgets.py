@@ -145,6 +145,17 @@ async def test_many_calls_on_three_routers_never_overshoot(router, server):
     assert await today(rigs[0]) == (about(sum(served)), 0)
 
 
+async def test_input_that_a_provider_adds_is_reserved_once_it_has_been_seen(router, server, lab):
+    rig = await router(lab(models=[{"id": "m", "input_price": 100.0, "output_price": 0.0}]), daily_usd=1.0)
+    server.always(Reply(["Do", 0.05, "ne."], usage=(3000, 1)))
+    assert (await rig.generate()).reply
+
+    calls = await asyncio.gather(*(rig.generate() for _ in range(8)))
+
+    assert sum(not parts.error for parts in calls) == 2
+    assert (await rig.send(pb.GetUsageRequest())).budgets[0].spent_usd == about(0.9)
+
+
 async def test_a_call_is_held_to_its_reservation_and_then_charged_what_it_used(router, server):
     rig = await router(daily_usd=100.0)
     parts, gate = await held_call(rig, server, category="code", session_id="s", spender=Spender(run_id="r"))
@@ -346,8 +357,9 @@ async def test_a_call_across_midnight_belongs_to_the_day_of_its_start(router, se
 
 
 async def test_each_user_and_provider_has_a_budget_of_its_own(router, server, lab):
-    providers = lab(models=MODELS, daily_usd=0.8), lab(name="second", models=MODELS)
-    ann, bob = await router(*providers, user_daily_usd=0.5), await router(*providers, user_daily_usd=0.5)
+    providers = lab(models=MODELS), lab(name="second", models=MODELS)
+    budgets = {"user_daily_usd": 0.5, "provider_daily_usd": {"lab": 0.8}}
+    ann, bob = await router(*providers, **budgets), await router(*providers, **budgets)
     server.script(costing(0.4), costing(0.09), costing(0.3), costing(0.1))
     await ann.generate(), await ann.generate()
     assert "your daily budget of $0.50" in refused(await ann.generate("second/m"))
