@@ -1,0 +1,3 @@
+export function modelUrl(name: string): string {
+  return `/models/model?${new URLSearchParams({ name })}`;
+}
