@@ -3,19 +3,15 @@
 import json
 from functools import cache
 from importlib.metadata import version
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
-from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 from terret.foundation import codec
 from terret.foundation.api import PUBLIC_RPCS, Rpc
 from terret.foundation.errors import Kind
-from terret.v1.options_pb2 import Effect, Role
-
-Json = dict[str, Any]
+from terret.foundation.manifest import Json, comments, manifest, summary
 
 
 def _object(properties: Json) -> Json:
@@ -27,25 +23,8 @@ _ERROR = _object(
 )
 
 
-@cache
-def _comments() -> dict[str, str]:
-    """The comment above each message, field and RPC, by its full name."""
-    comments = {}
-    for file in FileDescriptorSet.FromString(files("terret.v1").joinpath("commented.binpb").read_bytes()).file:
-        for location in file.source_code_info.location:
-            if text := " ".join(location.leading_comments.split()):
-                # A path is pairs of a field number and an index, from the file down to the declaration.
-                node: Any = file
-                names = [file.package]
-                for number, index in zip(location.path[::2], location.path[1::2], strict=False):
-                    node = getattr(node, node.DESCRIPTOR.fields_by_number[number].name)[index]
-                    names.append(node.name)
-                comments[".".join(names)] = text
-    return comments
-
-
 def _described(schema: Json, name: str) -> Json:
-    return schema | {"description": text} if (text := _comments().get(name)) else schema
+    return schema | {"description": text} if (text := comments().get(name)) else schema
 
 
 class _Schemas:
@@ -92,10 +71,6 @@ class _Schemas:
         return self.reference(field.message_type)
 
 
-def _summary(rpc: Rpc) -> str:
-    return _comments()[f"{rpc.service}.{rpc.name}"]
-
-
 def _operation(rpc: Rpc, schemas: _Schemas) -> Json:
     fields = schemas.properties(rpc.request.DESCRIPTOR)
     parameters = [
@@ -104,7 +79,7 @@ def _operation(rpc: Rpc, schemas: _Schemas) -> Json:
     result = schemas.reference(rpc.response.DESCRIPTOR)
     operation: Json = {
         "operationId": rpc.name,
-        "summary": _summary(rpc),
+        "summary": summary(rpc),
         "parameters": parameters,
         "responses": {
             "200": {
@@ -141,27 +116,9 @@ def openapi() -> Json:
     }
 
 
-def actions() -> list[Json]:
-    """Who may call each public RPC, and what it does to their data."""
-    return [
-        {
-            "name": rpc.name,
-            "summary": _summary(rpc),
-            "http": rpc.action.http,
-            "grpc": rpc.grpc_path,
-            "role": codec.enum_name(Role, rpc.action.role),
-            "effect": codec.enum_name(Effect, rpc.action.effect),
-            "agents": rpc.action.agents,
-            "repeatable": rpc.repeatable,
-        }
-        for rpc in PUBLIC_RPCS
-        if rpc.action
-    ]
-
-
 def documents() -> dict[str, str]:
     """The text of each generated file in contracts/."""
-    generated: Json = {"openapi.json": openapi(), "actions.json": actions()}
+    generated: Json = {"openapi.json": openapi(), "actions.json": manifest()}
     return {name: json.dumps(document, indent=2) + "\n" for name, document in generated.items()}
 
 
