@@ -12,13 +12,27 @@ const FIRST_LINES = 400;
 const OPEN_FILES = 20;
 const SIGNS = { added: "+", removed: "-", same: " ", note: "" };
 
-/** A unified diff of one file or many. `actions` gives the controls for a file's header. */
-export function Diff({ diff, actions }: { diff: string; actions?: (path: string) => ReactNode }) {
+interface Props {
+  diff: string;
+  /** Gives the controls for a file's header. */
+  actions?: (path: string) => ReactNode;
+  /** Every line is drawn at once, for a diff that is to be approved. */
+  whole?: boolean;
+}
+
+/** A unified diff of one file or many. */
+export function Diff({ diff, actions, whole }: Props) {
   const files = useMemo(() => readPatch(diff), [diff]);
   return (
     <div className="stack">
       {files.map((file, place) => (
-        <File key={`${place} ${file.path}`} file={file} startOpen={place < OPEN_FILES} actions={actions?.(file.path)} />
+        <File
+          key={`${place} ${file.path}`}
+          file={file}
+          startOpen={whole || place < OPEN_FILES}
+          firstLines={whole ? file.lines.length : FIRST_LINES}
+          actions={actions?.(file.path)}
+        />
       ))}
     </div>
   );
@@ -32,9 +46,16 @@ export function Changes({ added, removed }: { added: number; removed: number }) 
   );
 }
 
-function File({ file, startOpen, actions }: { file: FilePatch; startOpen: boolean; actions: ReactNode }) {
+interface FileProps {
+  file: FilePatch;
+  startOpen: boolean;
+  firstLines: number;
+  actions: ReactNode;
+}
+
+function File({ file, startOpen, firstLines, actions }: FileProps) {
   const [open, setOpen] = useState(startOpen);
-  const [shown, setShown] = useState(FIRST_LINES);
+  const [shown, setShown] = useState(firstLines);
   const language = file.path.split(".").at(-1);
   const left = file.lines.length - shown;
   return (

@@ -1,0 +1,84 @@
+// All that a request would do, and why it asks.
+import { ShieldAlert, TriangleAlert } from "lucide-react";
+import type { Of } from "../../api/client";
+import { Code } from "../../ui/Code";
+import { Diff } from "../../ui/Diff";
+import { visible, words } from "../../ui/format";
+import { Badge, Ticks } from "../../ui/Marks";
+import style from "./Card.module.css";
+import { type Approval, needsReview, sentence, spelled } from "./wording";
+
+// A longer diff is one block of text, which a browser draws much faster.
+const MAX_DRAWN_LINES = 3000;
+
+export function Risk({ assessment }: { assessment: Of<"Assessment"> | undefined }) {
+  if (!assessment?.risk) return null;
+  if (assessment.tier !== "review") {
+    return <Badge tone={assessment.risk === "low" ? "neutral" : "warn"}>{words(assessment.risk)} risk</Badge>;
+  }
+  return (
+    <Badge tone={assessment.risk === "high" ? "bad" : "warn"}>
+      <ShieldAlert />
+      Needs review · {assessment.risk} risk
+    </Badge>
+  );
+}
+
+export function WholeDiff({ diff }: { diff: string }) {
+  return diff.split("\n").length > MAX_DRAWN_LINES ? <Code text={diff} wrap /> : <Diff diff={diff} whole />;
+}
+
+export function Request({ approval }: { approval: Approval }) {
+  const { intent, proposal } = approval;
+  return (
+    <>
+      {intent?.command && <Code text={intent.command} language="bash" wrap />}
+      {intent?.diff && <WholeDiff diff={intent.diff} />}
+      {proposal?.text && <Labelled label={proposal.file_name} text={proposal.text} language="markdown" />}
+      {!intent?.command && !intent?.diff && approval.arguments && (
+        <Labelled label="Arguments" text={approval.arguments} language="json" />
+      )}
+      {approval.edited_arguments && <Labelled label="Edited to" text={approval.edited_arguments} language="json" />}
+      {approval.edited_text && <Labelled label="Edited to" text={approval.edited_text} language="markdown" />}
+      {proposal?.notes.map(({ heading, text }) => (
+        <div key={heading} className={style.labelled}>
+          <strong>{spelled(heading)}</strong>
+          <p className={style.note}>{visible(text.trim())}</p>
+        </div>
+      ))}
+      <Warnings approval={approval} />
+      <p className="muted">
+        <Ticks text={spelled(approval.reason)} />
+      </p>
+    </>
+  );
+}
+
+function Labelled({ label, text, language }: { label: string; text: string; language: string }) {
+  return (
+    <div className={style.labelled}>
+      <strong>{spelled(label)}</strong>
+      <Code text={text} language={language} wrap />
+    </div>
+  );
+}
+
+function Warnings({ approval }: { approval: Approval }) {
+  const { intent, assessment } = approval;
+  const warnings = [
+    ...(assessment?.concerns ?? []),
+    ...(intent?.opens ?? []).map((opened) => `Opens ${opened}`),
+    ...(intent?.unsandboxed ? ["Has all your access"] : []),
+  ];
+  if (!warnings.length) return null;
+  return (
+    <ul className={style.warnings} data-grave={needsReview(approval) && !approval.proposal} aria-label="Concerns">
+      {warnings.map((warning) => (
+        <li key={warning}>
+          <TriangleAlert />
+          {sentence(warning)}
+        </li>
+      ))}
+    </ul>
+  );
+}
