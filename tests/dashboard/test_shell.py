@@ -14,7 +14,7 @@ async def test_terret_open_signs_in_once_and_a_token_does_too(chromium, stack):
     link = stack.terret("open", "--print").stdout.strip()
     async with visit(chromium, link) as page:
         await expect(page.get_by_role("button", name="owner")).to_be_visible()
-        assert page.url == f"{stack.url}/chat"
+        assert page.url.startswith(f"{stack.url}/chat?workspace=") and "#" not in page.url
         assert await page.evaluate("document.cookie") == ""
     async with visit(chromium, link) as page:
         await expect(page.get_by_role("alert")).to_contain_text("This link has been used")

@@ -7,6 +7,7 @@ from terret.agent_runtime.explain import ExplainHandlers
 from terret.agent_runtime.fact_handlers import FactHandlers
 from terret.agent_runtime.handlers import RunHandlers
 from terret.agent_runtime.session_handlers import SessionHandlers
+from terret.agent_runtime.session_log import SessionLogHandlers
 from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.trials.attempts import Attempts
 from terret.agent_runtime.undo.handlers import UndoHandlers
@@ -32,7 +33,8 @@ async def serve(settings: Settings) -> None:
         views, attempts = Views(pool), Attempts(pool, bus, peers)
         handlers = {
             **RunHandlers(pool, bus, peers, views, settings).table(),
-            **SessionHandlers(pool, bus, peers, views).table(),
+            **SessionHandlers(pool, bus, peers, views, settings).table(),
+            **SessionLogHandlers(pool).table(),
             **ExplainHandlers(pool, peers).table(),
             **WorkspaceSkillHandlers(pool, peers).table(),
             **BackgroundHandlers(pool).table(),

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 from terret.agent_runtime.images import MAX_IMAGES, Picture, prepare
 from terret.agent_runtime.skills import naming
-from terret.agent_runtime.store import facts, images, inbox, log, runs, starts
+from terret.agent_runtime.store import environments, facts, images, inbox, log, runs, starts
 from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.tools.conversation import whole_characters
 from terret.foundation.api import MAX_REQUEST_BYTES
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, page_size
-from terret.foundation.environment import allowed_variables
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.foundation.settings import Settings
@@ -21,7 +20,6 @@ from terret.v1.common_pb2 import Mode
 from terret.v1.events_pb2 import RUN_KIND_TURN, CancelRequested, Event
 from terret.v1.facts_pb2 import Rating
 
-MAX_ENVIRONMENT_CHARACTERS = 100_000
 MAX_KEY_CHARACTERS = 255
 MAX_UPLOAD_BYTES = 20 << 20
 _OUTPUT_PAGE_BYTES = 1024 * 1024
@@ -67,11 +65,10 @@ class RunHandlers:
             raise TerretError(Kind.INVALID, "budget_usd must be an amount of 0 or more.")
         if len(request.idempotency_key) > MAX_KEY_CHARACTERS:
             raise TerretError(Kind.INVALID, f"An idempotency key is at most {MAX_KEY_CHARACTERS} characters.")
-        environment = allowed_variables(request.environment, self.settings.sandbox.variables)
-        if sum(map(len, environment.values())) > MAX_ENVIRONMENT_CHARACTERS:
-            raise TerretError(Kind.TOO_LARGE, f"The environment is over {MAX_ENVIRONMENT_CHARACTERS:,} characters.")
-        if "\0" in "".join([*environment, *environment.values()]):
-            raise TerretError(Kind.INVALID, "An environment variable cannot hold a NUL character.")
+        given = request.environment or await environments.of_workspace(
+            self.pool, request.workspace_id, request.session_id
+        )
+        environment = environments.checked(given, self.settings.sandbox.variables)
         request.environment.clear()
         request.environment.update(environment)
         if request.skills:

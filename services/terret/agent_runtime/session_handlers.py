@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from terret.agent_runtime.history import tokens_of
-from terret.agent_runtime.store import facts, forks, sessions, starts
+from terret.agent_runtime.store import environments, facts, forks, sessions, starts
 from terret.agent_runtime.store.inbox import announce_change
 from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.undo.steps import forget_session
@@ -15,6 +15,7 @@ from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.settings import Settings
 from terret.foundation.tokens import estimate_tokens
 from terret.v1 import sessions_pb2 as pb
 from terret.v1.approvals_pb2 import ForgetSessionRequest, ForgetSessionResponse
@@ -39,6 +40,7 @@ class SessionHandlers:
     bus: Bus
     peers: Peers
     views: Views
+    settings: Settings
 
     def table(self) -> Handlers:
         return {
@@ -55,7 +57,11 @@ class SessionHandlers:
         }
 
     async def register_workspace(self, request: pb.RegisterWorkspaceRequest, caller: Caller) -> pb.Workspace:
-        return await sessions.register_workspace(self.pool, caller.owner, str(await check_root(request.path)))
+        environment = environments.checked(request.environment, self.settings.sandbox.variables)
+        workspace = await sessions.register_workspace(self.pool, caller.owner, str(await check_root(request.path)))
+        if environment:
+            await environments.remember(self.pool, workspace.workspace_id, environment)
+        return workspace
 
     async def list_workspaces(self, request: pb.ListWorkspacesRequest, caller: Caller) -> pb.ListWorkspacesResponse:
         size = page_size(request.limit)
@@ -70,10 +76,13 @@ class SessionHandlers:
             session.context = view.window
             session.context_used = view.tokens
             session.context_parts.extend(_context_parts(view))
+            session.todos.extend(view.todos)
             session.skills.extend(map(_active_skill, view.skills.active.values()))
         return session
 
     async def list_sessions(self, request: pb.ListSessionsRequest, caller: Caller) -> pb.ListSessionsResponse:
+        if len(request.search) > MAX_TITLE_CHARACTERS:
+            raise TerretError(Kind.INVALID, f"A search is at most {MAX_TITLE_CHARACTERS} characters.")
         size = page_size(request.limit)
         found = await sessions.page(self.pool, caller.owner, request, size + 1)
         cursor = found[size - 1].last_run_id if len(found) > size else ""

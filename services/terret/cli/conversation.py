@@ -65,7 +65,7 @@ class Conversation:
         self = cls(client, options)
         session_id = options.session_id
         if options.workspace is not None or not session_id:
-            self.workspace = await find_workspace(client, options.workspace)
+            self.workspace = await find_workspace(client, options.workspace, lend_shell=True)
         if options.resume:
             newest = ListSessionsRequest(workspace_id=self.workspace.workspace_id, limit=1)
             if not (sessions := (await client.call(newest, ListSessionsResponse)).sessions):
@@ -172,8 +172,8 @@ def _environment() -> dict[str, str]:
     return {well_formed(name): well_formed(value) for name, value in variables.items()}
 
 
-async def find_workspace(client: Client, name: str | None) -> Workspace:
-    """Without a name, the current folder's."""
+async def find_workspace(client: Client, name: str | None, *, lend_shell: bool = False) -> Workspace:
+    """Without a name, the current folder's. With `lend_shell`, dashboard runs there get this shell's toolchain."""
     if team_url():
         return await _team_workspace(client, name)
     folder = Path(os.path.expanduser(name or ".")).absolute()
@@ -181,7 +181,8 @@ async def find_workspace(client: Client, name: str | None) -> Workspace:
         raise TerretError(Kind.INVALID, f"The name of {well_formed(str(folder))} is not UTF-8. Rename the folder.")
     if not folder.is_dir():
         raise TerretError(Kind.INVALID, f"{folder} is not a folder. Give --workspace a folder that exists.")
-    return await client.call(RegisterWorkspaceRequest(path=str(folder.resolve())), Workspace)
+    request = RegisterWorkspaceRequest(path=str(folder.resolve()), environment=_environment() if lend_shell else {})
+    return await client.call(request, Workspace)
 
 
 async def _team_workspace(client: Client, name: str | None) -> Workspace:

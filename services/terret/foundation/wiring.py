@@ -23,6 +23,8 @@ PROVIDER_SECRET = "TERRET_PROVIDER_SECRET"
 ADDED_NOTE = "TERRET_ADDED_NOTE"
 # For agent-runtime: a folder with the programs that the launcher installed (bwrap, rg, git), searched before PATH.
 PROGRAMS = "TERRET_PROGRAMS"
+# For agent-runtime, as JSON: the allow-listed variables of the shell that started the stack.
+SHELL_VARIABLES = "TERRET_SHELL_VARIABLES"
 
 SERVICES = ("gateway", "agent-runtime", "router", "approval", "skill")
 

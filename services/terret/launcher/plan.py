@@ -1,5 +1,6 @@
 """The processes of a stack: the command, variables and port of each."""
 
+import json
 import os
 import secrets
 import signal
@@ -8,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from terret.foundation import paths, wiring
+from terret.foundation.environment import allowed_variables
 from terret.foundation.errors import TerretError
 from terret.foundation.private import write_private
 from terret.foundation.settings import Settings
@@ -73,6 +75,7 @@ class Plan:
             environment |= {wiring.OWNER_TOKEN: owner_token(), wiring.HTTP_ADDRESS: f"{HOST}:{self._http_port}"}
         elif name == "agent-runtime":
             environment[wiring.PROGRAMS] = str(programs.tools_folder())
+            environment[wiring.SHELL_VARIABLES] = json.dumps(allowed_variables(os.environ))
         elif name == "skill":
             environment["OPENBLAS_NUM_THREADS"] = "1"
             environment |= {variable: value for variable, value in os.environ.items() if variable == self._qdrant_key}

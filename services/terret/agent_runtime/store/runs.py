@@ -43,6 +43,20 @@ async def page(pool: Pool, owner: str, request: ListRunsRequest, limit: int) -> 
     return [_run(row) for row in rows]
 
 
+async def reaching_back(pool: Pool, session_id: str, after: int, last: int, events: int) -> dict[int, Run]:
+    """A session's runs by their numbers, from `last` backwards, until those before it have this many events."""
+    rows = await pool.fetch(
+        f"""
+        SELECT * FROM (
+            SELECT *, sum(CASE number WHEN $3 THEN 0 ELSE last_seq END) OVER (ORDER BY number DESC) - last_seq AS later
+            FROM ({_SELECT} WHERE session_id = $1 AND number > $2 AND number <= $3 ORDER BY number DESC LIMIT $4) newest
+        ) counted WHERE later < $4 ORDER BY number DESC
+        """,
+        *(session_id, after, last, events),
+    )
+    return {row["number"]: _run(row) for row in rows}
+
+
 async def spend_today(pool: Pool, owner: str) -> Spend:
     row = await pool.fetchrow(
         """

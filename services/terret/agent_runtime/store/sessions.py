@@ -67,12 +67,14 @@ async def page(pool: Pool, owner: str, request: ListSessionsRequest, limit: int)
     rows = await pool.fetch(
         f"""
         {_SELECT} WHERE s.owner = $1 AND last_run_id < $2 AND {"s.workspace_id" if request.workspace_id else "''"} = $3
+        AND NOT EXISTS (SELECT FROM unnest($5::text[]) word WHERE strpos(lower(title), lower(word)) = 0)
         AND copy_of IS NULL ORDER BY last_run_id DESC LIMIT $4
         """,
         owner,
         as_text(request.cursor) or "~",
         as_text(request.workspace_id),
         limit,
+        as_text(request.search).split(),
     )
     return [_session(row) for row in rows]
 
