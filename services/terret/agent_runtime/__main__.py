@@ -2,6 +2,7 @@ import asyncio
 from contextlib import aclosing
 
 from terret.agent_runtime.background_handlers import BackgroundHandlers
+from terret.agent_runtime.browsing.handlers import FileHandlers
 from terret.agent_runtime.decisions import follow_decisions
 from terret.agent_runtime.explain import ExplainHandlers
 from terret.agent_runtime.fact_handlers import FactHandlers
@@ -40,6 +41,7 @@ async def serve(settings: Settings) -> None:
             **BackgroundHandlers(pool).table(),
             **FactHandlers(pool).table(),
             **UndoHandlers(pool, bus).table(),
+            **FileHandlers(pool, peers).table(),
             **attempts.table(),
         }
         async with (

@@ -79,4 +79,7 @@ class RuleHandlers:
         return pb.ListAuditResponse(entries=found[:size], next_cursor=found[size - 1].entry_id if found[size:] else "")
 
     async def judge_call(self, request: pb.JudgeCallRequest, caller: Caller) -> pb.Explanation:
-        return (await judge_with_rules(self.pool, caller.owner, request.call)).explanation
+        judgement = await judge_with_rules(self.pool, caller.owner, request.call)
+        judgement.explanation.unreadable.extend(judgement.unreadable)
+        judgement.explanation.unchangeable.extend(judgement.unchangeable)
+        return judgement.explanation

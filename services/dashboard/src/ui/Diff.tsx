@@ -5,7 +5,7 @@ import { Button } from "./Button";
 import { Source } from "./Code";
 import style from "./Diff.module.css";
 import { plural, visible } from "./format";
-import { type FilePatch, readPatch } from "./patch";
+import { type Line, readPatch } from "./patch";
 
 // More is drawn only on request, which keeps a huge diff quick.
 const FIRST_LINES = 400;
@@ -26,13 +26,15 @@ export function Diff({ diff, actions, whole }: Props) {
   return (
     <div className="stack">
       {files.map((file, place) => (
-        <File
+        <FileBox
           key={`${place} ${file.path}`}
-          file={file}
+          path={file.path}
+          marks={<Changes {...file} />}
           startOpen={whole || place < OPEN_FILES}
-          firstLines={whole ? file.lines.length : FIRST_LINES}
           actions={actions?.(file.path)}
-        />
+        >
+          <Lines path={file.path} lines={file.lines} whole={whole} />
+        </FileBox>
       ))}
     </div>
   );
@@ -47,46 +49,75 @@ export function Changes({ added, removed }: { added: number; removed: number }) 
 }
 
 interface FileProps {
-  file: FilePatch;
+  path: string;
+  /** Stand after the path. */
+  marks?: ReactNode;
+  actions?: ReactNode;
   startOpen: boolean;
-  firstLines: number;
-  actions: ReactNode;
+  /** Rendered only while it is open. */
+  children: ReactNode;
 }
 
-function File({ file, startOpen, firstLines, actions }: FileProps) {
+/** One file's header, which folds what is under it. */
+export function FileBox({ path, marks, actions, startOpen, children }: FileProps) {
   const [open, setOpen] = useState(startOpen);
-  const [shown, setShown] = useState(firstLines);
-  const language = file.path.split(".").at(-1);
-  const left = file.lines.length - shown;
   return (
     <div className={style.file}>
       <div className={style.header}>
         <button type="button" className="row grow" aria-expanded={open} onClick={() => setOpen(!open)}>
           <ChevronRight />
-          <code>{visible(file.path) || "Changes"}</code>
-          <Changes {...file} />
+          <span className={style.title}>
+            <code>{visible(path) || "Changes"}</code> {marks}
+          </span>
         </button>
         {actions}
       </div>
-      {open && (
-        <div className={style.lines}>
-          {file.lines.slice(0, shown).map(({ kind, text, before, after }, place) => (
-            <div key={place} className={clsx(style.line, style[kind])}>
-              <span aria-hidden>{before}</span>
-              <span aria-hidden>{after}</span>
-              <span>{SIGNS[kind]}</span>
-              <code>
-                <Source text={text} language={kind === "note" || place >= FIRST_LINES ? undefined : language} />
-              </code>
-            </div>
-          ))}
-        </div>
-      )}
-      {open && left > 0 && (
+      {open && <div className={style.body}>{children}</div>}
+    </div>
+  );
+}
+
+/** What goes in a `FileBox`: a file's diff, and a note on what that does not show. */
+export function FileDiff({ path, diff, note }: { path: string; diff: string; note: string }) {
+  const lines = useMemo(() => readPatch(diff).flatMap((file) => file.lines), [diff]);
+  return (
+    <>
+      {(note || !diff) && <p className={style.remark}>{note ? `${capital(note)}.` : "No lines to show."}</p>}
+      <Lines path={path} lines={lines} />
+    </>
+  );
+}
+
+const capital = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
+
+function Lines({ path, lines, whole }: { path: string; lines: Line[]; whole?: boolean }) {
+  const [shown, setShown] = useState(whole ? Number.POSITIVE_INFINITY : FIRST_LINES);
+  const language = languageOf(path);
+  const left = lines.length - shown;
+  return (
+    <>
+      <div className={style.lines}>
+        {lines.slice(0, shown).map(({ kind, text, before, after }, place) => (
+          <div key={place} className={clsx(style.line, style[kind])}>
+            <span aria-hidden>{before}</span>
+            <span aria-hidden>{after}</span>
+            <span>{SIGNS[kind]}</span>
+            <code>
+              <Source text={text} language={kind === "note" || place >= FIRST_LINES ? undefined : language} />
+            </code>
+          </div>
+        ))}
+      </div>
+      {left > 0 && (
         <Button look="quiet" onClick={() => setShown(shown * 5)}>
           Show more ({plural(left, "line")} left)
         </Button>
       )}
-    </div>
+    </>
   );
+}
+
+/** A file's extension, or its whole name, as for a Makefile. */
+export function languageOf(path: string): string {
+  return (path.split(/[./]/).at(-1) ?? "").toLowerCase();
 }

@@ -29,7 +29,7 @@ _SETTINGS = (
     *("color.status=never", "log.showSignature=false", "log.follow=false", "status.relativePaths=true"),
     "diff.autoRefreshIndex=true",
 )
-_PATCH = (
+PATCH = (
     *("--no-ext-diff", "--no-textconv", "--no-color", "--submodule=short", "--relative"),
     *("--src-prefix=a/", "--dst-prefix=b/"),
 )
@@ -59,6 +59,12 @@ class GitBlame(Arguments):
     offset: int = Field(1, ge=1, description="The line to start at.")
     limit: int | None = Field(None, ge=1, description="How many lines.")
     revision: str = Field("", max_length=500, description="Show the file as of this commit.")
+
+
+def git_in(folder: str) -> list[str]:
+    """The start of a command that only reads."""
+    settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+    return ["git", "-C", folder, "--no-optional-locks", "--literal-pathspecs", *settings]
 
 
 def _commits(revision: str) -> list[str]:
@@ -95,8 +101,7 @@ async def _plan(
         folder = str(workspace.root)
     else:
         raise TerretError(Kind.NOT_FOUND, f"{location.path if nested else workspace.root} is not in a git repository.")
-    git = ["git", "-C", folder, "--no-optional-locks", "--literal-pathspecs"]
-    git += [word for setting in _SETTINGS for word in ("-c", setting)]
+    git = git_in(folder)
     argv = [*git, *arguments]
     # A path would leave out the commits that change no file.
     whole = arguments[0] == "log" and nested is not None and location.real == nested.top
@@ -112,7 +117,7 @@ async def _plan(
                 Kind.INVALID, done.errors.replace("^{commit}", "") or f"git failed with code {done.code}."
             )
         outcome = await asyncio.to_thread(present, as_text(bytes(done.output.head)), folder)
-        if work_tree and sandboxed and (changed := await _masked_changes(workspace, git, folder, location.real)):
+        if work_tree and sandboxed and (changed := await masked_changes(workspace, git, folder, location.real)):
             # The remark that nothing changed would be wrong.
             text = re.sub(r"^\[No (changes|differences)\..*\Z", "", outcome.text, flags=re.MULTILINE)
             note = f"[Changed, but masked, so git neither shows nor stages them: {listed(changed)}.]"
@@ -131,7 +136,7 @@ async def _plan(
     return Plan(intent, run)
 
 
-async def _masked_changes(workspace: Workspace, git: list[str], folder: str, place: str) -> list[str]:
+async def masked_changes(workspace: Workspace, git: list[str], folder: str, place: str) -> list[str]:
     """The tracked files at `place` that differ from the index, but that git was just kept from looking at."""
     masked = [path for path in workspace.remembered["masked"] if secrets.within(path, place)]
     if not masked:
@@ -150,7 +155,7 @@ def _holds_blob(real: str, blob: str) -> bool:
     return any(hashlib.new(algorithm, b"blob %d\0%b" % (len(form), form)).hexdigest() == blob for form in forms)
 
 
-def _withhold_secrets(patch: str, folder: str, workspace: Workspace) -> str:
+def withhold_secrets(patch: str, folder: str, workspace: Workspace) -> str:
     """Takes the hunks of secret files out of a patch. No line of a file or message can look like a header."""
     sections = re.split(r"^(?=diff --(?:git|cc|combined) |commit [0-9a-f]{40})", patch, flags=re.MULTILINE)
     for index, section in enumerate(sections):
@@ -186,9 +191,9 @@ async def _plan_diff(arguments: GitDiff, ctx: ToolContext) -> Plan:
     def present(text: str, folder: str) -> Outcome:
         files = text.count("\n") if arguments.stat else len(re.findall("^diff --", text, re.MULTILINE))
         nothing = "[No differences. Untracked files are not compared.]"
-        return Outcome(_withhold_secrets(text, folder, ctx.workspace) or nothing, counted(files, "file"))
+        return Outcome(withhold_secrets(text, folder, ctx.workspace) or nothing, counted(files, "file"))
 
-    options = [*_PATCH, *["--cached"] * arguments.staged, *["--numstat"] * arguments.stat]
+    options = [*PATCH, *["--cached"] * arguments.staged, *["--numstat"] * arguments.stat]
     command = ["diff", *options, *_commits(arguments.revision)]
     work_tree = not arguments.staged and ".." not in arguments.revision
     return await _plan(ctx, "Git diff", arguments.path, command, present, work_tree)
@@ -198,14 +203,14 @@ async def _plan_log(arguments: GitLog, ctx: ToolContext) -> Plan:
     def present(text: str, folder: str) -> Outcome:
         start = r"^(?=commit [0-9a-f]{40})" if arguments.patch else r"^(?=.)"
         commits = re.split(start, text, flags=re.MULTILINE)[1:]
-        shown = _withhold_secrets("".join(commits[: arguments.limit]), folder, ctx.workspace) or "[No commits.]"
+        shown = withhold_secrets("".join(commits[: arguments.limit]), folder, ctx.workspace) or "[No commits.]"
         if len(commits) > arguments.limit:
             following = commits[-1].removeprefix("commit ").split()[0]
             shown += f"[There are more commits, from {following}. Raise limit, or give that as revision.]"
         return Outcome(shown, counted(min(len(commits), arguments.limit), "commit"))
 
     shape = (
-        ["--patch", "--format=medium", "--no-abbrev-commit", *_PATCH]
+        ["--patch", "--format=medium", "--no-abbrev-commit", *PATCH]
         if arguments.patch
         else ["--format=%h %as %an: %s"]
     )

@@ -55,7 +55,7 @@ def _locate(workspace: Workspace, path: str, *patterns: str) -> Location:
     return location
 
 
-async def _ripgrep(workspace: Workspace, options: Sequence[str], location: Location, include_ignored: bool) -> Exit:
+async def ripgrep(workspace: Workspace, options: Sequence[str], location: Location, include_ignored: bool) -> Exit:
     """With --no-config, ripgrep runs nothing that a workspace names, so it is safe where there is no sandbox too."""
     argv = ["rg", "--no-config", "--hidden", "--null", "--no-require-git", "--no-ignore-messages", *options]
     argv += ["--glob=!.git", *["--no-ignore"] * include_ignored, "--", location.real]
@@ -125,7 +125,7 @@ def _result(lines: list[str], nothing: str, done: Exit, include_ignored: bool) -
     return "\n".join([*lines, *(f"[{note}]" for note in notes)])
 
 
-def _paths(done: Exit) -> list[str]:
+def listed_paths(done: Exit) -> list[str]:
     return sorted(map(os.fsdecode, bytes(done.output.head).split(b"\0")[:-1]))
 
 
@@ -135,13 +135,13 @@ async def _plan_glob(arguments: Glob, ctx: ToolContext) -> Plan:
     matches = _matcher(arguments.pattern, location)
 
     def report(done: Exit) -> Outcome:
-        paths = [workspace.relative(path) for path in _paths(done) if matches(path) and _visible(workspace, path)]
+        paths = [workspace.relative(path) for path in listed_paths(done) if matches(path) and is_visible(workspace, path)]
         text = _result(paths, "No files match.", done, arguments.include_ignored)
         return Outcome(text, counted(len(paths), "file"), folders=[_folder(location)])
 
     async def run() -> Outcome:
         return await asyncio.to_thread(
-            report, await _ripgrep(workspace, ["--files"], location, arguments.include_ignored)
+            report, await ripgrep(workspace, ["--files"], location, arguments.include_ignored)
         )
 
     return Plan(_intent(f"Find {one_line(arguments.pattern)}", arguments.path, location, workspace), run)
@@ -164,11 +164,11 @@ async def _plan_grep(arguments: Grep, ctx: ToolContext) -> Plan:
     @cache
     def wanted(path: str) -> bool:
         # The sandbox has masked these already. Where there is none, this is the guard.
-        return matches(path) and _visible(workspace, path) and not workspace.is_secret(path)
+        return matches(path) and is_visible(workspace, path) and not workspace.is_secret(path)
 
     def report(done: Exit) -> Outcome:
         if arguments.files_only:
-            lines = [workspace.relative(path) for path in _paths(done) if wanted(path)]
+            lines = [workspace.relative(path) for path in listed_paths(done) if wanted(path)]
             summary = counted(len(lines), "file")
         else:
             records = [(os.fsdecode(m[1]), m[2], m[3], m[4]) for m in _RECORD.finditer(done.output.head)]
@@ -182,7 +182,7 @@ async def _plan_grep(arguments: Grep, ctx: ToolContext) -> Plan:
         return Outcome(text, summary, folders=[_folder(location)])
 
     async def run() -> Outcome:
-        return await asyncio.to_thread(report, await _ripgrep(workspace, options, location, arguments.include_ignored))
+        return await asyncio.to_thread(report, await ripgrep(workspace, options, location, arguments.include_ignored))
 
     return Plan(_intent(f"Search for {one_line(arguments.pattern)}", arguments.path, location, workspace), run)
 
@@ -194,7 +194,7 @@ def _name_filter(pattern: str) -> list[str]:
     return [f"--type-add=wanted:{name}", "--type=wanted"] if plain else []
 
 
-def _visible(workspace: Workspace, real: str) -> bool:
+def is_visible(workspace: Workspace, real: str) -> bool:
     return not workspace.is_hidden(real) and not current_limits().hides(workspace, real)
 
 

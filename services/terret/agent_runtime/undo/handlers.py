@@ -4,13 +4,16 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 from asyncpg import Record
 
 from terret.agent_runtime.store import facts
 from terret.agent_runtime.undo import diffs, operations
 from terret.agent_runtime.undo.selection import Scope, describe, find_scope, left_out_of, refuse_both
-from terret.agent_runtime.undo.states import merged, unpack, worth_listing
+from terret.agent_runtime.undo.reading import LeftOut, look
+from terret.agent_runtime.workspace.text import digest
+from terret.agent_runtime.undo.states import Change, merged, unpack, worth_listing
 from terret.agent_runtime.undo.store import Store
 from terret.agent_runtime.workspace.guard import Lapsed
 from terret.agent_runtime.workspace.workspace import Workspace
@@ -49,7 +52,11 @@ class UndoHandlers:
         tail = f"ORDER BY position DESC LIMIT {size + 1}"
         rows = await scope.rows("position < $3 AND $4 IN ('', run_id)", int(cursor), as_text(request.run_id), tail=tail)
         next_cursor = str(rows[size - 1]["position"]) if len(rows) > size else ""
-        return pb.ListOperationsResponse(operations=map(_operation, rows[:size]), next_cursor=next_cursor)
+        query = "SELECT id, left(prompt, 200) AS prompt FROM runs WHERE id = ANY($1)"
+        runs = await self.pool.fetch(query, list({row["run_id"] for row in rows}))
+        prompts = {run["id"]: run["prompt"] for run in runs}
+        listed = [_operation(row, prompts.get(row["run_id"], "")) for row in rows[:size]]
+        return pb.ListOperationsResponse(operations=listed, next_cursor=next_cursor)
 
     async def diff(self, request: pb.GetDiffRequest, caller: Caller) -> pb.Diff:
         scope = await find_scope(self.pool, caller.owner, request.workspace_id, request.session_id)
@@ -70,7 +77,10 @@ class UndoHandlers:
         def render() -> pb.Diff:
             changes = worth_listing(merged(change for row in rows for change in unpack(row["changes"])))
             workspace = Workspace(scope.root, {}, local_only=True)
-            return diffs.page(workspace, Store(scope.workspace_id), changes, request.offset, request.stat)
+            page = diffs.page(workspace, Store(scope.workspace_id), changes, request.offset, request.stat)
+            for file, change in zip(page.files, changes[request.offset :] if request.compare else (), strict=False):
+                file.taken_back, file.changed_since = _compared(scope.root, change)
+            return page
 
         shown = await asyncio.to_thread(render)
         shown.MergeFrom(pb.Diff(subject=subject, run_id=run_id, left_out=left_out_of(rows)))
@@ -78,12 +88,13 @@ class UndoHandlers:
 
     async def undo(self, request: pb.UndoRequest, caller: Caller) -> pb.Restoration:
         scope = await find_scope(self.pool, caller.owner, request.workspace_id, request.session_id)
-        find = partial(operations.to_undo, scope, request.run_id, request.step_id)
+        find = partial(operations.to_undo, scope, request.run_id, request.step_id, request.path)
         return await self._perform(scope, "undo", find, request.skip_conflicts)
 
     async def redo(self, request: pb.RedoRequest, caller: Caller) -> pb.Restoration:
         scope = await find_scope(self.pool, caller.owner, request.workspace_id, request.session_id)
-        return await self._perform(scope, "redo", partial(operations.to_redo, scope), request.skip_conflicts)
+        find = partial(operations.to_redo, scope, request.run_id)
+        return await self._perform(scope, "redo", find, request.skip_conflicts)
 
     async def restore(self, request: pb.RestoreRequest, caller: Caller) -> pb.Restoration:
         scope = await find_scope(self.pool, caller.owner, request.workspace_id, request.session_id)
@@ -116,7 +127,16 @@ class UndoHandlers:
             raise TerretError(Kind.CONFLICT, f"The {kind} was cut off. Repeat it to finish it.") from None
 
 
-def _operation(row: Record) -> pb.Operation:
+def _compared(root: Path, change: Change) -> tuple[bool, bool]:
+    """Whether the file is now as it was before the change, and whether it is some third way."""
+    try:
+        now = look(root, change.path, digest)
+    except (LeftOut, OSError):
+        return False, True
+    return now == change.before, now not in (change.before, change.after)
+
+
+def _operation(row: Record, prompt: str) -> pb.Operation:
     same = "session_id", "run_id", "summary", "files", "undone", "left_out", "created_at", "finished"
     kind = enum_number(pb.OperationKind, row["kind"])
-    return pb.Operation(operation_id=row["id"], kind=kind, **{name: row[name] for name in same})
+    return pb.Operation(operation_id=row["id"], kind=kind, prompt=prompt, **{name: row[name] for name in same})

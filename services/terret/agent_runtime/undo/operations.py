@@ -48,9 +48,23 @@ class Target:
     session_id: str
     # The entries to take back, oldest first.
     rows: list[Record]
+    # Set where only one file of theirs is meant.
+    path: str = ""
 
 
-async def to_undo(scope: Scope, run_id: str, step_id: str) -> Target:
+async def to_undo(scope: Scope, run_id: str, step_id: str, path: str = "") -> Target:
+    target = await _whole(scope, run_id, step_id)
+    if not path:
+        return target
+    files = {change.name: change.path for change in worth_listing(_moves(target.rows))}
+    subject = target.summary.removeprefix("Undo ")
+    if path not in files:
+        raise TerretError(Kind.NOT_FOUND, f"No change to {path[:200]} by {subject} stands.")
+    summary = f"Undo the change to {path} by {subject}"
+    return replace(target, summary=summary, path=files[path] if len(files) > 1 else "")
+
+
+async def _whole(scope: Scope, run_id: str, step_id: str) -> Target:
     refuse_both(run_id, step_id)
     if step_id:
         row = await scope.one(step_id)
@@ -64,9 +78,15 @@ async def to_undo(scope: Scope, run_id: str, step_id: str) -> Target:
     return Target(f"Undo {name}", steps[0]["session_id"], [step for step in steps if not step["undone"]] or steps)
 
 
-async def to_redo(scope: Scope) -> Target:
-    if not (row := await scope.latest("kind IN ('undo', 'restore') AND NOT undone")):
-        raise TerretError(Kind.CONFLICT, f"There is nothing to redo in {scope.root}.")
+async def to_redo(scope: Scope, run_id: str = "") -> Target:
+    if run_id:
+        name, steps = await scope.run(run_id)
+        undone = [step["id"] for step in steps if step["undone"]]
+        row, place = await scope.latest("undoes && $3 AND NOT undone", undone), f"of {name}"
+    else:
+        row, place = await scope.latest("kind IN ('undo', 'restore') AND NOT undone"), f"in {scope.root}"
+    if not row:
+        raise TerretError(Kind.CONFLICT, f"There is nothing to redo {place}.")
     summary = row["summary"]
     summary = f"Redo{summary.removeprefix('Undo')}" if row["kind"] == "undo" else f"Take back: {summary}"
     return Target(summary, row["session_id"], [row])
@@ -99,11 +119,12 @@ async def perform(scope: Scope, kind: str, find: Callable[[], Awaitable[Target]]
             return finished
         target = await find()
         await _refuse_if_busy(scope, target.session_id)
-        changes, conflicts = await in_thread(lambda _: restoring.plan(workspace, store, _moves(target.rows)))
-        result = Restoration(summary=target.summary, left_out=left_out_of(target.rows))
+        changes, conflicts = await in_thread(lambda _: restoring.plan(workspace, store, _wanted(target)))
+        result = Restoration(summary=target.summary, left_out=[] if target.path else left_out_of(target.rows))
         if conflicts and not skip_conflicts:
             return _with(result, [], conflicts)
-        marks = _marks(kind, target.rows)
+        # Steps stand for as long as any of their files does.
+        marks = {} if target.path else _marks(kind, target.rows)
         now = await scope.pool.fetch("SELECT id, undone FROM operations WHERE id = ANY($1)", list(marks))
         flipped = [row["id"] for row in now if row["undone"] != marks[row["id"]]]
         result.applied = True
@@ -121,6 +142,16 @@ async def perform(scope: Scope, kind: str, find: Callable[[], Awaitable[Target]]
 
 def _moves(rows: list[Record]) -> list[Change]:
     return [change.inverted() for row in reversed(rows) for change in unpack(row["changes"])]
+
+
+def _wanted(target: Target) -> list[Change]:
+    """One file takes along the folders that came or went with it."""
+    return [
+        move
+        for move in _moves(target.rows)
+        if target.path in ("", move.path)
+        or (target.path.startswith(f"{move.path}/") and move.of_folder and None in (move.before, move.after))
+    ]
 
 
 def _with(result: Restoration, done: list[Change], conflicts: restoring.Conflicts) -> Restoration:

@@ -33,8 +33,8 @@ class Scope:
             *values,
         )
 
-    async def latest(self, condition: str) -> Record | None:
-        return next(iter(await self.rows(condition, tail="ORDER BY position DESC LIMIT 1")), None)
+    async def latest(self, condition: str, *values: object) -> Record | None:
+        return next(iter(await self.rows(condition, *values, tail="ORDER BY position DESC LIMIT 1")), None)
 
     async def one(self, step_id: str) -> Record:
         if rows := await self.rows("id = $3", as_text(step_id)):

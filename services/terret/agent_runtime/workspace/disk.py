@@ -85,12 +85,12 @@ def _open_listable(real: str, *, create: bool = False) -> Iterator[int]:
         os.close(folder)
 
 
-def _check_regular(status: os.stat_result, path: str) -> None:
+def _check_regular(status: os.stat_result, path: str, *, any_size: bool = False) -> None:
     if stat.S_ISDIR(status.st_mode):
         raise TerretError(Kind.INVALID, f"{path} is a folder, not a file.")
     if not stat.S_ISREG(status.st_mode):
         raise TerretError(Kind.INVALID, f"{path} is not a regular file, but a pipe, socket, device or looping link.")
-    if status.st_size > MAX_FILE_BYTES:
+    if status.st_size > MAX_FILE_BYTES and not any_size:
         raise TerretError(
             Kind.TOO_LARGE,
             f"{path} has {status.st_size:,} bytes, and file tools take at most {MAX_FILE_BYTES >> 20} MiB. "
@@ -111,6 +111,15 @@ def read(location: Location) -> bytes:
     parent, name = os.path.split(location.real)
     with _explained(location.path), open_folder(parent) as folder:
         return _read(folder, name, location.path)[0]
+
+
+def read_part(location: Location, offset: int, size: int) -> tuple[bytes, os.stat_result]:
+    """Of a file of any size."""
+    parent, name = os.path.split(location.real)
+    with _explained(location.path), open_folder(parent) as folder:
+        _check_regular(os.stat(name, dir_fd=folder, follow_symlinks=False), location.path, any_size=True)
+        with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
+            return os.pread(file.fileno(), size, offset), os.fstat(file.fileno())
 
 
 def list_folder(location: Location) -> list[tuple[str, bool]]:

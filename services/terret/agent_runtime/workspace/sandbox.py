@@ -12,7 +12,7 @@ from terret.agent_runtime.workspace import aftercare, disarm, git_view, keeper, 
 from terret.agent_runtime.workspace.enclosure import Enclosure, enclose
 from terret.agent_runtime.workspace.reach import Reach
 from terret.agent_runtime.workspace.survey import Survey, survey_after, survey_before
-from terret.agent_runtime.workspace.workspace import Workspace
+from terret.agent_runtime.workspace.workspace import Workspace, check_present
 from terret.foundation import sandbox_probe
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.secrets import within, within_any
@@ -75,8 +75,7 @@ class Lasting:
 
 
 def _job_for(workspace: Workspace, program: Program) -> process.Job:
-    if os.path.realpath(workspace.root) != str(workspace.root) or not workspace.root.is_dir():
-        raise TerretError(Kind.NOT_FOUND, f"The workspace, {workspace.root}, has been moved or deleted.")
+    check_present(workspace.root)
     if workspace.local_only and program.reach.network:
         raise TerretError(Kind.FORBIDDEN, "This session is local-only, so the network cannot be opened.")
     environment = {"PATH": _SYSTEM_PATH, **workspace.environment, "HOME": workspace.home, **_UNATTENDED}

@@ -189,6 +189,11 @@ class Workspace:
         return TextFile(location.path, printable(decode(data, location.path).text), digest(data))
 
 
+def check_present(root: Path) -> None:
+    if os.path.realpath(root) != str(root) or not root.is_dir():
+        raise TerretError(Kind.NOT_FOUND, f"The workspace, {root}, has been moved or deleted.")
+
+
 def is_system_folder(real: str) -> bool:
     return real in _SYSTEM_FOLDERS or within_any(real, _KERNEL_FOLDERS)
 

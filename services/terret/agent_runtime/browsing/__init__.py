@@ -1,0 +1,1 @@
+"""What a person sees of a workspace: its files and its git status."""
