@@ -210,9 +210,7 @@ async def _plan_log(arguments: GitLog, ctx: ToolContext) -> Plan:
         return Outcome(shown, counted(min(len(commits), arguments.limit), "commit"))
 
     shape = (
-        ["--patch", "--format=medium", "--no-abbrev-commit", *PATCH]
-        if arguments.patch
-        else ["--format=%h %as %an: %s"]
+        ["--patch", "--format=medium", "--no-abbrev-commit", *PATCH] if arguments.patch else ["--format=%h %as %an: %s"]
     )
     options = [f"--max-count={arguments.limit + 1}", *shape, *_commits(arguments.revision)]
     return await _plan(ctx, "Git log", arguments.path, ["log", *options], present)

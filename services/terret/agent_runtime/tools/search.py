@@ -135,7 +135,9 @@ async def _plan_glob(arguments: Glob, ctx: ToolContext) -> Plan:
     matches = _matcher(arguments.pattern, location)
 
     def report(done: Exit) -> Outcome:
-        paths = [workspace.relative(path) for path in listed_paths(done) if matches(path) and is_visible(workspace, path)]
+        paths = [
+            workspace.relative(path) for path in listed_paths(done) if matches(path) and is_visible(workspace, path)
+        ]
         text = _result(paths, "No files match.", done, arguments.include_ignored)
         return Outcome(text, counted(len(paths), "file"), folders=[_folder(location)])
 

@@ -10,12 +10,12 @@ from asyncpg import Record
 
 from terret.agent_runtime.store import facts
 from terret.agent_runtime.undo import diffs, operations
-from terret.agent_runtime.undo.selection import Scope, describe, find_scope, left_out_of, refuse_both
 from terret.agent_runtime.undo.reading import LeftOut, look
-from terret.agent_runtime.workspace.text import digest
+from terret.agent_runtime.undo.selection import Scope, describe, find_scope, left_out_of, refuse_both
 from terret.agent_runtime.undo.states import Change, merged, unpack, worth_listing
 from terret.agent_runtime.undo.store import Store
 from terret.agent_runtime.workspace.guard import Lapsed
+from terret.agent_runtime.workspace.text import digest
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.bus import Bus
 from terret.foundation.codec import enum_number

@@ -55,7 +55,8 @@ function Reviewed({ workspaceId, runId, stepId, sessionId }: Props) {
               {files.length > 1 && (
                 <p className="row muted">
                   {query.hasNextPage && "The first "}
-                  {plural(files.length, "file")} <Counts added={total("added_lines")} removed={total("removed_lines")} />
+                  {plural(files.length, "file")}{" "}
+                  <Counts added={total("added_lines")} removed={total("removed_lines")} />
                 </p>
               )}
               {files.slice(0, shown).map((file, place) => {

@@ -33,9 +33,7 @@ export function Restorer({ run, ...rest }: ComponentProps<typeof Button> & { run
       <span className="unseen" aria-live="polite">
         {done && !needsWords && `${done.summary}: ${plural(done.files.length, "file")} changed.`}
       </span>
-      {needsWords && (
-        <Outcome done={done} onClose={attempt.reset} onSkip={() => attempt.mutate({ run, skip: true })} />
-      )}
+      {needsWords && <Outcome done={done} onClose={attempt.reset} onSkip={() => attempt.mutate({ run, skip: true })} />}
     </>
   );
 }
