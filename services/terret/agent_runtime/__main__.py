@@ -7,9 +7,11 @@ from terret.agent_runtime.decisions import follow_decisions
 from terret.agent_runtime.explain import ExplainHandlers
 from terret.agent_runtime.fact_handlers import FactHandlers
 from terret.agent_runtime.handlers import RunHandlers
+from terret.agent_runtime.review.handlers import ReviewHandlers
 from terret.agent_runtime.session_handlers import SessionHandlers
 from terret.agent_runtime.session_log import SessionLogHandlers
 from terret.agent_runtime.store.views import Views
+from terret.agent_runtime.store.words import keep_indexed
 from terret.agent_runtime.trials.attempts import Attempts
 from terret.agent_runtime.undo.handlers import UndoHandlers
 from terret.agent_runtime.undo.retention import keep_tidy
@@ -40,6 +42,7 @@ async def serve(settings: Settings) -> None:
             **WorkspaceSkillHandlers(pool, peers).table(),
             **BackgroundHandlers(pool).table(),
             **FactHandlers(pool).table(),
+            **ReviewHandlers(pool, bus, peers).table(),
             **UndoHandlers(pool, bus).table(),
             **FileHandlers(pool, peers).table(),
             **attempts.table(),
@@ -51,6 +54,7 @@ async def serve(settings: Settings) -> None:
         ):
             tasks.create_task(follow_decisions(pool, bus, peers))
             tasks.create_task(keep_tidy(pool))
+            tasks.create_task(keep_indexed(pool))
             tasks.create_task(attempts.keep_up())
             tasks.create_task(report_health(health, pool))
 

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 
 from terret.agent_runtime.changes import change, settle
@@ -145,6 +146,7 @@ async def _take(turn: Turn, call: Call, step: Plan | Question | Outcome) -> None
     elif isinstance(step, Question):
         await _ask(turn, call, step)
     elif verdict := await _allowed(turn, call, step):
+        began = datetime.now(UTC)
         try:
             with confined(verdict.unreadable, verdict.unchangeable):
                 outcome = await _execute(turn, call, step)
@@ -152,7 +154,7 @@ async def _take(turn: Turn, call: Call, step: Plan | Question | Outcome) -> None
             # If the lease is still ours, the loop comes back to this call, and never repeats one that began.
             await turn.workspace.deadline.renewed()
         else:
-            await _record(turn, call, outcome)
+            await _record(turn, call, outcome, began)
 
 
 async def _ask(turn: Turn, call: Call, question: Question) -> None:
@@ -229,13 +231,15 @@ async def _execute(turn: Turn, call: Call, plan: Plan) -> Outcome:
         return await (run() if plan.intent.access == ACCESS_READ else change(turn, call, plan.intent.summary, run))
 
 
-async def _record(turn: Turn, call: Call, outcome: Outcome) -> None:
+async def _record(turn: Turn, call: Call, outcome: Outcome, began: datetime | None = None) -> None:
     turn.output_tails.pop(call.called.call_id, None)
     limit = result_limit(turn.view.window)
     if call.decision and call.decision.arguments:
         edit = f"[The user changed the arguments to: {clip(call.decision.arguments, limit // 3)}]"
         outcome = replace(outcome, text=f"{edit}\n{outcome.text}")
     event, whole = finished(call, outcome, limit)
+    if began:
+        event.tool_finished.began.FromDatetime(began)
     if outcome.pictures:
         await through_outages(lambda: images.put(turn.pool, turn.lease.session_id, outcome.pictures))
     problems: list[pb.Event] = []

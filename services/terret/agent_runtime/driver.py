@@ -85,6 +85,7 @@ async def _until_cancelled(turn: Turn) -> bool:
 
 async def _finish(turn: Turn, error: str, done: bool) -> None:
     view, run = turn.view, turn.view.run
+    unanswered = view.awaits_reply
     await discard_draft(turn)
     # A request can be stored a moment before the log hears of it, so any call that has not begun may have one.
     if any(not (call.started or call.decision) for call in view.open_calls):
@@ -109,6 +110,7 @@ async def _finish(turn: Turn, error: str, done: bool) -> None:
         estimated=run.totals.estimated,
         unpriced=run.totals.unpriced,
         changed_files=sorted(run.totals.changed_files),
+        unanswered=unanswered,
     )
     await turn.writer.append(*events, pb.Event(run_finished=finished), fact=_fact(turn, finished))
     log.info("run finished", status=pb.RunStatus.Name(finished.status), error=error)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from terret.agent_runtime.images import MAX_IMAGES, Picture, prepare
 from terret.agent_runtime.skills import naming
-from terret.agent_runtime.store import environments, facts, images, inbox, log, runs, starts
+from terret.agent_runtime.store import environments, facts, images, inbox, log, runs, starts, words
 from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.tools.conversation import whole_characters
 from terret.foundation.api import MAX_REQUEST_BYTES
@@ -17,10 +17,9 @@ from terret.foundation.settings import Settings
 from terret.v1 import runs_pb2 as pb
 from terret.v1.choice_pb2 import Preference
 from terret.v1.common_pb2 import Mode
-from terret.v1.events_pb2 import RUN_KIND_TURN, CancelRequested, Event
+from terret.v1.events_pb2 import RUN_KIND_TURN, CancelRequested, Event, RunStatus
 from terret.v1.facts_pb2 import Rating
 
-MAX_KEY_CHARACTERS = 255
 MAX_UPLOAD_BYTES = 20 << 20
 _OUTPUT_PAGE_BYTES = 1024 * 1024
 
@@ -63,8 +62,6 @@ class RunHandlers:
             raise TerretError(Kind.INVALID, f"There is no preference number {request.preference}.")
         if not 0 <= request.budget_usd < math.inf:
             raise TerretError(Kind.INVALID, "budget_usd must be an amount of 0 or more.")
-        if len(request.idempotency_key) > MAX_KEY_CHARACTERS:
-            raise TerretError(Kind.INVALID, f"An idempotency key is at most {MAX_KEY_CHARACTERS} characters.")
         given = request.environment or await environments.of_workspace(
             self.pool, request.workspace_id, request.session_id
         )
@@ -89,8 +86,13 @@ class RunHandlers:
 
     async def list_runs(self, request: pb.ListRunsRequest, caller: Caller) -> pb.ListRunsResponse:
         size = page_size(request.limit)
-        found = await runs.page(self.pool, caller.owner, request, size + 1)
-        return pb.ListRunsResponse(runs=found[:size], next_cursor=found[size - 1].run_id if len(found) > size else "")
+        if request.status not in RunStatus.values():
+            raise TerretError(Kind.INVALID, f"There is no status number {request.status}.")
+        wanted = words.queries(request.search)
+        unsearched = await words.catch_up(self.pool, caller.owner) if wanted else 0
+        found = await runs.page(self.pool, caller.owner, request, wanted, size + 1)
+        cursor = found[size - 1].run_id if len(found) > size else ""
+        return pb.ListRunsResponse(runs=found[:size], next_cursor=cursor, unsearched=unsearched)
 
     async def get_spend(self, _request: pb.GetSpendRequest, caller: Caller) -> pb.Spend:
         return await runs.spend_today(self.pool, caller.owner)

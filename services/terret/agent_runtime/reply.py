@@ -8,6 +8,7 @@ from contextlib import aclosing
 from terret.agent_runtime import small_model
 from terret.agent_runtime.model_call import add_images, generate
 from terret.agent_runtime.turn import Turn, notice
+from terret.agent_runtime.view import SessionView
 from terret.v1 import events_pb2 as pb
 from terret.v1.common_pb2 import STOP_REASON_FILTERED, STOP_REASON_LENGTH
 from terret.v1.models_pb2 import GenerateRequest, Reply
@@ -45,16 +46,21 @@ async def ask_model(turn: Turn) -> None:
     await turn.writer.append(pb.Event(message=message), *(pb.Event(tool_called=call) for call in calls.values()))
 
 
-async def _generate(turn: Turn) -> Reply:
-    # What is left of an attempt that the router did not live to finish.
-    await discard_draft(turn)
-    view = turn.view
-    request = GenerateRequest(
+def request_for(view: SessionView) -> GenerateRequest:
+    """What the model is sent next, but for its images' bytes."""
+    return GenerateRequest(
         system=view.epoch.system,
         tools=view.epoch.tools,
         messages=view.history.messages,
         examples=[] if view.epoch.native_tools else small_model.EXAMPLES,
     )
+
+
+async def _generate(turn: Turn) -> Reply:
+    # What is left of an attempt that the router did not live to finish.
+    await discard_draft(turn)
+    view = turn.view
+    request = request_for(view)
     if view.history.images:
         await add_images(turn, request)
     offsets: Counter[str] = Counter()

@@ -8,9 +8,10 @@ from terret.agent_runtime.compaction import summary_tokens
 from terret.agent_runtime.images import described
 from terret.agent_runtime.model_call import add_usage, generate
 from terret.agent_runtime.turn import Turn, notice
+from terret.agent_runtime.view import SessionView
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.tokens import BYTES_PER_TOKEN, estimate_tokens
-from terret.v1.events_pb2 import Compacted
+from terret.v1.events_pb2 import RUN_KIND_COMPACT, Compacted
 from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, SPEAKER_USER, ChatMessage, GenerateRequest
 
 # A history far beyond the window, after a change to a smaller model, is outlined up to its last pieces.
@@ -72,37 +73,51 @@ def _pieces(messages: Sequence[ChatMessage], size: int) -> list[tuple[int, str]]
     return [(index, "\n\n".join(entries)) for index, entries in pieces]
 
 
-async def write_summary(turn: Turn, change: Compacted, focus: str = "") -> None:
+class Summarising:
+    """The requests for one summary. Each has a piece of the history, and the summary so far."""
+
+    def __init__(self, view: SessionView, change: Compacted) -> None:
+        self.messages = view.history.messages[: change.summarised]
+        self.size = size = summary_tokens(view, change.window) * BYTES_PER_TOKEN
+        self._system = _INSTRUCTIONS.format(words=size // 8)
+        if view.run.started.kind == RUN_KIND_COMPACT and (focus := view.run.started.prompt):
+            self._system += f" The user wants this kept: {clip(focus, size)}"
+        piece_size = max(int(change.window / view.meter.caution / 2) * BYTES_PER_TOKEN - size, 500)
+        pieces = _pieces(self.messages, piece_size)[-MAX_PIECES:]
+        self.pieces = [piece for _, piece in pieces]
+        # Stands for what lies before the first piece.
+        self.opening = outline(self.messages[: pieces[0][0]], size) if pieces else ""
+
+    def request(self, piece: str, summary: str) -> GenerateRequest:
+        earlier = f"<earlier summary>\n{summary}\n</earlier summary>\n\n" if summary else ""
+        text = f"{earlier}<transcript>\n{piece}\n</transcript>\n\nWrite the summary now."
+        return GenerateRequest(system=self._system, messages=[ChatMessage(speaker=SPEAKER_USER, text=text)])
+
+
+async def write_summary(turn: Turn, change: Compacted) -> None:
     """Fills in the change's summary, and what that used."""
     view = turn.view
-    messages = view.history.messages[: change.summarised]
-    size = summary_tokens(view, change.window) * BYTES_PER_TOKEN
-    system = _INSTRUCTIONS.format(words=size // 8) + (
-        f" The user wants this kept: {clip(focus, size)}" if focus else ""
-    )
-    pieces = _pieces(messages, max(int(change.window / view.meter.caution / 2) * BYTES_PER_TOKEN - size, 500))
-    pieces = pieces[-MAX_PIECES:]
-    summary = outline(messages[: pieces[0][0]], size) if pieces else ""
+    work = Summarising(view, change)
+    summary = work.opening
     try:
-        for _, piece in pieces:
-            earlier = f"<earlier summary>\n{summary}\n</earlier summary>\n\n" if summary else ""
-            text = f"{earlier}<transcript>\n{piece}\n</transcript>\n\nWrite the summary now."
-            summary = clip(await turn.patiently(partial(_ask, turn, system, text)), size)
+        for place, piece in enumerate(work.pieces):
+            if place:
+                change.drafts.append(summary)
+            summary = clip(await turn.patiently(partial(_ask, turn, work.request(piece, summary))), work.size)
     except TerretError as error:
         # An outline loses much, so it is not for what a person or another model can mend.
         if error.kind is Kind.OVER_BUDGET or (error.kind is Kind.PROVIDER and view.route.choice.has_fallback):
             raise
-        summary = outline(messages, size)
+        summary = outline(work.messages, work.size)
         await turn.writer.append(notice(f"The model wrote no summary, so an outline stands in for it. {error.message}"))
     change.summary = summary
     change.usage.CopyFrom(turn.used)
     turn.used.Clear()
 
 
-async def _ask(turn: Turn, system: str, text: str) -> str:
-    request = GenerateRequest(system=system, messages=[ChatMessage(speaker=SPEAKER_USER, text=text)])
+async def _ask(turn: Turn, request: GenerateRequest) -> str:
     summary = ""
-    async with aclosing(generate(turn, request, estimate_tokens(system + text))) as parts:
+    async with aclosing(generate(turn, request, estimate_tokens(request.system + request.messages[0].text))) as parts:
         async for part in parts:
             if part.HasField("reply"):
                 add_usage(turn.used, part.reply.usage)

@@ -76,6 +76,12 @@ class SessionView:
         return [call for call in self._calls.values() if call.result is None]
 
     @property
+    def awaits_reply(self) -> bool:
+        """The model is the next to speak."""
+        run = self.run
+        return bool(run.routed and run.requests) and not (self._calls or run.last_word or run.paused or run.stranded_by)
+
+    @property
     def estimate(self) -> int:
         """Of the next request, by its length alone."""
         return self.prefix_tokens + self.history.tokens

@@ -46,7 +46,7 @@ async def compact_now(turn: Turn) -> None:
         await turn.writer.append(notice("There is nothing to compact."))
         return
     change = compaction.summarise_up_to(view, view.window, len(view.history.messages))
-    await _store(turn, change, "the user asked for it", view.run.started.prompt)
+    await _store(turn, change, "the user asked for it")
 
 
 async def _compact(turn: Turn, window: int, reason: str) -> bool:
@@ -62,10 +62,10 @@ async def _compact(turn: Turn, window: int, reason: str) -> bool:
     return True
 
 
-async def _store(turn: Turn, change: Compacted, reason: str, focus: str = "") -> None:
+async def _store(turn: Turn, change: Compacted, reason: str) -> None:
     change.reason = reason
     if change.summarised:
-        await write_summary(turn, change, focus)
+        await write_summary(turn, change)
     compaction.weigh(turn.view, change)
     await turn.writer.append(Event(compacted=change))
 

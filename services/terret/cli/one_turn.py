@@ -12,8 +12,10 @@ from terret.cli.skill_sync import sync_home
 from terret.cli.terminal import Terminal, find_terminal
 from terret.cli.turn import Source, Turn
 from terret.cli.wording import steering
+from terret.foundation import codec
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.events_pb2 import RUN_STATUS_COMPLETED, Event
+from terret.v1.run_review_pb2 import RunAgainRequest
 from terret.v1.runs_pb2 import Run
 from terret.v1.sessions_pb2 import CompactSessionRequest, DropSkillRequest, ResetSessionRequest
 
@@ -52,6 +54,13 @@ async def run(options: Options, prompt: str, piped: str, as_json: bool) -> int:
 async def follow(run_id: str, as_json: bool) -> int:
     async with connect() as client:
         return await _show(Turn(client, cancels=False), run_id, find_terminal(), as_json)
+
+
+async def again(fields: dict[str, object], as_json: bool) -> int:
+    terminal = find_terminal()
+    request = codec.decode(RunAgainRequest, fields | {"unattended": terminal is None})
+    async with connect() as client:
+        return await _show(Turn(client), partial(client.call, request, Run), terminal, as_json)
 
 
 async def start_and_follow(

@@ -1,11 +1,14 @@
 """`terret runs`."""
 
+import re
 import sys
 from collections.abc import AsyncIterator
+from datetime import UTC, datetime, timedelta
 
 from terret.cli import approvals
 from terret.cli.connection import connect, pages, stored_events
-from terret.cli.listing import local_time, print_fields, print_json, print_list
+from terret.cli.listing import local_time, print_fields, print_json, print_list, remark
+from terret.cli.run_review import write_new
 from terret.cli.text import cost, count, dollars, one_line, plain, round_tokens, shorten, tokens
 from terret.client import Client
 from terret.foundation import codec
@@ -40,14 +43,32 @@ from terret.v1.runs_pb2 import (
     Spend,
 )
 
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
 
 def subject(run: Run) -> str:
     kind = {RUN_KIND_COMPACT: "(compact)", RUN_KIND_RESET: "(reset)", RUN_KIND_DROP: "(drop skill)"}.get(run.kind, "")
     return shorten(one_line(f"{kind} {run.prompt}"), 60)
 
 
-async def list_runs(workspace: str | None, session_id: str, limit: int, cursor: str, as_json: bool) -> None:
-    request = ListRunsRequest(session_id=session_id, limit=limit, cursor=cursor)
+def _moment(text: str, option: str) -> datetime:
+    try:
+        if age := re.fullmatch(r"(\d+)([mhdw])", text):
+            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
+        return datetime.fromisoformat(text).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise TerretError(
+            Kind.INVALID, f"{option} takes an age such as 90m, 12h, 7d or 2w, or a time such as 2026-03-01T14:00."
+        ) from None
+
+
+async def list_runs(filters: dict[str, object], workspace: str | None, since: str, until: str, as_json: bool) -> None:
+    """`filters` has fields of the request, as in its JSON."""
+    request = codec.decode(ListRunsRequest, filters)
+    if since:
+        request.since.FromDatetime(_moment(since, "--since"))
+    if until:
+        request.until.FromDatetime(_moment(until, "--until"))
     async with connect() as client:
         if workspace is not None:
             from terret.cli.conversation import find_workspace
@@ -67,7 +88,11 @@ async def list_runs(workspace: str | None, session_id: str, limit: int, cursor: 
         ]
         for run in page.runs
     ]
-    print_list(page.runs, header, rows, "No runs yet. `terret chat` starts one.", page.next_cursor, as_json)
+    filtered = any(field.name != "limit" for field, _ in request.ListFields())
+    none = "No run matches." if filtered else "No runs yet. `terret chat` starts one."
+    print_list(page.runs, header, rows, none, page.next_cursor, as_json)
+    if page.unsearched:
+        remark(f"Not searched, since the index is still being built: {count(page.unsearched, 'run')}. Try again soon.")
 
 
 async def show_run(run_id: str, full: bool, as_json: bool) -> None:
@@ -154,11 +179,7 @@ async def print_output(run_id: str, call_id: str) -> None:
 async def save_image(image_id: str, name: str) -> None:
     async with connect() as client:
         image = await client.call(ReadImageRequest(image_id=image_id), ReadImageResponse)
-    try:
-        with open(name, "xb") as file:  # noqa: ASYNC230
-            file.write(image.data)
-    except OSError as error:
-        raise TerretError(Kind.INVALID, f"{name} was not written: {error.strerror}.") from None
+    write_new(name, image.data)
 
 
 def spending(spend: Spend) -> str:

@@ -4,15 +4,19 @@ from datetime import UTC, datetime
 
 from asyncpg import Record
 
-from terret.foundation.codec import enum_number
+from terret.foundation.codec import enum_name, enum_number
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import first_id_at
 from terret.v1.common_pb2 import Mode
-from terret.v1.events_pb2 import RunKind, RunStatus
+from terret.v1.events_pb2 import RUN_STATUS_COMPLETED, RunKind, RunStatus
 from terret.v1.runs_pb2 import ListRunsRequest, Run, Spend
 
 _SELECT = "SELECT runs.*, path FROM runs JOIN workspaces ON workspaces.id = workspace_id"
+# A search first looks through this many pages of the newest runs.
+_NEWEST_PAGES = 20
+# A later time would need another digit in an id.
+_LAST_ID_SECONDS = 16**13 // 1_000_000
 
 
 def no_run(run_id: str) -> TerretError:
@@ -26,21 +30,64 @@ async def get(database: Pool | Connection, owner: str, run_id: str) -> Run:
     return _run(row)
 
 
-async def page(pool: Pool, owner: str, request: ListRunsRequest, limit: int) -> list[Run]:
-    # A filter that is not in use stays out of the text, so that each combination gets its own plan and index.
-    filters = {"runs.owner": owner, "session_id": request.session_id, "workspace_id": request.workspace_id}
-    used = {column: as_text(value) for column, value in filters.items() if value or column == "runs.owner"}
-    conditions = " AND ".join(f"{column} = ${index}" for index, column in enumerate(used, 3))
-    conditions += " AND finished_at IS NULL" * request.unfinished + " AND NOT copied AND kind <> 'trial'" * (
-        not request.session_id
-    )
-    rows = await pool.fetch(
-        f"{_SELECT} WHERE runs.id < $1 AND {conditions} ORDER BY runs.id DESC LIMIT $2",
-        as_text(request.cursor) or "~",
-        limit,
-        *used.values(),
-    )
+async def page(pool: Pool, owner: str, request: ListRunsRequest, words: list[str], limit: int) -> list[Run]:
+    """`words` has a tsquery for each word that is searched for."""
+    where, values = _filters(owner, request)
+    tail = f"ORDER BY runs.id DESC LIMIT {limit}"
+    if not words:
+        return [_run(row) for row in await pool.fetch(f"{_SELECT} WHERE {where} {tail}", *values)]
+    wanted = f"${len(values) + 1}::text[]"
+    matches = f"""NOT EXISTS (
+        SELECT FROM unnest({wanted}) word
+        WHERE NOT EXISTS (SELECT FROM run_words WHERE run_id = found.id AND words @@ word::tsquery)
+    )"""
+    # The planner cannot know how common a prefix is. Common words fill a page from the newest runs, and the index is
+    # quick for the others. A run with several parts may have each word in another.
+    newest = f"SELECT id FROM runs WHERE {where} ORDER BY id DESC LIMIT {limit * _NEWEST_PAGES}"
+    indexed = f"""
+        WITH hits AS MATERIALIZED (
+            SELECT run_id FROM run_words WHERE words @@ array_to_string({wanted}, ' & ')::tsquery
+            UNION SELECT run_id FROM run_words WHERE part = 1
+        )
+        SELECT id FROM hits JOIN runs ON id = run_id WHERE {where} ORDER BY id DESC OFFSET 0
+    """
+    for candidates in newest, indexed:
+        chosen = f"SELECT id FROM ({candidates}) found WHERE {matches} ORDER BY id DESC LIMIT {limit}"
+        rows = await pool.fetch(f"{_SELECT} WHERE runs.id = ANY (ARRAY({chosen})) {tail}", *values, words)
+        if len(rows) == limit:
+            break
     return [_run(row) for row in rows]
+
+
+def _filters(owner: str, request: ListRunsRequest) -> tuple[str, list[object]]:
+    """A filter that is not in use stays out of the text, so that each combination gets its own plan and index."""
+    texts = {
+        "runs.id <": request.cursor,
+        "session_id =": request.session_id,
+        "workspace_id =": request.workspace_id,
+        "model =": request.model,
+    }
+    given: list[tuple[str, object]] = [("runs.owner =", owner)]
+    given += [(test, as_text(value)) for test, value in texts.items() if value]
+    for sign, is_set, time in (
+        (">=", request.HasField("since"), request.since),
+        ("<", request.HasField("until"), request.until),
+    ):
+        if is_set:
+            moment = datetime.fromtimestamp(min(max(time.seconds + time.nanos / 1e9, 0), _LAST_ID_SECONDS), UTC)
+            # Ids sort by age and have an index, but a fork's copy is older than its id.
+            by_id = f"runs.id {sign}", first_id_at("run", moment)
+            given.append((f"runs.created_at {sign}", moment) if request.session_id else by_id)
+    conditions = [f"{test} ${place}" for place, (test, _) in enumerate(given, 1)]
+    if request.status:
+        conditions.append(f"status = '{enum_name(RunStatus, request.status)}'")
+    if request.unfinished or 0 < request.status < RUN_STATUS_COMPLETED:
+        conditions.append("finished_at IS NULL")
+    if request.rating:
+        conditions.append(f"rating = {request.rating:d}")
+    if not request.session_id:
+        conditions.append("NOT copied AND kind <> 'trial'")
+    return " AND ".join(conditions), [value for _, value in given]
 
 
 async def reaching_back(pool: Pool, session_id: str, after: int, last: int, events: int) -> dict[int, Run]:

@@ -140,7 +140,7 @@ async def make_local_only(connection: Connection, session_id: str, reason: str) 
         return []
     rows = await connection.fetch("UPDATE runs SET local_only = true WHERE session_id = $1 RETURNING id", session_id)
     runs = sorted(row["id"] for row in rows)
-    for table in "run_events", "inbox", "request_keys":
+    for table in "run_events", "inbox", "request_keys", "run_words":
         await connection.execute(f"UPDATE {table} SET local_only = true WHERE run_id = ANY ($1)", runs)
     for table in "outputs", "operations", "session_images":
         await connection.execute(f"UPDATE {table} SET local_only = true WHERE session_id = $1", session_id)

@@ -20,6 +20,7 @@ from terret.v1.common_pb2 import MODE_ASK, Mode
 from terret.v1.events_pb2 import RUN_KIND_TURN, Event, RunKind, RunStarted, Steered
 from terret.v1.runs_pb2 import Run, StartRunRequest
 
+MAX_KEY_CHARACTERS = 255
 _PROMPT_CHARACTERS = 200
 _TITLE_CHARACTERS = 80
 
@@ -27,9 +28,16 @@ _BY_RIGHTS = ["plan", "ask", "accept-edits", "accept-all"]
 
 
 async def start(
-    pool: Pool, owner: str, request: StartRunRequest, kind: RunKind, pictures: Sequence[Picture] = ()
+    pool: Pool,
+    owner: str,
+    request: StartRunRequest,
+    kind: RunKind,
+    pictures: Sequence[Picture] = (),
+    may_steer: bool = True,
 ) -> tuple[Run, Posted | None]:
     """Also gives what to announce, unless the request's key has been used before."""
+    if len(request.idempotency_key) > MAX_KEY_CHARACTERS:
+        raise TerretError(Kind.INVALID, f"An idempotency key is at most {MAX_KEY_CHARACTERS} characters.")
     shown = [picture.ref for picture in pictures]
     started = RunStarted(
         prompt=request.prompt,
@@ -53,6 +61,8 @@ async def start(
             await sessions.refuse_trial(connection, session["workspace_id"])
             if not busy:
                 session = await _extend(connection, request)
+            elif not may_steer:
+                raise sessions.still_busy(busy["id"])
         else:
             session, busy = await _new_session(connection, owner, request), None
         await images.put(connection, session["id"], pictures)

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Literal
 
@@ -167,17 +167,21 @@ def unified_diff(path: str, before: str | None, after: str, limit: int = MAX_DIF
     """`before` is None for a new file."""
     a, b = split_lines(before or ""), split_lines(after)
     lines = ["--- /dev/null\n" if before is None else f"--- a/{path}\n", f"+++ b/{path}\n"]
-    for hunk in _Aligned(_align(a, b)).get_grouped_opcodes(_CONTEXT):
-        lines.append(f"@@ -{_span(hunk[0][1], hunk[-1][2])} +{_span(hunk[0][3], hunk[-1][4])} @@\n")
-        for tag, i1, i2, j1, j2 in hunk:
-            lines += [_diff_line(" " if tag == "equal" else "-", line) for line in a[i1:i2]]
-            if tag != "equal":
-                lines += [_diff_line("+", line) for line in b[j1:j2]]
-    diff = printable("".join(lines))
+    diff = printable("".join([*lines, *hunks(a, b, _diff_line)]))
     if len(diff) <= limit:
         return diff
     rest = len(diff) - limit
     return f"{diff[:limit]}\n[The diff goes on for {rest:,} characters. The call's arguments hold it all.]\n"
+
+
+def hunks(a: list[str], b: list[str], signed: Callable[[str, str], str]) -> Iterator[str]:
+    """The lines of a unified diff, after its header. `signed` writes one, given its sign."""
+    for hunk in _Aligned(_align(a, b)).get_grouped_opcodes(_CONTEXT):
+        yield f"@@ -{_span(hunk[0][1], hunk[-1][2])} +{_span(hunk[0][3], hunk[-1][4])} @@\n"
+        for tag, i1, i2, j1, j2 in hunk:
+            yield from (signed(" " if tag == "equal" else "-", line) for line in a[i1:i2])
+            if tag != "equal":
+                yield from (signed("+", line) for line in b[j1:j2])
 
 
 def _span(start: int, end: int) -> str:

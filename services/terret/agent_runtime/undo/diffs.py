@@ -4,7 +4,7 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from terret.agent_runtime.tools.editing import unified_diff
@@ -27,8 +27,8 @@ def file_change(change: Change) -> pb.FileChange:
     return pb.FileChange(path=change.name, kind=kind if change.before else pb.CHANGE_KIND_CREATED)
 
 
-def page(workspace: Workspace, store: Store, changes: Sequence[Change], offset: int, only_stat: bool) -> pb.Diff:
-    give_up, size, shown = time.monotonic() + _PAGE_SECONDS, 0, pb.Diff()
+def secret_test(workspace: Workspace, store: Store, changes: Sequence[Change]) -> Callable[[Change], bool]:
+    """Says of one of these changes whether its content must not be shown."""
     # By content, so that a secret file that was copied or renamed stays hidden.
     hidden = {
         state.digest
@@ -37,12 +37,23 @@ def page(workspace: Workspace, store: Store, changes: Sequence[Change], offset: 
         for state in (change.before, change.after)
         if state and state.digest and store.size(state.digest) > 0
     }
+
+    def test(change: Change) -> bool:
+        copied = any(state.digest in hidden for state in (change.before, change.after) if state)
+        return copied or _is_secret(workspace, store, change)
+
+    return test
+
+
+def page(workspace: Workspace, store: Store, changes: Sequence[Change], offset: int, only_stat: bool) -> pb.Diff:
+    give_up, size, shown = time.monotonic() + _PAGE_SECONDS, 0, pb.Diff()
+    is_secret = secret_test(workspace, store, changes)
     for index in range(offset, len(changes)):
         if index > offset and (size > _PAGE_CHARACTERS or time.monotonic() > give_up):
             shown.next_offset = index
             break
         change, file = changes[index], file_change(changes[index])
-        diff, note = _content_change(workspace, store, change, hidden)
+        diff, note = _content_change(store, change, is_secret)
         lines = diff.split("\n")[2:]
         file.added_lines, file.removed_lines = (sum(line.startswith(sign) for line in lines) for sign in "+-")
         file.diff = "" if only_stat else diff
@@ -78,12 +89,12 @@ def _is_secret(workspace: Workspace, store: Store, change: Change) -> bool:
         return True
 
 
-def _content_change(workspace: Workspace, store: Store, change: Change, hidden: set[str]) -> tuple[str, str]:
+def _content_change(store: Store, change: Change, is_secret: Callable[[Change], bool]) -> tuple[str, str]:
     """The diff, or a note that says why there is none."""
     old, new = (state.digest if state else "" for state in (change.before, change.after))
     if old == new:
         return "", ""
-    if old in hidden or new in hidden or _is_secret(workspace, store, change):
+    if is_secret(change):
         return "", "may hold secrets, so it is not shown"
     if any(store.size(digest) > MAX_SHOWN_BYTES for digest in (old, new) if digest):
         return "", f"over {MAX_SHOWN_BYTES >> 20} MiB, so it is not shown"
