@@ -43,8 +43,8 @@ interface Draft {
 const drafts = new Map<string, Draft>();
 
 export interface Keys {
-  /** Takes every key that is pressed outside a text field. */
-  press: (key: string) => void;
+  /** Takes every key that is pressed outside a text field, and says whether it was one of its own. */
+  press: (key: string) => boolean;
 }
 
 interface Props {
@@ -113,7 +113,7 @@ export function Decide({ approval, keys, onDecided }: Props) {
       lastKey.current = { at: key.length === 1 ? now : last.at };
       if (step !== "choose") {
         if (key.length === 1 && key !== " ") go("choose");
-        return;
+        return false;
       }
       const alone = (act: () => void) => () => {
         lastKey.current.timer = setTimeout(() => {
@@ -128,10 +128,11 @@ export function Decide({ approval, keys, onDecided }: Props) {
         r: () => go("reason"),
         ...(rules.length ? { s: () => go("session"), w: () => go("workspace") } : {}),
       };
-      if (!actions[key]) return;
+      if (!actions[key]) return false;
       if (now - shownAt < STEADY_MS) setIgnored(MOVED);
       else if (now - last.at < LONE_KEY_MS) setIgnored(TYPED);
       else actions[key]();
+      return true;
     },
   }));
 

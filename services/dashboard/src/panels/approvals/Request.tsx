@@ -6,10 +6,13 @@ import { Diff } from "../../ui/Diff";
 import { visible, words } from "../../ui/format";
 import { Badge, Ticks } from "../../ui/Marks";
 import style from "./Card.module.css";
+import { editable } from "./editing";
 import { type Approval, needsReview, sentence, spelled } from "./wording";
 
 // A longer diff is one block of text, which a browser draws much faster.
 const MAX_DRAWN_LINES = 3000;
+// The runtime ends a diff with this where it is too long to store twice.
+const CUT = /\n\[The diff goes on for .*\]\n$/;
 
 export function Risk({ assessment }: { assessment: Of<"Assessment"> | undefined }) {
   if (!assessment?.risk) return null;
@@ -38,6 +41,7 @@ export function Request({ approval }: { approval: Approval }) {
       {!intent?.command && !intent?.diff && approval.arguments && (
         <Labelled label="Arguments" text={approval.arguments} language="json" />
       )}
+      {CUT.test(intent?.diff ?? "") && <Uncut approval={approval} />}
       {approval.edited_arguments && <Labelled label="Edited to" text={approval.edited_arguments} language="json" />}
       {approval.edited_text && <Labelled label="Edited to" text={approval.edited_text} language="markdown" />}
       {proposal?.notes.map(({ heading, text }) => (
@@ -54,7 +58,12 @@ export function Request({ approval }: { approval: Approval }) {
   );
 }
 
-function Labelled({ label, text, language }: { label: string; text: string; language: string }) {
+function Uncut({ approval }: { approval: Approval }) {
+  const { label, original } = editable(approval);
+  return <Labelled label={`${label}, in full`} text={original} />;
+}
+
+function Labelled({ label, text, language }: { label: string; text: string; language?: string }) {
   return (
     <div className={style.labelled}>
       <strong>{spelled(label)}</strong>

@@ -1,3 +1,26 @@
+import { useLive } from "../../api/live";
+import { useRead } from "../../api/queries";
+import { count } from "../../ui/format";
+import { Figures } from "../../ui/Page";
+import { Loaded, Loading } from "../../ui/States";
+import { needsReview, waitsForAnswer } from "./wording";
+
 export default function Summary() {
-  return null;
+  const { approvals, runs, spend } = useLive();
+  const rules = useRead("ListRules", { limit: 500 });
+  if (!spend) return <Loading />;
+  return (
+    <Loaded query={rules}>
+      {({ rules, next_cursor }) => (
+        <Figures
+          figures={[
+            ["Waiting", count(approvals.length)],
+            ["Need review", count(approvals.filter(needsReview).length)],
+            ["Need an answer", count(runs.filter(waitsForAnswer).length)],
+            ["Rules", count(rules.length) + (next_cursor && "+")],
+          ]}
+        />
+      )}
+    </Loaded>
+  );
 }

@@ -27,27 +27,33 @@ export function useSteady(element: RefObject<HTMLElement | null>, content: strin
 
 // No event says that an element has moved, but it then leaves an observer's box that was drawn tightly around it.
 function watchMoves(element: HTMLElement, moved: () => void): () => void {
-  let observer: IntersectionObserver;
+  let box = element.getBoundingClientRect();
   let last = layout(element);
-  const watch = () => {
-    const box = element.getBoundingClientRect();
+  let tight = observe();
+  function observe() {
     const { clientWidth, clientHeight } = document.documentElement;
     const insets = [box.top, clientWidth - box.right, clientHeight - box.bottom, box.left];
-    const check = () => {
-      const { top, left } = element.getBoundingClientRect();
-      if (top === box.top && left === box.left) return;
-      const now = layout(element);
-      if (now !== last) moved();
-      last = now;
-      observer.disconnect();
-      watch();
-    };
     const rootMargin = insets.map((inset) => `${-Math.floor(inset)}px`).join(" ");
-    observer = new IntersectionObserver(check, { rootMargin, threshold: THRESHOLDS });
+    const observer = new IntersectionObserver(check, { rootMargin, threshold: THRESHOLDS });
     observer.observe(element);
+    return observer;
+  }
+  function check() {
+    const [was, before] = [box, last];
+    box = element.getBoundingClientRect();
+    if (box.top === was.top && box.left === was.left) return;
+    last = layout(element);
+    if (last !== before) moved();
+    tight.disconnect();
+    tight = observe();
+  }
+  // The tight box sees nothing while the element is out of view.
+  const entering = new IntersectionObserver(check, { threshold: THRESHOLDS });
+  entering.observe(element);
+  return () => {
+    tight.disconnect();
+    entering.disconnect();
   };
-  watch();
-  return () => observer.disconnect();
 }
 
 // A person's own scrolling leaves this as it is. Following a chat as it grows does not.

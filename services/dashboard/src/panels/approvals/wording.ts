@@ -36,3 +36,8 @@ export function outcome(approval: Approval): [Tone, string] {
       return ["accent", "Waiting"];
   }
 }
+
+/** On a question or at a limit. */
+export function waitsForAnswer(run: Of<"Run">): boolean {
+  return run.status === "waiting" && !run.approval_ids.length;
+}

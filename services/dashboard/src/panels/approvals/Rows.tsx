@@ -1,0 +1,93 @@
+// The lines of the inbox's list.
+import { CirclePause, FilePen, FileSearch, type LucideIcon, MessageCircleQuestion, Terminal, WandSparkles } from "lucide-react";
+import { type ComponentProps, type ReactNode, useId } from "react";
+import { Link } from "wouter";
+import type { Of } from "../../api/client";
+import { useLive } from "../../api/live";
+import { useRead } from "../../api/queries";
+import { Badge, Time } from "../../ui/Marks";
+import style from "./Inbox.module.css";
+import { type Approval, needsReview, spelled, subject } from "./wording";
+
+// What a run waits on is among its last few events.
+const TAIL = 10;
+
+export function Group({ title, children }: { title: string; children: ReactNode[] }) {
+  const id = useId();
+  if (!children.length) return null;
+  return (
+    <div>
+      <p id={id} className={style.title}>
+        {title}
+      </p>
+      <ul aria-labelledby={id}>{children}</ul>
+    </div>
+  );
+}
+
+export function RequestRow({ approval, current }: { approval: Approval; current: boolean }) {
+  const { approval_id, intent, proposal } = approval;
+  const run = useLive(({ runs }) => runs.find(({ run_id }) => run_id === approval.run_id));
+  return (
+    <Row
+      href={`/approvals/${approval_id}`}
+      id={approval_id}
+      current={current}
+      icon={proposal ? WandSparkles : intent?.command ? Terminal : intent?.diff ? FilePen : FileSearch}
+      text={intent?.command ? <code>{subject(approval)}</code> : subject(approval)}
+      from={run ? origin(run) : proposal && "Found in your runs"}
+      at={approval.created_at}
+      badge={needsReview(approval) && !proposal && <Badge tone="bad">Review</Badge>}
+    />
+  );
+}
+
+export function RunRow({ run }: { run: Of<"Run"> }) {
+  const { run_id, last_seq } = run;
+  const { data } = useRead("ReadLog", { run_id, after_seq: Math.max(last_seq - TAIL, 0) }, { fixed: true });
+  const asked = data?.events.findLast((event) => event.type === "question_asked" || event.type === "run_paused");
+  const paused = asked?.type === "run_paused";
+  return (
+    <Row
+      href={`/chat/${run.session_id}`}
+      id={run_id}
+      icon={paused ? CirclePause : MessageCircleQuestion}
+      text={asked ? spelled(asked.text) : "A run waits for you"}
+      from={origin(run)}
+      at={asked?.time}
+      badge={paused && <Badge tone="warn">Paused</Badge>}
+    />
+  );
+}
+
+function origin({ workspace, prompt }: Of<"Run">): string {
+  return `${workspace.split("/").at(-1)} · ${prompt}`;
+}
+
+interface RowProps extends ComponentProps<typeof Time> {
+  href: string;
+  id: string;
+  current?: boolean;
+  icon: LucideIcon;
+  text: ReactNode;
+  from: ReactNode;
+  badge: ReactNode;
+}
+
+function Row({ href, id, current, icon: Icon, text, from, at, badge }: RowProps) {
+  return (
+    <li>
+      <Link href={href} className={style.row} data-row={id} aria-current={current || undefined}>
+        <Icon />
+        <span className="row">
+          <span className="clip grow">{text}</span>
+          {badge}
+        </span>
+        <small className="row">
+          <span className="clip grow">{from}</span>
+          <Time at={at} />
+        </small>
+      </Link>
+    </li>
+  );
+}

@@ -1,0 +1,175 @@
+import { Plus, Scale, Trash2 } from "lucide-react";
+import { type FormEvent, useState } from "react";
+import { Link, useSearchParams } from "wouter";
+import { call, type Of } from "../../api/client";
+import { useChange, useMay, usePages } from "../../api/queries";
+import { useBeside } from "../../shell/layout";
+import { Action, Button } from "../../ui/Button";
+import { Buttons, Dialog } from "../../ui/Dialog";
+import { Checkbox, Choices, Field, Input, Select } from "../../ui/Form";
+import { words } from "../../ui/format";
+import { Badge, Ticks } from "../../ui/Marks";
+import { Section } from "../../ui/Page";
+import { Empty, Loaded, More, Problem } from "../../ui/States";
+import { Explain, VERDICT_TONES } from "./Explain";
+import { PlaceSelect, placeFields, usePlaces } from "./places";
+import style from "./Rules.module.css";
+import { spelled } from "./wording";
+
+const VERDICTS = [
+  ["allow", "Allow"],
+  ["ask", "Ask"],
+  ["deny", "Deny"],
+] as const;
+const KINDS = [
+  ["command", "A command"],
+  ["path", "A path"],
+  ["tool", "A whole tool"],
+] as const;
+const PATH_TOOLS = { "": "Reading and changing", read: "Reading", edit: "Changing" };
+const TOOLS = { shell: "Any command", edit: "All edits", read: "All reading" };
+
+export function Rules() {
+  const [search, setSearch] = useSearchParams();
+  const beside = useBeside();
+  const place = search.get("in") ?? (beside.sessionId || beside.workspaceId);
+  const [adding, setAdding] = useState(false);
+  const may = useMay("member");
+  const query = usePages("ListRules", placeFields(place), ({ rules }) => rules);
+  const { error } = usePlaces();
+  const actions = (
+    <>
+      <PlaceSelect
+        aria-label="Rules that hold in"
+        className={style.filter}
+        none="Anywhere"
+        value={place}
+        onChange={({ target }) => setSearch({ in: target.value })}
+      />
+      {may && (
+        <Button look="primary" icon={Plus} onClick={() => setAdding(true)}>
+          Add a rule
+        </Button>
+      )}
+    </>
+  );
+  const empty = (
+    <Empty icon={Scale} title="No rules">
+      The mode alone decides what asks. Add a rule here, or remember an approval.
+    </Empty>
+  );
+  return (
+    <>
+      <Section title="Rules" note="Deny wins, then ask, then allow. A workspace's own file can only tighten them." actions={actions}>
+        <Problem error={error} />
+        <Loaded query={query} empty={empty}>
+          {(rules) => (
+            <ul className={style.lines} aria-label="Rules">
+              {rules.map((rule) => (
+                <Rule key={rule.rule_id} rule={rule} removable={may} />
+              ))}
+            </ul>
+          )}
+        </Loaded>
+        <More query={query} />
+      </Section>
+      {may && <Explain key={place} start={place} />}
+      {adding && <AddRule start={place} onClose={() => setAdding(false)} />}
+    </>
+  );
+}
+
+function Rule({ rule, removable }: { rule: Of<"Rule">; removable: boolean }) {
+  const { workspaces, sessions } = usePlaces();
+  const { rule_id, workspace_id, session_id } = rule;
+  const text = spelled(rule.text);
+  const workspace = workspaces.find((each) => each.workspace_id === workspace_id);
+  const session = sessions.find((each) => each.session_id === session_id);
+  return (
+    <li>
+      <span className={style.verdict}>
+        <Badge tone={VERDICT_TONES[rule.verdict]}>{words(rule.verdict)}</Badge>
+      </span>
+      <div className="grow">
+        <Ticks text={text.replace(/^\w+ /, "")} />
+        <small>
+          {workspace_id && <Link href={`/workspaces/${workspace_id}`}>In {workspace?.name ?? "one workspace"}</Link>}
+          {session_id && <Link href={`/chat/${session_id}`}>In the session {session?.title ?? session_id}</Link>}
+          {!workspace_id && !session_id && "In all your work"}
+          {rule.remembered && " · remembered from an approval"}
+        </small>
+      </div>
+      {removable && (
+        <Action
+          icon={Trash2}
+          label={`Remove: ${text.replaceAll("`", "")}`}
+          ask={{ title: "Remove this rule?", detail: <Ticks text={text} />, verb: "Remove" }}
+          run={() => call("RemoveRule", { rule_id })}
+        />
+      )}
+    </li>
+  );
+}
+
+function AddRule({ start, onClose }: { start: string; onClose: () => void }) {
+  const { workspaces } = usePlaces();
+  const [verdict, setVerdict] = useState<(typeof VERDICTS)[number][0]>("allow");
+  const [kind, setKind] = useState<(typeof KINDS)[number][0]>("command");
+  const [chosen, setPlace] = useState<string>();
+  const place = chosen ?? (start || (workspaces[0]?.workspace_id ?? ""));
+  const add = useChange("AddRule");
+  function submit(event: FormEvent<HTMLFormElement>) {
+    event.preventDefault();
+    const form = new FormData(event.currentTarget);
+    const text = (name: string) => String(form.get(name) ?? "").trim();
+    const rule = { command: text("command"), path: text("path"), tool: text("tool") };
+    const reach = { network: form.has("network"), git_write: form.has("git_write") };
+    add.mutate({ verdict, ...rule, ...reach, ...placeFields(place) }, { onSuccess: onClose });
+  }
+  const grant = verdict === "allow" ? "With" : "Only when it asks for";
+  return (
+    <Dialog title="Add a rule" onClose={onClose}>
+      <form className="stack" onSubmit={submit}>
+        <div className="row wrap">
+          <Choices label="Verdict" value={verdict} options={VERDICTS} onChange={setVerdict} />
+          <Choices label="About" value={kind} options={KINDS} onChange={setKind} />
+        </div>
+        {kind === "command" && (
+          <>
+            <Field label="Command" hint="One simple command. A lone * stands for any words, as in pytest *">
+              <Input name="command" className={style.code} autoCapitalize="off" data-autofocus />
+            </Field>
+            <Checkbox name="network">{grant} the network</Checkbox>
+            <Checkbox name="git_write">{grant} changes to .git</Checkbox>
+          </>
+        )}
+        {kind === "path" && (
+          <Field label="Path" hint="A pattern as in .gitignore, such as customers/ or *.sql">
+            <Input name="path" className={style.code} autoCapitalize="off" required />
+          </Field>
+        )}
+        {kind !== "command" && (
+          <Field key={kind} label="Covers">
+            <Select name="tool">
+              {Object.entries(kind === "path" ? PATH_TOOLS : TOOLS).map(([tool, label]) => (
+                <option key={tool} value={tool}>
+                  {label}
+                </option>
+              ))}
+            </Select>
+          </Field>
+        )}
+        <Field label="Holds in">
+          <PlaceSelect none="All my work" value={place} onChange={({ target }) => setPlace(target.value)} />
+        </Field>
+        <Problem error={add.error} />
+        <Buttons>
+          <Button onClick={onClose}>Cancel</Button>
+          <Button type="submit" look="primary" busy={add.isPending}>
+            Add
+          </Button>
+        </Buttons>
+      </form>
+    </Dialog>
+  );
+}
