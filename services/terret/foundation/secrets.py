@@ -50,6 +50,18 @@ _CLUES = (
 )
 
 
+def patterns() -> dict[str, object]:
+    """For the dashboard, which leaves the same files out of an upload."""
+    return {
+        "secret_names": SECRET_NAMES,
+        "harmless_names": _HARMLESS_NAMES,
+        "template": _TEMPLATE.pattern,
+        "doubtful_names": DOUBTFUL_NAMES,
+        "credential": _CREDENTIAL.pattern.decode(),
+        "folders": sorted(SECRET_FOLDERS),
+    }
+
+
 def has_secret_name(name: str) -> bool:
     return bool(_SECRET.match(name)) and not _HARMLESS.match(name) and not _TEMPLATE.search(name)
 

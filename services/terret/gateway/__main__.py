@@ -22,11 +22,13 @@ from terret.gateway import accounts
 from terret.gateway.feed import Feed
 from terret.gateway.following import with_runs
 from terret.gateway.http import build_app
+from terret.gateway.skill_archive import archive_skill
 from terret.gateway.watch import Watches
 from terret.v1.events_pb2 import WatchRunRequest
 from terret.v1.feed_pb2 import WatchAllRequest
 from terret.v1.identity_pb2 import GetIdentityRequest
 from terret.v1.options_pb2 import EFFECT_READS, ROLE_ADMIN
+from terret.v1.skill_archive_pb2 import ArchiveSkillRequest
 
 # Enough for plain requests. Streams never end by themselves, and their clients reconnect.
 _DRAIN_SECONDS = 2
@@ -84,6 +86,7 @@ async def serve(settings: Settings) -> None:
             Feed(peers, bus, caller).updates(), request.follow, watches, caller
         )
         handlers[GetIdentityRequest] = lambda _request, caller: accounts.describe(pool, caller)
+        handlers[ArchiveSkillRequest] = partial(archive_skill, peers)
         http_address = wiring.require(wiring.HTTP_ADDRESS)
         grpc_address = wiring.require(wiring.address_variable("gateway"))
         async with (

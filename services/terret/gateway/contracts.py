@@ -8,7 +8,7 @@ from typing import Any
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 
-from terret.foundation import codec
+from terret.foundation import codec, secrets
 from terret.foundation.api import PUBLIC_RPCS, Rpc
 from terret.foundation.errors import Kind
 from terret.foundation.manifest import Json, comments, manifest, summary
@@ -118,7 +118,7 @@ def openapi() -> Json:
 
 def documents() -> dict[str, str]:
     """The text of each generated file in contracts/."""
-    generated: Json = {"openapi.json": openapi(), "actions.json": manifest()}
+    generated: Json = {"openapi.json": openapi(), "actions.json": manifest(), "secret-files.json": secrets.patterns()}
     return {name: json.dumps(document, indent=2) + "\n" for name, document in generated.items()}
 
 

@@ -31,7 +31,7 @@ async def serve(settings: Settings) -> None:
         library = Library(pool)
         reliability = Reliability(pool, bus, peers)
         finder = Finder(pool, settings.servers, library, reliability)
-        trials = Trials(pool, peers)
+        trials = Trials(pool, bus, peers)
         promoter = Promoter(pool, peers, library)
         miner = Miner(pool, bus, peers, library, finder, trials, promoter)
         parts = reliability, miner

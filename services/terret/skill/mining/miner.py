@@ -94,6 +94,7 @@ class Miner:
                        WHERE owner = $1 AND mining_until = $4""",
                     *(row["owner"], row["changes"], timedelta(seconds=(time.monotonic() - began) * _REST), until),
                 )
+                await self.bus.tell_of_change(row["owner"])
                 self._wake_later_stages()
         return 0
 
@@ -144,6 +145,7 @@ class Miner:
                     )
         finally:
             work.cancel()
+            await self.bus.tell_of_change(owner)
 
     async def _advance(self, candidate_id: str, worker: str) -> None:
         # Another replica may have dealt with it just before the lease was taken.

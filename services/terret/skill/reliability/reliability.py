@@ -11,7 +11,7 @@ from terret.foundation.rpc import NO_ONE, Caller, Handlers, Peers
 from terret.foundation.subjects import RUN_FACT
 from terret.skill.reliability import estimate, tallies, uses
 from terret.v1 import skill_reliability_pb2 as pb
-from terret.v1.facts_pb2 import ListRunFactsRequest, ListRunFactsResponse
+from terret.v1.facts_pb2 import RUN_FACT_KIND_FINISHED, ListRunFactsRequest, ListRunFactsResponse
 
 # How often to look for facts whose wake-up was lost.
 _SWEEP_SECONDS = 15
@@ -97,3 +97,6 @@ class Reliability:
                     *(position, page.facts[-1].position),
                 ):
                     await uses.record(connection, page.facts)
+            # A deletion or a label names no skills, but may change their uses.
+            for owner in {fact.owner for fact in page.facts if fact.skills or fact.kind != RUN_FACT_KIND_FINISHED}:
+                await self.bus.tell_of_change(owner)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from asyncpg import Record
 
+from terret.foundation.bus import Bus
 from terret.foundation.db import OUTAGES, Connection, Pool, through_outages
 from terret.foundation.following import looks
 from terret.foundation.rpc import Caller, Peers
@@ -35,6 +36,7 @@ UNION SELECT id FROM trials WHERE finished_at IS NULL AND stopped
 @dataclass(frozen=True)
 class Trials:
     pool: Pool
+    bus: Bus
     peers: Peers
     wake: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -79,7 +81,8 @@ class Trials:
             while await self._advance(trial_id):
                 pass
             query = "UPDATE trials SET finished_at = now(), draft = '' WHERE id = $1 AND finished_at IS NULL"
-            await self.pool.execute(query, trial_id)
+            if owner := await self.pool.fetchval(f"{query} RETURNING owner", trial_id):
+                await self.bus.tell_of_change(owner)
             self.wake.set()
         except Exception as error:
             log.warning("a trial must be taken up again", trial_id=trial_id, error=repr(error))
@@ -103,6 +106,7 @@ class Trials:
         result = await self.peers.call(request, TryTaskResponse, Caller(trial["owner"]))
         if result.done:
             await store.record(self.pool, task, arm, result)
+            await self.bus.tell_of_change(trial["owner"])
         return not (result.done and request.stop)
 
 

@@ -12,13 +12,14 @@ import { ApprovalDetail } from "./ApprovalCard";
 import type { Keys } from "./Decide";
 import style from "./Inbox.module.css";
 import { Group, RequestRow, RunRow } from "./Rows";
-import { type Approval, outcome, subject, waitsForAnswer } from "./wording";
+import { useAsking } from "./useAsking";
+import { type Approval, outcome, subject } from "./wording";
 
 const SPLIT_WIDTH = 720;
 const MOVES: Record<string, number> = { j: 1, k: -1, ArrowDown: 1, ArrowUp: -1 };
 
 export function Inbox({ openId }: { openId?: string }) {
-  const { approvals, runs, spend: loaded } = useLive();
+  const { approvals, spend: loaded } = useLive();
   const [, navigate] = useLocation();
   const { docked } = use(Frame);
   const root = useRef<HTMLElement>(null);
@@ -31,7 +32,7 @@ export function Inbox({ openId }: { openId?: string }) {
   const pending = approvals.filter(({ approval_id }) => !decided.includes(approval_id));
   const [calls, proposals] = [pending.filter((each) => !each.proposal), pending.filter((each) => each.proposal)];
   const order = [...calls, ...proposals];
-  const asking = runs.filter(waitsForAnswer).toReversed();
+  const asking = useAsking();
   // Only the user changes which request is on show. One that is decided elsewhere stays, and says so.
   const [first, setFirst] = useState<string>();
   const start = openId || !split ? undefined : (first ?? order[0]?.approval_id);
@@ -121,8 +122,8 @@ export function Inbox({ openId }: { openId?: string }) {
               <Group title="Waiting for approval">{rows(calls)}</Group>
               <Group title="Proposals">{rows(proposals)}</Group>
               <Group title="Waiting for an answer">
-                {asking.map((run) => (
-                  <RunRow key={run.run_id} run={run} />
+                {asking.map((each) => (
+                  <RunRow key={each.run.run_id} {...each} />
                 ))}
               </Group>
               {nothing && loaded && <p className={style.none}>Nothing waits for you.</p>}

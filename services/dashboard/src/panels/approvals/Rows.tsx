@@ -4,13 +4,10 @@ import { type ComponentProps, type ReactNode, useId } from "react";
 import { Link } from "wouter";
 import type { Of } from "../../api/client";
 import { useLive } from "../../api/live";
-import { useRead } from "../../api/queries";
 import { Badge, Time } from "../../ui/Marks";
 import style from "./Inbox.module.css";
+import type { Asking } from "./useAsking";
 import { type Approval, needsReview, spelled, subject } from "./wording";
-
-// What a run waits on is among its last few events.
-const TAIL = 10;
 
 export function Group({ title, children }: { title: string; children: ReactNode[] }) {
   const id = useId();
@@ -42,15 +39,12 @@ export function RequestRow({ approval, current }: { approval: Approval; current:
   );
 }
 
-export function RunRow({ run }: { run: Of<"Run"> }) {
-  const { run_id, last_seq } = run;
-  const { data } = useRead("ReadLog", { run_id, after_seq: Math.max(last_seq - TAIL, 0) }, { fixed: true });
-  const asked = data?.events.findLast((event) => event.type === "question_asked" || event.type === "run_paused");
+export function RunRow({ run, asked }: Asking) {
   const paused = asked?.type === "run_paused";
   return (
     <Row
       href={`/chat/${run.session_id}`}
-      id={run_id}
+      id={run.run_id}
       icon={paused ? CirclePause : MessageCircleQuestion}
       text={asked ? spelled(asked.text) : "A run waits for you"}
       from={origin(run)}

@@ -3,10 +3,12 @@ import { useRead } from "../../api/queries";
 import { count } from "../../ui/format";
 import { Figures } from "../../ui/Page";
 import { Loaded, Loading } from "../../ui/States";
-import { needsReview, waitsForAnswer } from "./wording";
+import { useAsking } from "./useAsking";
+import { needsReview } from "./wording";
 
 export default function Summary() {
-  const { approvals, runs, spend } = useLive();
+  const { approvals, spend } = useLive();
+  const asking = useAsking();
   const rules = useRead("ListRules", { limit: 500 });
   if (!spend) return <Loading />;
   return (
@@ -16,7 +18,7 @@ export default function Summary() {
           figures={[
             ["Waiting", count(approvals.length)],
             ["Need review", count(approvals.filter(needsReview).length)],
-            ["Need an answer", count(runs.filter(waitsForAnswer).length)],
+            ["Need an answer", count(asking.length)],
             ["Rules", count(rules.length) + (next_cursor && "+")],
           ]}
         />

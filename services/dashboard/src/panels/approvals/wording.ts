@@ -36,8 +36,3 @@ export function outcome(approval: Approval): [Tone, string] {
       return ["accent", "Waiting"];
   }
 }
-
-/** On a question or at a limit. */
-export function waitsForAnswer(run: Of<"Run">): boolean {
-  return run.status === "waiting" && !run.approval_ids.length;
-}

@@ -1,0 +1,35 @@
+// The runs that wait on a question or at a limit, oldest first.
+import { useQueries } from "@tanstack/react-query";
+import { call, type Of } from "../../api/client";
+import { useLive } from "../../api/live";
+
+// What a run waits on is among its last few events.
+const TAIL = 10;
+const WAITS = ["question_asked", "run_paused", "approval_requested"];
+
+export interface Asking {
+  run: Of<"Run">;
+  /** Unset where the run's log could not be read. */
+  asked?: Extract<Of<"Event">, { type: "question_asked" | "run_paused" }>;
+}
+
+export function useAsking(): Asking[] {
+  const { runs, approvals } = useLive();
+  const held = new Set(approvals.map(({ run_id }) => run_id));
+  const waiting = runs.filter(({ run_id, status }) => status === "waiting" && !held.has(run_id)).toReversed();
+  const logs = useQueries({
+    queries: waiting.map(({ run_id, last_seq }) => ({
+      queryKey: ["what a run waits on", run_id, last_seq],
+      queryFn: async () => {
+        const { events } = await call("ReadLog", { run_id, after_seq: Math.max(last_seq - TAIL, 0) });
+        return events.findLast(({ type }) => WAITS.includes(type)) ?? null;
+      },
+      meta: { fixed: true },
+    })),
+  });
+  return waiting.flatMap((run, place) => {
+    const asked = logs[place]?.data;
+    if (asked?.type === "question_asked" || asked?.type === "run_paused") return { run, asked };
+    return logs[place]?.error ? { run } : [];
+  });
+}
