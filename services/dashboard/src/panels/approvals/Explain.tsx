@@ -17,9 +17,14 @@ type Verdict = Of<"Explanation">["verdict"];
 type Asked = Omit<Request<"ExplainCall">, "workspace_id">;
 
 export const VERDICT_TONES: Record<Verdict, Tone> = { "": "neutral", allow: "good", ask: "warn", deny: "bad" };
-const OUTCOMES: Record<Verdict, string> = { "": "", allow: "It would run", ask: "It would ask", deny: "It would be refused" };
+const OUTCOMES: Record<Verdict, string> = {
+  "": "",
+  allow: "It would run",
+  ask: "It would ask",
+  deny: "It would be refused",
+};
 const TOOLS = { shell: "Run a command", read_file: "Read a file", write_file: "Change a file" };
-const MODES = ["ask", "accept_edits", "accept_all", "plan"] as const;
+const MODES = ["ask", "accept-edits", "accept-all", "plan"] as const;
 
 export function Explain({ start }: { start: string }) {
   const { workspaces } = usePlaces();

@@ -1,5 +1,13 @@
 // The lines of the inbox's list.
-import { CirclePause, FilePen, FileSearch, type LucideIcon, MessageCircleQuestion, Terminal, WandSparkles } from "lucide-react";
+import {
+  CirclePause,
+  FilePen,
+  FileSearch,
+  type LucideIcon,
+  MessageCircleQuestion,
+  Terminal,
+  WandSparkles,
+} from "lucide-react";
 import { type ComponentProps, type ReactNode, useId } from "react";
 import { Link } from "wouter";
 import type { Of } from "../../api/client";

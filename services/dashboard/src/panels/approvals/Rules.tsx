@@ -60,7 +60,11 @@ export function Rules() {
   );
   return (
     <>
-      <Section title="Rules" note="Deny wins, then ask, then allow. A workspace's own file can only tighten them." actions={actions}>
+      <Section
+        title="Rules"
+        note="Deny wins, then ask, then allow. A workspace's own file can only tighten them."
+        actions={actions}
+      >
         <Problem error={error} />
         <Loaded query={query} empty={empty}>
           {(rules) => (

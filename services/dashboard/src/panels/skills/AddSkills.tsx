@@ -28,11 +28,20 @@ type Added = Of<"AddedSkill">;
 const useDraft = create(() => ({ text: BLANK }));
 
 /** Sends one SKILL.md with the files beside it. One that cannot be read is an error, so that it can be put right. */
-export async function saveSkill(source: string, text: string, others: Folder["files"], team: boolean, local_only: boolean) {
+export async function saveSkill(
+  source: string,
+  text: string,
+  others: Folder["files"],
+  team: boolean,
+  local_only: boolean,
+) {
   const folders = [{ source, files: [await skillFile("SKILL.md", new Blob([text])), ...others] }];
   const { added } = await call(team ? "AddTeamSkills" : "AddSkills", { folders, local_only });
-  if (added[0]?.change === "skipped") throw new Error(added[0].skill?.reason);
-  return added;
+  const { change, skill } = added[0] ?? {};
+  if (change !== "skipped" || !skill) return added;
+  // The library lists what it skipped, apart from any skill of that name. This has no folder to be mended in.
+  await call(team ? "RemoveTeamSkill" : "RemoveSkill", { skill: skill.skill_id });
+  throw new Error(skill.reason);
 }
 
 export function AddSkills({ onClose }: { onClose: () => void }) {
@@ -52,7 +61,8 @@ export function AddSkills({ onClose }: { onClose: () => void }) {
       const [team, local_only] = [form.has("team"), form.has("local_only")];
       setAdded([]);
       if (way === "write") {
-        setAdded(await saveSkill("written-in-the-dashboard", text, [], team, local_only));
+        if (text.startsWith("---\nname: \n")) throw new Error("Give it a name, such as release-notes.");
+        setAdded(await saveSkill("the dashboard", text, [], team, local_only));
         return useDraft.setState({ text: BLANK });
       }
       const upload_id = crypto.getRandomValues(new Uint32Array(3)).join("-");
@@ -71,13 +81,26 @@ export function AddSkills({ onClose }: { onClose: () => void }) {
   return (
     <Dialog title="Add skills" wide={way === "write"} onClose={onClose}>
       <form className="stack" onSubmit={submit}>
-        <Choices label="How" value={way} options={WAYS} onChange={(next) => {
-          setWay(next);
-          search.reset();
-        }} />
+        <Choices
+          label="How"
+          value={way}
+          options={WAYS}
+          onChange={(next) => {
+            setWay(next);
+            search.reset();
+          }}
+        />
         {way === "write" ? (
-          <Field label="SKILL.md" hint="The description tells a model when to use it. A name that is there already makes a new version.">
-            <TextArea className={style.editor} spellCheck={false} value={text} onChange={({ target }) => useDraft.setState({ text: target.value })} />
+          <Field
+            label="SKILL.md"
+            hint="The description tells a model when to use it. A name that is there already makes a new version."
+          >
+            <TextArea
+              className={style.editor}
+              spellCheck={false}
+              value={text}
+              onChange={({ target }) => useDraft.setState({ text: target.value })}
+            />
           </Field>
         ) : (
           <Field label="Folder" hint="One skill, or a tree of them. Files that usually hold secrets are not sent.">
@@ -95,10 +118,16 @@ export function AddSkills({ onClose }: { onClose: () => void }) {
         <Problem error={add.error} />
         <Buttons>
           <span className="muted grow" role="status">
-            {search.data && (added.length ? `Sent ${count(added.length)} of ` : "Found ") + plural(search.data.length, "skill")}
+            {search.data &&
+              (added.length ? `Sent ${count(added.length)} of ` : "Found ") + plural(search.data.length, "skill")}
           </span>
           <Button onClick={onClose}>Cancel</Button>
-          <Button type="submit" look="primary" busy={add.isPending || search.isPending} disabled={way === "upload" && !search.data}>
+          <Button
+            type="submit"
+            look="primary"
+            busy={add.isPending || search.isPending}
+            disabled={way === "upload" && !search.data}
+          >
             Add
           </Button>
         </Buttons>
@@ -112,7 +141,11 @@ function Report({ added, onClose }: { added: Added[]; onClose: () => void }) {
   const weight = ({ change, skill }: Added) => (change === "skipped" ? 2 : skill?.warnings.length ? 1 : 0);
   const listed = added.toSorted((a, b) => weight(b) - weight(a)).slice(0, LISTED);
   return (
-    <Dialog key="report" title={`Skills: ${counts.flatMap(([number, change]) => (number ? `${count(number)} ${change}` : [])).join(", ")}`} onClose={onClose}>
+    <Dialog
+      key="report"
+      title={`Skills: ${counts.flatMap(([number, change]) => (number ? `${count(number)} ${change}` : [])).join(", ")}`}
+      onClose={onClose}
+    >
       <ul className="stack">
         {listed.map(({ skill, change }, place) => (
           <li key={place}>
@@ -120,7 +153,9 @@ function Report({ added, onClose }: { added: Added[]; onClose: () => void }) {
               <Link href={skillUrl(skill?.skill_id ?? "")} className="clip grow">
                 <strong>{visible(skill?.name ?? "")}</strong>
               </Link>
-              <Badge tone={change === "skipped" ? "bad" : change === "unchanged" ? "neutral" : "good"}>{words(change)}</Badge>
+              <Badge tone={change === "skipped" ? "bad" : change === "unchanged" ? "neutral" : "good"}>
+                {words(change)}
+              </Badge>
             </div>
             {[skill?.reason, ...(skill?.warnings ?? [])].map(
               (note) =>

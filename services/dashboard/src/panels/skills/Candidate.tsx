@@ -49,7 +49,11 @@ function Shown({ candidate }: { candidate: Of<"SkillCandidate"> }) {
               <Ticks text={note} />{" "}
               {skill_id && state !== "rolled_back" && (
                 <Link href={skillUrl(skill_id)}>
-                  {state === "promoted" ? "Open the skill that it became" : state === "covered" ? "Open that skill" : "Open the skill that it would replace"}
+                  {state === "promoted"
+                    ? "Open the skill that it became"
+                    : state === "covered"
+                      ? "Open that skill"
+                      : "Open the skill that it would replace"}
                 </Link>
               )}
               {same_as && <Link href={`/skills/candidates/${same_as}`}>Open that candidate</Link>}
@@ -76,7 +80,10 @@ function Shown({ candidate }: { candidate: Of<"SkillCandidate"> }) {
         />
       </Card>
       {draft && (
-        <Section title="Draft" note="A model wrote this from your runs. Secrets are taken out by patterns, so read it first.">
+        <Section
+          title="Draft"
+          note="A model wrote this from your runs. Secrets are taken out by patterns, so read it first."
+        >
           <Code text={draft} language="markdown" wrap />
         </Section>
       )}
@@ -99,8 +106,17 @@ function Shown({ candidate }: { candidate: Of<"SkillCandidate"> }) {
           rows={candidate.evidence}
           rowKey={(row) => row.run_id}
           columns={[
-            { name: "Request", kind: "main", cell: (row) => <Link href={`/runs/${row.run_id}`}>{visible(row.prompt) || row.run_id}</Link> },
-            { name: "Outcome", cell: ({ succeeded }) => <Status tone={succeeded ? "good" : "bad"}>{succeeded ? "Succeeded" : "No success"}</Status> },
+            {
+              name: "Request",
+              kind: "main",
+              cell: (row) => <Link href={`/runs/${row.run_id}`}>{visible(row.prompt) || row.run_id}</Link>,
+            },
+            {
+              name: "Outcome",
+              cell: ({ succeeded }) => (
+                <Status tone={succeeded ? "good" : "bad"}>{succeeded ? "Succeeded" : "No success"}</Status>
+              ),
+            },
             { name: "Finished", minor: true, cell: (row) => <Time at={row.finished_at} /> },
           ]}
         />

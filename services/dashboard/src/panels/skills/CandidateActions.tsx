@@ -57,7 +57,9 @@ export function CandidateActions({ candidate: { candidate_id, state, working }, 
           {state === "found" ? "Draft and try it…" : "Try it…"}
         </Button>
       )}
-      {!working && undecided && state !== "found" && <Button onClick={() => setOpen({ what: "redraft" })}>Draft it anew…</Button>}
+      {!working && undecided && state !== "found" && (
+        <Button onClick={() => setOpen({ what: "redraft" })}>Draft it anew…</Button>
+      )}
       {undecided && <Button onClick={() => setOpen({ what: "reject" })}>Reject…</Button>}
       {state === "promoted" && (
         <Action ask={ROLLING_BACK} run={() => call("RollBackCandidate", { candidate_id })}>
@@ -71,7 +73,13 @@ export function CandidateActions({ candidate: { candidate_id, state, working }, 
         </Asking>
       )}
       {open?.what === "edit" && (
-        <Asking title="Edit, then promote" verb="Promote the edit" wide send={() => promote(open.digest, edits.get(open.digest))} onClose={onClose}>
+        <Asking
+          title="Edit, then promote"
+          verb="Promote the edit"
+          wide
+          send={() => promote(open.digest, edits.get(open.digest))}
+          onClose={onClose}
+        >
           <Field label="SKILL.md" hint="Your text is promoted without a trial.">
             <TextArea
               data-autofocus
@@ -85,14 +93,25 @@ export function CandidateActions({ candidate: { candidate_id, state, working }, 
         </Asking>
       )}
       {open?.what === "reject" && (
-        <Asking title="Reject this candidate?" verb="Reject" danger send={(form) => call("RejectCandidate", { candidate_id, reason: String(form.get("reason")) })} onClose={onClose}>
+        <Asking
+          title="Reject this candidate?"
+          verb="Reject"
+          danger
+          send={(form) => call("RejectCandidate", { candidate_id, reason: String(form.get("reason")) })}
+          onClose={onClose}
+        >
           <Field label="Reason, if you like" hint="This is for good: the same procedure is not proposed again.">
             <Input name="reason" data-autofocus />
           </Field>
         </Asking>
       )}
       {(open?.what === "develop" || open?.what === "redraft") && (
-        <Asking title={open.what === "redraft" ? "Draft it anew" : "Develop this candidate"} verb="Start" send={develop} onClose={onClose}>
+        <Asking
+          title={open.what === "redraft" ? "Draft it anew" : "Develop this candidate"}
+          verb="Start"
+          send={develop}
+          onClose={onClose}
+        >
           <p className="muted">
             {open.what === "redraft" && "Any draft that it has is replaced. "}
             Its tasks are done again with the draft and without, in copies of their workspaces.
@@ -146,7 +165,12 @@ function Asking({ title, verb, wide, danger, send, onClose, children }: AskingPr
         <Problem error={sending.error} />
         <Buttons>
           <Button onClick={onClose}>Cancel</Button>
-          <Button type="submit" look={danger ? "danger" : "primary"} busy={sending.isPending} aria-disabled={!steady || sending.isPending}>
+          <Button
+            type="submit"
+            look={danger ? "danger" : "primary"}
+            busy={sending.isPending}
+            aria-disabled={!steady || sending.isPending}
+          >
             {verb}
           </Button>
         </Buttons>

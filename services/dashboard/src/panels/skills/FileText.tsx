@@ -29,7 +29,9 @@ function Content({ file: { path, data } }: { file: Of<"SkillFile"> }) {
   }
   return (
     <div className="row wrap">
-      <span className="muted">It is {content.includes(0) ? "not text" : "too long to show"} ({bytes(content.length)}).</span>
+      <span className="muted">
+        It is {content.includes(0) ? "not text" : "too long to show"} ({bytes(content.length)}).
+      </span>
       <Button icon={Download} onClick={() => download(path.split("/").at(-1) ?? path, [content])}>
         Download
       </Button>

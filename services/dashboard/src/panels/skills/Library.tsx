@@ -52,7 +52,11 @@ export function Library() {
   return (
     <div className="stack">
       <div className={style.filters}>
-        <SearchBox label="Search by task or name" value={typed ?? query} onChange={({ target }) => setTyped(target.value)} />
+        <SearchBox
+          label="Search by task or name"
+          value={typed ?? query}
+          onChange={({ target }) => setTyped(target.value)}
+        />
         <Select aria-label="Workspace" value={workspace} onChange={({ target }) => set("workspace", target.value)}>
           <option value="">No workspace</option>
           {workspaces.data?.workspaces.map(({ workspace_id, name, path }) => (
@@ -61,14 +65,24 @@ export function Library() {
             </option>
           ))}
         </Select>
-        <Select aria-label="Scope" disabled={searching} value={searching ? "" : (scope ?? "")} onChange={({ target }) => set("scope", target.value)}>
+        <Select
+          aria-label="Scope"
+          disabled={searching}
+          value={searching ? "" : (scope ?? "")}
+          onChange={({ target }) => set("scope", target.value)}
+        >
           {Object.entries(SCOPES).map(([value, label]) => (
             <option key={value} value={value}>
               {label || "Any scope"}
             </option>
           ))}
         </Select>
-        <Select aria-label="State" disabled={searching} value={searching ? "active" : (status ?? "")} onChange={({ target }) => set("state", target.value)}>
+        <Select
+          aria-label="State"
+          disabled={searching}
+          value={searching ? "active" : (status ?? "")}
+          onChange={({ target }) => set("state", target.value)}
+        >
           {Object.entries(STATES).map(([value, [, label]]) => (
             <option key={value} value={value}>
               {label || "Any state"}
@@ -102,7 +116,11 @@ interface ListingProps {
 
 // One page at a time, since all that is on show is fetched again at any news.
 function Listing({ workspace, filter, after, turn }: ListingProps) {
-  const page = useRead("ListSkills", { workspace_id: workspace, ...filter, limit: PAGE, cursor: after }, { keep: true });
+  const page = useRead(
+    "ListSkills",
+    { workspace_id: workspace, ...filter, limit: PAGE, cursor: after },
+    { keep: true },
+  );
   const before = useRef(new Map<string, string>()).current;
   const top = useRef<HTMLDivElement>(null);
   function go(cursor: string) {
@@ -118,9 +136,13 @@ function Listing({ workspace, filter, after, turn }: ListingProps) {
             <>
               <Rows label="Skills" skills={skills} workspace={workspace} />
               <div className="row">
-                <span className="muted grow">{total.toLocaleString()} {total === 1 ? "skill" : "skills"}</span>
+                <span className="muted grow">
+                  {total.toLocaleString()} {total === 1 ? "skill" : "skills"}
+                </span>
                 {after && (
-                  <Button onClick={() => go(before.get(after) ?? "")}>{before.has(after) ? "Previous" : "First page"}</Button>
+                  <Button onClick={() => go(before.get(after) ?? "")}>
+                    {before.has(after) ? "Previous" : "First page"}
+                  </Button>
                 )}
                 {next_cursor && (
                   <Button

@@ -108,7 +108,14 @@ function Overview({ skill, detail: { content, namesakes }, workspace }: Props) {
         facts={[
           ["Scope", SCOPES[skill.scope]],
           [skill.origin === "synced" ? "Follows" : "Source", visible(skill.source)],
-          ["Promoted from", promoted && <Link href={`/skills/candidates/${promoted.candidate_id}`}>Its candidate, where it can be rolled back</Link>],
+          [
+            "Promoted from",
+            promoted && (
+              <Link href={`/skills/candidates/${promoted.candidate_id}`}>
+                Its candidate, where it can be rolled back
+              </Link>
+            ),
+          ],
           ["Allowed tools", visible(content?.allowed_tools.join(", ") ?? "")],
           ["Reliability", content && <Reliability of={skill.reliability} />],
           ["Changed", <Time key="changed" at={skill.updated_at} />],
@@ -136,7 +143,10 @@ function Overview({ skill, detail: { content, namesakes }, workspace }: Props) {
         </Section>
       )}
       {namesakes.length > 0 && (
-        <Section title="Others of this name" note="Only one of a name is offered: a workspace's, then yours, then the team's.">
+        <Section
+          title="Others of this name"
+          note="Only one of a name is offered: a workspace's, then yours, then the team's."
+        >
           <Rows label="Others of this name" skills={namesakes} workspace={workspace} />
         </Section>
       )}

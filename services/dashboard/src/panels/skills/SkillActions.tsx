@@ -46,7 +46,11 @@ export function SkillActions({ skill, version, workspace }: { skill: Skill; vers
         </Button>
       )}
       {member && version && (
-        <Action icon={pinned ? PinOff : Pin} title="A pinned skill's instructions are in every session from the start" run={() => update({ pinned: !pinned })}>
+        <Action
+          icon={pinned ? PinOff : Pin}
+          title="A pinned skill's instructions are in every session from the start"
+          run={() => update({ pinned: !pinned })}
+        >
           {pinned ? "Unpin" : "Pin"}
         </Action>
       )}
@@ -56,7 +60,12 @@ export function SkillActions({ skill, version, workspace }: { skill: Skill; vers
         </Action>
       )}
       {member && scope === "workspace" && (status === "active" || status === "shadowed") && (
-        <Action icon={ShieldOff} run={() => call("TrustSkills", { workspace_id: workspace, skills: [{ skill_id, digest, name }], refuse: true })}>
+        <Action
+          icon={ShieldOff}
+          run={() =>
+            call("TrustSkills", { workspace_id: workspace, skills: [{ skill_id, digest, name }], refuse: true })
+          }
+        >
           Take back trust
         </Action>
       )}
@@ -84,7 +93,9 @@ export function SkillActions({ skill, version, workspace }: { skill: Skill; vers
         </Action>
       )}
       {reviewing && <Review workspaceId={workspace} skills={[reviewing]} onClose={() => review(undefined)} />}
-      {editing && version && <Edit skill={skill} version={version} files={editing} workspace={workspace} onClose={() => edit(undefined)} />}
+      {editing && version && (
+        <Edit skill={skill} version={version} files={editing} workspace={workspace} onClose={() => edit(undefined)} />
+      )}
     </div>
   );
 }
@@ -100,9 +111,11 @@ interface EditProps {
 
 function Edit({ skill, version, files: [manifest, ...others], workspace, onClose }: EditProps) {
   const [, navigate] = useLocation();
-  const [text, setText] = useState(() => edits.get(version) ?? new TextDecoder().decode(fromBase64(manifest?.data ?? "")));
+  const [text, setText] = useState(
+    () => edits.get(version) ?? new TextDecoder().decode(fromBase64(manifest?.data ?? "")),
+  );
   const save = useMutation({
-    mutationFn: () => saveSkill(`edited-in-the-dashboard/${skill.name}`, text, others, skill.scope === "team", skill.local_only),
+    mutationFn: () => saveSkill(skill.source, text, others, skill.scope === "team", skill.local_only),
     onSuccess: ([added]) => {
       edits.delete(version);
       onClose();
@@ -112,7 +125,10 @@ function Edit({ skill, version, files: [manifest, ...others], workspace, onClose
   });
   return (
     <Dialog title={`Edit ${skill.name}`} wide onClose={onClose}>
-      <Field label="SKILL.md" hint="Saving makes a new version, with the same other files. Another name makes another skill.">
+      <Field
+        label="SKILL.md"
+        hint="Saving makes a new version, with the same other files. Another name makes another skill."
+      >
         <TextArea
           data-autofocus
           className={style.editor}

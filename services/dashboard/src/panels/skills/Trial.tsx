@@ -37,10 +37,16 @@ export function Verdict({ verdict }: Pick<Of<"Trial">, "verdict">) {
 
 export function Trial({ trial }: { trial: Of<"Trial"> }) {
   const { trial_id, verdict, pairs } = trial;
-  const stop = useMay("member") && !verdict && <Action run={() => call("CancelTrial", { trial_id })}>Stop the trial</Action>;
+  const stop = useMay("member") && !verdict && (
+    <Action run={() => call("CancelTrial", { trial_id })}>Stop the trial</Action>
+  );
   const tasks = trial.tasks.filter((task) => !verdict || task.with_draft || task.without_draft || task.unusable);
   return (
-    <Section title="Trial" note={`${plural(pairs, "task")} done both ways, for ${cost(trial)} of ${money(trial.budget_usd)}.`} actions={stop}>
+    <Section
+      title="Trial"
+      note={`${plural(pairs, "task")} done both ways, for ${cost(trial)} of ${money(trial.budget_usd)}.`}
+      actions={stop}
+    >
       <p className={style.note}>
         <Verdict verdict={verdict} /> {visible(trial.summary)}
       </p>
@@ -61,7 +67,11 @@ export function Trial({ trial }: { trial: Of<"Trial"> }) {
           {tasks.map((task, place) => (
             <li key={place}>
               <div>
-                {task.source_run_id ? <Link href={`/runs/${task.source_run_id}`}>Task {place + 1}</Link> : `Task ${place + 1}`}
+                {task.source_run_id ? (
+                  <Link href={`/runs/${task.source_run_id}`}>Task {place + 1}</Link>
+                ) : (
+                  `Task ${place + 1}`
+                )}
                 {[task.unusable && `Not counted: ${task.unusable}`, ...task.notes].map(
                   (note) => note && <small key={note}>{visible(note)}</small>,
                 )}
@@ -76,7 +86,13 @@ export function Trial({ trial }: { trial: Of<"Trial"> }) {
   );
 }
 
-function Measure({ trial, measure: [field, name, format] }: { trial: Of<"Trial">; measure: (typeof MEASURES)[number] }) {
+function Measure({
+  trial,
+  measure: [field, name, format],
+}: {
+  trial: Of<"Trial">;
+  measure: (typeof MEASURES)[number];
+}) {
   const arms = [
     ["With", trial.with_draft?.[field], undefined],
     ["Without", trial.without_draft?.[field], "neutral"],
@@ -99,7 +115,12 @@ function Measure({ trial, measure: [field, name, format] }: { trial: Of<"Trial">
                 <dt>{label}</dt>
                 <dd>
                   <Figure estimate={arm} format={signed("")} />
-                  <Interval value={scaled(arm.value)} low={scaled(arm.low ?? arm.value)} high={scaled(arm.high ?? arm.value)} tone={tone} />
+                  <Interval
+                    value={scaled(arm.value)}
+                    low={scaled(arm.low ?? arm.value)}
+                    high={scaled(arm.high ?? arm.value)}
+                    tone={tone}
+                  />
                 </dd>
               </div>
             ),
@@ -120,7 +141,12 @@ function Measure({ trial, measure: [field, name, format] }: { trial: Of<"Trial">
 function Figure({ estimate: { value, low, high }, format }: { estimate: Estimate; format: (value: number) => string }) {
   return (
     <span>
-      {format(value)} {low !== undefined && high !== undefined && <small>({format(low)} to {format(high)})</small>}
+      {format(value)}{" "}
+      {low !== undefined && high !== undefined && (
+        <small>
+          ({format(low)} to {format(high)})
+        </small>
+      )}
     </span>
   );
 }

@@ -25,7 +25,11 @@ export function Trials() {
             rows={trials}
             rowKey={(row) => row.trial_id}
             columns={[
-              { name: "Draft", kind: "main", cell: (row) => <Link href={`/skills/trials/${row.trial_id}`}>{visible(row.name) || row.trial_id}</Link> },
+              {
+                name: "Draft",
+                kind: "main",
+                cell: (row) => <Link href={`/skills/trials/${row.trial_id}`}>{visible(row.name) || row.trial_id}</Link>,
+              },
               { name: "Verdict", cell: (row) => <Verdict verdict={row.verdict} /> },
               { name: "Tasks", kind: "number", minor: true, cell: (row) => row.pairs },
               { name: "Cost", kind: "number", minor: true, cell: cost },

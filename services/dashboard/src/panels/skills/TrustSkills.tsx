@@ -2,9 +2,9 @@
 import { useQuery } from "@tanstack/react-query";
 import { ChevronRight, ShieldQuestion } from "lucide-react";
 import { useState } from "react";
-import { call, type Of } from "../../api/client";
+import { ApiError, call, type Of } from "../../api/client";
 import { queries, useChange, useMay, useRead } from "../../api/queries";
-import { Button } from "../../ui/Button";
+import { Action, Button } from "../../ui/Button";
 import { Code } from "../../ui/Code";
 import { Buttons, Dialog } from "../../ui/Dialog";
 import { Checkbox } from "../../ui/Form";
@@ -39,13 +39,17 @@ export function TrustSkills({ workspaceId: workspace_id }: { workspaceId: string
   return (
     <>
       {failed.error && (
-        <Failed error={new Error(`The workspace's skills could not be read. ${failed.error.message}`)} retry={() => failed.refetch()} />
+        <Failed
+          error={new Error(`The workspace's skills could not be read. ${failed.error.message}`)}
+          retry={() => failed.refetch()}
+        />
       )}
       {total > 0 && (
         <div className={style.notice} data-tone="warn">
           <ShieldQuestion />
           <span className="grow">
-            This workspace has {plural(total, "skill")} that you have not trusted, so {total === 1 ? "it is" : "they are"} left out.
+            This workspace has {plural(total, "skill")} that you have not trusted, so{" "}
+            {total === 1 ? "it is" : "they are"} left out.
           </span>
           {may && <Button onClick={() => review(skills)}>Review{total > skills.length && ` ${skills.length}`}</Button>}
         </div>
@@ -71,7 +75,8 @@ interface ReviewProps {
   onClose: () => void;
 }
 
-export function Review({ workspaceId: workspace_id, skills, onClose }: ReviewProps) {
+export function Review({ workspaceId: workspace_id, skills: opened, onClose }: ReviewProps) {
+  const [skills, setSkills] = useState(opened);
   const [left, setLeft] = useState<string[]>([]);
   const answer = useChange("TrustSkills");
   const chosen = skills.filter(({ skill_id }) => !left.includes(skill_id));
@@ -79,6 +84,11 @@ export function Review({ workspaceId: workspace_id, skills, onClose }: ReviewPro
     const shown = chosen.map(({ skill_id, digest, name }) => ({ skill_id, digest, name }));
     answer.mutate({ workspace_id, skills: shown, refuse }, { onSuccess: onClose });
   };
+  async function showAnew() {
+    const now = await Promise.all(skills.map(({ skill_id }) => call("GetSkill", { skill: skill_id, workspace_id })));
+    setSkills(now.flatMap(({ skill }) => skill ?? []));
+    answer.reset();
+  }
   return (
     <Dialog title="Trust this workspace's skills?" wide onClose={onClose}>
       <p className="muted">
@@ -88,7 +98,9 @@ export function Review({ workspaceId: workspace_id, skills, onClose }: ReviewPro
         <div key={skill.skill_id} className={style.reviewed}>
           <Checkbox
             checked={chosen.includes(skill)}
-            onChange={({ target }) => setLeft(target.checked ? left.filter((id) => id !== skill.skill_id) : [...left, skill.skill_id])}
+            onChange={({ target }) =>
+              setLeft(target.checked ? left.filter((id) => id !== skill.skill_id) : [...left, skill.skill_id])
+            }
           >
             <strong>{visible(skill.name)}</strong> <span className="muted">{visible(skill.source)}</span>
           </Checkbox>
@@ -98,11 +110,19 @@ export function Review({ workspaceId: workspace_id, skills, onClose }: ReviewPro
       ))}
       <Problem error={answer.error} />
       <Buttons>
+        {answer.error instanceof ApiError && answer.error.kind === "conflict" && (
+          <Action run={showAnew}>Show them as they are now</Action>
+        )}
         <Button onClick={onClose}>Not now</Button>
         <Button disabled={!chosen.length} busy={answer.isPending && answer.variables.refuse} onClick={() => send(true)}>
           Do not trust
         </Button>
-        <Button look="primary" disabled={!chosen.length} busy={answer.isPending && !answer.variables.refuse} onClick={() => send(false)}>
+        <Button
+          look="primary"
+          disabled={!chosen.length}
+          busy={answer.isPending && !answer.variables.refuse}
+          onClick={() => send(false)}
+        >
           Trust {plural(chosen.length, "skill")}
         </Button>
       </Buttons>

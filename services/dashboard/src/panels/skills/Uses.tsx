@@ -43,12 +43,26 @@ export function Uses({ skill }: { skill: Of<"Skill"> }) {
                 rows={pages[0].by_model}
                 rowKey={(row) => `${row.digest} ${row.model}`}
                 columns={[
-                  { name: "Model", kind: "main", cell: ({ model }) => model && <Link href={modelUrl(model)}>{model}</Link> },
+                  {
+                    name: "Model",
+                    kind: "main",
+                    cell: ({ model }) => model && <Link href={modelUrl(model)}>{model}</Link>,
+                  },
                   { name: "Version", cell: (row) => version(row.digest) },
                   { name: "Reliability", cell: (row) => <Reliability of={row.reliability} /> },
                   { name: "Uses", kind: "number", cell: (row) => count(row.reliability?.uses ?? 0) },
-                  { name: "Went well", kind: "number", minor: true, cell: (row) => count(row.reliability?.successes ?? 0) },
-                  { name: "Went badly", kind: "number", minor: true, cell: (row) => count(row.reliability?.failures ?? 0) },
+                  {
+                    name: "Went well",
+                    kind: "number",
+                    minor: true,
+                    cell: (row) => count(row.reliability?.successes ?? 0),
+                  },
+                  {
+                    name: "Went badly",
+                    kind: "number",
+                    minor: true,
+                    cell: (row) => count(row.reliability?.failures ?? 0),
+                  },
                 ]}
               />
             </Section>

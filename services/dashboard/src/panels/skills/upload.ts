@@ -14,8 +14,15 @@ const INSTALLED = ["node_modules", ".venv"];
 const RESOURCES = ["scripts", "references", "assets", "templates", "examples"];
 
 const anyOf = (globs: string[]) =>
-  new RegExp(`^(${globs.map((glob) => glob.replaceAll(".", "\\.").replaceAll("*", ".*").replaceAll("?", ".")).join("|")})$`, "is");
-const [SECRET, HARMLESS, DOUBTFUL] = [anyOf(secrets.secret_names), anyOf(secrets.harmless_names), anyOf(secrets.doubtful_names)];
+  new RegExp(
+    `^(${globs.map((glob) => glob.replaceAll(".", "\\.").replaceAll("*", ".*").replaceAll("?", ".")).join("|")})$`,
+    "is",
+  );
+const [SECRET, HARMLESS, DOUBTFUL] = [
+  anyOf(secrets.secret_names),
+  anyOf(secrets.harmless_names),
+  anyOf(secrets.doubtful_names),
+];
 const [TEMPLATE, CREDENTIAL] = [new RegExp(secrets.template, "i"), new RegExp(secrets.credential, "i")];
 
 export interface Found {
@@ -83,7 +90,8 @@ export async function* batches(found: Found[]): AsyncGenerator<Folder[]> {
 }
 
 async function read({ source, files, notes }: Found): Promise<Folder> {
-  if (files.length > MAX_FILES) return { source, files: [], problem: `It has over ${MAX_FILES.toLocaleString()} files.` };
+  if (files.length > MAX_FILES)
+    return { source, files: [], problem: `It has over ${MAX_FILES.toLocaleString()} files.` };
   // A skill is of use without its largest files.
   const kept = files.toSorted((a, b) => a.file.size - b.file.size);
   for (let size = kept.reduce((sum, { file }) => sum + file.size, 0); size > MAX_BYTES; ) {
