@@ -30,6 +30,9 @@ def test_an_action_is_fully_described(rpc):
     assert (action["output"] == "stream") == rpc.streams
     assert SHOWN_FROM.get(action["output"], set()) <= set(response.fields_by_name)
     assert action["output"] != "table" or any(field.is_repeated for field in response.fields)
+    if rpc.http[0] == "GET":
+        in_a_query = {"string", "integer", "boolean", "enum", "time"}
+        assert all(each["type"] in in_a_query and not {"repeated", "map"} & set(each) for each in action["arguments"])
     assert rpc.http[0] != "DELETE" or action["effect"] == "destroys"
 
 

@@ -1,4 +1,4 @@
-// Writes src/generated/ from contracts/: the API's types and routes, and the design tokens as CSS.
+// Writes src/generated/ from contracts/: the API's types, routes and actions, and the design tokens as CSS.
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import openapiTS, { astToString } from "openapi-typescript";
 
@@ -18,4 +18,8 @@ const variables = [
 await mkdir("src/generated", { recursive: true });
 await write("schema.ts", astToString(await openapiTS(openapi)));
 await write("routes.ts", `export const routes = ${JSON.stringify(Object.fromEntries(routes))} as const;\n`);
+await write(
+  "actions.ts",
+  `import type { Action } from "../palette/manifest";\nexport const actions: Action[] = ${JSON.stringify(await contract("actions"))};\n`,
+);
 await write("tokens.css", `:root {\n${variables.join("\n")}\n}\n`);

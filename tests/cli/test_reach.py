@@ -1,44 +1,115 @@
 """The command line reaches all that the API offers, and its help stays quick and in order."""
 
-import ast
+import asyncio
+import json
+import shlex
 import subprocess
 import sys
-from pathlib import Path
+from contextlib import aclosing
 
 import pytest
+import typer
 
-import terret.cli
+from terret.cli.main import app
+from terret.foundation import codec
 from terret.foundation.api import PUBLIC_RPCS
+from terret.foundation.db import open_database
+from terret.foundation.rpc import Peers
+from terret.foundation.settings import Gateway
+from terret.foundation.wiring import POSTGRES_URL
+from terret.gateway.__main__ import http_server
+from terret.gateway.http import build_app
+from terret.launcher.ports import free_port
 from tests.support.stack import TERRET
 
-SOURCE = Path(terret.cli.__file__).parents[2]
-# The client builds these requests itself.
-STREAMS = {"WatchRunRequest": "client.watch", "WatchAllRequest": "client.watch_all"}
+COMMAND = typer.main.get_command(app)
 
 
-@pytest.fixture(scope="module")
-def called():
-    """The last two parts, and the last, of each name called or chosen in a module that the entry point leads to."""
-    names, seen, modules = set(), set(), ["terret.cli.main"]
-    while modules:
-        path = SOURCE / f"{modules.pop().replace('.', '/')}.py"
-        if path in seen or not path.exists():
-            continue
-        seen.add(path)
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("terret.cli"):
-                modules += [node.module, *(f"{node.module}.{each.name}" for each in node.names)]
-            elif isinstance(node, ast.Call):
-                parts = ast.unparse(node.func).split(".")
-                names |= {parts[-1], ".".join(parts[-2:])}
-            elif isinstance(node, ast.IfExp):
-                names |= {ast.unparse(branch).split(".")[-1] for branch in (node.body, node.orelse)}
-    return names
+@pytest.fixture
+async def arrived(stack, monkeypatch):
+    """The requests that have passed the gateway's routes, token check and decoding. No service acts on them."""
+    requests = []
+
+    def handler(rpc):
+        async def answer(request, _caller):
+            requests.append(request)
+            return rpc.response()
+
+        async def stream(request, caller):
+            # The go-ahead.
+            yield None
+            yield await answer(request, caller)
+
+        return stream if rpc.streams else answer
+
+    address = f"127.0.0.1:{free_port()}"
+    monkeypatch.setenv("TERRET_URL", f"http://{address}")
+    monkeypatch.setenv("TERRET_TOKEN", stack.token)
+    handlers = {rpc.request: handler(rpc) for rpc in PUBLIC_RPCS}
+    async with (
+        open_database(stack.wiring()[POSTGRES_URL], "gateway") as pool,
+        aclosing(Peers()) as peers,
+        http_server(address, build_app(pool, peers, handlers, Gateway())),
+    ):
+        yield requests
 
 
-@pytest.mark.parametrize("request_type", [rpc.request.__name__ for rpc in PUBLIC_RPCS])
-def test_some_command_sends_each_public_request(request_type, called):
-    assert STREAMS.get(request_type, request_type) in called
+@pytest.fixture
+def terret(capfd):
+    async def run(*words):
+        assert not await asyncio.to_thread(COMMAND.main, list(words), "terret", standalone_mode=False)
+        return capfd.readouterr().out
+
+    return run
+
+
+async def test_each_example_of_each_action_arrives_as_flags_and_as_json(terret, arrived):
+    listed = json.loads(await terret("actions", "--json"))
+    assert [action["name"] for action in listed] == [rpc.name for rpc in PUBLIC_RPCS]
+    for rpc, action in zip(PUBLIC_RPCS, listed, strict=True):
+        shown = (await terret("actions", rpc.name)).split("\nexamples:\n")[1].split("  terret call ")[1:]
+        assert shown, rpc.name
+        for example, line in zip(action["examples"], shown, strict=True):
+            for words in shlex.split(line), [rpc.name, json.dumps(example)]:
+                printed = await terret("call", *words, *(["--yes"] if action["effect"] == "destroys" else []))
+
+                request = arrived.pop()
+                if "idempotency_key" in rpc.request.DESCRIPTOR.fields_by_name and "idempotency_key" not in example:
+                    request.idempotency_key = ""
+                assert (request, arrived) == (codec.decode(rpc.request, example), []), words
+                assert json.loads(printed) == codec.encode(rpc.response())
+
+
+async def test_keys_maps_and_long_text_have_flags_of_their_own(terret, arrived, tmp_path):
+    (tmp_path / "key").write_text("sk-secret\n")
+    (tmp_path / "request").write_text('{"name": "old", "preset": "openai", "local": true}')
+    flags = f"--name new --no-local --headers A=b=c --headers D= --api-key-file {tmp_path}/key @{tmp_path}/request"
+    await terret("call", "add-provider", *flags.split())
+    await terret("call", "explain_route", "--prompt-file", f"{tmp_path}/key")
+
+    given = {"name": "new", "preset": "openai", "local": False, "headers": {"A": "b=c", "D": ""}}
+    assert arrived[0] == codec.decode(type(arrived[0]), given | {"api_key": "sk-secret"})
+    assert arrived[1].prompt == "sk-secret\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "problem"),
+    [
+        ("GetRun", "--run-id is required"),
+        ("GetRun run_1", "must be a JSON object"),
+        ("ListRuns --limit many", "--limit: must be a whole number"),
+        ("ListRuns {", "is not JSON"),
+        ("ListRuns @/no/such/file", "No such file"),
+        ("RateRun --run-id run_1 --rating fine", "'good', 'bad'"),
+        ("AddProvider --api-key sk-secret", "Use --api-key-file FILE"),
+    ],
+)
+def test_a_wrong_flag_is_named(line, problem, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        COMMAND.main(["call", *line.split()], "terret", standalone_mode=False)
+    printed = capsys.readouterr().err
+    assert problem in printed.replace("good, bad", "'good', 'bad'")
+    assert "sk-secret" not in printed
 
 
 def test_help_imports_nothing_heavy_and_has_each_command_under_a_heading():

@@ -11,17 +11,18 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from terret.cli.text import CONTROL, one_line, plain
 from terret.foundation import codec
 
+Data = Message | dict[str, object]
 
-def json_line(data: Message | Iterable[Message] | dict[str, object]) -> bytes:
-    if isinstance(data, Message):
-        data = codec.encode(data)
-    line = orjson.dumps(data if isinstance(data, dict) else [codec.encode(item) for item in data]).decode()
+
+def json_line(data: Data | Iterable[Data], *, indent: bool = False) -> bytes:
+    whole = data if isinstance(data, Message | dict) else list(data)
+    line = orjson.dumps(whole, codec.encode, orjson.OPT_INDENT_2 if indent else 0).decode()
     # JSON lets some control characters through as they are, and a terminal would obey them.
     return CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", line).encode() + b"\n"
 
 
-def print_json(data: Message | Iterable[Message] | dict[str, object]) -> None:
-    sys.stdout.buffer.write(json_line(data))
+def print_json(data: Data | Iterable[Data], *, indent: bool = False) -> None:
+    sys.stdout.buffer.write(json_line(data, indent=indent))
     sys.stdout.flush()
 
 

@@ -9,6 +9,7 @@ import typer
 
 from terret.cli import rules, stack, undo
 from terret.cli.commands import (
+    actions,
     approvals,
     background,
     candidates,
@@ -50,6 +51,7 @@ app.add_typer(routing.app)
 app.add_typer(usage.app)
 app.add_typer(outcomes.app)
 app.add_typer(dashboard.app)
+app.add_typer(actions.app)
 models.app.add_typer(routing.models_app)
 models.app.add_typer(outcomes.models_app)
 app.add_typer(models.app, name="models")

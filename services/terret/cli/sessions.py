@@ -1,16 +1,13 @@
 """`terret sessions`."""
 
-import sys
-
 from terret.cli import runs
+from terret.cli.confirming import confirmed
 from terret.cli.connection import connect
 from terret.cli.conversation import find_workspace
 from terret.cli.listing import local_time, print_fields, print_json, print_list, remark
-from terret.cli.terminal import find_terminal
 from terret.cli.text import cost, count, one_line, shorten, tokens
 from terret.cli.wording import active_skill
 from terret.foundation.codec import enum_name
-from terret.foundation.errors import Kind, TerretError
 from terret.v1 import sessions_pb2 as pb
 from terret.v1.events_pb2 import RunStatus
 from terret.v1.runs_pb2 import ListRunsRequest, ListRunsResponse
@@ -89,20 +86,9 @@ async def delete(session_id: str, yes: bool) -> int:
     async with connect() as client:
         session = await client.call(pb.GetSessionRequest(session_id=session_id), pb.Session)
         what = f'"{one_line(session.title)}" and its {count(session.runs, "run")}'
-        if not (yes or await _confirmed(f"Delete {what}, for good? The workspace's files stay.")):
+        if not (yes or await confirmed(f"Delete {what}, for good? The workspace's files stay.", "Deleting")):
             remark("Nothing was deleted.")
             return 1
         await client.call(pb.DeleteSessionRequest(session_id=session_id), pb.DeleteSessionResponse)
     print(f"Deleted {what}.")
     return 0
-
-
-async def _confirmed(question: str) -> bool:
-    if not (sys.stdin and sys.stdin.isatty() and (terminal := find_terminal())):
-        raise TerretError(Kind.INVALID, "Deleting cannot be taken back, and there is no terminal to ask at. Add --yes.")
-    from terret.cli.screen import Screen
-
-    screen = Screen(terminal)
-    return (
-        await screen.run(screen.asking.choose(question, [("y", "Yes"), ("n", "No")], expected=True, start="n")) == "y"
-    )

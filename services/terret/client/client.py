@@ -70,7 +70,7 @@ class Client:
         After a reconnection, the deltas of an unfinished message may start again from offset 0.
         """
         request = WatchRunRequest(run_id=run_id, after_seq=after_seq)
-        async with aclosing(self._stream(request, Event)) as events:
+        async with aclosing(self.stream(request, Event)) as events:
             async for event in events:
                 request.after_seq = event.seq or request.after_seq
                 yield event
@@ -79,9 +79,10 @@ class Client:
 
     def watch_all(self) -> AsyncGenerator[Update]:
         """Yields a snapshot of the user's runs, approvals and costs, then each change. A reconnection starts anew."""
-        return self._stream(WatchAllRequest(), Update)
+        return self.stream(WatchAllRequest(), Update)
 
-    async def _stream(self, request: Message, response: type[M]) -> AsyncGenerator[M]:
+    async def stream(self, request: Message, response: type[M]) -> AsyncGenerator[M]:
+        """Follows a streaming RPC to its end, and sends the request again after a lost connection."""
         last_heard = time.monotonic()
         while True:
             try:

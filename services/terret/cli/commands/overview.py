@@ -10,6 +10,7 @@ HEADINGS = {
     "Review and take back changes": ["diff", "undo", "redo", "restore", "steps"],
     "Look up and manage": ["sessions", "runs", "background", "skills"],
     "Models and their cost": ["models", "route", "rate", "usage"],
+    "All that the API can do": ["actions", "call"],
     "The local stack": ["up", "down", "restart", "status", "logs", "doctor", "key", "token"],
 }
 
