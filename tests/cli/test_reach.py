@@ -3,9 +3,9 @@
 import asyncio
 import json
 import shlex
+import socket
 import subprocess
 import sys
-from contextlib import aclosing
 
 import pytest
 import typer
@@ -14,12 +14,10 @@ from terret.cli.main import app
 from terret.foundation import codec
 from terret.foundation.api import PUBLIC_RPCS
 from terret.foundation.db import open_database
-from terret.foundation.rpc import Peers
 from terret.foundation.settings import Gateway
 from terret.foundation.wiring import POSTGRES_URL
 from terret.gateway.__main__ import http_server
 from terret.gateway.http import build_app
-from terret.launcher.ports import free_port
 from tests.support.stack import TERRET
 
 COMMAND = typer.main.get_command(app)
@@ -42,14 +40,15 @@ async def arrived(stack, monkeypatch):
 
         return stream if rpc.streams else answer
 
-    address = f"127.0.0.1:{free_port()}"
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
     monkeypatch.setenv("TERRET_URL", f"http://{address}")
     monkeypatch.setenv("TERRET_TOKEN", stack.token)
     handlers = {rpc.request: handler(rpc) for rpc in PUBLIC_RPCS}
     async with (
         open_database(stack.wiring()[POSTGRES_URL], "gateway") as pool,
-        aclosing(Peers()) as peers,
-        http_server(address, build_app(pool, peers, handlers, Gateway())),
+        # Only the OpenAI routes need peers.
+        http_server(address, build_app(pool, None, handlers, Gateway())),
     ):
         yield requests
 

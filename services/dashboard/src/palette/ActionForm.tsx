@@ -38,7 +38,7 @@ export function ActionForm({ action, here, onClose }: { action: Action; here: He
   const problems = { ...(blamed && send.error ? { [blamed]: send.error.message } : {}), ...(tries ? mistakes : {}) };
   const scope = { workspace_id: asText(drafts.workspace_id), session_id: asText(drafts.session_id) };
 
-  // biome-ignore lint/correctness/useExhaustiveDependencies: on opening, coming back, and each refusal
+  // The focus moves on opening, coming back, and each refusal
   useEffect(() => {
     const find = (selector: string) => form.current?.querySelector<HTMLElement>(selector);
     const empty = [...(form.current?.querySelectorAll<HTMLInputElement>("[required]") ?? [])].find((it) => !it.value);

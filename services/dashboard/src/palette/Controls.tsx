@@ -105,7 +105,11 @@ interface PlainProps extends Pick<ComponentProps<"input">, "id" | "aria-label" |
 function Plain({ argument, text, invalid, change, ...named }: PlainProps) {
   const { type, refers_to, secret, lines, required, values } = argument;
   const marks = { ...named, required, "aria-invalid": invalid };
-  const typed = { ...marks, value: text, onChange: (event: { target: { value: string } }) => change(event.target.value) };
+  const typed = {
+    ...marks,
+    value: text,
+    onChange: (event: { target: { value: string } }) => change(event.target.value),
+  };
   if (refers_to) return <Picker {...marks} referent={refers_to} value={text} onChange={change} />;
   if (type === "bytes") return <FileInput {...marks} data={text} change={change} />;
   if (type === "enum" || type === "boolean") {

@@ -101,7 +101,9 @@ export function Rows({ name, rows }: { name: string; rows: Fields[] }) {
   type Entry = (typeof entries)[number];
   const fits = (field: string) =>
     entries.some(({ row, text }) => row[field] && row[field] !== text) &&
-    entries.every(({ row: { [field]: cell = "" } }) => typeof cell !== "object" && `${cell}`.length < 40 && !isId(cell));
+    entries.every(
+      ({ row: { [field]: cell = "" } }) => typeof cell !== "object" && `${cell}`.length < 40 && !isId(cell),
+    );
   const fields = [...new Set(entries.flatMap(({ row }) => Object.keys(row)))].filter(
     (field) => !/(_id|digest|^data)$/.test(field) && fits(field),
   );
