@@ -6,12 +6,15 @@ from terret.foundation.manifest import manifest
 from tests.support.browser import PHONE, assert_accessible, signed_in
 from tests.support.provider import call
 
-# In the page, since a hundred forms would take the test's driver a minute. Gives the labels of each action's fields.
+# In the page, since a hundred forms would take the test's driver a minute. Gives each one's title, fields and errors.
 OPEN_EACH = """async (names) => {
   const all = (selector) => [...document.querySelectorAll(`dialog ${selector}`)];
   const click = (element) => (element.click(), new Promise((done) => setTimeout(done)));
   const seen = {};
   for (const name of names) {
+    all("input")[0].select();
+    document.execCommand("insertText", false, name);
+    await new Promise((done) => setTimeout(done));
     await click(all(`[role=option][data-value=${name}]`)[0]);
     const labels = all("form :is(label, legend)").length;
     for (const button of all("button")) if (button.textContent.startsWith("Load ")) await click(button);
