@@ -8,6 +8,7 @@ from pathlib import Path
 from tests.benchmarks import (
     budget,
     categories,
+    dashboard,
     disclosure,
     mining,
     ranking,
@@ -39,6 +40,7 @@ BY_THEMSELVES = {
     "mining": mining.main,
     "skill-search": skill_search.main,
     "disclosure": disclosure.main,
+    "dashboard": dashboard.main,
 }
 
 

@@ -24,9 +24,11 @@ export function Menu({ button, align = "start", children }: Props) {
   );
 }
 
-export function Popover({ button, align = "start", label, children }: Props & { label: string }) {
+type PopoverProps = Props & { label: string } & Pick<Floating.PopoverProps, "open" | "onOpenChange">;
+
+export function Popover({ button, align = "start", label, children, ...state }: PopoverProps) {
   return (
-    <Floating.Root>
+    <Floating.Root {...state}>
       <Floating.Trigger asChild>{button}</Floating.Trigger>
       <Floating.Content
         className={clsx(style.floating, style.roomy)}

@@ -31,7 +31,7 @@ async def same_request(pool: Pool, owner: str, wish: RunAgainRequest) -> tuple[S
         # It may have left a named cloud model when it became local-only.
         request.model = run.model
     request.model = wish.model or request.model
-    request.local_only = run.local_only
+    request.local_only = run.local_only or wish.local_only
     request.unattended, request.idempotency_key = wish.unattended, wish.idempotency_key
     contents = await images.contents(pool, owner, [image.image_id for image in started.images])
     if any(image.image_id not in contents for image in started.images):

@@ -1,3 +1,21 @@
+import { useLive } from "../../api/live";
+import { count } from "../../ui/format";
+import { Figures } from "../../ui/Page";
+import { Loading } from "../../ui/States";
+
 export default function Summary() {
-  return null;
+  const { runs, spend } = useLive();
+  if (!spend) return <Loading />;
+  const unfinished = runs.filter((run) => !run.finished_at);
+  const waiting = unfinished.filter((run) => run.status === "waiting").length;
+  return (
+    <Figures
+      figures={[
+        ["Working now", count(unfinished.length - waiting)],
+        ["Waiting for you", count(waiting)],
+        ["Turns today", count(spend.runs)],
+        ["Tokens today", count(spend.input_tokens + spend.output_tokens)],
+      ]}
+    />
+  );
 }

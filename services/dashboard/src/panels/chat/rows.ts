@@ -1,0 +1,216 @@
+// Turns a session's events into the rows of its transcript. A row that changes is replaced, so the rest are not redrawn.
+import type { Of } from "../../api/client";
+import { count } from "../../ui/format";
+
+/** `partial` is what this page had shown of a reply that was taken back. */
+export type Event = Of<"Event"> & { partial?: string };
+
+export interface Call {
+  called?: Of<"ToolCalled">;
+  approval?: Of<"ApprovalRequested">;
+  decision?: Of<"ApprovalDecided">;
+  question?: Of<"QuestionAsked">;
+  answer?: string;
+  result?: Of<"ToolFinished">;
+}
+
+export interface Turn {
+  started?: Of<"RunStarted">;
+  startedAt?: string;
+  routes: Of<"RouteChosen">[];
+  stopping?: boolean;
+  /** The text of its last reply that had any. */
+  answer?: string;
+}
+
+export type Sign = "plain" | "warning" | "skill" | "file" | "compacted" | "local" | "route";
+
+type Content =
+  | { kind: "said"; text: string; input: string; images: Of<"ImageRef">[]; unread?: boolean }
+  | { kind: "reply"; text: string; reasoning: string; growing?: boolean; remark?: string }
+  | ({ kind: "call"; callId: string } & Call)
+  | { kind: "note"; sign: Sign; text: string; detail?: string; skillId?: string }
+  | { kind: "pause"; text: string; open: boolean }
+  | { kind: "end"; turn: Turn; finished: Of<"RunFinished">; at?: string }
+  | { kind: "working"; doing: string };
+
+export type Row = Content & { key: string; runId: string };
+export type RowOf<Kind extends Row["kind"]> = Extract<Row, { kind: Kind }>;
+
+export const SKILL_REASONS: Record<Of<"SkillActivated">["why"], string> = {
+  "": "",
+  named: "you named it",
+  pinned: "pinned",
+  loaded: "the model loaded it",
+  guessed: "the best match for the request",
+  trial: "the draft on trial",
+};
+
+const CUT: Partial<Record<Of<"AssistantMessage">["stop_reason"], string>> = {
+  length: "The output limit cut this reply off.",
+  filtered: "The provider's content filter stopped this reply.",
+};
+
+export function waitsForPerson(row: Row): boolean {
+  if (row.kind === "pause") return row.open;
+  if (row.kind !== "call" || row.result) return false;
+  return Boolean((row.approval && !row.decision) || (row.question && row.answer === undefined));
+}
+
+export function verdict({ expired, approved, arguments: edited, decided_by, reason }: Of<"ApprovalDecided">): string {
+  if (expired) return "Nobody decided in time, which is a denial.";
+  const word = !approved ? "Denied" : edited ? "Approved with edits" : "Approved";
+  return `${word}${decided_by && ` by ${decided_by}`}${reason && `: ${reason}`}`;
+}
+
+/** The events may begin in the middle of a run. */
+export class Rows {
+  readonly list: Row[] = [];
+  turn: Turn = { routes: [] };
+  /** The latest run's calls that have no result, and its pause. */
+  readonly open = new Set<string>();
+  private readonly places = new Map<string, number>();
+  private readonly unread: string[] = [];
+
+  get(key: string): Row | undefined {
+    return this.list[this.places.get(key) ?? -1];
+  }
+
+  add(event: Event) {
+    switch (event.type) {
+      case "run_started":
+        this.turn = { started: event, startedAt: event.time, routes: [] };
+        if (event.kind === "turn" || event.kind === "trial") {
+          this.put(event, { kind: "said", text: event.prompt, input: event.input, images: event.images });
+        }
+        return;
+      case "steered":
+        return this.steer(event, event.text, event.input, event.images);
+      case "message": {
+        const remark = event.cut_by_budget ? "A budget cut this reply off." : CUT[event.stop_reason];
+        const { text, reasoning } = event;
+        if (text.trim()) this.turn.answer = text;
+        if (text.trim() || reasoning.trim() || remark) {
+          this.put(event, { kind: "reply", text, reasoning, remark }, replyKey(event.run_id, event.message_id));
+        }
+        return;
+      }
+      case "message_reset":
+        if (event.partial && this.turn.stopping) {
+          const remark = "Stopped here. This unfinished reply is not kept.";
+          this.put(event, { kind: "reply", text: event.partial, reasoning: "", remark });
+        } else if (event.partial) this.note(event, "warning", "A reply broke off, and does not count.", event.partial);
+        return;
+      case "tool_called":
+        return this.call(event, { called: event });
+      case "approval_requested":
+        return this.call(event, { approval: event });
+      case "approval_decided":
+        return this.call(event, { decision: event });
+      case "question_asked":
+        return this.call(event, { question: event });
+      case "tool_finished":
+        return this.call(event, { result: event });
+      case "run_paused":
+        this.open.add(this.put(event, { kind: "pause", text: event.text, open: true }));
+        return;
+      case "answered":
+        if (event.call_id) return this.call(event, { answer: event.text });
+        this.endPause();
+        // What is said to a paused run steers it.
+        return event.text ? this.steer(event, event.text, "", []) : undefined;
+      case "cancel_requested":
+        this.turn.stopping = true;
+        return this.endPause();
+      case "run_finished":
+        this.endPause();
+        this.put(event, { kind: "end", turn: this.turn, finished: event, at: event.time });
+        this.turn = { routes: [] };
+        return this.open.clear();
+      default:
+        this.addTerretsWord(event);
+    }
+  }
+
+  private addTerretsWord(event: Event) {
+    switch (event.type) {
+      case "route_chosen":
+        if ((this.turn.routes.at(-1) ?? event).model !== event.model) {
+          this.note(event, "route", `${event.model} took over. ${event.reason}`);
+        }
+        return this.turn.routes.push(event);
+      case "model_failed":
+        return this.note(event, "warning", `${event.model} could not go on.`, event.error);
+      case "notice":
+        return this.note(event, "warning", event.text);
+      case "made_local_only":
+        return this.note(
+          event,
+          "local",
+          `${event.reason} From here on this chat uses only local models, and no network.`,
+        );
+      case "compacted": {
+        const how = event.summarised ? "summarised" : "old tool output dropped";
+        const text = `Compacted the context from ${count(event.tokens_before)} to ${count(event.tokens_after)} tokens (${how})`;
+        return this.note(event, "compacted", text, event.summary);
+      }
+      case "skill_activated": {
+        const { name, skill_id } = event.content?.skill ?? {};
+        const text = `Using the skill ${name}: ${event.updated ? "its new version" : SKILL_REASONS[event.why]}`;
+        return this.put(event, { kind: "note", sign: "skill", text, skillId: skill_id });
+      }
+      case "skill_dropped":
+        return this.note(
+          event,
+          "skill",
+          `Dropped the skill ${event.skill?.name}${event.by_user ? "" : `: ${event.reason}`}`,
+        );
+      case "context_added":
+        if (event.kind === "attachment") this.note(event, "file", `Attached ${event.path}`, event.text);
+        if (event.kind === "instructions")
+          this.note(event, "file", `Read the instructions in ${event.path}`, event.text);
+        if (event.kind === "restored")
+          this.note(event, "plain", "Told the model of the files that you put back", event.text);
+        if (event.kind === "steering") {
+          const row = this.get(this.unread.shift() ?? "");
+          if (row?.kind === "said") this.put(event, { ...row, unread: false }, row.key);
+        }
+    }
+  }
+
+  private steer(event: Event, text: string, input: string, images: Of<"ImageRef">[]) {
+    this.unread.push(this.put(event, { kind: "said", text, input, images, unread: true }));
+  }
+
+  private note(event: Event, sign: Sign, text: string, detail?: string) {
+    this.put(event, { kind: "note", sign, text, detail });
+  }
+
+  private call(event: Event & { call_id: string }, news: Call) {
+    const key = `${event.run_id} call ${event.call_id}`;
+    this.put(event, { ...this.get(key), kind: "call", callId: event.call_id, ...news }, key);
+    if (news.result) this.open.delete(key);
+    else this.open.add(key);
+  }
+
+  private endPause() {
+    for (const key of this.open) {
+      const row = this.get(key);
+      if (row?.kind !== "pause") continue;
+      this.put({ run_id: row.runId }, { ...row, open: false }, key);
+      this.open.delete(key);
+    }
+  }
+
+  private put(event: { run_id: string; seq?: number }, content: Content, key = `${event.run_id} ${event.seq}`) {
+    const place = this.places.get(key) ?? this.list.length;
+    this.places.set(key, place);
+    this.list[place] = { ...content, key, runId: event.run_id };
+    return key;
+  }
+}
+
+/** The same while a reply grows and once it is stored, so that its row stays in place. */
+export function replyKey(runId: string, messageId: string): string {
+  return `${runId} reply ${messageId}`;
+}
