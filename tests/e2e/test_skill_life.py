@@ -14,10 +14,10 @@ STEP = "Run `sort -u` on it"
 async def test_runs_become_a_skill_that_is_tried_approved_used_and_ranked(add_user, provider, tmp_path, workspace):
     user = await add_user("admin")
 
-    async def sent(*script, **fields):
+    async def sent(*script):
         """A run in a new session, and each of its requests to the model."""
         provider.script(*script)
-        events = await user.run(workspace, REQUEST, **fields)
+        events = await user.run(workspace, REQUEST, model="lab/narrow")
         assert events.status == "completed"
         return events[0], [json.dumps(request["messages"]) for request in provider.requests]
 
@@ -69,10 +69,10 @@ async def test_runs_become_a_skill_that_is_tried_approved_used_and_ranked(add_us
         ("clean-csv", True),
         ("fire-kiln", False),
     ]
-    # These make the library too large to list for a narrow model, which is given the matches instead.
+    # These make the library too large to list, so the model is given the matches instead.
     await add_skills(user, *(skill(f"glaze-{n}", "Mix a celadon glaze. " * 45) for n in range(5)))
     await ranking()
-    _, (told,) = await sent("Done.", model="lab/narrow")
+    _, (told,) = await sent("Done.")
     assert told.index("tidy-table") < told.index("clean-csv") < told.index("often failed")
 
     await user.post(f"/v1/candidates/{found['candidate_id']}/rollback")
