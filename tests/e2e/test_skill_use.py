@@ -115,7 +115,7 @@ async def test_the_one_skill_in_500_is_found_and_the_prompt_does_not_grow(potter
 
     shown = re.findall(r"^- ([\w-]+): ", asked["messages"][-1]["content"], re.MULTILINE)
     assert "- zz-firing: Work out a kiln schedule for firing glazed stoneware." in text(asked)
-    assert shown[0] == "zz-firing" and f"{500 - len(shown)} more" in text(asked)
+    assert shown[0] == "zz-firing" and len(shown) == 5 and "495 more" in text(asked)
     assert "chore" not in system(asked) and skill_tools(asked) == ["load_skill", "search_skills"]
     assert abs(sizes[1] - sizes[0]) < 50, "only the names and descriptions of the matches differ"
     repeated, _, steered, searched = provider.requests

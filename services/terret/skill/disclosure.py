@@ -19,8 +19,9 @@ from terret.v1.skill_parts_pb2 import SkillRef
 # A listing, or one turn's matches, takes at most this share of the model's window.
 _WINDOW_SHARE = 0.1
 _MATCHES = 5
-# Of those, this many are shown even where they are not close, since the model is the better judge.
-_NEAREST = 3
+# The first message brings all of them, so that the prompt's size does not depend on the library's. A later one, which
+# may be no more than "go on", brings this many and those that are close.
+_NEAREST = 2
 _MATCH_CHARACTERS = 1024
 # Less than a run waits, so that a slow or failing search does not cost it its pinned skills too.
 _SEARCH_SECONDS = 3
@@ -77,7 +78,8 @@ class Discloser:
         found = await self._search(viewer, audience, request.query, _MATCHES)
         answer.whole, answer.problem = False, found.problem
         if request.native_tools:
-            matches = [m.skill for place, m in enumerate(found.matches) if m.close or (m.relevance and place < _NEAREST)]
+            nearest = _NEAREST if request.shown else _MATCHES
+            matches = [m.skill for place, m in enumerate(found.matches) if m.close or (m.relevance and place < nearest)]
             cards = [_card(skill, failing, _MATCH_CHARACTERS) for skill in matches]
             answer.cards.extend(_within(share, cards) or cards[:1])
             return []
