@@ -76,8 +76,11 @@ class Index:
         )
         return {row["key"]: _point(row) for row in rows}
 
-    async def search(self, queries: Sequence[Query]) -> list[Hits]:
-        """Sees every write that was committed before the call."""
+    async def search(self, queries: Sequence[Query], *, follow_up: bool = False) -> list[Hits]:
+        """Sees every write that was committed before the call, or for a `follow_up`, before the last search."""
+        if follow_up and not self._copying.locked():
+            with suppress(_StoreError):
+                return await self._use(lambda store: store.search(queries))
 
         async def attempt() -> list[Hits]:
             if not await self._copy_undisturbed():

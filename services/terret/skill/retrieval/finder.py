@@ -125,17 +125,20 @@ class Finder:
         """Each kind of search names candidates, and then each scores them all."""
         labels, withheld = seen_by(viewer), await self._off(shelf, viewer)
         queries = [Query(words, count, labels, without=withheld)]
-        past: dict[str, list[float]] = {}
         if vectors:
             embedder = await self.embedder.name()
             comparable = labels | {"embedder": [embedder]} if backlog.skills else labels
             queries += [Query(vector, count, comparable, without=withheld) for vector in vectors]
-            past = await self.history.nearest(viewer, vectors[0], embedder)
-        named = set(past).union(*await self._skills.index.search(queries))
+            past, first = await asyncio.gather(
+                self.history.nearest(viewer, vectors[0], embedder), self._skills.index.search(queries)
+            )
+        else:
+            past, first = {}, await self._skills.index.search(queries)
+        named = set(past).union(*first)
         if not (candidates := named & shelf.by_id.keys()):
             return {}
         bm25, *dense = await self._skills.index.search(
-            [replace(each, limit=len(candidates), among=candidates, without=()) for each in queries]
+            [replace(each, limit=len(candidates), among=candidates, without=()) for each in queries], follow_up=True
         )
         cosines = {key: [hits[key].score for hits in dense if key in hits] for key in candidates}
         if vectors:
