@@ -54,9 +54,10 @@ def test_secrets_and_what_lies_outside_are_left_out_and_named(tmp_path):
     assert named == {".env", ".ssh/", "settings", "remote", "out/", "x", "self/", "loop", "caf\ufffd"}
 
 
-def test_a_file_by_itself_takes_only_the_neighbours_that_it_names(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_file_by_itself_takes_only_the_neighbours_that_it_names(tmp_path, encoding):
     lay_out(tmp_path, "forms.md", "scripts/fill.py", "taxes.pdf", "photos/me.jpg")
-    (tmp_path / "SKILL.md").write_text("For photos, see forms.md. Then run `scripts/fill.py`.")
+    (tmp_path / "SKILL.md").write_text("For photos, see forms.md. Then run `scripts/fill.py`.", encoding)
     found = Search(str(tmp_path), 100)
 
     found.file(str(tmp_path / "SKILL.md"))

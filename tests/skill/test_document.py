@@ -70,6 +70,14 @@ def assert_valid(text):
     assert len(head.get("compatibility", "")) <= 500
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_notepads_utf_16_reads_the_same(encoding):
+    text = CLEAN + "Glaçure 釉 🔥\n"
+    saved = SkillFile(path="SKILL.md", data=("\ufeff" + text.replace("\n", "\r\n")).encode(encoding))
+
+    assert bundle.read(SkillFolder(source="/skills/kiln", files=[saved])) == read(text)
+
+
 def test_a_clean_file():
     found = read(CLEAN)
 
@@ -135,6 +143,9 @@ MULTIPLYING = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 
         (b"---\nname: kiln\ndescription: '  '\n---\n", "no description"),
         (b"---\nname: kiln\ndescription: x\n", "does not end"),
         ("---\ndescription: café\n---\n".encode("latin-1"), r"not UTF-8 text \(line 2\)"),
+        (CLEAN.encode("utf-16")[:-1], "not UTF-8 text"),
+        (CLEAN.encode("utf-16-le"), "Save it as UTF-8"),
+        (CLEAN.encode("utf-32"), "Save it as UTF-8"),
         (f"---\ndescription: x\n{MULTIPLYING}---\n".encode(), "aliases"),
         (b"---\ndescription: x\na: " + b"[" * 30 + b"]" * 30 + b"\n---\n", "nested"),
         (b"---\ndescription: " + b"x" * 70_000 + b"\n---\n", "over 64,000 characters"),

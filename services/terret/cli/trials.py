@@ -11,6 +11,7 @@ from terret.client import Client
 from terret.foundation.codec import enum_name
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.skill_limits import MANIFEST, MAX_MANIFEST_BYTES
+from terret.foundation.skill_text import manifest_text
 from terret.foundation.trial_report import render
 from terret.v1 import trials_pb2 as pb
 
@@ -36,7 +37,7 @@ def _read(path: Path) -> str:
             data = opened.read(MAX_MANIFEST_BYTES + 1)
     except OSError as error:
         raise TerretError(Kind.INVALID, f"{file} cannot be read: {error.strerror}.") from None
-    return data.decode(errors="replace")
+    return manifest_text(data)
 
 
 async def _finished(client: Client, trial: pb.Trial) -> pb.Trial:

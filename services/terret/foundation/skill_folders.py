@@ -7,6 +7,7 @@ import stat
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from typing import NamedTuple
 from terret.foundation import secrets
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.skill_limits import MANIFEST, MAX_BYTES, MAX_FILES, MAX_MANIFEST_BYTES, MAX_PATH_BYTES
+from terret.foundation.skill_text import manifest_text
 from terret.v1.skill_parts_pb2 import SkillFolder
 
 MAX_DEPTH = 12
@@ -116,12 +118,14 @@ class Search:
         """A Markdown file by itself may lie among anything, so it takes only the neighbours that it names."""
         parent, name = os.path.split(path)
         real = os.path.realpath(parent)
-        with open(path, "rb") as file:
-            text = file.read(MAX_MANIFEST_BYTES)
-        named = {os.fsdecode(word).rstrip(".") for word in re.findall(rb"[\w.\x80-\xff-]+", text)}
+        text = ""
+        # The library says why one that cannot be read is skipped.
+        with open(path, "rb") as file, suppress(TerretError):
+            text = manifest_text(file.read(MAX_MANIFEST_BYTES))
+        named = {word.rstrip(".") for word in re.findall(r"[\w.\x80-\U0010ffff-]+", text)}
         others = [entry for entry in self._list(real) if entry.name != name and entry.name.lower() != MANIFEST.lower()]
         # A plain word, such as "notes", names a folder only with a slash after it.
-        taken = [e for e in others if e.name in named and ("." in e.name or os.fsencode(f"{e.name}/") in text)]
+        taken = [e for e in others if e.name in named and ("." in e.name or f"{e.name}/" in text)]
         skill = Found(_printable(parent if name.lower() == MANIFEST.lower() else os.path.splitext(path)[0]))
         skill.files.append(_File(MANIFEST, os.path.realpath(path), os.stat(path)))
         if left := len(others) - len(taken):

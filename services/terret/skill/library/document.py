@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.skill_limits import MAX_MANIFEST_BYTES
+from terret.foundation.skill_text import manifest_text
 from terret.skill.library import front_matter
 
 # The specification's limits.
@@ -68,7 +68,7 @@ def usable_name(text: str) -> str:
 
 def parse(data: bytes, folder: str = "") -> Document:
     """Raises INVALID with the reason for skipping it."""
-    head, body = _split(_text(data))
+    head, body = _split(manifest_text(data))
     given, warnings = front_matter.read(head)
     fields = {_key(key): value for key, value in given.items() if value}
     description = _CONTROL.sub("", _prose(fields.pop("description", ""))).strip()
@@ -87,19 +87,6 @@ def parse(data: bytes, folder: str = "") -> Document:
     if len(description) > MAX_DESCRIPTION:
         warnings.append(f"Its description has {len(description):,} characters, of {MAX_DESCRIPTION:,} allowed.")
     return Document(name, description, body, fields, warnings)
-
-
-def _text(data: bytes) -> str:
-    if len(data) > MAX_MANIFEST_BYTES:
-        raise TerretError(Kind.INVALID, f"SKILL.md is over {MAX_MANIFEST_BYTES >> 20} MiB.")
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise TerretError(Kind.INVALID, f"SKILL.md is not UTF-8 text (line {line}). Save it as UTF-8.") from None
-    if "\0" in text:
-        raise TerretError(Kind.INVALID, "SKILL.md holds NUL bytes, so it is not UTF-8 text. Save it as UTF-8.")
-    return re.sub(r"\r\r\n|\r\n?", "\n", text)
 
 
 def _split(text: str) -> tuple[str, str]:
