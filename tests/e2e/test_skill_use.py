@@ -240,6 +240,7 @@ async def test_allowed_tools_narrow_for_a_turn_and_never_widen(potter, provider,
     narrowed = await potter.run(workspace, skills=["review"], mode="accept-edits")
     assert narrowed.results == ["denied", "denied", "ok", "denied", "denied"] and not list(workspace.iterdir())
     assert narrowed.one("approval_requested")["intent"]["command"] == "touch b"
+    assert narrowed.of("tool_finished")[0]["summary"] == "not allowed by the skill review"
     assert "The skill review allows only Read, Bash(touch:*)" in provider.results()[0]
     assert [text(provider.requests[0]).count(tag) for tag in ("</skill>", "</skills>", "<note>")] == [1, 1, 0]
     assert (await again(potter, narrowed, mode="accept-edits")).results == ["ok"]

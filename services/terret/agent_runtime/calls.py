@@ -205,7 +205,8 @@ async def _allowed(turn: Turn, call: Call, plan: Plan) -> CheckCallResponse | No
         )
         await turn.writer.append(pb.Event(approval_requested=request))
     else:
-        await turn.writer.append(refused(call, pb.TOOL_STATUS_DENIED, answer.reason, "not allowed"))
+        by = f" by the skill {' with '.join(answer.refusing_skills)}" if answer.refusing_skills else ""
+        await turn.writer.append(refused(call, pb.TOOL_STATUS_DENIED, answer.reason, f"not allowed{by}"))
     return None
 
 

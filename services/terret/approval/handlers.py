@@ -109,7 +109,7 @@ class ApprovalHandlers:
         if verdict == pb.VERDICT_ASK and request.no_person:
             verdict, reason = pb.VERDICT_DENY, f"{reason} Nobody can be asked in this run, so it did not run."
         if verdict == pb.VERDICT_DENY:
-            return pb.CheckCallResponse(verdict=verdict, reason=reason)
+            return pb.CheckCallResponse(verdict=verdict, reason=reason, refusing_skills=judgement.refusing_skills)
         if verdict == pb.VERDICT_ALLOW:
             return pb.CheckCallResponse(
                 verdict=verdict, unreadable=judgement.unreadable, unchangeable=judgement.unchangeable

@@ -30,18 +30,21 @@ _SHOWN_CHARACTERS = 500
 Inert = Callable[[Part], bool]
 
 
-def refusal(limits: Sequence[ToolLimit], intent: Intent, paths: Sequence[str], is_inert: Inert) -> str:
-    """Why the call may not run, or "". `paths` are those in the workspace that it names."""
-    for limit in limits:
-        if intent.tool not in _ALWAYS and not _passes(limit, intent, paths, is_inert):
-            tools = ", ".join(dict.fromkeys(limit.tools))
-            tools = tools if len(tools) <= _SHOWN_CHARACTERS else f"{tools[:_SHOWN_CHARACTERS]}…"
-            until = "the user unpins or drops it" if limit.lasting else "the user's next turn"
-            return (
-                f"The skill {' with '.join(limit.skills)} allows only {tools}, so this call did not run. "
-                f"That holds until {until}. Keep to those tools, or tell the user what is left to do."
-            )
-    return ""
+def broken(limits: Sequence[ToolLimit], intent: Intent, paths: Sequence[str], is_inert: Inert) -> ToolLimit | None:
+    """The first limit that the call is outside of. `paths` are those in the workspace that it names."""
+    if intent.tool in _ALWAYS:
+        return None
+    return next((limit for limit in limits if not _passes(limit, intent, paths, is_inert)), None)
+
+
+def refusal(limit: ToolLimit) -> str:
+    tools = ", ".join(dict.fromkeys(limit.tools))
+    tools = tools if len(tools) <= _SHOWN_CHARACTERS else f"{tools[:_SHOWN_CHARACTERS]}…"
+    until = "the user unpins or drops it" if limit.lasting else "the user's next turn"
+    return (
+        f"The skill {' with '.join(limit.skills)} allows only {tools}, so this call did not run. "
+        f"That holds until {until}. Keep to those tools, or tell the user what is left to do."
+    )
 
 
 def _passes(limit: ToolLimit, intent: Intent, paths: Sequence[str], is_inert: Inert) -> bool:

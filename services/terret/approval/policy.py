@@ -27,6 +27,8 @@ class Judgement:
     offered: list[Rule] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
     unchangeable: list[str] = field(default_factory=list)
+    # The skills whose allowed-tools leave the call out.
+    refusing_skills: Sequence[str] = ()
 
 
 def judge(call: pb.CheckCallRequest, stored: Sequence[Rule]) -> Judgement:
@@ -49,7 +51,7 @@ def judge(call: pb.CheckCallRequest, stored: Sequence[Rule]) -> Judgement:
         assessment=case.assessment,
         notes=[f"Ignored, since {rules_file.NAME} can only tighten: {rule.text}" for rule in file.ignored],
     )
-    return Judgement(explanation, offered, *case.closed_paths())
+    return Judgement(explanation, offered, *case.closed_paths(), case.broken_limit.skills if case.broken_limit else ())
 
 
 def objection(call: pb.CheckCallRequest, approval: pb.Approval) -> str:
@@ -98,6 +100,7 @@ class _Case:
         self.has_grantee = any(part.role is Role.COMMAND and not _is_inert(part) for part in self.parts)
         paths = dict.fromkeys(map(posixpath.normpath, intent.paths))
         self.paths = [path for path in paths if path.partition("/")[0] not in ("", ".", "..")]
+        self.broken_limit = narrowing.broken(call.limits, intent, self.paths, _is_inert)
         self.assessment = risk.assess(intent, self.parts, self.paths)
         # Only the sandbox can hold a command to reading, so a claim counts for nothing once that is opened.
         self.reads = intent.access == pb.ACCESS_READ and not intent.opens and not intent.unsandboxed
@@ -123,7 +126,9 @@ class _Case:
             reason = "Plan mode changes nothing. Keep to reading, then give your plan as your answer."
         elif self.call.local_only and self.intent.network:
             reason = "This session is local-only, so the network cannot be opened."
-        elif not (reason := narrowing.refusal(self.call.limits, self.intent, self.paths, _is_inert)):
+        elif self.broken_limit:
+            reason = narrowing.refusal(self.broken_limit)
+        else:
             rule = self._restriction()
             return _by_rule(rule, self.intent.summary) if rule and rule.verdict == VERDICT_DENY else None
         return Finding(text=self.intent.summary, verdict=VERDICT_DENY, reason=reason)
