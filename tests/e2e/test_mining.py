@@ -11,6 +11,7 @@ from terret.foundation.settings import Settings
 from terret.foundation.wiring import POSTGRES_URL
 from terret.skill.mining import spending, store
 from terret.skill.mining.passes import WINDOW_RUNS, run_pass
+from tests.agent_runtime.undo.trees import write
 from tests.support.mining import (
     DRAFT,
     REFUSED,
@@ -203,6 +204,16 @@ async def test_owners_are_never_mixed_and_the_label_carries_over(person, add_use
     await person.request("DELETE", f"/v1/sessions/{runs[1]['session_id']}")
     left = await candidate_with(person, state="found", supporting_runs=3)
     assert (left["draft"], left["name"], left.get("trial"), left["local_only"]) == ("", "", None, True)
+
+
+async def test_a_folder_made_local_only_after_its_run_keeps_the_draft_from_the_cloud(person, provider, workspace):
+    found = await mined_candidate(person, provider, workspace, runs=3)
+    write(workspace, {"orders0/.terret/rules.toml": "local_only = true\n"})
+    drafts = recording(provider)
+
+    refused = await developed(person, found, model="far/big")
+
+    assert (drafts, refused["local_only"], refused["state"]) == ([], True, "found")
 
 
 async def test_a_promoted_skill_takes_the_label_after_one_of_its_sessions_is_deleted(person, provider, workspace):

@@ -24,6 +24,7 @@ from terret.skill.retrieval.finder import Finder
 from terret.skill.trials.trials import Order, Trials
 from terret.v1.common_pb2 import STOP_REASON_FILTERED, STOP_REASON_LENGTH
 from terret.v1.events_pb2 import RUN_STATUS_WAITING
+from terret.v1.facts_pb2 import CheckPlacesRequest, CheckPlacesResponse
 from terret.v1.models_pb2 import CompleteRequest, GenerateRequest, Generation, Reply, Spender
 from terret.v1.runs_pb2 import ListRunsRequest, ListRunsResponse
 from terret.v1.skill_parts_pb2 import SkillContent, SkillRef
@@ -112,11 +113,15 @@ class Developer:
         base = await self._read(entry) if entry and entry.digest else None
         brief = await asyncio.to_thread(Brief, candidate.steps, list(logs.values()), base)
         call = await asyncio.to_thread(brief.request, candidate.note if candidate.note.startswith(_BAD_DRAFT) else "")
+        places = [run["workspace_id"] for run in runs] + ([entry.workspace_id] if entry else [])
+        place = await self.peers.call(
+            CheckPlacesRequest(workspace_ids=places), CheckPlacesResponse, Caller(candidate.owner)
+        )
         spend_id = new_id("draft")
         async with self._changing() as (connection, now):
             if now.decided:
                 return
-            call.local_only = any(each and each.local_only for each in (now, entry, *logs.values()))
+            call.local_only = any(each and each.local_only for each in (now, entry, place, *logs.values()))
             await store.update(connection, now.id, attempts=now.attempts + 1, local_only=call.local_only)
             await spending.begin(connection, replace(candidate, local_only=call.local_only), "draft", spend_id, 0)
         call.model = candidate.asked_model
