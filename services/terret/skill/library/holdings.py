@@ -54,6 +54,11 @@ class Entry(Offered):
         """The first of a name is offered. What was added comes before what is synced, and .agents before .claude."""
         return _SCOPES.index(self.scope), not self.local_only, self.source * (self.origin == "synced"), self.skill_id
 
+    @property
+    def is_vetted(self) -> bool:
+        """It has a version that the user added or trusted. No other may go into a draft, or stand in for one."""
+        return bool(self.digest) and (self.scope != "workspace" or bool(self.trusted))
+
     def obstacle(self) -> tuple[pb.SkillStatus, str] | None:
         """What keeps it from being offered, other than another skill."""
         if self.dismissed:

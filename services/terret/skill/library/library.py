@@ -62,6 +62,11 @@ class Library:
             raise no_skill(skill)
         return min(found, key=lambda entry: (bool(entry.obstacle()), not entry.digest))
 
+    async def vetted(self, owner: str, skill_id: str) -> Entry | None:
+        """The skill that a draft is to be the next version of, if it can still be built on."""
+        entry = (await self.holdings(owner)).by_id.get(skill_id)
+        return entry if entry and entry.is_vetted else None
+
     async def why_not(self, viewer: Viewer, name: str) -> str:
         """Tells the user why a name is not on the viewer's shelf."""
         try:

@@ -108,9 +108,8 @@ class Developer:
         if len(logs := {run_id: log for run_id, log in logs.items() if log.calls}) < 2:
             await self._set(**AT_REST, note="Too few of its runs are left to write from.")
             return
-        entry = (await self.library.holdings(candidate.owner)).by_id.get(candidate.skill_id)
-        # The skill that the draft is to be the next version of.
-        base = await self._read(entry) if entry and entry.digest else None
+        entry = await self.library.vetted(candidate.owner, candidate.skill_id)
+        base = await self._read(entry) if entry else None
         brief = await asyncio.to_thread(Brief, candidate.steps, list(logs.values()), base)
         call = await asyncio.to_thread(brief.request, candidate.note if candidate.note.startswith(_BAD_DRAFT) else "")
         places = [run["workspace_id"] for run in runs] + ([entry.workspace_id] if entry else [])

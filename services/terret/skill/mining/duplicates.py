@@ -22,7 +22,7 @@ async def cover(
     pool: Pool, library: Library, finder: Finder, viewer: Viewer, candidate: Candidate, draft: Document
 ) -> dict[str, Any]:
     """The columns that name what covers it, or none."""
-    named = [entry for entry in (await library.holdings(viewer.owner)).named(draft.name, viewer) if entry.digest]
+    named = [entry for entry in (await library.holdings(viewer.owner)).named(draft.name, viewer) if entry.is_vetted]
     nearest = None if named else await _nearest(finder, viewer, draft)
     if skill := named[0] if named else nearest.skill if nearest and nearest.same else None:
         return {"skill_id": skill.skill_id, "note": f"The skill {skill.name} teaches this already."}

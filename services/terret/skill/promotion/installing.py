@@ -22,8 +22,7 @@ class Installer:
 
     async def base(self, standing: Standing) -> Entry | None:
         """The skill that the draft would replace, if that is still there."""
-        entry = (await self.library.holdings(standing.owner)).by_id.get(standing.skill_id)
-        return entry if entry and entry.digest else None
+        return await self.library.vetted(standing.owner, standing.skill_id)
 
     async def namesake(self, standing: Standing, name: str) -> Entry | None:
         """A skill that the draft was not meant to replace, but would by having its name."""

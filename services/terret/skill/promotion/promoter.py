@@ -111,6 +111,7 @@ class Promoter:
             if base.origin == "synced" or base.scope != "user" or base.local_only != standing.local_only:
                 request.concerns.append(
                     f"It is kept apart from the {base.scope} skill of {base.source}, which does not change."
+                    + " In that workspace, it is still offered instead." * (base.scope == "workspace")
                 )
         if await self.installer.namesake(standing, standing.name):
             request.concerns.append("Another of your skills has this name, so it must be renamed with an edit.")
