@@ -163,11 +163,10 @@ async def test_a_bad_draft_is_retried_and_a_harmful_one_is_rejected(person, prov
 
 async def test_a_skill_that_covers_a_candidate_gets_its_evidence(person, provider, workspace):
     body = "Read the file, run `sort -u` on it into clean.csv, check that, and write report.md."
-    await add_skills(
-        person, skill("csv-tidy", "Clean up a CSV file: remove duplicate rows and sort it.", body, license="MIT")
-    )
+    description = "Clean up a CSV file: remove duplicate rows and sort it."
+    await add_skills(person, skill("csv-tidy", description, body, {"rules.txt": "Keep the header."}, license="MIT"))
     found = await mined_candidate(person, provider, workspace, runs=3)
-    drafts = recording(provider)
+    provider.always(cleaner)
 
     covered = await developed(person, found)
     (mine,) = (await person.get("/v1/skills"))["skills"]
@@ -175,9 +174,23 @@ async def test_a_skill_that_covers_a_candidate_gets_its_evidence(person, provide
     assert [each["supporting_runs"] for each in await candidates(person, skill_id=mine["skill_id"])] == [3]
     assert await candidates(person) == []
 
+    def reader(request):
+        if "Keep the header." in str(request):
+            return "Done."
+        reply = cleaner(request)
+        return call("read_file", path="/run/skills/csv-tidy/rules.txt") if reply == "Done." else reply
+
+    drafts = recording(provider, reader)
     update = await developed(person, found, redraft=True)
-    assert body in drafts[1]["messages"][-1]["content"] and "license: MIT" in update["draft"]
+    assert body in drafts[0]["messages"][-1]["content"] and "license: MIT" in update["draft"]
     assert (update["state"], update["name"], update["skill_id"]) == ("waiting", "csv-tidy", mine["skill_id"])
+
+    # It was tried against the version that it replaces, and both had that version's files.
+    assert update["trial"]["replaces"] == mine["digest"] and mine["digest"][:8] in update["trial"]["summary"]
+    for arm, text in ("without_draft", body), ("with_draft", "Run `sort -u` on it"):
+        events = await person.finish(update["trial"]["tasks"][0][arm])
+        assert text in events.one("skill_activated")["text"]
+        assert "Keep the header." in events.of("tool_finished")[-1]["output"]
 
 
 async def test_a_skill_that_is_not_trusted_covers_nothing(person, provider, workspace):

@@ -12,7 +12,8 @@ import pytest
 
 from terret.foundation.db import open_database
 from terret.foundation.wiring import POSTGRES_URL, address_variable
-from tests.support.mining import DRAFT, candidate_with, cleaner, mined_candidate
+from tests.support.mining import DRAFT, candidate_with, candidates, cleaner, mined_candidate, run_clean_up
+from tests.support.offers import eventually
 from tests.support.provider import Reply
 from tests.support.stack import Stack, lab_config
 
@@ -84,4 +85,24 @@ async def test_nothing_is_called_past_the_daily_budget(stack, add_user, provider
     found = await mined_candidate(person, None, workspace, runs=3)
     note = "No draft could be written. skills.mining_daily_usd leaves $0.0010, which is too little for it."
     await candidate_with(person, candidate_id=found["candidate_id"], note=note)
+    assert not drafts
+
+
+async def test_with_mining_off_no_run_is_kept_or_drafted_from(stack, add_user, provider, workspace):
+    person, drafts = await add_user("admin"), []
+    set_budget(stack, provider, 0)
+    provider.always(lambda body: cleaner(body) if body.get("tools") else drafts.append(body) or DRAFT)
+    found = await mined_candidate(person, None, workspace, runs=3)
+
+    set_budget(stack, provider, "1\nmining = false")
+    run = await run_clean_up(person, None, workspace, "rooms")
+    # The miner has heard of that run by the time it knows of this rating.
+    await person.post(f"/v1/runs/{found['evidence'][0]['run_id']}/rating", rating="bad")
+
+    async def none_is_left():
+        return not await candidates(person)
+
+    await eventually(none_is_left)
+    async with open_database(stack.wiring()[POSTGRES_URL], "skill") as pool:
+        assert not await pool.fetch("SELECT FROM mined_runs WHERE run_id = $1", run["run_id"])
     assert not drafts

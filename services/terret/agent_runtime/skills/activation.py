@@ -40,8 +40,8 @@ class Activations:
         room = min(result_limit(self._window), room_for_skills(self._window) - sum(self._sizes.values()))
         room = max(room, _LEAST_BYTES)
         size = len(content.body.encode())
-        # A draft has no folder in which to read on, and a trial must try all of it.
-        cut = size > room and bool(content.skill.skill_id)
+        # A draft has no SKILL.md in which to read on, and a trial must try all of it.
+        cut = size > room and why != pb.SKILL_REASON_TRIAL
         folder = folder_for(content.skill, self._sandboxed) if content.files or cut else ""
         body = content.body.encode()[:room].decode(errors="ignore") if cut else content.body
         event = pb.SkillActivated(content=content, why=why, folder=folder, updated=updated)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,7 @@ import yaml
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.skill_text import manifest_text
 from terret.skill.library import front_matter
+from terret.v1.skill_parts_pb2 import SkillContent, SkillRef
 
 # The specification's limits.
 MAX_NAME = 64
@@ -51,6 +53,16 @@ class Document:
         metadata = self.fields.get("metadata")
         given = (metadata if isinstance(metadata, dict) else {}) | self.fields
         return str(given.get(_BY_NAME_ONLY)).lower() in ("true", "yes")
+
+    def content(self, skill: SkillRef | None = None, files: Iterable[str] = ()) -> SkillContent:
+        """As a run is given it. A draft has only a name, unless it borrows the files of a stored version."""
+        return SkillContent(
+            skill=skill or SkillRef(name=self.name),
+            description=self.description,
+            body=self.body,
+            allowed_tools=self.allowed_tools,
+            files=files,
+        )
 
 
 def slug(name: str) -> str:

@@ -81,13 +81,8 @@ class Library:
         paths = await self.pool.fetch(
             "SELECT path FROM skill_files WHERE skill_id = $1 AND digest = $2 ORDER BY path", skill_id, digest
         )
-        return SkillContent(
-            skill=SkillRef(skill_id=skill_id, digest=digest, name=document.name),
-            description=document.description,
-            body=document.body,
-            allowed_tools=document.allowed_tools,
-            files=[row["path"] for row in paths],
-        )
+        skill = SkillRef(skill_id=skill_id, digest=digest, name=document.name)
+        return document.content(skill, [row["path"] for row in paths])
 
     async def files(self, skill_id: str, digest: str) -> list[SkillFile]:
         """The whole folder. SKILL.md comes first, written strictly."""

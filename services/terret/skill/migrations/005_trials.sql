@@ -6,6 +6,9 @@ CREATE TABLE trials (
     name text NOT NULL,
     -- terret.v1.SkillContent, until it is finished.
     draft bytea NOT NULL,
+    -- Likewise: the version that the draft would replace, which the runs without the draft have. Its digest stays.
+    rival bytea NOT NULL,
+    replaces text NOT NULL,
     budget_usd double precision NOT NULL,
     -- Of the request with which a person started it.
     key text,

@@ -27,7 +27,6 @@ from terret.v1.events_pb2 import RUN_STATUS_WAITING
 from terret.v1.facts_pb2 import CheckPlacesRequest, CheckPlacesResponse
 from terret.v1.models_pb2 import CompleteRequest, GenerateRequest, Generation, Reply, Spender
 from terret.v1.runs_pb2 import ListRunsRequest, ListRunsResponse
-from terret.v1.skill_parts_pb2 import SkillContent, SkillRef
 from terret.v1.trials_pb2 import TRIAL_VERDICT_COULD_NOT_BE_TRIED, TRIAL_VERDICT_HARMS, Trial
 
 MAX_ATTEMPTS = 3
@@ -200,12 +199,10 @@ class Developer:
 
     async def _try(self, allowance: float) -> None:
         read = document.parse(self.candidate.draft.encode())
-        draft = SkillContent(
-            skill=SkillRef(name=read.name),
-            description=read.description,
-            body=read.body,
-            allowed_tools=read.allowed_tools,
-        )
+        entry = await self.library.vetted(self.candidate.owner, self.candidate.skill_id)
+        rival = await self.library.content(entry.skill_id, entry.digest) if entry else None
+        # A promotion would keep the old version's name and files.
+        draft = read.content(rival.skill, rival.files) if rival else read.content()
         async with self._changing() as (connection, now):
             if now.decided:
                 return
@@ -214,8 +211,9 @@ class Developer:
             if not run_ids:
                 await store.update(connection, now.id, **AT_REST, note="None of its runs is left to try it on.")
                 return
+            local_only = now.local_only or bool(entry and entry.local_only)
             trial_id = await self.trials.start(
-                connection, Order(now.owner, now.local_only, draft, run_ids, allowance, now.id)
+                connection, Order(now.owner, local_only, draft, run_ids, allowance, now.id, rival)
             )
             await spending.begin(connection, self.candidate, "trial", trial_id, allowance)
             await store.update(

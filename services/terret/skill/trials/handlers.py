@@ -14,7 +14,6 @@ from terret.skill.trials.store import MAX_SOURCE_RUNS, Order
 from terret.skill.trials.trials import Trials
 from terret.v1 import trials_pb2 as pb
 from terret.v1.runs_pb2 import GetRunRequest, Run
-from terret.v1.skill_parts_pb2 import SkillContent, SkillRef
 
 MAX_UNFINISHED = 20
 MAX_KEY_CHARACTERS = 255
@@ -60,16 +59,10 @@ class TrialHandlers:
             raise TerretError(error.kind, f"This SKILL.md cannot be tried. {error.message}") from None
         if not skill.body.strip():
             raise TerretError(Kind.INVALID, "This SKILL.md cannot be tried. It has no instructions.")
-        draft = SkillContent(
-            skill=SkillRef(name=skill.name),
-            description=skill.description,
-            body=skill.body,
-            allowed_tools=skill.allowed_tools,
-        )
         runs = [await self.trials.peers.call(GetRunRequest(run_id=run_id), Run, caller) for run_id in request.run_ids]
         given = request.HasField("budget_usd")
         budget_usd = request.budget_usd if given else live_settings.current().skills.mining_daily_usd
-        return Order(caller.owner, any(run.local_only for run in runs), draft, request.run_ids, budget_usd)
+        return Order(caller.owner, any(run.local_only for run in runs), skill.content(), request.run_ids, budget_usd)
 
     async def get(self, request: pb.GetTrialRequest, caller: Caller) -> pb.Trial:
         return await store.get(self.trials.pool, caller.owner, request.trial_id)

@@ -26,21 +26,25 @@ class Order:
     run_ids: Sequence[str]
     budget_usd: float
     candidate_id: str = ""
+    # The version that the draft would replace.
+    rival: SkillContent | None = None
 
 
 async def add(connection: Connection, order: Order, key: str | None = None, digest: bytes | None = None) -> str:
-    trial_id, draft = new_id("trl"), order.draft
+    trial_id, draft, rival = new_id("trl"), order.draft, order.rival or SkillContent()
     await connection.execute(
         """
         WITH trial AS (
-            INSERT INTO trials (id, owner, local_only, candidate_id, name, draft, budget_usd, key, digest)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+            INSERT INTO trials (id, owner, local_only, candidate_id, name, draft, budget_usd, key, digest,
+                                rival, replaces)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $11, $12)
         )
         INSERT INTO trial_tasks SELECT $1, number, $2, $3, id FROM unnest($10::text[]) WITH ORDINALITY run (id, number)
         """,
         *(trial_id, order.owner, order.local_only, order.candidate_id, as_text(draft.skill.name)),
         *(draft.SerializeToString(), order.budget_usd, key, digest),
         [as_text(run_id) for run_id in dict.fromkeys(order.run_ids)][:MAX_SOURCE_RUNS],
+        *(rival.SerializeToString(), rival.skill.digest),
     )
     return trial_id
 
@@ -61,7 +65,7 @@ async def page(pool: Pool, owner: str, request: ListTrialsRequest, limit: int) -
 
 
 async def _reports(database: Pool | Connection, rows: list[Record]) -> list[Trial]:
-    same = "candidate_id", "name", "budget_usd", "local_only", "created_at", "finished_at"
+    same = "candidate_id", "name", "replaces", "budget_usd", "local_only", "created_at", "finished_at"
     trials = {row["id"]: Trial(trial_id=row["id"], **{name: row[name] for name in same}) for row in rows}
     query = """
     SELECT * FROM trial_tasks WHERE trial_id = ANY ($1) AND coalesce(with_draft, without_draft) IS NOT NULL

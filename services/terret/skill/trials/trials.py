@@ -78,7 +78,8 @@ class Trials:
         try:
             while await self._advance(trial_id):
                 pass
-            query = "UPDATE trials SET finished_at = now(), draft = '' WHERE id = $1 AND finished_at IS NULL"
+            query = """UPDATE trials SET finished_at = now(), draft = '', rival = ''
+                       WHERE id = $1 AND finished_at IS NULL"""
             await self.pool.execute(query, trial_id)
             self.wake.set()
         except Exception as error:
@@ -91,11 +92,12 @@ class Trials:
         if not (trial and (step := _next(tasks, trial["budget_usd"]))):
             return False
         task, arm, budget_usd = step
+        given = trial["draft" if arm == "with_draft" else "rival"]
         request = TryTaskRequest(
             key=f"{trial_id}/{task['number']}/{arm}",
             source_run_id=task["source_run_id"],
             skill_name=trial["name"],
-            draft=SkillContent.FromString(trial["draft"]) if arm == "with_draft" else None,
+            draft=SkillContent.FromString(given) if given else None,
             local_only=trial["local_only"],
             budget_usd=budget_usd,
             stop=trial["stopped"],

@@ -33,6 +33,8 @@ def conclude(trial: pb.Trial) -> None:
         return
     trial.verdict, grounds = _verdict(trial, pairs)
     trial.summary = f"{_WORDS[trial.verdict]}: {grounds}."
+    if pairs and trial.replaces:
+        trial.summary += f" The runs without it had the version that it replaces, {trial.replaces[:8]}."
     if pairs and trial.out_of_budget:
         trial.summary += " The budget had no room for every task."
     if trial.candidate_id and trial.verdict == pb.TRIAL_VERDICT_NO_CLEAR_DIFFERENCE:
