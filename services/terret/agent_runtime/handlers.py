@@ -2,17 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 
 from terret.agent_runtime.images import MAX_IMAGES, Picture, prepare
-from terret.agent_runtime.privacy import by_place, by_rules_file
 from terret.agent_runtime.skills import naming
 from terret.agent_runtime.store import facts, images, inbox, log, runs, starts
 from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.tools.conversation import whole_characters
-from terret.agent_runtime.workspace.limits import workspace_rules
-from terret.agent_runtime.workspace.workspace import Workspace
-from terret.foundation import live_settings
 from terret.foundation.api import MAX_REQUEST_BYTES
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, page_size
@@ -24,7 +19,7 @@ from terret.v1 import runs_pb2 as pb
 from terret.v1.choice_pb2 import Preference
 from terret.v1.common_pb2 import Mode
 from terret.v1.events_pb2 import RUN_KIND_TURN, CancelRequested, Event
-from terret.v1.facts_pb2 import CheckPlacesRequest, CheckPlacesResponse, Rating
+from terret.v1.facts_pb2 import Rating
 
 MAX_ENVIRONMENT_CHARACTERS = 100_000
 MAX_KEY_CHARACTERS = 255
@@ -53,7 +48,6 @@ class RunHandlers:
             pb.CancelRunRequest: self.cancel_run,
             pb.RateRunRequest: self.rate_run,
             pb.GetSpendRequest: self.get_spend,
-            CheckPlacesRequest: self.check_places,
         }
 
     async def start_run(self, request: pb.StartRunRequest, caller: Caller) -> pb.Run:
@@ -108,15 +102,6 @@ class RunHandlers:
         if request.after_seq < 0:
             raise TerretError(Kind.INVALID, "after_seq cannot be negative.")
         return await log.read_run(self.pool, caller.owner, request.run_id, request.after_seq)
-
-    async def check_places(self, request: CheckPlacesRequest, caller: Caller) -> CheckPlacesResponse:
-        query = "SELECT path FROM workspaces WHERE id = ANY ($1) AND owner = $2"
-        for row in await self.pool.fetch(query, list(request.workspace_ids), caller.owner):
-            workspace = Workspace(Path(row["path"]), {}, False)
-            listed = by_place(live_settings.current().privacy, workspace.root)
-            if listed or by_rules_file(await workspace_rules(workspace)):
-                return CheckPlacesResponse(local_only=True)
-        return CheckPlacesResponse()
 
     async def read_output(self, request: pb.ReadOutputRequest, caller: Caller) -> pb.ReadOutputResponse:
         if request.offset < 0:
