@@ -4,7 +4,16 @@ import os
 
 import pytest
 
+from terret.foundation import live_settings
 from terret.foundation.api import RPC_FOR
+from terret.foundation.db import open_database
+from terret.foundation.ids import new_id
+from terret.foundation.settings import Settings
+from terret.foundation.skill_folders import Search, batches
+from terret.foundation.wiring import POSTGRES_URL
+from terret.skill.library import intake
+from terret.skill.library.library import Library, Viewer
+from terret.skill.library.store import Place
 from terret.v1.skills_pb2 import TrustSkillsRequest
 from tests.support.skills import add_skills, folder, skill, skill_text, write_skill
 
@@ -201,6 +210,24 @@ async def test_a_local_only_skill_is_listed_but_reaches_only_local_only_sessions
     assert (newer["status"], newer["local_only"]) == ("active", True)
     assert "payroll" not in (await sent(user, provider, workspace))[0]
     assert "private payroll" in (await sent(user, provider, workspace, local_only=True))[0]
+
+
+async def test_a_skill_from_a_local_only_folder_takes_the_label(stack, tmp_path, monkeypatch):
+    private = Settings.model_validate({"privacy": {"workspaces": [str(tmp_path / "clients")]}})
+    monkeypatch.setattr(live_settings, "current", lambda: private)
+    write_skill(tmp_path / "clients", "heron", "Bills the client.")
+    write_skill(tmp_path / "clients-of-mine", "kiln", "Plans firings.")
+    (tmp_path / "linked").symlink_to(write_skill(tmp_path / "clients", "egret", "Writes to the client."))
+    search = Search(str(tmp_path), 100)
+    for name in "linked", "clients", "clients-of-mine":
+        search.tree(str(tmp_path / name), str(tmp_path / name))
+    owner = new_id("usr")
+
+    async with open_database(stack.wiring()[POSTGRES_URL], "skill") as pool:
+        await intake.add(pool, Place(owner, "user", "added"), next(batches(search.found)), "")
+        shelves = [await Library(pool).shelf(Viewer(owner, local_only=label)) for label in (False, True)]
+
+    assert [list(shelf.by_name) for shelf in shelves] == [["kiln"], ["egret", "heron", "kiln"]]
 
 
 async def test_trust_holds_for_what_was_shown_and_a_run_says_what_it_left_out(add_user, provider, workspace):

@@ -58,7 +58,9 @@ def _report(added: list[pb.AddedSkill]) -> None:
         if skill.status != pb.SKILL_STATUS_ACTIVE:
             print(one_line(f"{enum_name(pb.SkillStatus, skill.status).capitalize()}: {skill.source}. {skill.reason}"))
         elif few or notes:
-            print(one_line(f"{change.capitalize()}: {skill.name} ({skill.digest[:8]})"))
+            print(
+                one_line(f"{change.capitalize()}: {skill.name} ({skill.digest[:8]}){', local-only' * skill.local_only}")
+            )
         for note in notes:
             print(f"  {one_line(note)}")
     if any(one.skill.status == pb.SKILL_STATUS_SHADOWED for one in added):
@@ -71,6 +73,8 @@ def _report(added: list[pb.AddedSkill]) -> None:
     )
     if shadowed := sum(one.skill.status == pb.SKILL_STATUS_SHADOWED for one in added):
         summary += f" Shadowed by another of the same name: {shadowed:,}."
+    if private := sum(one.skill.local_only for one in added):
+        summary += f" Local-only: {private:,}."
     if warned := sum(bool(one.skill.warnings) for one in added):
         summary += f" With warnings, which `terret skills show NAME` gives: {warned:,}."
     print(summary)

@@ -60,7 +60,7 @@ async def add(pool: Pool, place: Place, folders: Sequence[SkillFolder], upload_i
         taken = [_compare(read, row) for read, row in zip(found, matched, strict=True)]
         same, changed = [], []
         for read, row, one in zip(found, matched, taken, strict=True):
-            if row and _is_stored(read, row) and row["local_only"] >= place.local_only:
+            if row and _is_stored(read, row) and row["local_only"] >= place.labels(read.source):
                 same.append(one.skill_id)
             else:
                 changed.append((one.skill_id, read))

@@ -1,12 +1,15 @@
 """Changes to the library. Each function needs a transaction."""
 
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from terret.foundation import live_settings
 from terret.foundation.db import Connection
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
+from terret.foundation.secrets import within
 from terret.foundation.skill_limits import MAX_SKILLS
 from terret.skill.library.bundle import Bundle, Skipped
 
@@ -27,6 +30,15 @@ class Place:
     @property
     def keeper(self) -> str:
         return "" if self.scope == "team" else self.owner
+
+    def labels(self, source: str) -> bool:
+        """Whether a skill from there is local-only. Nothing in privacy.workspaces may leave, as a skill either."""
+        # Some file systems ignore letter case.
+        return self.local_only or any(
+            within(os.path.realpath(source).lower(), os.path.realpath(folder).lower())
+            for folder in live_settings.current().privacy.workspaces
+            if os.path.isabs(source)
+        )
 
 
 @dataclass(frozen=True)
@@ -56,7 +68,7 @@ async def put(connection: Connection, place: Place, skills: Sequence[tuple[str, 
         """,
         [
             (
-                *(skill_id, place.owner, place.local_only, place.scope, place.workspace_id, place.origin),
+                *(skill_id, place.owner, place.labels(read.source), place.scope, place.workspace_id, place.origin),
                 *(place.machine, read.source, read.stamp, read.name),
                 *((read.digest, "", read.warnings) if isinstance(read, Bundle) else ("", read.problem, [])),
             )
