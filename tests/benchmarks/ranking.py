@@ -15,7 +15,6 @@ from pathlib import Path
 from unittest import mock
 
 import uvloop
-from asyncpg import Pool
 
 from terret.foundation import wiring
 from terret.foundation.db import open_database
@@ -68,21 +67,15 @@ def stopwatch(owner, method):
 
 
 async def timed(name, ask, texts, target=None, pause=0):
-    whole, computing = [], []
+    whole = []
     for prompt in itertools.islice(texts, TRIES // 10 if pause else TRIES):
         await asyncio.sleep(pause)
-        with (
-            stopwatch(Embedder, "embed") as embedding,
-            stopwatch(Hot, "tables") as redis,
-            stopwatch(Pool, "fetch") as sql,
-        ):
+        with stopwatch(Embedder, "embed") as embedding:
             began = time.perf_counter()
             await ask(prompt)
             whole.append((time.perf_counter() - began - sum(embedding)) * 1000)
         assert len(embedding) <= 1
-        computing.append(whole[-1] - sum(redis + sql) * 1000)
     report(name, whole, "ms", target)
-    report("  without the trips to Redis and Postgres", computing, "ms")
 
 
 async def teach(send, models, texts):

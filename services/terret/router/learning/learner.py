@@ -1,5 +1,6 @@
 """Each model's expected quality on a prompt."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -35,6 +36,8 @@ class Learner:
         self._embedder = Embedder(MAX_TOKENS)
         self._layers = Layers(pool, self._embedder)
         self._handlers = OutcomeHandlers(pool, catalog, self._embedder, self._layers)
+        # Those whose last estimate needed the prompt's features.
+        self._taught: set[str] = set()
 
     def table(self) -> Handlers:
         return self._handlers.table()
@@ -44,6 +47,8 @@ class Learner:
     ) -> Estimates:
         """With an empty prompt, it goes by the category."""
         evidence = np.zeros(len(models))
+        # The embedding then runs while Postgres is asked whether the evidence has changed.
+        early = asyncio.create_task(describe(prompt, self._embedder)) if prompt and owner in self._taught else None
         try:
             jobs = await self._layers.load(owner, await versions.read(self._pool, owner))
             ready = await finish_soon(*jobs)
@@ -53,9 +58,11 @@ class Learner:
         problems = [] if ready else ["Some outcomes were left out, since they are still being learned."]
         places = {model: index for index, model in enumerate(models)} if layers else {}
         if not (layers := [layer for layer in layers if not places.keys().isdisjoint(layer.models)]):
+            self._taught.discard(owner)
             return Estimates(priors, evidence, "".join(problems))
 
-        features = (await describe(prompt, self._embedder))[1] if prompt else None
+        self._taught.add(owner)
+        features = (await (early or describe(prompt, self._embedder)))[1] if prompt else None
         quality = priors.copy()
         for layer in layers:
             # -1 for a model that was not asked about, whose figures are dropped.
