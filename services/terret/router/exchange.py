@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import orjson
@@ -28,6 +29,8 @@ _WORD = re.compile(r"[A-Za-z0-9]{1,8}")
 _SMALLEST_WINDOW = 1000
 # From this size on, a reply notes what the provider counted, so that the next call's bound is close.
 _LONG_BYTES = 50_000
+# One odd count must not put a model out of every budget's reach.
+_MOST_HIDDEN_TOKENS = 10_000
 
 PRINTED_CALL_ADVICE = (
     "Check that its server has tool calling turned on. Or, in this model's settings, set `tools = false` "
@@ -62,8 +65,11 @@ class _Rendering:
             room = max(prompt.context - self.text_bytes // BYTES_PER_TOKEN - self._image_tokens, prompt.context // 8)
             cap = min(filter(None, (cap, room, entry.model.max_output, prompt.profile.most_output)))
         extra = _merged(dict(prompt.profile.extra_body), entry.endpoint.provider.extra_body)
-        controls = orjson.dumps(_merged(extra, entry.dialect.controls(prompt, cap)))
-        body = b"".join((controls[:-1], b",", memoryview(self._conversation)[1:]))
+        controls = _merged(extra, entry.dialect.controls(prompt, cap))
+        if "stream" in prompt.profile.rejects and "stream" in controls:
+            controls["stream"] = False
+            controls.pop("stream_options", None)
+        body = b"".join((orjson.dumps(controls)[:-1], b",", memoryview(self._conversation)[1:]))
         return Sending(body, cap, self.text_bytes // 4 + self._image_tokens, self.secrets)
 
 
@@ -104,6 +110,7 @@ class Exchange:
         if "replay" in rendering.prompt.profile.rejects:
             # Its reasoning is bound to a history without the earlier reasoning, which must stay out from now on.
             draft.provider_data["afresh"] = True
+        self._note_hidden(draft.usage.input_tokens)
         if rendering.weight >= _LONG_BYTES and draft.usage.input_tokens:
             draft.provider_data["counted"] = [draft.usage.input_tokens, rendering.weight]
         reply = Reply(message=draft.message(author(self._entry)), stop_reason=draft.stop_reason)
@@ -140,6 +147,13 @@ class Exchange:
                 "conversation short. Raise the server's context length, or set this model's `context` to the real "
                 "one. For Ollama, use the `ollama` dialect and a current version."
             )
+
+    def _note_hidden(self, counted: int) -> None:
+        """A proxy may add a prompt of its own. The model's later calls reserve for that too."""
+        entry, prompt = self._entry, self._rendering.prompt
+        hidden = min(prompt.profile.hidden_tokens + counted - self.most_input_tokens, _MOST_HIDDEN_TOKENS)
+        if hidden > (known := entry.endpoint.profile_for(entry.id)).hidden_tokens:
+            entry.endpoint.learned[entry.id] = replace(known, hidden_tokens=hidden)
 
     def _amend(self, failure: Failure, refused: Sending) -> Sending | None:
         """The request without what the provider objects to, where that is something Terret can do without."""
