@@ -35,6 +35,9 @@ class Indexer:
 
     async def keep_up(self) -> None:
         try:
+            # An index that was lost is rebuilt before a run waits for it.
+            with suppress(*OUTAGES, OSError):
+                await self._copy()
             while True:
                 asked = self._wanted.is_set()
                 self._wanted.clear()
@@ -81,10 +84,13 @@ class Indexer:
             worked |= await self._history.embed_some(embedder)
             self._tell()
         if worked:
-            # Postgres has it all, so indexing goes on while Qdrant is away.
-            with suppress(TerretError):
-                await asyncio.gather(self._skills.index.catch_up(), self._history.index.catch_up())
+            await self._copy()
         return worked
+
+    async def _copy(self) -> None:
+        # Postgres has it all, so indexing goes on while Qdrant is away.
+        with suppress(TerretError):
+            await asyncio.gather(self._skills.index.catch_up(), self._history.index.catch_up())
 
     def _tell(self) -> None:
         self._progress.set()
