@@ -115,7 +115,7 @@ async def test_the_one_skill_in_500_is_found_and_the_prompt_does_not_grow(potter
 
     shown = re.findall(r"^- ([\w-]+): ", asked["messages"][-1]["content"], re.MULTILINE)
     assert "- zz-firing: Work out a kiln schedule for firing glazed stoneware." in text(asked)
-    assert shown[0] == "zz-firing" and f"{500 - len(shown)} more" in text(asked)
+    assert shown[0] == "zz-firing" and len(shown) == 5 and "495 more" in text(asked)
     assert "chore" not in system(asked) and skill_tools(asked) == ["load_skill", "search_skills"]
     assert abs(sizes[1] - sizes[0]) < 50, "only the names and descriptions of the matches differ"
     repeated, _, steered, searched = provider.requests
@@ -240,6 +240,7 @@ async def test_allowed_tools_narrow_for_a_turn_and_never_widen(potter, provider,
     narrowed = await potter.run(workspace, skills=["review"], mode="accept-edits")
     assert narrowed.results == ["denied", "denied", "ok", "denied", "denied"] and not list(workspace.iterdir())
     assert narrowed.one("approval_requested")["intent"]["command"] == "touch b"
+    assert narrowed.of("tool_finished")[0]["summary"] == "not allowed by the skill review"
     assert "The skill review allows only Read, Bash(touch:*)" in provider.results()[0]
     assert [text(provider.requests[0]).count(tag) for tag in ("</skill>", "</skills>", "<note>")] == [1, 1, 0]
     assert (await again(potter, narrowed, mode="accept-edits")).results == ["ok"]

@@ -62,6 +62,11 @@ class Library:
             raise no_skill(skill)
         return min(found, key=lambda entry: (bool(entry.obstacle()), not entry.digest))
 
+    async def vetted(self, owner: str, skill_id: str) -> Entry | None:
+        """The skill that a draft is to be the next version of, if it can still be built on."""
+        entry = (await self.holdings(owner)).by_id.get(skill_id)
+        return entry if entry and entry.is_vetted else None
+
     async def why_not(self, viewer: Viewer, name: str) -> str:
         """Tells the user why a name is not on the viewer's shelf."""
         try:
@@ -76,13 +81,8 @@ class Library:
         paths = await self.pool.fetch(
             "SELECT path FROM skill_files WHERE skill_id = $1 AND digest = $2 ORDER BY path", skill_id, digest
         )
-        return SkillContent(
-            skill=SkillRef(skill_id=skill_id, digest=digest, name=document.name),
-            description=document.description,
-            body=document.body,
-            allowed_tools=document.allowed_tools,
-            files=[row["path"] for row in paths],
-        )
+        skill = SkillRef(skill_id=skill_id, digest=digest, name=document.name)
+        return document.content(skill, [row["path"] for row in paths])
 
     async def files(self, skill_id: str, digest: str) -> list[SkillFile]:
         """The whole folder. SKILL.md comes first, written strictly."""

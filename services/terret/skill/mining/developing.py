@@ -24,9 +24,9 @@ from terret.skill.retrieval.finder import Finder
 from terret.skill.trials.trials import Order, Trials
 from terret.v1.common_pb2 import STOP_REASON_FILTERED, STOP_REASON_LENGTH
 from terret.v1.events_pb2 import RUN_STATUS_WAITING
+from terret.v1.facts_pb2 import CheckPlacesRequest, CheckPlacesResponse
 from terret.v1.models_pb2 import CompleteRequest, GenerateRequest, Generation, Reply, Spender
 from terret.v1.runs_pb2 import ListRunsRequest, ListRunsResponse
-from terret.v1.skill_parts_pb2 import SkillContent, SkillRef
 from terret.v1.trials_pb2 import TRIAL_VERDICT_COULD_NOT_BE_TRIED, TRIAL_VERDICT_HARMS, Trial
 
 MAX_ATTEMPTS = 3
@@ -107,16 +107,19 @@ class Developer:
         if len(logs := {run_id: log for run_id, log in logs.items() if log.calls}) < 2:
             await self._set(**AT_REST, note="Too few of its runs are left to write from.")
             return
-        entry = (await self.library.holdings(candidate.owner)).by_id.get(candidate.skill_id)
-        # The skill that the draft is to be the next version of.
-        base = await self._read(entry) if entry and entry.digest else None
+        entry = await self.library.vetted(candidate.owner, candidate.skill_id)
+        base = await self._read(entry) if entry else None
         brief = await asyncio.to_thread(Brief, candidate.steps, list(logs.values()), base)
         call = await asyncio.to_thread(brief.request, candidate.note if candidate.note.startswith(_BAD_DRAFT) else "")
+        places = [run["workspace_id"] for run in runs] + ([entry.workspace_id] if entry else [])
+        place = await self.peers.call(
+            CheckPlacesRequest(workspace_ids=places), CheckPlacesResponse, Caller(candidate.owner)
+        )
         spend_id = new_id("draft")
         async with self._changing() as (connection, now):
             if now.decided:
                 return
-            call.local_only = any(each and each.local_only for each in (now, entry, *logs.values()))
+            call.local_only = any(each and each.local_only for each in (now, entry, place, *logs.values()))
             await store.update(connection, now.id, attempts=now.attempts + 1, local_only=call.local_only)
             await spending.begin(connection, replace(candidate, local_only=call.local_only), "draft", spend_id, 0)
         call.model = candidate.asked_model
@@ -196,12 +199,10 @@ class Developer:
 
     async def _try(self, allowance: float) -> None:
         read = document.parse(self.candidate.draft.encode())
-        draft = SkillContent(
-            skill=SkillRef(name=read.name),
-            description=read.description,
-            body=read.body,
-            allowed_tools=read.allowed_tools,
-        )
+        entry = await self.library.vetted(self.candidate.owner, self.candidate.skill_id)
+        rival = await self.library.content(entry.skill_id, entry.digest) if entry else None
+        # A promotion would keep the old version's name and files.
+        draft = read.content(rival.skill, rival.files) if rival else read.content()
         async with self._changing() as (connection, now):
             if now.decided:
                 return
@@ -210,8 +211,9 @@ class Developer:
             if not run_ids:
                 await store.update(connection, now.id, **AT_REST, note="None of its runs is left to try it on.")
                 return
+            local_only = now.local_only or bool(entry and entry.local_only)
             trial_id = await self.trials.start(
-                connection, Order(now.owner, now.local_only, draft, run_ids, allowance, now.id)
+                connection, Order(now.owner, local_only, draft, run_ids, allowance, now.id, rival)
             )
             await spending.begin(connection, self.candidate, "trial", trial_id, allowance)
             await store.update(
