@@ -16,13 +16,24 @@ from terret.agent_runtime.trials.attempts import Attempts
 from terret.agent_runtime.undo.handlers import UndoHandlers
 from terret.agent_runtime.undo.retention import keep_tidy
 from terret.agent_runtime.worker import Worker
+from terret.agent_runtime.workspace.sandbox import sandbox_problem
 from terret.agent_runtime.workspace_skills import WorkspaceSkillHandlers
 from terret.foundation import live_settings, wiring
 from terret.foundation.bus import open_bus
 from terret.foundation.db import open_database
+from terret.foundation.presence import SANDBOX, present
 from terret.foundation.rpc import Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
+from terret.v1.system_pb2 import CONDITION_DOWN, CONDITION_UP, Presence
+
+
+async def _report_sandbox(presence: Presence) -> None:
+    if problem := await sandbox_problem():
+        problem = f"There is none, so every shell command asks first. {problem}"
+        presence.dependencies.add(name=SANDBOX, condition=CONDITION_DOWN, problem=problem)
+    else:
+        presence.dependencies.add(name=SANDBOX, condition=CONDITION_UP, detail="bubblewrap")
 
 
 async def serve(settings: Settings) -> None:
@@ -47,9 +58,11 @@ async def serve(settings: Settings) -> None:
             **FileHandlers(pool, peers).table(),
             **attempts.table(),
         }
+        worker = Worker(pool, bus, peers, views, settings.agent)
         async with (
             internal_server("agent-runtime", handlers) as health,
-            Worker(pool, bus, peers, views, settings.agent).working(),
+            worker.working(),
+            present("agent-runtime", bus, pool, worker.report, _report_sandbox),
             asyncio.TaskGroup() as tasks,
         ):
             tasks.create_task(follow_decisions(pool, bus, peers))

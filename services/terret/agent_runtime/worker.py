@@ -27,6 +27,7 @@ from terret.foundation.settings import Agent
 from terret.foundation.subjects import RUN_INBOX, RUN_READY, RUN_WATCHED
 from terret.foundation.telemetry import log, trace_context, tracer
 from terret.v1.runs_pb2 import RunRef
+from terret.v1.system_pb2 import Presence, RunQueue
 
 # More runs than this wait in the queue.
 MAX_ACTIVE_RUNS = 200
@@ -83,6 +84,12 @@ class Worker:
                     claiming.cancel()
                     await self._hand_back()
                     renewing.cancel()
+
+    async def report(self, presence: Presence) -> None:
+        presence.replica.capacity = MAX_ACTIVE_RUNS
+        presence.runs.update({active.lease.run_id: active.lease.owner for active in self._active.values()})
+        counts = await self._pool.fetch("SELECT status, count(*) FROM runs WHERE finished_at IS NULL GROUP BY status")
+        presence.queue.CopyFrom(RunQueue(**{row["status"]: row["count"] for row in counts}))
 
     async def _claim_runs(self) -> None:
         while not self._draining.is_set():

@@ -8,6 +8,7 @@ from terret.approval.rule_handlers import RuleHandlers
 from terret.foundation import wiring
 from terret.foundation.bus import open_bus
 from terret.foundation.db import open_database
+from terret.foundation.presence import present
 from terret.foundation.rpc import Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
@@ -27,6 +28,7 @@ async def serve(settings: Settings) -> None:
                 **Proposals(pool, bus).table(),
             },
         ) as health,
+        present("approval", bus, pool),
         asyncio.TaskGroup() as tasks,
     ):
         tasks.create_task(expire_on_time(pool, bus, expiry))

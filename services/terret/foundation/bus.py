@@ -28,6 +28,12 @@ class Bus:
     def max_payload(self) -> int:
         return self._client.max_payload
 
+    @property
+    def server_version(self) -> str:
+        """Empty while there is no connection."""
+        found = self._client.connected_server_version
+        return f"{found.major}.{found.minor}.{found.patch}" if self._client.is_connected else ""
+
     async def publish(self, subject: Subject[M], payload: M, *, owner: str, run_id: str, local_only: bool) -> None:
         """Never waits for JetStream's receipt: consumers also catch up from Postgres on a timer."""
         try:

@@ -192,6 +192,15 @@ class Peers:
         finally:
             call.cancel()
 
+    async def answers(self, service: str) -> bool:
+        """Whether any of its replicas is serving now."""
+        stub = health_pb2_grpc.HealthStub(self._channel(service))
+        try:
+            reply = await stub.Check(health_pb2.HealthCheckRequest(), timeout=1)
+        except grpc.aio.AioRpcError:
+            return False
+        return bool(reply.status == health_pb2.HealthCheckResponse.SERVING)
+
     async def aclose(self) -> None:
         await asyncio.gather(*(channel.close() for channel in self._channels.values()))
 
@@ -204,29 +213,32 @@ class Peers:
 
     def _method(self, rpc: Rpc) -> Any:
         if rpc.request not in self._methods:
-            if rpc.served_by not in self._channels:
-                address = wiring.require(wiring.address_variable(rpc.served_by))
-                self._channels[rpc.served_by] = grpc.aio.insecure_channel(
-                    f"ipv4:{address}" if "," in address else address,
-                    options=[
-                        ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
-                        ("grpc.enable_http_proxy", 0),
-                        *_QUIET,
-                        # The default back-off reaches two minutes, long after a service is back.
-                        ("grpc.initial_reconnect_backoff_ms", 100),
-                        ("grpc.max_reconnect_backoff_ms", 500),
-                        ("grpc.lb_policy_name", "round_robin"),
-                        # A frozen replica keeps its connections open, so calls in progress ping it.
-                        ("grpc.keepalive_time_ms", 1000),
-                        ("grpc.keepalive_timeout_ms", 2000),
-                        ("grpc.http2.ping_timeout_ms", 2000),
-                        ("grpc.http2.max_pings_without_data", 0),
-                    ],
-                )
-            channel = self._channels[rpc.served_by]
+            channel = self._channel(rpc.served_by)
             bind = channel.unary_stream if rpc.streams else channel.unary_unary
             self._methods[rpc.request] = bind(rpc.grpc_path, rpc.request.SerializeToString, rpc.response.FromString)
         return self._methods[rpc.request]
+
+    def _channel(self, service: str) -> grpc.aio.Channel:
+        if service not in self._channels:
+            address = wiring.require(wiring.address_variable(service))
+            self._channels[service] = grpc.aio.insecure_channel(
+                f"ipv4:{address}" if "," in address else address,
+                options=[
+                    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+                    ("grpc.enable_http_proxy", 0),
+                    *_QUIET,
+                    # The default back-off reaches two minutes, long after a service is back.
+                    ("grpc.initial_reconnect_backoff_ms", 100),
+                    ("grpc.max_reconnect_backoff_ms", 500),
+                    ("grpc.lb_policy_name", "round_robin"),
+                    # A frozen replica keeps its connections open, so calls in progress ping it.
+                    ("grpc.keepalive_time_ms", 1000),
+                    ("grpc.keepalive_timeout_ms", 2000),
+                    ("grpc.http2.ping_timeout_ms", 2000),
+                    ("grpc.http2.max_pings_without_data", 0),
+                ],
+            )
+        return self._channels[service]
 
 
 def _from_status(rpc: Rpc, error: grpc.aio.AioRpcError) -> TerretError:

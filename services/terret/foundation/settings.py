@@ -1,6 +1,7 @@
 """The settings in `$TERRET_HOME/config.toml`."""
 
 import difflib
+import io
 import os
 import re
 import tomllib
@@ -22,6 +23,9 @@ from pydantic_core import ErrorDetails
 from terret.foundation import paths, patterns
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.presets import PRESETS, DialectName, find_preset
+
+# A change to these applies as soon as the file is saved, and to the rest after a restart.
+LIVE_TABLES = ("providers", "routing", "budget", "privacy", "skills")
 
 
 def _url(*schemes: str, or_empty: bool = False) -> AfterValidator:
@@ -73,21 +77,34 @@ class Section(BaseModel):
 
 
 class Gateway(Section):
-    port: Port = 7410
-    grpc_port: Port = 0
-    heartbeat_seconds: float = Field(1.0, gt=0)
-    # Where browsers and clients reach it, if not on loopback.
-    public_url: HttpUrl | None = None
+    port: Port = Field(7410, title="HTTP port", description="For the dashboard and the API. 0 picks a free one.")
+    grpc_port: Port = Field(0, title="gRPC port", description="For the public gRPC API. 0 picks a free one.")
+    heartbeat_seconds: float = Field(
+        1.0, gt=0, title="Heartbeat", description="How often an event stream sends a comment."
+    )
+    public_url: HttpUrl | None = Field(
+        None, title="Public URL", description="Where browsers and clients reach Terret, if not on loopback."
+    )
 
 
 class Servers(Section):
     """A URL replaces the server that `terret up` would start."""
 
-    postgres_url: Annotated[str, _url("postgresql", "postgres")] | None = None
-    redis_url: Annotated[str, _url("redis", "rediss")] | None = None
-    nats_url: Annotated[str, _url("nats", "tls")] | None = None
-    qdrant_url: HttpUrl | None = None
-    qdrant_api_key_env: VariableName | None = None
+    postgres_url: Annotated[str, _url("postgresql", "postgres")] | None = Field(
+        None, title="Postgres", description="Used in place of the one that `terret up` would start."
+    )
+    redis_url: Annotated[str, _url("redis", "rediss")] | None = Field(
+        None, title="Redis", description="Used in place of the one that `terret up` would start."
+    )
+    nats_url: Annotated[str, _url("nats", "tls")] | None = Field(
+        None, title="NATS", description="Used in place of the one that `terret up` would start. It needs JetStream."
+    )
+    qdrant_url: HttpUrl | None = Field(
+        None, title="Qdrant", description="Used for skill search in place of the embedded index."
+    )
+    qdrant_api_key_env: VariableName | None = Field(
+        None, title="Qdrant's key", description="The variable that holds it."
+    )
 
 
 class ProviderModel(Section):
@@ -147,61 +164,120 @@ class Provider(Section):
 
 
 class Local(Section):
-    model: str | None = Field(None, min_length=1)
+    model: str | None = Field(
+        None, min_length=1, title="Local model", description="Terret runs this model on an Ollama of its own."
+    )
 
 
 class Agent(Section):
-    workers: int = Field(2, ge=1, le=64)
-    max_steps: int = Field(3000, ge=1)
-    max_cost_usd: float = Field(25.0, gt=0)
+    workers: int = Field(2, ge=1, le=64, title="Workers", description="How many `terret up` starts.")
+    max_steps: int = Field(
+        3000, ge=1, title="Steps before a pause", description="After this many model calls, a run pauses and asks."
+    )
+    max_cost_usd: float = Field(
+        25.0, gt=0, title="Cost before a pause", description="After costing this much, a run pauses and asks."
+    )
 
 
 class Budget(Section):
-    daily_usd: Price | None = None
-    user_daily_usd: Price | None = None
-    run_usd: Price | None = None
+    daily_usd: Price | None = Field(
+        None, title="Daily budget", description="For all users' calls in a UTC day. Runs pause at the limit."
+    )
+    user_daily_usd: Price | None = Field(
+        None, title="Daily budget for each user", description="For one user's calls in a UTC day."
+    )
+    run_usd: Price | None = Field(
+        None, title="Budget for each run", description="Resuming a run that has spent it grants the same again."
+    )
     # By name, since a provider that was added or found has no table of its own.
-    provider_daily_usd: dict[str, Price] = {}
+    provider_daily_usd: dict[str, Price] = Field(
+        {}, title="Daily budgets of providers", description="For one provider's calls in a UTC day."
+    )
 
 
 class Routing(Section):
-    # Used where the user names none.
-    model: str = Field("auto", min_length=1)
-    preference: Literal["cheapest", "balanced", "best"] = "balanced"
-    prefer_local: bool = False
-    free_cloud_models: bool = False
-    exploration_daily_usd: Price = 0.25
+    model: str = Field(
+        "auto",
+        min_length=1,
+        title="Default model",
+        description="Used where a run names none. `auto` picks one for each turn.",
+    )
+    preference: Literal["cheapest", "balanced", "best"] = Field(
+        "balanced", title="Preference", description="How quality is traded against cost and latency."
+    )
+    prefer_local: bool = Field(
+        False, title="Prefer local models", description="A cloud model must be clearly better to win."
+    )
+    free_cloud_models: bool = Field(
+        False, title="Use free cloud models", description="Lets cloud models priced at zero serve as a last resort."
+    )
+    exploration_daily_usd: Price = Field(
+        0.25,
+        title="Exploration budget",
+        description="What trying little-known models may cost in a day. 0 turns it off.",
+    )
 
 
 class Privacy(Section):
-    local_only: bool = False
-    # Sessions in these folders, or under them, are local-only.
-    workspaces: list[Annotated[str, AfterValidator(_absolute)]] = []
-    # A match in any message or tool result makes its session local-only.
-    patterns: list[Annotated[str, AfterValidator(_pattern)]] = Field([], max_length=1000)
+    local_only: bool = Field(
+        False, title="Keep everything local", description="No cloud provider gets a request of any kind."
+    )
+    workspaces: list[Annotated[str, AfterValidator(_absolute)]] = Field(
+        [], title="Local-only folders", description="Sessions in these folders, or under them, are local-only."
+    )
+    patterns: list[Annotated[str, AfterValidator(_pattern)]] = Field(
+        [],
+        max_length=1000,
+        title="Local-only patterns",
+        description="Regular expressions. A match in any message or tool result makes its session local-only.",
+    )
 
 
 class Skills(Section):
-    # A library whose names and descriptions take more is searched instead of listed.
-    listing_tokens: int = Field(4000, ge=0)
-    mining: bool = True
-    # What drafts and trials may cost for one user in a UTC day. With 0, they call no model unless asked to.
-    mining_daily_usd: Price = 1.0
-    # They wait until the user's runs have been quiet for this long.
-    quiet_seconds: float = Field(120, ge=0)
+    listing_tokens: int = Field(
+        4000,
+        ge=0,
+        title="Room for the list of skills",
+        description="A library whose names and descriptions take more is searched instead of listed.",
+    )
+    mining: bool = Field(
+        True,
+        title="Grow skills from runs",
+        description="Drafts skills from work that recurs. None is used until a person accepts it.",
+    )
+    mining_daily_usd: Price = Field(
+        1.0,
+        title="Budget for drafts and trials",
+        description="For one user in a UTC day. With 0, they call no model unless asked to.",
+    )
+    quiet_seconds: float = Field(
+        120,
+        ge=0,
+        title="Pause before drafting",
+        description="Drafts and trials wait until the user's runs have been quiet for this long.",
+    )
 
 
 class Approvals(Section):
-    expiry_seconds: float = Field(24 * 3600, gt=0, le=366 * 24 * 3600)
+    expiry_seconds: float = Field(
+        24 * 3600,
+        gt=0,
+        le=366 * 24 * 3600,
+        title="Approval expiry",
+        description="After this long, a run's unanswered request is denied.",
+    )
 
 
 class Sandbox(Section):
-    # Passed to shell commands, besides the built-in list.
-    variables: list[VariableName] = []
+    variables: list[VariableName] = Field(
+        [], title="Variables", description="Passed to shell commands, besides the built-in list."
+    )
 
 
 class Telemetry(Section):
-    otlp_endpoint: HttpUrl | None = None
+    otlp_endpoint: HttpUrl | None = Field(
+        None, title="Trace collector", description="An OTLP/HTTP endpoint. Spans hold no prompt text."
+    )
 
 
 class Settings(Section):
@@ -234,20 +310,33 @@ def settings_path() -> Path:
 
 
 def load_settings() -> Settings:
-    path = settings_path()
+    return check_settings(read_tables(read_settings_file()))
+
+
+def read_settings_file() -> bytes:
     try:
-        return Settings.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+        return settings_path().read_bytes()
     except FileNotFoundError:
-        return Settings()
-    except UnicodeDecodeError:
-        raise TerretError(Kind.INVALID, f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        return b""
     except OSError as error:
-        raise TerretError(Kind.INVALID, f"{path} cannot be read: {error.strerror}.") from None
+        raise TerretError(Kind.INVALID, f"{settings_path()} cannot be read: {error.strerror}.") from None
+
+
+def read_tables(content: bytes) -> dict[str, Any]:
+    try:
+        return tomllib.loads(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read())
+    except UnicodeDecodeError:
+        raise TerretError(Kind.INVALID, f"{settings_path()} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise TerretError(Kind.INVALID, f"{path} is not valid TOML: {error}") from None
+        raise TerretError(Kind.INVALID, f"{settings_path()} is not valid TOML: {error}") from None
+
+
+def check_settings(tables: dict[str, Any], heading: str = "") -> Settings:
+    try:
+        return Settings.model_validate(tables)
     except ValidationError as error:
         problems = "".join(f"\n  {_explain(problem)}" for problem in error.errors())
-        raise TerretError(Kind.INVALID, f"Wrong settings in {path}:{problems}") from None
+        raise TerretError(Kind.INVALID, (heading or f"Wrong settings in {settings_path()}:") + problems) from None
 
 
 def _explain(problem: ErrorDetails) -> str:

@@ -9,6 +9,7 @@ from terret.v1.approvals_pb2 import DecisionRef
 from terret.v1.events_pb2 import Event
 from terret.v1.feed_pb2 import Changed
 from terret.v1.runs_pb2 import RunRef
+from terret.v1.system_pb2 import Presence, RollCall
 
 M = TypeVar("M", bound=Message)
 
@@ -35,6 +36,8 @@ APPROVAL_DECIDED = Subject("terret.approval.decided", DecisionRef, durable=True)
 PROPOSAL_CHANGED = Subject("terret.approval.proposal", DecisionRef)
 RUN_FACT = Subject("terret.run.fact", RunRef, durable=True)
 CHANGED = Subject("terret.changed", Changed)
+ROLL_CALL = Subject("terret.system.call", RollCall)
+PRESENCE = Subject("terret.system.presence", Presence)
 
 # In place of an owner, for what all users see. No user has this name.
 EVERYONE = "-"

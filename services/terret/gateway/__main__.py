@@ -22,13 +22,17 @@ from terret.gateway import accounts
 from terret.gateway.feed import Feed
 from terret.gateway.following import with_runs
 from terret.gateway.http import build_app
+from terret.gateway.roster import Roster
+from terret.gateway.settings_handlers import SettingsHandlers
 from terret.gateway.skill_archive import archive_skill
+from terret.gateway.system import System
 from terret.gateway.watch import Watches
 from terret.v1.events_pb2 import WatchRunRequest
 from terret.v1.feed_pb2 import WatchAllRequest
 from terret.v1.identity_pb2 import GetIdentityRequest
 from terret.v1.options_pb2 import EFFECT_READS, ROLE_ADMIN
 from terret.v1.skill_archive_pb2 import ArchiveSkillRequest
+from terret.v1.system_pb2 import GetSystemRequest
 
 # Enough for plain requests. Streams never end by themselves, and their clients reconnect.
 _DRAIN_SECONDS = 2
@@ -80,22 +84,28 @@ async def serve(settings: Settings) -> None:
         handlers: dict[type[Message], Handler] = {
             rpc.request: forward for rpc in PUBLIC_RPCS if rpc.served_by != "gateway"
         }
-        watches = Watches(peers, bus)
+        watches, roster = Watches(peers, bus), Roster(bus, peers)
+        system = System(bus, roster)
+        handlers[GetSystemRequest] = system.describe
+        handlers |= SettingsHandlers(pool, bus, peers, settings).table()
         handlers[WatchRunRequest] = watches.watch_run
         handlers[WatchAllRequest] = lambda request, caller: with_runs(
-            Feed(peers, bus, caller).updates(), request.follow, watches, caller
+            Feed(peers, bus, caller).updates(), system.news(), request.follow, watches, caller
         )
         handlers[GetIdentityRequest] = lambda _request, caller: accounts.describe(pool, caller)
         handlers[ArchiveSkillRequest] = partial(archive_skill, peers)
         http_address = wiring.require(wiring.HTTP_ADDRESS)
         grpc_address = wiring.require(wiring.address_variable("gateway"))
         async with (
+            roster.keeping(pool),
             http_server(http_address, build_app(pool, peers, handlers, settings.gateway)),
             grpc_server(
                 grpc_address, PUBLIC_RPCS, handlers, partial(accounts.admit, pool), MAX_UPLOAD_BYTES, _DRAIN_SECONDS
             ) as health,
+            asyncio.TaskGroup() as tasks,
         ):
             log.info("serving", http=http_address, address=grpc_address)
+            tasks.create_task(system.keep_watch())
             await report_health(health, pool)
 
 

@@ -17,7 +17,7 @@ _MAX_RUNS = 20
 Updates = AsyncGenerator[Update | None]
 
 
-async def with_runs(feed: Updates, follow: str, watches: Watches, caller: Caller) -> Updates:
+async def with_runs(feed: Updates, news: Updates, follow: str, watches: Watches, caller: Caller) -> Updates:
     runs = _parse(follow)
     # One place, so that a slow client holds each source back and memory stays bounded.
     merged: asyncio.Queue[Update | Exception] = asyncio.Queue(1)
@@ -36,7 +36,8 @@ async def with_runs(feed: Updates, follow: str, watches: Watches, caller: Caller
         # The go-ahead and the snapshot come before anything else.
         yield await anext(feed)
         yield await anext(feed)
-        pumps = [asyncio.create_task(pump(each)) for each in (feed, *(_events(watches, run, caller) for run in runs))]
+        sources = feed, news, *(_events(watches, run, caller) for run in runs)
+        pumps = [asyncio.create_task(pump(each)) for each in sources]
         try:
             while not isinstance(item := await merged.get(), Exception):
                 yield item

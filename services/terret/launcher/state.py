@@ -17,8 +17,6 @@ from terret.foundation import paths
 from terret.foundation.private import private_home, write_private
 from terret.launcher.locks import try_lock
 
-_LIVE_TABLES = ("providers", "routing", "budget", "privacy")
-
 
 @dataclass(frozen=True)
 class Process:
@@ -109,7 +107,10 @@ def settings_digest() -> str:
         tables = {}
     except (OSError, ValueError):
         return ""
-    fixed = {name: table for name, table in tables.items() if name not in _LIVE_TABLES}
+    # Imported here because it loads pydantic, which most commands do without.
+    from terret.foundation.settings import LIVE_TABLES
+
+    fixed = {name: table for name, table in tables.items() if name not in LIVE_TABLES}
     return hashlib.sha256(json.dumps(fixed, sort_keys=True, default=str).encode()).hexdigest()
 
 

@@ -8,6 +8,7 @@ import aiohttp
 from terret.foundation import wiring
 from terret.foundation.bus import open_bus
 from terret.foundation.db import OUTAGES, Pool, open_database
+from terret.foundation.presence import present
 from terret.foundation.rpc import Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
@@ -59,7 +60,10 @@ async def serve(_settings: Settings) -> None:
             router.learner.keep_up(bus, peers),
         )
         try:
-            async with internal_server("router", router.handlers) as health:
+            async with (
+                internal_server("router", router.handlers) as health,
+                present("router", bus, pool, hot.report, router.catalog.report),
+            ):
                 await asyncio.gather(report_health(health, pool), asyncio.shield(upkeep))
         finally:
             upkeep.cancel()

@@ -19,6 +19,7 @@ from terret.router.entries import Entry
 from terret.router.hot import Hot
 from terret.router.source import Declared, Source
 from terret.v1 import catalog_pb2
+from terret.v1.system_pb2 import Presence
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,11 @@ class Catalog:
             for circuits, stored in zip(stale, await self._hot.tables([each.key for each in stale]), strict=True):
                 circuits.absorb(stored)
         return {name: text for source in sources for name, text in source.problems().items()}
+
+    async def report(self, presence: Presence) -> None:
+        """It asks no provider, and does not look for any."""
+        sources = list(self._sources.values())
+        presence.failing.extend(sorted({*await self.problems(sources), *(s.name for s in sources if s.problem)}))
 
     def source_of(self, entry: Entry) -> Source:
         source = self._sources.get(entry.model.provider)

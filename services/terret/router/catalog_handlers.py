@@ -1,16 +1,19 @@
 """The RPCs that show and change the catalog."""
 
 import asyncio
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from terret.foundation import live_settings
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.keys import clean_key
+from terret.foundation.presets import PRESETS
 from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.telemetry import log
 from terret.router.adding import read_provider, try_out
 from terret.router.catalog import Catalog, stays_local
+from terret.router.dialects import DIALECTS
 from terret.router.entries import Entry
 from terret.router.exchange import PRINTED_CALL_ADVICE
 from terret.router.ledger import Ledger, Tally
@@ -21,6 +24,8 @@ from terret.v1.catalog_pb2 import (
     AddProviderResponse,
     ListModelsRequest,
     ListModelsResponse,
+    ListPresetsRequest,
+    ListPresetsResponse,
     ModelDetails,
     ProviderInfo,
     RemoveProviderRequest,
@@ -45,6 +50,7 @@ class CatalogHandlers:
         return {
             ListModelsRequest: self.list_models,
             ShowModelRequest: self.show_model,
+            ListPresetsRequest: self.list_presets,
             AddProviderRequest: self.add_provider,
             RemoveProviderRequest: self.remove_provider,
         }
@@ -53,16 +59,23 @@ class CatalogHandlers:
         if len(request.search) > _MAX_SEARCH:
             raise TerretError(Kind.INVALID, f"A search has at most {_MAX_SEARCH} characters.")
         local_only, words = stays_local(request.local_only), request.search.lower().split()
-        sources = await self.catalog.sources(local_only, search=True)
+        sources = await self.catalog.sources(local_only, search=not request.cached)
         if request.provider:
             sources = [_named(request.provider, sources, "local provider" if local_only else "provider")]
-        await asyncio.gather(*(source.load(afresh=True) for source in sources))
+        await asyncio.gather(*(source.load(afresh=not request.cached) for source in sources))
         problems, tallies = await asyncio.gather(self.catalog.problems(sources), self.ledger.tallies(caller.owner))
         response = ListModelsResponse(warnings=await self._not_in_use(), local_only=local_only)
         for source in sources:
             response.providers.append(_info(source))
             if source.problem:
                 response.problems.add(provider=source.name, problem=source.problem)
+            for model_id, circuit in source.circuits.opened().items():
+                response.circuits.add(
+                    provider=source.name,
+                    model=model_id and f"{source.name}/{model_id}",
+                    cause=circuit.cause,
+                    failures=circuit.failures,
+                ).until.FromSeconds(math.ceil(circuit.open_until))
             response.models.extend(
                 _model(entry, problems, tallies)
                 for entry in source.entries
@@ -90,6 +103,19 @@ class CatalogHandlers:
             flat = window * (max(prices.input, prices.cached, prices.cache_write) + prices.output) / 1e6
             details.price_varies = prices.most(window, window) > flat * 1.001
         return details
+
+    async def list_presets(self, _request: ListPresetsRequest, _caller: Caller) -> ListPresetsResponse:
+        response = ListPresetsResponse(dialects=DIALECTS)
+        for each in PRESETS.values():
+            response.presets.add(
+                name=each.name,
+                title=each.title,
+                dialect=each.dialect,
+                url=each.base_url,
+                needs_key=bool(each.variable),
+                local=each.locality == "local",
+            )
+        return response
 
     async def add_provider(self, request: AddProviderRequest, caller: Caller) -> AddProviderResponse:
         provider = read_provider(request, await self.catalog.all_sources())

@@ -96,6 +96,9 @@ class Circuits:
         now = time.time()
         return {name: text for name, each in self._circuits.items() if each.open_until and (text := each.problem(now))}
 
+    def opened(self) -> dict[str, Circuit]:
+        return {name: self._circuits[name] for name in self.problems()}
+
     def calling(self, model_id: str) -> None:
         """The first call after a rest is the trial, and the circuit stays open for others while it lasts."""
         now = time.time()

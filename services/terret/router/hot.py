@@ -8,7 +8,9 @@ from typing import Any
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
+from terret.foundation.presence import REDIS, check
 from terret.foundation.telemetry import log
+from terret.v1.system_pb2 import Presence
 
 _PATIENCE_SECONDS = 0.1
 # After a failure Redis is left alone for this long, so that an outage costs one wait and not one a call.
@@ -52,6 +54,13 @@ class Hot:
                 await batch.execute()
 
         self._write(read_and_write)
+
+    async def report(self, presence: Presence) -> None:
+        async def version() -> str:
+            said = await self._redis.info("server")
+            return f"Valkey {said['valkey_version']}" if "valkey_version" in said else str(said["redis_version"])
+
+        await check(presence, REDIS, version)
 
     async def aclose(self) -> None:
         await asyncio.gather(*self._writes)

@@ -6,6 +6,7 @@ from contextlib import aclosing
 from terret.foundation import wiring
 from terret.foundation.bus import open_bus
 from terret.foundation.db import open_database
+from terret.foundation.presence import present
 from terret.foundation.rpc import Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
@@ -41,7 +42,11 @@ async def serve(settings: Settings) -> None:
         handlers |= LibraryHandlers(library, reliability).table()
         handlers |= PromotionHandlers(promoter).table()
         handlers |= TrialHandlers(trials).table()
-        async with internal_server("skill", handlers) as health, asyncio.TaskGroup() as tasks:
+        async with (
+            internal_server("skill", handlers) as health,
+            present("skill", bus, pool, finder.skills.index.report),
+            asyncio.TaskGroup() as tasks,
+        ):
             for part in parts:
                 tasks.create_task(part.keep_up())
             tasks.create_task(promoter.keep_up())

@@ -18,9 +18,11 @@ from terret.foundation import paths
 from terret.foundation.db import Connection, Pool
 from terret.foundation.embeddings import DIMENSIONS
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.presence import INDEX, check
 from terret.foundation.settings import Servers
 from terret.foundation.telemetry import log
 from terret.foundation.vectors.points import Hits, Point, Query, Sparse, Store
+from terret.v1.system_pb2 import CONDITION_DOWN, CONDITION_UP, Presence
 
 T = TypeVar("T")
 
@@ -41,6 +43,7 @@ class Index:
         self._store: Store | None = None
         # Of the collection in Postgres that the store is a copy of.
         self._identity = ""
+        self._failure = ""
         self._copying = asyncio.Lock()
         self._tasks: set[asyncio.Task[bool]] = set()
 
@@ -92,6 +95,14 @@ class Index:
     async def catch_up(self) -> None:
         """Spares the next search the wait."""
         await self._twice(self._copy_undisturbed)
+
+    async def report(self, presence: Presence) -> None:
+        if self._servers.qdrant_url:
+            await check(presence, INDEX, self._ask_server)
+        else:
+            problem = self._failure and f"Its last use failed: {self._failure}"
+            condition = CONDITION_DOWN if problem else CONDITION_UP
+            presence.dependencies.add(name=INDEX, condition=condition, detail="Embedded", problem=problem)
 
     async def aclose(self) -> None:
         for task in self._tasks:
@@ -162,22 +173,36 @@ class Index:
         await asyncio.to_thread(importlib.import_module, "qdrant_client")
         from terret.foundation.vectors import server
 
-        key = os.environ.get(self._servers.qdrant_api_key_env or "", "").strip() or None
-        client = server.connect(self._servers.qdrant_url, key, _SERVER_SECONDS)
+        client = server.connect(self._servers.qdrant_url, self._key() or None, _SERVER_SECONDS)
         return server.ServerStore(client, name, DIMENSIONS, self._labels)
+
+    def _key(self) -> str:
+        return os.environ.get(self._servers.qdrant_api_key_env or "", "").strip()
+
+    async def _ask_server(self) -> str:
+        """Over plain HTTP, since its client takes seconds to import."""
+        import aiohttp
+
+        url, headers = f"{self._servers.qdrant_url}".rstrip("/"), {"api-key": self._key()} if self._key() else None
+        async with aiohttp.request("GET", f"{url}/collections", headers=headers, allow_redirects=False) as response:
+            response.raise_for_status()
+        return "Qdrant server"
 
     async def _use(self, work: Callable[[Store], Awaitable[T]]) -> T:
         if not (store := self._store):
             raise _StoreError("it has just failed")
         try:
-            return await work(store)
+            result = await work(store)
         # Neither library says what it raises.
         except Exception as error:
             cause = " ".join(str(error).split())[:200] or type(error).__name__
             log.warning("cannot use the index", collection=self._name, error=cause)
+            self._failure = cause
             if store is self._store:
                 await self._close(keep=False)
             raise _StoreError(cause) from error
+        self._failure = ""
+        return result
 
     async def _close(self, keep: bool) -> None:
         store, self._store = self._store, None

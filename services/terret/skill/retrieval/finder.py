@@ -63,9 +63,9 @@ class Finder:
     def __init__(self, pool: Pool, servers: Servers, library: Library, reliability: Reliability) -> None:
         self._library, self._reliability = library, reliability
         self.embedder = Embedder(reading.MAX_TOKENS)
-        self._skills = SkillPoints(pool, servers, self.embedder)
+        self.skills = SkillPoints(pool, servers, self.embedder)
         self.history = History(pool, servers, self.embedder)
-        self.indexer = Indexer(self.embedder, self._skills, self.history)
+        self.indexer = Indexer(self.embedder, self.skills, self.history)
         # By the shelf's identity, which lasts as long as the shelf is kept here.
         self._withheld: dict[int, tuple[Shelf, list[str]]] = {}
 
@@ -108,7 +108,7 @@ class Finder:
             raise TerretError(Kind.UNAVAILABLE, "Skills are still being indexed.")
         vector = await reading.skill_meaning(self.embedder, name, description, body)
         labels = seen_by(viewer) | {"embedder": [embedder]}
-        (hits,) = await self._skills.index.search([Query(vector, 5, labels, None, await self._off(shelf, viewer))])
+        (hits,) = await self.skills.index.search([Query(vector, 5, labels, None, await self._off(shelf, viewer))])
         found = ((shelf.by_id[key], hit.score) for key, hit in hits.items() if key in shelf.by_id)
         return next((Nearest(skill, score, score >= _SAME_SKILL) for skill, score in found), None)
 
@@ -130,14 +130,14 @@ class Finder:
             comparable = labels | {"embedder": [embedder]} if backlog.skills else labels
             queries += [Query(vector, count, comparable, without=withheld) for vector in vectors]
             past, first = await asyncio.gather(
-                self.history.nearest(viewer, vectors[0], embedder), self._skills.index.search(queries)
+                self.history.nearest(viewer, vectors[0], embedder), self.skills.index.search(queries)
             )
         else:
-            past, first = {}, await self._skills.index.search(queries)
+            past, first = {}, await self.skills.index.search(queries)
         named = set(past).union(*first)
         if not (candidates := named & shelf.by_id.keys()):
             return {}
-        bm25, *dense = await self._skills.index.search(
+        bm25, *dense = await self.skills.index.search(
             [replace(each, limit=len(candidates), among=candidates, without=()) for each in queries], follow_up=True
         )
         cosines = {key: [hits[key].score for hits in dense if key in hits] for key in candidates}

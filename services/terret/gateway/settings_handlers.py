@@ -1,0 +1,197 @@
+"""The RPCs that show and change the server's settings."""
+
+import asyncio
+import difflib
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from terret.foundation import live_settings
+from terret.foundation.bus import Bus
+from terret.foundation.db import Pool
+from terret.foundation.errors import Kind, TerretError
+from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.settings import (
+    LIVE_TABLES,
+    Provider,
+    Section,
+    Settings,
+    check_settings,
+    read_settings_file,
+    read_tables,
+    settings_path,
+)
+from terret.foundation.subjects import EVERYONE
+from terret.foundation.telemetry import log
+from terret.gateway import accounts, settings_file
+from terret.v1 import settings_pb2 as pb
+from terret.v1.catalog_pb2 import ModelDetails, ShowModelRequest
+from terret.v1.options_pb2 import ROLE_ADMIN
+
+_EDITABLE = ("routing", "budget", "privacy", "skills", "approvals")
+# They name the very things that are to stay private.
+_FOR_ADMINS = ("privacy.workspaces", "privacy.patterns")
+_MAX_BYTES = 256 * 1024
+_MAX_ENTRIES = 1000
+_MODEL_SECONDS = 8
+_HIDDEN = "(hidden)"
+_KINDS = {
+    "string": pb.SETTING_KIND_TEXT,
+    "boolean": pb.SETTING_KIND_FLAG,
+    "integer": pb.SETTING_KIND_NUMBER,
+    "number": pb.SETTING_KIND_NUMBER,
+    "array": pb.SETTING_KIND_LIST,
+    "object": pb.SETTING_KIND_AMOUNTS,
+}
+_EXPECTED = {
+    pb.SETTING_KIND_FLAG: "true or false",
+    pb.SETTING_KIND_NUMBER: "a number, such as 20 or 0.5",
+    pb.SETTING_KIND_LIST: 'a JSON list, such as ["a", "b"]',
+    pb.SETTING_KIND_AMOUNTS: 'a JSON object, such as {"lab": 10}',
+}
+
+
+@dataclass(frozen=True)
+class SettingsHandlers:
+    pool: Pool
+    bus: Bus
+    peers: Peers
+    at_start: Settings
+
+    def table(self) -> Handlers:
+        return {pb.GetSettingsRequest: self.get, pb.UpdateSettingsRequest: self.update}
+
+    async def get(self, _request: pb.GetSettingsRequest, caller: Caller) -> pb.ServerSettings:
+        admin = (await accounts.describe(self.pool, caller)).role == ROLE_ADMIN
+        reply, content = pb.ServerSettings(), b""
+        try:
+            content = read_settings_file()
+            settings, tables = _read(content)
+        except TerretError as error:
+            settings, tables = live_settings.current(), {}
+            reply.problem = f"{error.message}\nThe earlier settings still apply."
+        for key, described in _described().items():
+            section, name = key.split(".")
+            setting = reply.settings.add()
+            setting.CopyFrom(described)
+            value = getattr(getattr(settings, section), name)
+            setting.awaits_restart = setting.needs_restart and value != getattr(getattr(self.at_start, section), name)
+            setting.withheld = bool(value) and key in _FOR_ADMINS and not admin
+            if not setting.withheld:
+                # As it was written, where checking it has expanded a ~.
+                setting.value = _shown(name, tables.get(section, {}).get(name, value))
+        reply.providers.extend(map(_provider, settings.providers))
+        if admin:
+            reply.path, reply.read_only = str(settings_path()), settings_file.why_read_only()
+            reply.revision = settings_file.revision_of(content)
+        return reply
+
+    async def update(self, request: pb.UpdateSettingsRequest, caller: Caller) -> pb.UpdateSettingsResponse:
+        if not request.values:
+            raise TerretError(Kind.INVALID, 'Give the `values` to change, such as {"budget.daily_usd": "20"}.')
+        if request.ByteSize() > _MAX_BYTES:
+            raise TerretError(Kind.TOO_LARGE, f"The values of one change take at most {_MAX_BYTES >> 10} KiB.")
+        values = {key: _parse(key, text) for key, text in sorted(request.values.items())}
+        if values.get("routing.model") not in (None, "auto"):
+            await self._check_model(values["routing.model"], caller)
+        changed, revision = await asyncio.to_thread(settings_file.change, values, request.revision)
+        log.info("settings changed", keys=changed, owner=caller.owner)
+        await self.bus.tell_of_change(EVERYONE)
+        later = [key for key in changed if _described()[key].needs_restart]
+        return pb.UpdateSettingsResponse(changed=changed, needs_restart=later, revision=revision)
+
+    async def _check_model(self, name: str, caller: Caller) -> None:
+        """A misspelt name would fail every run. One that cannot be checked just now is taken on trust."""
+        try:
+            request = ShowModelRequest(name=name)
+            await self.peers.call_once(request, ModelDetails, caller, _MODEL_SECONDS, wait_for_ready=False)
+        except TerretError as error:
+            if error.kind in (Kind.NOT_FOUND, Kind.INVALID):
+                raise _wrong("routing.model", error.message) from None
+
+
+@lru_cache(maxsize=1)
+def _read(content: bytes) -> tuple[Settings, dict[str, Any]]:
+    tables = read_tables(content)
+    return check_settings(tables), tables
+
+
+@lru_cache(maxsize=1)
+def _described() -> dict[str, pb.Setting]:
+    """Every setting outside [[providers]], without its value."""
+    described = {}
+    for section, table in Settings():
+        for name, field in type(table).model_fields.items() if isinstance(table, Section) else ():
+            schema = table.model_json_schema()["properties"][name]
+            schema = schema.get("anyOf", [schema])[0]
+            described[f"{section}.{name}"] = pb.Setting(
+                key=f"{section}.{name}",
+                title=field.title,
+                description=field.description,
+                kind=pb.SETTING_KIND_CHOICE if "enum" in schema else _KINDS[schema["type"]],
+                choices=schema.get("enum"),
+                default_value=_shown(name, field.default),
+                editable=section in _EDITABLE,
+                needs_restart=section not in LIVE_TABLES,
+            )
+    return described
+
+
+def _parse(key: str, text: str) -> Any:
+    """Gives None for the default."""
+    if not (setting := _described().get(key)):
+        close = difflib.get_close_matches(key[:100], _described(), n=1)
+        raise _wrong(key[:100], "no such setting." + "".join(f" Did you mean {each}?" for each in close))
+    if not setting.editable:
+        raise _wrong(
+            key, f"can be changed only in config.toml. Those under {', '.join(_EDITABLE)} can be changed here."
+        )
+    if not (text := text.strip()) or setting.kind not in _EXPECTED:
+        return text or None
+    try:
+        value = orjson.loads(text)
+    except orjson.JSONDecodeError:
+        value = None
+    if value is None:
+        raise _wrong(key, f"must be {_EXPECTED[setting.kind]}.")
+    if isinstance(value, list | dict) and len(value) > _MAX_ENTRIES:
+        raise _wrong(key, f"has at most {_MAX_ENTRIES:,} entries.")
+    return value
+
+
+def _wrong(key: str, problem: str) -> TerretError:
+    return TerretError(Kind.INVALID, f"Nothing was changed:\n  {key}: {problem}")
+
+
+def _provider(provider: Provider) -> pb.ProviderSettings:
+    values = {name: _shown(name, value) for name, value in provider if name in provider.model_fields_set - {"name"}}
+    return pb.ProviderSettings(name=provider.name, values=values)
+
+
+def _shown(name: str, value: Any) -> str:
+    if value is None:
+        return ""
+    if name in ("headers", "extra_body"):
+        return ", ".join(f"{key}: {_HIDDEN}" for key in value)
+    if name == "models":
+        return ", ".join(model.id for model in value)
+    if name.endswith("_env"):
+        # A key that was pasted here by mistake can pass for a variable's name.
+        return str(value) if re.fullmatch(r"[A-Z][A-Z0-9_]{0,40}", value) else _HIDDEN
+    if name.endswith(("_url", "_endpoint")) or name == "proxy":
+        return _address(value)
+    return value if isinstance(value, str) else re.sub(r"\.0$", "", orjson.dumps(value).decode())
+
+
+def _address(url: str) -> str:
+    """Without credentials or a query. It is not parsed, since a password with a / or # in it would be misread."""
+    scheme, slashes, rest = url.partition("://")
+    if not slashes:
+        return url and _HIDDEN
+    credentials, at, place = rest.rpartition("@")
+    if re.search("[?#]", credentials):
+        return f"{scheme}://{_HIDDEN}"
+    return f"{scheme}://{at and f'{_HIDDEN}@'}{re.sub('(?s)([?#]).*', lambda found: found[1] + _HIDDEN, place)}"
