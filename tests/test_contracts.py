@@ -3,6 +3,7 @@
 import ast
 import json
 from collections import defaultdict
+from operator import itemgetter
 from pathlib import Path
 
 import terret
@@ -14,6 +15,11 @@ from terret.v1.options_pb2 import EFFECT_READS
 CONTRACTS = Path(__file__).parents[1] / "contracts"
 SOURCE = Path(terret.__file__).parent
 SUBJECTS = {name: value for name, value in vars(subjects).items() if isinstance(value, subjects.Subject)}
+# What a service does by calling these functions of `foundation`.
+SHARED_USES = {
+    "tell_of_change": [("CHANGED", "publish")],
+    "present": [("PRESENCE", "publish"), ("ROLL_CALL", "listen")],
+}
 
 
 def nodes():
@@ -25,10 +31,11 @@ def nodes():
 def test_the_listed_subjects_are_the_ones_that_services_use():
     users = defaultdict(set)
     for file, node in nodes():
-        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.args:
-            for name in ast.walk(node.args[0]):
-                if isinstance(name, ast.Name) and name.id in SUBJECTS:
-                    users[name.id, node.func.attr].add(file.parts[0].replace("_", "-"))
+        if isinstance(node, ast.Call) and node.args and file.parts[0] != "foundation":
+            called = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
+            named = [name.id for name in ast.walk(node.args[0]) if isinstance(name, ast.Name) and name.id in SUBJECTS]
+            for use in [(name, called) for name in named] + SHARED_USES.get(called, []):
+                users[use].add(file.parts[0].replace("_", "-"))
     in_code = [
         {
             "name": subject.name,
@@ -43,7 +50,7 @@ def test_the_listed_subjects_are_the_ones_that_services_use():
     listed = json.loads((CONTRACTS / "subjects.json").read_text())["subjects"]
 
     assert all(entry.pop("purpose") and entry["producers"] and entry["consumers"] for entry in listed)
-    assert listed == in_code
+    assert sorted(listed, key=itemgetter("name")) == sorted(in_code, key=itemgetter("name"))
 
 
 def test_no_subject_can_bypass_the_list():

@@ -44,11 +44,11 @@ async def pushed(stream, user, **wanted):
 
 
 async def test_every_replica_is_listed_and_another_users_run_is_only_counted(stack, add_user, provider, workspace):
-    member, viewer = await add_user("member"), await add_user("viewer")
+    admin, viewer = await add_user("admin"), await add_user("viewer")
     provider.script(Reply(["Hold", gate := threading.Event()]))
-    run = await member.start(workspace)
-    await member.until(run, "text_delta")
-    own, others = await member.get("/v1/system"), await viewer.get("/v1/system")
+    run = await admin.start(workspace)
+    await admin.until(run, "text_delta")
+    own, others = await admin.get("/v1/system"), await viewer.get("/v1/system")
     gate.set()
 
     for name in SERVICES:
@@ -61,8 +61,8 @@ async def test_every_replica_is_listed_and_another_users_run_is_only_counted(sta
     assert seen["other_runs"] == holder["other_runs"] + 1
     assert own["queue"]["running"] >= 1
     assert run["run_id"] not in json.dumps(others)
-    assert member.name not in json.dumps(others)
-    await member.finish(run)
+    assert admin.name not in json.dumps(others)
+    await admin.finish(run)
 
 
 async def test_frozen_services_and_their_return_are_pushed(stack, user):

@@ -15,6 +15,7 @@ provider_daily_usd = { far = 10.0, near = 1.0 }
 run_usd = 1.0 # for now
 
 [privacy]
+local_only = true # until June
 patterns = [
     'a\\d',  # first
     "b",
@@ -28,6 +29,7 @@ provider_daily_usd = { far = 2.5, near = 1.0 }
 # for now
 
 [privacy]
+# until June
 patterns = [
     'a\\d',  # first
     "c",  # third
@@ -41,6 +43,7 @@ CHANGES = {
     "budget.daily_usd": 5,
     "budget.run_usd": None,
     "budget.provider_daily_usd": {"far": 2.5, "near": 1},
+    "privacy.local_only": None,
     "privacy.patterns": ["a\\d", "c", "d"],
     "routing.preference": "best",
 }

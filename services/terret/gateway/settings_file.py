@@ -4,6 +4,8 @@ import errno
 import fcntl
 import hashlib
 import os
+import re
+import secrets
 import stat
 import tempfile
 import tomllib
@@ -13,12 +15,14 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
-from tomlkit.items import Array, Item
+from tomlkit.items import Array, Item, Table
 
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.settings import check_settings, read_settings_file, read_tables, settings_path
 
 _BOM = "\ufeff"
+# Marks a line of which only the comment is to stay. tomlkit would remove that too.
+_REMOVED = secrets.token_hex()
 _ELSEWHERE = "Change the settings where that file comes from, such as a mounted volume or a ConfigMap."
 
 
@@ -97,8 +101,9 @@ def _rewritten(content: bytes, changes: Mapping[str, Any], expected: dict[str, A
         if section not in document:
             document[section] = tomlkit.table()
         _put(document[section], name, value)
+    text = re.sub(f'(?m)^.*"{_REMOVED}"[ \t]*', "", tomlkit.dumps(document))
     # An empty file is taken to be one that an editor is still saving.
-    text = tomlkit.dumps(document) or "\n"
+    text = text or "\n"
     with suppress(tomllib.TOMLDecodeError):
         if _filled(tomllib.loads(text)) == _filled(expected):
             return (bom + (text.replace("\n", "\r\n") if windows else text)).encode()
@@ -107,11 +112,12 @@ def _rewritten(content: bytes, changes: Mapping[str, Any], expected: dict[str, A
 
 def _put(table: Any, name: str, value: Any) -> None:
     """Changes lists and tables in place, so that the comments in them stay."""
-    old = table.get(name)
-    if value is None:
+    # A flag comes back as a plain bool from `get`, without its comment.
+    old = table.item(name) if isinstance(table, Table) and name in table else table.get(name)
+    if value is None and isinstance(old, Item) and not isinstance(old, Table) and old.trivia.comment:
+        table[name] = _REMOVED
+    elif value is None:
         del table[name]
-        if isinstance(old, Item) and (comment := old.trivia.comment) and isinstance(table, tomlkit.items.Table):
-            table.add(tomlkit.comment(comment.lstrip("# ")))
     elif isinstance(value, dict):
         if not isinstance(old, dict):
             table[name] = tomlkit.inline_table()
