@@ -109,7 +109,7 @@ export function Decide({ approval, keys, onDecided }: Props) {
     press(key) {
       const [now, last] = [performance.now(), lastKey.current];
       clearTimeout(last.timer);
-      setIgnored(last.timer ? TYPED : "");
+      if (last.timer) setIgnored(TYPED);
       lastKey.current = { at: key.length === 1 ? now : last.at };
       if (step !== "choose") {
         if (key.length === 1 && key !== " ") go("choose");
@@ -131,7 +131,10 @@ export function Decide({ approval, keys, onDecided }: Props) {
       if (!actions[key]) return false;
       if (now - shownAt < STEADY_MS) setIgnored(MOVED);
       else if (now - last.at < LONE_KEY_MS) setIgnored(TYPED);
-      else actions[key]();
+      else {
+        setIgnored("");
+        actions[key]();
+      }
       return true;
     },
   }));
