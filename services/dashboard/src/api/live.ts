@@ -81,7 +81,7 @@ async function listen(signal: AbortSignal) {
 }
 
 function apply(update: Of<"Update">) {
-  const { runs, approvals, spend } = useLive.getState();
+  const { connection, runs, approvals, spend } = useLive.getState();
   switch (update.type) {
     case "followed":
       if (update.event) deliver(update.event);
@@ -89,8 +89,8 @@ function apply(update: Of<"Update">) {
     case "snapshot":
       useLive.setState({ connection: "live", runs: update.runs, spend: update.spend });
       setApprovals(update.approvals);
-      // The first has nothing to catch up on.
-      if (!spend) return;
+      // The first has nothing to catch up on, unless the page opened during an outage.
+      if (!spend && connection !== "lost") return;
       break;
     case "run_changed":
       if (update.run) setRuns([update.run, ...runs.filter((run) => run.run_id !== update.run?.run_id)]);

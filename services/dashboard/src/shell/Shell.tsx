@@ -4,6 +4,7 @@ import { lazy, Suspense, useEffect } from "react";
 import { Redirect, useLocation, useSearch } from "wouter";
 import { stayLive, useLive } from "../api/live";
 import { PANELS, type Panel, panelAt } from "../panels/registry";
+import { notifyOfApprovals } from "../panels/settings/notifications";
 import { Button } from "../ui/Button";
 import { Confirmation, Modal } from "../ui/Dialog";
 import { Menu, MenuItem } from "../ui/Menu";
@@ -32,6 +33,7 @@ export function Shell() {
     addEventListener("keydown", togglePalette, { signal: stop.signal });
     return () => stop.abort();
   }, []);
+  useEffect(notifyOfApprovals, []);
   useEffect(() => {
     if (panel?.id === "chat") useLayout.setState({ chat: path });
   }, [panel, path]);
