@@ -1,5 +1,8 @@
 """The command palette: places, forms made from the manifest, and their results."""
 
+import asyncio
+import re
+
 from playwright.async_api import expect
 
 from terret.foundation.manifest import manifest
@@ -9,12 +12,12 @@ from tests.support.provider import call
 # In the page, since a hundred forms would take the test's driver a minute. Gives each one's title, fields and errors.
 OPEN_EACH = """async (names) => {
   const all = (selector) => [...document.querySelectorAll(`dialog ${selector}`)];
-  const click = (element) => (element.click(), new Promise((done) => setTimeout(done)));
+  // Awaiting lets React draw, and leaves the browser no turn to paint.
+  const click = (element) => element.click();
   const seen = {};
   for (const name of names) {
     all("input")[0].select();
-    document.execCommand("insertText", false, name);
-    await new Promise((done) => setTimeout(done));
+    await document.execCommand("insertText", false, name);
     await click(all(`[role=option][data-value=${name}]`)[0]);
     const labels = all("form :is(label, legend)").length;
     for (const button of all("button")) if (button.textContent.startsWith("Load ")) await click(button);
@@ -140,3 +143,25 @@ async def test_every_form_opens_and_a_nested_one_sends_a_file_from_a_phone(chrom
         await expect(palette.get_by_role("table")).to_contain_text("tidy")
     files = (await member.get("/v1/skills/tidy/export"))["files"]
     assert {"path": "a.bin", "data": "/wA=", "executable": True} in files
+
+
+async def test_an_answer_that_comes_after_closing_is_a_toast_and_toasts_keep_their_rules(open_page, workspace):
+    page = await open_page("/settings")
+    await page.clock.install()
+    notices, held = page.get_by_role("region", name="Notices"), asyncio.Queue()
+    await page.route("**/v1/workspaces", lambda route: held.put(route))
+    for path in workspace / "first", workspace / "second", workspace:
+        palette = await choose(page, "Add a workspace")
+        await palette.get_by_label("Path").fill(str(path))
+        await press(page, "Enter", "Escape")
+        await expect(palette).to_be_hidden()
+        await (await held.get()).continue_()
+        await expect(notices).to_contain_text("done" if path == workspace else str(path))
+
+    await expect(notices).to_contain_text(re.compile("/first.*Latest: .*/second.*2 times"))
+    await expect(notices.get_by_role("button", name="Dismiss")).to_have_count(2)
+    await page.clock.run_for(30_000)
+    await expect(notices).not_to_contain_text("done")
+    await notices.get_by_role("button", name="Back to the form").click()
+    await expect(palette.get_by_label("Path")).to_have_value(str(workspace / "second"))
+    await expect(notices).to_be_empty()

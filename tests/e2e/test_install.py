@@ -1,12 +1,14 @@
-"""Terret, installed outside the checkout, does its first task on a real model."""
+"""Terret, installed outside the checkout, does its first task on a real model and serves its dashboard."""
 
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import psutil
 import pytest
@@ -50,6 +52,7 @@ def terret(request, repository, tmp_path):
     toy_model()
     target = f"git+{repository.as_uri()}"
     if request.param == "wheel":
+        # This builds an sdist, and the wheel from that.
         run(UV, "build", "--python", sys.executable, "--out-dir", tmp_path / "dist", repository)
         (target,) = (tmp_path / "dist").glob("*.whl")
     run(UV, "venv", "--python", sys.executable, tmp_path / "venv", cwd=tmp_path)
@@ -71,6 +74,19 @@ def first_task(terret, workspace, env):
     return events
 
 
+def assert_serves_the_dashboard(url):
+    """The page, and every script, style and font that it leads to."""
+    fetch = build_opener(ProxyHandler({})).open
+    wanted, seen = {"/"}, set()
+    while path := next(iter(wanted - seen), None):
+        seen.add(path)
+        with fetch(url + path) as response:
+            names = re.findall(r"assets/[\w.-]+\.(?:js|css|svg|woff2)", response.read().decode(errors="replace"))
+        wanted |= {f"/{name}" for name in names}
+    assert {Path(path).suffix for path in seen} >= {".js", ".css", ".woff2"}
+    assert any("Palette" in path for path in seen)
+
+
 @pytest.mark.timeout(600)
 def test_an_installed_terret_reads_a_file_with_a_real_model(terret, workspace, tmp_path):
     home = tmp_path / "home"
@@ -89,7 +105,9 @@ def test_an_installed_terret_reads_a_file_with_a_real_model(terret, workspace, t
                 break
         else:
             pytest.fail(f"no attempt found the code word; the last called {tools} and said {answers}")
-        service = json.loads(run(terret, "status", "--json", env=env))["services"][0]
-        assert psutil.Process(service["pid"]).cmdline()[0] == str(terret.with_name("python"))
+        status = json.loads(run(terret, "status", "--json", env=env))
+        assert psutil.Process(status["services"][0]["pid"]).cmdline()[0] == str(terret.with_name("python"))
+        assert_serves_the_dashboard(status["url"])
+        assert json.loads(run(terret, "call", "GetIdentity", env=env))["user"] == "owner"
     finally:
         run(terret, "down", env=env)

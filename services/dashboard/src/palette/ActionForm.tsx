@@ -13,6 +13,7 @@ import { Controls } from "./Controls";
 import { asText, fromExample, fromPage, type Problems, toRequest } from "./draft";
 import style from "./Form.module.css";
 import { type Action, type Argument, type Fields, label, useLacks } from "./manifest";
+import { tellOutcome, useOpened } from "./opened";
 import frame from "./Palette.module.css";
 import { Named, Within } from "./Picker";
 import { Result } from "./Result";
@@ -21,14 +22,18 @@ import { Stream } from "./Stream";
 
 export function ActionForm({ action, here, onClose }: { action: Action; here: Here; onClose: () => void }) {
   const all = action.arguments;
-  const [drafts, setDrafts] = useState(() => fromPage(all, here));
+  const [drafts, setDrafts] = useState(() => useOpened.getState().drafts ?? fromPage(all, here));
   const [tries, setTries] = useState(0);
   const lacks = useLacks(action.role);
   const form = useRef<HTMLFormElement>(null);
   const send = useMutation({
     mutationFn: async (request: Fields) =>
       action.output === "stream" ? {} : ((await call(action.name, request as Request<Rpc>)) as Fields),
-    onSuccess: () => void (action.effect !== "reads" && refresh()),
+    onSettled: (answer, error) => {
+      if (action.effect === "reads") return;
+      void refresh();
+      if (!form.current) tellOutcome(action, drafts, answer, error);
+    },
     // A request may hold a key.
     gcTime: 0,
   });

@@ -134,6 +134,9 @@ function useGroups(search: string): { groups: Group[]; error: Error | null } {
   const { chat, docked, theme } = useLayout();
   const hasDock = !useNarrow();
   const sessions = useRead("ListSessions", { limit: LISTED });
+  const hasOlder = !!(sessions.data?.next_cursor && search.trim());
+  const older = useRead("ListSessions", { search: search.trim() }, { enabled: hasOlder, keep: true });
+  const listed = [...(sessions.data?.sessions ?? []), ...((hasOlder && older.data?.sessions) || [])];
   const workspaces = useRead("ListWorkspaces", { limit: LISTED });
   const runs = useLive((live) => live.runs);
   const pasted = pageOf(search.trim());
@@ -159,8 +162,8 @@ function useGroups(search: string): { groups: Group[]; error: Error | null } {
     {
       heading: "Recent sessions",
       atFirst: 4,
-      entries: (sessions.data?.sessions ?? []).map((it) =>
-        link(`/chat/${it.session_id}`, it.title || "Untitled", MessageSquare, it.workspace),
+      entries: [...new Map(listed.map((it) => [it.session_id, it])).values()].map((it) =>
+        link(`/chat/${it.session_id}`, it.title || "Untitled", MessageSquare, it.workspace.split("/").at(-1)),
       ),
     },
     {
@@ -178,7 +181,7 @@ function useGroups(search: string): { groups: Group[]; error: Error | null } {
     { heading: "Layout", entries: [...themes, ...docking] },
     { heading: "Actions", entries: ACTIONS },
   ];
-  return { groups, error: sessions.error ?? workspaces.error };
+  return { groups, error: sessions.error ?? older.error ?? workspaces.error };
 }
 
 /** The entries that hold every word, and their groups, the best first. */

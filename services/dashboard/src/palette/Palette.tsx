@@ -8,12 +8,14 @@ import { Loading } from "../ui/States";
 import { ActionForm } from "./ActionForm";
 import { Commands } from "./Commands";
 import type { Action } from "./manifest";
+import { useOpened } from "./opened";
 import style from "./Palette.module.css";
 import { useHere } from "./referents";
 
 export default function Palette({ onClose }: { onClose: () => void }) {
   const [search, setSearch] = useState("");
-  const [action, setAction] = useState<Action>();
+  const { action } = useOpened();
+  const setAction = (action?: Action) => useOpened.setState({ action }, true);
   const here = useHere();
   return (
     <Modal

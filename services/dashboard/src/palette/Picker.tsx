@@ -5,7 +5,7 @@ import { type ComponentProps, createContext, type KeyboardEvent, use, useId, use
 import { Input } from "../ui/Form";
 import { Problem } from "../ui/States";
 import style from "./Form.module.css";
-import { LISTED, type Option, type Referent, type Scope, useOptions } from "./referents";
+import { isId, LISTED, type Option, type Referent, type Scope, useOptions } from "./referents";
 
 export const Within = createContext<Scope>({ workspace_id: "", session_id: "" });
 
@@ -39,6 +39,8 @@ export function Picker({ referent, value, onChange, ...rest }: Props) {
   }
   function onKeyDown(event: KeyboardEvent) {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    // Part of a name is never an id.
+    if (event.key === "Tab" && typed && fitting[active] && isId(fitting[active].value)) return choose(fitting[active]);
     if (step && !open) show(true);
     else if (step) setActive((active + step + fitting.length) % (fitting.length || 1));
     else if (event.key !== "Enter" || !open) return;

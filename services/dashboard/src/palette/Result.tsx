@@ -9,6 +9,7 @@ import { Diff } from "../ui/Diff";
 import { Choices } from "../ui/Form";
 import { Empty, Problem } from "../ui/States";
 import { type Action, type Fields, isFields } from "./manifest";
+import { wasMade } from "./opened";
 import frame from "./Palette.module.css";
 import style from "./Result.module.css";
 import { Details, Rows, Save } from "./Value";
@@ -62,8 +63,7 @@ export function Result({ action, request, first, buttons }: Sent & { first: Fiel
   );
   return (
     <Answer json={() => pages.map((page) => JSON.stringify(page, null, 2)).join("\n")} note={note} buttons={buttons}>
-      {/* Some changes answer that they were not made, as an undo with conflicts does. */}
-      {action.effect !== "reads" && first.applied !== false && first.ready !== false && (
+      {action.effect !== "reads" && wasMade(first) && (
         <p className={style.done}>
           <CircleCheck /> Done
         </p>

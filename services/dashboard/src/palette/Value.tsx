@@ -30,10 +30,11 @@ export function Details({ fields }: { fields: Fields }) {
   const given = Object.entries(fields).filter(([, value]) => !isEmpty(value));
   const large = ([, value]: [string, unknown]) => isTable(value) || isFields(value) || `${value}`.includes("\n");
   const small = given.filter((field) => !large(field));
+  const title = (name: string) => heading(name) + (name.endsWith("_id") && name.slice(0, -3) in fields ? " ID" : "");
   const show = (name: string, value: unknown) => <Value key={name} name={name} value={value} of={fields} />;
   return (
     <>
-      {small.length > 0 && <Facts facts={small.map(([name, value]) => [heading(name), show(name, value)])} />}
+      {small.length > 0 && <Facts facts={small.map(([name, value]) => [title(name), show(name, value)])} />}
       {given.filter(large).map(([name, value]) => (
         <div key={name} className={style.part}>
           <strong>{heading(name)}</strong>
@@ -129,8 +130,8 @@ export function Rows({ name, rows }: { name: string; rows: Fields[] }) {
         }),
       ),
     {
-      name: "All",
-      cell: ({ row, text }) => <Button icon={ChevronRight} label={`All of ${text}`} onClick={() => open(row)} />,
+      name: "Details",
+      cell: ({ row, text }) => <Button icon={ChevronRight} label={`Details of ${text}`} onClick={() => open(row)} />,
     },
   ];
   return (

@@ -57,6 +57,7 @@ export function toRequest(all: Argument[], drafts: Drafts, problems: Problems, w
 
 function toValue(argument: Argument, draft: Draft, problems: Problems, place: string): unknown {
   const { type, required, repeated, map } = argument;
+  if (typeof draft === "string" && (argument.secret || argument.refers_to)) draft = draft.trim();
   if (type === "object" && required && !repeated) draft ??= {};
   if (draft === undefined || draft.length === 0) {
     if (type === "boolean" && required && !repeated) return false;
@@ -70,7 +71,7 @@ function toValue(argument: Argument, draft: Draft, problems: Problems, place: st
   if (typeof draft === "object") return toRequest(argument.fields ?? [], draft, problems, `${place}.`);
   if (type === "boolean") return draft === "true";
   if (type === "time") return new Date(draft).toISOString();
-  if (type !== "integer" && type !== "number") return argument.secret || argument.refers_to ? draft.trim() : draft;
+  if (type !== "integer" && type !== "number") return draft;
   const number = draft.trim() ? Number(draft) : Number.NaN;
   if (type === "integer" && !Number.isSafeInteger(number)) problems[place] = "Give a whole number.";
   else if (!Number.isFinite(number)) problems[place] = "Give a number, such as 0.5.";

@@ -27,7 +27,7 @@ const LISTS = {
     (await call("ListWorkspaces", { limit })).workspaces.map((it) => option(it.workspace_id, it.name, it.path)),
   session: async ({ workspace_id }) =>
     (await call("ListSessions", { limit, workspace_id })).sessions.map((it) =>
-      option(it.session_id, it.title, it.workspace),
+      option(it.session_id, it.title, it.workspace.split("/").at(-1)),
     ),
   run: async (scope) =>
     (await call("ListRuns", { limit, ...scope })).runs.map((it) =>
