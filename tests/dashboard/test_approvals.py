@@ -1,5 +1,7 @@
 """The inbox, from the keyboard and on a phone, and rules."""
 
+import time
+
 from playwright.async_api import expect
 
 from tests.support.browser import PHONE, assert_accessible
@@ -16,6 +18,12 @@ async def ask(person, provider, workspace, tool_call, kind="approval_requested")
 
 async def stored(person, asked):
     return await person.get(f"/v1/approvals/{asked['approval_id']}")
+
+
+async def hold_time(page):
+    """So that what follows comes at once, however slow the machine is."""
+    await page.clock.install()
+    await page.clock.pause_at(time.time() + 30)
 
 
 async def test_the_inbox_is_worked_through_from_the_keyboard(open_page, person, provider, workspace):
@@ -46,9 +54,11 @@ async def test_the_inbox_is_worked_through_from_the_keyboard(open_page, person, 
     await page.keyboard.press("y")
     await page.keyboard.press("j")
     await ready("note number 449")
+    await hold_time(page)
     await page.keyboard.type("you")
+    await page.clock.run_for(1000)
+    await page.clock.resume()
     await expect(request).to_contain_text("that looked like typing")
-    await assert_accessible(page)
     assert (await stored(person, long))["status"] == "pending"
     await page.keyboard.press("y")
 
@@ -56,6 +66,7 @@ async def test_the_inbox_is_worked_through_from_the_keyboard(open_page, person, 
     await expect(inbox.get_by_role("link", name="rm -r build")).to_be_focused()
     await page.keyboard.press("y")
     await expect(request.get_by_role("button", name="Yes, run it")).to_be_focused()
+    await assert_accessible(page)
     assert (await stored(person, removal))["status"] == "pending"
     await page.keyboard.press("Enter")
 
@@ -125,9 +136,7 @@ async def test_on_a_phone_a_tap_never_lands_on_a_request_that_has_just_moved(ope
     assert box["height"] >= 44 and box["y"] + box["height"] <= 844
     await expect(approve).to_be_enabled()
 
-    # With time held still, each tap comes the instant after a move, however slow the machine is.
-    await page.clock.install(time=0)
-    await page.clock.pause_at(3600)
+    await hold_time(page)
 
     async def tap_too_soon():
         await expect(approve).to_be_disabled()

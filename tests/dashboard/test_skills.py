@@ -77,6 +77,12 @@ async def test_skills_are_added_found_changed_and_trusted(open_page, person, pro
     await page.get_by_role("button", name="Remove").click()
     await dialog.get_by_role("button", name="Remove").click()
     await expect(page.get_by_text("51 skills")).to_be_visible()
+    await page.get_by_role("button", name="Add skills").click()
+    await dialog.get_by_role("radio", name="Write one").check()
+    await dialog.get_by_role("textbox").fill(skill_text("wedge", "Wedges clay."))
+    await dialog.get_by_role("button", name="Add", exact=True).click()
+    await dialog.get_by_role("button", name="Done").click()
+    await expect(page.get_by_text("52 skills")).to_be_visible()
 
     # Trust is for what was shown, so a skill that changes under the dialog is shown again.
     write_skill(workspace / ".agents/skills", "glaze", "Mixes glazes.", "Sieve twice. <!-- unseen -->")
@@ -102,8 +108,8 @@ async def test_a_candidate_is_followed_live_then_promoted_and_rolled_back(open_p
     provider.always(cleaner)
     runs = [await run_clean_up(person, None, workspace, name) for name in list(REQUESTS)[:4]]
     await expect(page.get_by_role("list", name="Candidates")).to_contain_text("4 runs")
-    await page.get_by_role("link", name="sort").click()
-    evidence = page.get_by_role("link", name=REQUESTS["orders"]).and_(page.get_by_role("table").get_by_role("link"))
+    await page.get_by_role("list", name="Candidates").get_by_role("link").click()
+    evidence = page.get_by_role("table", name="Evidence").get_by_role("link", name=REQUESTS["orders"])
     await expect(evidence).to_have_attribute("href", f"/runs/{runs[0]['run_id']}")
     await page.get_by_role("button", name="Draft and try it").click()
     await page.get_by_role("button", name="Start").click()

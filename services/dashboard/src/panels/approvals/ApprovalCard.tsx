@@ -4,7 +4,7 @@ import { ChevronRight } from "lucide-react";
 import { type Ref, useRef, useState } from "react";
 import { Link } from "wouter";
 import { queries, useMay, useRead } from "../../api/queries";
-import { visible } from "../../ui/format";
+import { plural, visible } from "../../ui/format";
 import { Status, Time } from "../../ui/Marks";
 import { Facts } from "../../ui/Page";
 import { Loaded } from "../../ui/States";
@@ -121,9 +121,12 @@ function Choosing(props: Parameters<typeof Decide>[0]) {
 
 function Heading({ approval }: { approval: Approval }) {
   const { intent, assessment } = approval;
+  const lines = intent?.command.split("\n").length ?? 0;
   return (
     <div className={style.heading}>
-      <strong>{intent?.command ? "Run a command" : subject(approval)}</strong>
+      <strong>
+        {intent?.command ? `Run a command${lines > 1 ? ` of ${plural(lines, "line")}` : ""}` : subject(approval)}
+      </strong>
       <Risk assessment={assessment} />
     </div>
   );

@@ -27,10 +27,10 @@ const TOOLS = { shell: "Run a command", read_file: "Read a file", write_file: "C
 const MODES = ["ask", "accept-edits", "accept-all", "plan"] as const;
 
 export function Explain({ start }: { start: string }) {
-  const { workspaces } = usePlaces();
+  const { usual } = usePlaces();
   const [tool, setTool] = useState("shell");
   const [chosen, setPlace] = useState(start);
-  const place = chosen || (workspaces[0]?.workspace_id ?? "");
+  const place = chosen || usual;
   const explain = useMutation({
     mutationFn: async (asked: Asked) => {
       const { session_id } = placeFields(place);

@@ -7,6 +7,7 @@ import { words } from "../../ui/format";
 import { Badge, Status, Ticks, Time, type Tone } from "../../ui/Marks";
 import { Empty, Loaded, More } from "../../ui/States";
 import { Table } from "../../ui/Table";
+import { usePlaces } from "./places";
 import { Risk } from "./Request";
 import style from "./Rules.module.css";
 import { outcome, spelled, subject } from "./wording";
@@ -78,6 +79,8 @@ export function Audit() {
 }
 
 function Entry({ entry: { action, actor, lost, detail, subject_id, created_at } }: { entry: Of<"AuditEntry"> }) {
+  const { workspaces } = usePlaces();
+  const named = (id: string) => workspaces.find(({ workspace_id }) => workspace_id === id)?.name ?? id;
   return (
     <li>
       <div className="grow">
@@ -91,7 +94,7 @@ function Entry({ entry: { action, actor, lost, detail, subject_id, created_at } 
         {!detail ? (
           <span className="muted">Its session was deleted.</span>
         ) : action.startsWith("rule") ? (
-          <Ticks text={spelled(detail)} />
+          <Ticks text={spelled(detail.replace(/wsp_\w+$/, named))} />
         ) : (
           <Link href={`/approvals/${subject_id}`}>{spelled(detail)}</Link>
         )}

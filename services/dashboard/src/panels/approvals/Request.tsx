@@ -13,6 +13,7 @@ import { type Approval, needsReview, sentence, spelled } from "./wording";
 const MAX_DRAWN_LINES = 3000;
 // The runtime ends a diff with this where it is too long to store twice.
 const CUT = /\n\[The diff goes on for .*\]\n$/;
+const SAID_BY_OPENS = ["uses the network", "changes .git"];
 
 export function Risk({ assessment }: { assessment: Of<"Assessment"> | undefined }) {
   if (!assessment?.risk) return null;
@@ -35,6 +36,13 @@ export function Request({ approval }: { approval: Approval }) {
   const { intent, proposal } = approval;
   return (
     <>
+      {/* First, so that no length of command or diff can push them out of view. */}
+      <Warnings approval={approval} />
+      {approval.reason !== `It opens ${intent?.opens.join(" and ")}.` && (
+        <p className="muted">
+          <Ticks text={spelled(approval.reason)} />
+        </p>
+      )}
       {intent?.command && <Code text={intent.command} language="bash" wrap />}
       {intent?.diff && <WholeDiff diff={intent.diff} />}
       {proposal?.text && <Labelled label={proposal.file_name} text={proposal.text} language="markdown" />}
@@ -50,10 +58,6 @@ export function Request({ approval }: { approval: Approval }) {
           <p className={style.note}>{visible(text.trim())}</p>
         </div>
       ))}
-      <Warnings approval={approval} />
-      <p className="muted">
-        <Ticks text={spelled(approval.reason)} />
-      </p>
     </>
   );
 }
@@ -75,7 +79,7 @@ function Labelled({ label, text, language }: { label: string; text: string; lang
 function Warnings({ approval }: { approval: Approval }) {
   const { intent, assessment } = approval;
   const warnings = [
-    ...(assessment?.concerns ?? []),
+    ...(assessment?.concerns ?? []).filter((concern) => !(intent?.opens.length && SAID_BY_OPENS.includes(concern))),
     ...(intent?.opens ?? []).map((opened) => `Opens ${opened}`),
     ...(intent?.unsandboxed ? ["Has all your access"] : []),
   ];

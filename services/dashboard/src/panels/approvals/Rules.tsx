@@ -116,11 +116,11 @@ function Rule({ rule, removable }: { rule: Of<"Rule">; removable: boolean }) {
 }
 
 function AddRule({ start, onClose }: { start: string; onClose: () => void }) {
-  const { workspaces } = usePlaces();
+  const { usual } = usePlaces();
   const [verdict, setVerdict] = useState<(typeof VERDICTS)[number][0]>("allow");
   const [kind, setKind] = useState<(typeof KINDS)[number][0]>("command");
   const [chosen, setPlace] = useState<string>();
-  const place = chosen ?? (start || (workspaces[0]?.workspace_id ?? ""));
+  const place = chosen ?? (start || usual);
   const add = useChange("AddRule");
   function submit(event: FormEvent<HTMLFormElement>) {
     event.preventDefault();

@@ -9,6 +9,8 @@ export function usePlaces() {
   return {
     workspaces: workspaces.data?.workspaces ?? [],
     sessions: sessions.data?.sessions ?? [],
+    /** The workspace that was used last. */
+    usual: (sessions.data?.sessions[0] ?? workspaces.data?.workspaces[0])?.workspace_id ?? "",
     error: workspaces.error ?? sessions.error,
   };
 }

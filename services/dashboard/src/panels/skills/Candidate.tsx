@@ -2,6 +2,7 @@
 import { Info, TriangleAlert } from "lucide-react";
 import { Link } from "wouter";
 import type { Of } from "../../api/client";
+import { useLive } from "../../api/live";
 import { useRead } from "../../api/queries";
 import { Code } from "../../ui/Code";
 import { count, money, visible } from "../../ui/format";
@@ -27,8 +28,10 @@ export function Candidate({ id }: { id: string }) {
 }
 
 function Shown({ candidate }: { candidate: Of<"SkillCandidate"> }) {
-  const { state, approval_id, skill_id, same_as, trial, draft } = candidate;
-  const asks = state === "waiting" && !!approval_id;
+  const { candidate_id, state, skill_id, same_as, trial, draft } = candidate;
+  // The feed has the request before the candidate names it.
+  const pending = useLive(({ approvals }) => approvals.find(({ proposal }) => proposal?.subject_id === candidate_id));
+  const [approval_id, asks] = [pending?.approval_id ?? "", state === "waiting" && !!pending];
   const request = useRead("GetApproval", { approval_id }, { enabled: asks });
   const approval = asks && request.data?.status === "pending" ? request.data : undefined;
   const note = candidate.note === trial?.summary ? "" : visible(candidate.note);

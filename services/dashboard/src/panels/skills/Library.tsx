@@ -186,7 +186,7 @@ function Found({ query, workspace }: { query: string; workspace: string }) {
             <p className="muted" role="status">
               {close.length ? plural(close.length, "close match", "close matches") : "No close match"} among the skills
               that are offered{skills.length === FOUND && `, of the best ${FOUND}`}.
-              {!!indexing && ` Still to be indexed: ${plural(indexing, "skill")}.`}
+              {!!indexing && ` The index still lacked ${plural(indexing, "skill")}, so search again soon.`}
             </p>
             <Rows label="Close matches" skills={close} workspace={workspace} />
             {others.length > 0 && <p className="muted">The nearest others</p>}

@@ -28,7 +28,7 @@ export function SkillActions({ skill, version, workspace }: { skill: Skill; vers
   const which = { skill: skill_id, workspace_id: workspace };
   const update = (fields: Partial<Request<"UpdateSkill">>) => call("UpdateSkill", { ...which, ...fields });
   // A removed folder that is still followed keeps its place as a skipped skill, which enabling reads again.
-  const off = status === "disabled" || (status === "skipped" && skill.origin === "synced");
+  const off = status === "disabled" || (status === "skipped" && skill.reason.startsWith("You removed it."));
   async function save() {
     const { file_name, data } = await call("ArchiveSkill", { ...which, version });
     download(file_name, [fromBase64(data)]);
@@ -37,7 +37,7 @@ export function SkillActions({ skill, version, workspace }: { skill: Skill; vers
     await (scope === "team" ? call("RemoveTeamSkill", { skill: skill_id }) : call("RemoveSkill", which));
     navigate(withQuery("/skills", { workspace }));
   }
-  const lost = `Its versions and its record go too${scope === "team" ? ", for everyone" : ""}.`;
+  const lost = `All its versions go too${scope === "team" ? ", for everyone" : ""}.`;
   return (
     <div className="row wrap">
       {member && scope === "workspace" && (status === "untrusted" || status === "refused") && (
