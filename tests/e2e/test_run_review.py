@@ -99,12 +99,14 @@ def received(request):
 
 
 def shown(given):
-    messages = [
-        (m["speaker"], m["text"], [(c["call_id"], c["name"], c["arguments"]) for c in m["tool_calls"]])
-        for m in given["messages"]
-    ]
+    messages = [("system", given["system"], [])]
+    for m in given["messages"]:
+        # The router joins a user's messages that follow each other.
+        before = f"{messages.pop()[1]}\n\n" if messages[-1][0] == m["speaker"] == "user" else ""
+        calls = [(c["call_id"], c["name"], c["arguments"]) for c in m["tool_calls"]]
+        messages.append((m["speaker"], before + m["text"], calls))
     tools = [(t["name"], t["description"], sorted(json.loads(t["parameters"])["properties"])) for t in given["tools"]]
-    return [("system", given["system"], []), *messages], tools
+    return messages, tools
 
 
 async def test_what_was_sent_is_what_the_provider_received_at_every_step(add_user, stack, provider, workspace):
@@ -144,7 +146,8 @@ async def test_what_was_sent_is_what_the_provider_received_at_every_step(add_use
         count = (await user.get(path_of(run, "/sent")))["steps"]
         steps[run["run_id"]] = [await user.get(path_of(run, "/sent"), step=step + 1) for step in range(count)]
     inputs = [given for each in steps.values() for sent in each for given in sent["inputs"]]
-    assert list(map(shown, inputs)) == list(map(received, requests))
+    for given, request in zip(inputs, requests, strict=True):
+        assert shown(given) == received(request)
 
     opening, steered = steps[first["run_id"]]
     assert (in_flight["inputs"], in_flight["unanswered"]) == (opening["inputs"], True)

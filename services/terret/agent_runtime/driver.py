@@ -54,7 +54,8 @@ async def drive(turn: Turn) -> Literal["finished", "waiting", "queued"]:
 
 
 async def _tell_of_recovery(turn: Turn) -> None:
-    events = [notice("The run's worker stopped. Another goes on from its last stored step.")]
+    text = "The run's worker stopped. Another goes on from its last stored step."
+    events = [pb.Event(notice=pb.Notice(text=text, takeover=True))]
     if turn.view.run.routed and not turn.view.open_calls and not turn.view.run.last_word:
         events.insert(0, pb.Event(message_reset=pb.MessageReset(message_id=turn.message_id)))
     await turn.writer.append(*events)

@@ -1,5 +1,8 @@
-import { Page } from "../../ui/Page";
+import { useLocation } from "wouter";
+import { RunList } from "./RunList";
+import { RunPage } from "./RunPage";
 
 export default function View() {
-  return <Page title="Runs">{null}</Page>;
+  const [runId, tab, stepId] = useLocation()[0].split("/").filter(Boolean).slice(1);
+  return runId ? <RunPage key={runId} runId={runId} tab={tab} stepId={stepId} /> : <RunList />;
 }

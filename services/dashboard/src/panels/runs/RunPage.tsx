@@ -1,0 +1,130 @@
+import { CircleStop, Lock, MessageSquare, RotateCw, ThumbsDown, ThumbsUp } from "lucide-react";
+import { useState } from "react";
+import { Redirect } from "wouter";
+import { call, type Of } from "../../api/client";
+import { useMay, useRead } from "../../api/queries";
+import { Action, Button, LinkButton } from "../../ui/Button";
+import { count } from "../../ui/format";
+import { Badge, RunStatus, Time } from "../../ui/Marks";
+import { Page } from "../../ui/Page";
+import { Loaded } from "../../ui/States";
+import { Changes } from "../workspaces/Changes";
+import { UndoButton } from "../workspaces/UndoButton";
+import { Downloads } from "./Downloads";
+import style from "./Run.module.css";
+import { RunAgain } from "./RunAgain";
+import { Sent } from "./Sent";
+import { Timeline } from "./Timeline";
+import { useSteps } from "./useSteps";
+import { lastName, titleOf } from "./wording";
+
+type Run = Of<"Run">;
+
+interface Place {
+  tab?: string;
+  stepId?: string;
+}
+
+const PARENT = ["/runs", "Runs"] as const;
+
+export function RunPage({ runId, ...place }: Place & { runId: string }) {
+  const query = useRead("GetRun", { run_id: runId });
+  const run = query.data;
+  const url = `/runs/${runId}`;
+  const changed = run?.changed_files.length;
+  return (
+    <Page
+      title={run ? titleOf(run) : "Run"}
+      parent={PARENT}
+      tabs={
+        run && [
+          [url, "Timeline"],
+          [`${url}/changes`, <>Changes {!!changed && <Badge>{count(changed)}</Badge>}</>],
+          [`${url}/sent`, "Sent"],
+          [`${url}/downloads`, "Downloads"],
+        ]
+      }
+      fill={!!run && (!place.tab || place.tab === "steps")}
+    >
+      <Loaded query={query}>{(run) => <Tab run={run} {...place} />}</Loaded>
+    </Page>
+  );
+}
+
+function Tab({ run, tab = "steps", stepId }: Place & { run: Run }) {
+  const query = useSteps(run);
+  switch (tab) {
+    case "steps":
+      return (
+        <>
+          <Toolbar run={run} />
+          <Loaded query={query}>{(steps) => <Timeline run={run} steps={steps} stepId={stepId} />}</Loaded>
+        </>
+      );
+    case "changes":
+      return (
+        <div className="stack">
+          <div className={style.undo}>
+            <UndoButton workspaceId={run.workspace_id} sessionId={run.session_id} runId={run.run_id} />
+          </div>
+          <Changes workspaceId={run.workspace_id} runId={run.run_id} />
+        </div>
+      );
+    case "sent":
+      return <Loaded query={query}>{(steps) => <Sent runId={run.run_id} steps={steps} />}</Loaded>;
+    case "downloads":
+      return <Loaded query={query}>{(steps) => <Downloads run={run} steps={steps.list()} />}</Loaded>;
+    default:
+      return <Redirect to={`/runs/${run.run_id}`} replace />;
+  }
+}
+
+function Toolbar({ run }: { run: Run }) {
+  const [asking, setAsking] = useState(false);
+  const { run_id, finished_at } = run;
+  const may = useMay("member");
+  const turn = run.kind === "turn";
+  const rate = (rating: Run["rating"]) => ({
+    "aria-pressed": run.rating === rating,
+    run: () => call("RateRun", { run_id, rating: run.rating === rating ? "" : rating }),
+  });
+  return (
+    <div className={style.toolbar}>
+      <div className={style.about}>
+        <span role="status">
+          <RunStatus status={run.status} />
+        </span>
+        <span className="muted clip">
+          {lastName(run.workspace)} · <Time at={run.created_at} />
+        </span>
+        {run.local_only && (
+          <Badge>
+            <Lock /> Local only
+          </Badge>
+        )}
+      </div>
+      <div className="row wrap">
+        {may && turn && finished_at && !run.copied && (
+          <>
+            <Action icon={ThumbsUp} label="Good answer" {...rate("good")} />
+            <Action icon={ThumbsDown} label="Bad answer" {...rate("bad")} />
+          </>
+        )}
+        {may && !finished_at && (
+          <Action icon={CircleStop} run={() => call("CancelRun", { run_id })}>
+            Cancel
+          </Action>
+        )}
+        {may && turn && (
+          <Button icon={RotateCw} onClick={() => setAsking(true)}>
+            Run again
+          </Button>
+        )}
+        <LinkButton icon={MessageSquare} href={`/chat/${run.session_id}`}>
+          Open chat
+        </LinkButton>
+      </div>
+      {asking && <RunAgain run={run} onClose={() => setAsking(false)} />}
+    </div>
+  );
+}
