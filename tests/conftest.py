@@ -43,6 +43,16 @@ def stack(shared_provider, tmp_path_factory):
 
 
 @pytest.fixture
+def config_file(stack):
+    """The shared stack's config.toml, which is put back after the test."""
+    file = stack.home / "config.toml"
+    original, mode = file.read_bytes(), file.stat().st_mode
+    yield file
+    file.chmod(mode)
+    file.write_bytes(original)
+
+
+@pytest.fixture
 async def user(stack):
     """The stack's owner."""
     async with User(stack.url, stack.token) as user:

@@ -3,24 +3,13 @@
 import asyncio
 import json
 
-import pytest
-
-
-@pytest.fixture
-def config(stack):
-    file = stack.home / "config.toml"
-    original, mode = file.read_bytes(), file.stat().st_mode
-    yield file
-    file.chmod(mode)
-    file.write_bytes(original)
-
 
 def by_key(listed):
     return {setting["key"]: setting for setting in listed["settings"]}
 
 
-async def test_every_setting_is_described_and_no_secret_is_given(config, user, add_user):
-    with config.open("a") as file:
+async def test_every_setting_is_described_and_no_secret_is_given(config_file, user, add_user):
+    with config_file.open("a") as file:
         file.write("""
 [privacy]
 patterns = ["project-SECRET"]
@@ -51,8 +40,8 @@ models = [{ id = "m", context = 8000, input_price = 1.0, output_price = 1.0 }]
     await (await add_user("approver")).post("/v1/settings", 403, values={"budget.daily_usd": "1"})
 
 
-async def test_a_wrong_change_names_its_cause_and_changes_nothing(config, user):
-    before = config.read_bytes()
+async def test_a_wrong_change_names_its_cause_and_changes_nothing(config_file, user):
+    before = config_file.read_bytes()
     for key, value, cause in [
         ("budget.daily_usd", "-1", "greater than or equal to 0"),
         ("budget.daily_usd", "lots", "must be a number"),
@@ -68,10 +57,10 @@ async def test_a_wrong_change_names_its_cause_and_changes_nothing(config, user):
         assert key in refusal["error"]["message"]
         assert cause in refusal["error"]["message"]
     await user.post("/v1/settings", 413, values={"privacy.patterns": json.dumps(["x" * 300_000])})
-    assert config.read_bytes() == before
+    assert config_file.read_bytes() == before
 
 
-async def test_of_edits_made_at_once_only_one_is_taken(config, user):
+async def test_of_edits_made_at_once_only_one_is_taken(config_file, user):
     revision = (await user.get("/v1/settings"))["revision"]
 
     async def save(seconds):
@@ -82,18 +71,18 @@ async def test_of_edits_made_at_once_only_one_is_taken(config, user):
     (status, seconds, saved), *refused = sorted(await asyncio.gather(*map(save, range(100, 106))))
     assert (status, saved["needs_restart"]) == (200, ["approvals.expiry_seconds"])
     assert {status for status, *_ in refused} == {409}
-    assert f"expiry_seconds = {seconds}" in config.read_text()
+    assert f"expiry_seconds = {seconds}" in config_file.read_text()
 
 
-async def test_a_broken_or_read_only_file_is_explained_and_left_alone(config, user):
+async def test_a_broken_or_read_only_file_is_explained_and_left_alone(config_file, user):
     await user.get("/v1/settings")
-    config.write_text(broken := config.read_text() + "\n[budget\n")
+    config_file.write_text(broken := config_file.read_text() + "\n[budget\n")
     listed = await user.get("/v1/settings")
     assert "not valid TOML" in listed["problem"]
     assert by_key(listed)["routing.model"]["value"] == "lab/coder"
     await user.post("/v1/settings", 400, values={"budget.run_usd": "1"})
 
-    config.chmod(0o444)
+    config_file.chmod(0o444)
     assert "read-only" in (await user.get("/v1/settings"))["read_only"]
     assert "read-only" in (await user.post("/v1/settings", 409, values={"budget.run_usd": "1"}))["error"]["message"]
-    assert config.read_text() == broken
+    assert config_file.read_text() == broken

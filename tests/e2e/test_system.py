@@ -1,27 +1,13 @@
-"""The state of the services, as they work, freeze and come back."""
+"""The state of the services, for two users and without NATS."""
 
-import asyncio
 import json
-import os
-import signal
 import threading
-from contextlib import contextmanager
 
 import pytest
 
 from terret.foundation.wiring import SERVICES
 from tests.support.provider import Reply
-
-
-@contextmanager
-def frozen(*pids):
-    for pid in pids:
-        os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        for pid in pids:
-            os.kill(pid, signal.SIGCONT)
+from tests.support.stack import frozen
 
 
 def conditions(state):
@@ -30,17 +16,6 @@ def conditions(state):
 
 def replicas(state, name):
     return next(service["replicas"] for service in state["services"] if service["name"] == name)
-
-
-async def pushed(stream, user, **wanted):
-    """Fetches the state only when the stream says so, as a page does, until it is as wanted."""
-    async with asyncio.timeout(30):
-        async for line in stream.content:
-            if line.startswith(b"data:") and json.loads(line[5:])["type"] in ("snapshot", "changed"):
-                state = await user.get("/v1/system")
-                if wanted.items() <= conditions(state).items():
-                    return state
-    raise AssertionError("the stream ended")
 
 
 async def test_every_replica_is_listed_and_another_users_run_is_only_counted(stack, add_user, provider, workspace):
@@ -63,16 +38,6 @@ async def test_every_replica_is_listed_and_another_users_run_is_only_counted(sta
     assert run["run_id"] not in json.dumps(others)
     assert admin.name not in json.dumps(others)
     await admin.finish(run)
-
-
-async def test_frozen_services_and_their_return_are_pushed(stack, user):
-    async with user.http.get("/v1/events") as stream:
-        await pushed(stream, user, router="up")
-        with frozen(*stack.pids("router"), stack.pids("agent-runtime")[0]):
-            state = await pushed(stream, user, router="down", **{"agent-runtime": "impaired"})
-            assert [replica["silent"] for replica in replicas(state, "router")] == [True]
-            assert (conditions(state)["Redis"], conditions(state)["skill"]) == ("unknown", "up")
-        await pushed(stream, user, router="up", Redis="up", **{"agent-runtime": "up"})
 
 
 async def test_without_nats_the_services_are_not_said_to_be_down(stack, user):

@@ -1,4 +1,6 @@
 // Which model was picked for a prompt and why, with the runners-up and the models that could not serve.
+
+import clsx from "clsx";
 import { useState } from "react";
 import { Link } from "wouter";
 import type { Of } from "../../api/client";
@@ -8,6 +10,8 @@ import { Badge, Ticks } from "../../ui/Marks";
 import { Table } from "../../ui/Table";
 import style from "./ChoiceView.module.css";
 import { modelUrl } from "./links";
+import { ModelName } from "./ModelName";
+import stacked from "./stacked.module.css";
 
 const SHOWN = 5;
 
@@ -51,7 +55,7 @@ function Candidates({ choice }: { choice: Choice }) {
   const first = choice.candidates.filter(({ model }, place) => place < SHOWN || model === choice.model);
   const shown = all ? choice.candidates : first;
   return (
-    <div className={style.part}>
+    <div className={clsx(style.part, stacked.stacked)}>
       <Table
         label="Candidates, best first"
         rows={shown}
@@ -62,8 +66,7 @@ function Candidates({ choice }: { choice: Choice }) {
             kind: "main",
             cell: ({ model, held_back }) => (
               <div className={style.candidate}>
-                <Link href={modelUrl(model)}>{model}</Link>{" "}
-                {model === choice.model && <Badge tone="good">Chosen</Badge>}
+                <ModelName name={model} /> {model === choice.model && <Badge tone="good">Chosen</Badge>}
                 {held_back && <small>{held_back}</small>}
               </div>
             ),
@@ -75,9 +78,7 @@ function Candidates({ choice }: { choice: Choice }) {
             cell: (candidate) => (
               <>
                 {candidate.quality.toFixed(2)}{" "}
-                <small className={style.basis}>
-                  {isGuess(candidate) ? "a guess" : plural(Math.round(candidate.evidence), "outcome")}
-                </small>
+                <small>{isGuess(candidate) ? "a guess" : plural(Math.round(candidate.evidence), "outcome")}</small>
               </>
             ),
           },
@@ -91,7 +92,7 @@ function Candidates({ choice }: { choice: Choice }) {
             kind: "number",
             minor: true,
             cell: ({ latency_ms }) =>
-              latency_ms === undefined ? <span className="muted">not used yet</span> : duration(latency_ms),
+              latency_ms === undefined ? <span className="muted">unknown</span> : duration(latency_ms),
           },
         ]}
       />

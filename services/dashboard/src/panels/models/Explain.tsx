@@ -65,7 +65,7 @@ export function Explain() {
           >
             Local only
           </Checkbox>
-          {(data?.named || request.model) && (
+          {(data?.named || request.model || error) && (
             <Checkbox
               checked={request.model === "auto"}
               onChange={({ target }) => setOption("model", target.checked ? "auto" : "")}

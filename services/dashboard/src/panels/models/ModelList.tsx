@@ -1,7 +1,6 @@
 // The catalog. It is searched and sorted here, so that typing sends nothing.
 import { Boxes, SearchX } from "lucide-react";
 import { useState } from "react";
-import { Link } from "wouter";
 import { Button, LinkButton } from "../../ui/Button";
 import { SearchBox, Select } from "../../ui/Form";
 import { count, money, plural } from "../../ui/format";
@@ -9,7 +8,7 @@ import { Badge } from "../../ui/Marks";
 import { Empty, Loaded } from "../../ui/States";
 import { type Column, Table } from "../../ui/Table";
 import { type Catalog, type Model, price, useCatalog } from "./catalog";
-import { modelUrl } from "./links";
+import { ModelName } from "./ModelName";
 import style from "./Models.module.css";
 import { Notes } from "./Notes";
 import { useOptions } from "./useOptions";
@@ -43,13 +42,9 @@ const COLUMNS: Column<Model>[] = [
   {
     name: "Model",
     kind: "main",
-    cell: ({ name, provider, local, problem }) => (
+    cell: ({ name, local, problem }) => (
       <span className={style.named}>
-        <Link href={modelUrl(name)}>
-          <span className="muted">{provider}/</span>
-          <wbr />
-          {name.slice(provider.length + 1)}
-        </Link>
+        <ModelName name={name} />
         {local && <Badge>Local</Badge>}
         {problem && <Badge tone="bad">Failing</Badge>}
       </span>

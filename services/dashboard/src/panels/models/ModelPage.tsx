@@ -17,10 +17,10 @@ import { Standings } from "./Scoreboard";
 import { useOptions } from "./useOptions";
 
 const SOURCES: Record<string, string> = {
-  settings: "The settings",
-  provider: "The provider",
+  settings: "Settings",
+  provider: "Provider",
   "genai-prices": "genai-prices",
-  preset: "The preset",
+  preset: "Preset",
   assumed: "Assumed",
 };
 

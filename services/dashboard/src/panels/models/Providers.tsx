@@ -70,7 +70,6 @@ function Provider({ provider, catalog }: { provider: Of<"ProviderInfo">; catalog
             {provider.added_by && ` by ${provider.added_by}`}
           </p>
         </div>
-        <Status tone={failing ? "bad" : health ? "warn" : "good"}>{health || "No known problem"}</Status>
         {admin && provider.origin === "added" && (
           <Action
             icon={Trash2}
@@ -83,6 +82,7 @@ function Provider({ provider, catalog }: { provider: Of<"ProviderInfo">; catalog
             }}
           />
         )}
+        <Status tone={failing ? "bad" : health ? "warn" : "good"}>{health || "No known problem"}</Status>
       </div>
       <Notes notes={[problem]} />
       {circuits.map((circuit) => (

@@ -1,6 +1,7 @@
 // How each model has done for this user, by category.
+
+import clsx from "clsx";
 import { Trophy } from "lucide-react";
-import { Link } from "wouter";
 import type { Of } from "../../api/client";
 import { useRead } from "../../api/queries";
 import { Choices } from "../../ui/Form";
@@ -9,8 +10,9 @@ import { Section } from "../../ui/Page";
 import { Empty, Loaded } from "../../ui/States";
 import { Table } from "../../ui/Table";
 import { Bar } from "./charts";
-import { modelUrl } from "./links";
+import { ModelName } from "./ModelName";
 import style from "./Models.module.css";
+import stacked from "./stacked.module.css";
 import { useOptions } from "./useOptions";
 
 type Standing = Of<"Standing">;
@@ -80,7 +82,7 @@ interface Props {
 export function Standings({ by, label, standings, among = standings }: Props) {
   const slowest = Math.max(...among.map(({ p50_ms }) => p50_ms ?? 0));
   return (
-    <div className={style.standings}>
+    <div className={clsx(style.standings, stacked.stacked)}>
       <Table
         label={label}
         rows={standings}
@@ -91,7 +93,7 @@ export function Standings({ by, label, standings, among = standings }: Props) {
             kind: "main",
             cell: (standing) => (
               <span className={style.named}>
-                {by === "model" ? <Link href={modelUrl(standing.model)}>{standing.model}</Link> : categoryOf(standing)}
+                {by === "model" ? <ModelName name={standing.model} /> : categoryOf(standing)}
               </span>
             ),
           },

@@ -1,6 +1,5 @@
 // What model calls have cost: against today's budgets, by day, and by model, provider or user.
 import { Coins } from "lucide-react";
-import { Link } from "wouter";
 import type { Of } from "../../api/client";
 import { useMay, useRead } from "../../api/queries";
 import { LinkButton } from "../../ui/Button";
@@ -11,7 +10,7 @@ import { Card, Figures, Section } from "../../ui/Page";
 import { Empty, Loaded } from "../../ui/States";
 import { Table } from "../../ui/Table";
 import { Bar, Columns } from "./charts";
-import { modelUrl } from "./links";
+import { ModelName } from "./ModelName";
 import style from "./Models.module.css";
 import { Notes } from "./Notes";
 import { usePeriod } from "./Scoreboard";
@@ -170,7 +169,7 @@ function Rows({ report: { by, rows, more_rows } }: { report: Report }) {
             name: words(by),
             kind: "main",
             cell: ({ name }) => (
-              <span className={style.named}>{by === "model" ? <Link href={modelUrl(name)}>{name}</Link> : name}</span>
+              <span className={style.named}>{by === "model" ? <ModelName name={name} /> : name}</span>
             ),
           },
           { name: "Cost", cell: (row) => <Bar share={row.cost_usd / most}>{cost(row)}</Bar> },

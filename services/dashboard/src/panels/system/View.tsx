@@ -40,10 +40,7 @@ export default function View() {
             <Card className={style.top}>
               <Verdict system={system} current={!query.error && !lost} />
               <Figures
-                figures={[
-                  ...figures(system),
-                  ["Waiting for a person", system.queue?.waiting.toLocaleString() ?? "unknown"],
-                ]}
+                figures={[...figures(system), ["Waiting", system.queue?.waiting.toLocaleString() ?? "unknown"]]}
               />
             </Card>
             <Section title="Services">
@@ -61,7 +58,7 @@ export default function View() {
               <ul className={style.parts} aria-label="Servers and sandbox">
                 {system.dependencies.map((dependency) => (
                   <Part key={dependency.name} part={dependency}>
-                    {dependency.detail && <span>{dependency.detail}</span>}
+                    {dependency.detail && <span>{dependency.detail.replace(/^\d/, "Version $&")}</span>}
                   </Part>
                 ))}
               </ul>
