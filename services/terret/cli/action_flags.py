@@ -4,6 +4,7 @@ import argparse
 import base64
 import json
 import shlex
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,12 @@ from terret.foundation.api import MAX_UPLOAD_BYTES
 from terret.foundation.manifest import Json
 
 _METAVARS = {"string": "TEXT", "integer": "N", "number": "NUMBER", "time": "TIME", "object": "JSON", "bytes": "BASE64"}
+_READERS: dict[str, Callable[[str], Any]] = {
+    "integer": int,
+    "number": float,
+    "object": json.loads,
+    "boolean": json.loads,
+}
 
 
 def parser_for(action: Json) -> argparse.ArgumentParser:
@@ -86,7 +93,7 @@ def _add(parser: argparse.ArgumentParser, argument: Json) -> None:
         add(flag, metavar="FILE", type=partial(_from_file, argument), help=_as_help(f"{text} - is standard input."))
         add(flag.removesuffix("-file"), type=partial(_refuse, flag), help=argparse.SUPPRESS)
     else:
-        metavar = argument.get("refers_to", _METAVARS.get(kind, kind)).upper()
+        metavar = argument.get("refers_to", "").upper() or _METAVARS.get(kind)
         add(flag, metavar=metavar, type=partial(_value, kind), help=_as_help(text))
         if argument.get("lines"):
             add(f"{flag}-file", metavar="FILE", type=partial(_from_file, argument), help="The same, from a file.")
@@ -119,7 +126,7 @@ def _as_text(value: Any) -> str:
 
 def _value(kind: str, text: str) -> Any:
     try:
-        return {"integer": int, "number": float, "object": json.loads, "boolean": json.loads}.get(kind, str)(text)
+        return _READERS.get(kind, str)(text)
     except (ValueError, RecursionError) as error:
         problem = {"integer": "must be a whole number", "number": "must be a number"}.get(kind, f"is not JSON: {error}")
         raise argparse.ArgumentTypeError(problem) from None

@@ -61,7 +61,7 @@ def describe(rpc: Rpc) -> Json:
     }
 
 
-def _argument(field: FieldDescriptor, in_path: bool = False) -> Json:
+def _argument(field: Any, in_path: bool = False) -> Json:
     options: dict[Any, Any] = dict(field.GetOptions().ListFields())
     marks = options.get(options_pb2.argument, Argument())
     refers_to = codec.enum_name(Referent, marks.refers_to) or _NAMED_IDS.get(field.name)
