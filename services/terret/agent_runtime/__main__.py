@@ -3,6 +3,9 @@ from contextlib import aclosing
 
 from terret.agent_runtime.background_handlers import BackgroundHandlers
 from terret.agent_runtime.browsing.handlers import FileHandlers
+from terret.agent_runtime.browsing.summaries import SummaryHandlers
+from terret.agent_runtime.checks.handlers import CheckHandlers
+from terret.agent_runtime.checks.runner import Runner
 from terret.agent_runtime.decisions import follow_decisions
 from terret.agent_runtime.explain import ExplainHandlers
 from terret.agent_runtime.fact_handlers import FactHandlers
@@ -45,6 +48,7 @@ async def serve(settings: Settings) -> None:
         aclosing(Peers()) as peers,
     ):
         views, attempts = Views(pool), Attempts(pool, bus, peers)
+        checks = Runner(pool, bus, peers)
         handlers = {
             **RunHandlers(pool, bus, peers, views, settings).table(),
             **SessionHandlers(pool, bus, peers, views, settings).table(),
@@ -56,11 +60,14 @@ async def serve(settings: Settings) -> None:
             **ReviewHandlers(pool, bus, peers).table(),
             **UndoHandlers(pool, bus).table(),
             **FileHandlers(pool, peers).table(),
+            **SummaryHandlers(pool, checks).table(),
+            **CheckHandlers(pool, peers, checks, settings).table(),
             **attempts.table(),
         }
-        worker = Worker(pool, bus, peers, views, settings.agent)
+        worker = Worker(pool, bus, peers, views, settings.agent, checks)
         async with (
             internal_server("agent-runtime", handlers) as health,
+            checks.working(),
             worker.working(),
             present("agent-runtime", bus, pool, worker.report, _report_sandbox),
             asyncio.TaskGroup() as tasks,

@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 
+from terret.agent_runtime.checks.store import ask_to_give_way
 from terret.agent_runtime.results import interrupted
 from terret.agent_runtime.run_state import Call
 from terret.agent_runtime.tools.base import Outcome
 from terret.agent_runtime.turn import Turn, notice
 from terret.agent_runtime.undo import steps
 from terret.agent_runtime.workspace.guard import Lapsed, exclusive
+from terret.foundation.db import through_outages
 from terret.foundation.errors import TerretError
 from terret.foundation.telemetry import log
 from terret.v1.events_pb2 import Event, ToolStarted
@@ -17,7 +19,8 @@ from terret.v1.events_pb2 import Event, ToolStarted
 
 def _locked(turn: Turn) -> AbstractAsyncContextManager[None]:
     async def waiting() -> None:
-        await turn.writer.append(notice("Waiting for another run's change to this workspace to end."))
+        await through_outages(lambda: ask_to_give_way(turn.pool, turn.lease.workspace_id))
+        await turn.writer.append(notice("Waiting for another run's change to this workspace, or its check, to end."))
 
     return exclusive(turn.workspace, waiting)
 

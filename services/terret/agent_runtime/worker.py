@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import structlog
 
+from terret.agent_runtime.checks.runner import Runner
 from terret.agent_runtime.driver import drive
 from terret.agent_runtime.reply import discard_draft, repeat_draft
 from terret.agent_runtime.store import leases
@@ -53,12 +54,13 @@ def _lease_end() -> float:
 
 
 class Worker:
-    def __init__(self, pool: Pool, bus: Bus, peers: Peers, views: Views, settings: Agent) -> None:
+    def __init__(self, pool: Pool, bus: Bus, peers: Peers, views: Views, settings: Agent, checks: Runner) -> None:
         self._pool = pool
         self._bus = bus
         self._peers = peers
         self._views = views
         self._settings = settings
+        self._checks = checks
         # By run id and fence, since a run can be claimed again while its last task is still ending.
         self._active: dict[tuple[str, int], Active] = {}
         self._wake = asyncio.Event()
@@ -133,8 +135,11 @@ class Worker:
                         lease, view, writer, workspace, self._pool, self._peers, settings, self._draining
                     )
                     status = await drive(active.turn)
+                    changed = bool(view.run.totals.changed_files)
                 if status != "finished":
                     await self._release(lease, status)
+                elif changed:
+                    await through_outages(lambda: self._checks.after_run(lease))
         except LeaseLost:
             log.warning("lease lost")
         except Exception:

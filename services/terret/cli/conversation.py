@@ -127,7 +127,7 @@ class Conversation:
             local_only=self.local_only,
             unattended=unattended,
             idempotency_key=key,
-            environment={} if team_url() else _environment(),
+            environment={} if team_url() else shell_variables(),
         )
         run = await self.client.call(request, Run)
         self.session.session_id, self.piped, self.images, self.skills = run.session_id, "", [], []
@@ -165,7 +165,7 @@ def _image(name: str) -> ImageFile:
     return ImageFile(name=well_formed(path.name), data=data)
 
 
-def _environment() -> dict[str, str]:
+def shell_variables() -> dict[str, str]:
     from terret.foundation.settings import load_settings
 
     variables = allowed_variables(os.environ, load_settings().sandbox.variables)
@@ -181,7 +181,7 @@ async def find_workspace(client: Client, name: str | None, *, lend_shell: bool =
         raise TerretError(Kind.INVALID, f"The name of {well_formed(str(folder))} is not UTF-8. Rename the folder.")
     if not folder.is_dir():
         raise TerretError(Kind.INVALID, f"{folder} is not a folder. Give --workspace a folder that exists.")
-    request = RegisterWorkspaceRequest(path=str(folder.resolve()), environment=_environment() if lend_shell else {})
+    request = RegisterWorkspaceRequest(path=str(folder.resolve()), environment=shell_variables() if lend_shell else {})
     return await client.call(request, Workspace)
 
 

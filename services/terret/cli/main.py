@@ -13,6 +13,7 @@ from terret.cli.commands import (
     approvals,
     background,
     candidates,
+    checks,
     dashboard,
     models,
     outcomes,
@@ -41,6 +42,7 @@ app = typer.Typer(
 app.add_typer(work.app)
 app.add_typer(stack.app)
 app.add_typer(undo.app)
+app.add_typer(checks.app)
 app.add_typer(sessions.app, name="sessions")
 app.add_typer(runs.app, name="runs")
 app.add_typer(background.app, name="background")

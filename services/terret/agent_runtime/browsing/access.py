@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from terret.agent_runtime.store import environments
 from terret.agent_runtime.undo.selection import find_scope
 from terret.agent_runtime.workspace import repository
 from terret.agent_runtime.workspace.disk import Location
@@ -66,4 +67,5 @@ class Access:
 async def open_workspace(pool: Pool, peers: Peers, caller: Caller, workspace_id: str) -> Access:
     root = (await find_scope(pool, caller.owner, workspace_id, "")).root
     check_present(root)
-    return Access(peers, caller, workspace_id, Workspace(root, {}, local_only=True))
+    environment = await environments.of_workspace(pool, workspace_id)
+    return Access(peers, caller, workspace_id, Workspace(root, environment, local_only=True))

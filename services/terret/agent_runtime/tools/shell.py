@@ -29,7 +29,7 @@ MAX_CHANGED_FILES = 1000
 # The instruction files of this many folders that a command changed are looked for.
 _MAX_FOLDERS = 50
 
-_NO_NETWORK = re.compile(
+NO_NETWORK = re.compile(
     r"network is unreachable|could(n't| not) resolve|name resolution|name or service not known|ENOTFOUND|EAI_AGAIN"
     r"|ENETUNREACH|dns error|UnknownHostException|dial tcp|failed to connect to|temporary failure resolving"
     r"|from versions: none",
@@ -48,6 +48,10 @@ class Shell(Arguments):
     git_write: bool = Field(False, description="Ask the user to let it change .git, as a commit does.")
     read_paths: list[str] = Field([], max_length=20, description="Ask to read these outside paths or secret files.")
     write_paths: list[str] = Field([], max_length=20, description="Ask to change these outside paths or secret files.")
+
+
+def bash(command: str) -> list[str]:
+    return ["/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh", "-c", "--", command]
 
 
 async def _plan(arguments: Shell, ctx: ToolContext) -> Plan:
@@ -80,8 +84,7 @@ async def _plan(arguments: Shell, ctx: ToolContext) -> Plan:
     reads = sandboxed and not reach.writable and not opens and not arguments.background
 
     async def run() -> Outcome:
-        argv = ["/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh", "-c", "--", command]
-        program = sandbox.Program(argv, arguments.timeout, sandboxed, reach, ctx.show)
+        program = sandbox.Program(bash(command), arguments.timeout, sandboxed, reach, ctx.show)
         if arguments.background:
             return _report_start(await background.start(workspace, command, program), reach, ctx)
         running = [each for each in background.commands(workspace.session_id) if each.running]
@@ -168,7 +171,7 @@ def _depth(folder: str) -> tuple[int, str]:
 
 def _hints(output: str, reach: Reach, workspace: Workspace) -> list[str]:
     hints = []
-    if not reach.network and _NO_NETWORK.search(output):
+    if not reach.network and NO_NETWORK.search(output):
         way = "This session is local-only." if workspace.local_only else "To ask for it, set network."
         hints.append(f"The sandbox has no network. {way}")
     if refusals := "".join(_READ_ONLY.findall(output)):

@@ -9,6 +9,7 @@ from functools import partial
 
 from asyncpg import Record
 
+from terret.agent_runtime.checks.store import ask_to_give_way
 from terret.agent_runtime.store import facts
 from terret.agent_runtime.store.sessions import still_busy
 from terret.agent_runtime.undo import restoring
@@ -217,15 +218,16 @@ async def _locked(scope: Scope) -> AsyncIterator[Workspace]:
             deadline.extend(time.monotonic() + _DEADLINE_SECONDS)
             await asyncio.sleep(1)
 
+    give_way = partial(ask_to_give_way, scope.pool, scope.workspace_id)
     async with AsyncExitStack() as holding:
         holding.callback(asyncio.create_task(renew()).cancel)
         try:
             async with asyncio.timeout(_LOCK_SECONDS):
-                await holding.enter_async_context(exclusive(workspace, partial(asyncio.sleep, 0)))
+                await holding.enter_async_context(exclusive(workspace, give_way))
         except TimeoutError:
             raise TerretError(
                 Kind.CONFLICT,
-                "Nothing was changed, since a command or another undo is changing this workspace. "
+                "Nothing was changed, since a command, a check or another undo is changing this workspace. "
                 "Try again when it has ended.",
             ) from None
         yield workspace

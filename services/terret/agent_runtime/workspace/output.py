@@ -4,7 +4,7 @@ import codecs
 
 MAX_OUTPUT_BYTES = 8 << 20
 # The most that the user is shown at a time while a command runs.
-_LIVE_BYTES = 8 << 10
+LIVE_BYTES = 8 << 10
 
 
 def as_text(data: bytes) -> str:
@@ -14,8 +14,8 @@ def as_text(data: bytes) -> str:
 class Output:
     """Keeps the first `head_size` bytes and the last `tail_size`."""
 
-    def __init__(self, head_size: int, tail_size: int) -> None:
-        self._head_size, self._tail_size = head_size, tail_size
+    def __init__(self, head_size: int, tail_size: int, burst: int = LIVE_BYTES) -> None:
+        self._head_size, self._tail_size, self._burst = head_size, tail_size, burst
         self.head, self._tail, self._unshown = bytearray(), bytearray(), bytearray()
         self._total = self._shown = 0
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -26,8 +26,8 @@ class Output:
         self.head += data[:room]
         self._tail += data[room:]
         del self._tail[: max(len(self._tail) - self._tail_size, 0)]
-        self._unshown += data[-_LIVE_BYTES:]
-        del self._unshown[:-_LIVE_BYTES]
+        self._unshown += data[-self._burst :]
+        del self._unshown[: -self._burst]
 
     @property
     def lost(self) -> int:

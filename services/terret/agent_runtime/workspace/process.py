@@ -11,7 +11,7 @@ from typing import Any
 
 from terret.agent_runtime.workspace import keeper, watch
 from terret.agent_runtime.workspace.layout import Layout
-from terret.agent_runtime.workspace.output import MAX_OUTPUT_BYTES, Output
+from terret.agent_runtime.workspace.output import LIVE_BYTES, MAX_OUTPUT_BYTES, Output
 from terret.foundation import wiring
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.sandbox_probe import ISOLATION
@@ -39,6 +39,8 @@ class Job:
     network: bool = False
     # A private network, as `loopback` gives it, to have in place of an empty one.
     loopback: Sequence[int] = ()
+    # The most bytes that `show` is given at a time.
+    burst: int = LIVE_BYTES
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ async def execute(job: Job) -> Exit:
         return Exit(-signal.SIGKILL, False, Output(0, 0), "")
     loop = asyncio.get_running_loop()
     half = MAX_OUTPUT_BYTES // 2
-    output = Output(half, half) if job.show else Output(MAX_OUTPUT_BYTES, 0)
+    output = Output(half, half, job.burst) if job.show else Output(MAX_OUTPUT_BYTES, 0)
     errors = Output(2000, 2000)
     full = asyncio.Event()
     async with AsyncExitStack() as stack:

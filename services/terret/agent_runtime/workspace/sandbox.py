@@ -10,6 +10,7 @@ from pathlib import Path
 
 from terret.agent_runtime.workspace import aftercare, disarm, git_view, keeper, process, watch
 from terret.agent_runtime.workspace.enclosure import Enclosure, enclose
+from terret.agent_runtime.workspace.output import LIVE_BYTES
 from terret.agent_runtime.workspace.reach import Reach
 from terret.agent_runtime.workspace.survey import Survey, survey_after, survey_before
 from terret.agent_runtime.workspace.workspace import Workspace, check_present
@@ -53,6 +54,8 @@ class Program:
     show: Callable[[str], Awaitable[None]] | None = None
     # The private network of the session's background commands.
     loopback: Sequence[int] = ()
+    # The most bytes that `show` is given at a time.
+    burst: int = LIVE_BYTES
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,9 @@ def _job_for(workspace: Workspace, program: Program) -> process.Job:
     if workspace.local_only and program.reach.network:
         raise TerretError(Kind.FORBIDDEN, "This session is local-only, so the network cannot be opened.")
     environment = {"PATH": _SYSTEM_PATH, **workspace.environment, "HOME": workspace.home, **_UNATTENDED}
-    return process.Job(program.argv, str(workspace.root), environment, program.timeout, program.show)
+    return process.Job(
+        program.argv, str(workspace.root), environment, program.timeout, program.show, burst=program.burst
+    )
 
 
 async def prepare_lasting(workspace: Workspace, program: Program, scratch: Path) -> Lasting:

@@ -7,7 +7,7 @@ from typer.core import TyperGroup
 HEADINGS = {
     "Work": ["chat", "run", "open", "watch"],
     "Decide what may run": ["approvals", "rules"],
-    "Review and take back changes": ["diff", "undo", "redo", "restore", "steps"],
+    "Review and take back changes": ["diff", "check", "undo", "redo", "restore", "steps"],
     "Look up and manage": ["sessions", "runs", "background", "skills"],
     "Models and their cost": ["models", "route", "rate", "usage"],
     "All that the API can do": ["actions", "call"],

@@ -21,7 +21,11 @@ export function Restorer({ run, ...rest }: ComponentProps<typeof Button> & { run
       await queries.invalidateQueries({ queryKey: ["ListOperations"] });
       return done;
     },
-    onSettled: () => void refresh(),
+    onSuccess: ({ applied }) => {
+      // A conflict shows that a file is no longer as the page has it.
+      if (!applied) void queries.invalidateQueries({ queryKey: ["disk"] });
+      void refresh();
+    },
   });
   if (!useMay("member")) return null;
   const done = attempt.data;

@@ -1,5 +1,166 @@
-import { Page } from "../../ui/Page";
+import { FolderGit2, FolderX, GitBranch, MessageSquarePlus, Plus, RefreshCw } from "lucide-react";
+import { use, useEffect, useRef, useState } from "react";
+import { Link, Redirect, Route, Switch, useLocation, useSearchParams } from "wouter";
+import type { Of } from "../../api/client";
+import { useMay, usePages, useRead } from "../../api/queries";
+import { useBeside } from "../../shell/layout";
+import { Action, Button, LinkButton } from "../../ui/Button";
+import { count, visible } from "../../ui/format";
+import { Badge, Time } from "../../ui/Marks";
+import { Frame, Page } from "../../ui/Page";
+import { Empty, Loaded, More } from "../../ui/States";
+import { type Column, Table } from "../../ui/Table";
+import { AddWorkspace } from "./AddWorkspace";
+import { Check } from "./Check";
+import { readAgain, useFollowDisk } from "./disk";
+import { Files } from "./Files";
+import { Git } from "./Git";
+import { Log } from "./Log";
+import { workspaceUrl } from "./links";
+import { CheckStatus } from "./marks";
+import style from "./View.module.css";
+
+const VIEWS = {
+  files: { title: "Files", Content: Files, fill: true },
+  git: { title: "Git", Content: Git, fill: false },
+  changes: { title: "Changes", Content: Log, fill: true },
+  check: { title: "Check", Content: Check, fill: false },
+};
 
 export default function View() {
-  return <Page title="Workspaces">{null}</Page>;
+  const { docked } = use(Frame);
+  const beside = useBeside(({ workspaceId }) => (docked ? workspaceId : ""));
+  const [, navigate] = useLocation();
+  const [search] = useSearchParams();
+  // In the dock it goes along when the chat moves to another workspace.
+  const before = useRef(beside);
+  useEffect(() => {
+    if (beside && before.current && beside !== before.current) navigate(workspaceUrl(beside, "files"));
+    before.current = beside || before.current;
+  }, [beside, navigate]);
+  return (
+    <Switch>
+      <Route path="/workspaces/:id/:view?">
+        {({ id, view = "" }) =>
+          Object.hasOwn(VIEWS, view) ? (
+            <Workspace key={id} id={id} view={view as keyof typeof VIEWS} />
+          ) : (
+            <Redirect to={workspaceUrl(id, "files")} replace />
+          )
+        }
+      </Route>
+      <Route>{beside && !search.has("all") ? <Redirect to={workspaceUrl(beside, "files")} /> : <List />}</Route>
+    </Switch>
+  );
+}
+
+const COLUMNS: Column<Of<"WorkspaceSummary">>[] = [
+  {
+    name: "Workspace",
+    kind: "main",
+    cell: ({ workspace_id, name, path, gone }) => (
+      <>
+        <span className="row">
+          <Link href={workspaceUrl(workspace_id, "files")} className="clip">
+            {visible(name)}
+          </Link>
+          {gone && <Badge tone="warn">Folder gone</Badge>}
+        </span>
+        <div className="clip muted">{visible(path)}</div>
+      </>
+    ),
+  },
+  {
+    name: "Branch",
+    minor: true,
+    cell: ({ branch }) =>
+      branch && (
+        <span className={`row ${style.branch}`}>
+          <GitBranch className="muted" />
+          <span className="clip">{visible(branch)}</span>
+        </span>
+      ),
+  },
+  {
+    name: "Last check",
+    cell: ({ check_status }) =>
+      !check_status ? <span className="muted">None</span> : <CheckStatus status={check_status} />,
+  },
+  { name: "Sessions", kind: "number", minor: true, cell: ({ sessions }) => count(sessions) },
+  { name: "Last run", minor: true, cell: ({ last_run_at }) => <Time at={last_run_at} /> },
+];
+
+function List() {
+  const query = usePages("SummarizeWorkspaces", {}, (page) => page.workspaces);
+  const [adding, setAdding] = useState(false);
+  const [, navigate] = useLocation();
+  const admin = useMay("admin");
+  const add = admin && (
+    <Button icon={Plus} onClick={() => setAdding(true)}>
+      Add workspace
+    </Button>
+  );
+  const empty = (
+    <Empty icon={FolderGit2} title="No workspaces yet">
+      A workspace is a project’s folder, which runs work in. {admin ? "Add one to begin." : "An admin can add one."}
+    </Empty>
+  );
+  return (
+    <Page title="Workspaces" actions={add}>
+      <Loaded query={query} empty={empty}>
+        {(rows) => <Table label="Workspaces" rows={rows} rowKey={(row) => row.workspace_id} columns={COLUMNS} />}
+      </Loaded>
+      <More query={query} />
+      {adding && (
+        <AddWorkspace
+          onClose={() => setAdding(false)}
+          onAdded={({ workspace_id }) => navigate(workspaceUrl(workspace_id, "files"))}
+        />
+      )}
+    </Page>
+  );
+}
+
+function Workspace({ id, view }: { id: string; view: keyof typeof VIEWS }) {
+  const { docked } = use(Frame);
+  const query = useRead("GetWorkspace", { workspace_id: id });
+  const member = useMay("member");
+  const workspace = query.data;
+  useFollowDisk(id, workspace?.check_status);
+  const { Content, fill } = VIEWS[view];
+  // The log and old checks outlast the folder.
+  const gone = workspace?.gone && (view === "files" || view === "git");
+  return (
+    <Page
+      title={workspace ? visible(workspace.name) : "Workspace"}
+      parent={[docked ? "/workspaces?all=1" : "/workspaces", "Workspaces"]}
+      tabs={workspace && Object.entries(VIEWS).map(([name, { title }]) => [workspaceUrl(id, name), title])}
+      fill={workspace && fill && !gone}
+      actions={
+        workspace && (
+          <>
+            <Action icon={RefreshCw} label="Read the folder again" run={() => readAgain(id)} />
+            {member && !docked && !workspace.gone && (
+              <LinkButton icon={MessageSquarePlus} label="Start a chat here" href={`/chat?workspace=${id}`} />
+            )}
+          </>
+        )
+      }
+    >
+      <Loaded query={query}>
+        {({ path }) =>
+          gone ? (
+            <Empty icon={FolderX} title="This folder is gone">
+              <span>
+                <code>{visible(path)}</code> has been moved or deleted. Put it back, or add its new place as a
+                workspace.
+              </span>
+            </Empty>
+          ) : (
+            <Content workspaceId={id} />
+          )
+        }
+      </Loaded>
+    </Page>
+  );
 }

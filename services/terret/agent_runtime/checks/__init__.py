@@ -1,0 +1,1 @@
+"""A workspace's own check command, such as its tests."""
