@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from tests.benchmarks import (
+    browsing,
     budget,
     categories,
     dashboard,
@@ -35,6 +36,7 @@ ON_ONE_STACK = [
 BY_THEMSELVES = {
     "snapshot": snapshot.main,
     "tools": tools.main,
+    "browsing": browsing.main,
     "ranking": ranking.main,
     "categories": categories.main,
     "routing": routing.main,
