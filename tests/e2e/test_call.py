@@ -2,6 +2,8 @@
 
 import json
 
+from tests.cli.terminal import Terminal
+
 
 async def test_a_session_is_followed_and_deleted_only_with_consent(stack, user, provider, workspace):
     provider.script("Done.")
@@ -14,6 +16,11 @@ async def test_a_session_is_followed_and_deleted_only_with_consent(stack, user, 
     refused = stack.terret(*delete, check=False)
     assert (refused.returncode, refused.stdout) == (1, "")
     assert "Add --yes" in refused.stderr
+    with Terminal(stack, workspace, *delete) as terminal:
+        terminal.question("Deletes a session")
+        terminal.say("n")
+        assert terminal.exit_status() == 1
+        assert "Nothing was done." in terminal.text
     await user.get(f"/v1/sessions/{run['session_id']}")
     assert json.loads(stack.terret(*delete, "--yes").stdout) == {}
     await user.get(f"/v1/sessions/{run['session_id']}", 404)
