@@ -127,7 +127,7 @@ export function CandidateActions({ candidate: { candidate_id, state, working }, 
 }
 
 function Drafter() {
-  const { data, error } = useRead("ListModels", {}, { fixed: true });
+  const { data, error } = useRead("ListModels", { cached: true });
   return (
     <Field label="Model that drafts" hint={error && <Problem error={error} />}>
       <Select name="model">
