@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 import os
+import re
 import signal
 import threading
 from pathlib import Path
@@ -13,10 +14,10 @@ from PIL import Image
 from playwright.async_api import expect
 
 from tests.support.browser import PHONE, assert_accessible
-from tests.support.provider import Reply, call
+from tests.support.provider import Raw, Reply, call, chunk, sse
 from tests.support.skills import write_skill
 
-HOSTILE = """<img src="http://pictures.invalid/a.png" onerror="document.title = 'taken'"><script>document.title = 'taken'</script>
+HOSTILE = """<img src="/pixel.png" onerror="document.title = 'taken'"><script>document.title = 'taken'</script>
 
 ![a chart](http://pictures.invalid/b.png) and [a link](javascript:document.title='taken')"""
 AT_END = "(list) => list.scrollHeight - list.scrollTop - list.clientHeight < 6"
@@ -108,7 +109,7 @@ async def test_a_conversation_is_planned_steered_stopped_and_managed(open_page, 
         HOSTILE,
         [
             call("todo", items=todos),
-            call("shell", command="echo begun; until [ -e go ]; do sleep 0.05; done; seq 30000"),
+            call("shell", command="echo begun; until [ -e go ]; do sleep 0.05; done; seq -s, 30000"),
         ],
         Reply(["Half a thought", held]),
         "Second try.",
@@ -125,7 +126,7 @@ async def test_a_conversation_is_planned_steered_stopped_and_managed(open_page, 
     await page.get_by_role("menuitemradio", name="Plan").click()
     await button(page, "Local only").click()
     await button(page, "Keep it local").click()
-    await button(page, "Model: Default model").click()
+    await button(page, "Model: Default").click()
     await expect(page.get_by_role("option", name="lab/vast")).to_be_visible()
     await expect(page.get_by_role("option", name="far/big")).to_have_count(0)
     await assert_accessible(page)
@@ -182,6 +183,7 @@ async def test_a_conversation_is_planned_steered_stopped_and_managed(open_page, 
     await expect(chat).not_to_contain_text("15000")
     await button(chat, "Show the whole output").click()
     await expect(chat).to_contain_text("15000")
+    await button(chat, "Shell echo begun").click()
     await button(page, "1 of 2 done: Build").click()
     await button(chat, "Retry").click()
     await expect(chat).to_contain_text("Second try.")
@@ -201,7 +203,7 @@ async def test_a_conversation_is_planned_steered_stopped_and_managed(open_page, 
     async with page.expect_download() as saving:
         await button(await choose(page, "Export"), "Export").click()
     exported = await asyncio.to_thread(Path(await (await saving.value).path()).read_text)
-    assert all(part in exported for part in ("# Blue walls", "> Use matt paint", "\n15000\n", "Second try."))
+    assert all(part in exported for part in ("# Blue walls", "> Use matt paint", ",15000,", "Second try."))
     await button(await choose(page, "Fork"), "Fork").click()
     await expect(page.get_by_role("heading", name="Blue walls (fork)")).to_be_visible()
     provider.script("They want blue walls.")
@@ -215,6 +217,58 @@ async def test_a_conversation_is_planned_steered_stopped_and_managed(open_page, 
     await button(await choose(page, "Delete"), "Delete").click()
     await expect(chats).to_contain_text("No title matches")
     await expect(page).to_have_url("/chat")
+
+
+async def test_what_goes_wrong_stands_out(open_page, person, provider, workspace):
+    broken = threading.Event()
+    provider.script(
+        Raw([sse(chunk({"content": "A false start"})), broken]),
+        call("shell", command="echo serving; sleep 600", background=True),
+        call("shell", command="rm -r docs"),
+        call("shell", command="echo begun; sleep 600"),
+        Reply(calls=[call("list_files")], usage=(100, 50_000)),
+        Raw([b'{"error": {"message": "no such thing"}}'], 400, {"Content-Type": "application/json"}),
+    )
+    page = await open_page("/chat")
+    chat = page.get_by_role("region", name="Conversation")
+    await say(page, "Tidy up")
+    await expect(page.get_by_role("alert")).to_have_text("Choose a workspace first.")
+    await button(page, "Add a workspace").click()
+    await page.get_by_label("Folder").fill(str(workspace))
+    await page.keyboard.press("Enter")
+    await expect(button(page, "Workspace: workspace")).to_be_visible()
+    await button(page, "Send").click()
+    await expect(chat.get_by_role("article")).to_have_text("A false start")
+    broken.set()
+    await expect(chat).to_contain_text("A reply broke off")
+    await expect(chat.get_by_role("article")).to_have_count(0)
+    for command, decision in ("serving", "Approve"), ("rm -r", "Deny"), ("begun", "Approve"):
+        await button(chat.get_by_role("group").filter(has_text=command), decision, exact=True).click()
+    await expect(button(chat, "rm -r docs Denied")).to_be_visible()
+    await expect(chat.get_by_text("begun", exact=True)).to_be_visible()
+    await chat.press("Escape")
+    await expect(button(chat, "Outcome unknown")).to_be_visible()
+    await expect(button(chat, "Retry")).to_be_visible()
+
+    await person.start(workspace, session_id=page.url.split("/")[-1], budget_usd=0.5)
+    await expect(chat.get_by_role("group", name="Paused")).to_contain_text("budget of $0.50")
+    await button(page, "1 running").click()
+    background = page.get_by_role("dialog", name="Background commands")
+    await button(background, "echo serving").click()
+    await expect(background.get_by_text("serving", exact=True)).to_be_visible()
+    await assert_accessible(page)
+    await button(background, "Stop").click()
+    await expect(button(page, "1 ended")).to_be_visible()
+    await page.keyboard.press("Escape")
+    await button(chat, "Go on").click()
+    await expect(chat).to_contain_text(re.compile("The run failed.*no such thing"))
+
+    await page.get_by_role("textbox", name="Message").fill("Private words")
+    assert "Private words" in await page.evaluate("JSON.stringify(localStorage)")
+    await button(page, person.name).click()
+    async with page.expect_navigation():
+        await page.get_by_role("menuitem", name="Sign out").click()
+    assert "Private words" not in await page.evaluate("JSON.stringify(localStorage)")
 
 
 async def test_a_long_chat_opens_at_its_end_and_keeps_the_readers_place(open_page, person, provider, workspace):

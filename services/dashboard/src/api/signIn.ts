@@ -1,3 +1,4 @@
+import { forgetAllDrafts } from "../panels/chat/draft";
 import { send } from "./client";
 import { signedIn, signedOut } from "./session";
 
@@ -15,6 +16,7 @@ export async function signInWithToken(token: string) {
 export async function signOut() {
   await send("/v1/auth/sign-out", { method: "POST" });
   signedOut();
+  forgetAllDrafts();
   // Leaves nothing of this user in memory.
   location.assign("/");
 }

@@ -72,12 +72,21 @@ export function Composer({ workspaceId, localOnly = false }: Props) {
     });
   }
   const cancel = () => running && stop.mutate({ run_id: running.run_id });
+  useEffect(() => {
+    // Also while reading. Anything else that has the focus may have a use of its own for the key.
+    function hear({ key, target, defaultPrevented }: globalThis.KeyboardEvent) {
+      const taken = defaultPrevented || document.querySelector("dialog[open]");
+      if (key === "Escape" && !taken && (target as Element).matches("body, main, [aria-label=Conversation]")) cancel();
+    }
+    addEventListener("keydown", hear);
+    return () => removeEventListener("keydown", hear);
+  });
   function press(event: KeyboardEvent) {
     // Safari reports the Enter that ends a composition only by this code.
     if (event.nativeEvent.isComposing || event.keyCode === 229) return;
     const sends = event.key === "Enter" && !event.shiftKey && (!touch.matches || event.ctrlKey || event.metaKey);
     if (mentions.press(event)) event.preventDefault();
-    else if (event.key === "Escape" && !event.repeat) cancel();
+    else if (event.key === "Escape" && !event.repeat && !event.defaultPrevented) cancel();
     else if (sends) {
       event.preventDefault();
       submit();
@@ -142,7 +151,8 @@ export function Composer({ workspaceId, localOnly = false }: Props) {
             label="Stop"
             aria-keyshortcuts="Escape"
             className={style.stop}
-            onClick={cancel}
+            // The second half of a double click on Send lands here.
+            onClick={({ detail }) => detail < 2 && cancel()}
           />
         )}
         {(ready || !running) && (

@@ -29,7 +29,7 @@ const MODES = {
 } as const;
 
 const AUTOMATIC = [
-  ["", "Default model", "As your settings have it"],
+  ["", "Default", "The model or preference in your settings"],
   ["balanced", "Auto, balanced", "Terret weighs quality against cost and speed"],
   ["cheapest", "Auto, cheapest", "Terret leans to the lowest cost"],
   ["best", "Auto, best", "Terret leans to the best quality"],
@@ -75,7 +75,7 @@ export function ModelPicker({ draft, change, localOnly, running }: Props) {
   const named = draft.model !== "auto" && draft.model;
   const name = named || AUTOMATIC.find(([preference]) => preference === draft.preference)?.[1];
   function useOptions(search: string): Options {
-    const { data, error } = useRead("ListModels", { local_only: localOnly });
+    const { data, error } = useRead("ListModels", { local_only: localOnly, cached: true });
     const automatic = AUTOMATIC.map(([preference, name, hint]) => ({
       id: `auto ${preference}`,
       name,

@@ -72,7 +72,7 @@ export function useMentions(
               ))}
             </div>
           )}
-          {(none || files.data?.more) && <p className={style.hint}>{none || "There are more. Keep typing."}</p>}
+          {Boolean(none || files.data?.more) && <p className={style.hint}>{none || "There are more. Keep typing."}</p>}
           <Problem error={files.error} />
         </div>
       )}

@@ -127,7 +127,7 @@ function useOfferedPrompt() {
 
 function NoModel() {
   const localOnly = useStore(useDraftStore(""), (draft) => draft.localOnly);
-  const { data } = useRead("ListModels", { local_only: localOnly });
+  const { data } = useRead("ListModels", { local_only: localOnly, cached: true });
   if (!data || data.models.length) return null;
   return (
     <div className={style.noModel}>

@@ -28,6 +28,7 @@ const BLANK: Draft = {
   key: "",
 };
 const PREFIX = "terret.draft.";
+const DATABASE = "terret.drafts";
 const stores = new Map<string, DraftStore>();
 
 export function settingsOf({ mode, model, preference, localOnly }: Draft) {
@@ -67,6 +68,12 @@ export function forgetDraft(sessionId: string) {
   draftOf(sessionId).setState({ ...BLANK, images: [] });
 }
 
+/** For signing out: the next user of this browser must not find them. */
+export function forgetAllDrafts() {
+  for (const name of Object.keys(localStorage)) if (name.startsWith(PREFIX)) localStorage.removeItem(name);
+  indexedDB.deleteDatabase(DATABASE);
+}
+
 function save(name: string, draft: Draft) {
   const text = JSON.stringify({ ...draft, images: [] });
   try {
@@ -81,7 +88,7 @@ function save(name: string, draft: Draft) {
 /** Images are too large for localStorage. Where a browser refuses IndexedDB, they last as long as the page. */
 function onImages(mode: IDBTransactionMode, use: (table: IDBObjectStore) => IDBRequest) {
   return new Promise<Draft["images"] | undefined>((done) => {
-    const opening = indexedDB.open("terret.drafts");
+    const opening = indexedDB.open(DATABASE);
     opening.onupgradeneeded = () => opening.result.createObjectStore("images");
     opening.onsuccess = () => {
       const request = use(opening.result.transaction("images", mode).objectStore("images"));

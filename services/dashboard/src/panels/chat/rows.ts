@@ -188,6 +188,8 @@ export class Rows {
 
   private call(event: Event & { call_id: string }, news: Call) {
     const key = `${event.run_id} call ${event.call_id}`;
+    // A call that began on an older page gets its row when that comes, unless a person must see it now.
+    if (!this.get(key) && !(news.called || news.approval || news.question)) return;
     this.put(event, { ...this.get(key), kind: "call", callId: event.call_id, ...news }, key);
     if (news.result) this.open.delete(key);
     else this.open.add(key);
