@@ -14,6 +14,7 @@ from tests.support.stack import Stack, lab_config
 from tests.support.user import User
 
 EVENTS = 5000
+RUNS = EVENTS // 10
 FILES = 40
 REPLY = """The parser in `module_{0}.py` drops the **last** field of a row. Two things cause it:
 
@@ -76,7 +77,7 @@ async def measure(stack, provider, folder):
             "one run": await session(
                 1, lambda _: [*(step(REPLY.format(n), 4) for n in range(EVENTS // 9 + 1)), "Done."]
             ),
-            "500 runs": await session(500, lambda turn: [step("I will look.", 3), REPLY.format(turn)]),
+            f"{RUNS} runs": await session(RUNS, lambda turn: [step("I will look.", 3), REPLY.format(turn)]),
         }
         async with browser() as chromium:
             for name, session_id in sessions.items():
@@ -85,8 +86,6 @@ async def measure(stack, provider, folder):
 
 
 async def look_at(page, name, path):
-    scripts = {}
-    page.on("response", lambda response: response.url.endswith(".js") and scripts.update({response.url: response}))
     await page.add_init_script(OPENED)
     tools = await page.context.new_cdp_session(page)
     await tools.send("Network.enable")
@@ -98,7 +97,9 @@ async def look_at(page, name, path):
         # The grammars that colour code come last.
         await page.locator("pre span").first.wait_for()
     report(f"opening {EVENTS:,} events in {name}, with an empty cache", opened, "ms", "1,000 ms")
-    size = sum([len(gzip.compress(await script.body())) for script in scripts.values()])
+    loaded = await page.evaluate("performance.getEntriesByType('resource').map((entry) => entry.name)")
+    scripts = [await page.request.get(url) for url in set(loaded) if url.endswith(".js")]
+    size = sum([len(gzip.compress(await script.body())) for script in scripts])
     report("all the script that it loads, gzipped", [size / 1000], "KB", "300 KB")
     frames = await page.get_by_role("region", name="Conversation").evaluate(SCROLL)
     cuts = statistics.quantiles(frames, n=100)
