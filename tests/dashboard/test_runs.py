@@ -44,7 +44,8 @@ async def test_a_run_is_watched_reviewed_and_run_again(open_page, person, provid
 
     await steps.get_by_role("link", name="Chose a model").last.click()
     await expect(details).to_contain_text("could not serve")
-    await page.keyboard.press("ArrowDown")
+    await page.keyboard.press("End")
+    await expect(steps.get_by_role("link", name="Completed")).to_be_focused()
     await steps.get_by_role("link", name="seq 200000").click()
     await page.reload()
     await expect(details).to_contain_text("This is the part that the model was given.")
@@ -78,10 +79,14 @@ async def test_a_run_is_watched_reviewed_and_run_again(open_page, person, provid
 
 
 async def test_runs_are_filtered_and_one_is_cancelled_on_a_phone(open_page, person, provider, workspace):
-    provider.script("The marmot did it.", REFUSAL, Reply(["So", threading.Event()]))
+    provider.script(
+        "The marmot did it.", REFUSAL, call("ask_user", question="Which colour?"), Reply(["So", threading.Event()])
+    )
     await person.run(workspace, "Find the culprit")
     await person.run(workspace, "Mend the fence")
-    await person.until(await person.start(workspace, "Paint the fence"), "text_delta")
+    await person.until(painting := await person.start(workspace, "Paint the fence"), "question_asked")
+    await person.post(f"/v1/runs/{painting['run_id']}/answer", text="Green.")
+    await person.until(painting, "text_delta")
     page = await open_page("/runs", **PHONE)
     runs = page.get_by_role("list", name="Runs").get_by_role("link")
     await expect(runs).to_have_count(3)
@@ -98,7 +103,9 @@ async def test_runs_are_filtered_and_one_is_cancelled_on_a_phone(open_page, pers
     await expect(runs).to_have_text(["Paint the fence"])
 
     await runs.click()
+    await expect(page.get_by_role("link", name="Question Which colour?")).to_be_visible()
     await page.get_by_role("button", name="Cancel").click()
+    await page.get_by_role("button", name="Stop the run").click()
     stopped = page.get_by_role("link", name="lab/coder Stopped")
     await stopped.click()
     await expect(page.get_by_role("region", name="Details")).to_be_focused()

@@ -116,7 +116,7 @@ export function Downloads({ run: { run_id }, steps }: { run: Of<"Run">; steps: S
         </Section>
       )}
       {images.length > 0 && (
-        <Section title="Images" note="As the model was given them.">
+        <Section title="Images" note="As they were prepared for the model.">
           <Pictures images={images.slice(0, shown)} />
           {more(images.length)}
         </Section>

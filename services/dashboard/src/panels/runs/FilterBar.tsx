@@ -62,6 +62,12 @@ export function FilterBar({ filters, change, clear }: ReturnType<typeof useFilte
     <search className={style.filters} aria-label="Runs">
       <Search value={filters.search} onChange={(search) => change({ search })} />
       <div className="row wrap">
+        {filters.session && (
+          <Button className={style.session} title="Show every session" onClick={() => change({ session: "" })}>
+            <span className="clip">Session: {session.data?.title ?? filters.session}</span>
+            <X />
+          </Button>
+        )}
         {picker("status", STATUSES)}
         {picker("model", models.data?.models.map(({ name }) => [name, name]) ?? [])}
         {picker(
@@ -74,12 +80,6 @@ export function FilterBar({ filters, change, clear }: ReturnType<typeof useFilte
           <span className="row wrap">
             {date("from")} to {date("to")}
           </span>
-        )}
-        {filters.session && (
-          <Button className={style.session} title="Show every session" onClick={() => change({ session: "" })}>
-            <span className="clip">Session: {session.data?.title ?? filters.session}</span>
-            <X />
-          </Button>
         )}
         {Object.entries(filters).some(([name, value]) => value && name !== "session") && (
           <Button look="quiet" onClick={clear}>

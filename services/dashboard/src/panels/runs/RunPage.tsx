@@ -3,6 +3,7 @@ import { useState } from "react";
 import { Redirect } from "wouter";
 import { call, type Of } from "../../api/client";
 import { useMay, useRead } from "../../api/queries";
+import { useBeside } from "../../shell/layout";
 import { Action, Button, LinkButton } from "../../ui/Button";
 import { count } from "../../ui/format";
 import { Badge, RunStatus, Time } from "../../ui/Marks";
@@ -26,6 +27,11 @@ interface Place {
 }
 
 const PARENT = ["/runs", "Runs"] as const;
+const CANCELLING = {
+  title: "Stop this run?",
+  detail: "Its model call and its commands end now. What it has changed stays, and can be undone.",
+  verb: "Stop the run",
+};
 
 export function RunPage({ runId, ...place }: Place & { runId: string }) {
   const query = useRead("GetRun", { run_id: runId });
@@ -83,6 +89,7 @@ function Toolbar({ run }: { run: Run }) {
   const [asking, setAsking] = useState(false);
   const { run_id, finished_at } = run;
   const may = useMay("member");
+  const besideItsChat = useBeside(({ sessionId }) => sessionId === run.session_id);
   const turn = run.kind === "turn";
   const rate = (rating: Run["rating"]) => ({
     "aria-pressed": run.rating === rating,
@@ -111,7 +118,7 @@ function Toolbar({ run }: { run: Run }) {
           </>
         )}
         {may && !finished_at && (
-          <Action icon={CircleStop} run={() => call("CancelRun", { run_id })}>
+          <Action icon={CircleStop} ask={CANCELLING} run={() => call("CancelRun", { run_id })}>
             Cancel
           </Action>
         )}
@@ -120,9 +127,11 @@ function Toolbar({ run }: { run: Run }) {
             Run again
           </Button>
         )}
-        <LinkButton icon={MessageSquare} href={`/chat/${run.session_id}`}>
-          Open chat
-        </LinkButton>
+        {!besideItsChat && (
+          <LinkButton icon={MessageSquare} href={`/chat/${run.session_id}`}>
+            Open chat
+          </LinkButton>
+        )}
       </div>
       {asking && <RunAgain run={run} onClose={() => setAsking(false)} />}
     </div>

@@ -50,7 +50,7 @@ export function Sent({ runId, steps }: { runId: string; steps: Steps }) {
           ))}
         </Select>
         <Button icon={ChevronRight} label="Next call" onClick={() => go(step + 1)} />
-        <p className="grow muted">
+        <p className={style.to}>
           {data && (
             <>
               to {data.model} · <Link href={`/runs/${runId}/steps/call-${data.step}`}>In the timeline</Link>

@@ -164,13 +164,16 @@ export class Steps {
           call: event.summarised ? ++this.calls : undefined,
         });
         break;
-      case "tool_called":
+      case "tool_called": {
         this.modelIsNext = true;
+        const reply = this.stored.at(-1);
+        if (reply?.kind === "model") reply.about ||= "Only called tools";
         this.tools.set(
           event.call_id,
           step("tool", event.name, subjectOf(event.arguments), { start: undefined, end: undefined }),
         );
         break;
+      }
       case "approval_requested":
         this.beginWait(event.call_id, step("wait", "Approval", event.intent?.summary ?? ""));
         break;
