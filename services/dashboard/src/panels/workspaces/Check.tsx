@@ -135,7 +135,7 @@ function Command({ workspaceId, command, latest, sandboxed }: CommandProps) {
         </p>
       </div>
       {useMay("member") && (
-        <>
+        <div className="row wrap">
           <Button icon={Pencil} onClick={() => setEditing(true)}>
             Edit
           </Button>
@@ -147,7 +147,7 @@ function Command({ workspaceId, command, latest, sandboxed }: CommandProps) {
           >
             {busy ? "Stop" : "Run check"}
           </Action>
-        </>
+        </div>
       )}
       {editing && (
         <Dialog title="Check command" onClose={() => setEditing(false)}>

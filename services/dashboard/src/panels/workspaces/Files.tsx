@@ -1,11 +1,12 @@
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { FileText } from "lucide-react";
 import { type KeyboardEvent, useMemo, useRef } from "react";
 import { Link, useSearchParams } from "wouter";
-import { useRead } from "../../api/queries";
+import { call } from "../../api/client";
 import { SearchBox } from "../../ui/Form";
 import { count, visible } from "../../ui/format";
 import { Empty, Loaded, Loading } from "../../ui/States";
-import { useDisk } from "./disk";
+import { FROM_DISK, useDisk } from "./disk";
 import style from "./Files.module.css";
 import { workspaceUrl } from "./links";
 import { type GitState, gitState } from "./marks";
@@ -34,7 +35,8 @@ export function Files({ workspaceId }: { workspaceId: string }) {
   const move = (event: KeyboardEvent) => {
     const stops = [...(finder.current?.querySelectorAll<HTMLElement>("input, a, [role=tree]") ?? [])];
     const at = stops.indexOf(event.target as HTMLElement);
-    if (event.key === "Enter" && at === 0 && find.trim()) stops[1]?.click();
+    // Not a file that was found for fewer letters.
+    if (event.key === "Enter" && at === 0 && stops[1]?.closest("[aria-busy=false]")) stops[1].click();
     if (event.defaultPrevented || (event.key !== "ArrowDown" && event.key !== "ArrowUp")) return;
     event.preventDefault();
     stops[at + (event.key === "ArrowDown" ? 1 : -1)]?.focus();
@@ -77,12 +79,17 @@ export function Files({ workspaceId }: { workspaceId: string }) {
 }
 
 function Found({ workspaceId, find, chosen }: { workspaceId: string; find: string; chosen: string }) {
-  const query = useRead("FindFiles", { workspace_id: workspaceId, query: find }, { keep: true, fixed: true });
+  const query = useQuery({
+    ...FROM_DISK,
+    queryKey: ["disk", workspaceId, "FindFiles", find],
+    queryFn: ({ signal }) => call("FindFiles", { workspace_id: workspaceId, query: find }, signal),
+    placeholderData: keepPreviousData,
+  });
   return (
     <Loaded query={query}>
       {({ paths, more, note }) => (
         <div className={style.rows}>
-          <ul aria-label="Files found">
+          <ul aria-label="Files found" aria-busy={query.isPlaceholderData}>
             {paths.map((path) => (
               <li key={path}>
                 <Link

@@ -38,7 +38,7 @@ export function Bar({ back: [href, label], title, children }: BarProps) {
         <LinkButton icon={ArrowLeft} label={label} href={href} />
       </span>
       <div className={style.subject}>{title}</div>
-      {children}
+      <div className={style.tools}>{children}</div>
     </div>
   );
 }
