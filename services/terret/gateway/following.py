@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
 
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller
@@ -32,20 +32,22 @@ async def with_runs(feed: Updates, news: Updates, follow: str, watches: Watches,
         finally:
             await source.aclose()
 
-    async with aclosing(feed):
+    async with AsyncExitStack() as until_pumped:
+        until_pumped.push_async_callback(feed.aclose)
         # The go-ahead and the snapshot come before anything else.
         yield await anext(feed)
         yield await anext(feed)
-        sources = feed, news, *(_events(watches, run, caller) for run in runs)
-        pumps = [asyncio.create_task(pump(each)) for each in sources]
-        try:
-            while not isinstance(item := await merged.get(), Exception):
-                yield item
-            raise item
-        finally:
-            for task in pumps:
-                task.cancel()
-            await asyncio.wait(pumps)
+        until_pumped.pop_all()
+    sources = feed, news, *(_events(watches, run, caller) for run in runs)
+    pumps = [asyncio.create_task(pump(each)) for each in sources]
+    try:
+        while not isinstance(item := await merged.get(), Exception):
+            yield item
+        raise item
+    finally:
+        for task in pumps:
+            task.cancel()
+        await asyncio.wait(pumps)
 
 
 def _parse(follow: str) -> list[WatchRunRequest]:
