@@ -163,6 +163,10 @@ async def test_what_was_sent_is_what_the_provider_received_at_every_step(add_use
     assert "Count twice." not in printed
 
 
+def git(folder, *arguments, given=None):
+    subprocess.run(["git", *arguments], input=given, cwd=folder, check=True)
+
+
 def tree(folder):
     paths = (path for path in folder.rglob("*") if path.is_symlink() or path.is_file())
     return {
@@ -176,7 +180,7 @@ def tree(folder):
 async def test_files_come_as_the_run_left_them_and_git_takes_its_patch(user, add_user, stack, provider, tmp_path):
     folder, copy = tmp_path / "repository/app", tmp_path / "copy"
     folder.mkdir(parents=True)
-    subprocess.run(["git", "init", "-q", folder.parent], check=True)
+    git(folder.parent, "init", "-q")
     before = {"dos.txt": b"a\r\nb\r\n", "old é.txt": b"caf\xe9\n", "gone": b"x\n", "run.sh": b"ls", "logo": b"\0\1"}
     for name, data in (before | {"to-link": b"y\n", "to-folder": b"z\n"}).items():
         (folder / name).write_bytes(data)
@@ -213,7 +217,7 @@ async def test_files_come_as_the_run_left_them_and_git_takes_its_patch(user, add
         patch, offset = patch + base64.b64decode(piece["data"]), piece["next_offset"]
     assert b"hunter2" not in patch
     assert b"# Left out: notes.txt (it may hold secrets)" in patch
-    subprocess.run(["git", "apply"], input=patch, cwd=copy / "app", check=True)
+    git(copy / "app", "apply", given=patch)
     assert tree(copy / "app") == {path: file for path, file in left.items() if path not in (".env", "notes.txt")}
 
     other = await add_user("admin")
