@@ -19,6 +19,7 @@ from tests.benchmarks import (
     skill_search,
     snapshot,
     speed,
+    system,
     tools,
 )
 from tests.support.provider import Provider
@@ -29,6 +30,7 @@ ON_ONE_STACK = [
     speed.loop,
     budget.budget,
     speed.idle,
+    system.system,
     recovery.takeover,
     recovery.cancel,
     recovery.waiting,

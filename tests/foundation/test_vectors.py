@@ -4,6 +4,7 @@ import asyncio
 import shutil
 from contextlib import AsyncExitStack, aclosing
 
+import aiohttp
 import pytest
 
 from terret.foundation.db import open_database
@@ -15,6 +16,7 @@ from terret.foundation.vectors.embedded import EmbeddedStore
 from terret.foundation.vectors.index import Index
 from terret.foundation.vectors.points import Point, Query
 from terret.launcher.control import check_own_servers
+from terret.v1.system_pb2 import CONDITION_DOWN, CONDITION_UP, Presence
 from tests.support.qdrant import KEY, qdrant_server
 
 ANN = {"owner": ["ann"]}
@@ -207,3 +209,13 @@ async def test_a_server_is_tried_before_anything_starts(qdrant, monkeypatch):
 def test_a_word_is_found_in_its_other_forms(query, text):
     (word,) = keywords.of_query(query).indices
     assert word in keywords.of_query(text).indices and word not in keywords.of_query("Other words").indices
+
+
+@pytest.mark.parametrize("servers", ["server"], indirect=True)
+async def test_a_roll_call_is_told_whether_the_server_answers(replica, qdrant):
+    index, presence = await replica(), Presence()
+    await index.report(presence)
+    qdrant.down = True
+    with pytest.raises(aiohttp.ClientError):
+        await index.report(presence)
+    assert [each.condition for each in presence.dependencies] == [CONDITION_UP, CONDITION_DOWN]

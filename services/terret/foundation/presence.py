@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from importlib.metadata import version
+from typing import Any
 
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool
@@ -43,9 +44,13 @@ async def present(service: str, bus: Bus, pool: Pool, *reports: Report) -> Async
         while True:
             asked.clear()
             presence = Presence(service=service, replica=replica)
-            work = [asyncio.wait_for(report(presence), REPORT_SECONDS) for report in (postgres, *reports)]
-            for failure in filter(None, await asyncio.gather(*work, return_exceptions=True)):
-                log.debug("left out of a roll call", error=repr(failure))
+            work = asyncio.gather(*(report(presence) for report in (postgres, *reports)), return_exceptions=True)
+            try:
+                await asyncio.wait([work], timeout=REPORT_SECONDS)
+            finally:
+                # Not awaited, since a query to a frozen Postgres is as slow to cancel as to answer.
+                work.cancel()
+                work.add_done_callback(_note_failures)
             await say(presence)
             await asked.wait()
 
@@ -56,6 +61,12 @@ async def present(service: str, bus: Bus, pool: Pool, *reports: Report) -> Async
         finally:
             answering.cancel()
             await say(Presence(service=service, replica=replica, stopping=True))
+
+
+def _note_failures(work: asyncio.Future[Any]) -> None:
+    if not (work.cancelled() or work.exception()):
+        for failure in filter(None, work.result()):
+            log.debug("left out of a roll call", error=type(failure).__name__)
 
 
 async def check(presence: Presence, name: str, ask: Callable[[], Awaitable[str]]) -> None:

@@ -36,6 +36,8 @@ class Roster:
         self.stirred = asyncio.Event()
         self._own_id = ""
         self._known: dict[str, tuple[Presence, float]] = {}
+        # Each new replica takes the place of one that fell silent, and of no more.
+        self._successors: set[str] = set()
         self._awaited: set[str] = set()
         self._all_heard = asyncio.Event()
         self._calling = asyncio.Lock()
@@ -93,12 +95,16 @@ class Roster:
             self._all_heard.set()
 
     def _forget_the_replaced(self) -> None:
+        self._successors &= self._known.keys()
         for key, (gone, heard_at) in list(self._known.items()):
-            if gone.replica.silent and (
-                time.time() - heard_at > _MISSED_SECONDS
-                or any(
-                    each.service == gone.service and each.replica.started_at.ToMilliseconds() > heard_at * 1000
-                    for each, _ in self._known.values()
-                )
-            ):
+            if not gone.replica.silent:
+                continue
+            newer = {
+                other
+                for other, (each, _) in self._known.items()
+                if each.service == gone.service and each.replica.started_at.ToMilliseconds() > heard_at * 1000
+            }
+            if free := newer - self._successors - {key}:
+                self._successors.add(min(free))
+            if free or time.time() - heard_at > _MISSED_SECONDS:
                 del self._known[key]

@@ -13,7 +13,7 @@ import style from "./Models.module.css";
 import { Notes } from "./Notes";
 import { useOptions } from "./useOptions";
 
-const PAGE = 100;
+const PAGE = 50;
 
 const KINDS = new Map<string, [string, (model: Model) => boolean]>([
   ["", ["All models", () => true]],
@@ -128,7 +128,7 @@ function Listing({ catalog }: { catalog: Catalog }) {
         <Table label="Models" rows={found.slice(0, limit)} rowKey={({ name }) => name} columns={COLUMNS} />
       )}
       {found.length > limit && (
-        <Button look="quiet" onClick={() => setLimit(limit + 5 * PAGE)}>
+        <Button look="quiet" onClick={() => setLimit(limit + 10 * PAGE)}>
           Show more ({count(found.length - limit)} left)
         </Button>
       )}

@@ -35,9 +35,12 @@ export function failingProviders(catalog: Catalog): string[] {
     .filter((name) => problemOf(catalog, name) || catalog.circuits.some(({ provider }) => provider === name));
 }
 
+const CENTS = new Intl.NumberFormat(undefined, { minimumFractionDigits: 2, maximumFractionDigits: 2 });
+const FINE = new Intl.NumberFormat(undefined, { minimumFractionDigits: 2, maximumFractionDigits: 4 });
+
 /** For a million tokens, with as many digits as it needs. */
 export function price(usd: number | undefined): string {
   if (usd === undefined) return "unknown";
   if (!usd) return "free";
-  return `$${usd.toLocaleString(undefined, { minimumFractionDigits: 2, maximumFractionDigits: usd < 1 ? 4 : 2 })}`;
+  return `$${(usd < 1 ? FINE : CENTS).format(usd)}`;
 }

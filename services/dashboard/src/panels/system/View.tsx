@@ -4,13 +4,12 @@ import type { ReactNode } from "react";
 import { Link } from "wouter";
 import type { Of } from "../../api/client";
 import { useLive } from "../../api/live";
-import { useRead } from "../../api/queries";
 import { plural, words } from "../../ui/format";
 import { Badge, Status, Ticks, Time, type Tone } from "../../ui/Marks";
 import { Card, Figures, Page, Section } from "../../ui/Page";
 import { Loaded } from "../../ui/States";
 import style from "./System.module.css";
-import { faults, figures } from "./system";
+import { faults, figures, useSystem } from "./system";
 
 type Condition = Of<"Dependency">["condition"];
 
@@ -30,7 +29,7 @@ const JOBS: Record<string, string> = {
 };
 
 export default function View() {
-  const query = useRead("GetSystem", {});
+  const query = useSystem();
   const lost = useLive(({ connection }) => connection === "lost");
   return (
     <Page title="System">

@@ -1,4 +1,21 @@
-import type { Of } from "../../api/client";
+import { useQuery } from "@tanstack/react-query";
+import { call, type Of } from "../../api/client";
+
+const PATIENCE_MS = 10_000;
+const SILENT = "The gateway is slow to answer, as it is when Postgres is down. Run `terret doctor` on the server.";
+
+/** Without Postgres the gateway holds a request for long, and the page would go on saying that all is well. */
+export function useSystem() {
+  return useQuery({
+    queryKey: ["GetSystem", {}],
+    queryFn: async ({ signal }) => {
+      const late = AbortSignal.timeout(PATIENCE_MS);
+      return call("GetSystem", {}, AbortSignal.any([signal, late])).catch((error) => {
+        throw late.aborted ? new Error(SILENT) : error;
+      });
+    },
+  });
+}
 
 export function answering({ replicas }: Of<"ServiceState">): Of<"Replica">[] {
   return replicas.filter(({ silent }) => !silent);
