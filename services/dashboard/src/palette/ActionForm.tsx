@@ -2,7 +2,7 @@
 import { useMutation } from "@tanstack/react-query";
 import { Lock } from "lucide-react";
 import { type KeyboardEvent, useEffect, useRef, useState } from "react";
-import { ApiError, call, type Request, type Rpc } from "../api/client";
+import { ApiError } from "../api/client";
 import { refresh } from "../api/queries";
 import { Button } from "../ui/Button";
 import { confirm } from "../ui/Dialog";
@@ -12,7 +12,7 @@ import { Problem } from "../ui/States";
 import { Controls } from "./Controls";
 import { asText, fromExample, fromPage, type Problems, toRequest } from "./draft";
 import style from "./Form.module.css";
-import { type Action, type Argument, type Fields, label, useLacks } from "./manifest";
+import { type Action, type Argument, callAction, type Fields, label, useLacks } from "./manifest";
 import { tellOutcome, useOpened } from "./opened";
 import frame from "./Palette.module.css";
 import { Named, Within } from "./Picker";
@@ -27,8 +27,7 @@ export function ActionForm({ action, here, onClose }: { action: Action; here: He
   const lacks = useLacks(action.role);
   const form = useRef<HTMLFormElement>(null);
   const send = useMutation({
-    mutationFn: async (request: Fields) =>
-      action.output === "stream" ? {} : ((await call(action.name, request as Request<Rpc>)) as Fields),
+    mutationFn: async (request: Fields) => (action.output === "stream" ? {} : callAction(action, request)),
     onSettled: (answer, error) => {
       if (action.effect === "reads") return;
       void refresh();

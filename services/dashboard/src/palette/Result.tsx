@@ -2,13 +2,12 @@
 import { useMutation } from "@tanstack/react-query";
 import { CircleCheck } from "lucide-react";
 import { type ReactNode, useState } from "react";
-import { call, type Request, type Rpc } from "../api/client";
 import { Button } from "../ui/Button";
 import { Code } from "../ui/Code";
 import { Diff } from "../ui/Diff";
 import { Choices } from "../ui/Form";
 import { Empty, Problem } from "../ui/States";
-import { type Action, type Fields, isFields } from "./manifest";
+import { type Action, callAction, type Fields, isFields } from "./manifest";
 import { wasMade } from "./opened";
 import frame from "./Palette.module.css";
 import style from "./Result.module.css";
@@ -50,8 +49,8 @@ export function Result({ action, request, first, buttons }: Sent & { first: Fiel
   const [pages, setPages] = useState([first]);
   const next = action.effect === "reads" && nextPage(action, pages.at(-1) ?? first);
   const more = useMutation({
-    mutationFn: (page: Fields) => call(action.name, { ...request, ...page } as Request<Rpc>),
-    onSuccess: (page) => setPages([...pages, page as Fields]),
+    mutationFn: (page: Fields) => callAction(action, { ...request, ...page }),
+    onSuccess: (page) => setPages([...pages, page]),
   });
   const note = next && (
     <>

@@ -1,11 +1,10 @@
 // A streaming action's events as they come. Its connection lasts only while they are on show.
 import { createParser } from "eventsource-parser";
 import { useEffect, useState } from "react";
-import { open, type Request, type Rpc } from "../api/client";
 import { words } from "../ui/format";
 import { Status } from "../ui/Marks";
 import { Problem } from "../ui/States";
-import type { Fields } from "./manifest";
+import { type Action, type Fields, openAction } from "./manifest";
 import { Answer, type Sent } from "./Result";
 import style from "./Result.module.css";
 import { Details, gist } from "./Value";
@@ -19,7 +18,7 @@ export function Stream({ action, request, buttons }: Sent) {
     const stop = new AbortController();
     const hear = (event: Fields) =>
       setHeard(({ events, count }) => ({ events: [...events.slice(1 - KEPT), event], count: count + 1 }));
-    listen(action.name, request, hear, stop.signal).then(
+    listen(action, request, hear, stop.signal).then(
       () => setEnd("ended"),
       (error) => stop.signal.aborted || setEnd(error),
     );
@@ -61,8 +60,8 @@ function Heard({ event: { type, ...fields } }: { event: Fields }) {
   );
 }
 
-async function listen(rpc: Rpc, request: Fields, hear: (event: Fields) => void, signal: AbortSignal) {
-  const response = await open(rpc, request as Request<Rpc>, signal);
+async function listen(action: Action, request: Fields, hear: (event: Fields) => void, signal: AbortSignal) {
+  const response = await openAction(action, request, signal);
   const reader = (response.body as ReadableStream<BufferSource>).pipeThrough(new TextDecoderStream()).getReader();
   const lost = new Error("The connection was lost before the stream had ended.");
   let ended = false;

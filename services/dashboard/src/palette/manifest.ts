@@ -1,5 +1,5 @@
 // The shape of contracts/actions.json.
-import type { Of, Rpc } from "../api/client";
+import { type Of, open, type Rpc } from "../api/client";
 import { useMay, useRead } from "../api/queries";
 import { words } from "../ui/format";
 import type { Referent } from "./referents";
@@ -37,6 +37,15 @@ export interface Action {
 
 /** A request or an answer, whose fields are known only through the manifest. */
 export type Fields = Record<string, unknown>;
+
+/** The gateway checks the request. As a type, that of any action is too large a union for TypeScript. */
+export function openAction({ name }: Action, request: Fields, signal?: AbortSignal): Promise<Response> {
+  return open<never>(name as never, request as never, signal);
+}
+
+export async function callAction(action: Action, request: Fields): Promise<Fields> {
+  return (await openAction(action, request)).json();
+}
 
 export function isFields(value: unknown): value is Fields {
   return typeof value === "object" && value !== null && !Array.isArray(value);
