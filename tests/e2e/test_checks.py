@@ -114,9 +114,8 @@ async def test_a_runs_edit_waits_for_a_check_until_that_is_stopped(user, provide
 async def test_a_killed_workers_check_is_ended_and_recorded(user, stack, workspace, url):
     await start(user, url, "sleep 30 & echo begun; wait")
     await until(user, url, bool)
-    worker = psutil.Process(stack.pids("agent-runtime")[0])
     sleeping = [each for each in psutil.process_iter(["cwd"]) if each.info["cwd"] == str(workspace)]
-    assert sleeping
+    (worker,) = [parent for parent in sleeping[0].parents() if parent.pid in stack.pids("agent-runtime")]
 
     worker.send_signal(signal.SIGKILL)
     assert not (await asyncio.to_thread(psutil.wait_procs, sleeping, 10))[1]
