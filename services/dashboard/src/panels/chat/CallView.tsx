@@ -2,7 +2,7 @@
 import { useMutation } from "@tanstack/react-query";
 import clsx from "clsx";
 import { Download } from "lucide-react";
-import { useEffect, useRef } from "react";
+import { lazy, Suspense, useEffect, useRef } from "react";
 import { call, type Of } from "../../api/client";
 import { useMay } from "../../api/queries";
 import { Action, Button } from "../../ui/Button";
@@ -12,8 +12,7 @@ import { download } from "../../ui/download";
 import { visible } from "../../ui/format";
 import { Markdown } from "../../ui/Markdown";
 import { Badge, type Tone } from "../../ui/Marks";
-import { Problem, Spinner } from "../../ui/States";
-import { ApprovalCard } from "../approvals/ApprovalCard";
+import { Loading, Problem, Spinner } from "../../ui/States";
 import { fileUrl } from "../workspaces/links";
 import { useFold, useLog } from "./log";
 import { BesideLink, FoldLine, Pictures } from "./parts";
@@ -21,6 +20,8 @@ import style from "./Row.module.css";
 import { type RowOf, verdict, waitsForPerson } from "./rows";
 import { Todos } from "./Todos";
 import { asText, describe, isShortened, wholeOutput } from "./tools";
+
+const ApprovalCard = lazy(async () => ({ default: (await import("../approvals/ApprovalCard")).ApprovalCard }));
 
 const LIVE_LINES = 6;
 // A browser is slow to lay out more, so it is offered as a file.
@@ -77,7 +78,9 @@ export function CallView({ row }: Props) {
       {waits && question && <Question runId={row.runId} question={question} />}
       {waits && !question && approval && (
         <div className={style.approval}>
-          <ApprovalCard approvalId={approval.approval_id} />
+          <Suspense fallback={<Loading />}>
+            <ApprovalCard approvalId={approval.approval_id} />
+          </Suspense>
         </div>
       )}
     </div>

@@ -2,7 +2,7 @@
 import { useMutation } from "@tanstack/react-query";
 import clsx from "clsx";
 import { CircleAlert, CircleSlash, FileDiff, GitFork, ListTree, RotateCw, ThumbsDown, ThumbsUp } from "lucide-react";
-import { use } from "react";
+import { lazy, Suspense, use } from "react";
 import { useLocation } from "wouter";
 import { call, type Of } from "../../api/client";
 import { useLive } from "../../api/live";
@@ -11,8 +11,7 @@ import { Action, Button, CopyButton } from "../../ui/Button";
 import { cost, count, duration, plural } from "../../ui/format";
 import { Ticks } from "../../ui/Marks";
 import { Popover } from "../../ui/Menu";
-import { Loaded, Problem } from "../../ui/States";
-import { ChoiceView } from "../models/ChoiceView";
+import { Loaded, Loading, Problem } from "../../ui/States";
 import { Changes } from "../workspaces/Changes";
 import { UndoButton } from "../workspaces/UndoButton";
 import { settingsOf, useDraftStore } from "./draft";
@@ -20,6 +19,8 @@ import { OpenLog, useFold, useLog } from "./log";
 import { BesideLink, FoldLine, useShowBeside } from "./parts";
 import style from "./Row.module.css";
 import type { RowOf, Turn } from "./rows";
+
+const ChoiceView = lazy(async () => ({ default: (await import("../models/ChoiceView")).ChoiceView }));
 
 const PLAN_ACCEPTED = "I accept the plan. Carry it out.";
 const NAMED_FILES = 3;
@@ -64,7 +65,9 @@ export function TurnEnd({ row: { key, runId, turn, finished, at } }: { row: RowO
                   </button>
                 }
               >
-                <Why runId={runId} turn={turn} />
+                <Suspense fallback={<Loading />}>
+                  <Why runId={runId} turn={turn} />
+                </Suspense>
               </Popover>
             )}
             <span>
