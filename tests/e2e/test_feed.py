@@ -53,7 +53,8 @@ async def test_a_client_that_stops_reading_holds_nothing_up_and_misses_nothing(s
     slow.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
     slow.connect(("127.0.0.1", int(stack.url.rpartition(":")[2])))
     slow.sendall(
-        f"GET /v1/runs/{run['run_id']}/events HTTP/1.0\r\nAuthorization: Bearer {stack.token}\r\n\r\n".encode()
+        f"GET /v1/runs/{run['run_id']}/events HTTP/1.0\r\nHost: localhost\r\n"
+        f"Authorization: Bearer {stack.token}\r\n\r\n".encode()
     )
     with slow, slow.makefile("rb") as stream:
         await asyncio.to_thread(stream.readline)

@@ -1,4 +1,4 @@
-"""A real model does a task with a tool: SmolLM2-135M on the managed Ollama, through all four services.
+"""A real model does a task with a tool: SmolLM2-135M on the managed Ollama, through the whole stack.
 
 SMALL_MODEL_SEED and SMALL_MODEL_TRIALS measure the rate on other tasks.
 """
