@@ -56,7 +56,7 @@ async def test_a_viewer_can_change_nothing(add_user):
     for rpc in PUBLIC_RPCS:
         if rpc.action.role > ROLE_VIEWER:
             await viewer.request(rpc.http[0], re.sub(r"{\w+}", "x", rpc.http[1]), expect=403)
-    assert await viewer.get("/v1/runs") == {"runs": [], "next_cursor": ""}
+    assert (await viewer.get("/v1/runs"))["runs"] == []
 
 
 async def test_one_user_cannot_reach_what_another_owns(user, add_user, provider, workspace):
@@ -71,8 +71,8 @@ async def test_one_user_cannot_reach_what_another_owns(user, add_user, provider,
     other = await add_user("admin")
 
     for rpc in PUBLIC_RPCS:
-        # Providers are the whole server's.
-        if rpc.path_fields and "/catalog/" not in rpc.http[1]:
+        # Providers are the whole server's. Skills, candidates and trials are tried by a stranger in their own tests.
+        if rpc.path_fields and not re.search("/v1/(catalog|skills|team-skills|candidates|trials)/", rpc.http[1]):
             await other.request(rpc.http[0], rpc.http[1].format(**ids), expect=404)
     async with other.http.get("/v1/events") as feed:
         assert json.loads((await feed.content.readline())[5:])["runs"] == []

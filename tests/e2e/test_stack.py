@@ -87,16 +87,16 @@ def test_two_ups_at_once_start_one_stack(awkward_stack):
     assert all(status["url"] in up.stdout for up in ups)
     assert log.read_text().count('"ready"') == 1
     assert [service["name"] for service in status["services"]] == [
-        *("gateway", "agent-runtime", "agent-runtime", "router", "approval")
+        *("gateway", "agent-runtime", "agent-runtime", "router", "approval", "skill")
     ]
-    assert len({status["pid"], *(member["pid"] for member in members(awkward_stack).values())}) == 8
+    assert len({status["pid"], *(member["pid"] for member in members(awkward_stack).values())}) == 9
 
 
 @linux_only
 def test_everything_listens_on_loopback_alone(own):
     sockets = [each for process in family_of_members(own) for each in process.net_connections("all")]
     listening = [each.laddr for each in sockets if each.status == psutil.CONN_LISTEN]
-    assert len(listening) == 8
+    assert len(listening) == 9
     assert {address.ip.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
     assert not [each for each in sockets if each.family == socket.AF_UNIX and each.laddr]
 
@@ -118,6 +118,7 @@ async def test_each_server_needs_its_secret(own, key):
 
 def test_secrets_reach_only_those_who_need_them(own):
     shared = secrets_of(own)
+    assert own.terret("token").stdout.strip() == own.token
     secrets = [own.token, LAB_KEY, shared[wiring.SERVICE_TOKEN]]
     secrets += [urlsplit(shared[variable]).password for variable in SERVER_URLS.values()]
     in_view = json.dumps([process.as_dict(["cmdline"]) for process in processes_of(own)])

@@ -23,6 +23,7 @@ def test_an_event_is_flat_with_defaults_numbers_and_plain_enums():
         "estimated": False,
         "unpriced": False,
         "changed_files": [],
+        "unanswered": False,
     }
 
 

@@ -13,6 +13,8 @@ from playwright.async_api import async_playwright, expect
 
 ROOT = Path(__file__).parents[2]
 AXE = ROOT / "services/dashboard/node_modules/axe-core/axe.min.js"
+# Chromium without its windows, which takes far less processor time.
+SHELL = "chromium-headless-shell"
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 PHONE = {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True}
 
@@ -25,9 +27,9 @@ def prepare():
     subprocess.run([sys.executable, ROOT / "scripts/build_dashboard.py"], check=True)
     with open(__file__) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not shutil.which("chromium") and os.geteuid() == 0 and Path("/etc/debian_version").exists():
-            subprocess.run("apt-get update -qq && apt-get install -qq chromium", shell=True, stdin=subprocess.DEVNULL)
-        if not (chromium := shutil.which("chromium")):
+        if not shutil.which(SHELL) and os.geteuid() == 0 and Path("/etc/debian_version").exists():
+            subprocess.run(f"apt-get update -qq && apt-get install -qq {SHELL}", shell=True, stdin=subprocess.DEVNULL)
+        if not (chromium := shutil.which(SHELL) or shutil.which("chromium")):
             subprocess.run([sys.executable, "-m", "playwright", "install", "--only-shell", "chromium"], check=True)
     return chromium
 

@@ -97,8 +97,8 @@ class Stack:
 
     def up(self):
         self.terret("up", "--detach", timeout=900)
-        self.url = self.status()["url"]
-        self.token = self.terret("token").stdout.strip()
+        self.url = self._state()["url"]
+        self.token = (self.home / "token").read_text().strip()
 
     def down(self):
         self.terret("down")
@@ -107,12 +107,16 @@ class Stack:
         return json.loads(self.terret("status", "--json").stdout)
 
     def pid(self, service):
-        return next(entry["pid"] for entry in self.status()["services"] if entry["name"] == service)
+        return self.pids(service)[0]
 
     def pids(self, name):
-        """Of each replica of a service or server. Read from the state file, which is quicker than the command."""
-        state = json.loads((self.home / "run" / "state.json").read_text())
+        """Of each replica of a service or server."""
+        state = self._state()
         return [entry["pid"] for entry in state["services"] + state["servers"] if entry["name"] == name]
+
+    def _state(self):
+        """Quicker than the command."""
+        return json.loads((self.home / "run" / "state.json").read_text())
 
     def holder(self, run):
         """The pid of the worker that claimed this run last."""

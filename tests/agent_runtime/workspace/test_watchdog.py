@@ -4,12 +4,14 @@ import signal
 import time
 from dataclasses import replace
 
+import psutil
 import pytest
 
 from terret.agent_runtime.workspace import watch
 from terret.agent_runtime.workspace.deadline import Deadline
 from terret.agent_runtime.workspace.guard import Lapsed, exclusive
 from tests.agent_runtime.tools.support import SECRET, Agent, git, make_repository, running, until
+from tests.launcher.support import alive
 
 
 async def nobody():
@@ -66,8 +68,10 @@ async def test_the_next_holder_makes_good_what_a_killed_keeper_left(agent, works
         task = asyncio.create_task(plan.run())
         await until(lambda: agent.shown)
         assert git(workspace, "ls-files", "-t") == "S .env\n"
-        for pid in pids:
-            os.kill(pid, signal.SIGKILL)
+        victims = [psutil.Process(pid) for pid in pids]
+        for each in victims:
+            each.kill()
+        await until(lambda: not alive(victims))
         with pytest.raises(Lapsed):
             await task
     async with exclusive(agent.workspace, nobody):
