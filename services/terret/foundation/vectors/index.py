@@ -43,6 +43,7 @@ class Index:
         self._store: Store | None = None
         # Of the collection in Postgres that the store is a copy of.
         self._identity = ""
+        self._unwritten = False
         self._failure = ""
         self._copying = asyncio.Lock()
         self._tasks: set[asyncio.Task[bool]] = set()
@@ -80,8 +81,10 @@ class Index:
         return {row["key"]: _point(row) for row in rows}
 
     async def search(self, queries: Sequence[Query], *, follow_up: bool = False) -> list[Hits]:
-        """Sees every write that was committed before the call, or for a `follow_up`, before the last search."""
+        """Sees every write that was committed before the call, or for a `follow_up`, before the last catching up."""
         if follow_up and not self._copying.locked():
+            if self._unwritten:
+                return [{} for _ in queries]
             with suppress(_StoreError):
                 return await self._use(lambda store: store.search(queries))
 
@@ -132,6 +135,7 @@ class Index:
             # Read before the head, which other replicas move on.
             position = await self._use(lambda store: store.position()) if self._store else 0
             head = await self._pool.fetchrow("SELECT * FROM vector_collections WHERE name = $1", self._name)
+            self._unwritten = head is None
             if head is None:
                 return False
             if not self._store or head["identity"].hex != self._identity:

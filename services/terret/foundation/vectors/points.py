@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 from uuid import NAMESPACE_OID, UUID, uuid5
 
@@ -57,6 +58,7 @@ class Hit(NamedTuple):
 Hits = dict[str, Hit]
 
 
+@lru_cache(4096)
 def id_of(key: str) -> UUID:
     """Qdrant takes no other text as an id."""
     return uuid5(NAMESPACE_OID, key)

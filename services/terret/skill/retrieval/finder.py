@@ -1,6 +1,7 @@
 """Finds the skills that suit a request."""
 
 import asyncio
+from collections.abc import Awaitable
 from dataclasses import dataclass, replace
 from itertools import islice
 from operator import mul
@@ -75,16 +76,15 @@ class Finder:
         if not shelf.by_id:
             return Found([])
         query = reading.shortened(query.strip())
-        vectors, backlog = await asyncio.gather(
-            self._embed(query),
-            self.indexer.wait(viewer.owner, _PATIENT_SECONDS)
-            if patient
-            else self.indexer.wait(viewer.owner, _RUN_SECONDS, _RUN_EMBEDDINGS),
-        )
         words = keywords.of_query(query)
+        by_words = Query(words, limit + _SPARE_CANDIDATES, seen_by(viewer))
+        # The embedding is the slowest part and has a thread of its own, so all that can be done meanwhile is.
+        embedding = asyncio.create_task(self._embed(query))
+        waits = (_PATIENT_SECONDS,) if patient else (_RUN_SECONDS, _RUN_EMBEDDINGS)
+        backlog = await self.indexer.wait(viewer.owner, *waits)
         try:
             async with asyncio.timeout(_INDEX_SECONDS):
-                evidence = await self._gather(viewer, shelf, vectors, words, limit + _SPARE_CANDIDATES, backlog)
+                evidence = await self._gather(viewer, shelf, by_words, embedding, backlog)
         except TimeoutError:
             return Found([], "Skills could not be searched: the index is still loading, or does not answer.")
         except TerretError as error:
@@ -120,40 +120,41 @@ class Finder:
         return [reading.mean(parts), *parts] if len(parts) > 1 else parts
 
     async def _gather(
-        self, viewer: Viewer, shelf: Shelf, vectors: list[Dense], words: Sparse, count: int, backlog: Backlog
+        self, viewer: Viewer, shelf: Shelf, by_words: Query, embedding: Awaitable[list[Dense]], backlog: Backlog
     ) -> dict[str, Evidence]:
-        """Each kind of search names candidates, and then each scores them all."""
-        labels, withheld = seen_by(viewer), await self._off(shelf, viewer)
-        queries = [Query(words, count, labels, without=withheld)]
-        if vectors:
+        """Each kind of search names candidates, and then each scores those that only the others named."""
+        index, words, withheld = self.skills.index, by_words.vector, await self._off(shelf, viewer)
+        assert isinstance(words, Sparse)
+        queries = [replace(by_words, without=withheld)]
+        found = await index.search(queries)
+        await self.history.index.catch_up()
+        past: dict[str, list[float]] = {}
+        if vectors := await embedding:
             embedder = await self.embedder.name()
-            comparable = labels | {"embedder": [embedder]} if backlog.skills else labels
-            queries += [Query(vector, count, comparable, without=withheld) for vector in vectors]
-            past, first = await asyncio.gather(
-                self.history.nearest(viewer, vectors[0], embedder), self.skills.index.search(queries)
-            )
-        else:
-            past, first = {}, await self.skills.index.search(queries)
-        named = set(past).union(*first)
-        if not (candidates := named & shelf.by_id.keys()):
+            labels = {**by_words.labels, "embedder": [embedder]} if backlog.skills else by_words.labels
+            queries += [Query(vector, by_words.limit, labels, without=withheld) for vector in vectors]
+            found += await index.search(queries[1:], follow_up=True)
+            past = await self.history.nearest(viewer, vectors[0], embedder)
+        if not (candidates := set(past).union(*found) & shelf.by_id.keys()):
             return {}
-        bm25, *dense = await self.skills.index.search(
-            [replace(each, limit=len(candidates), among=candidates, without=()) for each in queries], follow_up=True
-        )
+        lacking = [(hits, each, candidates - hits.keys()) for hits, each in zip(found, queries, strict=True)]
+        rest = [(hits, replace(each, limit=len(keys), among=keys, without=())) for hits, each, keys in lacking if keys]
+        for (hits, _), more in zip(rest, await index.search([each for _, each in rest], follow_up=True), strict=True):
+            hits.update(more)
+        bm25, *dense = found
         cosines = {key: [hits[key].score for hits in dense if key in hits] for key in candidates}
         if vectors:
             # The likeliest of the skills that wait for their embeddings are judged by their descriptions meanwhile.
             for key in [key for key in [*bm25, *past] if cosines.get(key) == []][:_EMBEDDED_ON_THE_SPOT]:
-                own = await reading.skill_meaning(
-                    self.embedder, shelf.by_id[key].name, shelf.by_id[key].description, ""
-                )
-                cosines[key] = [sum(map(mul, own, vector)) for vector in vectors]
+                skill = shelf.by_id[key]
+                meaning = await reading.skill_meaning(self.embedder, skill.name, skill.description, "")
+                cosines[key] = [sum(map(mul, meaning, vector)) for vector in vectors]
         skills = len(shelf.by_id) + len(withheld)
         return {
             key: weigh(
-                found or [0] * len(vectors), past.get(key, ()), bm25[key].score if key in bm25 else 0, words, skills
+                own or [0] * len(vectors), past.get(key, ()), bm25[key].score if key in bm25 else 0, words, skills
             )
-            for key, found in cosines.items()
+            for key, own in cosines.items()
         }
 
     async def _off(self, shelf: Shelf, viewer: Viewer) -> list[str]:

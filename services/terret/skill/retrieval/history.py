@@ -37,9 +37,9 @@ class History:
         self.index = Index(pool, servers, "skill-uses", ["audience"])
 
     async def nearest(self, viewer: Viewer, request: Dense, embedder: str) -> dict[str, list[float]]:
-        """By skill: the cosines with the viewer's own nearest requests, best first."""
+        """By skill: the cosines with the viewer's own nearest requests, best first. Catch the index up first."""
         audiences = [_audience(viewer.owner, label, embedder) for label in {False, viewer.local_only}]
-        (hits,) = await self.index.search([Query(request, _NEAREST, {"audience": audiences})])
+        (hits,) = await self.index.search([Query(request, _NEAREST, {"audience": audiences})], follow_up=True)
         # A lesson that was just taken back, or made local-only, may still have its point.
         standing: set[tuple[str, str]] = set()
         if runs := [hit.labels["run"] for hit in hits.values() if "run" in hit.labels]:
