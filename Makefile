@@ -3,8 +3,10 @@ BIN := .venv/bin
 PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python3.14 python; do \
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' >/dev/null 2>&1 && echo $$name && break; done)
 
-.PHONY: run test lint dashboard bench chaos generate lock setup
+.PHONY: run test test-all lint dashboard bench chaos generate lock setup
 .NOTPARALLEL:
+# The tests start Python a thousand times.
+unexport PYTHONDONTWRITEBYTECODE
 
 # ARGS goes to `terret chat`, as in: make run ARGS="--workspace ~/project"
 run: setup
@@ -16,9 +18,13 @@ test: lint
 ifdef ARGS
 	$(BIN)/pytest $(ARGS)
 else
-	$(BIN)/pytest -q --numprocesses 3 --dist loadfile -m "not real_model"
-	$(BIN)/pytest -q -m real_model
+	$(BIN)/pytest -q --numprocesses 3 --dist loadfile -m "not real_model and not slow"
+	$(BIN)/pytest -q -m "real_model and not slow"
 endif
+
+# Adds the few tests that would take `make test` past 15 minutes on two cores.
+test-all: test
+	$(BIN)/pytest -q -m slow
 
 lint: setup
 	$(BIN)/ruff check .

@@ -107,6 +107,7 @@ async def test_a_failing_model_is_avoided_until_it_answers_again(own, owner, ser
     assert (await owner.get("/v1/catalog/model", name="lab/org/coder"))["model"]["problem"] == ""
 
 
+@pytest.mark.slow
 def test_a_home_with_only_added_providers_starts_again_with_their_keys(own, server, workspace):
     own.terret("models", "add", server.url, "--local", "--key-stdin", "--model", "other", input=f"\ufeff{KEY}\r\n")
     own.down()

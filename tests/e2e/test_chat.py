@@ -398,6 +398,7 @@ def test_sessions_are_renamed_forked_compacted_exported_and_switched(chat, provi
 
 
 @pytest.mark.timeout(120)
+@pytest.mark.slow
 def test_a_turn_rides_out_a_restart_of_the_whole_stack(provider, workspace, tmp_path):
     provider.script(call("shell", command="touch m"), "Came through.")
     with Stack(tmp_path / "home", lab_config(provider)) as stack, Terminal(stack, workspace, "chat", "Go") as terminal:

@@ -73,7 +73,10 @@ async def test_one_user_cannot_reach_what_another_owns(user, add_user, provider,
     for rpc in PUBLIC_RPCS:
         # Providers are the whole server's. Skills, candidates and trials are tried by a stranger in their own tests.
         if rpc.path_fields and not re.search("/v1/(catalog|skills|team-skills|candidates|trials)/", rpc.http[1]):
-            await other.request(rpc.http[0], rpc.http[1].format(**ids), expect=404)
+            example = json.loads(rpc.action.examples[0])
+            fields = {name: value for name, value in example.items() if not name.endswith("_id")}
+            given = {"params": {k: str(v) for k, v in fields.items()}} if rpc.http[0] == "GET" else {"json": fields}
+            await other.request(rpc.http[0], rpc.http[1].format(**ids), expect=404, **given)
     async with other.http.get("/v1/events") as feed:
         assert json.loads((await feed.content.readline())[5:])["runs"] == []
     assert not (await other.get("/v1/sessions"))["sessions"]

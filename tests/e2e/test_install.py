@@ -46,7 +46,7 @@ def repository(tmp_path_factory):
     return copy
 
 
-@pytest.fixture(params=["wheel", "git"])
+@pytest.fixture(params=["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def terret(request, repository, tmp_path):
     """The command, in a venv that has only what the package itself asks for."""
     toy_model()

@@ -282,6 +282,7 @@ async def test_an_evaluation_weighs_price_by_complexity_as_a_route_does(stack, a
 
 
 @pytest.mark.usefixtures("stack")
+@pytest.mark.slow
 async def test_without_the_embedder_words_serve_and_a_restart_forgets_nothing(provider, workspace, tmp_path):
     cache = scratch_cache(tmp_path / "cache")
     with (

@@ -62,6 +62,7 @@ async def answers_in_each_dialect(stack, model):
             assert reply["usage"]["completion_tokens"] <= 16 and not reply["terret"]["estimated"], dialect
 
 
+@pytest.mark.slow
 async def test_a_first_start_falls_back_to_the_toy_and_a_pull_replaces_it(manifest, proxy, workspace, tmp_path):
     env = proxy.env | {"TERRET_CACHE": str(scratch_cache(tmp_path / "cache", manifest))}
     stack = Stack(tmp_path / "home", "", env)

@@ -157,6 +157,7 @@ async def test_a_dead_service_leaves_no_command_running(own, provider, workspace
     eventually(lambda: provider.requests)
 
 
+@pytest.mark.slow
 def test_doctor_checks_a_running_stack_and_changed_settings_are_pointed_out(own):
     report = own.terret("doctor", check=False).stdout
     for name in *wiring.SERVICES, "postgres", "redis", "nats", "models":
@@ -179,7 +180,13 @@ def test_doctor_checks_a_running_stack_and_changed_settings_are_pointed_out(own)
 
 
 @linux_only
-@pytest.mark.parametrize("ending", ["down", "ctrl-c", "kill", "kill its child", "kill both"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "down",
+        *(pytest.param(each, marks=pytest.mark.slow) for each in ("ctrl-c", "kill", "kill its child", "kill both")),
+    ],
+)
 async def test_no_process_is_left_behind(awkward_stack, provider, workspace, ending):
     """`terret down` sends SIGTERM."""
     stack = awkward_stack
@@ -267,6 +274,7 @@ def test_unreachable_servers_are_reported_with_their_keys(provider, tmp_path):
 
 
 @pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("setpriv"), reason="needs root and setpriv")
+@pytest.mark.slow
 async def test_root_needs_no_user_namespace_for_postgres(awkward_stack, provider, workspace, tmp_path):
     """As in a container. A data folder can move between the two ways of running."""
     awkward_stack.down()

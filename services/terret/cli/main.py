@@ -1,5 +1,7 @@
 """The entry point. Commands import what they need when they run, so that `--help` stays quick."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -78,6 +80,8 @@ def terret(
 
 
 def main() -> None:
+    # Spares a last collection, which is a tenth of a short command's time.
+    atexit.register(gc.freeze)
     for name in "stdout", "stderr":
         stream = getattr(sys, name)
         if isinstance(stream, io.TextIOWrapper):

@@ -1,6 +1,7 @@
 """The life of a service's process: start, report health, stop on a signal."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -34,6 +35,8 @@ def run_service(name: str, serve: Callable[[Settings], Awaitable[None]]) -> None
             task.result()
         log.info("stopped")
 
+    # What has been imported lives for good, so no collection need look at it again.
+    gc.freeze()
     start_logging(name)
     try:
         uvloop.run(main())

@@ -64,7 +64,9 @@ export function Inbox({ openId }: { openId?: string }) {
     setDecided((ids) => [...ids, approval.approval_id]);
     if (shownNow.current !== approval.approval_id) return;
     const others = order.filter((each) => each.approval_id !== approval.approval_id);
-    const next = others[place] ?? others.at(-1);
+    // Not by `place`, since the feed may have taken it off the list already.
+    const rank = ({ proposal, approval_id }: Approval) => `${proposal ? 1 : 0}${approval_id}`;
+    const next = others.find((each) => rank(each) > rank(approval)) ?? others.at(-1);
     say(`${outcome(approval)[1]}. ${next ? `Next: ${subject(next)}` : "No more requests wait."}`);
     open(next);
   }

@@ -1,7 +1,16 @@
 // The scrolling list of rows. Only those in sight are drawn.
 import { defaultRangeExtractor, useVirtualizer } from "@tanstack/react-virtual";
 import { ArrowDown } from "lucide-react";
-import { type MouseEvent, use, useCallback, useEffect, useLayoutEffect, useRef, useState } from "react";
+import {
+  type KeyboardEvent,
+  type MouseEvent,
+  use,
+  useCallback,
+  useEffect,
+  useLayoutEffect,
+  useRef,
+  useState,
+} from "react";
 import { Button } from "../../ui/Button";
 import { Problem } from "../../ui/States";
 import { OpenLog, useLog } from "./log";
@@ -130,5 +139,13 @@ function useEnd() {
     setAtEnd(true);
     keepToEnd();
   }
-  return { scroller, atEnd, keepToEnd, showEnd, handlers: { onScroll: look, onClickCapture: unfold } };
+  // The browser would glide there, and stop at the first row whose height turns out otherwise.
+  function jump(event: KeyboardEvent) {
+    if (event.target !== scroller.current || !["Home", "End"].includes(event.key)) return;
+    event.preventDefault();
+    if (event.key === "End") return showEnd();
+    pinned.current = false;
+    scroller.current.scrollTop = 0;
+  }
+  return { scroller, atEnd, keepToEnd, showEnd, handlers: { onScroll: look, onClickCapture: unfold, onKeyDown: jump } };
 }
