@@ -86,6 +86,7 @@ class Feed:
     async def _hear_of_proposal(self, proposal: DecisionRef) -> None:
         if len(self._changed_proposals) < _MAX_CHANGED:
             self._changed_proposals.add(proposal.approval_id)
+        self._news.set()
 
     async def _hear_other(self, _: pb.Changed) -> None:
         self._other_change = True
