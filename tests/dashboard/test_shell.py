@@ -10,7 +10,7 @@ from tests.support.browser import PHONE, assert_accessible, visit
 PLACES = ["Chat", "Runs", "Models", "Workspaces", "Overview", "Approvals", "Skills", "System", "Settings"]
 
 
-async def test_terret_open_signs_in_once_and_a_token_does_too(chromium, stack):
+async def test_terret_open_signs_in_once_and_a_token_does_too(chromium, stack, person):
     link = stack.terret("open", "--print").stdout.strip()
     async with visit(chromium, link) as page:
         await expect(page.get_by_role("button", name="owner")).to_be_visible()
@@ -24,8 +24,14 @@ async def test_terret_open_signs_in_once_and_a_token_does_too(chromium, stack):
             await page.keyboard.press("Enter")
             if token == "wrong":
                 await expect(page.get_by_role("alert")).to_contain_text("does not know that token")
-        await page.get_by_role("button", name="owner").click()
+        message = page.get_by_role("textbox", name="Message")
+        await message.fill("Private words")
         assert stack.token not in await page.evaluate("JSON.stringify(localStorage)")
+        # Another user's link, in a page that is open already.
+        await page.goto(f"{page.url}#code={(await person.post('/v1/auth/code'))['code']}")
+        await expect(page.get_by_role("button", name=person.name)).to_be_visible()
+        await expect(message).to_have_value("")
+        await page.get_by_role("button", name=person.name).click()
         await page.get_by_role("menuitem", name="Sign out").click()
         await expect(page.get_by_role("heading", name="Sign in to Terret")).to_be_visible()
 

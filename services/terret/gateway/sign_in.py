@@ -39,14 +39,18 @@ class SignIn:
         body = await read_json(http, _MAX_BODY_BYTES)
         if not (isinstance(body, dict) and isinstance(code := body.get("code"), str)):
             raise TerretError(Kind.INVALID, 'Send {"code": ...}, with a code from POST /v1/auth/code.')
-        token = await self.pool.fetchval(
-            "DELETE FROM sign_in_codes WHERE digest = $1 AND expires_at > now() RETURNING token", accounts.digest(code)
+        taken = await self.pool.fetchrow(
+            """
+            DELETE FROM sign_in_codes c USING tokens t
+            WHERE c.digest = $1 AND c.expires_at > now() AND t.digest = c.token RETURNING c.token, t.owner
+            """,
+            accounts.digest(code),
         )
-        if token is None:
+        if taken is None:
             raise TerretError(Kind.UNAUTHENTICATED, "This link has been used or is too old. Run `terret open` again.")
         cookie, proof = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
-        await self._store("browsers", f"{cookie} {proof}", token, _BROWSER_LIFE)
-        response = json_response({"proof": proof})
+        await self._store("browsers", f"{cookie} {proof}", taken["token"], _BROWSER_LIFE)
+        response = json_response({"proof": proof, "user": taken["owner"]})
         response.set_cookie(
             accounts.cookie_name(http.headers),
             cookie,

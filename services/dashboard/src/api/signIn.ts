@@ -1,10 +1,13 @@
 import { forgetAllDrafts } from "../panels/chat/draft";
+import { forgetPlaces } from "../shell/layout";
 import { send } from "./client";
-import { signedIn, signedOut } from "./session";
+import { lastUser, signedIn, signedOut } from "./session";
 
 export async function signInWithCode(code: string) {
   const response = await send("/v1/auth/sign-in", { method: "POST", headers: {}, body: JSON.stringify({ code }) });
-  signedIn((await response.json()).proof);
+  const { user, proof } = await response.json();
+  if (lastUser() && lastUser() !== user) forgetUser();
+  signedIn(user, proof);
 }
 
 export async function signInWithToken(token: string) {
@@ -16,7 +19,12 @@ export async function signInWithToken(token: string) {
 export async function signOut() {
   await send("/v1/auth/sign-out", { method: "POST" });
   signedOut();
-  forgetAllDrafts();
+  forgetUser();
   // Leaves nothing of this user in memory.
   location.assign("/");
+}
+
+function forgetUser() {
+  forgetAllDrafts();
+  forgetPlaces();
 }

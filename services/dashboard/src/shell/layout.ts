@@ -40,6 +40,12 @@ export function undock(id: string) {
   useLayout.setState({ docked });
 }
 
+/** The panels stay docked, but their URLs name a user's files and searches. */
+export function forgetPlaces() {
+  const docked = Object.keys(useLayout.getState().docked).map((id) => [id, `/${id}`]);
+  useLayout.setState({ docked: Object.fromEntries(docked), chat: "/chat" });
+}
+
 /** What the open chat is about, for the panels beside it to start from. Both are empty on any other page. */
 export const useBeside = create(() => ({ sessionId: "", workspaceId: "" }));
 
