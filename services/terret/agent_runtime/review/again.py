@@ -27,6 +27,10 @@ async def same_request(pool: Pool, owner: str, wish: RunAgainRequest) -> tuple[S
     request.prompt, request.input = started.prompt, started.input
     request.workspace_id, request.session_id = run.workspace_id, run.session_id if wish.same_session else ""
     request.mode = wish.mode or run.mode
+    if wish.forget_choice:
+        request.ClearField("model")
+        request.ClearField("preference")
+    request.preference = wish.preference or request.preference
     if run.local_only and run.model and request.model not in ("", "auto"):
         # It may have left a named cloud model when it became local-only.
         request.model = run.model

@@ -13,6 +13,7 @@ from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.v1 import run_review_pb2 as pb
+from terret.v1.choice_pb2 import Preference
 from terret.v1.common_pb2 import Mode
 from terret.v1.events_pb2 import RUN_KIND_TURN
 from terret.v1.runs_pb2 import Run
@@ -36,6 +37,8 @@ class ReviewHandlers:
     async def run_again(self, wish: pb.RunAgainRequest, caller: Caller) -> Run:
         if wish.mode not in Mode.values():
             raise TerretError(Kind.INVALID, f"There is no mode number {wish.mode}.")
+        if wish.preference not in Preference.values():
+            raise TerretError(Kind.INVALID, f"There is no preference number {wish.preference}.")
         request, pictures = await same_request(self.pool, caller.owner, wish)
         if request.skills:
             await naming.resolve(self.pool, self.peers, caller, request)

@@ -167,8 +167,14 @@ function Retry({ runId }: { runId: string }) {
   const log = use(OpenLog);
   const draft = useDraftStore(log.sessionId);
   async function retry() {
-    const { mode, model, localOnly } = draft.getState();
-    const again = { run_id: runId, same_session: true, mode: mode || "ask", model, local_only: localOnly } as const;
+    const chosen = settingsOf(draft.getState());
+    const again = {
+      ...chosen,
+      mode: chosen.mode || "ask",
+      run_id: runId,
+      same_session: true,
+      forget_choice: true,
+    } as const;
     await call("RunAgain", { ...again, idempotency_key: `again ${runId}` });
     log.showEnd();
   }
