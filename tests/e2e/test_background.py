@@ -3,9 +3,11 @@
 import os
 import signal
 import sys
+from contextlib import aclosing
 
 import pytest
 
+from terret.client import Client
 from tests.agent_runtime.tools.support import running, until
 from tests.support.provider import call
 from tests.support.stack import Stack, lab_config
@@ -59,6 +61,18 @@ async def test_a_server_outlives_its_worker_and_only_its_session_reaches_it(stac
     _, _, (_, listing) = await do(call("background_stop", id=1), call("background_list"), session_id=session)
     assert "it was stopped" in listing
     assert not running(SERVE)
+
+
+async def test_the_end_of_a_listed_command_is_pushed(stack, add_user, provider, workspace):
+    user = await add_user("admin")
+    provider.script(call("shell", command="until [ -e go ]; do sleep 0.05; done", background=True), "Done.")
+    path = f"/v1/sessions/{(await user.run(workspace, mode='accept-all'))[0]['session_id']}/background"
+    async with Client(stack.url, user.token) as client, aclosing(client.watch_all()) as feed:
+        await anext(feed)
+        assert (await user.get(path))["commands"][0]["running"]
+        (workspace / "go").touch()
+        while not (await anext(feed)).HasField("changed") or (await user.get(path))["commands"][0]["running"]:
+            pass
 
 
 @pytest.mark.parametrize("ending", ["stop", "delete", "down"])

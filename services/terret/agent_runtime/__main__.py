@@ -55,7 +55,7 @@ async def serve(settings: Settings) -> None:
             **SessionLogHandlers(pool).table(),
             **ExplainHandlers(pool, peers).table(),
             **WorkspaceSkillHandlers(pool, peers).table(),
-            **BackgroundHandlers(pool).table(),
+            **BackgroundHandlers(pool, bus).table(),
             **FactHandlers(pool).table(),
             **ReviewHandlers(pool, bus, peers).table(),
             **UndoHandlers(pool, bus).table(),

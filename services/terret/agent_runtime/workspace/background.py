@@ -75,6 +75,10 @@ def _ring(folder: Path, data: bytes = b"") -> bool:
     return True
 
 
+def still_runs(command: Command) -> bool:
+    return _ring(command.folder)
+
+
 def _load(folder: Path) -> Command:
     started, running = json.loads((folder / STARTED).read_bytes()), _ring(folder)
     ended: dict[str, Any] = {"ending": "" if running else "Terret stopped", "code": None, "disarmed": []}

@@ -9,7 +9,7 @@ import { bytes, cost, count, percent, plural, visible, words } from "../../ui/fo
 import { Status as Dot } from "../../ui/Marks";
 import { Popover } from "../../ui/Menu";
 import { Facts } from "../../ui/Page";
-import { Loaded } from "../../ui/States";
+import { Loaded, Problem } from "../../ui/States";
 import { skillUrl } from "../skills/links";
 import style from "./Chat.module.css";
 import { BesideLink, FoldLine } from "./parts";
@@ -55,7 +55,8 @@ function Background({ session: { session_id } }: Props) {
   const listed = useRead("ListBackgroundCommands", { session_id });
   const commands = listed.data?.commands ?? [];
   const running = commands.filter((command) => command.running).length;
-  if (!commands.length) return null;
+  if (!commands.length)
+    return <Problem error={listed.error && `Background commands are unknown. ${listed.error.message}`} />;
   const button = (
     <Button look="quiet" icon={SquareTerminal} onClick={() => listed.refetch()}>
       {running ? `${running} running` : `${commands.length} ended`}
@@ -145,7 +146,11 @@ function Skills({ session: { session_id, workspace_id, skills } }: Props) {
               <Action
                 icon={X}
                 label={`Drop ${skill?.name}`}
-                run={() => call("DropSkill", { session_id, name: skill?.name })}
+                run={async () => {
+                  await call("DropSkill", { session_id, name: skill?.name });
+                  // This button is about to go, and with the last skill the whole list.
+                  document.querySelector<HTMLElement>("[aria-label=Conversation]")?.focus({ preventScroll: true });
+                }}
               />
             )}
           </div>
