@@ -1,6 +1,6 @@
 import clsx from "clsx";
 import { X } from "lucide-react";
-import { type ComponentProps, type ReactNode, useId, useLayoutEffect, useRef } from "react";
+import { type ComponentProps, type MouseEvent, type ReactNode, useId, useLayoutEffect, useRef } from "react";
 import { create } from "zustand";
 import { Button } from "./Button";
 import style from "./Dialog.module.css";
@@ -21,10 +21,16 @@ export function Modal({ onClose, className, ...rest }: ModalProps) {
       ref={dialog}
       className={clsx(style.modal, className)}
       onClose={(event) => event.target === dialog.current && !dialog.current.open && onClose()}
-      onMouseDown={(event) => event.target === dialog.current && onClose()}
+      onMouseDown={(event) => isOnBackdrop(event) && onClose()}
       {...rest}
     />
   );
+}
+
+// A press on the dialog's own scrollbar has the same target.
+function isOnBackdrop({ target, currentTarget, clientX, clientY }: MouseEvent) {
+  const { left, right, top, bottom } = currentTarget.getBoundingClientRect();
+  return target === currentTarget && (clientX < left || clientX > right || clientY < top || clientY > bottom);
 }
 
 interface DialogProps {
