@@ -1,6 +1,8 @@
 """What the gateway does for browsers: the cookie, the checks of Host and Origin, and the one stream."""
 
 import json
+import os
+import signal
 
 import aiohttp
 import pytest
@@ -19,7 +21,7 @@ async def status(http, path, method="GET", **headers):
         return response.status
 
 
-async def test_a_cookie_counts_only_with_its_proof_and_until_signing_out(http, add_user):
+async def test_a_cookie_counts_only_with_its_proof_and_until_signing_out(http, stack, add_user):
     member = await add_user("member")
     code = await member.post("/v1/auth/code")
     async with http.post("/v1/auth/sign-in", json=code) as response:
@@ -34,6 +36,11 @@ async def test_a_cookie_counts_only_with_its_proof_and_until_signing_out(http, a
     assert await status(http, "/v1/usage/all", Cookie=cookie, **proof) == 403
     await member.post("/v1/auth/sign-in", 401, **code)
     await member.post("/v1/auth/sign-in", 400, code=7)
+
+    # Other clients wait for a service that is down, and a browser's read does not.
+    os.kill(stack.pids("approval")[0], signal.SIGKILL)
+    assert await status(http, "/v1/rules", Cookie=cookie, **proof) == 503
+    await member.get("/v1/rules")
 
     assert await status(http, "/v1/auth/sign-out", "POST", Cookie=cookie, **proof) == 200
     assert await status(http, "/v1/me", Cookie=cookie, **proof) == 401

@@ -39,6 +39,8 @@ class Caller:
     """The user on whose behalf a request is made."""
 
     owner: str
+    # Whether a call waits for a service that is down.
+    waits: bool = True
 
 
 # For work that a service does for every owner, such as catching up on another's facts.
@@ -68,7 +70,7 @@ async def authenticate_service(_rpc: Rpc, metadata: Mapping[str, str]) -> Caller
     expected = f"Bearer {wiring.require(wiring.SERVICE_TOKEN)}"
     if not hmac.compare_digest(metadata.get("authorization", "").encode(), expected.encode()):
         raise TerretError(Kind.UNAUTHENTICATED, "This port is for Terret's own services. Use the gateway.")
-    return Caller(metadata.get("terret-owner", ""))
+    return Caller(metadata.get("terret-owner", ""), waits=metadata.get("terret-waits") != "no")
 
 
 def _method_handler(rpc: Rpc, handler: Handler, authenticate: Authenticate) -> Any:
@@ -155,13 +157,13 @@ class Peers:
         while True:
             try:
                 reply: M = await self._method(rpc)(
-                    request, metadata=self._metadata(caller), timeout=_CALL_SECONDS, wait_for_ready=True
+                    request, metadata=self._metadata(caller), timeout=_CALL_SECONDS, wait_for_ready=caller.waits
                 )
                 return reply
             except grpc.aio.AioRpcError as cause:
                 error = _from_status(rpc, cause)
             # A call that was on its way when its service or the database died may or may not have had its effect.
-            if not (error.kind.retryable and rpc.repeatable and time.monotonic() < deadline):
+            if not (caller.waits and error.kind.retryable and rpc.repeatable and time.monotonic() < deadline):
                 raise error
             await asyncio.sleep(0.1)
 
@@ -208,6 +210,7 @@ class Peers:
         return (
             ("authorization", f"Bearer {self._token}"),
             ("terret-owner", caller.owner),
+            ("terret-waits", "yes" if caller.waits else "no"),
             ("traceparent", traceparent()),
         )
 

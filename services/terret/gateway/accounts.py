@@ -37,8 +37,12 @@ async def put_user(pool: Pool, user: str, role: str, token: str) -> None:
     )
 
 
+def is_browser(headers: Mapping[str, str]) -> bool:
+    return "authorization" not in headers and PROOF_HEADER in headers
+
+
 async def identify(pool: Pool, headers: Mapping[str, str]) -> tuple[Caller, Role]:
-    if "authorization" not in headers and PROOF_HEADER in headers:
+    if is_browser(headers):
         source = "(SELECT token FROM browsers WHERE digest = $1 AND expires_at > now())"
         secret, unknown = browser_digest(headers), "This browser is signed out. `terret open` signs it in."
     else:

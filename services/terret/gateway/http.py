@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
+from dataclasses import replace
 from typing import Any
 
 import orjson
@@ -26,6 +27,7 @@ from terret.gateway.contracts import openapi
 from terret.gateway.openai.routes import OpenAIRoutes
 from terret.gateway.origins import OwnOriginOnly
 from terret.gateway.sign_in import SignIn
+from terret.v1.options_pb2 import EFFECT_READS
 
 # Fields that a standard header can set.
 _HEADERS = {"after_seq": "last-event-id", "idempotency_key": "idempotency-key"}
@@ -76,6 +78,9 @@ def _endpoint(pool: Pool, rpc: Rpc, handler: Handler, heartbeat: float) -> Calla
                 caller = await accounts.admit(pool, rpc, http.headers)
                 request = await _read(rpc, http)
                 if not rpc.streams:
+                    # A browser has six connections, and reads that waited would take them all. The page asks again.
+                    if accounts.is_browser(http.headers) and rpc.action and rpc.action.effect == EFFECT_READS:
+                        caller = replace(caller, waits=False)
                     return json_response(codec.encode(await handler(request, caller)))
                 events = handler(request, caller)
                 # A refusal must be an HTTP status, so the stream opens only after the handler's go-ahead.

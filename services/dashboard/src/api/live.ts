@@ -1,17 +1,20 @@
 // The page's one connection for news: the user's runs, approvals and spend, and the events of the runs on show.
 import { createParser } from "eventsource-parser";
 import { create } from "zustand";
-import { type Of, open } from "./client";
+import { ApiError, type Of, open } from "./client";
 import { refresh } from "./queries";
 
 // The gateway sends a heartbeat every second by default, so this much silence is a dead connection.
 const SILENCE_MS = 45_000;
 const LONGEST_WAIT_MS = 3_000;
+const SLOW_OPENING_MS = 4_000;
 const KEPT_RUNS = 200;
 const MAX_FOLLOWED = 20;
 
 interface Live {
   connection: "opening" | "live" | "lost";
+  /** Why the gateway last refused the stream. */
+  cause?: string;
   /** Every unfinished run and the newest others, newest first. */
   runs: Of<"Run">[];
   /** Those that are pending, oldest first. A long diff is left out: GetApproval has it. */
@@ -48,10 +51,10 @@ export async function stayLive(stop: AbortSignal) {
   while (!stop.aborted) {
     current = new AbortController();
     const { signal } = current;
-    await whenWanted(AbortSignal.any([stop, signal]), listen).catch(() => {});
+    const error = await whenWanted(AbortSignal.any([stop, signal]), listen).catch((error: unknown) => error);
     if (stop.aborted || signal.reason === "reopen") continue;
     failures = useLive.getState().connection === "live" ? 0 : failures + 1;
-    useLive.setState({ connection: "lost" });
+    useLive.setState({ connection: "lost", cause: error instanceof ApiError ? error.message : undefined });
     await new Promise((done) => setTimeout(done, Math.min(200 * 2 ** failures, LONGEST_WAIT_MS)));
   }
 }
@@ -69,7 +72,9 @@ async function listen(signal: AbortSignal) {
   const from = new Map<string, number>();
   for (const { runId, seq } of followers) from.set(runId, Math.min(seq, from.get(runId) ?? seq));
   const places = [...from].slice(-MAX_FOLLOWED).map(([runId, seq]) => `${runId}:${seq}`);
-  const response = await open("WatchAll", { follow: places.join(",") }, signal);
+  // The gateway holds the request while a service is down.
+  const slow = setTimeout(() => useLive.setState({ connection: "lost" }), SLOW_OPENING_MS);
+  const response = await open("WatchAll", { follow: places.join(",") }, signal).finally(() => clearTimeout(slow));
   const reader = (response.body as ReadableStream<BufferSource>).pipeThrough(new TextDecoderStream()).getReader();
   const parser = createParser({ onEvent: ({ data }) => signal.aborted || apply(JSON.parse(data)) });
   for (let done = false; !done; ) {
@@ -87,7 +92,7 @@ function apply(update: Of<"Update">) {
       if (update.event) deliver(update.event);
       return;
     case "snapshot":
-      useLive.setState({ connection: "live", runs: update.runs, spend: update.spend });
+      useLive.setState({ connection: "live", cause: undefined, runs: update.runs, spend: update.spend });
       setApprovals(update.approvals);
       // The first has nothing to catch up on, unless the page opened during an outage.
       if (!spend && connection !== "lost") return;

@@ -27,7 +27,10 @@ export async function refresh() {
   while (again) {
     // An answer that is on its way may be older than the news.
     again = queries.isFetching() > 0;
-    const fetched = queries.invalidateQueries({ predicate: (query) => !query.meta?.fixed }, { cancelRefetch: false });
+    const fetched = queries.invalidateQueries(
+      { predicate: ({ meta, state }) => !meta?.fixed || isOutage(state.error) },
+      { cancelRefetch: false },
+    );
     await Promise.all([fetched, new Promise((done) => setTimeout(done, REFRESH_GAP_MS))]);
   }
   refreshing = false;

@@ -7,6 +7,7 @@ import { PANELS, type Panel, panelAt } from "../panels/registry";
 import { notifyOfApprovals } from "../panels/settings/notifications";
 import { Button } from "../ui/Button";
 import { Confirmation, Modal } from "../ui/Dialog";
+import { Ticks } from "../ui/Marks";
 import { Menu, MenuItem } from "../ui/Menu";
 import { Frame, useTitle } from "../ui/Page";
 import { Spinner } from "../ui/States";
@@ -93,12 +94,13 @@ function TabTitle() {
 
 function Connection() {
   const lost = useLive(({ connection }) => connection === "lost");
+  const cause = useLive((live) => live.cause);
   return (
     <div role="status">
       {lost && (
         <div className={style.lost}>
           <Spinner />
-          Reconnecting to Terret. What you see may be out of date.
+          <span>Reconnecting to Terret. What you see may be out of date. {cause && <Ticks text={cause} />}</span>
         </div>
       )}
     </div>

@@ -3,11 +3,12 @@ import { ChevronLeft, Inbox as Tray } from "lucide-react";
 import { type KeyboardEvent, type RefObject, use, useEffect, useLayoutEffect, useRef, useState } from "react";
 import { useLocation } from "wouter";
 import { useLive } from "../../api/live";
+import { Unheard } from "../../shell/Unheard";
 import { LinkButton } from "../../ui/Button";
 import { plural } from "../../ui/format";
 import { Key } from "../../ui/Marks";
 import { Frame } from "../../ui/Page";
-import { Empty, Loading } from "../../ui/States";
+import { Empty } from "../../ui/States";
 import { ApprovalDetail } from "./ApprovalCard";
 import type { Keys } from "./Decide";
 import style from "./Inbox.module.css";
@@ -115,7 +116,7 @@ export function Inbox({ openId }: { openId?: string }) {
             When a run needs your leave or has a question, it shows here.
           </Empty>
         ) : (
-          <Loading />
+          <Unheard />
         )
       ) : (
         (split || !shownId) && (

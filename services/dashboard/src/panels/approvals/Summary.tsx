@@ -1,8 +1,9 @@
 import { useLive } from "../../api/live";
 import { useRead } from "../../api/queries";
+import { Unheard } from "../../shell/Unheard";
 import { count } from "../../ui/format";
 import { Figures } from "../../ui/Page";
-import { Loaded, Loading } from "../../ui/States";
+import { Loaded } from "../../ui/States";
 import { useAsking } from "./useAsking";
 import { needsReview } from "./wording";
 
@@ -10,7 +11,7 @@ export default function Summary() {
   const { approvals, spend } = useLive();
   const asking = useAsking();
   const rules = useRead("ListRules", { limit: 500 });
-  if (!spend) return <Loading />;
+  if (!spend) return <Unheard />;
   return (
     <Loaded query={rules}>
       {({ rules, next_cursor }) => (

@@ -32,12 +32,12 @@ export function Chat({ sessionId }: { sessionId: string }) {
 function Session() {
   const log = use(OpenLog);
   const { sessionId } = log;
-  const { data: session, error, refetch } = useRead("GetSession", { session_id: sessionId });
+  const { data: session, error, refetch, dataUpdatedAt } = useRead("GetSession", { session_id: sessionId });
   const latest = useLog((state) => state.latest);
   const may = useMay("member");
   const workspaceId = (session ?? latest)?.workspace_id ?? "";
   const folder = (session ?? latest)?.workspace;
-  useNewRuns(session?.last_run_id);
+  useNewRuns(session?.last_run_id ?? "", dataUpdatedAt);
   useBesideChat(sessionId, workspaceId);
   if (error instanceof ApiError && error.kind === "not_found") {
     return (
@@ -107,7 +107,7 @@ function News() {
 }
 
 /** Reads the log at first, and again when a run has begun, from any client. */
-function useNewRuns(lastRunId = "") {
+function useNewRuns(lastRunId: string, answeredAt: number) {
   const log = use(OpenLog);
   const heardOf = useLive(({ runs }) => runs.find((run) => run.session_id === log.sessionId)?.run_id ?? "");
   const connected = useLive(({ connection }) => connection === "live");
@@ -117,6 +117,9 @@ function useNewRuns(lastRunId = "") {
   useEffect(() => {
     if (behind) void log.catchUp();
   }, [log, behind, connected]);
+  useEffect(() => {
+    if (answeredAt && log.store.getState().error) void log.catchUp();
+  }, [log, answeredAt]);
 }
 
 export function useBesideChat(sessionId: string, workspaceId: string) {

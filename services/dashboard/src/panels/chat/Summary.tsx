@@ -1,11 +1,11 @@
 import { useLive } from "../../api/live";
+import { Unheard } from "../../shell/Unheard";
 import { count } from "../../ui/format";
 import { Figures } from "../../ui/Page";
-import { Loading } from "../../ui/States";
 
 export default function Summary() {
   const { runs, spend } = useLive();
-  if (!spend) return <Loading />;
+  if (!spend) return <Unheard />;
   const unfinished = runs.filter((run) => !run.finished_at);
   const waiting = unfinished.filter((run) => run.status === "waiting").length;
   return (
@@ -13,7 +13,7 @@ export default function Summary() {
       figures={[
         ["Working now", count(unfinished.length - waiting)],
         ["Waiting for you", count(waiting)],
-        ["Turns today", count(spend.runs)],
+        ["Runs today", count(spend.runs)],
         ["Tokens today", count(spend.input_tokens + spend.output_tokens)],
       ]}
     />

@@ -1,5 +1,6 @@
 import { useLive } from "../../api/live";
 import { useRead } from "../../api/queries";
+import { Unheard } from "../../shell/Unheard";
 import { count } from "../../ui/format";
 import { Figures } from "../../ui/Page";
 import { Loaded } from "../../ui/States";
@@ -12,12 +13,13 @@ export default function Summary() {
   const since = `${new Date().toISOString().slice(0, 10)}T00:00:00Z`;
   const failed = useRead("ListRuns", { status: "failed", since, limit: MOST });
   const having = (...statuses: string[]) => count(runs.filter(({ status }) => statuses.includes(status)).length);
+  if (!spend) return <Unheard />;
   return (
-    <Loaded query={{ ...failed, data: spend && failed.data }}>
+    <Loaded query={failed}>
       {(page) => (
         <Figures
           figures={[
-            ["Runs today", count(spend?.runs ?? 0)],
+            ["Runs today", count(spend.runs)],
             ["Failed today", `${page.runs.length}${page.next_cursor && "+"}`],
             ["Under way", having("queued", "running")],
             ["Waiting for you", having("waiting")],
