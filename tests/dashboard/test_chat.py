@@ -186,15 +186,15 @@ async def test_a_conversation_is_planned_steered_stopped_and_managed(open_page, 
     await button(chat, "Shell echo begun").click()
     await button(page, "1 of 2 done: Build").click()
     await button(page, "Model: lab/vast").click()
-    await page.get_by_role("option", name="Default").click()
+    await page.get_by_role("option", name="Auto, cheapest").click()
     await button(chat, "Retry").click()
     await expect(chat).to_contain_text("Second try.")
     await expect(button(chat, "Retry")).to_be_visible()
     await button(chat, "Good answer").last.click()
     await expect(button(chat, "Good answer", pressed=True)).to_be_visible()
     assert (await person.get("/v1/runs"))["runs"][0]["rating"] == "good"
-    await button(chat, "Why lab/coder").click()
-    await expect(page.get_by_role("dialog", name="Why lab/coder")).to_be_visible()
+    await button(chat, "Why lab/").last.click()
+    await expect(page.get_by_role("dialog", name="Why lab/")).to_contain_text("Prefer cheapest")
     await assert_accessible(page)
     await page.keyboard.press("Escape")
 

@@ -29,7 +29,7 @@ const MODES = {
 } as const;
 
 const AUTOMATIC = [
-  ["", "Default", "The model or preference in your settings"],
+  ["", "Default", "The model last named in this chat, or else your settings"],
   ["balanced", "Auto, balanced", "Terret weighs quality against cost and speed"],
   ["cheapest", "Auto, cheapest", "Terret leans to the lowest cost"],
   ["best", "Auto, best", "Terret leans to the best quality"],
