@@ -22,7 +22,7 @@ from tests.support.provider import Reply, call
 from tests.support.strict import unpaired
 
 # Workers hold the most state, so they are hit the most.
-TARGETS = ["agent-runtime"] * 3 + ["gateway", "router", "approval", "postgres", "nats", "redis"]
+TARGETS = ["agent-runtime"] * 3 + ["gateway", "router", "approval", "skill", "postgres", "nats", "redis"]
 STEPS = 4
 
 
