@@ -10,6 +10,7 @@ from typing import IO, Any
 
 import orjson
 
+from terret.cli.json_lines import read_object
 from terret.cli.text import count, shorten
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.outcome_limits import (
@@ -85,14 +86,8 @@ def _fill(file: OutcomeFile, stream: IO[bytes]) -> list[str]:
 
 
 def _parse(text: str) -> tuple[str, str, float]:
-    try:
-        row = orjson.loads(text)
-    except orjson.JSONDecodeError as error:
-        raise ValueError(f"It is not JSON ({error.msg}, column {error.colno}). Put one object on each line.") from None
-    if not isinstance(row, dict):
-        raise ValueError(f"It must be one object, like {_EXAMPLE}")
     found: dict[str, Any] = {}
-    for key, value in row.items():
+    for key, value in read_object(text, _EXAMPLE).items():
         if (name := key.strip().lower()) in _KEYS and found.setdefault(name, value) != value:
             raise ValueError(f'It has "{name}" twice, with different values.')
     if missing := [f'"{key}"' for key in _KEYS if found.get(key) is None]:

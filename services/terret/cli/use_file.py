@@ -4,8 +4,7 @@ import sys
 from contextlib import nullcontext
 from pathlib import Path
 
-import orjson
-
+from terret.cli.json_lines import read_object
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.skill_limits import MAX_IMPORTED_USES
 from terret.v1.skill_search_pb2 import ImportedSkillUse
@@ -46,13 +45,7 @@ def read_uses(path: str) -> list[ImportedSkillUse]:
 
 
 def _parse(text: str) -> ImportedSkillUse:
-    try:
-        row = orjson.loads(text)
-    except orjson.JSONDecodeError as error:
-        raise ValueError(f"It is not JSON ({error.msg}, column {error.colno}). Put one object on each line.") from None
-    if not isinstance(row, dict):
-        raise ValueError(f"It must be one object, like {_EXAMPLE}")
-    found = {key.strip().lower(): value for key, value in row.items()}
+    found = {key.strip().lower(): value for key, value in read_object(text, _EXAMPLE).items()}
     for key, longest in _MAX_CHARACTERS.items():
         if not isinstance(found.get(key), str) or not found[key].strip():
             raise ValueError(f'It needs "{key}", with text that is not empty, as in {_EXAMPLE}')

@@ -16,12 +16,12 @@ from terret.foundation.vectors.points import Dense, Point, Query
 from terret.skill.library.library import Viewer
 from terret.skill.reliability.uses import Lesson, lessons_after
 from terret.skill.retrieval import reading
+from terret.skill.retrieval.skill_points import OTHER_EMBEDDER
 
 _NEAREST = 50
 # One turn of work.
 _EMBEDDED_REQUESTS, _EMBEDDED_CHARACTERS = 50, 8000
 _LESSONS = 10
-_OTHER_EMBEDDER = "(embedder < $1 OR embedder > $1)"
 _CURSOR = "coalesce((SELECT position FROM lesson_cursors WHERE embedder = $1), 0)"
 
 
@@ -95,7 +95,7 @@ class History:
 
     async def unembedded(self, owner: str, embedder: str) -> int:
         query = f"""
-            SELECT (SELECT count(*) FROM imported_uses WHERE {_OTHER_EMBEDDER} AND owner = $2)
+            SELECT (SELECT count(*) FROM imported_uses WHERE {OTHER_EMBEDDER} AND owner = $2)
                  + (SELECT count(*) FROM uses WHERE lesson_position > {_CURSOR} AND owner = $2)
         """
         return int(await self._pool.fetchval(query, embedder, owner))
@@ -111,7 +111,7 @@ class History:
         """Takes a turn for the runs, and one for each user's imports. False if there was nothing to do."""
         worked = await self._learn(embedder)
         if embedder:
-            query = f"SELECT owner FROM imported_uses WHERE {_OTHER_EMBEDDER} GROUP BY owner ORDER BY count(*)"
+            query = f"SELECT owner FROM imported_uses WHERE {OTHER_EMBEDDER} GROUP BY owner ORDER BY count(*)"
             for row in await self._pool.fetch(query, embedder):
                 await self._embed_imports(row["owner"], embedder)
                 worked = True
@@ -142,7 +142,7 @@ class History:
 
     async def _embed_imports(self, owner: str, embedder: str) -> None:
         rows = await self._pool.fetch(
-            f"SELECT key, request FROM imported_uses WHERE {_OTHER_EMBEDDER} AND owner = $2 LIMIT $3",
+            f"SELECT key, request FROM imported_uses WHERE {OTHER_EMBEDDER} AND owner = $2 LIMIT $3",
             *(embedder, owner, _EMBEDDED_REQUESTS),
         )
         vectors, characters = {}, 0

@@ -21,7 +21,7 @@ _UNREAD = """
     AND NOT EXISTS (SELECT FROM indexed_skills i WHERE i.skill_id = s.id AND i.changed = s.changed)
 """
 # Unlike <>, this can use an index.
-_OTHER_EMBEDDER = "(embedder < $1 OR embedder > $1)"
+OTHER_EMBEDDER = "(embedder < $1 OR embedder > $1)"
 
 
 def seen_by(viewer: Viewer) -> dict[str, list[str]]:
@@ -49,7 +49,7 @@ class SkillPoints:
         return int(await self._pool.fetchval(query, self._read_until, owner))
 
     async def unembedded(self, owner: str, embedder: str) -> int:
-        query = f"SELECT count(*) FROM indexed_skills WHERE {_OTHER_EMBEDDER} AND keeper IN ('', $2)"
+        query = f"SELECT count(*) FROM indexed_skills WHERE {OTHER_EMBEDDER} AND keeper IN ('', $2)"
         return int(await self._pool.fetchval(query, embedder, owner))
 
     async def awaits_embedder(self) -> bool:
@@ -71,7 +71,7 @@ class SkillPoints:
 
     async def embed_some(self, embedder: str) -> bool:
         keepers = await self._pool.fetch(
-            f"SELECT keeper FROM indexed_skills WHERE {_OTHER_EMBEDDER} GROUP BY keeper ORDER BY count(*)", embedder
+            f"SELECT keeper FROM indexed_skills WHERE {OTHER_EMBEDDER} GROUP BY keeper ORDER BY count(*)", embedder
         )
         return any([await self._embed(row["keeper"], embedder) for row in keepers])
 
@@ -118,7 +118,7 @@ class SkillPoints:
             f"""
             SELECT skill_id, digest, name, description, left(body, $4) AS body
             FROM (
-                SELECT * FROM indexed_skills WHERE {_OTHER_EMBEDDER} AND keeper = $2 ORDER BY changed DESC LIMIT $3
+                SELECT * FROM indexed_skills WHERE {OTHER_EMBEDDER} AND keeper = $2 ORDER BY changed DESC LIMIT $3
             ) i JOIN skill_versions USING (skill_id, digest)
             """,
             *(embedder, keeper, _EMBEDDED_SKILLS, reading.OPENING_CHARACTERS),
@@ -129,7 +129,7 @@ class SkillPoints:
             unchanged = await connection.fetch(
                 f"""
                 UPDATE indexed_skills SET embedder = $1
-                WHERE {_OTHER_EMBEDDER} AND (skill_id, digest) IN (SELECT * FROM unnest($2::text[], $3::text[]))
+                WHERE {OTHER_EMBEDDER} AND (skill_id, digest) IN (SELECT * FROM unnest($2::text[], $3::text[]))
                 RETURNING skill_id
                 """,
                 *(embedder, [row["skill_id"] for row in rows], [row["digest"] for row in rows]),
