@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import grpc
 from google.protobuf.message import Message
@@ -20,6 +20,7 @@ from terret.foundation.api import RPC_FOR, Rpc, give_key
 from terret.foundation.db import OUTAGES
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.telemetry import log, trace_context, traceparent, tracer
+from terret.v1.options_pb2 import ROLE_UNSPECIFIED, Role
 
 M = TypeVar("M", bound=Message)
 
@@ -41,6 +42,9 @@ class Caller:
     owner: str
     # Whether a call waits for a service that is down.
     waits: bool = True
+    # Both come from the request's token. Work that a service takes up by itself, such as a run, has no role.
+    role: Role = ROLE_UNSPECIFIED
+    agent: bool = False
 
 
 # For work that a service does for every owner, such as catching up on another's facts.
@@ -70,7 +74,12 @@ async def authenticate_service(_rpc: Rpc, metadata: Mapping[str, str]) -> Caller
     expected = f"Bearer {wiring.require(wiring.SERVICE_TOKEN)}"
     if not hmac.compare_digest(metadata.get("authorization", "").encode(), expected.encode()):
         raise TerretError(Kind.UNAUTHENTICATED, "This port is for Terret's own services. Use the gateway.")
-    return Caller(metadata.get("terret-owner", ""), waits=metadata.get("terret-waits") != "no")
+    return Caller(
+        metadata.get("terret-owner", ""),
+        waits=metadata.get("terret-waits") != "no",
+        role=cast("Role", int(metadata.get("terret-role", ROLE_UNSPECIFIED))),
+        agent=metadata.get("terret-agent") == "yes",
+    )
 
 
 def _method_handler(rpc: Rpc, handler: Handler, authenticate: Authenticate) -> Any:
@@ -211,6 +220,8 @@ class Peers:
             ("authorization", f"Bearer {self._token}"),
             ("terret-owner", caller.owner),
             ("terret-waits", "yes" if caller.waits else "no"),
+            ("terret-role", str(caller.role)),
+            ("terret-agent", "yes" if caller.agent else "no"),
             ("traceparent", traceparent()),
         )
 

@@ -19,6 +19,7 @@ from terret.foundation.settings import Settings
 from terret.foundation.subjects import EVERYONE
 from terret.foundation.telemetry import log
 from terret.gateway import accounts
+from terret.gateway.door import Door
 from terret.gateway.feed import Feed
 from terret.gateway.following import with_runs
 from terret.gateway.http import build_app
@@ -92,15 +93,16 @@ async def serve(settings: Settings) -> None:
         handlers[WatchAllRequest] = lambda request, caller: with_runs(
             Feed(peers, bus, caller).updates(), system.news(), request.follow, watches, caller
         )
-        handlers[GetIdentityRequest] = lambda _request, caller: accounts.describe(pool, caller)
+        handlers[GetIdentityRequest] = accounts.describe
         handlers[ArchiveSkillRequest] = partial(archive_skill, peers)
+        door = Door(pool)
         http_address = wiring.require(wiring.HTTP_ADDRESS)
         grpc_address = wiring.require(wiring.address_variable("gateway"))
         async with (
             roster.keeping(pool),
-            http_server(http_address, build_app(pool, peers, handlers, settings.gateway)),
+            http_server(http_address, build_app(pool, door, peers, handlers, settings.gateway)),
             grpc_server(
-                grpc_address, PUBLIC_RPCS, handlers, partial(accounts.admit, pool), MAX_UPLOAD_BYTES, _DRAIN_SECONDS
+                grpc_address, PUBLIC_RPCS, handlers, door.admit_rpc, MAX_UPLOAD_BYTES, _DRAIN_SECONDS
             ) as health,
             asyncio.TaskGroup() as tasks,
         ):

@@ -1,4 +1,4 @@
-"""Who is calling, and whether their role allows the call."""
+"""Who is calling."""
 
 import asyncio
 import hashlib
@@ -7,12 +7,11 @@ from importlib.metadata import version
 
 from starlette.requests import cookie_parser
 
-from terret.foundation.api import Rpc
-from terret.foundation.codec import enum_name, enum_number
+from terret.foundation.codec import enum_number
 from terret.foundation.db import Pool, through_outages
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller
-from terret.v1.identity_pb2 import Identity
+from terret.v1.identity_pb2 import GetIdentityRequest, Identity
 from terret.v1.options_pb2 import Role
 
 # The one user of a local stack.
@@ -41,7 +40,7 @@ def is_browser(headers: Mapping[str, str]) -> bool:
     return "authorization" not in headers and PROOF_HEADER in headers
 
 
-async def identify(pool: Pool, headers: Mapping[str, str]) -> tuple[Caller, Role]:
+async def identify(pool: Pool, headers: Mapping[str, str]) -> Caller:
     if is_browser(headers):
         source = "(SELECT token FROM browsers WHERE digest = $1 AND expires_at > now())"
         secret, unknown = browser_digest(headers), "This browser is signed out. `terret open` signs it in."
@@ -56,12 +55,11 @@ async def identify(pool: Pool, headers: Mapping[str, str]) -> tuple[Caller, Role
         raise ConnectionError("Postgres does not answer") from None
     if user is None:
         raise TerretError(Kind.UNAUTHENTICATED, unknown)
-    return Caller(user["id"]), enum_number(Role, user["role"])
+    return Caller(user["id"], role=enum_number(Role, user["role"]))
 
 
-async def describe(pool: Pool, caller: Caller) -> Identity:
-    role = await pool.fetchval("SELECT role FROM users WHERE id = $1", caller.owner)
-    return Identity(user=caller.owner, role=enum_number(Role, role), version=version("terret"))
+async def describe(_request: GetIdentityRequest, caller: Caller) -> Identity:
+    return Identity(user=caller.owner, role=caller.role, version=version("terret"))
 
 
 def token_digest(headers: Mapping[str, str]) -> bytes:
@@ -79,18 +77,6 @@ def browser_digest(headers: Mapping[str, str]) -> bytes:
 def cookie_name(headers: Mapping[str, str]) -> str:
     """Each port has its own, so that several homes can be signed in side by side."""
     return f"terret_{digest(headers.get('host', '')).hex()[:8]}"
-
-
-async def admit(pool: Pool, rpc: Rpc, headers: Mapping[str, str]) -> Caller:
-    assert rpc.action
-    return await admit_role(pool, rpc.action.role, rpc.name, headers)
-
-
-async def admit_role(pool: Pool, needed: Role, action: str, headers: Mapping[str, str]) -> Caller:
-    caller, role = await identify(pool, headers)
-    if role < needed:
-        raise TerretError(Kind.FORBIDDEN, f"{action} needs the {enum_name(Role, needed)} role.")
-    return caller
 
 
 def digest(secret: str) -> bytes:

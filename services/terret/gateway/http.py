@@ -24,6 +24,7 @@ from terret.foundation.telemetry import trace_context, tracer
 from terret.gateway import accounts, dashboard
 from terret.gateway.bodies import failure, json_response, read_json
 from terret.gateway.contracts import openapi
+from terret.gateway.door import Door
 from terret.gateway.openai.routes import OpenAIRoutes
 from terret.gateway.origins import OwnOriginOnly
 from terret.gateway.sign_in import SignIn
@@ -33,16 +34,16 @@ from terret.v1.options_pb2 import EFFECT_READS
 _HEADERS = {"after_seq": "last-event-id", "idempotency_key": "idempotency-key"}
 
 
-def build_app(pool: Pool, peers: Peers, handlers: Handlers, settings: Gateway) -> FastAPI:
+def build_app(pool: Pool, door: Door, peers: Peers, handlers: Handlers, settings: Gateway) -> FastAPI:
     # Spans are made below, so that HTTP and gRPC are traced alike and nothing is exported unasked.
     quiet: TelemetryConfig = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
     app = FastAPI(openapi_url=None, redirect_slashes=False, telemetry=quiet)
     app.add_middleware(OwnOriginOnly, settings.public_url)
-    app.router.routes.extend(OpenAIRoutes(pool, peers, settings.heartbeat_seconds).table())
+    app.router.routes.extend(OpenAIRoutes(door, peers, settings.heartbeat_seconds).table())
     app.router.routes.extend([*SignIn(pool).table(), dashboard.assets()])
     for rpc in PUBLIC_RPCS:
         method, path = rpc.http
-        app.router.add_route(path, _endpoint(pool, rpc, handlers[rpc.request], settings.heartbeat_seconds), [method])
+        app.router.add_route(path, _endpoint(door, rpc, handlers[rpc.request], settings.heartbeat_seconds), [method])
 
     @app.get("/openapi.json")
     async def schema() -> Response:
@@ -71,11 +72,11 @@ def build_app(pool: Pool, peers: Peers, handlers: Handlers, settings: Gateway) -
     return app
 
 
-def _endpoint(pool: Pool, rpc: Rpc, handler: Handler, heartbeat: float) -> Callable[[Request], Awaitable[Response]]:
+def _endpoint(door: Door, rpc: Rpc, handler: Handler, heartbeat: float) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(http: Request) -> Response:
         with tracer.start_as_current_span(" ".join(rpc.http), trace_context(http.headers), SpanKind.SERVER):
             try:
-                caller = await accounts.admit(pool, rpc, http.headers)
+                caller = await door.admit_rpc(rpc, http.headers)
                 request = await _read(rpc, http)
                 if not rpc.streams:
                     # A browser has six connections, and reads that waited would take them all. The page asks again.

@@ -26,7 +26,7 @@ from terret.foundation.settings import (
 )
 from terret.foundation.subjects import EVERYONE
 from terret.foundation.telemetry import log
-from terret.gateway import accounts, settings_file
+from terret.gateway import settings_file
 from terret.v1 import settings_pb2 as pb
 from terret.v1.catalog_pb2 import ModelDetails, ShowModelRequest
 from terret.v1.options_pb2 import ROLE_ADMIN
@@ -65,7 +65,7 @@ class SettingsHandlers:
         return {pb.GetSettingsRequest: self.get, pb.UpdateSettingsRequest: self.update}
 
     async def get(self, _request: pb.GetSettingsRequest, caller: Caller) -> pb.ServerSettings:
-        admin = (await accounts.describe(self.pool, caller)).role == ROLE_ADMIN
+        admin = caller.role == ROLE_ADMIN
         reply, content = pb.ServerSettings(), b""
         try:
             content = read_settings_file()

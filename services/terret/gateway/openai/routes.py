@@ -12,17 +12,16 @@ from starlette.routing import BaseRoute, Route
 from starlette.types import Receive, Scope, Send
 
 from terret.foundation.api import MAX_UPLOAD_BYTES
-from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Peers, as_terret_error
 from terret.foundation.telemetry import trace_context, tracer
-from terret.gateway import accounts
 from terret.gateway.bodies import json_response, read_json
+from terret.gateway.door import Door
 from terret.gateway.openai import requests
 from terret.gateway.openai.replies import Completion, Json, error_body, frame
 from terret.v1.catalog_pb2 import ListModelsRequest, ListModelsResponse
 from terret.v1.models_pb2 import Generation
-from terret.v1.options_pb2 import ROLE_MEMBER, ROLE_VIEWER, Role
+from terret.v1.options_pb2 import EFFECT_CHANGES, EFFECT_READS, ROLE_MEMBER, ROLE_VIEWER, Action
 
 # While a provider is failing, the status is held back this long, so that the client can be given a real one.
 _FAILING_SECONDS = 10
@@ -31,19 +30,21 @@ _STREAM_HEADERS = [
     (b"cache-control", b"no-store, no-transform"),
     (b"x-accel-buffering", b"no"),
 ]
+_CALLING = Action(role=ROLE_MEMBER, effect=EFFECT_CHANGES, agents=True)
+_READING = Action(role=ROLE_VIEWER, effect=EFFECT_READS, agents=True)
 
 
 @dataclass(frozen=True)
 class OpenAIRoutes:
-    pool: Pool
+    door: Door
     peers: Peers
     heartbeat_seconds: float
 
     def table(self) -> list[BaseRoute]:
         return [
-            self._route("POST", "/v1/chat/completions", ROLE_MEMBER, self.complete),
-            self._route("GET", "/v1/models", ROLE_VIEWER, self.list_models),
-            self._route("GET", "/v1/models/{name:path}", ROLE_VIEWER, self.get_model),
+            self._route("POST", "/v1/chat/completions", _CALLING, self.complete),
+            self._route("GET", "/v1/models", _READING, self.list_models),
+            self._route("GET", "/v1/models/{name:path}", _READING, self.get_model),
         ]
 
     async def complete(self, http: Request, caller: Caller) -> Response:
@@ -67,11 +68,11 @@ class OpenAIRoutes:
         return [{"id": name, "object": "model", "created": 0, "owned_by": owner} for name, owner in owners.items()]
 
     def _route(
-        self, method: str, path: str, role: Role, handler: Callable[[Request, Caller], Awaitable[Response]]
+        self, method: str, path: str, action: Action, handler: Callable[[Request, Caller], Awaitable[Response]]
     ) -> Route:
         async def respond(http: Request) -> Response:
             try:
-                return await handler(http, await accounts.admit_role(self.pool, role, path, http.headers))
+                return await handler(http, await self.door.admit(path, action, http.headers))
             except ClientDisconnect:
                 return Response(status_code=400)
             except Exception as error:
