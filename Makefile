@@ -3,8 +3,7 @@ BIN := .venv/bin
 PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python3.14 python; do \
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' >/dev/null 2>&1 && echo $$name && break; done)
 
-.PHONY: run test test-all lint dashboard bench chaos generate lock setup
-.NOTPARALLEL:
+.PHONY: run test test-all lint lint-python lint-dashboard dashboard bench chaos generate lock setup
 # The tests start Python a thousand times.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -27,11 +26,16 @@ test-all: test
 	$(BIN)/pytest -q -m slow
 
 lint: setup
+	@$(MAKE) --no-print-directory --jobs 2 --output-sync lint-python lint-dashboard
+
+lint-python:
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	buf=$$($(BIN)/python -m terret.launcher.programs) && "$$buf" lint proto
+
+lint-dashboard:
 	$(BIN)/python scripts/build_dashboard.py run --silent lint
 
 dashboard: setup

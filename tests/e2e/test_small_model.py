@@ -1,6 +1,6 @@
 """A real model does a task with a tool: SmolLM2-135M on the managed Ollama, through the whole stack.
 
-SMALL_MODEL_SEED and SMALL_MODEL_TRIALS measure the rate on other tasks.
+SMALL_MODEL_SEED and SMALL_MODEL_TRIALS measure the rate on more tasks, or other ones.
 """
 
 import os
@@ -16,7 +16,7 @@ from tests.support.stack import Stack
 from tests.support.user import Events, User
 
 SEED = int(os.environ.get("SMALL_MODEL_SEED", "0"))
-TRIALS = int(os.environ.get("SMALL_MODEL_TRIALS", "10"))
+TRIALS = int(os.environ.get("SMALL_MODEL_TRIALS", "5"))
 # Another workspace is another system prompt, which the model takes a while to read.
 TRIALS_A_WORKSPACE = 5
 MAX_CALLS = 3

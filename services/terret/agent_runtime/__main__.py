@@ -1,3 +1,6 @@
+import terret.foundation.quick_start  # noqa: F401
+
+# isort: split
 import asyncio
 from contextlib import aclosing
 

@@ -80,7 +80,8 @@ def terret(
 
 
 def main() -> None:
-    # Spares a last collection, which is a tenth of a short command's time.
+    # Spares collections during imports and at the end, which are a fifth of a short command's time.
+    gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     for name in "stdout", "stderr":
         stream = getattr(sys, name)

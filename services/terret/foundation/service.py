@@ -14,6 +14,7 @@ from terret.foundation import live_settings, wiring
 from terret.foundation.api import RPCS
 from terret.foundation.db import OUTAGES, Pool
 from terret.foundation.errors import TerretError
+from terret.foundation.quick_start import USUAL_THRESHOLDS
 from terret.foundation.rpc import Handlers, grpc_server
 from terret.foundation.settings import Settings
 from terret.foundation.telemetry import log, start_logging, start_tracing
@@ -37,6 +38,7 @@ def run_service(name: str, serve: Callable[[Settings], Awaitable[None]]) -> None
 
     # What has been imported lives for good, so no collection need look at it again.
     gc.freeze()
+    gc.set_threshold(*USUAL_THRESHOLDS)
     start_logging(name)
     try:
         uvloop.run(main())

@@ -1,3 +1,6 @@
+import terret.foundation.quick_start  # noqa: F401
+
+# isort: split
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Iterator

@@ -1,5 +1,8 @@
 """Wires up the router."""
 
+import terret.foundation.quick_start  # noqa: F401
+
+# isort: split
 import asyncio
 from contextlib import aclosing, suppress
 
