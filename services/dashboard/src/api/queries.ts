@@ -85,3 +85,8 @@ export function useMay(needed: Of<"Identity">["role"]): boolean {
   const { data } = useRead("GetIdentity", {}, { fixed: true });
   return data !== undefined && ROLES.indexOf(data.role) >= ROLES.indexOf(needed);
 }
+
+/** Whether this server has other users, or lets them sign in. Someone who is alone is shown nothing of teams. */
+export function useTeam(): boolean {
+  return useRead("GetIdentity", {}).data?.team ?? false;
+}

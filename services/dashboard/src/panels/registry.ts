@@ -8,6 +8,7 @@ import {
   type LucideIcon,
   MessageSquare,
   Settings,
+  UsersRound,
   WandSparkles,
 } from "lucide-react";
 import { type ComponentType, lazy } from "react";
@@ -39,6 +40,7 @@ export const PANELS = [
   panel("Workspaces", FolderGit2, true, () => import("./workspaces/View"), () => import("./workspaces/Summary")),
   panel("Approvals", Inbox, false, () => import("./approvals/View"), () => import("./approvals/Summary")),
   panel("Skills", WandSparkles, false, () => import("./skills/View"), () => import("./skills/Summary")),
+  panel("Team", UsersRound, false, () => import("./team/View"), () => import("./team/Summary")),
   panel("System", Activity, false, () => import("./system/View"), () => import("./system/Summary")),
   panel("Settings", Settings, false, () => import("./settings/View"), () => import("./settings/Summary")),
 ];
