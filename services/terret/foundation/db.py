@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 import asyncpg
 
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.telemetry import log
 
 if TYPE_CHECKING:
     Pool: TypeAlias = asyncpg.Pool[asyncpg.Record]
@@ -28,10 +29,21 @@ OUTAGES = (
     asyncpg.InterfaceError,
     asyncpg.InternalClientError,
     asyncpg.IdleInTransactionSessionTimeoutError,
+    # A newer replica has just migrated a table. The next attempt prepares its statement afresh.
+    asyncpg.InvalidCachedStatementError,
 )
 
 DEFAULT_PAGE = 50
 MAX_PAGE = 500
+
+# Every service's schema has these. `schedule` is foundation/schedule.py's.
+_COMMON_TABLES = """
+CREATE TABLE IF NOT EXISTS migrations (version integer PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS schedule (
+    name text PRIMARY KEY, holder text NOT NULL, held_until timestamptz NOT NULL,
+    ended_at timestamptz NOT NULL DEFAULT 'epoch'
+)
+"""
 
 
 @asynccontextmanager
@@ -42,6 +54,7 @@ async def open_database(url: str, schema: str) -> AsyncIterator[Pool]:
         min_size=1,
         max_size=10,
         reset=_keep_session,
+        connect=_connect,
         server_settings={
             "search_path": schema,
             "application_name": f"terret {schema}",
@@ -50,31 +63,57 @@ async def open_database(url: str, schema: str) -> AsyncIterator[Pool]:
         },
     )
     try:
-        async with pool.acquire() as connection, connection.transaction():
-            await _migrate(connection, schema)
+        await _migrate(pool, schema)
         yield pool
     finally:
         pool.terminate()
+
+
+async def _connect(*arguments: Any, **options: Any) -> Any:
+    """In a container, a Postgres that is down has no name or no route, rather than a closed port."""
+    try:
+        return await asyncpg.connect(*arguments, **options)
+    except OSError as error:
+        raise ConnectionError(f"Postgres cannot be reached: {error!r}") from error
 
 
 async def _keep_session(_connection: Any) -> None:
     """No query leaves session state behind, and asyncpg's own reset would cost each a second round trip."""
 
 
-async def _migrate(connection: Connection, schema: str) -> None:
-    # Replicas may start together.
-    await connection.execute("SELECT pg_advisory_xact_lock(hashtext($1))", f"migrate {schema}")
+def migration_scripts(schema: str) -> dict[int, str]:
+    """By version."""
+    folder = files(f"terret.{schema}").joinpath("migrations")
+    return {int(file.name.split("_")[0]): file.read_text("utf-8") for file in folder.iterdir()}
+
+
+async def _migrate(pool: Pool, schema: str) -> None:
+    """All in one transaction, so that after a failure the older program still runs."""
+    scripts = migration_scripts(schema)
+    while True:
+        try:
+            async with pool.acquire() as connection, connection.transaction():
+                return await apply_migrations(connection, schema, scripts)
+        except (asyncpg.LockNotAvailableError, asyncpg.DeadlockDetectedError):
+            log.warning("a migration waits for a table that is in use", schema=schema)
+            await asyncio.sleep(1)
+
+
+async def apply_migrations(connection: Connection, schema: str, scripts: dict[int, str]) -> None:
+    """In the caller's transaction, with `schema` as its search path."""
+    # A server's own limits are not meant for a migration, or for the replicas that wait for one.
     await connection.execute(
-        f"CREATE SCHEMA IF NOT EXISTS {schema}; CREATE TABLE IF NOT EXISTS migrations (version integer PRIMARY KEY)"
+        """SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;
+           SET LOCAL idle_in_transaction_session_timeout = '20s'"""
     )
-    applied = await connection.fetchval("SELECT coalesce(max(version), 0) FROM migrations")
-    scripts = {
-        int(file.name.split("_")[0]): file for file in files(f"terret.{schema}").joinpath("migrations").iterdir()
-    }
-    if applied > max(scripts):
+    await connection.execute("SELECT pg_advisory_xact_lock(hashtext($1))", f"migrate {schema}")
+    # The queries of running replicas queue behind a wait for a table, so it is given up and tried again.
+    await connection.execute(f"SET LOCAL lock_timeout = '500ms'; CREATE SCHEMA IF NOT EXISTS {schema};{_COMMON_TABLES}")
+    applied = {row["version"] for row in await connection.fetch("SELECT version FROM migrations")}
+    if applied - scripts.keys():
         raise TerretError(Kind.CONFLICT, f"A newer Terret wrote the {schema} data. Upgrade Terret to open it.")
-    for version in sorted(version for version in scripts if version > applied):
-        await connection.execute(scripts[version].read_text("utf-8"))
+    for version in sorted(scripts.keys() - applied):
+        await connection.execute(scripts[version])
         await connection.execute("INSERT INTO migrations VALUES ($1)", version)
 
 
