@@ -72,6 +72,7 @@ async def serve(settings: Settings) -> None:
             internal_server("agent-runtime", handlers) as health,
             checks.working(),
             worker.working(),
+            worker.measured(),
             present("agent-runtime", bus, pool, worker.report, _report_sandbox),
             asyncio.TaskGroup() as tasks,
         ):

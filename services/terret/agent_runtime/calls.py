@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import time
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -22,10 +23,10 @@ from terret.agent_runtime.turn import Turn, result_limit
 from terret.agent_runtime.view import SessionView
 from terret.agent_runtime.workspace.guard import Lapsed
 from terret.agent_runtime.workspace.limits import confined, workspace_rules
-from terret.foundation import telemetry
+from terret.foundation import metrics, telemetry
 from terret.foundation.db import through_outages
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.telemetry import log, tracer
+from terret.foundation.telemetry import log
 from terret.v1 import events_pb2 as pb
 from terret.v1.approvals_pb2 import ACCESS_READ, VERDICT_ALLOW, VERDICT_ASK, CheckCallRequest, CheckCallResponse
 
@@ -214,9 +215,10 @@ async def _allowed(turn: Turn, call: Call, plan: Plan) -> CheckCallResponse | No
 
 async def _execute(turn: Turn, call: Call, plan: Plan) -> Outcome:
     called = call.called
-    attributes = {
+    labels, began = {telemetry.TOOL_NAME: plan.intent.tool}, time.monotonic()
+    attributes = labels | {
         telemetry.OPERATION: "execute_tool",
-        telemetry.TOOL_NAME: called.name,
+        telemetry.TOOL_TYPE: "function",
         telemetry.TOOL_CALL: called.call_id,
     }
 
@@ -228,8 +230,13 @@ async def _execute(turn: Turn, call: Call, plan: Plan) -> Outcome:
         except Exception as error:
             return _failure(call, error)
 
-    with tracer.start_as_current_span(f"execute_tool {called.name}", attributes=attributes):
-        return await (run() if plan.intent.access == ACCESS_READ else change(turn, call, plan.intent.summary, run))
+    with telemetry.span(f"execute_tool {plan.intent.tool}", attributes=attributes) as span:
+        outcome = await (run() if plan.intent.access == ACCESS_READ else change(turn, call, plan.intent.summary, run))
+        if outcome.failed:
+            labels[telemetry.ERROR_TYPE] = "tool_error"
+            telemetry.fail(span, "tool_error")
+        metrics.TOOL_DURATION.record(time.monotonic() - began, labels)
+        return outcome
 
 
 async def _record(turn: Turn, call: Call, outcome: Outcome, began: datetime | None = None) -> None:

@@ -4,6 +4,8 @@ import asyncio
 from contextlib import suppress
 from typing import Literal
 
+from opentelemetry.trace import get_current_span
+
 from terret.agent_runtime.calls import close_calls
 from terret.agent_runtime.changes import settle
 from terret.agent_runtime.local_only import seal
@@ -13,6 +15,8 @@ from terret.agent_runtime.run_state import MAX_CUT_REPLIES
 from terret.agent_runtime.store.leases import LeaseLost
 from terret.agent_runtime.store.writer import NewMail
 from terret.agent_runtime.turn import Turn, notice
+from terret.foundation import metrics, telemetry
+from terret.foundation.codec import enum_name
 from terret.foundation.errors import TerretError
 from terret.foundation.rpc import as_terret_error
 from terret.foundation.telemetry import log
@@ -115,6 +119,11 @@ async def _finish(turn: Turn, error: str, done: bool) -> None:
     )
     await turn.writer.append(*events, pb.Event(run_finished=finished), fact=_fact(turn, finished))
     log.info("run finished", status=pb.RunStatus.Name(finished.status), error=error)
+    status = {telemetry.RUN_STATUS: enum_name(pb.RunStatus, finished.status)}
+    metrics.RUNS_FINISHED.add(1, status)
+    get_current_span().set_attributes(status)
+    if error:
+        telemetry.fail(get_current_span(), "run_failed")
 
 
 def _fact(turn: Turn, finished: pb.RunFinished) -> RunFact | None:

@@ -20,13 +20,13 @@ from terret.agent_runtime.store.writer import Writer
 from terret.agent_runtime.turn import Turn
 from terret.agent_runtime.workspace.deadline import Deadline
 from terret.agent_runtime.workspace.workspace import Workspace
-from terret.foundation import telemetry
+from terret.foundation import metrics, telemetry
 from terret.foundation.bus import Bus
 from terret.foundation.db import OUTAGES, Pool, through_outages
 from terret.foundation.rpc import DRAIN_SECONDS, Peers
 from terret.foundation.settings import Agent
 from terret.foundation.subjects import RUN_INBOX, RUN_READY, RUN_WATCHED
-from terret.foundation.telemetry import log, trace_context, tracer
+from terret.foundation.telemetry import log, trace_context
 from terret.v1.runs_pb2 import RunRef
 from terret.v1.system_pb2 import Presence, RunQueue
 
@@ -90,8 +90,22 @@ class Worker:
     async def report(self, presence: Presence) -> None:
         presence.replica.capacity = MAX_ACTIVE_RUNS
         presence.runs.update({active.lease.run_id: active.lease.owner for active in self._active.values()})
+        presence.queue.CopyFrom(RunQueue(**await self._unfinished()))
+
+    @asynccontextmanager
+    async def measured(self) -> AsyncIterator[None]:
+        async def held() -> dict[str, int]:
+            return {"": len(self._active)}
+
+        with (
+            metrics.gauge("terret.runs.active", "{run}", "Runs that this worker holds.", held),
+            metrics.gauge("terret.runs.unfinished", "{run}", "Of all workers.", self._unfinished, telemetry.RUN_STATUS),
+        ):
+            yield
+
+    async def _unfinished(self) -> dict[str, int]:
         counts = await self._pool.fetch("SELECT status, count(*) FROM runs WHERE finished_at IS NULL GROUP BY status")
-        presence.queue.CopyFrom(RunQueue(**{row["status"]: row["count"] for row in counts}))
+        return {"queued": 0, "running": 0, "waiting": 0} | {row["status"]: row["count"] for row in counts}
 
     async def _claim_runs(self) -> None:
         while not self._draining.is_set():
@@ -125,9 +139,15 @@ class Worker:
         structlog.contextvars.bind_contextvars(run_id=lease.run_id)
         log.info("run claimed", fence=lease.fence, recovered=lease.recovered)
         parent = trace_context({"traceparent": lease.traceparent})
-        attributes = {telemetry.OPERATION: "invoke_agent", telemetry.CONVERSATION: lease.session_id}
+        attributes = {
+            telemetry.OPERATION: "invoke_agent",
+            telemetry.PROVIDER: "terret",
+            telemetry.AGENT_NAME: "terret",
+            telemetry.CONVERSATION: lease.session_id,
+            telemetry.RUN: lease.run_id,
+        }
         try:
-            with tracer.start_as_current_span("invoke_agent terret", parent, attributes=attributes):
+            with telemetry.span("invoke_agent terret", parent, attributes=attributes):
                 async with self._views.borrow(lease.session_id) as view:
                     writer = Writer(self._pool, self._bus, lease, view)
                     workspace, settings = self._place(lease, active.deadline)

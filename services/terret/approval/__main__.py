@@ -8,7 +8,8 @@ from terret.approval.decisions import expire_on_time
 from terret.approval.handlers import ApprovalHandlers
 from terret.approval.proposals import Proposals
 from terret.approval.rule_handlers import RuleHandlers
-from terret.foundation import wiring
+from terret.approval.waiting import waiting
+from terret.foundation import metrics, wiring
 from terret.foundation.bus import open_bus
 from terret.foundation.db import open_database
 from terret.foundation.presence import present
@@ -35,7 +36,10 @@ async def serve(settings: Settings) -> None:
         asyncio.TaskGroup() as tasks,
     ):
         tasks.create_task(expire_on_time(pool, bus, expiry))
-        await report_health(health, pool)
+        with metrics.gauge(
+            "terret.approvals.waiting", "{request}", "Of all users.", lambda: waiting(pool), "terret.kind"
+        ):
+            await report_health(health, pool)
 
 
 if __name__ == "__main__":

@@ -13,13 +13,12 @@ import grpc
 from google.protobuf.message import Message
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
-from opentelemetry.trace import SpanKind, StatusCode
 
 from terret.foundation import wiring
 from terret.foundation.api import RPC_FOR, Rpc, give_key
 from terret.foundation.db import OUTAGES
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.telemetry import log, trace_context, traceparent, tracer
+from terret.foundation.telemetry import log, rpc_span, traceparent
 from terret.v1.options_pb2 import ROLE_UNSPECIFIED, Role
 
 M = TypeVar("M", bound=Message)
@@ -86,15 +85,13 @@ def _method_handler(rpc: Rpc, handler: Handler, authenticate: Authenticate) -> A
     @asynccontextmanager
     async def admitted(context: Any) -> AsyncIterator[Caller]:
         metadata = dict(context.invocation_metadata())
-        with tracer.start_as_current_span(
-            rpc.grpc_path[1:], trace_context(metadata), SpanKind.SERVER, record_exception=False
-        ) as span:
+        with rpc_span(rpc.grpc_path[1:], metadata) as failed:
             try:
                 yield await authenticate(rpc, metadata)
                 return
             except Exception as cause:
                 error = as_terret_error(cause)
-                span.set_status(StatusCode.ERROR, error.kind.name.lower())
+                failed(error.kind)
         details = error.message.encode(errors="replace")[:_MAX_ERROR_BYTES].decode(errors="ignore")
         await context.abort(grpc.StatusCode[error.kind.grpc_code], details, (("terret-error", error.kind.name),))
 

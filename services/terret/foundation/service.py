@@ -14,10 +14,11 @@ from terret.foundation import live_settings, wiring
 from terret.foundation.api import RPCS
 from terret.foundation.db import OUTAGES, Pool
 from terret.foundation.errors import TerretError
+from terret.foundation.otlp import exporting
 from terret.foundation.quick_start import USUAL_THRESHOLDS
 from terret.foundation.rpc import Handlers, grpc_server
 from terret.foundation.settings import Settings
-from terret.foundation.telemetry import log, start_logging, start_tracing
+from terret.foundation.telemetry import log, start_logging
 
 _HEALTH_SECONDS = 5
 
@@ -27,7 +28,6 @@ def run_service(name: str, serve: Callable[[Settings], Awaitable[None]]) -> None
 
     async def main() -> None:
         settings = live_settings.current()
-        start_tracing(name, settings.telemetry)
         task = asyncio.ensure_future(serve(settings))
         for number in signal.SIGTERM, signal.SIGINT:
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
@@ -41,7 +41,8 @@ def run_service(name: str, serve: Callable[[Settings], Awaitable[None]]) -> None
     gc.set_threshold(*USUAL_THRESHOLDS)
     start_logging(name)
     try:
-        uvloop.run(main())
+        with exporting(name, live_settings.current().telemetry):
+            uvloop.run(main())
     except TerretError as error:
         log.error("cannot run", error=error.message)
         raise SystemExit(1) from None

@@ -276,7 +276,31 @@ class Sandbox(Section):
 
 class Telemetry(Section):
     otlp_endpoint: HttpUrl | None = Field(
-        None, title="Trace collector", description="An OTLP/HTTP endpoint. Spans hold no prompt text."
+        None, title="Collector", description="An OTLP/HTTP endpoint for traces and metrics."
+    )
+    prompt_text: bool = Field(
+        False, title="Prompt text in traces", description="Adds messages and replies, except of local-only sessions."
+    )
+
+
+# There is no 0, which some would mean as "for ever" and others as "not at all".
+Days = Annotated[int, Field(ge=1, le=36500)]
+
+
+class Retention(Section):
+    sessions_days: Days | None = Field(
+        None, title="Days to keep sessions", description="After their last run. All that derives from them goes too."
+    )
+    snapshots_days: Days = Field(30, title="Days to keep undo history", description="Older changes cannot be undone.")
+    approvals_days: Days | None = Field(
+        None, title="Days to keep decided approvals", description="The audit log keeps each decision."
+    )
+    # Routing and the scoreboard read the last month's calls one by one.
+    calls_days: Annotated[Days, Field(ge=31)] | None = Field(
+        None, title="Days to keep single model calls", description="Older ones are merged into daily totals."
+    )
+    tokens_days: Days | None = Field(
+        None, title="Days to keep ended tokens", description="After they expire or are revoked."
     )
 
 
@@ -293,6 +317,7 @@ class Settings(Section):
     approvals: Approvals = Approvals()
     sandbox: Sandbox = Sandbox()
     telemetry: Telemetry = Telemetry()
+    retention: Retention = Retention()
 
     @model_validator(mode="after")
     def _distinct_providers(self) -> Self:

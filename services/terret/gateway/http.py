@@ -9,7 +9,6 @@ import orjson
 from fastapi import FastAPI, Request, Response
 from fastapi.telemetry import TelemetryConfig
 from google.protobuf.message import Message
-from opentelemetry.trace import SpanKind
 from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -20,7 +19,6 @@ from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Handler, Handlers, Peers, as_terret_error
 from terret.foundation.settings import Gateway
-from terret.foundation.telemetry import trace_context, tracer
 from terret.gateway import accounts, dashboard
 from terret.gateway.bodies import failure, json_response, read_json
 from terret.gateway.contracts import openapi
@@ -28,6 +26,7 @@ from terret.gateway.door import Door
 from terret.gateway.openai.routes import OpenAIRoutes
 from terret.gateway.origins import OwnOriginOnly
 from terret.gateway.sign_in import SignIn
+from terret.gateway.tracing import Traced
 from terret.v1.options_pb2 import EFFECT_READS
 
 # Fields that a standard header can set.
@@ -35,10 +34,11 @@ _HEADERS = {"after_seq": "last-event-id", "idempotency_key": "idempotency-key"}
 
 
 def build_app(pool: Pool, door: Door, peers: Peers, handlers: Handlers, settings: Gateway) -> FastAPI:
-    # Spans are made below, so that HTTP and gRPC are traced alike and nothing is exported unasked.
+    # `Traced` makes the spans, so that HTTP and gRPC are traced alike and nothing is exported unasked.
     quiet: TelemetryConfig = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
     app = FastAPI(openapi_url=None, redirect_slashes=False, telemetry=quiet)
     app.add_middleware(OwnOriginOnly, settings.public_url)
+    app.add_middleware(Traced)
     app.router.routes.extend(OpenAIRoutes(door, peers, settings.heartbeat_seconds).table())
     app.router.routes.extend([*SignIn(pool).table(), dashboard.assets()])
     for rpc in PUBLIC_RPCS:
@@ -74,22 +74,21 @@ def build_app(pool: Pool, door: Door, peers: Peers, handlers: Handlers, settings
 
 def _endpoint(door: Door, rpc: Rpc, handler: Handler, heartbeat: float) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(http: Request) -> Response:
-        with tracer.start_as_current_span(" ".join(rpc.http), trace_context(http.headers), SpanKind.SERVER):
-            try:
-                caller = await door.admit_rpc(rpc, http.headers)
-                request = await _read(rpc, http)
-                if not rpc.streams:
-                    # A browser has six connections, and reads that waited would take them all. The page asks again.
-                    if accounts.is_browser(http.headers) and rpc.action and rpc.action.effect == EFFECT_READS:
-                        caller = replace(caller, waits=False)
-                    return json_response(codec.encode(await handler(request, caller)))
-                events = handler(request, caller)
-                # A refusal must be an HTTP status, so the stream opens only after the handler's go-ahead.
-                await anext(events)
-            except ClientDisconnect:
-                return Response(status_code=400)
-            except Exception as error:
-                return failure(error)
+        try:
+            caller = await door.admit_rpc(rpc, http.headers)
+            request = await _read(rpc, http)
+            if not rpc.streams:
+                # A browser has six connections, and reads that waited would take them all. The page asks again.
+                if accounts.is_browser(http.headers) and rpc.action and rpc.action.effect == EFFECT_READS:
+                    caller = replace(caller, waits=False)
+                return json_response(codec.encode(await handler(request, caller)))
+            events = handler(request, caller)
+            # A refusal must be an HTTP status, so the stream opens only after the handler's go-ahead.
+            await anext(events)
+        except ClientDisconnect:
+            return Response(status_code=400)
+        except Exception as error:
+            return failure(error)
         return EventSourceResponse(
             _frames(events),
             headers={"Cache-Control": "no-store, no-transform"},

@@ -6,11 +6,9 @@ import random
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import aclosing
 
-from opentelemetry.trace import Span
-
-from terret.foundation import telemetry
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.telemetry import log
+from terret.router.call_span import CallSpan
 from terret.router.catalog import not_local
 from terret.router.entries import Entry
 from terret.router.exchange import Exchange
@@ -30,7 +28,7 @@ _SILENT_WAIT_SECONDS = 5
 
 
 async def generate(
-    request: GenerateRequest, entry: Entry, source: Source, reserver: Reserver, ledger: Ledger, span: Span
+    request: GenerateRequest, entry: Entry, source: Source, reserver: Reserver, ledger: Ledger, span: CallSpan
 ) -> AsyncGenerator[Generation]:
     exchange = Exchange(request, entry)
     told: set[str] = set()
@@ -55,6 +53,7 @@ async def generate(
             ledger.settle(permit.call)
             raise
         outcome: Outcome = "failed"
+        fault = "other"
         try:
             if request.local_only and await source.runs_elsewhere(entry):
                 raise not_local(entry.model.name)
@@ -62,18 +61,19 @@ async def generate(
                 async for piece in pieces:
                     yield piece
             reply, outcome = exchange.reply(attempt)
+            fault = ""
             break
         except Failure as error:
-            failure = error
+            failure, fault = error, error.cause.name.lower()
         except (asyncio.CancelledError, GeneratorExit):
-            outcome = "cancelled"
+            outcome = fault = "cancelled"
             raise
         finally:
             usage = attempt.usage(cancelled=outcome == "cancelled")
             ledger.settle(permit.call.ended(outcome, usage or Usage(), attempt.seconds, attempt.first_token_seconds))
+            span.attempt_ended(attempt, usage, fault)
 
         source.failed(entry, failure)
-        span.add_event("attempt failed", {telemetry.ERROR_TYPE: failure.cause.name.lower()})
         wait = _wait(failure, retries, request.has_fallback)
         if wait is None:
             if usage:
@@ -88,7 +88,7 @@ async def generate(
     assert usage
     reply.usage.CopyFrom(usage)
     source.succeeded(entry)
-    span.set_attributes({telemetry.INPUT_TOKENS: usage.input_tokens, telemetry.OUTPUT_TOKENS: usage.output_tokens})
+    span.answered(reply)
     reply.cut_by_budget = reply.stop_reason == STOP_REASON_LENGTH and permit.capped_by is not None
     cut = _cut_off(reply, request, entry, permit)
     for warning in warn([*exchange.warnings(attempt, outcome), *cut, *permit.warnings(usage.cost_usd)]):

@@ -6,7 +6,6 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass
 
 from fastapi import Request, Response
-from opentelemetry.trace import SpanKind
 from starlette.requests import ClientDisconnect
 from starlette.routing import BaseRoute, Route
 from starlette.types import Receive, Scope, Send
@@ -14,7 +13,6 @@ from starlette.types import Receive, Scope, Send
 from terret.foundation.api import MAX_UPLOAD_BYTES
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Peers, as_terret_error
-from terret.foundation.telemetry import trace_context, tracer
 from terret.gateway.bodies import json_response, read_json
 from terret.gateway.door import Door
 from terret.gateway.openai import requests
@@ -78,15 +76,7 @@ class OpenAIRoutes:
             except Exception as error:
                 return _failure(error)
 
-        class Endpoint:
-            """An ASGI app, so that the span lasts while the response is sent."""
-
-            async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-                http = Request(scope, receive)
-                with tracer.start_as_current_span(f"{method} {path}", trace_context(http.headers), SpanKind.SERVER):
-                    await (await respond(http))(scope, receive, send)
-
-        return Route(path, Endpoint(), methods=[method])
+        return Route(path, respond, methods=[method])
 
 
 class Answer(Response):
