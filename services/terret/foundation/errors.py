@@ -16,6 +16,8 @@ class Kind(Enum):
     CONTEXT_FULL = ("OUT_OF_RANGE", 422, False, logging.INFO)
     # A budget has no room for the call.
     OVER_BUDGET = ("RESOURCE_EXHAUSTED", 402, False, logging.INFO)
+    # Too many requests, streams or runs. Refusing must cost next to nothing, so it is not logged.
+    RATE_LIMITED = ("RESOURCE_EXHAUSTED", 429, False, logging.DEBUG)
     # A model provider failed, after the router's own retries.
     PROVIDER = ("ABORTED", 502, False, logging.WARNING)
     # A part of Terret is down.
@@ -32,7 +34,9 @@ class Kind(Enum):
 class TerretError(Exception):
     """A failure whose message is fit to show: it names the cause and, where there is one, the fix."""
 
-    def __init__(self, kind: Kind, message: str) -> None:
+    def __init__(self, kind: Kind, message: str, retry_after: int = 0) -> None:
         super().__init__(message)
         self.kind = kind
         self.message = message
+        # The seconds after which the same request may succeed, where that is known.
+        self.retry_after = retry_after

@@ -2,6 +2,7 @@
 
 import difflib
 import io
+import ipaddress
 import os
 import re
 import tomllib
@@ -25,7 +26,7 @@ from terret.foundation.errors import Kind, TerretError
 from terret.foundation.presets import PRESETS, DialectName, find_preset
 
 # A change to these applies as soon as the file is saved, and to the rest after a restart.
-LIVE_TABLES = ("providers", "routing", "budget", "privacy", "skills")
+LIVE_TABLES = ("providers", "limits", "routing", "budget", "privacy", "skills")
 
 
 def _url(*schemes: str, or_empty: bool = False) -> AfterValidator:
@@ -60,6 +61,20 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
     return headers
 
 
+def _ip_address(value: str) -> str:
+    try:
+        return str(ipaddress.ip_address(value))
+    except ValueError:
+        raise ValueError("must be an IP address of this machine, or 0.0.0.0 for all of them") from None
+
+
+def _network(value: str) -> str:
+    try:
+        return str(ipaddress.ip_network(value, strict=False))
+    except ValueError:
+        raise ValueError("must be an IP address or a network, such as 10.0.0.0/8") from None
+
+
 def _pattern(value: str) -> str:
     if patterns.matcher((value,))(""):
         raise ValueError("matches empty text, and so every message. Use privacy.local_only for that")
@@ -84,6 +99,54 @@ class Gateway(Section):
     )
     public_url: HttpUrl | None = Field(
         None, title="Public URL", description="Where browsers and clients reach Terret, if not on loopback."
+    )
+    listen: Annotated[str, AfterValidator(_ip_address)] = Field(
+        "127.0.0.1", title="Listen on", description="The address of both public ports under `terret up`."
+    )
+    tls_cert_file: Annotated[str, AfterValidator(_absolute)] | None = Field(
+        None, title="TLS certificate", description="A PEM file with the chain, for HTTP and gRPC."
+    )
+    tls_key_file: Annotated[str, AfterValidator(_absolute)] | None = Field(
+        None, title="TLS key", description="A PEM file with the certificate's private key."
+    )
+    allow_plaintext: bool = Field(
+        False, title="Allow plain text", description="Listen beyond loopback without TLS, as on a VPN."
+    )
+    trusted_proxies: list[Annotated[str, AfterValidator(_network)]] = Field(
+        ["127.0.0.1", "::1"], title="Trusted proxies", description="Their X-Forwarded-For gives a client's address."
+    )
+
+    @model_validator(mode="after")
+    def _safe_to_serve(self) -> Self:
+        if bool(self.tls_cert_file) != bool(self.tls_key_file):
+            raise ValueError("set both tls_cert_file and tls_key_file, or neither")
+        if ipaddress.ip_address(self.listen).is_loopback:
+            return self
+        if not (self.tls_cert_file or self.allow_plaintext):
+            raise ValueError(
+                "listen is beyond loopback, where tokens would cross the network in the clear. Set tls_cert_file and "
+                "tls_key_file, or allow_plaintext = true on a network that is encrypted by other means"
+            )
+        if not self.public_url:
+            raise ValueError("listen is beyond loopback, so set public_url to the address that the team will use")
+        return self
+
+
+class Limits(Section):
+    requests_per_minute: int = Field(
+        60_000, ge=1, title="Requests a minute", description="For each user, over HTTP and gRPC, on all replicas."
+    )
+    open_streams: int = Field(
+        1000, ge=1, title="Open streams", description="For each user and replica: event streams and OpenAI calls."
+    )
+    unfinished_runs: int = Field(
+        1000, ge=1, title="Unfinished runs", description="For each user, counting those that are queued or waiting."
+    )
+    sign_ins_per_minute: int = Field(
+        1200, ge=1, title="Sign-in requests a minute", description="For each address, on all replicas."
+    )
+    bad_tokens_per_minute: int = Field(
+        1200, ge=1, title="Bad tokens a minute", description="For each address. Tokens already in use go on working."
     )
 
 
@@ -306,6 +369,7 @@ class Retention(Section):
 
 class Settings(Section):
     gateway: Gateway = Gateway()
+    limits: Limits = Limits()
     servers: Servers = Servers()
     providers: list[Provider] = []
     local: Local = Local()

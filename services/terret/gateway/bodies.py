@@ -7,27 +7,44 @@ from fastapi import Request, Response
 
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import as_terret_error
+from terret.gateway import sizes
+
+
+def check_length(http: Request, max_bytes: int) -> None:
+    """Of a body that has not been read. The parser has made sure that the header is a number."""
+    if int(http.headers.get("content-length", "").lstrip("0") or 0) > max_bytes:
+        raise sizes.too_long(max_bytes)
 
 
 async def read_json(http: Request, max_bytes: int) -> Any:
+    check_length(http, max_bytes)
     body = bytearray()
     async for piece in http.stream():
         body += piece
         if len(body) > max_bytes:
-            raise TerretError(Kind.TOO_LARGE, f"A request is at most {max_bytes >> 20} MiB.")
+            raise sizes.too_long(max_bytes)
+    sizes.check_values(bytes(body))
     try:
-        return orjson.loads(body.decode("utf-8-sig") or "{}")
+        value = orjson.loads(body.decode("utf-8-sig") or "{}")
     except ValueError as error:
+        if "depth limit" in str(error):
+            raise sizes.too_deep() from None
         raise TerretError(Kind.INVALID, f"The body is not JSON in UTF-8: {error}") from None
+    sizes.check_nesting(value)
+    return value
 
 
 def json_response(body: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
     return Response(orjson.dumps(body), status, headers, media_type="application/json")
 
 
+def retry_header(error: TerretError) -> dict[str, str]:
+    return {"Retry-After": str(error.retry_after)} if error.retry_after else {}
+
+
 def failure(cause: Exception) -> Response:
     error = as_terret_error(cause)
-    headers = {"WWW-Authenticate": "Bearer"} if error.kind is Kind.UNAUTHENTICATED else None
+    headers = {"WWW-Authenticate": "Bearer"} if error.kind is Kind.UNAUTHENTICATED else retry_header(error)
     return json_response(
         {"error": {"kind": error.kind.name.lower(), "message": error.message}}, error.kind.http_status, headers
     )

@@ -70,19 +70,22 @@ class Lease:
 
 
 async def claim(pool: Pool, limit: int, held: Collection[Lease]) -> list[Lease]:
-    """Takes queued runs, and those whose lease has lapsed, oldest first.
+    """Takes queued runs, and those whose lease has lapsed: each user's oldest, then each user's next, and so on.
 
     No lease can be renewed while Postgres is down, so their holders get a moment after it starts.
     """
     rows = await pool.fetch(
         f"""
-        WITH due AS (
-            SELECT id, status = 'running' AS recovered FROM runs
+        WITH turns AS (
+            SELECT id, row_number() OVER (PARTITION BY owner ORDER BY id) AS turn FROM runs
+            WHERE status IN ('queued', 'running')
+        ), due AS (
+            SELECT id, status = 'running' AS recovered FROM runs JOIN turns USING (id)
             WHERE status IN ('queued', 'running') AND (
                 status = 'queued'
                 OR lease_until < now() AND id <> ALL ($3) AND pg_postmaster_start_time() < now() - interval '3 s'
             )
-            ORDER BY id LIMIT $1 FOR NO KEY UPDATE SKIP LOCKED
+            ORDER BY turn, id LIMIT $1 FOR NO KEY UPDATE OF runs SKIP LOCKED
         )
         UPDATE runs
         SET status = 'running', fence = fence + 1, lease_until = now() + $2, recoveries = recoveries + recovered::int

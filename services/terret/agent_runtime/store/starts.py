@@ -70,6 +70,7 @@ async def start(
             # The run's worker screens it.
             posted = await _steer(connection, busy, request, started)
         else:
+            await _check_room(connection, owner)
             await _label(connection, session, privacy.ASKED_FOR if request.local_only else matched)
             posted = await add_run(connection, session, request, started)
         run = await runs.get(connection, owner, posted.run_id)
@@ -80,6 +81,17 @@ async def start(
                 *(owner, key, run.local_only, digest, run.run_id, run.steered),
             )
     return run, posted
+
+
+async def _check_room(connection: Connection, owner: str) -> None:
+    """Starts do not take turns for this, so a few that arrive together may all get the last place."""
+    most = live_settings.current().limits.unfinished_runs
+    if await connection.fetchval("SELECT count(*) FROM runs WHERE owner = $1 AND finished_at IS NULL", owner) >= most:
+        raise TerretError(
+            Kind.RATE_LIMITED,
+            f"You have {most:,} unfinished runs, which is the limit (limits.unfinished_runs). "
+            "Let some finish, or cancel them: see `terret runs list`.",
+        )
 
 
 def _digest(request: StartRunRequest) -> bytes:

@@ -19,6 +19,7 @@ _ERRORS = {
     Kind.NOT_FOUND: (404, "invalid_request_error", "model_not_found"),
     Kind.CONTEXT_FULL: (400, "invalid_request_error", "context_length_exceeded"),
     Kind.OVER_BUDGET: (402, "insufficient_quota", "insufficient_quota"),
+    Kind.RATE_LIMITED: (429, "requests", "rate_limit_exceeded"),
 }
 
 

@@ -1,0 +1,111 @@
+"""Keeps one user or address from taking the server from the rest. docs/limits.md states the limits."""
+
+import math
+from collections import Counter
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextlib import aclosing
+from ipaddress import ip_network
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
+
+from terret.foundation import live_settings
+from terret.foundation.api import RPC_FOR
+from terret.foundation.errors import Kind, TerretError
+from terret.foundation.patience import within
+from terret.foundation.rpc import Caller, Handler, Handlers
+from terret.gateway.addresses import client_address
+from terret.gateway.allowances import Allowances
+from terret.gateway.sizes import check_fields
+
+C = TypeVar("C", bound=Caller)
+T = TypeVar("T")
+
+# Long enough for Postgres to restart.
+ADMISSION_SECONDS = 15
+# Longer than a call to another service and its last repeat.
+ANSWER_SECONDS = 35
+_STREAM_RETRY_SECONDS = 5
+_REMEMBERED_CREDENTIALS = 50_000
+
+
+class Throttle:
+    def __init__(self, allowances: Allowances) -> None:
+        self._allowances = allowances
+        self._streams: Counter[str] = Counter()
+        # Hashes of the credentials that worked when last tried, oldest first.
+        self._good: dict[int, None] = {}
+
+    async def admit(self, headers: Mapping[str, str], identify: Callable[[], Awaitable[C]]) -> C:
+        """An address that sends too many bad tokens is refused unheard, but for those that are known to be good.
+
+        A whole office may have one address, and one forgotten script must not lock it out.
+        """
+        limits = live_settings.current().limits
+        shown = headers.get("authorization") or headers.get("x-terret-proof")
+        guesses, credential = f"guesses:{_network(headers)}", hash(shown)
+        if shown and credential not in self._good:
+            self._check(guesses, limits.bad_tokens_per_minute, "bad tokens from this address", "bad_tokens")
+        try:
+            caller = await within(ADMISSION_SECONDS, identify())
+        except TerretError as error:
+            if shown and error.kind is Kind.UNAUTHENTICATED:
+                self._good.pop(credential, None)
+                self._allowances.use(guesses, limits.bad_tokens_per_minute)
+            raise
+        self._good[credential] = self._good.pop(credential, None)
+        if len(self._good) > _REMEMBERED_CREDENTIALS:
+            del self._good[next(iter(self._good))]
+        self._take(f"user:{caller.owner}", limits.requests_per_minute, "requests of yours", "requests")
+        return caller
+
+    def admit_sign_in(self, headers: Mapping[str, str]) -> None:
+        per_minute = live_settings.current().limits.sign_ins_per_minute
+        self._take(f"sign-in:{_network(headers)}", per_minute, "sign-in requests from this address", "sign_ins")
+
+    def bounded(self, handlers: Handlers) -> dict[type[Message], Handler]:
+        """Each then checks its request's fields, and either answers in time or counts as an open stream."""
+
+        def unary(handler: Handler) -> Handler:
+            async def answer(request: Message, caller: Caller) -> Any:
+                check_fields(request)
+                return await within(ANSWER_SECONDS, handler(request, caller))
+
+            return answer
+
+        def streaming(handler: Handler) -> Handler:
+            def follow(request: Message, caller: Caller) -> AsyncGenerator[Any]:
+                check_fields(request)
+                return self.counted(handler(request, caller), caller)
+
+            return follow
+
+        return {kind: (streaming if RPC_FOR[kind].streams else unary)(each) for kind, each in handlers.items()}
+
+    async def counted(self, stream: AsyncGenerator[T], caller: Caller) -> AsyncGenerator[T]:
+        """Each replica counts its own, since what a stream takes is that replica's memory."""
+        async with aclosing(stream):
+            if self._streams[caller.owner] >= (most := live_settings.current().limits.open_streams):
+                message = f"You have {most:,} streams open, which is the limit (limits.open_streams). Close some."
+                raise TerretError(Kind.RATE_LIMITED, message, _STREAM_RETRY_SECONDS)
+            self._streams[caller.owner] += 1
+            try:
+                async for item in stream:
+                    yield item
+            finally:
+                self._streams[caller.owner] -= 1
+
+    def _take(self, key: str, per_minute: int, what: str, setting: str) -> None:
+        self._check(key, per_minute, what, setting)
+        self._allowances.use(key, per_minute)
+
+    def _check(self, key: str, per_minute: int, what: str, setting: str) -> None:
+        if seconds := math.ceil(self._allowances.wait(key, per_minute)):
+            limit = f"The limit is {per_minute:,} a minute (limits.{setting}_per_minute)."
+            raise TerretError(Kind.RATE_LIMITED, f"Too many {what}. {limit} Try again in {seconds} s.", seconds)
+
+
+def _network(headers: Mapping[str, str]) -> str:
+    """With IPv6, one machine can use any address of its /64."""
+    address = client_address(headers)
+    return str(ip_network((address, 64), strict=False)) if ":" in address else address
