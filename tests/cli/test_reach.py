@@ -16,8 +16,11 @@ from terret.foundation.api import PUBLIC_RPCS
 from terret.foundation.db import open_database
 from terret.foundation.settings import Gateway
 from terret.foundation.wiring import POSTGRES_URL
-from terret.gateway.__main__ import http_server
+from terret.gateway.allowances import Allowances
+from terret.gateway.door import Door
 from terret.gateway.http import build_app
+from terret.gateway.listening import http_server
+from terret.gateway.throttle import Throttle
 from tests.support.stack import TERRET
 
 COMMAND = typer.main.get_command(app)
@@ -48,7 +51,9 @@ async def arrived(stack, monkeypatch):
     async with (
         open_database(stack.wiring()[POSTGRES_URL], "gateway") as pool,
         # Only the OpenAI routes need peers.
-        http_server(address, build_app(pool, None, handlers, Gateway())),
+        http_server(
+            address, build_app(pool, Door(pool, Throttle(Allowances(""))), None, handlers, Gateway()), Gateway()
+        ),
     ):
         yield requests
 

@@ -12,7 +12,7 @@ from terret.launcher import logs, processes, state
 from terret.launcher.plan import Plan
 from terret.launcher.ports import Ports
 
-STATE = state.State("http://127.0.0.1:1", "127.0.0.1:2", 1, [], [], "", "")
+STATE = state.State("http://127.0.0.1:1", "http://127.0.0.1:1", "127.0.0.1:2", 1, [], [], "", "")
 # With these, a plan needs no program.
 SERVERS = {"postgres_url": "postgresql://db", "redis_url": "redis://db", "nats_url": "nats://db"}
 

@@ -1,6 +1,7 @@
 """gRPC servers and clients, built from the RPC list."""
 
 import asyncio
+import errno
 import hmac
 import time
 from collections import defaultdict
@@ -9,6 +10,7 @@ from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
+import asyncpg
 import grpc
 from google.protobuf.message import Message
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -28,6 +30,8 @@ MAX_MESSAGE_BYTES = 64 * 1024 * 1024
 # gRPC carries an error's text in a header, and refuses long ones.
 _MAX_ERROR_BYTES = 2000
 _CALL_SECONDS = 15
+# Among the headers of a public request, where it came from. No client can send a header of this name.
+PEER = ":peer"
 # How long a service that is told to stop lets work in progress go on.
 DRAIN_SECONDS = 25
 # A fixed, wide window in place of bandwidth probes, each of which wakes both processes.
@@ -56,6 +60,16 @@ Handlers = Mapping[type[Message], Handler]
 Authenticate = Callable[[Rpc, Mapping[str, str]], Awaitable[Caller]]
 
 
+@dataclass(frozen=True)
+class Public:
+    """How the gateway's port differs from an internal one."""
+
+    # Reads a call's message, which is left unread until the caller has been admitted.
+    receive: Callable[[Rpc, Any], Awaitable[Message]]
+    options: Mapping[str, int]
+    credentials: grpc.ServerCredentials | None
+
+
 def as_terret_error(error: Exception) -> TerretError:
     """Logs a failed request, and gives what its caller may be told."""
     if isinstance(error, TerretError):
@@ -64,8 +78,28 @@ def as_terret_error(error: Exception) -> TerretError:
     if isinstance(error, OUTAGES):
         log.warning("database unreachable", error=repr(error))
         return TerretError(Kind.UNAVAILABLE, "The database cannot be reached. Try again, or run `terret doctor`.")
+    if unfit := _unfit_value(error):
+        log.warning("request failed", exc_info=error)
+        return unfit
     log.error("request failed", exc_info=error)
     return TerretError(Kind.INTERNAL, f"Terret hit an internal error ({type(error).__name__}). See `terret logs`.")
+
+
+def _unfit_value(error: Exception) -> TerretError | None:
+    """Protobuf can carry text and numbers that Postgres and file names cannot, in any field of any request."""
+    if isinstance(error, asyncpg.CharacterNotInRepertoireError | asyncpg.UntranslatableCharacterError) or (
+        isinstance(error, ValueError) and "embedded null" in str(error)
+    ):
+        return TerretError(Kind.INVALID, "A value in the request holds a NUL character, which it cannot have.")
+    if isinstance(error, asyncpg.NumericValueOutOfRangeError | asyncpg.DatetimeFieldOverflowError) or (
+        isinstance(error, asyncpg.DataError) and isinstance(error.__cause__, OverflowError)
+    ):
+        return TerretError(Kind.INVALID, "A number or time in the request is out of range.")
+    if isinstance(error, asyncpg.ProgramLimitExceededError) or (
+        isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG
+    ):
+        return TerretError(Kind.TOO_LARGE, "A name or path in the request is too long.")
+    return None
 
 
 async def authenticate_service(_rpc: Rpc, metadata: Mapping[str, str]) -> Caller:
@@ -81,10 +115,12 @@ async def authenticate_service(_rpc: Rpc, metadata: Mapping[str, str]) -> Caller
     )
 
 
-def _method_handler(rpc: Rpc, handler: Handler, authenticate: Authenticate) -> Any:
+def _method_handler(rpc: Rpc, handler: Handler, authenticate: Authenticate, public: Public | None) -> Any:
     @asynccontextmanager
     async def admitted(context: Any) -> AsyncIterator[Caller]:
         metadata = dict(context.invocation_metadata())
+        if public:
+            metadata[PEER] = context.peer()
         with rpc_span(rpc.grpc_path[1:], metadata) as failed:
             try:
                 yield await authenticate(rpc, metadata)
@@ -93,18 +129,28 @@ def _method_handler(rpc: Rpc, handler: Handler, authenticate: Authenticate) -> A
                 error = as_terret_error(cause)
                 failed(error.kind)
         details = error.message.encode(errors="replace")[:_MAX_ERROR_BYTES].decode(errors="ignore")
-        await context.abort(grpc.StatusCode[error.kind.grpc_code], details, (("terret-error", error.kind.name),))
+        trailers = {"terret-error": error.kind.name}
+        if seconds := error.retry_after:
+            trailers |= {"retry-after": str(seconds), "grpc-retry-pushback-ms": str(seconds * 1000)}
+        await context.abort(grpc.StatusCode[error.kind.grpc_code], details, tuple(trailers.items()))
 
-    async def unary(request: Message, context: Any) -> Any:
+    async def unary(request: Any, context: Any) -> Any:
         async with admitted(context) as caller:
-            return await handler(request, caller)
+            return await handler(await public.receive(rpc, context) if public else request, caller)
 
-    async def streaming(request: Message, context: Any) -> None:
-        async with admitted(context) as caller, aclosing(handler(request, caller)) as responses:
+    async def streaming(request: Any, context: Any) -> None:
+        async with (
+            admitted(context) as caller,
+            aclosing(handler(await public.receive(rpc, context) if public else request, caller)) as responses,
+        ):
             async for response in responses:
                 if response is not None:
                     await context.write(response)
 
+    if public:
+        # On the wire a single request is a stream of one, and a stream's handler starts before it has come.
+        bind: Any = grpc.stream_stream_rpc_method_handler if rpc.streams else grpc.stream_unary_rpc_method_handler
+        return bind(streaming if rpc.streams else unary, None, rpc.response.SerializeToString)
     if rpc.streams:
         return grpc.unary_stream_rpc_method_handler(streaming, rpc.request.FromString, rpc.response.SerializeToString)
     return grpc.unary_unary_rpc_method_handler(unary, rpc.request.FromString, rpc.response.SerializeToString)
@@ -116,28 +162,30 @@ async def grpc_server(
     rpcs: Iterable[Rpc],
     handlers: Handlers,
     authenticate: Authenticate = authenticate_service,
-    max_request_bytes: int = MAX_MESSAGE_BYTES,
+    public: Public | None = None,
     drain_seconds: float = DRAIN_SECONDS,
 ) -> AsyncIterator[health.aio.HealthServicer]:
     """Serves `rpcs`, with the standard health and reflection services, which need no token."""
-    server = grpc.aio.server(
-        options=[
-            # Otherwise a second process could silently share the port.
-            ("grpc.so_reuseport", 0),
-            ("grpc.max_receive_message_length", max_request_bytes),
-            ("grpc.http2.max_ping_strikes", 0),
-            *_QUIET,
-        ]
-    )
+    options = {
+        # Otherwise a second process could silently share the port.
+        "grpc.so_reuseport": 0,
+        "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
+        "grpc.http2.max_ping_strikes": 0,
+        **(public.options if public else {}),
+    }
+    server = grpc.aio.server(options=[*options.items(), *_QUIET])
     services: dict[str, dict[str, Any]] = defaultdict(dict)
     for rpc in rpcs:
-        services[rpc.service][rpc.name] = _method_handler(rpc, handlers[rpc.request], authenticate)
+        services[rpc.service][rpc.name] = _method_handler(rpc, handlers[rpc.request], authenticate, public)
     server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(*service) for service in services.items()])
     status = health.aio.HealthServicer()
     await status.set("", health_pb2.HealthCheckResponse.SERVING)
     health_pb2_grpc.add_HealthServicer_to_server(status, server)
     reflection.enable_server_reflection([*services, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
-    server.add_insecure_port(address)
+    if public and public.credentials:
+        server.add_secure_port(address, public.credentials)
+    else:
+        server.add_insecure_port(address)
     await server.start()
     try:
         yield status

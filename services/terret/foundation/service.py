@@ -15,6 +15,7 @@ from terret.foundation.api import RPCS
 from terret.foundation.db import OUTAGES, Pool
 from terret.foundation.errors import TerretError
 from terret.foundation.otlp import exporting
+from terret.foundation.patience import within
 from terret.foundation.quick_start import USUAL_THRESHOLDS
 from terret.foundation.rpc import Handlers, grpc_server
 from terret.foundation.settings import Settings
@@ -65,9 +66,8 @@ async def report_health(health: Any, pool: Pool) -> NoReturn:
     while True:
         await asyncio.sleep(_HEALTH_SECONDS)
         try:
-            async with asyncio.timeout(_HEALTH_SECONDS):
-                await pool.fetchval("SELECT 1")
-        except (*OUTAGES, OSError):
+            await within(_HEALTH_SECONDS, pool.fetchval("SELECT 1"))
+        except (*OUTAGES, OSError, TerretError):
             await health.set("", HealthCheckResponse.NOT_SERVING)
         else:
             await health.set("", HealthCheckResponse.SERVING)

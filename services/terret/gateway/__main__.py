@@ -2,34 +2,33 @@ import terret.foundation.quick_start  # noqa: F401
 
 # isort: split
 import asyncio
-import socket
-from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing, asynccontextmanager, contextmanager
+from contextlib import aclosing
 from functools import partial
 
-import uvicorn
-from fastapi import FastAPI
 from google.protobuf.message import Message
 
 from terret.foundation import wiring
-from terret.foundation.api import MAX_UPLOAD_BYTES, PUBLIC_RPCS, RPC_FOR
+from terret.foundation.api import PUBLIC_RPCS, RPC_FOR
 from terret.foundation.bus import open_bus
+from terret.foundation.certificate import Certificate
 from terret.foundation.db import open_database
-from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Handler, Peers, grpc_server
+from terret.foundation.rpc import Caller, Handler, Peers
 from terret.foundation.service import report_health, run_service
 from terret.foundation.settings import Settings
 from terret.foundation.subjects import EVERYONE
 from terret.foundation.telemetry import log
 from terret.gateway import accounts
+from terret.gateway.allowances import Allowances
 from terret.gateway.door import Door
 from terret.gateway.feed import Feed
 from terret.gateway.following import with_runs
 from terret.gateway.http import build_app
+from terret.gateway.listening import http_server, public_grpc_server
 from terret.gateway.roster import Roster
 from terret.gateway.settings_handlers import SettingsHandlers
 from terret.gateway.skill_archive import archive_skill
 from terret.gateway.system import System
+from terret.gateway.throttle import Throttle
 from terret.gateway.watch import Watches
 from terret.v1.events_pb2 import WatchRunRequest
 from terret.v1.feed_pb2 import WatchAllRequest
@@ -37,35 +36,6 @@ from terret.v1.identity_pb2 import GetIdentityRequest
 from terret.v1.options_pb2 import EFFECT_READS, ROLE_ADMIN
 from terret.v1.skill_archive_pb2 import ArchiveSkillRequest
 from terret.v1.system_pb2 import GetSystemRequest
-
-# Enough for plain requests. Streams never end by themselves, and their clients reconnect.
-_DRAIN_SECONDS = 2
-
-
-class HttpServer(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """Signals belong to `run_service`."""
-        yield
-
-
-@asynccontextmanager
-async def http_server(address: str, app: FastAPI) -> AsyncIterator[None]:
-    host, _, port = address.rpartition(":")
-    try:
-        listener = socket.create_server((host, int(port)), backlog=2048)
-    except OSError as error:
-        raise TerretError(Kind.CONFLICT, f"Cannot listen on {address} (gateway.port): {error.strerror}") from None
-    config = uvicorn.Config(
-        app, lifespan="off", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=_DRAIN_SECONDS
-    )
-    server = HttpServer(config)
-    serving = asyncio.create_task(server.serve([listener]))
-    try:
-        yield
-    finally:
-        server.should_exit = True
-        await serving
 
 
 async def serve(settings: Settings) -> None:
@@ -78,8 +48,6 @@ async def serve(settings: Settings) -> None:
 
         async def forward(request: Message, caller: Caller) -> Message:
             rpc = RPC_FOR[type(request)]
-            if request.ByteSize() > rpc.max_request_bytes:
-                raise TerretError(Kind.TOO_LARGE, f"A request is at most {rpc.max_request_bytes >> 20} MiB.")
             response = await peers.call(request, rpc.response, caller)
             if rpc.action and rpc.action.effect != EFFECT_READS:
                 await bus.tell_of_change(EVERYONE if rpc.action.role == ROLE_ADMIN else caller.owner)
@@ -98,19 +66,23 @@ async def serve(settings: Settings) -> None:
         )
         handlers[GetIdentityRequest] = accounts.describe
         handlers[ArchiveSkillRequest] = partial(archive_skill, peers)
-        door = Door(pool)
+        allowances = Allowances(wiring.require(wiring.REDIS_URL))
+        throttle = Throttle(allowances)
+        handlers = throttle.bounded(handlers)
+        door = Door(pool, throttle)
+        certificate = Certificate(settings.gateway) if settings.gateway.tls_cert_file else None
+        app = build_app(pool, door, peers, handlers, settings.gateway)
         http_address = wiring.require(wiring.HTTP_ADDRESS)
         grpc_address = wiring.require(wiring.address_variable("gateway"))
         async with (
             roster.keeping(pool),
-            http_server(http_address, build_app(pool, door, peers, handlers, settings.gateway)),
-            grpc_server(
-                grpc_address, PUBLIC_RPCS, handlers, door.admit_rpc, MAX_UPLOAD_BYTES, _DRAIN_SECONDS
-            ) as health,
+            http_server(http_address, app, settings.gateway, certificate),
+            public_grpc_server(grpc_address, handlers, door.admit_rpc, settings.gateway, certificate) as health,
             asyncio.TaskGroup() as tasks,
         ):
             log.info("serving", http=http_address, address=grpc_address)
             tasks.create_task(system.keep_watch())
+            tasks.create_task(allowances.share())
             await report_health(health, pool)
 
 

@@ -17,18 +17,21 @@ from terret.foundation import codec
 from terret.foundation.api import PUBLIC_RPCS, Rpc
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.patience import within
 from terret.foundation.rpc import Handler, Handlers, Peers, as_terret_error
 from terret.foundation.settings import Gateway
 from terret.gateway import accounts, dashboard
-from terret.gateway.bodies import failure, json_response, read_json
+from terret.gateway.bodies import check_length, failure, json_response, read_json
 from terret.gateway.contracts import openapi
 from terret.gateway.door import Door
+from terret.gateway.edge import Edge
 from terret.gateway.openai.routes import OpenAIRoutes
 from terret.gateway.origins import OwnOriginOnly
 from terret.gateway.sign_in import SignIn
 from terret.gateway.tracing import Traced
 from terret.v1.options_pb2 import EFFECT_READS
 
+_HEALTH_SECONDS = 3
 # Fields that a standard header can set.
 _HEADERS = {"after_seq": "last-event-id", "idempotency_key": "idempotency-key"}
 
@@ -37,7 +40,8 @@ def build_app(pool: Pool, door: Door, peers: Peers, handlers: Handlers, settings
     # `Traced` makes the spans, so that HTTP and gRPC are traced alike and nothing is exported unasked.
     quiet: TelemetryConfig = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
     app = FastAPI(openapi_url=None, redirect_slashes=False, telemetry=quiet)
-    app.add_middleware(OwnOriginOnly, settings.public_url)
+    app.add_middleware(OwnOriginOnly, settings)
+    app.add_middleware(Edge, door.throttle)
     app.add_middleware(Traced)
     app.router.routes.extend(OpenAIRoutes(door, peers, settings.heartbeat_seconds).table())
     app.router.routes.extend([*SignIn(pool).table(), dashboard.assets()])
@@ -52,7 +56,7 @@ def build_app(pool: Pool, door: Door, peers: Peers, handlers: Handlers, settings
     @app.get("/healthz")
     async def health() -> Response:
         try:
-            await pool.fetchval("SELECT 1")
+            await within(_HEALTH_SECONDS, pool.fetchval("SELECT 1"))
         except Exception as error:
             return failure(error)
         return json_response({"status": "serving"})
@@ -63,7 +67,7 @@ def build_app(pool: Pool, door: Door, peers: Peers, handlers: Handlers, settings
             return dashboard.page()
         try:
             if request.url.path.startswith("/v1/"):
-                await accounts.identify(pool, request.headers)
+                await door.identify(request.headers)
         except Exception as refusal:
             return failure(refusal)
         body = {"kind": "not_found", "message": "There is no such route. /openapi.json lists them."}
@@ -75,6 +79,7 @@ def build_app(pool: Pool, door: Door, peers: Peers, handlers: Handlers, settings
 def _endpoint(door: Door, rpc: Rpc, handler: Handler, heartbeat: float) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(http: Request) -> Response:
         try:
+            check_length(http, rpc.max_request_bytes)
             caller = await door.admit_rpc(rpc, http.headers)
             request = await _read(rpc, http)
             if not rpc.streams:

@@ -53,6 +53,11 @@ async def start(*, detach: bool, offer_key: Callable[[], Awaitable[bool]]) -> st
 
 
 async def check_own_servers(settings: Settings) -> None:
+    """And the certificate: what the settings name, and Terret does not make."""
+    if settings.gateway.tls_cert_file:
+        from terret.foundation.certificate import Certificate
+
+        Certificate(settings.gateway)
     urls = settings.servers.model_dump(exclude_none=True)
     api_key_env = urls.pop("qdrant_api_key_env", None)
     problems = await asyncio.gather(*(server_problem(key, url, api_key_env) for key, url in urls.items()))

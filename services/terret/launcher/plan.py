@@ -14,7 +14,7 @@ from terret.foundation.errors import TerretError
 from terret.foundation.private import write_private
 from terret.foundation.settings import Settings
 from terret.launcher import local, ollama, postgres, programs
-from terret.launcher.ports import HOST, Ports, is_listening
+from terret.launcher.ports import HOST, Ports, host_and_port, is_listening
 from terret.launcher.processes import plain_environment
 from terret.launcher.state import added_note, owner_token, provider_secret, run_path
 
@@ -30,16 +30,26 @@ class Member:
     before_start: Callable[[], None] = lambda: None
     # Must hold too, besides its port being open, before it counts as ready.
     is_ready: Callable[[], bool] = lambda: True
+    host: str = HOST
 
 
 class Plan:
     def __init__(self, settings: Settings, ports: Ports, postgres_prefix: list[str]) -> None:
         self._ports = ports
+        gateway = settings.gateway
+        self._listen = gateway.listen
+        self._gateway_host = HOST if gateway.listen in ("0.0.0.0", "::") else gateway.listen
         self._http_port = self._reserve_http_port(settings)
-        self.url = f"http://{HOST}:{self._http_port}"
+        scheme = "https" if gateway.tls_cert_file else "http"
+        self.direct_url = f"{scheme}://{host_and_port(self._gateway_host, self._http_port)}"
+        # A browser must use the name in the certificate.
+        served_itself = gateway.tls_cert_file or gateway.listen != HOST
+        self.url = gateway.public_url.rstrip("/") if gateway.public_url and served_itself else self.direct_url
         self._service_ports = {
             name: [
-                ports.reserve(settings.gateway.grpc_port if name == "gateway" else 0, "gateway.grpc_port")
+                ports.reserve(gateway.grpc_port, "gateway.grpc_port", self._listen)
+                if name == "gateway"
+                else ports.reserve()
                 for _ in range(settings.agent.workers if name == "agent-runtime" else 1)
             ]
             for name in wiring.SERVICES
@@ -72,20 +82,25 @@ class Plan:
             # Compiling its libraries again would add seconds to every start.
             environment.pop("PYTHONDONTWRITEBYTECODE", None)
         elif name == "gateway":
-            environment |= {wiring.OWNER_TOKEN: owner_token(), wiring.HTTP_ADDRESS: f"{HOST}:{self._http_port}"}
+            environment |= {
+                wiring.OWNER_TOKEN: owner_token(),
+                wiring.HTTP_ADDRESS: host_and_port(self._listen, self._http_port),
+            }
         elif name == "agent-runtime":
             environment[wiring.PROGRAMS] = str(programs.tools_folder())
             environment[wiring.SHELL_VARIABLES] = json.dumps(allowed_variables(os.environ))
         elif name == "skill":
             environment["OPENBLAS_NUM_THREADS"] = "1"
             environment |= {variable: value for variable, value in os.environ.items() if variable == self._qdrant_key}
-        environment |= self.wiring | {wiring.address_variable(name): f"{HOST}:{port}"}
+        listen, host = (self._listen, self._gateway_host) if name == "gateway" else (HOST, HOST)
+        environment |= self.wiring | {wiring.address_variable(name): host_and_port(listen, port)}
         return Member(
             name,
             [sys.executable, "-P", "-m", f"terret.{name.replace('-', '_')}"],
             port,
             environment | {"TERRET_HOME": str(paths.home()), "TERRET_CACHE": str(paths.cache())},
-            is_ready=lambda: name != "gateway" or is_listening(self._http_port),
+            is_ready=lambda: name != "gateway" or is_listening(self._http_port, host),
+            host=host,
         )
 
     def use_ollama(self, preferred_model: str) -> None:
@@ -101,9 +116,10 @@ class Plan:
 
     def _reserve_http_port(self, settings: Settings) -> int:
         try:
-            return self._ports.reserve(settings.gateway.port, "gateway.port")
+            return self._ports.reserve(settings.gateway.port, "gateway.port", self._listen)
         except TerretError:
-            if "port" in settings.gateway.model_fields_set:
+            # A team's address must not move.
+            if "port" in settings.gateway.model_fields_set or self._listen != HOST:
                 raise
             return self._ports.reserve()
 

@@ -1,5 +1,6 @@
-"""Loopback ports, kept for the life of a stack so that a restarted process finds its own still free."""
+"""Ports, kept for the life of a stack so that a restarted process finds its own still free."""
 
+import errno
 import socket
 import sys
 from contextlib import ExitStack
@@ -11,17 +12,19 @@ HOST = "127.0.0.1"
 
 
 class Ports(ExitStack):
-    def reserve(self, port: int = 0, key: str = "") -> int:
+    def reserve(self, port: int = 0, key: str = "", host: str = HOST) -> int:
         """0 picks a free one. `key` is the setting that asks for any other."""
         with ExitStack() as held:
             # Two stacks that start together could both bind a port on which neither listens yet.
             if port and not try_lock(held.enter_context(open_cache_lock(f"port-{port}"))):
                 raise _refused(port, key, "another Terret is using it")
-            holder = held.enter_context(socket.socket())
+            holder = held.enter_context(socket.socket(_family(host)))
             holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             try:
-                holder.bind((HOST, port))
+                holder.bind((host, port))
             except OSError as error:
+                if error.errno == errno.EADDRNOTAVAIL:
+                    raise TerretError(Kind.INVALID, f"gateway.listen: {host} is not this machine's address.") from None
                 raise _refused(port, key, str(error.strerror).lower()) from None
             port = int(holder.getsockname()[1])
             # Only Linux lets a server listen on a port that an idle socket holds.
@@ -37,7 +40,15 @@ def _refused(port: int, key: str, cause: str) -> TerretError:
     )
 
 
-def is_listening(port: int) -> bool:
-    with socket.socket() as probe:
+def is_listening(port: int, host: str = HOST) -> bool:
+    with socket.socket(_family(host)) as probe:
         probe.settimeout(1)
-        return probe.connect_ex((HOST, port)) == 0
+        return probe.connect_ex((host, port)) == 0
+
+
+def host_and_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _family(host: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -31,6 +31,8 @@ class Process:
 @dataclass(frozen=True)
 class State:
     url: str
+    # The gateway by its own address, where `url` is its public name.
+    direct_url: str
     grpc: str
     pid: int
     services: list[Process]

@@ -16,7 +16,7 @@ from terret.foundation import paths, wiring
 from terret.foundation.errors import Kind, TerretError
 from terret.launcher import local, logs, processes, state
 from terret.launcher.plan import Member, Plan
-from terret.launcher.ports import HOST, is_listening
+from terret.launcher.ports import host_and_port, is_listening
 
 _START_ATTEMPTS = 3
 _READY_SECONDS = 120
@@ -89,7 +89,7 @@ class Child:
         """Returns False only once the process has gone."""
         deadline = time.monotonic() + _READY_SECONDS
         while not self.exited.is_set():
-            if self.member.is_ready() and is_listening(self.member.port):
+            if self.member.is_ready() and is_listening(self.member.port, self.member.host):
                 return True
             if time.monotonic() > deadline:
                 self.too_slow = True
@@ -179,7 +179,7 @@ class Supervisor:
             await asyncio.sleep(0.03)
 
     async def _keep(self, member: Member) -> None:
-        name, port, address = member.name, member.port, f"{HOST}:{member.port}"
+        name, port, address = member.name, member.port, host_and_port(member.host, member.port)
         restarts, delay = 0, _FIRST_DELAY
         while True:
             began, too_slow, longest = time.monotonic(), False, _LONGEST_DELAY
@@ -253,6 +253,7 @@ class Supervisor:
         state.write_state(
             state.State(
                 url=self._plan.url,
+                direct_url=self._plan.direct_url,
                 grpc=self._status[self._port_of("gateway")].address,
                 pid=self._pid,
                 services=[self._status[each.port] for each in self._services],

@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 from terret.foundation.api import MAX_UPLOAD_BYTES
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Peers, as_terret_error
-from terret.gateway.bodies import json_response, read_json
+from terret.gateway.bodies import check_length, json_response, read_json, retry_header
 from terret.gateway.door import Door
 from terret.gateway.openai import requests
 from terret.gateway.openai.replies import Completion, Json, error_body, frame
@@ -47,7 +47,7 @@ class OpenAIRoutes:
 
     async def complete(self, http: Request, caller: Caller) -> Response:
         chat = requests.parse(await read_json(http, MAX_UPLOAD_BYTES))
-        parts = self.peers.stream(requests.to_call(chat), Generation, caller)
+        parts = self.door.throttle.counted(self.peers.stream(requests.to_call(chat), Generation, caller), caller)
         completion = Completion(bool(chat.stream_options and chat.stream_options.include_usage))
         return Answer(parts, completion, self.heartbeat_seconds if chat.stream else None)
 
@@ -70,6 +70,7 @@ class OpenAIRoutes:
     ) -> Route:
         async def respond(http: Request) -> Response:
             try:
+                check_length(http, MAX_UPLOAD_BYTES)
                 return await handler(http, await self.door.admit(path, action, http.headers))
             except ClientDisconnect:
                 return Response(status_code=400)
@@ -144,4 +145,5 @@ def _failure(cause: Exception) -> Response:
     error = as_terret_error(cause)
     status, body = error_body(error)
     # OpenAI's clients repeat every 5xx, and the router has made its own attempts already.
-    return json_response(body, status, {"x-should-retry": str(error.kind.retryable).lower()})
+    again = error.kind.retryable or bool(error.retry_after)
+    return json_response(body, status, {"x-should-retry": str(again).lower(), **retry_header(error)})
