@@ -16,6 +16,9 @@ from terret.agent_runtime.handlers import RunHandlers
 from terret.agent_runtime.review.handlers import ReviewHandlers
 from terret.agent_runtime.session_handlers import SessionHandlers
 from terret.agent_runtime.session_log import SessionLogHandlers
+from terret.agent_runtime.sharing.guard import Guard
+from terret.agent_runtime.sharing.news import tell_readers
+from terret.agent_runtime.sharing.subjects import SHAREABLE
 from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.store.words import keep_indexed
 from terret.agent_runtime.trials.attempts import Attempts
@@ -31,6 +34,8 @@ from terret.foundation.presence import SANDBOX, present
 from terret.foundation.rpc import Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
+from terret.foundation.shares import ShareStore
+from terret.v1.sharing_pb2 import KeepRuntimeSharesRequest, ListRuntimeSharedRequest
 from terret.v1.system_pb2 import CONDITION_DOWN, CONDITION_UP, Presence
 
 
@@ -52,6 +57,7 @@ async def serve(settings: Settings) -> None:
     ):
         views, attempts = Views(pool), Attempts(pool, bus, peers)
         checks = Runner(pool, bus, peers)
+        shares = ShareStore(pool, bus, SHAREABLE)
         handlers = {
             **RunHandlers(pool, bus, peers, views, settings).table(),
             **SessionHandlers(pool, bus, peers, views, settings).table(),
@@ -66,10 +72,12 @@ async def serve(settings: Settings) -> None:
             **SummaryHandlers(pool, checks).table(),
             **CheckHandlers(pool, peers, checks, settings).table(),
             **attempts.table(),
+            KeepRuntimeSharesRequest: lambda request, caller: shares.keep(request.change, caller),
+            ListRuntimeSharedRequest: lambda request, caller: shares.page(request.query, caller),
         }
         worker = Worker(pool, bus, peers, views, settings.agent, checks)
         async with (
-            internal_server("agent-runtime", handlers) as health,
+            internal_server("agent-runtime", Guard(pool, bus, views).around(handlers)) as health,
             checks.working(),
             worker.working(),
             worker.measured(),
@@ -80,6 +88,7 @@ async def serve(settings: Settings) -> None:
             tasks.create_task(keep_tidy(pool))
             tasks.create_task(keep_indexed(pool))
             tasks.create_task(attempts.keep_up())
+            tasks.create_task(tell_readers(pool, bus))
             tasks.create_task(report_health(health, pool))
 
 

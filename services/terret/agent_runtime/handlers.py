@@ -89,13 +89,13 @@ class RunHandlers:
         if request.status not in RunStatus.values():
             raise TerretError(Kind.INVALID, f"There is no status number {request.status}.")
         wanted = words.queries(request.search)
-        unsearched = await words.catch_up(self.pool, caller.owner) if wanted else 0
-        found = await runs.page(self.pool, caller.owner, request, wanted, size + 1)
+        unsearched = await words.catch_up(self.pool, caller.owner, request.shared) if wanted else 0
+        found = await runs.page(self.pool, caller, request, wanted, size + 1)
         cursor = found[size - 1].run_id if len(found) > size else ""
         return pb.ListRunsResponse(runs=found[:size], next_cursor=cursor, unsearched=unsearched)
 
     async def get_spend(self, _request: pb.GetSpendRequest, caller: Caller) -> pb.Spend:
-        return await runs.spend_today(self.pool, caller.owner)
+        return await runs.spend_today(self.pool, caller)
 
     async def read_log(self, request: pb.ReadLogRequest, caller: Caller) -> pb.ReadLogResponse:
         if request.after_seq < 0:

@@ -26,6 +26,7 @@ def finished(call: Call, outcome: Outcome, limit: int) -> tuple[pb.Event, bytes 
         todos=outcome.todos,
         images=[picture.ref for picture in outcome.pictures],
         malformed=outcome.malformed,
+        owner_only=outcome.owner_only,
     )
     return pb.Event(tool_finished=result), whole if len(whole) > limit else None
 

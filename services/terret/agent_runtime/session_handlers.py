@@ -84,7 +84,7 @@ class SessionHandlers:
         if len(request.search) > MAX_TITLE_CHARACTERS:
             raise TerretError(Kind.INVALID, f"A search is at most {MAX_TITLE_CHARACTERS} characters.")
         size = page_size(request.limit)
-        found = await sessions.page(self.pool, caller.owner, request, size + 1)
+        found = await sessions.page(self.pool, caller, request, size + 1)
         cursor = found[size - 1].last_run_id if len(found) > size else ""
         return pb.ListSessionsResponse(sessions=found[:size], next_cursor=cursor)
 

@@ -26,6 +26,7 @@ from terret.gateway.http import build_app
 from terret.gateway.listening import http_server, public_grpc_server
 from terret.gateway.roster import Roster
 from terret.gateway.settings_handlers import SettingsHandlers
+from terret.gateway.sharing import SharingHandlers
 from terret.gateway.skill_archive import archive_skill
 from terret.gateway.system import System
 from terret.gateway.throttle import Throttle
@@ -60,6 +61,7 @@ async def serve(settings: Settings) -> None:
         system = System(bus, roster)
         handlers[GetSystemRequest] = system.describe
         handlers |= SettingsHandlers(pool, bus, peers, settings).table()
+        handlers |= SharingHandlers(pool, peers).table()
         handlers[WatchRunRequest] = watches.watch_run
         handlers[WatchAllRequest] = lambda request, caller: with_runs(
             Feed(peers, bus, caller).updates(), system.news(), request.follow, watches, caller

@@ -3,13 +3,14 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
 from terret.foundation.bus import Bus
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import is_id
 from terret.foundation.rpc import Caller, Peers
-from terret.foundation.subjects import RUN_EVENT, RUN_WATCHED
+from terret.foundation.subjects import CHANGED, EVERYONE, RUN_EVENT, RUN_WATCHED
 from terret.v1.events_pb2 import Delta, Event, WatchRunRequest
 from terret.v1.runs_pb2 import ReadLogRequest, ReadLogResponse, RunRef
 
@@ -57,13 +58,21 @@ class Watch:
         # How much of the current message's text and reasoning the client has.
         self._drafted: dict[tuple[str, str], int] = {}
         self._asked_at = 0.0
+        self._shared_by = ""
+        self._read_at = 0.0
 
     async def events(self) -> AsyncGenerator[Event | None]:
         """Yields None first, once the caller is known to have this run."""
         backlog = Backlog()
         # Listening starts before the first read, so that nothing falls between the two.
-        async with self._bus.listen(RUN_EVENT, backlog.add, run_id=self._run_id):
+        async with AsyncExitStack() as listening:
+            await listening.enter_async_context(self._bus.listen(RUN_EVENT, backlog.add, run_id=self._run_id))
             page = await self._read_log()
+            # Any change may be that the share was taken back. An empty event has the log read, which checks that.
+            for user in (self._caller.owner, EVERYONE) if self._shared_by else ():
+                await listening.enter_async_context(
+                    self._bus.listen(CHANGED, lambda _: backlog.add(Event()), owner=user)
+                )
             yield None
             async for event in self._stored(page):
                 yield event
@@ -78,7 +87,11 @@ class Watch:
         # and an event too large for NATS carries its number alone.
         kind = heard.WhichOneof("body") if heard else None
         stored = kind is not None and kind not in _LIVE
-        if heard is None or heard.seq - stored > self._seq:
+        # The bus has events as their owner may see them, and live output that is about to make a session local-only.
+        # So readers and agents get stored events only from the log, where each read is checked.
+        checked = bool(self._shared_by) or self._caller.agent
+        overdue = checked and (kind is None or time.monotonic() - self._read_at > _RECHECK_SECONDS)
+        if heard is None or overdue or heard.seq - (stored and not checked) > self._seq:
             try:
                 async for event in self._stored(await self._read_log()):
                     yield event
@@ -86,7 +99,11 @@ class Watch:
                 # The runtime is restarting. The next event or recheck tries again.
                 if not error.kind.retryable:
                     raise
+                if checked:
+                    return
         if heard is None or kind is None or heard.seq - stored != self._seq:
+            return
+        if self._caller.agent or (checked and stored):
             return
         if stored:
             yield self._advance(heard)
@@ -128,7 +145,7 @@ class Watch:
             await self._bus.publish(
                 RUN_WATCHED,
                 RunRef(run_id=self._run_id),
-                owner=self._caller.owner,
+                owner=self._shared_by or self._caller.owner,
                 run_id=self._run_id,
                 local_only=self._local_only,
             )
@@ -136,7 +153,7 @@ class Watch:
     async def _read_log(self) -> ReadLogResponse:
         request = ReadLogRequest(run_id=self._run_id, after_seq=self._seq)
         page = await self._peers.call(request, ReadLogResponse, self._caller)
-        self._local_only = page.local_only
+        self._local_only, self._shared_by, self._read_at = page.local_only, page.shared_by, time.monotonic()
         return page
 
 

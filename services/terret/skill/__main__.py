@@ -22,6 +22,7 @@ from terret.skill.promotion.promoter import Promoter
 from terret.skill.reliability.reliability import Reliability
 from terret.skill.retrieval.finder import Finder
 from terret.skill.retrieval.handlers import SearchHandlers
+from terret.skill.sharing import SkillSharing
 from terret.skill.trials.handlers import TrialHandlers
 from terret.skill.trials.trials import Trials
 
@@ -42,7 +43,9 @@ async def serve(settings: Settings) -> None:
         handlers = {request: handler for part in parts for request, handler in part.table().items()}
         handlers |= Discloser(library, finder, reliability).table()
         handlers |= SearchHandlers(library, reliability, finder).table()
-        handlers |= LibraryHandlers(library, reliability).table()
+        sharing = SkillSharing(library, bus)
+        handlers |= sharing.table()
+        handlers |= sharing.around(LibraryHandlers(library, reliability).table())
         handlers |= PromotionHandlers(promoter).table()
         handlers |= TrialHandlers(trials).table()
         async with (

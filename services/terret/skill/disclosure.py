@@ -93,7 +93,9 @@ class Discloser:
     async def load(self, request: pb.LoadSkillsRequest, caller: Caller) -> pb.LoadSkillsResponse:
         viewer = _viewer(request.audience, caller)
         shelf = await self._library.shelf(viewer)
-        resolve = partial(self._resolve, viewer, shelf, hidden=request.audience.hidden, by_user=request.by_user)
+        resolve = partial(
+            self._resolve, viewer, shelf, hidden=request.audience.hidden, by_user=request.by_user, agent=caller.agent
+        )
         skills = [await resolve(name) for name in request.names]
         return pb.LoadSkillsResponse(contents=[await self._library.content(s.skill_id, s.digest) for s in skills])
 
@@ -127,12 +129,14 @@ class Discloser:
             return Found([], f"Skills could not be searched. {as_terret_error(error).message}")
         return Found([match for match in found.matches if match.skill.name != audience.hidden][:limit], found.problem)
 
-    async def _resolve(self, viewer: Viewer, shelf: Shelf, name: str, hidden: str, by_user: bool) -> Offered:
+    async def _resolve(
+        self, viewer: Viewer, shelf: Shelf, name: str, hidden: str, by_user: bool, agent: bool = False
+    ) -> Offered:
         """Letter case and punctuation may differ, where that leaves only one skill."""
         usable = shelf.by_name | shelf.by_name_only if by_user and shelf.by_name_only else shelf.by_name
         if name != hidden and name in usable:
             return usable[name]
-        if by_user and (why := await self._library.why_not(viewer, name)) != no_skill(name).message:
+        if by_user and (why := await self._library.why_not(viewer, name, agent)) != no_skill(name).message:
             raise TerretError(Kind.NOT_FOUND, why)
         same, near = await asyncio.to_thread(_alike, name, [other for other in usable if other != hidden])
         if len(same) == 1:
@@ -145,7 +149,7 @@ class Discloser:
 
 
 def _viewer(audience: pb.SkillAudience, caller: Caller) -> Viewer:
-    return Viewer(caller.owner, audience.workspace_id, audience.local_only)
+    return Viewer(caller.owner, audience.workspace_id, audience.local_only and not caller.agent)
 
 
 def _alike(name: str, names: Sequence[str]) -> tuple[list[str], list[str]]:

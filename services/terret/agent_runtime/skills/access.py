@@ -42,7 +42,7 @@ class SkillAccess:
         remark = f"The nearest {len(found.cards)} of {found.total} skills, best first. Some may not suit the task."
         text = "\n".join([*wording.lines(found.cards), f"[{remark} {found.problem}".rstrip() + "]"])
         listed = SkillsListed(skills=[card.skill for card in found.cards], total=found.total)
-        return Outcome(text, counted(len(found.cards), "skill"), events=[Event(skills_listed=listed)])
+        return Outcome(text, counted(len(found.cards), "skill"), owner_only=True, events=[Event(skills_listed=listed)])
 
     async def mounts(self, command: str) -> dict[str, str]:
         return await bundles.mounts_for(self.turn, command)
@@ -57,6 +57,6 @@ class SkillAccess:
 
         async def run() -> Outcome:
             # These are about the session's own workspace.
-            return replace(await plan.run(), folders=(), seen_files={})
+            return replace(await plan.run(), folders=(), seen_files={}, owner_only=True)
 
         return replace(plan, run=run, reads_skill=True)

@@ -12,6 +12,10 @@ _PAGE_EVENTS = 500
 _PAGE_BYTES = 2 * 1024 * 1024
 
 
+def no_call(call_id: str) -> TerretError:
+    return TerretError(Kind.NOT_FOUND, f"This session has no finished call {call_id[:80]}.")
+
+
 async def read_run(pool: Pool, owner: str, run_id: str, after: int) -> ReadLogResponse:
     rows = await pool.fetch(
         """
@@ -72,7 +76,7 @@ async def read_output(
 ) -> tuple[bytes, int]:
     """Gives a piece of a call's whole result, and that result's length. `results` says where each is in the log."""
     if call_id not in results:
-        raise TerretError(Kind.NOT_FOUND, f"This session has no finished call {call_id[:80]}.")
+        raise no_call(call_id)
     row = await pool.fetchrow(
         """
         SELECT substring(content FROM least($3::bigint, length(content))::int + 1 FOR $4) AS piece, length(content)

@@ -8,11 +8,18 @@ from terret.foundation.codec import enum_name, enum_number
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import first_id_at
+from terret.foundation.rpc import Caller
+from terret.foundation.shares import granted_to
 from terret.v1.common_pb2 import Mode
 from terret.v1.events_pb2 import RUN_STATUS_COMPLETED, RunKind, RunStatus
 from terret.v1.runs_pb2 import ListRunsRequest, Run, Spend
 
 _SELECT = "SELECT runs.*, path FROM runs JOIN workspaces ON workspaces.id = workspace_id"
+# The ids of the runs that the user $1 reads, without the copies that a fork of a session has.
+SHARED = f"""
+SELECT run_id FROM shares WHERE {granted_to("$1")}
+UNION ALL SELECT runs.id FROM shares JOIN runs USING (session_id) WHERE {granted_to("$1")} AND NOT copied
+"""
 # A search first looks through this many pages of the newest runs.
 _NEWEST_PAGES = 20
 # A later time would need another digit in an id.
@@ -30,12 +37,12 @@ async def get(database: Pool | Connection, owner: str, run_id: str) -> Run:
     return _run(row)
 
 
-async def page(pool: Pool, owner: str, request: ListRunsRequest, words: list[str], limit: int) -> list[Run]:
+async def page(pool: Pool, caller: Caller, request: ListRunsRequest, words: list[str], limit: int) -> list[Run]:
     """`words` has a tsquery for each word that is searched for."""
-    where, values = _filters(owner, request)
+    where, values = _filters(caller, request)
     tail = f"ORDER BY runs.id DESC LIMIT {limit}"
     if not words:
-        return [_run(row) for row in await pool.fetch(f"{_SELECT} WHERE {where} {tail}", *values)]
+        return [_listed(row, caller) for row in await pool.fetch(f"{_SELECT} WHERE {where} {tail}", *values)]
     wanted = f"${len(values) + 1}::text[]"
     matches = f"""NOT EXISTS (
         SELECT FROM unnest({wanted}) word
@@ -56,10 +63,17 @@ async def page(pool: Pool, owner: str, request: ListRunsRequest, words: list[str
         rows = await pool.fetch(f"{_SELECT} WHERE runs.id = ANY (ARRAY({chosen})) {tail}", *values, words)
         if len(rows) == limit:
             break
-    return [_run(row) for row in rows]
+    return [_listed(row, caller) for row in rows]
 
 
-def _filters(owner: str, request: ListRunsRequest) -> tuple[str, list[object]]:
+def _listed(row: Record, caller: Caller) -> Run:
+    run = _run(row)
+    if row["owner"] != caller.owner:
+        run.shared_by = row["owner"]
+    return run
+
+
+def _filters(caller: Caller, request: ListRunsRequest) -> tuple[str, list[object]]:
     """A filter that is not in use stays out of the text, so that each combination gets its own plan and index."""
     texts = {
         "runs.id <": request.cursor,
@@ -67,7 +81,7 @@ def _filters(owner: str, request: ListRunsRequest) -> tuple[str, list[object]]:
         "workspace_id =": request.workspace_id,
         "model =": request.model,
     }
-    given: list[tuple[str, object]] = [("runs.owner =", owner)]
+    given: list[tuple[str, object]] = [("runs.owner <>" if request.shared else "runs.owner =", caller.owner)]
     given += [(test, as_text(value)) for test, value in texts.items() if value]
     for sign, is_set, time in (
         (">=", request.HasField("since"), request.since),
@@ -85,7 +99,11 @@ def _filters(owner: str, request: ListRunsRequest) -> tuple[str, list[object]]:
         conditions.append("finished_at IS NULL")
     if request.rating:
         conditions.append(f"rating = {request.rating:d}")
-    if not request.session_id:
+    if caller.agent:
+        conditions.append("NOT runs.local_only")
+    if request.shared:
+        conditions.append(f"runs.id IN ({SHARED})")
+    elif not request.session_id:
         conditions.append("NOT copied AND kind <> 'trial'")
     return " AND ".join(conditions), [value for _, value in given]
 
@@ -104,15 +122,16 @@ async def reaching_back(pool: Pool, session_id: str, after: int, last: int, even
     return {row["number"]: _run(row) for row in rows}
 
 
-async def spend_today(pool: Pool, owner: str) -> Spend:
+async def spend_today(pool: Pool, caller: Caller) -> Spend:
     row = await pool.fetchrow(
         """
         SELECT count(*) FILTER (WHERE kind <> 'trial') AS runs, sum(input_tokens)::bigint AS input_tokens,
                sum(output_tokens)::bigint AS output_tokens, sum(cost_usd) AS cost_usd, bool_or(unpriced) AS unpriced
-        FROM runs WHERE owner = $1 AND id >= $2 AND NOT copied
+        FROM runs WHERE owner = $1 AND id >= $2 AND NOT copied AND NOT (local_only AND $3)
         """,
-        owner,
+        caller.owner,
         first_id_at("run", datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)),
+        caller.agent,
     )
     return Spend(**dict(row or {}))
 

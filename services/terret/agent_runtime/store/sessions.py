@@ -9,11 +9,13 @@ from terret.foundation.codec import enum_number
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
+from terret.foundation.rpc import Caller
+from terret.foundation.shares import granted_to
 from terret.v1.events_pb2 import RunStatus
 from terret.v1.sessions_pb2 import ListSessionsRequest, Session, Workspace
 
 _SELECT = """
-SELECT s.id AS session_id, s.workspace_id, path AS workspace, s.local_only, s.runs, title, last_run_id,
+SELECT s.id AS session_id, s.owner, s.workspace_id, path AS workspace, s.local_only, s.runs, title, last_run_id,
        last.status, last.model, last.created_at AS updated_at, totals.*
 FROM sessions s JOIN workspaces ON workspaces.id = s.workspace_id JOIN runs last ON last.id = last_run_id, LATERAL (
     SELECT sum(input_tokens)::bigint AS input_tokens, sum(output_tokens)::bigint AS output_tokens,
@@ -63,20 +65,22 @@ async def get(pool: Pool, owner: str, session_id: str) -> Session:
     return _session(row)
 
 
-async def page(pool: Pool, owner: str, request: ListSessionsRequest, limit: int) -> list[Session]:
+async def page(pool: Pool, caller: Caller, request: ListSessionsRequest, limit: int) -> list[Session]:
+    whose = f"s.id IN (SELECT session_id FROM shares WHERE {granted_to('$1')})" if request.shared else "s.owner = $1"
     rows = await pool.fetch(
         f"""
-        {_SELECT} WHERE s.owner = $1 AND last_run_id < $2 AND {"s.workspace_id" if request.workspace_id else "''"} = $3
+        {_SELECT} WHERE {whose} AND last_run_id < $2 AND {"s.workspace_id" if request.workspace_id else "''"} = $3
         AND NOT EXISTS (SELECT FROM unnest($5::text[]) word WHERE strpos(lower(title), lower(word)) = 0)
-        AND copy_of IS NULL ORDER BY last_run_id DESC LIMIT $4
+        AND copy_of IS NULL AND NOT (s.local_only AND $6) ORDER BY last_run_id DESC LIMIT $4
         """,
-        owner,
+        caller.owner,
         as_text(request.cursor) or "~",
         as_text(request.workspace_id),
         limit,
         as_text(request.search).split(),
+        caller.agent,
     )
-    return [_session(row) for row in rows]
+    return [_session(row, row["owner"] if request.shared else "") for row in rows]
 
 
 async def rename(pool: Pool, owner: str, session_id: str, title: str) -> None:
@@ -158,8 +162,9 @@ async def make_local_only(connection: Connection, session_id: str, reason: str) 
     return runs
 
 
-def _session(row: Record) -> Session:
-    return Session(**dict(row) | {"status": enum_number(RunStatus, row["status"])})
+def _session(row: Record, shared_by: str = "") -> Session:
+    fields = {name: value for name, value in row.items() if name != "owner"}
+    return Session(**fields | {"status": enum_number(RunStatus, row["status"]), "shared_by": shared_by})
 
 
 def _workspace(row: Record) -> Workspace:

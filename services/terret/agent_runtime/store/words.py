@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from asyncpg import Record
 
+from terret.agent_runtime.store.runs import SHARED
 from terret.foundation.db import OUTAGES, Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.telemetry import log
@@ -31,10 +32,9 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+")
 _PAIR = re.compile(f"(?=([{_UNSPACED}]{{1,2}}))")
 
-_BEHIND = """
-FROM unindexed_runs, LATERAL (SELECT * FROM runs WHERE id = run_id OFFSET 0) runs
-WHERE finished_at IS NOT NULL AND $1 IN ('', owner) OR last_seq > seq AND owner = $1
-"""
+_UNINDEXED = "FROM unindexed_runs, LATERAL (SELECT * FROM runs WHERE id = run_id OFFSET 0) runs"
+_BEHIND = f"{_UNINDEXED} WHERE finished_at IS NOT NULL AND $1 IN ('', owner) OR last_seq > seq AND owner = $1"
+_SHARED_BEHIND = f"{_UNINDEXED} WHERE (finished_at IS NOT NULL OR last_seq > seq) AND id IN ({SHARED})"
 
 
 def words_in(text: str) -> set[str]:
@@ -104,20 +104,21 @@ async def _index(pool: Pool, run: Record) -> None:
         )
 
 
-async def _behind(pool: Pool, owner: str) -> list[Record]:
+async def _behind(pool: Pool, owner: str, behind: str = _BEHIND) -> list[Record]:
     """With no owner, everyone's finished runs."""
     columns = "id, session_id, seq, last_seq, finished_at IS NOT NULL AS finished"
-    return await pool.fetch(f"SELECT {columns} {_BEHIND} ORDER BY run_id DESC LIMIT {_BATCH_RUNS}", owner)
+    return await pool.fetch(f"SELECT {columns} {behind} ORDER BY run_id DESC LIMIT {_BATCH_RUNS}", owner)
 
 
-async def catch_up(pool: Pool, owner: str) -> int:
-    """Gives the number of the owner's runs that there was no time for."""
+async def catch_up(pool: Pool, owner: str, shared: bool = False) -> int:
+    """On a user's own runs, or on those shared with them. Gives the number that there was no time for."""
+    behind = _SHARED_BEHIND if shared else _BEHIND
     give_up = time.monotonic() + _CATCH_UP_SECONDS
     while True:
-        runs = await _behind(pool, owner)
+        runs = await _behind(pool, owner, behind)
         for run in runs:
             if time.monotonic() > give_up:
-                return int(await pool.fetchval(f"SELECT count(*) {_BEHIND}", owner))
+                return int(await pool.fetchval(f"SELECT count(*) {behind}", owner))
             await _index(pool, run)
         if len(runs) < _BATCH_RUNS:
             return 0

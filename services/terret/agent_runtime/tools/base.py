@@ -63,6 +63,8 @@ class Outcome:
     pictures: Sequence[Picture] = ()
     # The model named no tool, or gave arguments that do not fit it.
     malformed: bool = False
+    # It comes from the owner's skills, which are not shared with a session.
+    owner_only: bool = False
     # Stored with the result.
     events: Sequence[Event] = ()
 

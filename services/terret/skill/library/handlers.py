@@ -21,7 +21,7 @@ _SHOWN_NAMESAKES = 100
 
 def _person(caller: Caller, workspace_id: str = "") -> Viewer:
     """The label keeps a skill from models, not from its owner."""
-    return Viewer(caller.owner, workspace_id, local_only=True)
+    return Viewer(caller.owner, workspace_id, local_only=not caller.agent)
 
 
 def _check_own(entry: Entry, doing: str) -> None:

@@ -67,17 +67,17 @@ class Library:
         entry = (await self.holdings(owner)).by_id.get(skill_id)
         return entry if entry and entry.is_vetted else None
 
-    async def why_not(self, viewer: Viewer, name: str) -> str:
+    async def why_not(self, viewer: Viewer, name: str, agent: bool = False) -> str:
         """Tells the user why a name is not on the viewer's shelf."""
         try:
-            entry = await self.find(Viewer(viewer.owner, viewer.workspace_id, local_only=True), name)
+            entry = await self.find(Viewer(viewer.owner, viewer.workspace_id, local_only=not agent), name)
         except TerretError as error:
             return error.message
         obstacle = entry.obstacle()
         return f"The skill {name} is not offered. {obstacle[1] if obstacle else 'It is for local-only sessions.'}"
 
     async def content(self, skill_id: str, digest: str) -> SkillContent:
-        document = await self._document(skill_id, digest)
+        document = await self.document(skill_id, digest)
         paths = await self.pool.fetch(
             "SELECT path FROM skill_files WHERE skill_id = $1 AND digest = $2 ORDER BY path", skill_id, digest
         )
@@ -94,10 +94,10 @@ class Library:
             *(as_text(skill_id), as_text(digest)),
         )
         # Read second, so that a removal in between is an error and not a folder without its files.
-        manifest = write(await self._document(skill_id, digest))
+        manifest = write(await self.document(skill_id, digest))
         return [SkillFile(path=MANIFEST, data=manifest.encode()), *(SkillFile(**row) for row in rows)]
 
-    async def _document(self, skill_id: str, digest: str) -> Document:
+    async def document(self, skill_id: str, digest: str) -> Document:
         row = await self.pool.fetchrow(
             "SELECT name, description, body, fields FROM skill_versions WHERE skill_id = $1 AND digest = $2",
             *(as_text(skill_id), as_text(digest)),

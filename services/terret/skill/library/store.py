@@ -146,7 +146,8 @@ async def remove(connection: Connection, skill_id: str) -> None:
         f"""
         WITH versions AS (DELETE FROM skill_versions WHERE skill_id = $1),
              blobs AS (DELETE FROM skill_blobs WHERE skill_id = $1),
-             choices AS (DELETE FROM skill_choices WHERE skill_id = $1)
+             choices AS (DELETE FROM skill_choices WHERE skill_id = $1),
+             shared AS (DELETE FROM shares WHERE subject_id = $1)
         UPDATE skills SET removed = origin != 'synced', dismissed = origin = 'synced', digest = '', source_digest = '',
                           warnings = '{{}}', updated_at = now(), {_CHANGED}
         WHERE id = $1

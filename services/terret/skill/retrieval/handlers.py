@@ -37,7 +37,7 @@ class SearchHandlers:
         if not request.query.strip():
             raise TerretError(Kind.INVALID, "query is empty. Say what the skill is wanted for.")
         limit = page_size(request.limit or _DEFAULT_LIMIT)
-        viewer = Viewer(caller.owner, request.workspace_id, request.local_only)
+        viewer = Viewer(caller.owner, request.workspace_id, request.local_only and not caller.agent)
         found = await self.finder.search(viewer, request.query, limit, request.model, patient=True)
         if found.problem and not found.matches:
             raise TerretError(Kind.UNAVAILABLE, found.problem)

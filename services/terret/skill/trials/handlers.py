@@ -8,6 +8,7 @@ from terret.foundation import live_settings
 from terret.foundation.db import as_text, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers
+from terret.foundation.shares import read_only
 from terret.skill.library import document
 from terret.skill.trials import store
 from terret.skill.trials.store import MAX_SOURCE_RUNS, Order
@@ -60,16 +61,18 @@ class TrialHandlers:
         if not skill.body.strip():
             raise TerretError(Kind.INVALID, "This SKILL.md cannot be tried. It has no instructions.")
         runs = [await self.trials.peers.call(GetRunRequest(run_id=run_id), Run, caller) for run_id in request.run_ids]
+        if owner := next((run.shared_by for run in runs if run.shared_by), ""):
+            raise read_only(owner, "run")
         given = request.HasField("budget_usd")
         budget_usd = request.budget_usd if given else live_settings.current().skills.mining_daily_usd
         return Order(caller.owner, any(run.local_only for run in runs), skill.content(), request.run_ids, budget_usd)
 
     async def get(self, request: pb.GetTrialRequest, caller: Caller) -> pb.Trial:
-        return await store.get(self.trials.pool, caller.owner, request.trial_id)
+        return await store.get(self.trials.pool, caller.owner, request.trial_id, caller.agent)
 
     async def list_trials(self, request: pb.ListTrialsRequest, caller: Caller) -> pb.ListTrialsResponse:
         size = page_size(request.limit)
-        found = await store.page(self.trials.pool, caller.owner, request, size + 1)
+        found = await store.page(self.trials.pool, caller.owner, request, size + 1, caller.agent)
         cursor = found[size - 1].trial_id if len(found) > size else ""
         return pb.ListTrialsResponse(trials=found[:size], next_cursor=cursor)
 

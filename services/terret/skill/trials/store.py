@@ -49,17 +49,21 @@ async def add(connection: Connection, order: Order, key: str | None = None, dige
     return trial_id
 
 
-async def get(database: Pool | Connection, owner: str, trial_id: str) -> Trial:
-    rows = await database.fetch("SELECT * FROM trials WHERE id = $1 AND owner = $2", as_text(trial_id), owner)
+async def get(database: Pool | Connection, owner: str, trial_id: str, agent: bool = False) -> Trial:
+    query = "SELECT * FROM trials WHERE id = $1 AND owner = $2 AND NOT (local_only AND $3)"
+    rows = await database.fetch(query, as_text(trial_id), owner, agent)
     if not rows:
         raise TerretError(Kind.NOT_FOUND, f"There is no trial {trial_id[:60]}. See `terret skills trials`.")
     return (await _reports(database, rows))[0]
 
 
-async def page(pool: Pool, owner: str, request: ListTrialsRequest, limit: int) -> list[Trial]:
+async def page(pool: Pool, owner: str, request: ListTrialsRequest, limit: int, agent: bool = False) -> list[Trial]:
     rows = await pool.fetch(
-        "SELECT * FROM trials WHERE owner = $1 AND id < $2 AND $3 IN ('', candidate_id) ORDER BY id DESC LIMIT $4",
-        *(owner, as_text(request.cursor) or "~", as_text(request.candidate_id), limit),
+        """
+        SELECT * FROM trials WHERE owner = $1 AND id < $2 AND $3 IN ('', candidate_id) AND NOT (local_only AND $5)
+        ORDER BY id DESC LIMIT $4
+        """,
+        *(owner, as_text(request.cursor) or "~", as_text(request.candidate_id), limit, agent),
     )
     return await _reports(pool, rows)
 

@@ -1,0 +1,1 @@
+"""Lets other users read sessions, runs and workspaces, and keeps what is local-only from agents."""
