@@ -23,6 +23,7 @@ from terret.cli.commands import (
     routing,
     runs,
     sessions,
+    sharing,
     skill_search,
     skill_uses,
     skills,
@@ -61,7 +62,11 @@ models.app.add_typer(outcomes.models_app)
 app.add_typer(models.app, name="models")
 for commands in skill_search, skill_uses, candidates, trials, promotion:
     skills.app.add_typer(commands.app)
+skills.app.add_typer(sharing.skills_app)
 app.add_typer(skills.app, name="skills")
+app.add_typer(sharing.app)
+for kind, group in {"session": sessions, "run": runs, "skill": skills}.items():
+    sharing.add_commands(group.app, kind)
 
 
 def _print_version(asked: bool) -> None:

@@ -16,7 +16,7 @@ from terret.foundation import codec
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.events_pb2 import RUN_STATUS_COMPLETED, Event
 from terret.v1.run_review_pb2 import RunAgainRequest
-from terret.v1.runs_pb2 import Run
+from terret.v1.runs_pb2 import GetRunRequest, Run
 from terret.v1.sessions_pb2 import CompactSessionRequest, DropSkillRequest, ResetSessionRequest
 
 INTERRUPTED = 130
@@ -53,7 +53,9 @@ async def run(options: Options, prompt: str, piped: str, as_json: bool) -> int:
 
 async def follow(run_id: str, as_json: bool) -> int:
     async with connect() as client:
-        return await _show(Turn(client, cancels=False), run_id, find_terminal(), as_json)
+        # A reader is asked nothing.
+        shared = (await client.call(GetRunRequest(run_id=run_id), Run)).shared_by
+        return await _show(Turn(client, cancels=False), run_id, None if shared else find_terminal(), as_json)
 
 
 async def again(fields: dict[str, object], as_json: bool) -> int:

@@ -101,6 +101,8 @@ class Split(Attendant):
 
 
 def how_to_answer(event: Event) -> list[str]:
+    if event.shared_by:
+        return [f"Waiting for {plain(event.shared_by)}."]
     if approval_id := plain(event.approval_requested.approval_id):
         commands = [f"approvals approve {approval_id}", f"approvals deny {approval_id} --reason TEXT"]
     else:

@@ -75,10 +75,11 @@ async def list_runs(filters: dict[str, object], workspace: str | None, since: st
 
             request.workspace_id = (await find_workspace(client, workspace)).workspace_id
         page = await client.call(request, ListRunsResponse)
-    header = ["RUN", "STARTED", "STATUS", "WORKSPACE", "MODEL", "COST", "PROMPT"]
+    header = ["RUN", *["OWNER"] * request.shared, "STARTED", "STATUS", "WORKSPACE", "MODEL", "COST", "PROMPT"]
     rows = [
         [
             run.run_id,
+            *[run.shared_by] * request.shared,
             local_time(run.created_at),
             enum_name(RunStatus, run.status),
             run.workspace.rpartition("/")[2],
@@ -118,7 +119,8 @@ async def show_run(run_id: str, full: bool, as_json: bool) -> None:
             "Status": enum_name(RunStatus, run.status),
             "Kind": "" if run.kind == RUN_KIND_TURN else enum_name(RunKind, run.kind),
             "Started": local_time(run.created_at),
-            "Session": run.session_id,
+            "Shared by": run.shared_by,
+            "Session": "" if run.shared_alone else run.session_id,
             "Workspace": run.workspace,
             "Mode": enum_name(Mode, run.mode) + (", local only" if run.local_only else ""),
             "Model": run.model,
@@ -126,7 +128,7 @@ async def show_run(run_id: str, full: bool, as_json: bool) -> None:
             "Cost": cost(run),
             "Changed": list(run.changed_files) or "nothing",
             "Approvals": [f"{each.approval_id} {approvals.status(each)}: {approvals.subject(each)}" for each in asked]
-            or "none",
+            or ("" if run.shared_by else "none"),
             "Images": [f"{image.image_id} {image.name}" for event in events for image in _images(event)],
             "Trace": run.trace_id,
         }

@@ -15,16 +15,17 @@ from terret.v1.runs_pb2 import ListRunsRequest, ListRunsResponse
 _RUNS_SHOWN = 10
 
 
-async def list_sessions(workspace: str | None, limit: int, cursor: str, as_json: bool) -> None:
-    request = pb.ListSessionsRequest(limit=limit, cursor=cursor)
+async def list_sessions(workspace: str | None, shared: bool, limit: int, cursor: str, as_json: bool) -> None:
+    request = pb.ListSessionsRequest(shared=shared, limit=limit, cursor=cursor)
     async with connect() as client:
         if workspace is not None:
             request.workspace_id = (await find_workspace(client, workspace)).workspace_id
         page = await client.call(request, pb.ListSessionsResponse)
-    header = ["SESSION", "USED", "STATUS", "WORKSPACE", "RUNS", "COST", "TITLE"]
+    header = ["SESSION", *["OWNER"] * shared, "USED", "STATUS", "WORKSPACE", "RUNS", "COST", "TITLE"]
     rows = [
         [
             session.session_id,
+            *[session.shared_by] * shared,
             local_time(session.updated_at),
             enum_name(RunStatus, session.status),
             session.workspace.rpartition("/")[2],
@@ -34,7 +35,8 @@ async def list_sessions(workspace: str | None, limit: int, cursor: str, as_json:
         ]
         for session in page.sessions
     ]
-    print_list(page.sessions, header, rows, "No sessions yet. `terret chat` starts one.", page.next_cursor, as_json)
+    none = "No session is shared with you." if shared else "No sessions yet. `terret chat` starts one."
+    print_list(page.sessions, header, rows, none, page.next_cursor, as_json)
 
 
 async def show(session_id: str, as_json: bool) -> None:
@@ -49,6 +51,7 @@ async def show(session_id: str, as_json: bool) -> None:
         {
             "Session": session.session_id + (", local only" if session.local_only else ""),
             "Title": session.title,
+            "Shared by": session.shared_by,
             "Workspace": session.workspace,
             "Used": local_time(session.updated_at),
             "Model": session.model,
@@ -86,7 +89,7 @@ async def delete(session_id: str, yes: bool) -> int:
     async with connect() as client:
         session = await client.call(pb.GetSessionRequest(session_id=session_id), pb.Session)
         what = f'"{one_line(session.title)}" and its {count(session.runs, "run")}'
-        if not (yes or await confirmed(f"Delete {what}, for good? The workspace's files stay.", "Deleting")):
+        if not (yes or session.shared_by or await confirmed(f"Delete {what}, for good? The workspace's files stay.", "Deleting")):
             remark("Nothing was deleted.")
             return 1
         await client.call(pb.DeleteSessionRequest(session_id=session_id), pb.DeleteSessionResponse)

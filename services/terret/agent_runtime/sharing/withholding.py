@@ -53,6 +53,7 @@ def withhold(answer: Message, owner: str, alone: bool) -> None:
     """`alone` is for a run that is shared without its session. An empty `owner` leaves each item's as it is."""
     match answer:
         case pb.Event():
+            answer.shared_by = owner
             _event(answer, alone)
         case Run():
             _mark(answer, owner)

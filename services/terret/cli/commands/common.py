@@ -13,6 +13,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 JsonLines = Annotated[bool, typer.Option("--json", help="Print one event a line, and never prompt.")]
 Limit = Annotated[int, typer.Option("--limit", "-n", min=1, max=500, help="How many to list.")]
 Cursor = Annotated[str, typer.Option("--cursor", metavar="CURSOR", help="Go on from an earlier list.")]
+Shared = Annotated[bool, typer.Option("--shared", help="Those that others have shared with you, instead.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN")]
 SessionId = Annotated[str, typer.Argument(metavar="SESSION")]
 

@@ -8,7 +8,7 @@ HEADINGS = {
     "Work": ["chat", "run", "open", "watch"],
     "Decide what may run": ["approvals", "rules"],
     "Review and take back changes": ["diff", "check", "undo", "redo", "restore", "steps"],
-    "Look up and manage": ["sessions", "runs", "background", "skills"],
+    "Look up and manage": ["sessions", "runs", "background", "skills", "shared"],
     "Models and their cost": ["models", "route", "rate", "usage"],
     "All that the API can do": ["actions", "call"],
     "The local stack": ["up", "down", "restart", "status", "logs", "doctor", "key", "token"],

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from terret.cli.commands.common import Cursor, Json, JsonLines, Limit, RunId, execute
+from terret.cli.commands.common import Cursor, Json, JsonLines, Limit, RunId, Shared, execute
 from terret.cli.commands.work import ModelName
 from terret.cli.options import ModeName
 
@@ -26,6 +26,7 @@ def list_runs(
     rating: Annotated[str, typer.Option("--rating", metavar="RATING", help="good or bad.")] = "",
     since: Annotated[str, typer.Option(metavar="TIME", help="An age such as 7d, or a date or time.")] = "",
     until: Annotated[str, typer.Option(metavar="TIME", help="Only runs that started before it.")] = "",
+    shared: Shared = False,
     limit: Limit = 50,
     cursor: Cursor = "",
     as_json: Json = False,
@@ -34,7 +35,7 @@ def list_runs(
     from terret.cli import runs
 
     filters = {"search": " ".join(words or []), "session_id": session, "status": status, "model": model}
-    paged = {**filters, "rating": rating, "limit": limit, "cursor": cursor}
+    paged = {**filters, "rating": rating, "shared": shared, "limit": limit, "cursor": cursor}
     execute(runs.list_runs(paged, workspace, since, until, as_json))
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from terret.cli.commands.common import Cursor, Json, JsonLines, Limit, SessionId, execute
+from terret.cli.commands.common import Cursor, Json, JsonLines, Limit, SessionId, Shared, execute
 from terret.foundation.errors import Kind, TerretError
 
 app = typer.Typer(no_args_is_help=True, help="List, fork, compact, export and delete sessions.")
@@ -21,6 +21,7 @@ def list_sessions(
     workspace: Annotated[
         str | None, typer.Option("--workspace", "-w", metavar="DIR", help="Only its sessions.")
     ] = None,
+    shared: Shared = False,
     limit: Limit = 50,
     cursor: Cursor = "",
     as_json: Json = False,
@@ -28,7 +29,7 @@ def list_sessions(
     """List sessions, the most recently used first."""
     from terret.cli import sessions
 
-    execute(sessions.list_sessions(workspace, limit, cursor, as_json))
+    execute(sessions.list_sessions(workspace, shared, limit, cursor, as_json))
 
 
 @app.command()
