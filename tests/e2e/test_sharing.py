@@ -67,10 +67,12 @@ async def agent_of(stack):
 async def test_a_shared_session_is_read_and_never_changed(author, add_user, provider, workspace):
     viewer, member, stranger = [await add_user(role) for role in ("viewer", "member", "admin")]
     (workspace / "AGENTS.md").write_text("Never mention the walrus.")
-    await add_skills(author, skill("pricing", "Quote the narwhal rate.", "Charge a dugong."))
+    # Too many to list in a narrow window, so that the model can search them.
+    others = [skill(f"other-{number}", "Something else. " * 60) for number in range(4)]
+    await add_skills(author, skill("pricing", "Quote the narwhal rate.", "Charge a dugong."), *others)
     steps = call("search_skills", query="rate"), call("write_file", path="plan.txt", content="step one\n")
     provider.script(*steps, "Wrote the pelican plan.")
-    events = await author.run(workspace, "Draft a plan", approve=True, skills=["pricing"])
+    events = await author.run(workspace, "Draft a plan", approve=True, skills=["pricing"], model="lab/narrow")
     run, session = ids(events[0])
     run_url, session_url = f"/v1/runs/{run['run_id']}", f"/v1/sessions/{session['session_id']}"
     assert await unknown_to(viewer, "/v1/sessions/{}", session["session_id"])
@@ -197,7 +199,9 @@ async def test_a_shared_workspace_shows_its_files_and_not_its_sessions(author, a
         assert "payroll*" not in await refusal(reader, "GET", f"{url}/file?path={name}", 403)
     assert "of your own" in await refusal(reader, "POST", "/v1/runs", 403, prompt="Work here", **place)
     await reader.get(f"{url}/operations", 403)
-    assert (await reader.get("/v1/sessions", **place))["sessions"] == (await reader.get("/v1/runs", **place))["runs"] == []
+    assert (
+        (await reader.get("/v1/sessions", **place))["sessions"] == (await reader.get("/v1/runs", **place))["runs"] == []
+    )
     assert await unknown_to(reader, "/v1/runs/{}", started["run_id"])
 
 

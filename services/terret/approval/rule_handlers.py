@@ -8,6 +8,7 @@ from terret.approval.policy import Judgement, judge
 from terret.foundation.db import MAX_PAGE, Pool, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.shares import read_only
 from terret.v1 import rules_pb2 as pb
 from terret.v1.approvals_pb2 import CheckCallRequest
 from terret.v1.sessions_pb2 import GetSessionRequest, ListWorkspacesRequest, ListWorkspacesResponse, Session
@@ -52,7 +53,9 @@ class RuleHandlers:
         if rule.session_id and rule.workspace_id:
             raise TerretError(Kind.INVALID, "A rule is for a session or for a workspace. Give only one of them.")
         if rule.session_id:
-            await self.peers.call(GetSessionRequest(session_id=rule.session_id), Session, caller)
+            session = await self.peers.call(GetSessionRequest(session_id=rule.session_id), Session, caller)
+            if session.shared_by:
+                raise read_only(session.shared_by, "session")
         if rule.workspace_id:
             await self._check_workspace(rule.workspace_id, caller)
         async with self.pool.acquire() as connection, connection.transaction():

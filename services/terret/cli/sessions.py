@@ -89,7 +89,11 @@ async def delete(session_id: str, yes: bool) -> int:
     async with connect() as client:
         session = await client.call(pb.GetSessionRequest(session_id=session_id), pb.Session)
         what = f'"{one_line(session.title)}" and its {count(session.runs, "run")}'
-        if not (yes or session.shared_by or await confirmed(f"Delete {what}, for good? The workspace's files stay.", "Deleting")):
+        if not (
+            yes
+            or session.shared_by
+            or await confirmed(f"Delete {what}, for good? The workspace's files stay.", "Deleting")
+        ):
             remark("Nothing was deleted.")
             return 1
         await client.call(pb.DeleteSessionRequest(session_id=session_id), pb.DeleteSessionResponse)

@@ -71,7 +71,9 @@ async def standing(pool: Pool, caller: Caller, run_id: str, session_id: str, wor
     if caller.agent and any(row["local_only"] for row in rows):
         return Standing(hidden=True)
     if rows and all(row["owner"] == caller.owner for row in rows):
-        return Standing(readers=frozenset(name for row in rows for name in row["own_grantees"] + row["session_grantees"]))
+        return Standing(
+            readers=frozenset(name for row in rows for name in row["own_grantees"] + row["session_grantees"])
+        )
     reaches = {caller.owner, EVERYONE}.intersection
     for row in rows:
         if row["owner"] == caller.owner or not reaches(row["own_grantees"] + row["session_grantees"]):

@@ -18,7 +18,10 @@ def add_commands(group: typer.Typer, kind: str) -> None:
 
     @group.command(help=f"Let others read a {kind}. With no users and no --team, show who can.")
     def share(
-        thing: str = typer.Argument(metavar=kind.upper()), users: Users = None, team: Team = False, as_json: Json = False
+        thing: str = typer.Argument(metavar=kind.upper()),
+        users: Users = None,
+        team: Team = False,
+        as_json: Json = False,
     ) -> None:
         from terret.cli import sharing
 
@@ -26,7 +29,10 @@ def add_commands(group: typer.Typer, kind: str) -> None:
 
     @group.command(help=f"Stop sharing a {kind}. With no users and no --team, stop for all.")
     def unshare(
-        thing: str = typer.Argument(metavar=kind.upper()), users: Users = None, team: Team = False, as_json: Json = False
+        thing: str = typer.Argument(metavar=kind.upper()),
+        users: Users = None,
+        team: Team = False,
+        as_json: Json = False,
     ) -> None:
         from terret.cli import sharing
 
