@@ -37,7 +37,7 @@ EVENT_FIELDS: dict[str, tuple[str, ...]] = {
     "steered": (),
     "compacted": ("kept",),
     "model_failed": (),
-    "made_local_only": ("reason",),
+    "made_local_only": (),
     "skills_listed": ("skills", "withdrawn", "total", "text"),
     "skill_activated": ("text", "folder"),
     "skill_dropped": ("text",),
