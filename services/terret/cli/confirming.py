@@ -4,6 +4,7 @@ import sys
 
 from terret.cli.terminal import find_terminal
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.logins import team_url
 
 
 async def confirmed(question: str, deed: str) -> bool:
@@ -12,6 +13,7 @@ async def confirmed(question: str, deed: str) -> bool:
     from terret.cli.screen import Screen
 
     screen = Screen(terminal)
+    question = f"On {url}: {question}" if (url := team_url()) else question
     return (
         await screen.run(screen.asking.choose(question, [("y", "Yes"), ("n", "No")], expected=True, start="n")) == "y"
     )

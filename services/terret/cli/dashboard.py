@@ -24,7 +24,7 @@ async def open_in_browser(what: str, only_print: bool) -> None:
     async with await start_and_connect() as client:
         link = await client.sign_in_link(f"/{place}/{what}" if what else await _chat_here(client))
     print(link, flush=True)
-    if only_print or not _start_browser(link):
+    if only_print or not start_browser(link):
         remark("Open this link in a browser within five minutes. It works once.")
 
 
@@ -36,7 +36,7 @@ async def _chat_here(client: Client) -> str:
     return "/"
 
 
-def _start_browser(link: str) -> bool:
+def start_browser(link: str) -> bool:
     # With no screen, Python would pick a text browser, which cannot show the page and would take the terminal.
     if sys.platform == "linux" and not any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"))):
         return False

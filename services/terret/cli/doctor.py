@@ -1,10 +1,12 @@
 """Looks for what is missing or misconfigured. It installs and starts nothing."""
 
+import asyncio
 import os
 import shutil
 import sys
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 import grpc
@@ -14,8 +16,10 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 from terret.cli.models import model_problems
 from terret.client import Client
 from terret.foundation import paths, wiring
+from terret.foundation.certificate import Certificate
 from terret.foundation.errors import TerretError
 from terret.foundation.keys import find_key, find_providers
+from terret.foundation.logins import LOCAL, team_url
 from terret.foundation.sandbox_probe import sandbox_problem
 from terret.foundation.settings import Settings, load_settings, settings_path
 from terret.launcher import local, programs
@@ -25,13 +29,14 @@ from terret.launcher.state import (
     Process,
     State,
     has_added_providers,
-    owner_token,
     read_secrets,
     read_state,
     settings_digest,
 )
 from terret.v1.catalog_pb2 import ListModelsRequest, ListModelsResponse
+from terret.v1.identity_pb2 import GetIdentityRequest
 
+_RENEW_WITHIN = timedelta(days=14)
 _LOW_DISK_BYTES = 500_000_000
 _SERVERS = {
     "postgres_url": (programs.POSTGRES, wiring.POSTGRES_URL),
@@ -52,6 +57,20 @@ def _judge(subject: str, problem: str, otherwise: str) -> Finding:
 
 
 async def examine() -> list[Finding]:
+    """Someone who uses only a team's server needs nothing on this machine."""
+    if not (url := team_url()):
+        return await _this_machine()
+    try:
+        async with Client() as client:
+            server = Finding("ok", "server", f"{url} knows you as {(await client.call(GetIdentityRequest())).user}")
+    except TerretError as error:
+        server = Finding("PROBLEM", "server", f"{url}: {error.message}")
+    if read_state():
+        return [server, *await _this_machine()]
+    return [server, Finding("note", "this machine", f"not examined. `TERRET_URL={LOCAL} terret doctor` does that.")]
+
+
+async def _this_machine() -> list[Finding]:
     findings = [*_folders(), *_programs(programs.RIPGREP, programs.GIT), await _sandbox()]
     try:
         settings = load_settings()
@@ -59,6 +78,7 @@ async def examine() -> list[Finding]:
         still = "\nThe running stack keeps its earlier settings until this is put right." if read_state() else ""
         return [*findings, Finding("PROBLEM", "settings", error.message + still)]
     findings.append(Finding("ok", "settings", str(settings_path()) if settings_path().exists() else "the defaults"))
+    findings += _certificate(settings)
     running = read_state()
     findings += [finding async for finding in _servers(settings, running)]
     return findings + [finding async for finding in (_running(running) if running else _stopped(settings))]
@@ -73,6 +93,17 @@ def _folders() -> Iterator[Finding]:
             yield Finding("PROBLEM", variable, f"{folder} has only {free / 1e6:.0f} MB free. Make room on its disk.")
         else:
             yield Finding("ok", variable, str(folder))
+
+
+def _certificate(settings: Settings) -> Iterator[Finding]:
+    if settings.gateway.tls_cert_file:
+        try:
+            expires = Certificate(settings.gateway).current().expires
+        except TerretError as error:
+            yield Finding("PROBLEM", "TLS", error.message)
+        else:
+            soon = expires - datetime.now(UTC) < _RENEW_WITHIN
+            yield Finding("note" if soon else "ok", "TLS", f"the certificate lasts until {expires:%Y-%m-%d}")
 
 
 def _programs(*needed: programs.Program) -> Iterator[Finding]:
@@ -114,7 +145,7 @@ async def _stopped(settings: Settings) -> AsyncIterator[Finding]:
     with Ports() as ports:
         for key in settings.gateway.model_fields_set & {"port", "grpc_port"}:
             try:
-                ports.reserve(getattr(settings.gateway, key), f"gateway.{key}")
+                ports.reserve(getattr(settings.gateway, key), f"gateway.{key}", settings.gateway.listen)
             except TerretError as error:
                 yield Finding("PROBLEM", "settings", error.message)
     configured = settings.providers or settings.local.model
@@ -145,11 +176,19 @@ async def _running(running: State) -> AsyncIterator[Finding]:
         restarts = f" (restarts: {service.restarts})" if service.restarts else ""
         yield _judge(service.name, problem and f"{problem}. See `terret logs {service.name}`.", f"healthy{restarts}")
     if not sick:
-        for finding in await _models(running):
+        for finding in await _models():
             yield finding
 
 
 async def _health_problem(service: Process) -> str:
+    if service.name == "gateway":
+        # Its gRPC port may have TLS, for a name other than its address.
+        try:
+            async with asyncio.timeout(5), Client(LOCAL) as client:
+                await client.send("GET", "/healthz")
+        except (TerretError, TimeoutError) as error:
+            return "cannot reach its database" if "database" in str(error) else "does not answer"
+        return ""
     async with grpc.aio.insecure_channel(service.address, options=[("grpc.enable_http_proxy", 0)]) as channel:
         try:
             reply = await HealthStub(channel).Check(HealthCheckRequest(), timeout=3)
@@ -158,9 +197,9 @@ async def _health_problem(service: Process) -> str:
     return "" if reply.status == HealthCheckResponse.SERVING else "cannot reach its database"
 
 
-async def _models(running: State) -> list[Finding]:
+async def _models() -> list[Finding]:
     try:
-        async with Client(running.url, owner_token()) as client:
+        async with Client(LOCAL) as client:
             catalog = await client.call(ListModelsRequest(), ListModelsResponse)
     except TerretError as error:
         return [Finding("PROBLEM", "models", error.message)]

@@ -17,6 +17,7 @@ from terret.cli.commands import (
     candidates,
     checks,
     dashboard,
+    login,
     models,
     outcomes,
     promotion,
@@ -57,6 +58,7 @@ app.add_typer(usage.app)
 app.add_typer(outcomes.app)
 app.add_typer(dashboard.app)
 app.add_typer(actions.app)
+app.add_typer(login.app)
 models.app.add_typer(routing.models_app)
 models.app.add_typer(outcomes.models_app)
 app.add_typer(models.app, name="models")

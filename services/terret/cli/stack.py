@@ -64,6 +64,16 @@ async def _start(*, detach: bool) -> "State":
     return await control.start(detach=detach, offer_key=offer_key)
 
 
+def say_if_elsewhere() -> None:
+    """For a command that acts on this machine alone, while the others go to a team's server."""
+    from terret.foundation.logins import team_url
+
+    if url := team_url():
+        from terret.launcher.progress import say
+
+        say(f"This command is only for the stack on this machine. Other commands go to {url}.")
+
+
 def _warn_of_changed_settings(running: "State") -> None:
     from terret.launcher.progress import say
     from terret.launcher.state import settings_digest
@@ -76,9 +86,11 @@ def _sync_skills_when_ready() -> "subprocess.Popen[bytes] | None":
     """In a process of its own, because this one may become the supervisor."""
     import subprocess
 
+    from terret.foundation.logins import LOCAL
+
     if not paths.skill_folders():
         return None
-    local = {name: value for name, value in os.environ.items() if name != "TERRET_URL"}
+    local = os.environ | {"TERRET_URL": LOCAL}
     return subprocess.Popen([sys.executable, "-P", "-m", "terret.cli.skill_sync"], stdin=subprocess.DEVNULL, env=local)
 
 
@@ -89,6 +101,7 @@ def up(
     ] = False,
 ) -> None:
     """Start the local stack, installing what is missing."""
+    say_if_elsewhere()
     syncing = _sync_skills_when_ready()
     try:
         running = _run(_start(detach=detach))
@@ -106,6 +119,7 @@ def down() -> None:
     """Stop the local stack and all its processes."""
     from terret.launcher import control
 
+    say_if_elsewhere()
     print("Terret has stopped." if _run(control.stop()) else "Terret is not running.")
 
 
@@ -128,6 +142,7 @@ def status(as_json: Annotated[bool, typer.Option("--json", help="Print one JSON 
 
     from terret.launcher.state import read_state
 
+    say_if_elsewhere()
     with _explaining_file_errors():
         running = read_state()
     if not running:
@@ -146,11 +161,13 @@ def status(as_json: Annotated[bool, typer.Option("--json", help="Print one JSON 
 
 @app.command()
 def token() -> None:
-    """Print the owner's token."""
+    """Print the owner's token, or yours for the server that you are logged in to."""
+    from terret.foundation.logins import stored_login
     from terret.launcher.state import owner_token
 
     with _explaining_file_errors():
-        print(owner_token())
+        login = None if os.environ.get("TERRET_URL") else stored_login()
+        print(login.token if login else owner_token())
 
 
 @app.command()
@@ -161,6 +178,7 @@ def key(provider: Annotated[str | None, typer.Argument(help="Such as anthropic o
     from terret.foundation.settings import load_settings, settings_path
     from terret.launcher.progress import say
 
+    say_if_elsewhere()
     settings = load_settings()
     if provider is None and sys.stdin.isatty():
         if not (chosen := first_run.choose_provider("cancel", settings.providers)):
@@ -205,6 +223,7 @@ def logs(
     from terret.launcher.logs import log_path, read_lines
     from terret.launcher.progress import printable, say
 
+    say_if_elsewhere()
     folder = log_path("supervisor").parent
     names = sorted({path.name.partition(".")[0] for path in folder.glob("*.log*")})
     if not names:
@@ -227,6 +246,7 @@ def pull(
     from terret.foundation.settings import load_settings
     from terret.launcher import control, local
 
+    say_if_elsewhere()
     choice = _run(local.pull(load_settings(), name))
     _run(control.serve_pulled_model(choice.preferred_model))
     if choice.preferred_model:

@@ -1,5 +1,6 @@
-"""A typed client for the gateway's HTTP API."""
+"""A typed client for the gateway's HTTP API. docs/python.md shows its use."""
 
 from terret.client.client import Client
+from terret.foundation.errors import Kind, TerretError
 
-__all__ = ["Client"]
+__all__ = ["Client", "Kind", "TerretError"]

@@ -18,10 +18,13 @@ export type Reply<R extends Rpc> = Json<operations[R]["responses"][200]>;
 
 export class ApiError extends Error {
   readonly kind: Of<"Error">["error"]["kind"];
+  /** How long the server asked to be left alone. */
+  readonly waitMs: number;
 
-  constructor({ kind, message }: Of<"Error">["error"]) {
+  constructor({ kind, message }: Of<"Error">["error"], waitMs = 0) {
     super(message);
     this.kind = kind;
+    this.waitMs = waitMs;
   }
 }
 
@@ -54,8 +57,12 @@ export async function send(path: string, options: RequestInit): Promise<Response
   if (response.status === 401 && !options.headers) signedOut();
   // A proxy in front of the gateway answers in its own way.
   const body: Partial<Of<"Error">> = await response.json().catch(() => ({}));
-  if (body.error?.message) throw new ApiError(body.error);
+  if (body.error?.message) throw new ApiError(body.error, Number(response.headers.get("Retry-After")) * 1000 || 0);
   throw response.status >= 500 ? away : new ApiError({ kind: "invalid", message: `HTTP ${response.status}` });
+}
+
+export function askedWait(error: unknown): number {
+  return error instanceof ApiError ? error.waitMs : 0;
 }
 
 export function isOutage(error: unknown): boolean {

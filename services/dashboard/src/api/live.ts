@@ -1,7 +1,7 @@
 // The page's one connection for news: the user's runs, approvals and spend, and the events of the runs on show.
 import { createParser } from "eventsource-parser";
 import { create } from "zustand";
-import { ApiError, type Of, open } from "./client";
+import { ApiError, askedWait, type Of, open } from "./client";
 import { refresh } from "./queries";
 
 // The gateway sends a heartbeat every second by default, so this much silence is a dead connection.
@@ -55,7 +55,7 @@ export async function stayLive(stop: AbortSignal) {
     if (stop.aborted || signal.reason === "reopen") continue;
     failures = useLive.getState().connection === "live" ? 0 : failures + 1;
     useLive.setState({ connection: "lost", cause: error instanceof ApiError ? error.message : undefined });
-    await new Promise((done) => setTimeout(done, Math.min(200 * 2 ** failures, LONGEST_WAIT_MS)));
+    await new Promise((done) => setTimeout(done, askedWait(error) || Math.min(200 * 2 ** failures, LONGEST_WAIT_MS)));
   }
 }
 

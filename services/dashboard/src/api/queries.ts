@@ -1,9 +1,13 @@
 // Hooks that read and change things. Nothing polls: the live stream calls `refresh` when something has changed.
 import { keepPreviousData, QueryClient, useInfiniteQuery, useMutation, useQuery } from "@tanstack/react-query";
-import { call, isOutage, type Of, type Reply, type Request, type Rpc } from "./client";
+import { askedWait, call, isOutage, type Of, type Reply, type Request, type Rpc } from "./client";
 
 // News that comes faster than this is acted on together.
 const REFRESH_GAP_MS = 700;
+
+// A request that was throttled has had no effect, so even a change can be sent again.
+const throttled = (failures: number, error: unknown) => askedWait(error) > 0 && failures < 5;
+const retryDelay = (failures: number, error: unknown) => Math.max(askedWait(error), 1000 * 2 ** failures);
 
 export const queries = new QueryClient({
   defaultOptions: {
@@ -11,9 +15,10 @@ export const queries = new QueryClient({
       // Loopback works without a network.
       networkMode: "always",
       staleTime: Number.POSITIVE_INFINITY,
-      retry: (failures, error) => isOutage(error) && failures < 2,
+      retry: (failures, error) => (isOutage(error) && failures < 2) || throttled(failures, error),
+      retryDelay,
     },
-    mutations: { networkMode: "always" },
+    mutations: { networkMode: "always", retry: throttled, retryDelay },
   },
 });
 
@@ -28,7 +33,7 @@ export async function refresh() {
     // An answer that is on its way may be older than the news.
     again = queries.isFetching() > 0;
     const fetched = queries.invalidateQueries(
-      { predicate: ({ meta, state }) => !meta?.fixed || isOutage(state.error) },
+      { predicate: ({ meta, state }) => !meta?.fixed || isOutage(state.error) || askedWait(state.error) > 0 },
       { cancelRefetch: false },
     );
     await Promise.all([fetched, new Promise((done) => setTimeout(done, REFRESH_GAP_MS))]);

@@ -11,6 +11,7 @@ HEADINGS = {
     "Look up and manage": ["sessions", "runs", "background", "skills", "shared"],
     "Models and their cost": ["models", "route", "rate", "usage"],
     "All that the API can do": ["actions", "call"],
+    "Use a team's server": ["login", "logout", "whoami"],
     "The local stack": ["up", "down", "restart", "status", "logs", "doctor", "key", "token"],
 }
 
