@@ -102,7 +102,7 @@ async def log_out() -> None:
         await _revoke(login)
         if not login.token_id:
             remark(
-                "The token that you gave still works, since you may use it elsewhere. `terret tokens` can revoke it."
+                "The token that you gave still works, since you may use it elsewhere. See `terret tokens`."
             )
     else:
         print("You are not logged in.")

@@ -47,7 +47,7 @@ class Wire:
             raise TerretError(
                 Kind.INVALID,
                 f"{self.url} is plain HTTP, so your token would cross the network in the clear. Use https://. On a "
-                "network that is encrypted by other means, give `terret login` --allow-http, or set TERRET_ALLOW_HTTP=1.",
+                "network that is encrypted by other means, use `terret login --allow-http` or TERRET_ALLOW_HTTP=1.",
             )
         # The local stack is known by the port that it holds, and its certificate is for another name.
         self._trust = False if self.local else _trusting(os.fspath(ca_file or login.ca_file))

@@ -47,7 +47,7 @@ class Allowances:
 
     def use(self, key: str, per_minute: int) -> None:
         # The least recently used comes first, and is the one to go.
-        debt = self._debts[key] = self._debts.pop(key, None) or _Debt()
+        self._debts[key] = debt = self._debts.pop(key, _Debt())
         if len(self._debts) > _MAX_KEYS:
             del self._debts[next(iter(self._debts))]
         debt.paid_at = max(debt.paid_at, time.monotonic()) + _MINUTE / per_minute
