@@ -101,9 +101,7 @@ async def log_out() -> None:
         print(f"Logged out of {login.url}.")
         await _revoke(login)
         if not login.token_id:
-            remark(
-                "The token that you gave still works, since you may use it elsewhere. See `terret tokens`."
-            )
+            remark("The token that you gave still works, since you may use it elsewhere. See `terret tokens`.")
     else:
         print("You are not logged in.")
     _say_if_overridden()

@@ -40,7 +40,9 @@ async def over_grpc(stack):
 
         async def send(request, token, *metadata, data=None):
             method = channel.unary_stream(RPC_FOR[type(request)].grpc_path)
-            sent = method(data or request.SerializeToString(), metadata=[("authorization", f"Bearer {token}"), *metadata])
+            sent = method(
+                data or request.SerializeToString(), metadata=[("authorization", f"Bearer {token}"), *metadata]
+            )
             return (await sent.code()).name, await sent.details(), dict(tuple(await sent.trailing_metadata()))
 
         yield send

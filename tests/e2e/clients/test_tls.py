@@ -55,13 +55,13 @@ def test_grpcurl_starts_a_run_and_follows_its_events(grpcurl, stack, provider, w
     assert "terret.v1.RunService" in grpcurl("list").stdout.split()
 
     (made,) = objects(grpcurl("terret.v1.SessionService/RegisterWorkspace", {"path": str(workspace)}, stack.token))
-    start = {"workspace_id": made["workspaceId"], "prompt": "Hello"}
+    start = {"workspace_id": made["workspace_id"], "prompt": "Hello"}
     (run,) = objects(grpcurl("terret.v1.RunService/StartRun", start, stack.token))
-    events = objects(grpcurl("terret.v1.EventService/WatchRun", {"run_id": run["runId"]}, stack.token))
+    events = objects(grpcurl("terret.v1.EventService/WatchRun", {"run_id": run["run_id"]}, stack.token))
 
-    assert any("toolFinished" in event for event in events)
+    assert any("tool_finished" in event for event in events)
     assert events[-2]["message"]["text"] == "Over TLS."
-    assert events[-1]["runFinished"]["status"] == "RUN_STATUS_COMPLETED"
+    assert events[-1]["run_finished"]["status"] == "RUN_STATUS_COMPLETED"
 
 
 async def test_metadata_sets_neither_owner_nor_role(grpcurl, stack, user, add_user, workspace):
