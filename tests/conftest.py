@@ -11,6 +11,7 @@ from terret.foundation.db import open_database
 from terret.foundation.wiring import POSTGRES_URL
 from terret.gateway.accounts import put_user
 from tests.support.containers import servers_config
+from tests.support.policy import Team
 from tests.support.provider import Provider
 from tests.support.stack import Stack, lab_config
 from tests.support.user import User
@@ -71,6 +72,14 @@ async def add_user(stack):
             return await users.enter_async_context(User(stack.url, token, name))
 
         yield add
+
+
+@pytest.fixture
+async def team(user, add_user, provider, workspace, config_file):
+    """For setting team rules and limits, which are taken away after the test."""
+    team = Team(user, await add_user("admin"), provider, workspace)
+    yield team
+    await team.clear()
 
 
 @pytest.fixture

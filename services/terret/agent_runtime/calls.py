@@ -9,7 +9,7 @@ from functools import partial
 
 from terret.agent_runtime.changes import change, settle
 from terret.agent_runtime.instructions import instructions_for
-from terret.agent_runtime.results import denied, finished, refused
+from terret.agent_runtime.results import decider, denied, finished, refused
 from terret.agent_runtime.run_state import Call
 from terret.agent_runtime.skills.access import SkillAccess
 from terret.agent_runtime.store import images
@@ -182,6 +182,7 @@ async def _allowed(turn: Turn, call: Call, plan: Plan) -> CheckCallResponse | No
         run_id=lease.run_id,
         session_id=lease.session_id,
         workspace_id=lease.workspace_id,
+        workspace_name=lease.root.name,
         call_id=called.call_id,
         mode=lease.mode,
         local_only=lease.local_only,
@@ -243,7 +244,7 @@ async def _record(turn: Turn, call: Call, outcome: Outcome, began: datetime | No
     turn.output_tails.pop(call.called.call_id, None)
     limit = result_limit(turn.view.window)
     if call.decision and call.decision.arguments:
-        edit = f"[The user changed the arguments to: {clip(call.decision.arguments, limit // 3)}]"
+        edit = f"[{decider(call)} changed the arguments to: {clip(call.decision.arguments, limit // 3)}]"
         outcome = replace(outcome, text=f"{edit}\n{outcome.text}")
     event, whole = finished(call, outcome, limit)
     if began:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from terret.agent_runtime.local_only import check_privacy
 from terret.agent_runtime.tools.catalog import tool_specs
 from terret.agent_runtime.turn import Turn
+from terret.foundation import policy
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.tokens import estimate_tokens
 from terret.v1.choice_pb2 import Choice, Rejection
@@ -42,7 +43,8 @@ def needs_another_model(turn: Turn) -> bool:
 def failure_of_model(turn: Turn, error: TerretError) -> Event | None:
     """None where no other model may take over after this error."""
     view = turn.view
-    if view.route.choice.named or error.kind not in (Kind.PROVIDER, Kind.CONTEXT_FULL, Kind.NOT_FOUND):
+    barred = error.kind is Kind.FORBIDDEN and not policy.allows_model(view.route.model, policy.model_patterns())
+    if view.route.choice.named or not (barred or error.kind in (Kind.PROVIDER, Kind.CONTEXT_FULL, Kind.NOT_FOUND)):
         return None
     least = max(view.tokens, view.window + 1) if error.kind is Kind.CONTEXT_FULL else 0
     return Event(model_failed=ModelFailed(model=view.route.model, error=error.message, least_tokens=least))

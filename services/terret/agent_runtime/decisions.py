@@ -62,7 +62,7 @@ def _event(decision: Decision) -> Event:
             approval_id=approval.approval_id,
             approved=approval.status == APPROVAL_STATUS_APPROVED,
             reason=approval.decision_reason,
-            decided_by=approval.decided_by,
+            decided_by=" and ".join(approval.approved_by) or approval.decided_by,
             digest=approval.digest,
             arguments=approval.edited_arguments,
             expired=approval.status == APPROVAL_STATUS_EXPIRED,

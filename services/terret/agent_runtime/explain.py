@@ -17,6 +17,7 @@ from terret.foundation.db import Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.v1.approvals_pb2 import VERDICT_DENY, CheckCallRequest, Intent
+from terret.v1.common_pb2 import Mode
 from terret.v1.events_pb2 import ToolCalled
 from terret.v1.rules_pb2 import ExplainCallRequest, Explanation, JudgeCallRequest
 
@@ -45,6 +46,8 @@ class ExplainHandlers:
         if root is None:
             raise TerretError(Kind.NOT_FOUND, f"There is no workspace {request.workspace_id[:60]}.")
         call = CheckCallRequest(workspace_id=request.workspace_id, session_id=request.session_id, mode=request.mode)
+        if request.mode not in Mode.values():
+            raise TerretError(Kind.INVALID, f"There is no mode number {request.mode}.")
         if request.session_id:
             session = await sessions.get(self.pool, caller.owner, request.session_id)
             if session.workspace_id != request.workspace_id:
@@ -59,7 +62,7 @@ class ExplainHandlers:
         except TerretError as error:
             return Explanation(verdict=VERDICT_DENY, reason=error.message)
         call.intent.tool = request.tool if request.tool == "edit_file" else called.name
-        return await self.peers.call(JudgeCallRequest(call=call), Explanation, caller)
+        return await self.peers.call(JudgeCallRequest(call=call, explaining=True), Explanation, caller)
 
 
 def _called(request: ExplainCallRequest) -> ToolCalled:

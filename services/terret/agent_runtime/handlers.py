@@ -12,11 +12,13 @@ from terret.foundation.api import MAX_REQUEST_BYTES
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.modes import at_most
+from terret.foundation.policy import highest_mode
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.foundation.settings import Settings
 from terret.v1 import runs_pb2 as pb
 from terret.v1.choice_pb2 import Preference
-from terret.v1.common_pb2 import Mode
+from terret.v1.common_pb2 import MODE_ASK, Mode
 from terret.v1.events_pb2 import RUN_KIND_TURN, CancelRequested, Event, RunStatus
 from terret.v1.facts_pb2 import Rating
 
@@ -58,6 +60,9 @@ class RunHandlers:
             raise TerretError(Kind.INVALID, "Give a workspace_id for a new session, or a session_id to go on with one.")
         if request.mode not in Mode.values():
             raise TerretError(Kind.INVALID, f"There is no mode number {request.mode}.")
+        if caller.agent:
+            # With no mode named, its message could steer a run that is in a freer one.
+            request.mode = request.mode or at_most(MODE_ASK, highest_mode())
         if request.preference not in Preference.values():
             raise TerretError(Kind.INVALID, f"There is no preference number {request.preference}.")
         if not 0 <= request.budget_usd < math.inf:

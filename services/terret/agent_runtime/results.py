@@ -37,12 +37,19 @@ def refused(call: Call, status: pb.ToolStatus, text: str, summary: str) -> pb.Ev
     )
 
 
+def decider(call: Call) -> str:
+    if call.request and call.request.assessment.approvers and call.decision:
+        # Of several approvers, the first made any edit.
+        return f"The user {call.decision.decided_by.partition(' ')[0]}"
+    return "The user"
+
+
 def denied(call: Call, decision: pb.ApprovalDecided) -> pb.Event:
     if decision.expired:
         text = "Nobody answered the request for approval before it expired, so this call was denied."
         return refused(call, pb.TOOL_STATUS_DENIED, text, "expired")
     said = f"They said: {decision.reason}" if decision.reason else "Do not try it again unless asked."
-    return refused(call, pb.TOOL_STATUS_DENIED, f"The user denied this call. {said}", "denied")
+    return refused(call, pb.TOOL_STATUS_DENIED, f"{decider(call)} denied this call. {said}", "denied")
 
 
 def interrupted(call: Call, cause: str, output: str, changed: Sequence[str]) -> pb.Event:

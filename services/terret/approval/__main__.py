@@ -9,6 +9,7 @@ from terret.approval.handlers import ApprovalHandlers
 from terret.approval.proposals import Proposals
 from terret.approval.rule_handlers import RuleHandlers
 from terret.approval.waiting import waiting
+from terret.approval.webhook import Webhook
 from terret.foundation import metrics, wiring
 from terret.foundation.bus import open_bus
 from terret.foundation.db import open_database
@@ -30,12 +31,14 @@ async def serve(settings: Settings) -> None:
                 **ApprovalHandlers(pool, bus, peers, expiry).table(),
                 **RuleHandlers(pool, peers).table(),
                 **Proposals(pool, bus).table(),
+                **(webhook := Webhook(pool, bus)).table(),
             },
         ) as health,
         present("approval", bus, pool),
         asyncio.TaskGroup() as tasks,
     ):
         tasks.create_task(expire_on_time(pool, bus, expiry))
+        tasks.create_task(webhook.keep_sending())
         with metrics.gauge(
             "terret.approvals.waiting", "{request}", "Of all users.", lambda: waiting(pool), "terret.kind"
         ):

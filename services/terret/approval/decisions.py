@@ -7,7 +7,7 @@ from terret.approval import store
 from terret.foundation.bus import Bus
 from terret.foundation.codec import enum_name
 from terret.foundation.db import Pool, through_outages
-from terret.foundation.subjects import APPROVAL_DECIDED, PROPOSAL_CHANGED
+from terret.foundation.subjects import APPROVAL_DECIDED, EVERYONE, PROPOSAL_CHANGED, REQUEST_CHANGED
 from terret.foundation.telemetry import log
 from terret.v1.approvals_pb2 import ApprovalStatus, DecisionRef
 
@@ -32,6 +32,16 @@ async def publish(bus: Bus, settled: store.Settled) -> None:
         run_id=approval.run_id or approval.approval_id,
         local_only=settled.local_only,
     )
+    if approval.assessment.approvers:
+        await tell_others(bus, settled)
+
+
+async def tell_others(bus: Bus, change: store.Settled) -> None:
+    """Wakes the webhook, the requester's feed and, where it needs them, the approvers' feeds."""
+    approval_id = change.approval.approval_id
+    for owner in [change.owner] + [EVERYONE] * bool(change.approval.assessment.approvers):
+        reference = DecisionRef(approval_id=approval_id)
+        await bus.publish(REQUEST_CHANGED, reference, owner=owner, run_id=approval_id, local_only=change.local_only)
 
 
 async def expire_on_time(pool: Pool, bus: Bus, expiry_seconds: float) -> NoReturn:

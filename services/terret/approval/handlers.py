@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import orjson
 
-from terret.approval import proposers, store
-from terret.approval.decisions import announce
+from terret.approval import proposers, quorum, store
+from terret.approval.decisions import announce, tell_others
 from terret.approval.policy import objection
 from terret.approval.rule_handlers import judge_with_rules
+from terret.foundation import live_settings
 from terret.foundation.bus import Bus
 from terret.foundation.codec import enum_name
 from terret.foundation.db import Pool, as_text, page_size
@@ -42,7 +43,7 @@ class ApprovalHandlers:
         size = page_size(request.limit)
         found = await store.page(
             self.pool,
-            caller.owner,
+            caller,
             pending=not request.all,
             run_id=request.run_id,
             kind=request.kind,
@@ -50,15 +51,20 @@ class ApprovalHandlers:
             limit=size + 1,
         )
         cursor = found[size - 1].approval_id if len(found) > size else ""
-        return pb.ListApprovalsResponse(approvals=found[:size], next_cursor=cursor)
+        return pb.ListApprovalsResponse(
+            approvals=[quorum.seen_by(each, caller.owner) for each in found[:size]], next_cursor=cursor
+        )
 
     async def get_approval(self, request: pb.GetApprovalRequest, caller: Caller) -> pb.Approval:
-        return await store.get(self.pool, caller.owner, request.approval_id)
+        return quorum.seen_by(await store.get(self.pool, caller, request.approval_id), caller.owner)
 
     async def approve(self, request: pb.ApproveRequest, caller: Caller) -> pb.Approval:
         if request.remember not in pb.Remember.values():
             raise TerretError(Kind.INVALID, "remember is session or workspace.")
-        asked = await store.get(self.pool, caller.owner, request.approval_id)
+        asked = await store.get(self.pool, caller, request.approval_id)
+        quorum.check_approver(asked, caller.owner)
+        if request.remember and asked.assessment.approvers:
+            raise TerretError(Kind.INVALID, "This request needs approvers each time. Leave out remember.")
         if asked.HasField("proposal"):
             return await self._approve_proposal(request, asked, caller)
         if request.text:
@@ -67,7 +73,8 @@ class ApprovalHandlers:
             _check_arguments(request.arguments)
             if request.remember:
                 raise TerretError(Kind.INVALID, "An edited call is approved once. Leave out remember, or the edit.")
-        choice = store.Choice("approved", arguments=request.arguments, remember=request.remember)
+        edit = "" if asked.assessment.approvers and request.arguments == asked.arguments else request.arguments or None
+        choice = store.Choice("approved", arguments=edit, remember=request.remember, digest=request.digest)
         return await self._decide(caller, request.approval_id, choice)
 
     async def _approve_proposal(self, request: pb.ApproveRequest, asked: pb.Approval, caller: Caller) -> pb.Approval:
@@ -75,36 +82,37 @@ class ApprovalHandlers:
             raise TerretError(Kind.INVALID, "A proposal needs a person each time. Leave out remember.")
         if request.arguments:
             raise TerretError(Kind.INVALID, "A proposal has no arguments. Edit its text instead.")
-        edit = "" if request.text == asked.proposal.text else request.text
+        edit = "" if request.text and request.text == asked.proposal.text else request.text or None
         if asked.status == pb.APPROVAL_STATUS_PENDING:
-            await proposers.check(self.peers, caller, asked, edit)
-        approval = await self._decide(caller, asked.approval_id, store.Choice("approved", arguments=edit))
-        await proposers.carry_out(self.peers, caller, approval)
-        return approval
+            await proposers.check(self.peers, asked, quorum.edit_meant(asked, edit, request.digest))
+        return await self._decide(
+            caller, asked.approval_id, store.Choice("approved", arguments=edit, digest=request.digest)
+        )
 
     async def deny(self, request: pb.DenyRequest, caller: Caller) -> pb.Approval:
         if len(request.reason) > MAX_REASON_CHARACTERS:
             raise TerretError(Kind.TOO_LARGE, f"A reason is at most {MAX_REASON_CHARACTERS:,} characters.")
-        approval = await self._decide(caller, request.approval_id, store.Choice("denied", as_text(request.reason)))
-        if approval.HasField("proposal"):
-            await proposers.carry_out(self.peers, caller, approval)
-        return approval
+        return await self._decide(caller, request.approval_id, store.Choice("denied", as_text(request.reason)))
 
     async def _decide(self, caller: Caller, approval_id: str, choice: store.Choice) -> pb.Approval:
-        approval, settled, stands = await store.decide(self.pool, caller.owner, approval_id, choice)
+        approval, settled, stands = await store.decide(self.pool, caller, approval_id, choice)
+        waits = approval.status == pb.APPROVAL_STATUS_PENDING
         if settled:
-            await announce(self.bus, settled)
+            await (tell_others if waits else announce)(self.bus, settled)
         if not stands:
             earlier = enum_name(pb.ApprovalStatus, approval.status)
             how = ", in another way" * (earlier == choice.status)
             raise TerretError(Kind.CONFLICT, f"Approval {approval_id} was already {earlier}{how}.")
-        return approval
+        if approval.HasField("proposal") and not waits:
+            await proposers.carry_out(self.peers, approval)
+        return quorum.seen_by(approval, caller.owner)
 
     async def check_call(self, request: pb.CheckCallRequest, caller: Caller) -> pb.CheckCallResponse:
         judgement = await judge_with_rules(self.pool, caller.owner, request)
         verdict, reason = judgement.explanation.verdict, judgement.explanation.reason
+        approvers = judgement.explanation.assessment.approvers
         if request.approval_id and verdict != pb.VERDICT_DENY:
-            reason = await self._objection(request, caller)
+            reason = await self._objection(request, caller, approvers)
             verdict = pb.VERDICT_DENY if reason else pb.VERDICT_ALLOW
         if verdict == pb.VERDICT_ASK and request.no_person:
             verdict, reason = pb.VERDICT_DENY, f"{reason} Nobody can be asked in this run, so it did not run."
@@ -114,7 +122,10 @@ class ApprovalHandlers:
             return pb.CheckCallResponse(
                 verdict=verdict, unreadable=judgement.unreadable, unchangeable=judgement.unchangeable
             )
-        stored = await store.open_request(self.pool, caller.owner, request, judgement, self.expiry_seconds)
+        notify = approvers > 0 or live_settings.current().webhook.own_requests
+        stored = await store.open_request(self.pool, caller.owner, request, judgement, self.expiry_seconds, notify)
+        if notify:
+            await tell_others(self.bus, store.Settled(stored, caller.owner, request.local_only))
         return pb.CheckCallResponse(
             verdict=verdict,
             reason=stored.reason,
@@ -123,19 +134,24 @@ class ApprovalHandlers:
             assessment=stored.assessment,
         )
 
-    async def _objection(self, request: pb.CheckCallRequest, caller: Caller) -> str:
+    async def _objection(self, request: pb.CheckCallRequest, caller: Caller, approvers: int) -> str:
         try:
-            return objection(request, await store.get(self.pool, caller.owner, request.approval_id))
+            return objection(request, await store.get(self.pool, caller, request.approval_id), approvers)
         except TerretError:
             return "There is no record that the user approved this call, so it did not run."
 
     async def withdraw(self, request: pb.WithdrawApprovalsRequest, caller: Caller) -> pb.WithdrawApprovalsResponse:
-        await store.withdraw(self.pool, caller.owner, request.run_id)
+        await self._tell_approvers(await store.withdraw(self.pool, caller.owner, request.run_id))
         return pb.WithdrawApprovalsResponse()
 
     async def forget_session(self, request: pb.ForgetSessionRequest, caller: Caller) -> pb.ForgetSessionResponse:
-        await store.forget_session(self.pool, caller.owner, request.session_id)
+        await self._tell_approvers(await store.forget_session(self.pool, caller.owner, request.session_id))
         return pb.ForgetSessionResponse()
+
+    async def _tell_approvers(self, withdrawn: list[store.Settled]) -> None:
+        for change in withdrawn:
+            if change.approval.assessment.approvers:
+                await tell_others(self.bus, change)
 
     async def label_session(self, request: pb.LabelSessionRequest, caller: Caller) -> pb.LabelSessionResponse:
         await store.label_session(self.pool, caller.owner, request.session_id)

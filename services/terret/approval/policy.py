@@ -9,9 +9,11 @@ from terret.approval.shell import read_command
 from terret.approval.words import Part, Role
 from terret.foundation.codec import enum_name
 from terret.foundation.errors import TerretError
+from terret.foundation.modes import at_most, is_above
+from terret.foundation.policy import mode_limit
 from terret.v1 import approvals_pb2 as pb
 from terret.v1.approvals_pb2 import VERDICT_ALLOW, VERDICT_ASK, VERDICT_DENY
-from terret.v1.common_pb2 import MODE_ACCEPT_ALL, MODE_ACCEPT_EDITS, MODE_ASK, MODE_PLAN, Mode
+from terret.v1.common_pb2 import MODE_ACCEPT_ALL, MODE_ACCEPT_EDITS, MODE_PLAN, Mode
 from terret.v1.rules_pb2 import Explanation, Finding, Rule
 
 # These can use neither the network nor .git, so beside a command that was granted one they need no grant.
@@ -29,39 +31,75 @@ class Judgement:
     unchangeable: list[str] = field(default_factory=list)
     # The skills whose allowed-tools leave the call out.
     refusing_skills: Sequence[str] = ()
+    # The team rule that calls for the most approvers, in plain words.
+    team_rule: str = ""
+    # Why the team's rules or highest mode have it ask, whatever the user would allow.
+    team_asks: str = ""
 
 
-def judge(call: pb.CheckCallRequest, stored: Sequence[Rule]) -> Judgement:
+def judge(call: pb.CheckCallRequest, stored: Sequence[Rule], highest: Mode = MODE_ACCEPT_ALL) -> Judgement:
     file = rules_file.read_rules(call.workspace_rules)
-    case = _Case(call, [*stored, *file.rules])
+    case = _Case(call, [*stored, *file.rules], highest)
     whole = case.refusal(file.fault) or case.demand()
     findings = [case.finding(part) for part in case.parts]
     if whole or not findings:
         findings.insert(0, whole or case.finding(None))
     verdict = max(finding.verdict for finding in findings)
     deciding = [finding.reason for finding in findings if finding.verdict == verdict]
+    team_rule = case.team_rule() if verdict == VERDICT_ASK else None
+    if team_rule:
+        case.assessment.approvers = team_rule.approvers
+        if not any(finding.rule_id == team_rule.rule_id for finding in findings):
+            deciding.insert(0, _by_rule(team_rule, "").reason)
+        deciding.sort(key=lambda reason: team_rule.text not in reason)
+    limited = verdict == VERDICT_ASK and not team_rule and case.needs_more_than_highest()
     offered = case.offer() if verdict == VERDICT_ASK and not whole else []
     case.assessment.remembers.extend(map(rules.describe, offered))
     if verdict != VERDICT_ASK:
         case.assessment.tier = pb.TIER_AUTOMATIC
     explanation = Explanation(
         verdict=verdict,
-        reason=" ".join(list(dict.fromkeys(deciding))[:3]),
+        reason=" ".join([*list(dict.fromkeys(deciding))[:3], *[mode_limit(highest)] * (limited and case.held_back)]),
         parts=findings,
         assessment=case.assessment,
         notes=[f"Ignored, since {rules_file.NAME} can only tighten: {rule.text}" for rule in file.ignored],
     )
-    return Judgement(explanation, offered, *case.closed_paths(), case.broken_limit.skills if case.broken_limit else ())
+    return Judgement(
+        explanation,
+        offered,
+        *case.closed_paths(),
+        refusing_skills=case.broken_limit.skills if case.broken_limit else (),
+        team_rule=team_rule.text if team_rule and team_rule.approvers else "",
+        team_asks=deciding[0] if team_rule else mode_limit(highest) * limited,
+    )
 
 
-def objection(call: pb.CheckCallRequest, approval: pb.Approval) -> str:
-    """Why an approval does not cover this call, if it does not."""
+def overruled(rule: Rule, highest: Mode) -> str:
+    """Why a user's allow rule can let nothing through, if it cannot."""
+    edits = not (rule.command or rule.tool == "shell")
+    if rule.team or rule.verdict != VERDICT_ALLOW or _own_rules_count(highest, edits):
+        return ""
+    return mode_limit(highest)
+
+
+def _own_rules_count(highest: Mode, edits: bool) -> bool:
+    """Otherwise rules for every command and every edit would add up to accept-all."""
+    return highest == MODE_ACCEPT_ALL or (highest == MODE_ACCEPT_EDITS and edits)
+
+
+def objection(call: pb.CheckCallRequest, approval: pb.Approval, needed: int = 0) -> str:
+    """Why an approval does not cover this call, if it does not. `needed` is the approvers that it needs by now."""
     asked, now = approval.intent, call.intent
     same_call = (approval.run_id, approval.call_id, approval.digest) == (call.run_id, call.call_id, call.digest)
     if not same_call or call.arguments != (approval.edited_arguments or approval.arguments):
         return "The user's approval was for another call, so this one did not run."
     if approval.status != pb.APPROVAL_STATUS_APPROVED:
         return "The user has not approved this call, so it did not run."
+    if len(approval.approved_by) < needed:
+        return (
+            "A team rule asks for more approvers than this call had, since the call was edited or the rule is new. "
+            "It did not run. To put it to them, make the call again."
+        )
     more = [opened for opened in now.opens if opened not in asked.opens]
     if now.secret and not (asked.secret and set(now.paths) <= set(asked.paths)):
         more.append("a file that may hold secrets")
@@ -76,8 +114,14 @@ def _short(text: str) -> str:
     return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}…"
 
 
+def _source(rule: Rule) -> str:
+    if rule.team:
+        return f"A team rule, set by {rule.added_by},"
+    return "The user's rule" if rule.rule_id else f"A rule in {rules_file.NAME}"
+
+
 def _by_rule(rule: Rule, text: str) -> Finding:
-    source = "The user's rule" if rule.rule_id else f"A rule in {rules_file.NAME}"
+    source = _source(rule)
     advice = " Do not try to do the same in another way." * (rule.verdict == VERDICT_DENY)
     return Finding(text=text, verdict=rule.verdict, reason=f"{source} says: {rule.text}.{advice}", rule_id=rule.rule_id)
 
@@ -86,15 +130,19 @@ def _is_inert(part: Part) -> bool:
     return part.role is Role.COMMAND and part.words[0].text in _INERT
 
 
+def _may_catch(rule: Rule, part: Part) -> bool:
+    return part.role is Role.UNKNOWN or rules.catches_part(rule.command, part, possibly=True)
+
+
 def _strictest(found: Iterable[Rule]) -> Rule | None:
-    return max(found, key=lambda rule: rule.verdict, default=None)
+    return max(found, key=lambda rule: (rule.verdict, rule.approvers, rule.team), default=None)
 
 
 class _Case:
     """One call, with the rules that hold for it."""
 
-    def __init__(self, call: pb.CheckCallRequest, known: Sequence[Rule]) -> None:
-        self.call = call
+    def __init__(self, call: pb.CheckCallRequest, known: Sequence[Rule], highest: Mode) -> None:
+        self.call, self.highest, self.mode = call, highest, at_most(call.mode, highest)
         self.intent = intent = call.intent
         self.parts = read_command(intent.command) if intent.command else []
         self.has_grantee = any(part.role is Role.COMMAND and not _is_inert(part) for part in self.parts)
@@ -105,11 +153,15 @@ class _Case:
         # Only the sandbox can hold a command to reading, so a claim counts for nothing once that is opened.
         self.reads = intent.access == pb.ACCESS_READ and not intent.opens and not intent.unsandboxed
         review = self.assessment.tier == pb.TIER_REVIEW
-        self.allowing = [
+        self.own_rules_count = _own_rules_count(highest, intent.access == pb.ACCESS_EDIT)
+        allowing = [
             rule
             for rule in known
             if rule.verdict == VERDICT_ALLOW and rules.covers_tool(rule, intent) and not (review and rule.remembered)
         ]
+        self.allowing = [rule for rule in allowing if rule.team or self.own_rules_count]
+        # The user chose a freer mode, or has a rule that does not count, and should learn why it asks all the same.
+        self.held_back = is_above(call.mode, highest) or len(allowing) > len(self.allowing)
         self.restricting = [
             rule
             for rule in known
@@ -122,8 +174,9 @@ class _Case:
         """What the mode, the session or a rule says against the call as a whole."""
         if fault:
             reason = f"No call runs until the user mends {rules_file.NAME}: {fault}"
-        elif self.call.mode == MODE_PLAN and not self.reads:
+        elif self.mode == MODE_PLAN and not self.reads:
             reason = "Plan mode changes nothing. Keep to reading, then give your plan as your answer."
+            reason = reason if self.call.mode == MODE_PLAN else f"{mode_limit(self.highest)} {reason}"
         elif self.call.local_only and self.intent.network:
             reason = "This session is local-only, so the network cannot be opened."
         elif self.broken_limit:
@@ -168,7 +221,7 @@ class _Case:
         if part and (restricted := self._restricted(part, text)):
             return restricted
         network, git = self._grants_needed(part)
-        mode = self.call.mode or MODE_ASK
+        mode = self.mode
         edits = self.intent.access == pb.ACCESS_EDIT
         if self.reads:
             return Finding(text=text, verdict=VERDICT_ALLOW, reason="It only reads.")
@@ -182,13 +235,37 @@ class _Case:
 
     def _restricted(self, part: Part, text: str) -> Finding | None:
         watching = [rule for rule in self.restricting if rule.command]
-        if rule := _strictest(rule for rule in watching if rules.catches_part(rule.command, part)):
-            return _by_rule(rule, text)
-        for rule in watching:
-            if part.role is Role.UNKNOWN or rules.catches_part(rule.command, part, possibly=True):
-                reason = f"What `{text}` runs cannot be known, and a rule says: {rule.text}."
-                return Finding(text=text, verdict=VERDICT_ASK, reason=reason, rule_id=rule.rule_id)
+        possible = [rule for rule in watching if _may_catch(rule, part)]
+        sure = _strictest(rule for rule in possible if rules.catches_part(rule.command, part))
+        team = _strictest(rule for rule in possible if rule.team)
+        unknown = f"What `{text}` runs cannot be known."
+        if sure and sure.verdict == VERDICT_DENY:
+            return _by_rule(sure, text)
+        if team and team.verdict == VERDICT_DENY:
+            # To ask would let the user approve their way past it.
+            reason = f"{unknown} {_source(team)} says: {team.text}. Spell the command out, so that it can be checked."
+            return Finding(text=text, verdict=VERDICT_DENY, reason=reason, rule_id=team.rule_id)
+        if sure:
+            return _by_rule(sure, text)
+        if rule := team or next(iter(possible), None):
+            reason = f"{unknown} {_source(rule)} says: {rule.text}."
+            return Finding(text=text, verdict=VERDICT_ASK, reason=reason, rule_id=rule.rule_id)
         return None
+
+    def team_rule(self) -> Rule | None:
+        """Of all the team's rules that the call meets, and not only those that its findings name."""
+        return _strictest(
+            rule
+            for rule in self.restricting
+            if rule.team
+            and (any(_may_catch(rule, part) for part in self.parts) if rule.command else self._catches(rule))
+        )
+
+    def needs_more_than_highest(self) -> bool:
+        """No mode that a user may choose, and no rule of their own, could let it through."""
+        if self.reads or self.own_rules_count:
+            return False
+        return any(self.finding(part).verdict == VERDICT_ASK for part in self.parts or [None])
 
     def _grants_needed(self, part: Part | None) -> tuple[bool, bool]:
         """The whole command gets what is opened, so each part must have been granted it."""
@@ -205,6 +282,8 @@ class _Case:
 
     def offer(self) -> list[Rule]:
         """Rules that would let this very call through next time, or none."""
+        if not self.own_rules_count:
+            return []
         if self.assessment.tier == pb.TIER_REVIEW or any(self._restricted(part, "") for part in self.parts):
             return []
         offered = []

@@ -7,8 +7,10 @@ from asyncpg import Record
 
 from terret.approval import proposers, store
 from terret.approval.decisions import publish
+from terret.approval.rules import MAX_APPROVERS
 from terret.foundation.bus import Bus
 from terret.foundation.db import Connection, Pool, as_text
+from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.foundation.rpc import Caller, Handlers
 from terret.v1 import approvals_pb2 as pb
@@ -26,6 +28,8 @@ class Proposals:
 
     async def propose(self, request: pb.ProposeRequest, caller: Caller) -> pb.Approval:
         proposers.require_known(request.proposal.kind)
+        if not 0 <= request.approvers <= MAX_APPROVERS:
+            raise TerretError(Kind.INVALID, f"A proposal needs at most {MAX_APPROVERS} approvers.")
         subject = caller.owner, request.proposal.kind, request.proposal.subject_id
         async with self.pool.acquire() as connection, connection.transaction():
             await store.lock_decisions(connection)
@@ -46,7 +50,7 @@ class Proposals:
 
     async def _tell(self, rows: list[Record]) -> None:
         for row in rows:
-            await publish(self.bus, store.Settled(store.from_row(row), row["owner"], row["local_only"]))
+            await publish(self.bus, store.changed(row))
 
 
 def _digest(proposal: pb.Proposal) -> str:
@@ -54,12 +58,15 @@ def _digest(proposal: pb.Proposal) -> str:
 
 
 def _assessment(request: pb.ProposeRequest) -> bytes:
-    return pb.Assessment(tier=pb.TIER_REVIEW, concerns=request.concerns).SerializeToString()
+    return pb.Assessment(
+        tier=pb.TIER_REVIEW, concerns=request.concerns, approvers=request.approvers
+    ).SerializeToString()
 
 
 def _stands(last: Record, request: pb.ProposeRequest) -> bool:
     if last["status"] == "pending":
-        return bool(last["digest"] == _digest(request.proposal)) and store.from_row(last).intent == request.intent
+        asked = last["digest"], store.from_row(last).intent, last["approvers"]
+        return asked == (_digest(request.proposal), request.intent, request.approvers)
     return bool(last["status"] != "withdrawn" and last["id"] != request.void_approval_id)
 
 
@@ -69,13 +76,14 @@ async def _open(connection: Connection, owner: str, request: pb.ProposeRequest) 
         """
         INSERT INTO approvals (
             id, owner, local_only, kind, subject_id, proposal, digest, intent, assessment, reason,
-            run_id, session_id, workspace_id, arguments, offered
+            approvers, notify_at, run_id, session_id, workspace_id, arguments, offered
         )
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, '', '', '', '', '{}')
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, CASE WHEN $11 > 0 THEN now() END, '', '', '', '', '{}')
         RETURNING *
         """,
         *(new_id("apr"), owner, request.local_only, proposal.kind, proposal.subject_id, proposal.SerializeToString()),
         *(_digest(proposal), request.intent.SerializeToString(), _assessment(request), as_text(request.reason)),
+        request.approvers,
     )
     assert row
     return row

@@ -10,6 +10,7 @@ MAX_EDIT_CHARACTERS = 500_000
 
 # For each kind, two RPCs of the service that proposes it. The first refuses what could not be carried out. The second
 # returns once the decision has had its effect. The service also follows ListDecisions, in case that call is lost.
+# Both are made in the name of the proposal's owner, whoever decides.
 _RPCS = {"skill": (CheckSkillProposalRequest, SettleSkillProposalRequest)}
 
 
@@ -18,19 +19,19 @@ def require_known(kind: str) -> None:
         raise TerretError(Kind.INVALID, f"No service carries out proposals of the kind {kind[:60]!r}.")
 
 
-async def check(peers: Peers, caller: Caller, approval: Approval, edit: str) -> None:
+async def check(peers: Peers, approval: Approval, edit: str) -> None:
     if len(edit) > MAX_EDIT_CHARACTERS:
         raise TerretError(Kind.TOO_LARGE, f"An edited text is at most {MAX_EDIT_CHARACTERS:,} characters.")
     if "\0" in edit:
         raise TerretError(Kind.INVALID, "The edited text holds a NUL character. Save it as UTF-8.")
     request = _RPCS[approval.proposal.kind][0](approval=approval, edit=edit)
-    await peers.call(request, RPC_FOR[type(request)].response, caller)
+    await peers.call(request, RPC_FOR[type(request)].response, Caller(approval.requester))
 
 
-async def carry_out(peers: Peers, caller: Caller, approval: Approval) -> None:
+async def carry_out(peers: Peers, approval: Approval) -> None:
     request = _RPCS[approval.proposal.kind][1](approval=approval)
     try:
-        await peers.call(request, RPC_FOR[type(request)].response, caller)
+        await peers.call(request, RPC_FOR[type(request)].response, Caller(approval.requester))
     except TerretError as error:
         if not error.kind.retryable:
             raise

@@ -4,13 +4,14 @@ import asyncio
 from dataclasses import dataclass
 
 from terret.approval import audit, rule_store, rules
-from terret.approval.policy import Judgement, judge
+from terret.approval.policy import Judgement, judge, overruled
 from terret.foundation.db import MAX_PAGE, Pool, page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.policy import highest_mode
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.foundation.shares import read_only
 from terret.v1 import rules_pb2 as pb
-from terret.v1.approvals_pb2 import CheckCallRequest
+from terret.v1.approvals_pb2 import VERDICT_DENY, CheckCallRequest
 from terret.v1.sessions_pb2 import GetSessionRequest, ListWorkspacesRequest, ListWorkspacesResponse, Session
 
 # Up to this size, judging a call costs less than handing it to a thread.
@@ -20,8 +21,8 @@ _SMALL_CALL_BYTES = 2000
 async def judge_with_rules(pool: Pool, owner: str, call: CheckCallRequest) -> Judgement:
     stored = await rule_store.page(pool, owner, [call.session_id, call.workspace_id])
     if call.ByteSize() <= _SMALL_CALL_BYTES:
-        return judge(call, stored)
-    return await asyncio.to_thread(judge, call, stored)
+        return judge(call, stored, highest_mode())
+    return await asyncio.to_thread(judge, call, stored, highest_mode())
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class RuleHandlers:
             pb.AddRuleRequest: self.add_rule,
             pb.RemoveRuleRequest: self.remove_rule,
             pb.ListAuditRequest: self.list_audit,
+            pb.AddTeamRuleRequest: self.add_team_rule,
+            pb.RemoveTeamRuleRequest: self.remove_team_rule,
             pb.JudgeCallRequest: self.judge_call,
         }
 
@@ -44,7 +47,11 @@ class RuleHandlers:
         if request.session_id:
             session = await self.peers.call(GetSessionRequest(session_id=request.session_id), Session, caller)
             places += [session.session_id, session.workspace_id]
-        found = await rule_store.page(self.pool, caller.owner, places, request.cursor, size + 1)
+        owner = rule_store.TEAM if request.team else caller.owner
+        found = await rule_store.page(self.pool, owner, places, request.cursor, size + 1)
+        highest = highest_mode()
+        for rule in found:
+            rule.overruled = overruled(rule, highest)
         return pb.ListRulesResponse(rules=found[:size], next_cursor=found[size - 1].rule_id if found[size:] else "")
 
     async def add_rule(self, request: pb.AddRuleRequest, caller: Caller) -> pb.Rule:
@@ -59,7 +66,18 @@ class RuleHandlers:
         if rule.workspace_id:
             await self._check_workspace(rule.workspace_id, caller)
         async with self.pool.acquire() as connection, connection.transaction():
-            return await rule_store.add(connection, caller.owner, rule)
+            rule = await rule_store.add(connection, caller.owner, rule)
+        rule.overruled = overruled(rule, highest_mode())
+        return rule
+
+    async def add_team_rule(self, request: pb.AddTeamRuleRequest, caller: Caller) -> pb.Rule:
+        rule = pb.Rule(**{field.name: value for field, value in request.ListFields()})
+        rules.check(rule)
+        async with self.pool.acquire() as connection, connection.transaction():
+            return await rule_store.add(connection, rule_store.TEAM, rule, caller.owner)
+
+    async def remove_team_rule(self, request: pb.RemoveTeamRuleRequest, caller: Caller) -> pb.Rule:
+        return await rule_store.remove(self.pool, rule_store.TEAM, request.rule_id, caller.owner)
 
     async def _check_workspace(self, workspace_id: str, caller: Caller) -> None:
         request = ListWorkspacesRequest(limit=MAX_PAGE)
@@ -83,6 +101,13 @@ class RuleHandlers:
 
     async def judge_call(self, request: pb.JudgeCallRequest, caller: Caller) -> pb.Explanation:
         judgement = await judge_with_rules(self.pool, caller.owner, request.call)
-        judgement.explanation.unreadable.extend(judgement.unreadable)
-        judgement.explanation.unchangeable.extend(judgement.unchangeable)
-        return judgement.explanation
+        explanation = judgement.explanation
+        explanation.unreadable.extend(judgement.unreadable)
+        explanation.unchangeable.extend(judgement.unchangeable)
+        if explanation.assessment.approvers and not request.explaining:
+            explanation.verdict = VERDICT_DENY
+            explanation.reason = f"{judgement.team_asks} Approvers are asked only about a model's call, in a run."
+        elif judgement.team_asks and request.call.no_person:
+            explanation.verdict = VERDICT_DENY
+            explanation.reason = f"{judgement.team_asks} So it runs only when you start it yourself."
+        return explanation

@@ -11,19 +11,23 @@ from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.v1.rules_pb2 import Rule
 
+# The owner of the rules that hold for everyone.
+TEAM = ""
 
-async def add(connection: Connection, owner: str, rule: Rule) -> Rule:
-    """Needs a transaction."""
+
+async def add(connection: Connection, owner: str, rule: Rule, admin: str = "") -> Rule:
+    """Needs a transaction. `admin` is who adds a team rule."""
     key = owner, rule.session_id or rule.workspace_id, rule.SerializeToString(deterministic=True)
     rule_id = new_id("rule")
     row = await connection.fetchrow(
         """
-        INSERT INTO rules (owner, scope, rule, id) VALUES ($1, $2, $3, $4)
+        INSERT INTO rules (owner, scope, rule, id, added_by) VALUES ($1, $2, $3, $4, $5)
         ON CONFLICT (owner, scope, rule) DO UPDATE SET scope = excluded.scope
         RETURNING *
         """,
         *key,
         rule_id,
+        admin,
     )
     assert row
     if row["id"] == rule_id:
@@ -32,18 +36,25 @@ async def add(connection: Connection, owner: str, rule: Rule) -> Rule:
             > MAX_RULES
         ):
             raise TerretError(Kind.TOO_LARGE, f"There are {MAX_RULES} rules here already. Remove some first.")
-        await _audit(connection, owner, "rule_added", _rule(row))
+        await _audit(connection, owner, "rule_added", _rule(row), admin)
     return _rule(row)
 
 
-async def remove(pool: Pool, owner: str, rule_id: str) -> Rule:
+async def remove(pool: Pool, owner: str, rule_id: str, admin: str = "") -> Rule:
     async with pool.acquire() as connection, connection.transaction():
         row = await connection.fetchrow(
             "DELETE FROM rules WHERE id = $1 AND owner = $2 RETURNING *", as_text(rule_id), owner
         )
         if row is None:
-            raise TerretError(Kind.NOT_FOUND, f"There is no rule {rule_id[:60]}. See `terret rules list`.")
-        await _audit(connection, owner, "rule_removed", _rule(row))
+            query = "SELECT added_by FROM rules WHERE id = $1 AND owner = $2"
+            if added_by := await connection.fetchval(query, as_text(rule_id), TEAM):
+                raise TerretError(
+                    Kind.FORBIDDEN,
+                    f"That is a team rule, set by {added_by}. An admin removes it with `terret rules remove --team`.",
+                )
+            kind = "team rule" if owner == TEAM else "rule"
+            raise TerretError(Kind.NOT_FOUND, f"There is no {kind} {rule_id[:60]}. See `terret rules list`.")
+        await _audit(connection, owner, "rule_removed", _rule(row), admin)
     return _rule(row)
 
 
@@ -55,25 +66,34 @@ async def forget_session(connection: Connection, owner: str, session_id: str) ->
 
 
 async def page(pool: Pool, owner: str, places: Sequence[str], before: str = "", limit: int | None = None) -> list[Rule]:
-    """The rules that hold in these sessions and workspaces, or with none given, all the owner's."""
+    """The rules that hold in these sessions and workspaces, or with none given, all the owner's and the team's."""
     rows = await pool.fetch(
         f"""
-        SELECT * FROM rules WHERE owner = $1 AND id < $2 AND {"scope = ANY($3)" if places else "$3::text[] IS NOT NULL"}
+        SELECT * FROM rules WHERE owner = ANY($1) AND id < $2
+          AND {"scope = ANY($3)" if places else "$3::text[] IS NOT NULL"}
         ORDER BY id DESC LIMIT $4
         """,
-        *(owner, as_text(before) or "~", ["", *map(as_text, places)], limit),
+        *([owner, TEAM], as_text(before) or "~", ["", *map(as_text, places)], limit),
     )
     return [_rule(row) for row in rows]
 
 
-async def _audit(connection: Connection, owner: str, action: str, rule: Rule) -> None:
-    detail = f"{rule.text}, in {rule.session_id or rule.workspace_id or 'all work'}"
+async def _audit(connection: Connection, owner: str, action: str, rule: Rule, admin: str = "") -> None:
+    place = "for the whole team" if rule.team else f"in {rule.session_id or rule.workspace_id or 'all work'}"
+    detail = f"{rule.text}, {place}"
     await audit.record(
-        connection, owner, action, actor=owner, subject_id=rule.rule_id, session_id=rule.session_id, detail=detail
+        connection,
+        owner,
+        action,
+        actor=admin or owner,
+        subject_id=rule.rule_id,
+        session_id=rule.session_id,
+        detail=detail,
     )
 
 
 def _rule(row: Record) -> Rule:
     rule = Rule.FromString(row["rule"])
     rule.MergeFrom(Rule(rule_id=row["id"], text=describe(rule), created_at=row["created_at"]))
+    rule.team, rule.added_by = row["owner"] == TEAM, row["added_by"]
     return rule

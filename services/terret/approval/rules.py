@@ -12,15 +12,17 @@ from pathspec import PathSpec
 from terret.approval.words import Part, Role, Word
 from terret.foundation.codec import enum_name
 from terret.foundation.errors import Kind, TerretError
-from terret.v1.approvals_pb2 import VERDICT_ALLOW, Intent, Verdict
+from terret.v1.approvals_pb2 import VERDICT_ALLOW, VERDICT_ASK, Intent, Verdict
 from terret.v1.rules_pb2 import Rule
 
 MAX_RULES = 500
 MAX_PATTERN_BYTES = 1000
+MAX_APPROVERS = 2
 
 READ_TOOLS = ("read_file", "list_files", "glob", "grep", "git_status", "git_diff", "git_log", "git_blame")
 EDIT_TOOLS = ("write_file", "edit_file")
 TOOLS = ("read", "edit", "shell", *READ_TOOLS, *EDIT_TOOLS)
+_WHOM = ("", "an approver ", "two approvers ")
 
 
 def check(rule: Rule) -> None:
@@ -33,6 +35,10 @@ def _fault(rule: Rule) -> str:
     for_shell = rule.command or rule.network or rule.git_write
     if rule.verdict not in Verdict.values()[1:]:
         return "A rule's verdict is allow, ask or deny."
+    if not 0 <= rule.approvers <= MAX_APPROVERS:
+        return f"A rule needs at most {MAX_APPROVERS} approvers: give 1 or 2, or leave it out."
+    if rule.approvers and rule.verdict != VERDICT_ASK:
+        return "Only a rule that asks can need approvers."
     if not (rule.tool or rule.path or for_shell):
         return "A rule needs a tool, a path or a command."
     if rule.tool and rule.tool not in TOOLS:
@@ -85,7 +91,7 @@ def describe(rule: Rule) -> str:
         groups = {"": "any command", "shell": "any command", "read": "all reading", "edit": "all edits"}
         subject = f"`{rule.command}`" if rule.command else groups.get(rule.tool, rule.tool)
     grants = " and ".join(["the network"] * rule.network + ["git"] * rule.git_write)
-    verb = enum_name(Verdict, rule.verdict).replace("ask", "ask before")
+    verb = enum_name(Verdict, rule.verdict).replace("ask", f"ask {_WHOM[rule.approvers]}before")
     return f"{verb} {subject}{f' with {grants}' if grants else ''}"
 
 

@@ -1,15 +1,16 @@
 """Stored requests for approval, and the decisions on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from asyncpg import Record
 
-from terret.approval import audit, rule_store
+from terret.approval import audit, quorum, rule_store
 from terret.approval.policy import Judgement
 from terret.foundation.codec import enum_number
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
+from terret.foundation.rpc import Caller
 from terret.v1 import approvals_pb2 as pb
 from terret.v1.approvals_pb2 import Approval, ApprovalStatus, CheckCallRequest, Decision, Intent
 from terret.v1.rules_pb2 import Rule
@@ -17,15 +18,19 @@ from terret.v1.rules_pb2 import Rule
 _DECISIONS_A_PAGE = 500
 _EXPIRIES_AT_ONCE = 50
 _AUDITED_CHARACTERS = 2000
+# With $1, the request's id, $2, a user, and $3, whether they are an approver.
+_VISIBLE = "id = $1 AND (owner = $2 OR ($3 AND approvers > 0))"
 
 
 @dataclass(frozen=True)
 class Choice:
     status: str
     reason: str = ""
-    # A call's arguments or a proposal's text, where the person edited them.
-    arguments: str = ""
+    # A call's arguments or a proposal's text, where the person edited them. Empty is the request as it was made.
+    arguments: str | None = None
     remember: int = pb.REMEMBER_UNSPECIFIED
+    # What the person saw, where they say.
+    digest: str = ""
 
 
 @dataclass(frozen=True)
@@ -38,16 +43,19 @@ class Settled:
 
 
 async def open_request(
-    pool: Pool, owner: str, call: CheckCallRequest, judgement: Judgement, seconds: float
+    pool: Pool, owner: str, call: CheckCallRequest, judgement: Judgement, seconds: float, notify: bool
 ) -> Approval:
     """Asking again about the same call, as a worker does after a crash, gives the first request."""
     row = await pool.fetchrow(
         """
         INSERT INTO approvals (
             id, owner, local_only, run_id, session_id, workspace_id, call_id, digest, intent, arguments,
-            assessment, offered, reason, expires_at
+            assessment, offered, reason, expires_at, approvers, team_rule, workspace_name, notify_at
         )
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, now() + make_interval(secs => $14))
+        VALUES (
+            $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, now() + make_interval(secs => $14),
+            $15, $16, $17, CASE WHEN $18 THEN now() END
+        )
         ON CONFLICT (run_id, call_id) DO UPDATE SET call_id = excluded.call_id
         RETURNING *
         """,
@@ -57,29 +65,38 @@ async def open_request(
         [rule.SerializeToString() for rule in judgement.offered],
         as_text(judgement.explanation.reason),
         seconds,
+        *(judgement.explanation.assessment.approvers, judgement.team_rule, as_text(call.workspace_name), notify),
     )
     assert row
     return from_row(row)
 
 
-async def get(pool: Pool, owner: str, approval_id: str) -> Approval:
-    row = await pool.fetchrow("SELECT * FROM approvals WHERE id = $1 AND owner = $2", as_text(approval_id), owner)
+async def get(pool: Pool, caller: Caller, approval_id: str) -> Approval:
+    row = await pool.fetchrow(
+        f"SELECT * FROM approvals WHERE {_VISIBLE}", as_text(approval_id), caller.owner, quorum.is_approver(caller)
+    )
     if row is None:
         raise _missing(approval_id)
     return from_row(row)
 
 
 async def page(
-    pool: Pool, owner: str, *, pending: bool, run_id: str, kind: str, before: str, limit: int
+    pool: Pool, caller: Caller, *, pending: bool, run_id: str, kind: str, before: str, limit: int
 ) -> list[Approval]:
+    whose = ["owner = $1"] + ["approvers > 0 AND owner <> $1"] * (quorum.is_approver(caller) and not run_id)
+    # Each has an index of its own.
+    lists = (
+        f"""(
+            SELECT * FROM approvals
+            WHERE {condition} AND id < $2 AND {"run_id = $3" if run_id else "$3 = ''"} AND $5 IN ('', kind)
+              {"AND status = 'pending'" * pending}
+            ORDER BY id DESC LIMIT $4
+        )"""
+        for condition in whose
+    )
     rows = await pool.fetch(
-        f"""
-        SELECT * FROM approvals
-        WHERE owner = $1 AND id < $2 AND {"run_id = $3" if run_id else "$3 = ''"} {"AND status = 'pending'" * pending}
-          AND $5 IN ('', kind)
-        ORDER BY id DESC LIMIT $4
-        """,
-        owner,
+        f"SELECT * FROM ({' UNION ALL '.join(lists)}) AS found ORDER BY id DESC LIMIT $4",
+        caller.owner,
         as_text(before) or "~",
         as_text(run_id),
         limit,
@@ -88,29 +105,47 @@ async def page(
     return [from_row(row) for row in rows]
 
 
-async def decide(pool: Pool, owner: str, approval_id: str, choice: Choice) -> tuple[Approval, Settled | None, bool]:
-    """Gives the approval, the decision if one was stored just now, and whether `choice` is the one that stands."""
+async def decide(pool: Pool, caller: Caller, approval_id: str, choice: Choice) -> tuple[Approval, Settled | None, bool]:
+    """Gives the approval, the change if one was stored just now, and whether `choice` stands."""
+    actor = caller.owner
     async with pool.acquire() as connection, connection.transaction():
         await lock_decisions(connection)
-        row = await connection.fetchrow(
-            "SELECT *, expires_at <= clock_timestamp() AS late FROM approvals WHERE id = $1 AND owner = $2 FOR UPDATE",
-            as_text(approval_id),
-            owner,
+        before = row = await connection.fetchrow(
+            f"SELECT *, expires_at <= clock_timestamp() AS late FROM approvals WHERE {_VISIBLE} FOR UPDATE",
+            *(as_text(approval_id), actor, quorum.is_approver(caller)),
         )
         if row is None:
             raise _missing(approval_id)
-        settled = None
+        approves = choice.status == "approved"
+        edit = quorum.edit_meant(from_row(row), choice.arguments, choice.digest) if approves else ""
+        choice = replace(choice, arguments=edit, digest="")
         if row["status"] == "pending":
-            row = await (
-                _settle(connection, row, Choice("expired"), "")
-                if row["late"]
-                else _settle(connection, row, choice, owner)
-            )
-            settled = Settled(from_row(row), owner, row["local_only"])
-        stands = choice == Choice(row["status"], row["decision_reason"], row["edited_arguments"], row["remember"])
-        if not stands:
-            await _audit(connection, row, choice, owner, lost=True)
-    return from_row(row), settled, stands
+            if row["late"]:
+                row = await _settle(connection, row, Choice("expired"), "")
+            elif approves and row["approvers"]:
+                row = await _count(connection, row, choice, actor)
+            else:
+                row = await _settle(connection, row, choice, actor)
+        stored = Choice(row["status"], row["decision_reason"], row["edited_arguments"], row["remember"])
+        if not (stands := row["status"] == "pending" or choice == stored):
+            await _audit(connection, row, choice, actor, lost=True)
+    return from_row(row), None if row is before else changed(row), stands
+
+
+async def _count(connection: Connection, pending: Record, choice: Choice, actor: str) -> Record:
+    """Adds one approver's yes, under the row's lock. It counts only with those for the very same call or text."""
+    earlier = pending["approved_by"] if choice.arguments == pending["edited_arguments"] else []
+    if actor in earlier:
+        return pending
+    row = await connection.fetchrow(
+        "UPDATE approvals SET approved_by = $2, edited_arguments = $3 WHERE id = $1 RETURNING *",
+        *(pending["id"], [*earlier, actor], choice.arguments),
+    )
+    assert row
+    if len(row["approved_by"]) >= row["approvers"]:
+        return await _settle(connection, row, choice, actor)
+    await _audit(connection, row, replace(choice, status="endorsed"), actor)
+    return row
 
 
 async def expire(pool: Pool) -> list[Settled]:
@@ -122,7 +157,7 @@ async def expire(pool: Pool) -> list[Settled]:
             _EXPIRIES_AT_ONCE,
         )
         rows = [await _settle(connection, row, Choice("expired"), "") for row in due]
-    return [Settled(from_row(row), row["owner"], row["local_only"]) for row in rows]
+    return [changed(row) for row in rows]
 
 
 async def seconds_to_expiry(pool: Pool) -> float | None:
@@ -146,11 +181,12 @@ async def _settle(connection: Connection, pending: Record, choice: Choice, actor
         """
         UPDATE approvals
         SET status = $2, decided_by = $3, decision_reason = $4, edited_arguments = $5, remember = $6,
-            decided_at = now(), position = nextval('decision_positions')
+            decided_at = now(), position = nextval('decision_positions'),
+            approved_by = CASE WHEN $2 = 'approved' THEN approved_by ELSE '{}' END
         WHERE id = $1
         RETURNING *
         """,
-        *(pending["id"], choice.status, actor, choice.reason, choice.arguments, choice.remember),
+        *(pending["id"], choice.status, actor, choice.reason, choice.arguments or "", choice.remember),
     )
     assert row
     await _audit(connection, row, choice, actor)
@@ -183,9 +219,9 @@ async def _audit(connection: Connection, row: Record, choice: Choice, actor: str
     )
 
 
-async def withdraw(pool: Pool, owner: str, run_id: str) -> None:
+async def withdraw(pool: Pool, owner: str, run_id: str) -> list[Settled]:
     async with pool.acquire() as connection, connection.transaction():
-        await withdraw_where(connection, "run_id = $1 AND owner = $2", run_id, owner)
+        return list(map(changed, await withdraw_where(connection, "run_id = $1 AND owner = $2", run_id, owner)))
 
 
 async def withdraw_where(connection: Connection, condition: str, *values: str) -> list[Record]:
@@ -201,11 +237,14 @@ async def withdraw_where(connection: Connection, condition: str, *values: str) -
     return rows
 
 
-async def forget_session(pool: Pool, owner: str, session_id: str) -> None:
+async def forget_session(pool: Pool, owner: str, session_id: str) -> list[Settled]:
+    """Gives those of its requests that still waited."""
     async with pool.acquire() as connection, connection.transaction():
+        waiting = await withdraw_where(connection, "session_id = $1 AND owner = $2", session_id, owner)
         await connection.execute("DELETE FROM approvals WHERE session_id = $1 AND owner = $2", session_id, owner)
         await rule_store.forget_session(connection, owner, session_id)
         await audit.forget_session(connection, owner, session_id)
+    return list(map(changed, waiting))
 
 
 async def label_session(pool: Pool, owner: str, session_id: str) -> None:
@@ -231,6 +270,10 @@ def _missing(approval_id: str) -> TerretError:
     return TerretError(Kind.NOT_FOUND, f"There is no approval {approval_id[:60]}. See `terret approvals list`.")
 
 
+def changed(row: Record) -> Settled:
+    return Settled(from_row(row), row["owner"], row["local_only"])
+
+
 def from_row(row: Record) -> Approval:
     return Approval(
         approval_id=row["id"],
@@ -252,4 +295,9 @@ def from_row(row: Record) -> Approval:
         proposal=pb.Proposal.FromString(row["proposal"]) if row["kind"] else None,
         expires_at=row["expires_at"],
         workspace_id=row["workspace_id"],
+        requester=row["owner"],
+        workspace_name=row["workspace_name"],
+        approved_by=row["approved_by"],
+        current_digest=quorum.digest_with(row["digest"], row["edited_arguments"]),
+        team_rule=row["team_rule"],
     )

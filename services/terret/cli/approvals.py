@@ -8,7 +8,7 @@ from terret.cli.connection import connect
 from terret.cli.listing import local_time, print_fields, print_json, print_list, remark
 from terret.cli.terminal import find_terminal
 from terret.cli.text import duration, one_line, shorten, visible
-from terret.cli.wording import care
+from terret.cli.wording import approvers, care
 from terret.client import Client
 from terret.foundation.codec import enum_name, enum_number
 from terret.foundation.errors import Kind, TerretError
@@ -37,6 +37,13 @@ def subject(approval: Approval) -> str:
     return shorten(subject, 100)
 
 
+def waits_for(approval: Approval) -> str:
+    """Empty unless it waits for approvers."""
+    if approval.status != APPROVAL_STATUS_PENDING:
+        return ""
+    return f"an approver besides {approval.approved_by[0]}" if approval.approved_by else approvers(approval.assessment)
+
+
 def _time_left(approval: Approval) -> str:
     waits = approval.status == APPROVAL_STATUS_PENDING and approval.HasField("expires_at")
     return f"in {duration(max(approval.expires_at.seconds - time.time(), 0))}" if waits else ""
@@ -59,6 +66,11 @@ async def list_approvals(everything: bool, run_id: str, limit: int, cursor: str,
         ]
         for each in page.approvals
     ]
+    if any(each.assessment.approvers for each in page.approvals):
+        header[-2:-1] = "FROM", "WAITS FOR"
+        for row, each in zip(rows, page.approvals, strict=True):
+            waits = each.status == APPROVAL_STATUS_PENDING
+            row[-2:-1] = each.requester, waits_for(each) or "you" * waits
     none = "No approvals yet." if everything else "Nothing waits for approval."
     print_list(page.approvals, header, rows, none, page.next_cursor, as_json)
     if rows and not as_json:
@@ -73,37 +85,44 @@ async def show_approval(approval_id: str, as_json: bool) -> None:
         return
 
     from terret.cli.lines import FilePage
-    from terret.cli.requests import approval_lines, proposal_lines
+    from terret.cli.requests import call_lines, proposal_lines
 
     print_fields(
         {
             "Approval": approval.approval_id,
             "Status": status(approval),
+            "Waits for": waits_for(approval),
+            "From": approval.requester if approval.assessment.approvers else "",
+            "Workspace": visible(approval.workspace_name),
             "Run": approval.run_id,
             "Asked": local_time(approval.created_at),
             "Expires": (left := _time_left(approval)) and f"{local_time(approval.expires_at)}, {left}",
             "Decided": local_time(approval.decided_at),
-            "By": approval.decided_by,
+            "By": approval.decided_by and (" and ".join(approval.approved_by) or approval.decided_by),
             "Reason": approval.decision_reason,
-            "Edited to": visible(approval.edited_arguments),
             "Proposes": approval.proposal.subject_id,
         }
     )
     print()
     page = FilePage(sys.stdout)
-    if not approval.HasField("proposal"):
-        page.print(approval_lines(approval.intent, approval.reason, approval.assessment, page.width))
-        return
-    page.print(proposal_lines(approval, page.width))
-    if approval.status == APPROVAL_STATUS_PENDING:
+    if approval.HasField("proposal"):
+        page.print(proposal_lines(approval, page.width))
+    else:
+        page.print(call_lines(approval, page.width))
+    if approval.waits_for_others:
+        remark(f"\nIt waits for others. To deny it: terret approvals deny {approval.approval_id}")
+    elif waits_for(approval):
+        digest = f" --digest {approval.current_digest[:12]}" * (approval.current_digest != approval.digest)
+        remark(f"\nTo decide: terret approvals approve {approval.approval_id}{digest}, or deny {approval.approval_id}")
+    elif approval.status == APPROVAL_STATUS_PENDING and approval.HasField("proposal"):
         remark(
             f"\nTo decide: terret approvals approve|deny {approval.approval_id}. With approve, --edit changes it first."
         )
 
 
-async def approve(approval_id: str, remember: str, arguments: str, edit: bool) -> int:
+async def approve(approval_id: str, remember: str, arguments: str, edit: bool, digest: str) -> int:
     scope = enum_number(Remember, remember) if remember else REMEMBER_UNSPECIFIED
-    request = ApproveRequest(approval_id=approval_id, remember=scope, arguments=arguments)
+    request = ApproveRequest(approval_id=approval_id, remember=scope, arguments=arguments, digest=digest)
     async with connect() as client:
         approval = await (_approve_edited(client, request) if edit else client.call(request, Approval))
     if approval is None:
@@ -115,6 +134,8 @@ async def approve(approval_id: str, remember: str, arguments: str, edit: bool) -
         if edited
         else f"Approved{' with edits' * bool(approval.edited_text)}: {subject(approval)}"
     )
+    if whom := waits_for(approval):
+        print(f"It still waits for {whom}.")
     for rule in approval.assessment.remembers if remember else ():
         print(f"Remembered for this {remember}: {one_line(visible(rule))}")
     return 0
@@ -122,20 +143,23 @@ async def approve(approval_id: str, remember: str, arguments: str, edit: bool) -
 
 async def _approve_edited(client: Client, request: ApproveRequest) -> Approval | None:
     from terret.cli.editing import Edit, edit_proposal, kept_on_error
-    from terret.cli.requests import approval_lines
+    from terret.cli.requests import call_lines
     from terret.cli.screen import Screen
 
     approval = await client.call(GetApprovalRequest(approval_id=request.approval_id), Approval)
     if approval.status != APPROVAL_STATUS_PENDING:
         raise TerretError(Kind.CONFLICT, f"This request no longer waits: it is {status(approval)}.")
+    if approval.waits_for_others and not approval.approved_by:
+        raise TerretError(Kind.FORBIDDEN, f"This request waits for {waits_for(approval)} other than you.")
+    request.digest = request.digest or approval.current_digest
     if approval.HasField("proposal"):
-        request.text = await edit_proposal(approval.proposal.text, approval.proposal.file_name)
+        request.text = await edit_proposal(approval.edited_text or approval.proposal.text, approval.proposal.file_name)
         with kept_on_error(request.text, PurePath(approval.proposal.file_name).suffix):
             return await client.call(request, Approval) if request.text else None
     edit, terminal = Edit(approval), find_terminal()
     if terminal and edit.in_place:
         screen = Screen(terminal)
-        screen.print(approval_lines(approval.intent, approval.reason, approval.assessment, screen.width))
+        screen.print(call_lines(approval, screen.width))
         request.arguments = await screen.run(edit.ask(screen.asking)) or ""
     else:
         request.arguments = await edit.in_editor(terminal)

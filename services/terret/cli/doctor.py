@@ -209,6 +209,7 @@ async def _models() -> list[Finding]:
     scope = " under privacy.local_only" if catalog.local_only else ""
     if not (usable := sum(not model.problem for model in catalog.models)):
         fix = "See `terret models add`, `terret key` and `terret models pull`."
+        fix = "Allow one in policy.allowed_models." if catalog.barred else fix
         return [*findings, Finding("PROBLEM", "models", f"none can be used{scope}. {fix}")]
     findings.append(Finding("ok", "models", f"{usable:,} can be used{scope}"))
     if all(model.warning for model in catalog.models):

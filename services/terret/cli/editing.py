@@ -27,7 +27,7 @@ class Edit:
     """Keeps what the person wrote, so that an edit that is refused can be put right."""
 
     def __init__(self, approval: Approval) -> None:
-        self._arguments = json.loads(approval.arguments or "{}")
+        self._arguments = json.loads(approval.edited_arguments or approval.arguments or "{}")
         name = "command" if approval.intent.command else _TEXT.get(approval.intent.tool, "")
         value = self._arguments.get(name)
         # JSON spells out what cannot be seen in a command.

@@ -30,6 +30,7 @@ from terret.cli.commands import (
     skills,
     trials,
     usage,
+    webhook,
     work,
 )
 from terret.cli.commands.overview import Overview
@@ -53,6 +54,7 @@ app.add_typer(background.app, name="background")
 app.add_typer(approvals.app, name="approvals")
 approvals.app.command()(rules.audit)
 app.add_typer(rules.app, name="rules")
+app.add_typer(webhook.app, name="webhook")
 app.add_typer(routing.app)
 app.add_typer(usage.app)
 app.add_typer(outcomes.app)

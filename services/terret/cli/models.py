@@ -71,12 +71,16 @@ async def list_models(search: str, provider: str, local_only: bool, as_json: boo
         notes += [f"{subject}: {problem}" for subject, problem in model_problems(listed)]
         if len(listed.models) > _SCREENFUL:
             notes.append(f"{len(listed.models):,} models. `terret models list WORD` or --provider NAME narrows them.")
+    elif listed.barred:
+        notes.append("None that you may use.")
     elif search:
         notes.append(f"No model has {search!r} in its name.")
     else:
         notes.append("No models. `terret models add` adds a provider, and `terret doctor` looks for faults.")
     if listed.local_only and not local_only:
         notes.append("Cloud models are left out, since privacy.local_only is set.")
+    if listed.barred:
+        notes.append(f"Left out: {listed.barred:,} that an admin has not allowed (policy.allowed_models).")
     for note in dict.fromkeys(notes):
         remark(note)
 

@@ -13,6 +13,7 @@ from terret.cli.terminal import Terminal
 from terret.cli.text import one_line, plain
 from terret.cli.transcript import Transcript
 from terret.cli.turn import Source, Turn, first_of
+from terret.cli.wording import approvers
 from terret.client import Client
 from terret.v1.common_pb2 import STOP_REASON_LENGTH
 from terret.v1.events_pb2 import CONTEXT_KIND_STEERING, RUN_STATUS_COMPLETED, Event, RunFinished
@@ -103,7 +104,14 @@ class Split(Attendant):
 def how_to_answer(event: Event) -> list[str]:
     if event.shared_by:
         return [f"Waiting for {plain(event.shared_by)}."]
-    if approval_id := plain(event.approval_requested.approval_id):
+    approval_id = plain(event.approval_requested.approval_id)
+    if whom := approvers(event.approval_requested.assessment):
+        return [
+            f"Waiting for {whom} other than you, who can run:",
+            f"  terret approvals show {approval_id}",
+            f"To stop waiting: terret approvals deny {approval_id} --reason TEXT",
+        ]
+    if approval_id:
         commands = [f"approvals approve {approval_id}", f"approvals deny {approval_id} --reason TEXT"]
     else:
         run_id = plain(event.run_id)

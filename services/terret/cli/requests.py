@@ -35,6 +35,17 @@ def approval_lines(intent: Intent, reason: str, assessment: Assessment, width: i
     return prefixed(lines, Text("┃ ", "red" if review else "yellow"))
 
 
+def call_lines(approval: Approval, width: int) -> Lines:
+    """An edit comes last, where the eye ends, since it is what would run."""
+    lines = approval_lines(approval.intent, approval.reason, approval.assessment, width)
+    if approval.edited_arguments:
+        editor = approval.approved_by[0] if approval.approved_by else approval.decided_by
+        edit = paragraph(f"Edited to this by {editor}, in place of the above:", width - 2, "bold yellow", "! ")
+        edit += fold(exact(approval.edited_arguments.replace("\n", " "), "cyan"), width - 2)
+        lines += [Text(), *prefixed(edit, Text("┃ ", "yellow"))]
+    return lines
+
+
 def proposal_lines(approval: Approval, width: int) -> Lines:
     """The text is numbered, so that none of it can pass for a note."""
     intent, proposal = approval.intent, approval.proposal

@@ -2,9 +2,10 @@
 
 import os
 
+from terret.cli import wording
 from terret.cli.connection import connect
 from terret.cli.conversation import find_workspace
-from terret.cli.listing import local_time, print_fields, print_json, print_list, print_table
+from terret.cli.listing import local_time, print_fields, print_json, print_list, print_table, remark
 from terret.cli.text import one_line
 from terret.client import Client
 from terret.foundation.codec import enum_name, enum_number
@@ -16,7 +17,13 @@ from terret.v1.common_pb2 import Mode
 from terret.v1.sessions_pb2 import GetSessionRequest, ListWorkspacesRequest, ListWorkspacesResponse, Session
 
 
+def _says(rule: pb.Rule) -> str:
+    return rule.text + " (remembered)" * rule.remembered + " (overruled)" * bool(rule.overruled)
+
+
 def _scope(rule: pb.Rule) -> str:
+    if rule.team:
+        return f"the whole team, by {rule.added_by}"
     return "this session" if rule.session_id else "this workspace" if rule.workspace_id else "all your work"
 
 
@@ -26,14 +33,18 @@ async def rules_in_force(client: Client, workspace_id: str, session_id: str = ""
     lines = []
     while True:
         page = await client.call(request, pb.ListRulesResponse)
-        lines += [one_line(f"{rule.text}, in {_scope(rule)} ({rule.rule_id})") for rule in page.rules]
+        lines += [
+            one_line(f"{rule.text}, in {_scope(rule)} ({rule.rule_id}) {rule.overruled}".strip()) for rule in page.rules
+        ]
         if not page.next_cursor:
             return lines
         request.cursor = page.next_cursor
 
 
-async def list_rules(workspace: str | None, session_id: str, limit: int, cursor: str, as_json: bool) -> None:
-    request = pb.ListRulesRequest(session_id=session_id, limit=limit, cursor=cursor)
+async def list_rules(
+    workspace: str | None, session_id: str, team: bool, limit: int, cursor: str, as_json: bool
+) -> None:
+    request = pb.ListRulesRequest(session_id=session_id, team=team, limit=limit, cursor=cursor)
     async with connect() as client:
         if workspace is not None:
             request.workspace_id = (await find_workspace(client, workspace)).workspace_id
@@ -43,26 +54,35 @@ async def list_rules(workspace: str | None, session_id: str, limit: int, cursor:
     rows = [
         [
             rule.rule_id,
-            rule.session_id or folders.get(rule.workspace_id, rule.workspace_id) or "all your work",
-            rule.text + " (remembered)" * rule.remembered,
+            rule.session_id or folders.get(rule.workspace_id, rule.workspace_id) or _scope(rule),
+            _says(rule),
         ]
         for rule in page.rules
     ]
     none = "No stored rules. `terret rules add` makes one."
     print_list(page.rules, ["RULE", "IN", "SAYS"], rows, none, page.next_cursor, as_json)
+    if not as_json and (why := next((rule.overruled for rule in page.rules if rule.overruled), "")):
+        remark(f"An overruled rule lets nothing through. {why}")
 
 
-async def add_rule(request: pb.AddRuleRequest, workspace: str | None, everywhere: bool) -> None:
-    if everywhere + bool(request.session_id) + (workspace is not None) > 1:
-        raise TerretError(Kind.INVALID, "Give only one of --workspace, --session and --everywhere.")
-    place = request.session_id or "all your work"
+async def add_rule(
+    request: pb.AddRuleRequest, workspace: str | None, everywhere: bool, team: bool, approvers: int
+) -> None:
+    if everywhere + team + bool(request.session_id) + (workspace is not None) > 1:
+        raise TerretError(Kind.INVALID, "Give only one of --workspace, --session, --everywhere and --team.")
+    if approvers and not (team and approvers in (1, 2)):
+        raise TerretError(Kind.INVALID, "--approvers is 1 or 2, and goes with --team.")
+    place = "everyone's work" if team else request.session_id or "all your work"
     async with connect() as client:
-        if not (everywhere or request.session_id):
+        if not (everywhere or team or request.session_id):
             found = await find_workspace(client, workspace)
             request.workspace_id, place = found.workspace_id, found.path
         _check_relative(request.path, place if request.workspace_id else os.getcwd())
-        rule = await client.call(request, pb.Rule)
+        fields = {field.name: value for field, value in request.ListFields()}
+        rule = await client.call(pb.AddTeamRuleRequest(**fields, approvers=approvers) if team else request, pb.Rule)
     print(one_line(f"Added {rule.rule_id}: {rule.text}, in {place}."))
+    if rule.overruled:
+        remark(f"It lets nothing through just now. {rule.overruled}")
 
 
 def _check_relative(pattern: str, root: str) -> None:
@@ -75,11 +95,11 @@ def _check_relative(pattern: str, root: str) -> None:
         )
 
 
-async def remove_rule(rule_id: str) -> None:
+async def remove_rule(rule_id: str, team: bool) -> None:
     if not is_id(rule_id):
         raise TerretError(Kind.INVALID, f"{rule_id[:60]!r} is not a rule's id. See `terret rules list`.")
     async with connect() as client:
-        rule = await client.call(pb.RemoveRuleRequest(rule_id=rule_id), pb.Rule)
+        rule = await client.call((pb.RemoveTeamRuleRequest if team else pb.RemoveRuleRequest)(rule_id=rule_id), pb.Rule)
     print(one_line(f"Removed {rule.rule_id}: {rule.text}."))
 
 
@@ -99,6 +119,7 @@ async def explain(request: pb.ExplainCallRequest, mode: str, workspace: str | No
         {
             "Verdict": f"{enum_name(Verdict, answer.verdict)}, in {mode} mode",
             "Why": answer.reason,
+            "Needs": wording.approvers(answer.assessment),
             "Tier": enum_name(Tier, answer.assessment.tier),
             "Risk": enum_name(Risk, answer.assessment.risk),
             "Concerns": list(answer.assessment.concerns),

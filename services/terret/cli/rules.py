@@ -21,17 +21,23 @@ class VerdictName(StrEnum):
 Session = Annotated[str, typer.Option("--session", metavar="ID", callback=not_empty, help="For this session.")]
 Tool = Annotated[str, typer.Option("--tool", metavar="NAME", help="read, edit, shell, or one tool's name.")]
 Network = Annotated[bool, typer.Option("--network", help="With the network.")]
+Team = Annotated[bool, typer.Option("--team", help="A team rule, which holds for everyone. Admins set them.")]
 Git = Annotated[bool, typer.Option("--git", help="With leave to change .git.")]
 
 
 @app.command("list")
 def list_rules(
-    workspace: Workspace = None, session: Session = "", limit: Limit = 500, cursor: Cursor = "", as_json: Json = False
+    workspace: Workspace = None,
+    session: Session = "",
+    team: Annotated[bool, typer.Option("--team", help="Only the team's.")] = False,
+    limit: Limit = 500,
+    cursor: Cursor = "",
+    as_json: Json = False,
 ) -> None:
-    """List your rules: all of them, or those that hold in a workspace or session."""
+    """List your rules and the team's: all of them, or those that hold in a workspace or session."""
     from terret.cli import rule_reports
 
-    execute(rule_reports.list_rules(workspace, session, limit, cursor, as_json))
+    execute(rule_reports.list_rules(workspace, session, team, limit, cursor, as_json))
 
 
 @app.command()
@@ -45,6 +51,10 @@ def add(
     workspace: Workspace = None,
     session: Session = "",
     everywhere: Annotated[bool, typer.Option("--everywhere", help="For all your work.")] = False,
+    team: Team = False,
+    approvers: Annotated[
+        int, typer.Option(metavar="1|2", help="With --team and ask: how many approvers other than the requester.")
+    ] = 0,
 ) -> None:
     """Add a rule, by default for the current workspace."""
     from terret.cli import rule_reports
@@ -54,15 +64,15 @@ def add(
 
     request = AddRuleRequest(command=command, tool=tool, path=path, network=network, git_write=git, session_id=session)
     request.verdict = enum_number(Verdict, verdict.value)
-    execute(rule_reports.add_rule(request, workspace, everywhere))
+    execute(rule_reports.add_rule(request, workspace, everywhere, team, approvers))
 
 
 @app.command()
-def remove(rule_id: Annotated[str, typer.Argument(metavar="RULE")]) -> None:
+def remove(rule_id: Annotated[str, typer.Argument(metavar="RULE")], team: Team = False) -> None:
     """Remove a rule."""
     from terret.cli import rule_reports
 
-    execute(rule_reports.remove_rule(rule_id))
+    execute(rule_reports.remove_rule(rule_id, team))
 
 
 @app.command()

@@ -47,6 +47,7 @@ class Transcript(Printer):
         # Messages sent during the run that the model has yet to get, oldest first.
         self.steers: deque[str] = deque()
         self._calls: dict[str, RunningCall] = {}
+        self._for_approvers: set[str] = set()
         self._reply: Reply | None = None
         self._started = 0
         self._model = ""
@@ -125,6 +126,8 @@ class Transcript(Printer):
             # What is said to a paused run steers it.
             case "answered" | "steered" as kind if text := getattr(event, kind).text:
                 self.steers.append(text)
+            case "approval_requested" if event.approval_requested.assessment.approvers:
+                self._for_approvers.add(event.approval_requested.approval_id)
             case "approval_decided":
                 self._show_decision(event.approval_decided)
 
@@ -203,8 +206,9 @@ class Transcript(Printer):
         if decided.arguments and (running := self._calls.get(decided.call_id)):
             # What runs is not what was shown.
             running.call, running.reviewed = ToolCalled(name=running.call.name, arguments=decided.arguments), False
-        if decided.reason or decided.arguments or decided.expired:
-            self.note(wording.verdict(decided), "yellow" if decided.expired else "dim")
+        by_others = decided.approval_id in self._for_approvers
+        if by_others or decided.reason or decided.arguments or decided.expired:
+            self.note(wording.verdict(decided, named=by_others), "yellow" if decided.expired else "dim")
 
     def _reply_for(self, message_id: str) -> Reply:
         if self._reply is None or self._reply.message_id != message_id:

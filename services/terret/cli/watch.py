@@ -75,7 +75,7 @@ class Board:
         before = self.approvals.pop(approval.approval_id, Approval())
         if approval.status == APPROVAL_STATUS_PENDING:
             self.approvals[approval.approval_id] = approval
-        return approval.status != before.status
+        return (approval.status, approval.approved_by) != (before.status, before.approved_by)
 
     def _spend(self, spend: Spend) -> bool:
         before, self.spend = self.spend, spend
@@ -114,6 +114,7 @@ def _line(item: Run | Approval | Spend) -> Text:
                 f"{care(item.assessment)}  " if pending else "",
                 "bold red" if item.assessment.tier == TIER_REVIEW else "",
             ),
+            (f"{one_line(item.requester)} · {approvals.waits_for(item)}  " * bool(approvals.waits_for(item)), "dim"),
             approvals.subject(item),
         )
     age = duration(max((item.finished_at.seconds or time.time()) - item.created_at.seconds, 0))
@@ -127,7 +128,8 @@ def _line(item: Run | Approval | Spend) -> Text:
 
 def _asks(news: list[Run | Approval | Spend]) -> bool:
     """A proposal holds up no run, so it is not worth a bell."""
-    return any(isinstance(item, Approval) and item.run_id and item.status == APPROVAL_STATUS_PENDING for item in news)
+    calls = (item for item in news if isinstance(item, Approval) and not item.HasField("proposal"))
+    return any(call.status == APPROVAL_STATUS_PENDING and not call.waits_for_others for call in calls)
 
 
 async def watch(as_json: bool) -> None:

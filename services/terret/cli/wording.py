@@ -42,11 +42,17 @@ def active_skill(active: ActiveSkill) -> str:
     return f"{_WHY.get(enum_name(SkillReason, active.why), '')}, ~{active.tokens:,} tokens"
 
 
-def verdict(decided: ApprovalDecided) -> str:
+def verdict(decided: ApprovalDecided, *, named: bool = False) -> str:
     if decided.expired:
         return "Expired: nobody decided in time, which is a denial"
     word = "Denied" if not decided.approved else "Approved with edits" if decided.arguments else "Approved"
+    word += f" by {decided.decided_by}" * named
     return f"{word}: {decided.reason}" if decided.reason else word
+
+
+def approvers(assessment: Assessment) -> str:
+    """Empty where the requester decides."""
+    return {0: "", 1: "an approver"}.get(assessment.approvers, "two approvers")
 
 
 def care(assessment: Assessment) -> str:

@@ -26,7 +26,7 @@ from terret.foundation.errors import Kind, TerretError
 from terret.foundation.presets import PRESETS, DialectName, find_preset
 
 # A change to these applies as soon as the file is saved, and to the rest after a restart.
-LIVE_TABLES = ("providers", "limits", "routing", "budget", "privacy", "skills")
+LIVE_TABLES = ("providers", "limits", "routing", "budget", "privacy", "policy", "webhook", "skills")
 
 
 def _url(*schemes: str, or_empty: bool = False) -> AfterValidator:
@@ -78,6 +78,14 @@ def _network(value: str) -> str:
 def _pattern(value: str) -> str:
     if patterns.matcher((value,))(""):
         raise ValueError("matches empty text, and so every message. Use privacy.local_only for that")
+    return value
+
+
+def _model_pattern(value: str) -> str:
+    if not re.fullmatch(r"[^\s,]{1,300}", value := value.strip()):
+        raise ValueError("must be one name or pattern, such as lab/coder or lab/*, of at most 300 characters")
+    if "/" not in value and "*" not in value:
+        raise ValueError("would match no model: a name has its provider, as in lab/coder, lab/* or */coder")
     return value
 
 
@@ -331,6 +339,41 @@ class Approvals(Section):
     )
 
 
+class Policy(Section):
+    highest_mode: Literal["plan", "ask", "accept-edits", "accept-all"] = Field(
+        "accept-all",
+        title="Highest mode",
+        description="No run goes past it, even one that is under way, and neither does a user's own allow rule.",
+    )
+    allowed_models: list[Annotated[str, AfterValidator(_model_pattern)]] = Field(
+        [],
+        max_length=1000,
+        title="Allowed models",
+        description="Names, where * stands for anything, such as lab/*. With none, every model is allowed.",
+    )
+
+
+class Webhook(Section):
+    url_env: VariableName = Field(
+        "TERRET_WEBHOOK_URL",
+        title="Webhook's URL",
+        description="The variable that holds a chat's incoming hook. While it is empty, nothing is sent.",
+    )
+    secret_env: VariableName = Field(
+        "TERRET_WEBHOOK_SECRET", title="Signing secret", description="The variable that holds it."
+    )
+    own_requests: bool = Field(
+        False,
+        title="Announce every request",
+        description="Also tells of those that users decide for themselves, though never of what they ask.",
+    )
+    show_calls: bool = Field(
+        False,
+        title="Quote calls",
+        description="The whole channel reads the command or path that needs approvers, unless it is local-only.",
+    )
+
+
 class Sandbox(Section):
     variables: list[VariableName] = Field(
         [], title="Variables", description="Passed to shell commands, besides the built-in list."
@@ -379,6 +422,8 @@ class Settings(Section):
     privacy: Privacy = Privacy()
     skills: Skills = Skills()
     approvals: Approvals = Approvals()
+    policy: Policy = Policy()
+    webhook: Webhook = Webhook()
     sandbox: Sandbox = Sandbox()
     telemetry: Telemetry = Telemetry()
     retention: Retention = Retention()

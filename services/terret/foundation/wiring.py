@@ -12,6 +12,8 @@ SERVICE_TOKEN = "TERRET_SERVICE_TOKEN"
 # For the gateway: the first user's token, and the host:port on which to serve HTTP.
 OWNER_TOKEN = "TERRET_OWNER_TOKEN"
 HTTP_ADDRESS = "TERRET_HTTP_ADDRESS"
+# For approval: where the dashboard is, for links, while gateway.public_url is not set.
+LOCAL_URL = "TERRET_LOCAL_URL"
 # For the router: the managed Ollama, where there is one, and the name there of the model to prefer.
 OLLAMA_URL = "TERRET_OLLAMA_URL"
 OLLAMA_MODEL = "TERRET_OLLAMA_MODEL"

@@ -2,15 +2,16 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from terret.foundation.bus import Bus
 from terret.foundation.db import MAX_PAGE
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Peers
-from terret.foundation.subjects import CHANGED, EVERYONE, PROPOSAL_CHANGED, RUN_CHANGED
+from terret.foundation.subjects import CHANGED, EVERYONE, PROPOSAL_CHANGED, REQUEST_CHANGED, RUN_CHANGED
 from terret.v1 import feed_pb2 as pb
 from terret.v1.approvals_pb2 import (
+    APPROVAL_STATUS_WITHDRAWN,
     Approval,
     DecisionRef,
     GetApprovalRequest,
@@ -18,6 +19,7 @@ from terret.v1.approvals_pb2 import (
     ListApprovalsResponse,
 )
 from terret.v1.events_pb2 import RUN_KIND_TRIAL
+from terret.v1.options_pb2 import ROLE_APPROVER
 from terret.v1.runs_pb2 import GetRunRequest, GetSpendRequest, ListRunsRequest, ListRunsResponse, Run, RunRef, Spend
 
 # Changes that come faster than this are sent together.
@@ -35,7 +37,7 @@ class Feed:
         self._bus = bus
         self._caller = caller
         self._changed: set[str] = set()
-        self._changed_proposals: set[str] = set()
+        self._changed_requests: set[str] = set()
         self._other_change = False
         self._news = asyncio.Event()
         # What the client has.
@@ -44,10 +46,12 @@ class Feed:
         self._spend = Spend()
 
     async def updates(self) -> AsyncGenerator[pb.Update | None]:
-        clock = asyncio.get_running_loop().time
+        clock, approver = asyncio.get_running_loop().time, self._caller.role >= ROLE_APPROVER
         async with (
             self._bus.listen(RUN_CHANGED, self._hear, owner=self._caller.owner),
-            self._bus.listen(PROPOSAL_CHANGED, self._hear_of_proposal, owner=self._caller.owner),
+            self._bus.listen(PROPOSAL_CHANGED, self._hear_of_request, owner=self._caller.owner),
+            self._bus.listen(REQUEST_CHANGED, self._hear_of_request, owner=self._caller.owner),
+            self._bus.listen(REQUEST_CHANGED, self._hear_of_request, owner=EVERYONE) if approver else nullcontext(),
             self._bus.listen(CHANGED, self._hear_other, owner=self._caller.owner),
             self._bus.listen(CHANGED, self._hear_other, owner=EVERYONE),
         ):
@@ -66,11 +70,11 @@ class Feed:
                     self._other_change = False
                     yield pb.Update(changed=pb.Changed())
                 changed, self._changed = self._changed, set()
-                proposals, self._changed_proposals = self._changed_proposals, set()
-                if everything := clock() >= recheck_at or len(changed) + len(proposals) >= _MAX_CHANGED:
+                requests, self._changed_requests = self._changed_requests, set()
+                if everything := clock() >= recheck_at or len(changed) + len(requests) >= _MAX_CHANGED:
                     recheck_at = clock() + _RECHECK_SECONDS
                 try:
-                    async for update in self._compare_all() if everything else self._compare(changed, proposals):
+                    async for update in self._compare_all() if everything else self._compare(changed, requests):
                         yield update
                 except TerretError as error:
                     if not error.kind.retryable:
@@ -83,9 +87,9 @@ class Feed:
             self._changed.add(run.run_id)
         self._news.set()
 
-    async def _hear_of_proposal(self, proposal: DecisionRef) -> None:
-        if len(self._changed_proposals) < _MAX_CHANGED:
-            self._changed_proposals.add(proposal.approval_id)
+    async def _hear_of_request(self, request: DecisionRef) -> None:
+        if len(self._changed_requests) < _MAX_CHANGED:
+            self._changed_requests.add(request.approval_id)
         self._news.set()
 
     async def _hear_other(self, _: pb.Changed) -> None:
@@ -104,8 +108,8 @@ class Feed:
         async for update in self._compare(changed, {each.approval_id for each in differing if not each.run_id}):
             yield update
 
-    async def _compare(self, run_ids: set[str], proposal_ids: set[str]) -> AsyncIterator[pb.Update]:
-        async for approval in self._changed_among(sorted(proposal_ids)):
+    async def _compare(self, run_ids: set[str], request_ids: set[str]) -> AsyncIterator[pb.Update]:
+        async for approval in self._changed_among(sorted(request_ids)):
             yield pb.Update(approval_changed=pb.ApprovalChanged(approval=approval))
         for run_id in sorted(run_ids):
             try:
@@ -131,9 +135,16 @@ class Feed:
 
     async def _changed_among(self, approval_ids: list[str]) -> AsyncIterator[Approval]:
         for approval_id in approval_ids:
-            approval = _brief(
-                await self._peers.call(GetApprovalRequest(approval_id=approval_id), Approval, self._caller)
-            )
+            try:
+                request = GetApprovalRequest(approval_id=approval_id)
+                approval = _brief(await self._peers.call(request, Approval, self._caller))
+            except TerretError as error:
+                if error.kind is not Kind.NOT_FOUND:
+                    raise
+                # Its session has been deleted.
+                if gone := self._pending.pop(approval_id, None):
+                    yield Approval(approval_id=approval_id, run_id=gone.run_id, status=APPROVAL_STATUS_WITHDRAWN)
+                continue
             if approval != self._pending.pop(approval_id, None):
                 yield approval
             if not approval.HasField("decided_at"):
@@ -170,7 +181,8 @@ class Feed:
 
 def _brief(approval: Approval) -> Approval:
     """A copy, since a cleared field's memory lives as long as the message that held it."""
-    if max(len(approval.intent.diff), len(approval.arguments), len(approval.proposal.text)) > _MAX_DIFF_CHARACTERS:
+    texts = approval.intent.diff, approval.arguments, approval.proposal.text
+    if max(map(len, (*texts, approval.edited_arguments, approval.edited_text))) > _MAX_DIFF_CHARACTERS:
         approval.intent.diff = approval.arguments = approval.edited_arguments = approval.edited_text = ""
         if approval.HasField("proposal"):
             approval.proposal.text = ""

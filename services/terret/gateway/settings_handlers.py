@@ -31,7 +31,7 @@ from terret.v1 import settings_pb2 as pb
 from terret.v1.catalog_pb2 import ModelDetails, ShowModelRequest
 from terret.v1.options_pb2 import ROLE_ADMIN
 
-_EDITABLE = ("routing", "limits", "budget", "privacy", "skills", "approvals")
+_EDITABLE = ("routing", "limits", "budget", "privacy", "skills", "approvals", "policy")
 # They name the very things that are to stay private.
 _FOR_ADMINS = ("privacy.workspaces", "privacy.patterns")
 _MAX_BYTES = 256 * 1024

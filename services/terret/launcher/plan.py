@@ -18,6 +18,8 @@ from terret.launcher.ports import HOST, Ports, host_and_port, is_listening
 from terret.launcher.processes import plain_environment
 from terret.launcher.state import added_note, owner_token, provider_secret, run_path
 
+_PROXY_VARIABLES = ("https_proxy", "no_proxy")
+
 
 @dataclass(frozen=True)
 class Member:
@@ -66,6 +68,7 @@ class Plan:
             },
         }
         self._router_variables: dict[str, str] = {}
+        self._webhook = settings.webhook.url_env, settings.webhook.secret_env
         self._qdrant_key = settings.servers.qdrant_api_key_env
 
     def services(self) -> list[Member]:
@@ -89,6 +92,9 @@ class Plan:
         elif name == "agent-runtime":
             environment[wiring.PROGRAMS] = str(programs.tools_folder())
             environment[wiring.SHELL_VARIABLES] = json.dumps(allowed_variables(os.environ))
+        elif name == "approval":
+            environment |= {k: v for k, v in os.environ.items() if k in self._webhook or k.lower() in _PROXY_VARIABLES}
+            environment[wiring.LOCAL_URL] = self.url
         elif name == "skill":
             environment["OPENBLAS_NUM_THREADS"] = "1"
             environment |= {variable: value for variable, value in os.environ.items() if variable == self._qdrant_key}

@@ -5,6 +5,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from terret.foundation import live_settings
+from terret.foundation.policy import require_model
 from terret.foundation.rpc import Caller, Handlers
 from terret.router.budgets import Budgets
 from terret.router.call_span import call_span
@@ -26,6 +27,8 @@ class Calls:
     async def generate(self, request: GenerateRequest, caller: Caller) -> AsyncGenerator[Generation]:
         request.local_only |= live_settings.current().privacy.local_only
         entry = await self.catalog.find(request.model, request.local_only, mid_run=True)
+        # Every call to a model passes here, however the model was chosen.
+        require_model(entry.model.name)
         source = self.catalog.source_of(entry)
         reserver = self.budgets.reserver(caller.owner, request, entry)
         with call_span(request, entry) as span:

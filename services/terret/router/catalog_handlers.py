@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from terret.foundation import live_settings
+from terret.foundation import live_settings, policy
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.keys import clean_key
 from terret.foundation.presets import PRESETS
@@ -65,6 +65,7 @@ class CatalogHandlers:
         await asyncio.gather(*(source.load(afresh=not request.cached) for source in sources))
         problems, tallies = await asyncio.gather(self.catalog.problems(sources), self.ledger.tallies(caller.owner))
         response = ListModelsResponse(warnings=await self._not_in_use(), local_only=local_only)
+        allowed = policy.model_patterns()
         for source in sources:
             response.providers.append(_info(source))
             if source.problem:
@@ -76,11 +77,12 @@ class CatalogHandlers:
                     cause=circuit.cause,
                     failures=circuit.failures,
                 ).until.FromSeconds(math.ceil(circuit.open_until))
-            response.models.extend(
-                _model(entry, problems, tallies)
-                for entry in source.entries
-                if (entry.model.local or not local_only) and all(word in entry.model.name.lower() for word in words)
-            )
+            for entry in source.entries:
+                if (entry.model.local or not local_only) and all(word in entry.model.name.lower() for word in words):
+                    if policy.allows_model(entry.model.name, allowed):
+                        response.models.append(_model(entry, problems, tallies))
+                    else:
+                        response.barred += 1
         return response
 
     async def show_model(self, request: ShowModelRequest, caller: Caller) -> ModelDetails:
@@ -97,7 +99,8 @@ class CatalogHandlers:
             origins=entry.origins,
             by_default=entry.by_default,
         )
-        details.model.problem = details.model.problem or source.problem
+        barred = not policy.allows_model(entry.model.name, policy.model_patterns())
+        details.model.problem = policy.BARRED if barred else details.model.problem or source.problem
         if prices:
             details.cached_price, details.cache_write_price = prices.cached, prices.cache_write
             flat = window * (max(prices.input, prices.cached, prices.cache_write) + prices.output) / 1e6

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 
-from terret.foundation import live_settings, patterns
+from terret.foundation import live_settings, patterns, policy
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.tokens import BYTES_PER_TOKEN
@@ -97,6 +97,7 @@ class Completions:
         if call.messages[-1].speaker == pb.SPEAKER_TOOL and wish.previous.model and call.model in ("", "auto"):
             with suppress(TerretError):
                 entry = await self.chooser.catalog.find(wish.previous.model, call.local_only, mid_run=True)
+                policy.require_model(entry.model.name)
                 route = pb.Route(model=entry.model, choice=wish.previous)
                 route.choice.reason = "It asked for the tool's result."
                 return route

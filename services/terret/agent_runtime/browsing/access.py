@@ -1,5 +1,6 @@
 """Opens a workspace for a person's request, under the rules that hold for its tools."""
 
+import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from terret.v1.common_pb2 import MODE_ACCEPT_ALL
 from terret.v1.rules_pb2 import Explanation, JudgeCallRequest
 
 # A refusal ends with advice for the model.
-_FOR_THE_MODEL = " Do not try to do the same in another way."
+_FOR_THE_MODEL = re.compile(r" Do not try to do the same in another way\.| Keep to reading, then give your plan.*")
 
 
 @dataclass(frozen=True)
@@ -40,17 +41,21 @@ class Access:
         return location
 
     @asynccontextmanager
-    async def allowing(self, intent: Intent) -> AsyncIterator[None]:
-        """A rule that asks is answered by the person having asked for just this. One that denies never is."""
+    async def allowing(self, intent: Intent, *, unasked: bool = False) -> AsyncIterator[None]:
+        """A rule that asks is answered by the person having asked for just this, unless it needs approvers.
+
+        What starts `unasked`, by a standing wish of theirs, is refused where the team would have them asked.
+        """
         call = CheckCallRequest(
             workspace_id=self.workspace_id,
             mode=MODE_ACCEPT_ALL,
             intent=intent,
+            no_person=unasked,
             workspace_rules=await workspace_rules(self.workspace),
         )
         judged = await self.peers.call(JudgeCallRequest(call=call), Explanation, self.caller)
         if judged.verdict == VERDICT_DENY:
-            reason = judged.reason.replace(_FOR_THE_MODEL, "").replace("The user's rule", "Your rule")
+            reason = _FOR_THE_MODEL.sub("", judged.reason).replace("The user's rule", "Your rule")
             raise TerretError(Kind.FORBIDDEN, reason)
         with confined(judged.unreadable, judged.unchangeable):
             yield

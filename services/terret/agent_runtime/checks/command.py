@@ -45,7 +45,8 @@ async def run(
     sandboxed = await check_sandbox(check["unsandboxed"])
     # Where a failure is told all at once, all of it is wanted.
     program = sandbox.Program(bash(command), seconds, sandboxed, Reach(writable=True), show, burst=KEPT_CHARACTERS)
-    async with exclusive(workspace, partial(asyncio.sleep, 0)), access.allowing(intent_of(command, sandboxed)):
+    allowed = access.allowing(intent_of(command, sandboxed), unasked=check["automatic"])
+    async with exclusive(workspace, partial(asyncio.sleep, 0)), allowed:
         before = await _stamps_if_any(workspace)
         await started()
         finished = await sandbox.run(workspace, program)

@@ -4,6 +4,8 @@ from terret.agent_runtime.images import Picture
 from terret.agent_runtime.store import images, runs
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.modes import at_most
+from terret.foundation.policy import highest_mode
 from terret.v1.events_pb2 import RUN_KIND_TURN, Event
 from terret.v1.run_review_pb2 import RunAgainRequest
 from terret.v1.runs_pb2 import StartRunRequest
@@ -26,7 +28,7 @@ async def same_request(pool: Pool, owner: str, wish: RunAgainRequest) -> tuple[S
     request, started = StartRunRequest.FromString(row["request"]), Event.FromString(row["event"]).run_started
     request.prompt, request.input = started.prompt, started.input
     request.workspace_id, request.session_id = run.workspace_id, run.session_id if wish.same_session else ""
-    request.mode = wish.mode or run.mode
+    request.mode = wish.mode or at_most(run.mode, highest_mode())
     if wish.forget_choice:
         request.ClearField("model")
         request.ClearField("preference")

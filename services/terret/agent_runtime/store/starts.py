@@ -10,21 +10,20 @@ from terret.agent_runtime import privacy
 from terret.agent_runtime.images import Picture
 from terret.agent_runtime.store import images, inbox, runs, sessions
 from terret.agent_runtime.store.inbox import Posted
-from terret.foundation import live_settings
-from terret.foundation.codec import enum_name
+from terret.foundation import live_settings, policy
+from terret.foundation.codec import enum_name, enum_number
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
+from terret.foundation.modes import at_most, is_above
 from terret.foundation.telemetry import traceparent
-from terret.v1.common_pb2 import MODE_ASK, Mode
+from terret.v1.common_pb2 import Mode
 from terret.v1.events_pb2 import RUN_KIND_TURN, Event, RunKind, RunStarted, Steered
 from terret.v1.runs_pb2 import Run, StartRunRequest
 
 MAX_KEY_CHARACTERS = 255
 _PROMPT_CHARACTERS = 200
 _TITLE_CHARACTERS = 80
-
-_BY_RIGHTS = ["plan", "ask", "accept-edits", "accept-all"]
 
 
 async def start(
@@ -39,10 +38,11 @@ async def start(
     if len(request.idempotency_key) > MAX_KEY_CHARACTERS:
         raise TerretError(Kind.INVALID, f"An idempotency key is at most {MAX_KEY_CHARACTERS} characters.")
     shown = [picture.ref for picture in pictures]
+    highest = policy.highest_mode()
     started = RunStarted(
         prompt=request.prompt,
         input=request.input,
-        mode=request.mode or MODE_ASK,
+        mode=at_most(request.mode, highest),
         kind=kind,
         images=shown,
         skills=request.skills,
@@ -69,6 +69,10 @@ async def start(
         if busy:
             # The run's worker screens it.
             posted = await _steer(connection, busy, request, started)
+        elif request.mode and is_above(request.mode, highest):
+            raise TerretError(
+                Kind.FORBIDDEN, f"No run may use {enum_name(Mode, request.mode)} mode. {policy.mode_limit(highest)}"
+            )
         else:
             await _check_room(connection, owner)
             await _label(connection, session, privacy.ASKED_FOR if request.local_only else matched)
@@ -184,7 +188,8 @@ async def _steer(connection: Connection, run: Record, request: StartRunRequest, 
         raise sessions.still_busy(run["id"])
     if request.local_only and not run["local_only"]:
         raise sessions.still_busy(run["id"], "This session's run is under way, and is not local-only.")
-    if request.mode and _BY_RIGHTS.index(mode := enum_name(Mode, request.mode)) < _BY_RIGHTS.index(run["mode"]):
+    if request.mode and is_above(at_most(enum_number(Mode, run["mode"]), policy.highest_mode()), request.mode):
+        mode = enum_name(Mode, request.mode)
         raise sessions.still_busy(run["id"], f"This session's run is under way, in {run['mode']} mode and not {mode}.")
     answer = "\n\n".join(filter(None, [request.prompt, request.input]))
     posted = await inbox.post_answer(connection, run["owner"], run["id"], answer)

@@ -159,6 +159,7 @@ class Attempts:
         if source.run["cost_usd"] > order.budget_usd:
             result.out_of_budget = True
             raise Unusable("What is left of the budget is less than the task would cost.")
+        starting.check_policy(source)
         await starting.check_history(self.pool, source, order.skill_name)
         start = await copies.find_start(self.pool, source)
         copy = await copies.make(copies.folder_of(attempt["id"]) / "copy", source, start, start.files)

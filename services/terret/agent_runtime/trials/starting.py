@@ -9,7 +9,7 @@ from terret.agent_runtime.store.inbox import Posted
 from terret.agent_runtime.store.log import read_session
 from terret.agent_runtime.trials.copies import Copy
 from terret.agent_runtime.trials.source import Source, Unusable
-from terret.foundation import live_settings
+from terret.foundation import live_settings, policy
 from terret.foundation.db import Pool, as_text
 from terret.foundation.ids import new_id
 from terret.v1.common_pb2 import MODE_ACCEPT_ALL
@@ -21,6 +21,14 @@ from terret.v1.trial_runs_pb2 import TryTaskRequest
 _ALLOWANCE = 3
 _STEPS = 20, 300
 _TIME = timedelta(minutes=5), timedelta(minutes=30)
+
+
+def check_policy(source: Source) -> None:
+    """A run whose every call was refused would say nothing of a skill, and still cost money."""
+    if (highest := policy.highest_mode()) != MODE_ACCEPT_ALL:
+        raise Unusable(f"A trial runs in accept-all mode. {policy.mode_limit(highest)}")
+    if not policy.allows_model(source.run["model"], policy.model_patterns()):
+        raise Unusable(f"The source run used {source.run['model']}. {policy.BARRED}")
 
 
 async def check_history(pool: Pool, source: Source, skill_name: str) -> None:

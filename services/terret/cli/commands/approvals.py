@@ -49,6 +49,9 @@ def approve(
     ] = None,
     arguments: Annotated[str | None, typer.Option(metavar="JSON", help="Run these arguments instead.")] = None,
     edit: Annotated[bool, typer.Option("--edit", help="Edit the call or the draft first.")] = False,
+    digest: Annotated[
+        str, typer.Option("--digest", metavar="DIGEST", help="From `show`, where another approver has edited it.")
+    ] = "",
 ) -> None:
     """Let the call run, or accept the proposal."""
     from terret.cli import approvals
@@ -59,7 +62,7 @@ def approve(
         raise TerretError(Kind.INVALID, "An edited call cannot be remembered. Leave out --remember.")
     if arguments is not None and not arguments.strip():
         raise TerretError(Kind.INVALID, "--arguments is empty. Give a JSON object, or leave it out.")
-    execute(approvals.approve(approval_id, remember or "", arguments or "", edit))
+    execute(approvals.approve(approval_id, remember or "", arguments or "", edit, digest))
 
 
 @app.command()

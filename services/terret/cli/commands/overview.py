@@ -6,7 +6,7 @@ from typer.core import TyperGroup
 
 HEADINGS = {
     "Work": ["chat", "run", "open", "watch"],
-    "Decide what may run": ["approvals", "rules"],
+    "Decide what may run": ["approvals", "rules", "webhook"],
     "Review and take back changes": ["diff", "check", "undo", "redo", "restore", "steps"],
     "Look up and manage": ["sessions", "runs", "background", "skills", "shared"],
     "Models and their cost": ["models", "route", "rate", "usage"],

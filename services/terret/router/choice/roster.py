@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from terret.foundation.policy import allows_model
 from terret.router.budgets import least_cost
 from terret.router.choice.cards import facts_of, make_cards
 from terret.router.choice.priors import Priors
@@ -24,6 +25,7 @@ class Roster:
         self.index = {name: index for index, name in enumerate(self.names)}
         self.provider = np.array([entry.model.provider for entry in entries], dtype=str)
         self._dearest_first: dict[int, list[list[int]]] = {}
+        self._barred: tuple[tuple[str, ...], Mask] = (), np.zeros(len(entries), dtype=bool)
         self.context = np.array([entry.model.context for entry in entries])
         # NaN is unknown.
         self.input_price = np.array([entry.prices.input if entry.prices else np.nan for entry in entries])
@@ -61,6 +63,11 @@ class Roster:
                 order[self.provider[order] == name].tolist() for name in np.unique(self.provider)
             ]
         return self._dearest_first[input_tokens]
+
+    def barred(self, allowed: tuple[str, ...]) -> Mask:
+        if allowed != self._barred[0]:
+            self._barred = allowed, _mask(not allows_model(name, allowed) for name in self.names)
+        return self._barred[1]
 
     def named(self, names: Iterable[str]) -> Mask:
         """The models that have one of these names, or whose provider has."""

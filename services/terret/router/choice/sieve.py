@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from terret.foundation import policy
 from terret.foundation.errors import Kind, TerretError
 from terret.router.budgets import Headroom
 from terret.router.choice.ask import Ask
@@ -39,6 +40,8 @@ class Sieve:
         # The cheapest model that more money would let through.
         self.unaffordable: Entry | None = None
 
+        if allowed := policy.model_patterns():
+            self._reject(roster.barred(allowed), policy.BARRED, Kind.FORBIDDEN)
         if request.local_only:
             self._reject(~roster.local, "It runs in the cloud, and this is local-only.", Kind.FORBIDDEN)
         else:
@@ -105,7 +108,9 @@ class Sieve:
         if len(lines) > _NAMED_IN_AN_ERROR:
             lines[_NAMED_IN_AN_ERROR:] = [f"There are {len(lines) - _NAMED_IN_AN_ERROR} more causes."]
         kind = Kind.PROVIDER if failed.any() or silent else self._causes[-1].kind
-        if kind is Kind.FORBIDDEN:
+        if list(by_reason) == [policy.BARRED]:
+            lines.append("Ask an admin to allow one.")
+        elif kind is Kind.FORBIDDEN:
             lines.append("Give a model `input_price` and `output_price` in the settings.")
         elif kind is Kind.CONTEXT_FULL:
             lines.append("Send less, or add a model with a larger context.")

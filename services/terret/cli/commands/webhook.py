@@ -1,0 +1,23 @@
+"""`terret webhook`."""
+
+import typer
+
+from terret.cli.commands.common import Json, execute
+
+app = typer.Typer(no_args_is_help=True, help="Check the webhook that tells your team's chat of waiting requests.")
+
+
+@app.command()
+def status(as_json: Json = False) -> None:
+    """Show whether it is on, and what last went wrong. Exits with 1 if it is failing."""
+    from terret.cli import webhook
+
+    execute(webhook.status(as_json))
+
+
+@app.command()
+def test() -> None:
+    """Send a signed test message."""
+    from terret.cli import webhook
+
+    execute(webhook.test())
