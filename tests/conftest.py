@@ -7,14 +7,12 @@ import asyncpg
 import pytest
 from hypothesis import settings
 
-from terret.foundation.db import open_database
 from terret.foundation.wiring import POSTGRES_URL
-from terret.gateway.accounts import put_user
 from tests.support.containers import servers_config
 from tests.support.policy import Team
 from tests.support.provider import Provider
 from tests.support.stack import Stack, lab_config
-from tests.support.user import User
+from tests.support.user import User, new_user
 
 settings.register_profile("terret", derandomize=True, deadline=None, database=None)
 settings.load_profile("terret")
@@ -66,10 +64,7 @@ async def add_user(stack):
     async with AsyncExitStack() as users:
 
         async def add(role):
-            name, token = f"{role}-{secrets.token_hex(4)}", secrets.token_urlsafe(32)
-            async with open_database(stack.wiring()[POSTGRES_URL], "gateway") as pool:
-                await put_user(pool, name, role, token)
-            return await users.enter_async_context(User(stack.url, token, name))
+            return await users.enter_async_context(await new_user(stack, role))
 
         yield add
 
@@ -80,6 +75,18 @@ async def team(user, add_user, provider, workspace, config_file):
     team = Team(user, await add_user("admin"), provider, workspace)
     yield team
     await team.clear()
+
+
+@pytest.fixture
+async def with_token(stack):
+    """Gives the same user, with a new token. The arguments are CreateToken's."""
+    async with AsyncExitStack() as users:
+
+        async def narrow(user, **terms):
+            made = await user.post("/v1/tokens", name="test", **terms)
+            return await users.enter_async_context(User(stack.url, made["token"], user.name))
+
+        yield narrow
 
 
 @pytest.fixture

@@ -52,7 +52,9 @@ async def arrived(stack, monkeypatch):
         open_database(stack.wiring()[POSTGRES_URL], "gateway") as pool,
         # Only the OpenAI routes need peers.
         http_server(
-            address, build_app(pool, Door(pool, Throttle(Allowances(""))), None, handlers, Gateway()), Gateway()
+            address,
+            build_app(pool, Door(pool, Throttle(Allowances("")), None), None, handlers, [], Gateway()),
+            Gateway(),
         ),
     ):
         yield requests

@@ -2,18 +2,14 @@
 
 import asyncio
 import json
-import secrets
 
 import pytest
 
-from terret.foundation.db import open_database
-from terret.foundation.wiring import POSTGRES_URL
-from terret.gateway.accounts import put_user
 from tests.support.containers import servers_config
 from tests.support.model_server import ModelServer, refusal
 from tests.support.provider import call
 from tests.support.stack import Stack
-from tests.support.user import User
+from tests.support.user import User, new_user
 
 HARD = "Design a lock-free queue and prove it correct"
 CONFIG = """
@@ -73,10 +69,7 @@ async def owner(routed):
 @pytest.fixture
 async def user(routed):
     """Someone with no history."""
-    token = secrets.token_urlsafe(32)
-    async with open_database(routed.wiring()[POSTGRES_URL], "gateway") as pool:
-        await put_user(pool, f"admin-{secrets.token_hex(4)}", "admin", token)
-    async with User(routed.url, token) as user:
+    async with await new_user(routed, "admin") as user:
         yield user
 
 

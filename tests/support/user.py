@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 from contextlib import aclosing
 
 import aiohttp
@@ -88,3 +89,10 @@ class User:
     async def run(self, folder, prompt="Do the task.", approve=False, **fields):
         """One whole run. Approvals are denied unless `approve` says otherwise; None leaves them alone."""
         return await self.finish(await self.start(folder, prompt, **fields), approve)
+
+
+async def new_user(stack, role):
+    """Added by the stack's owner."""
+    name = f"{role}-{secrets.token_hex(4)}"
+    async with User(stack.url, stack.token) as owner:
+        return User(stack.url, (await owner.post("/v1/users", user=name, role=role))["token"], name)

@@ -3,6 +3,7 @@ import terret.foundation.quick_start  # noqa: F401
 # isort: split
 import asyncio
 from contextlib import aclosing
+from functools import partial
 
 from terret.agent_runtime.background_handlers import BackgroundHandlers
 from terret.agent_runtime.browsing.handlers import FileHandlers
@@ -19,6 +20,7 @@ from terret.agent_runtime.session_log import SessionLogHandlers
 from terret.agent_runtime.sharing.guard import Guard
 from terret.agent_runtime.sharing.news import tell_readers
 from terret.agent_runtime.sharing.subjects import SHAREABLE
+from terret.agent_runtime.standing import take_standing
 from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.store.words import keep_indexed
 from terret.agent_runtime.trials.attempts import Attempts
@@ -36,6 +38,7 @@ from terret.foundation.service import internal_server, report_health, run_servic
 from terret.foundation.settings import Settings
 from terret.foundation.shares import ShareStore
 from terret.v1.sharing_pb2 import KeepRuntimeSharesRequest, ListRuntimeSharedRequest
+from terret.v1.standing_pb2 import TakeRuntimeStandingRequest
 from terret.v1.system_pb2 import CONDITION_DOWN, CONDITION_UP, Presence
 
 
@@ -74,6 +77,7 @@ async def serve(settings: Settings) -> None:
             **attempts.table(),
             KeepRuntimeSharesRequest: lambda request, caller: shares.keep(request.change, caller),
             ListRuntimeSharedRequest: lambda request, caller: shares.page(request.query, caller),
+            TakeRuntimeStandingRequest: partial(take_standing, pool, bus),
         }
         worker = Worker(pool, bus, peers, views, settings.agent, checks)
         async with (

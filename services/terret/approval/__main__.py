@@ -3,11 +3,13 @@ import terret.foundation.quick_start  # noqa: F401
 # isort: split
 import asyncio
 from contextlib import aclosing
+from functools import partial
 
 from terret.approval.decisions import expire_on_time
 from terret.approval.handlers import ApprovalHandlers
 from terret.approval.proposals import Proposals
 from terret.approval.rule_handlers import RuleHandlers
+from terret.approval.standing import take_standing
 from terret.approval.waiting import waiting
 from terret.approval.webhook import Webhook
 from terret.foundation import metrics, wiring
@@ -17,6 +19,7 @@ from terret.foundation.presence import present
 from terret.foundation.rpc import Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
+from terret.v1.standing_pb2 import TakeApprovalStandingRequest
 
 
 async def serve(settings: Settings) -> None:
@@ -32,6 +35,7 @@ async def serve(settings: Settings) -> None:
                 **RuleHandlers(pool, peers).table(),
                 **Proposals(pool, bus).table(),
                 **(webhook := Webhook(pool, bus)).table(),
+                TakeApprovalStandingRequest: partial(take_standing, pool),
             },
         ) as health,
         present("approval", bus, pool),

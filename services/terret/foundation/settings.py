@@ -26,7 +26,7 @@ from terret.foundation.errors import Kind, TerretError
 from terret.foundation.presets import PRESETS, DialectName, find_preset
 
 # A change to these applies as soon as the file is saved, and to the rest after a restart.
-LIVE_TABLES = ("providers", "limits", "routing", "budget", "privacy", "policy", "webhook", "skills")
+LIVE_TABLES = ("providers", "limits", "routing", "budget", "privacy", "policy", "webhook", "skills", "oidc")
 
 
 def _url(*schemes: str, or_empty: bool = False) -> AfterValidator:
@@ -156,6 +156,62 @@ class Limits(Section):
     bad_tokens_per_minute: int = Field(
         1200, ge=1, title="Bad tokens a minute", description="For each address. Tokens already in use go on working."
     )
+
+
+def _issuer(value: str) -> str:
+    if urlsplit(value).scheme != "https" and urlsplit(value).hostname not in ("127.0.0.1", "localhost", "::1"):
+        raise ValueError("must start with https://, unless the provider is on this machine")
+    if "/.well-known/" in value:
+        raise ValueError("must be the issuer itself, without /.well-known/ and what follows")
+    return value
+
+
+class Oidc(Section):
+    issuer: Annotated[HttpUrl, AfterValidator(_issuer)] | None = Field(
+        None, title="Issuer", description="The OpenID Connect provider through which people sign in."
+    )
+    client_id: str = Field("", title="Client id", description="By which the provider knows Terret.")
+    client_secret_env: VariableName = Field(
+        "TERRET_OIDC_CLIENT_SECRET", title="Client secret", description="The variable that holds it, if there is one."
+    )
+    name: str = Field("single sign-on", title="Name", description="The sign-in page offers to continue with it.")
+    scopes: list[str] = Field(
+        ["profile", "email"], title="Scopes", description="Asked for besides openid. Some providers need `groups`."
+    )
+    groups_claim: str = Field("groups", title="Groups claim", description="The claim that lists a person's groups.")
+    admin_groups: list[str] = Field([], title="Admins' groups", description="Their members are admins.")
+    approver_groups: list[str] = Field([], title="Approvers' groups", description="Their members are approvers.")
+    member_groups: list[str] = Field([], title="Members' groups", description="Their members are members.")
+    viewer_groups: list[str] = Field([], title="Viewers' groups", description="Their members are viewers.")
+    default_role: Literal["viewer", "member", "approver"] | None = Field(
+        None, title="Default role", description="For a person in none of the groups. Without it, they are turned away."
+    )
+    browser_hours: float = Field(
+        12, gt=0, le=720, title="Hours signed in", description="After this long, a browser must sign in again."
+    )
+    recheck_days: float = Field(
+        14,
+        gt=0,
+        le=366,
+        title="Days between sign-ins",
+        description="A user's tokens pause when their last sign-in through the provider is this old.",
+    )
+    ca_file: Annotated[str, AfterValidator(_absolute)] | None = Field(
+        None, title="Certificates", description="Trusted for the provider, besides the system's."
+    )
+
+    @property
+    def groups(self) -> dict[str, list[str]]:
+        """By role, strongest first."""
+        return {role: getattr(self, f"{role}_groups") for role in ("admin", "approver", "member", "viewer")}
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if self.issuer and not self.client_id:
+            raise ValueError("an issuer needs a client_id")
+        if self.issuer and not (self.default_role or any(self.groups.values())):
+            raise ValueError("nobody could sign in. Set member_groups or another list of groups, or default_role")
+        return self
 
 
 class Servers(Section):
@@ -413,6 +469,7 @@ class Retention(Section):
 class Settings(Section):
     gateway: Gateway = Gateway()
     limits: Limits = Limits()
+    oidc: Oidc = Oidc()
     servers: Servers = Servers()
     providers: list[Provider] = []
     local: Local = Local()

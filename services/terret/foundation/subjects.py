@@ -8,6 +8,7 @@ from google.protobuf.message import Message
 from terret.v1.approvals_pb2 import DecisionRef
 from terret.v1.events_pb2 import Event
 from terret.v1.feed_pb2 import Changed
+from terret.v1.identity_pb2 import AccessChanged
 from terret.v1.runs_pb2 import RunRef
 from terret.v1.system_pb2 import Presence, RollCall
 
@@ -37,6 +38,7 @@ PROPOSAL_CHANGED = Subject("terret.approval.proposal", DecisionRef)
 REQUEST_CHANGED = Subject("terret.approval.changed", DecisionRef)
 RUN_FACT = Subject("terret.run.fact", RunRef, durable=True)
 CHANGED = Subject("terret.changed", Changed)
+ACCESS_CHANGED = Subject("terret.access.changed", AccessChanged)
 ROLL_CALL = Subject("terret.system.call", RollCall)
 PRESENCE = Subject("terret.system.presence", Presence)
 

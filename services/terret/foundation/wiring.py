@@ -28,6 +28,9 @@ PROGRAMS = "TERRET_PROGRAMS"
 # For agent-runtime, as JSON: the allow-listed variables of the shell that started the stack.
 SHELL_VARIABLES = "TERRET_SHELL_VARIABLES"
 
+# The user whom TERRET_OWNER_TOKEN is for, and the only one of a local stack.
+FIRST_USER = "owner"
+
 SERVICES = ("gateway", "agent-runtime", "router", "approval", "skill")
 
 

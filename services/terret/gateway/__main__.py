@@ -15,7 +15,7 @@ from terret.foundation.db import open_database
 from terret.foundation.rpc import Caller, Handler, Peers
 from terret.foundation.service import report_health, run_service
 from terret.foundation.settings import Settings
-from terret.foundation.subjects import EVERYONE
+from terret.foundation.subjects import ACCESS_CHANGED, EVERYONE
 from terret.foundation.telemetry import log
 from terret.gateway import accounts
 from terret.gateway.allowances import Allowances
@@ -24,12 +24,21 @@ from terret.gateway.feed import Feed
 from terret.gateway.following import with_runs
 from terret.gateway.http import build_app
 from terret.gateway.listening import http_server, public_grpc_server
+from terret.gateway.logins import Logins
+from terret.gateway.oidc.routes import OidcRoutes
+from terret.gateway.open_streams import OpenStreams
 from terret.gateway.roster import Roster
 from terret.gateway.settings_handlers import SettingsHandlers
 from terret.gateway.sharing import SharingHandlers
+from terret.gateway.sign_in import SignIn
 from terret.gateway.skill_archive import archive_skill
+from terret.gateway.standings import Standings
 from terret.gateway.system import System
 from terret.gateway.throttle import Throttle
+from terret.gateway.token_handlers import TokenHandlers
+from terret.gateway.tokens import take_owner_token
+from terret.gateway.user_handlers import UserHandlers
+from terret.gateway.users import Changes
 from terret.gateway.watch import Watches
 from terret.v1.events_pb2 import WatchRunRequest
 from terret.v1.feed_pb2 import WatchAllRequest
@@ -45,7 +54,9 @@ async def serve(settings: Settings) -> None:
         open_bus(wiring.require(wiring.NATS_URL)) as bus,
         aclosing(Peers()) as peers,
     ):
-        await accounts.put_user(pool, accounts.OWNER, "admin", wiring.require(wiring.OWNER_TOKEN))
+        standings, streams, logins = Standings(pool, peers), OpenStreams(pool), Logins(pool, bus)
+        changes = Changes(pool, bus, standings)
+        await take_owner_token(changes, wiring.require(wiring.OWNER_TOKEN))
 
         async def forward(request: Message, caller: Caller) -> Message:
             rpc = RPC_FOR[type(request)]
@@ -66,24 +77,28 @@ async def serve(settings: Settings) -> None:
         handlers[WatchAllRequest] = lambda request, caller: with_runs(
             Feed(peers, bus, caller).updates(), system.news(), request.follow, watches, caller
         )
-        handlers[GetIdentityRequest] = accounts.describe
+        handlers[GetIdentityRequest] = partial(accounts.describe, pool)
+        handlers |= {**UserHandlers(changes).table(), **TokenHandlers(changes).table(), **logins.table()}
         handlers[ArchiveSkillRequest] = partial(archive_skill, peers)
         allowances = Allowances(wiring.require(wiring.REDIS_URL))
         throttle = Throttle(allowances)
-        handlers = throttle.bounded(handlers)
-        door = Door(pool, throttle)
+        door = Door(pool, throttle, streams)
+        handlers = throttle.bounded(door.guarded(handlers))
         certificate = Certificate(settings.gateway) if settings.gateway.tls_cert_file else None
-        app = build_app(pool, door, peers, handlers, settings.gateway)
+        sign_in = [*SignIn(pool, bus).table(), *OidcRoutes(changes).table(), *logins.routes()]
+        app = build_app(pool, door, peers, handlers, sign_in, settings.gateway)
         http_address = wiring.require(wiring.HTTP_ADDRESS)
         grpc_address = wiring.require(wiring.address_variable("gateway"))
         async with (
             roster.keeping(pool),
+            bus.listen(ACCESS_CHANGED, streams.hear),
             http_server(http_address, app, settings.gateway, certificate),
             public_grpc_server(grpc_address, handlers, door.admit_rpc, settings.gateway, certificate) as health,
             asyncio.TaskGroup() as tasks,
         ):
             log.info("serving", http=http_address, address=grpc_address)
             tasks.create_task(system.keep_watch())
+            tasks.create_task(standings.keep_up())
             tasks.create_task(allowances.share())
             await report_health(health, pool)
 

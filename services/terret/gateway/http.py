@@ -12,6 +12,7 @@ from google.protobuf.message import Message
 from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.routing import Route
 
 from terret.foundation import codec
 from terret.foundation.api import PUBLIC_RPCS, Rpc
@@ -27,7 +28,6 @@ from terret.gateway.door import Door
 from terret.gateway.edge import Edge
 from terret.gateway.openai.routes import OpenAIRoutes
 from terret.gateway.origins import OwnOriginOnly
-from terret.gateway.sign_in import SignIn
 from terret.gateway.tracing import Traced
 from terret.v1.options_pb2 import EFFECT_READS
 
@@ -36,7 +36,9 @@ _HEALTH_SECONDS = 3
 _HEADERS = {"after_seq": "last-event-id", "idempotency_key": "idempotency-key"}
 
 
-def build_app(pool: Pool, door: Door, peers: Peers, handlers: Handlers, settings: Gateway) -> FastAPI:
+def build_app(
+    pool: Pool, door: Door, peers: Peers, handlers: Handlers, sign_in: list[Route], settings: Gateway
+) -> FastAPI:
     # `Traced` makes the spans, so that HTTP and gRPC are traced alike and nothing is exported unasked.
     quiet: TelemetryConfig = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
     app = FastAPI(openapi_url=None, redirect_slashes=False, telemetry=quiet)
@@ -44,7 +46,7 @@ def build_app(pool: Pool, door: Door, peers: Peers, handlers: Handlers, settings
     app.add_middleware(Edge, door.throttle)
     app.add_middleware(Traced)
     app.router.routes.extend(OpenAIRoutes(door, peers, settings.heartbeat_seconds).table())
-    app.router.routes.extend([*SignIn(pool).table(), dashboard.assets()])
+    app.router.routes.extend([*sign_in, dashboard.assets()])
     for rpc in PUBLIC_RPCS:
         method, path = rpc.http
         app.router.add_route(path, _endpoint(door, rpc, handlers[rpc.request], settings.heartbeat_seconds), [method])

@@ -69,6 +69,7 @@ class Plan:
         }
         self._router_variables: dict[str, str] = {}
         self._webhook = settings.webhook.url_env, settings.webhook.secret_env
+        self._oidc_secret = settings.oidc.client_secret_env
         self._qdrant_key = settings.servers.qdrant_api_key_env
 
     def services(self) -> list[Member]:
@@ -89,6 +90,7 @@ class Plan:
                 wiring.OWNER_TOKEN: owner_token(),
                 wiring.HTTP_ADDRESS: host_and_port(self._listen, self._http_port),
             }
+            environment |= {variable: value for variable, value in os.environ.items() if variable == self._oidc_secret}
         elif name == "agent-runtime":
             environment[wiring.PROGRAMS] = str(programs.tools_folder())
             environment[wiring.SHELL_VARIABLES] = json.dumps(allowed_variables(os.environ))

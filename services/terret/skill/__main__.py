@@ -5,6 +5,7 @@ import terret.foundation.quick_start  # noqa: F401
 # isort: split
 import asyncio
 from contextlib import aclosing
+from functools import partial
 
 from terret.foundation import wiring
 from terret.foundation.bus import open_bus
@@ -23,8 +24,10 @@ from terret.skill.reliability.reliability import Reliability
 from terret.skill.retrieval.finder import Finder
 from terret.skill.retrieval.handlers import SearchHandlers
 from terret.skill.sharing import SkillSharing
+from terret.skill.standing import take_standing
 from terret.skill.trials.handlers import TrialHandlers
 from terret.skill.trials.trials import Trials
+from terret.v1.standing_pb2 import TakeSkillStandingRequest
 
 
 async def serve(settings: Settings) -> None:
@@ -48,6 +51,7 @@ async def serve(settings: Settings) -> None:
         handlers |= sharing.around(LibraryHandlers(library, reliability).table())
         handlers |= PromotionHandlers(promoter).table()
         handlers |= TrialHandlers(trials).table()
+        handlers[TakeSkillStandingRequest] = partial(take_standing, trials)
         async with (
             internal_server("skill", handlers) as health,
             present("skill", bus, pool, finder.skills.index.report),

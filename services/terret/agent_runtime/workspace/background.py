@@ -98,6 +98,11 @@ def _load(folder: Path) -> Command:
     )
 
 
+def sessions() -> list[str]:
+    """The ids of those that have had a command lately."""
+    return [folder.name for folder in _folder("").parent.glob("*")]
+
+
 def commands(session_id: str) -> list[Command]:
     """Oldest first."""
     found, folder = [], _folder(session_id)

@@ -48,6 +48,7 @@ class OpenAIRoutes:
     async def complete(self, http: Request, caller: Caller) -> Response:
         chat = requests.parse(await read_json(http, MAX_UPLOAD_BYTES))
         parts = self.door.throttle.counted(self.peers.stream(requests.to_call(chat), Generation, caller), caller)
+        parts = self.door.streams.while_admitted(parts, caller)
         completion = Completion(bool(chat.stream_options and chat.stream_options.include_usage))
         return Answer(parts, completion, self.heartbeat_seconds if chat.stream else None)
 
@@ -71,7 +72,7 @@ class OpenAIRoutes:
         async def respond(http: Request) -> Response:
             try:
                 check_length(http, MAX_UPLOAD_BYTES)
-                return await handler(http, await self.door.admit(path, action, http.headers))
+                return await handler(http, await self.door.admit(path, action, http.headers, openai=True))
             except ClientDisconnect:
                 return Response(status_code=400)
             except Exception as error:

@@ -39,7 +39,7 @@ _DUE = """
            greatest(due_at, working_until, CASE WHEN NOT pressing THEN last_run_at + $1 END) AS due_at
     FROM candidates JOIN mining_owners USING (owner),
          LATERAL (SELECT asked_at IS NOT NULL OR stage = 'drafted' AND trial_id <> '' AS pressing) p
-    WHERE due_at IS NOT NULL AND (pressing OR $2 AND changes = mined_changes)
+    WHERE due_at IS NOT NULL AND NOT paused AND (pressing OR $2 AND changes = mined_changes)
 """
 
 
@@ -113,7 +113,7 @@ class Miner:
         worker = new_id("wrk")
         if await self.pool.fetchval(
             """UPDATE mining_owners SET worker = $2, working_until = now() + $3
-               WHERE owner = $1 AND working_until <= now() RETURNING true""",
+               WHERE owner = $1 AND working_until <= now() AND NOT paused RETURNING true""",
             *(row["owner"], worker, _LEASE),
         ):
             task = tasks.create_task(self._work(row["owner"], row["id"], worker))
