@@ -60,7 +60,7 @@ class Fuzzer:
         self._note(await self.user.post("/v1/rules", verdict="deny", command="x", session_id=done["session_id"]))
         imported = {"name": f"i{self.random.random()}", "models": [{"name": "lab/coder"}], "prompts": 1, "outcomes": 1}
         self._note(await self.user.post("/v1/outcomes/imports", **imported))
-        self._note(await self.user.get("/v1/operations", workspace_id=done["workspace_id"]))
+        self._note(await self.user.get(f"/v1/workspaces/{done['workspace_id']}/operations"))
         self._note(done)
         self.real |= {"skill": "fuzzed", "model": "lab/coder", "user": self.aim.teammate, "cursor": ""}
 
