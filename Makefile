@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python3.14 python; do \
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' >/dev/null 2>&1 && echo $$name && break; done)
 
-.PHONY: run test test-all lint lint-python lint-dashboard dashboard bench chaos generate lock setup
+.PHONY: run test test-all lint lint-python lint-dashboard dashboard bench chaos fuzz generate lock setup
 # The tests start Python a thousand times.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -47,6 +47,10 @@ bench: dashboard
 # The full chaos test, of which `make test` runs a short form. ARGS is a seed.
 chaos: setup
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+# schemathesis on every operation, of which `make test` runs a short form. ARGS is a seed and a number of cases.
+fuzz: setup
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 generate: setup
 	$(BIN)/python proto/generate.py

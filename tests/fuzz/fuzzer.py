@@ -61,6 +61,8 @@ class Fuzzer:
         imported = {"name": f"i{self.random.random()}", "models": [{"name": "lab/coder"}], "prompts": 1, "outcomes": 1}
         self._note(await self.user.post("/v1/outcomes/imports", **imported))
         self._note(await self.user.get(f"/v1/workspaces/{done['workspace_id']}/operations"))
+        self._note(await self.user.post("/v1/tokens", name="spare"))
+        self.real["user_code"] = (await self.user.post("/v1/auth/device", name="fuzzer"))["user_code"]
         self._note(done)
         self.real |= {"skill": "fuzzed", "model": "lab/coder", "user": self.aim.teammate, "cursor": ""}
 

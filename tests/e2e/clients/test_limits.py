@@ -10,14 +10,17 @@ import pytest
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import StreamingResponse
 
+from terret.agent_runtime.store import leases, sessions, starts
 from terret.client import Client, TerretError
 from terret.foundation import logins
 from terret.foundation.api import RPC_FOR
+from terret.foundation.db import open_database
 from terret.foundation.settings import Gateway
 from terret.gateway import connections
 from terret.gateway.allowances import Allowances
 from terret.gateway.listening import http_server
 from terret.launcher.ports import Ports
+from terret.v1.events_pb2 import RUN_KIND_TURN
 from terret.v1.feed_pb2 import WatchAllRequest
 from terret.v1.identity_pb2 import GetIdentityRequest
 from terret.v1.runs_pb2 import GetRunRequest, ListRunsRequest, StartRunRequest
@@ -147,6 +150,16 @@ async def test_unfinished_runs_are_limited_until_one_ends(stack, add_user, limit
         request = ListRunsRequest(limit=1)
         assert [len(page.runs) async for page in client.pages(request)] == [1, 1]
         assert not request.cursor
+
+
+async def test_a_long_queue_holds_up_only_its_owner(empty_database):
+    async with open_database(empty_database, "agent_runtime") as pool:
+        for owner, runs in ("eager", 3), ("later", 1):
+            workspace = await sessions.register_workspace(pool, owner, f"/{owner}", {})
+            for _ in range(runs):
+                request = StartRunRequest(prompt="Go", workspace_id=workspace.workspace_id)
+                await starts.start(pool, owner, request, RUN_KIND_TURN)
+        assert [(await leases.claim(pool, 1, []))[0].owner for _ in range(3)] == ["eager", "later", "eager"]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from terret.foundation.settings import Gateway, check_settings
 from terret.launcher import programs
 from terret.v1.identity_pb2 import GetIdentityRequest
 from tests.support.provider import call
-from tests.support.stack import Stack, frozen, lab_config
+from tests.support.stack import TERRET, Stack, frozen, lab_config
 from tests.support.tls import Authority, served_certificate, tls_gateway
 from tests.support.user import User
 
@@ -171,6 +171,21 @@ async def test_after_login_commands_and_the_documented_example_use_the_server(
     assert secure.url in stack.terret("status", env=laptop, check=False).stderr
     stack.terret("logout", env=laptop)
     assert list(home.iterdir()) == []
+
+
+async def test_a_login_that_is_confirmed_in_the_browser_ends_with_logout(stack, add_user, tmp_path):
+    member, laptop = await add_user("member"), {"TERRET_HOME": str(tmp_path), "BROWSER": "true"}
+    login = await asyncio.create_subprocess_exec(
+        TERRET, "login", stack.url, "--browser", env=stack.env | laptop, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    )
+    code = re.search(r"shows the code (\S+)\.", (await login.stderr.readuntil(b"Waiting")).decode())[1]
+    await member.post(f"/v1/logins/{code}", confirm=True)
+    assert f"as {member.name} (member)" in (await login.communicate())[0].decode()
+
+    async with User(stack.url, json.loads((tmp_path / "login.json").read_text())["token"]) as from_laptop:
+        await from_laptop.get("/v1/me")
+        stack.terret("logout", env=laptop)
+        await from_laptop.get("/v1/me", expect=401)
 
 
 async def test_replicas_share_a_users_allowance(secure, config_file, add_user):
