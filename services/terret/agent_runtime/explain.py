@@ -6,6 +6,7 @@ from typing import NoReturn
 
 import orjson
 
+from terret.agent_runtime.hosting import as_used_by
 from terret.agent_runtime.privacy import by_place, by_rules_file
 from terret.agent_runtime.store import sessions
 from terret.agent_runtime.tools.base import Plan, ToolContext
@@ -54,7 +55,8 @@ class ExplainHandlers:
                 raise TerretError(Kind.INVALID, f"That session is in another workspace, {session.workspace}.")
             call.local_only = session.local_only
         call.local_only |= bool(by_place(live_settings.current().privacy, Path(root)))
-        workspace, called = Workspace(Path(root), {}, call.local_only), _called(request)
+        workspace = await as_used_by(self.pool, caller.owner, Workspace(Path(root), {}, call.local_only))
+        called = _called(request)
         try:
             call.intent.CopyFrom(await _intent(called, workspace))
             call.workspace_rules = await workspace_rules(workspace)

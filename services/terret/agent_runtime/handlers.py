@@ -8,6 +8,7 @@ from terret.agent_runtime.skills import naming
 from terret.agent_runtime.store import environments, facts, images, inbox, log, runs, starts, words
 from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.tools.conversation import whole_characters
+from terret.foundation import live_settings
 from terret.foundation.api import MAX_REQUEST_BYTES
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, page_size
@@ -70,7 +71,7 @@ class RunHandlers:
         given = request.environment or await environments.of_workspace(
             self.pool, request.workspace_id, request.session_id
         )
-        environment = environments.checked(given, self.settings.sandbox.variables)
+        environment = environments.checked(given, live_settings.current().sandbox.variables)
         request.environment.clear()
         request.environment.update(environment)
         if request.skills:

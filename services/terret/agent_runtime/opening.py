@@ -6,10 +6,10 @@ from terret.agent_runtime.choosing import Coming, choose
 from terret.agent_runtime.instructions import Instructions, folder_instructions, users_instructions
 from terret.agent_runtime.privacy import texts_in
 from terret.agent_runtime.skills import disclosure
-from terret.agent_runtime.tools.catalog import tool_specs
+from terret.agent_runtime.tools.catalog import RUN_COMMANDS, tool_specs
 from terret.agent_runtime.turn import MAX_RESULT_TOKENS, Turn, note, notice, result_limit
 from terret.agent_runtime.undo.steps import restored_note
-from terret.agent_runtime.workspace.sandbox import sandbox_problem
+from terret.agent_runtime.workspace.sandbox import sandbox_problem, why_off
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.tokens import BYTES_PER_TOKEN, estimate_tokens
 from terret.v1.common_pb2 import MODE_PLAN, ToolSpec
@@ -31,8 +31,9 @@ async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
     instructions = [file for file in found if file]
     restored = await restored_note(turn) if opening else []
     attached = await attach(turn, run.started.prompt) if opening else Attached()
-    no_sandbox = await sandbox_problem()
-    system = prompt.system_prompt(True, [], lease.root, not no_sandbox)
+    no_sandbox, off = await sandbox_problem(), await why_off(turn.workspace)
+    shell = prompt.NO_SHELL if off else prompt.UNSANDBOXED if no_sandbox else prompt.SANDBOXED
+    system = prompt.system_prompt(True, [], lease.root, shell)
     await turn.writer.screen(("The system prompt", system), *(text for event in restored for text in texts_in(event)))
 
     tokens = sum(file.tokens for file in attached.files)
@@ -45,14 +46,15 @@ async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
     events = [*map(notice, filter(None, [_why_moved(turn, model, no_exploring)])), Event(route_chosen=chosen)]
     warnings = [route.warning]
     skills = await disclosure.for_route(turn, model, opening)
-    tools = tool_specs(model.tools, skills.tools)
+    tools = [tool for tool in tool_specs(model.tools, skills.tools) if not (off and tool.name in RUN_COMMANDS)]
     if reason := _reason_for_epoch(view.epoch, model, tools):
         listings = skills.for_prefix()
         texts = [*(file.framed(limit, problems) for file in instructions), *(listing.text for listing in listings)]
-        system = prompt.system_prompt(model.tools, texts, lease.root, not no_sandbox)
+        system = prompt.system_prompt(model.tools, texts, lease.root, shell)
         events += [_epoch(model, reason, system, tools, instructions), *problems]
         events += [Event(skills_listed=listing) for listing in listings]
-        warnings += [model.warning, no_sandbox and f"There is no sandbox, so every command asks first. {no_sandbox}"]
+        asking = no_sandbox and f"There is no sandbox, so every command asks first. {no_sandbox}"
+        warnings += [model.warning, off or asking]
     elif opening and (changed := [f for f in instructions if view.instructions.get(f.path) != f.digest]):
         # The prefix is frozen, so an edited file is appended instead.
         events.append(note("These instructions replace their earlier version."))

@@ -27,15 +27,16 @@ PLAN_BEGINS = (
 PLAN_ENDS = "Planning is over. You may now make changes."
 
 
-def system_prompt(native_tools: bool, instructions: Iterable[str], root: Path, sandboxed: bool) -> str:
+SANDBOXED = "bash, in a sandbox with no network, where only the workspace is writable and .git is read-only"
+UNSANDBOXED = "bash, with no sandbox, so every command waits for the user's approval"
+NO_SHELL = "none, and no git tools, since this server is shared and has no sandbox. Use the file tools."
+
+
+def system_prompt(native_tools: bool, instructions: Iterable[str], root: Path, shell: str) -> str:
     facts = [f"Workspace: {root}", f"System: {platform.system()}", f"Date: {date.today()}"]
     if native_tools:
         in_git = any((folder / ".git").exists() for folder in (root, *root.parents))
         facts.append(f"Git repository: {'yes' if in_git else 'no'}")
-        facts.append(
-            "Shell: bash, in a sandbox with no network, where only the workspace is writable and .git is read-only"
-            if sandboxed
-            else "Shell: bash, with no sandbox, so every command waits for the user's approval"
-        )
+        facts.append(f"Shell: {shell}")
     environment = "\n".join(["<environment>", *facts, "</environment>"])
     return "\n\n".join([GUIDANCE if native_tools else small_model.INSTRUCTIONS, *instructions, environment])

@@ -11,6 +11,7 @@ from terret.agent_runtime.undo.steps import forget_session
 from terret.agent_runtime.view import SessionView
 from terret.agent_runtime.workspace.background import stop_session
 from terret.agent_runtime.workspace.workspace import check_root
+from terret.foundation import live_settings
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
@@ -57,7 +58,7 @@ class SessionHandlers:
         }
 
     async def register_workspace(self, request: pb.RegisterWorkspaceRequest, caller: Caller) -> pb.Workspace:
-        environment = environments.checked(request.environment, self.settings.sandbox.variables)
+        environment = environments.checked(request.environment, live_settings.current().sandbox.variables)
         workspace = await sessions.register_workspace(self.pool, caller.owner, str(await check_root(request.path)))
         if environment:
             await environments.remember(self.pool, workspace.workspace_id, environment)

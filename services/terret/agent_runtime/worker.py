@@ -11,6 +11,7 @@ import structlog
 
 from terret.agent_runtime.checks.runner import Runner
 from terret.agent_runtime.driver import drive
+from terret.agent_runtime.hosting import as_used_by
 from terret.agent_runtime.reply import discard_draft, repeat_draft
 from terret.agent_runtime.store import leases
 from terret.agent_runtime.store.inbox import Posted, announce_change
@@ -150,7 +151,7 @@ class Worker:
             with telemetry.span("invoke_agent terret", parent, attributes=attributes):
                 async with self._views.borrow(lease.session_id) as view:
                     writer = Writer(self._pool, self._bus, lease, view)
-                    workspace, settings = self._place(lease, active.deadline)
+                    workspace, settings = await self._place(lease, active.deadline)
                     active.turn = Turn(
                         lease, view, writer, workspace, self._pool, self._peers, settings, self._draining
                     )
@@ -169,13 +170,14 @@ class Worker:
             del self._active[lease.run_id, lease.fence]
             self._wake.set()
 
-    def _place(self, lease: Lease, deadline: Deadline) -> tuple[Workspace, Agent]:
+    async def _place(self, lease: Lease, deadline: Deadline) -> tuple[Workspace, Agent]:
         original, settings = None, self._settings
         if trial := lease.trial:
             original = trial.original
             settings = settings.model_copy(update={"max_steps": min(trial.max_steps, settings.max_steps)})
         environment = dict(lease.request.environment)
-        return Workspace(lease.root, environment, lease.local_only, lease.session_id, deadline, original), settings
+        workspace = Workspace(lease.root, environment, lease.local_only, lease.session_id, deadline, original)
+        return await as_used_by(self._pool, lease.owner, workspace), settings
 
     async def _release(self, lease: Lease, status: str) -> None:
         await through_outages(lambda: leases.release(self._pool, lease, status))

@@ -24,6 +24,11 @@ def cache() -> Path:
     return Path(os.environ.get("TERRET_CACHE") or default).expanduser().absolute()
 
 
+def workspace_root() -> Path:
+    """Holds the workspaces that Terret makes. Its links are resolved, as those of every workspace's path are."""
+    return Path(os.path.realpath(os.path.expanduser(os.environ.get("TERRET_WORKSPACE_ROOT") or home() / "workspaces")))
+
+
 def skill_folders() -> list[str]:
     """Those of the user's own that are there."""
     given = os.environ.get("TERRET_SKILL_FOLDERS")

@@ -107,7 +107,7 @@ def is_private_in_home(name: str) -> bool:
 
 
 def terret_folders() -> list[str]:
-    return [os.path.realpath(paths.home()), os.path.realpath(paths.cache())]
+    return [os.path.realpath(paths.home()), os.path.realpath(paths.cache()), str(paths.workspace_root())]
 
 
 def within(path: str, folder: str) -> bool:

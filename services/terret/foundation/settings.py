@@ -26,7 +26,19 @@ from terret.foundation.errors import Kind, TerretError
 from terret.foundation.presets import PRESETS, DialectName, find_preset
 
 # A change to these applies as soon as the file is saved, and to the rest after a restart.
-LIVE_TABLES = ("providers", "limits", "routing", "budget", "privacy", "policy", "webhook", "skills", "oidc")
+LIVE_TABLES = (
+    "providers",
+    "limits",
+    "routing",
+    "budget",
+    "privacy",
+    "policy",
+    "webhook",
+    "skills",
+    "oidc",
+    "sandbox",
+    "workspaces",
+)
 
 
 def _url(*schemes: str, or_empty: bool = False) -> AfterValidator:
@@ -48,6 +60,12 @@ def _absolute(value: str) -> str:
     if not os.path.isabs(path := os.path.expanduser(value)):
         raise ValueError("must be an absolute path, or start with ~/")
     return path
+
+
+def _host(value: str) -> str:
+    if not re.fullmatch(r"([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?", value):
+        raise ValueError("must be a host, with or without a port, such as git.example.com:8443")
+    return value
 
 
 def _headers(headers: dict[str, str]) -> dict[str, str]:
@@ -434,6 +452,28 @@ class Sandbox(Section):
     variables: list[VariableName] = Field(
         [], title="Variables", description="Passed to shell commands, besides the built-in list."
     )
+    programs: list[Annotated[str, AfterValidator(_absolute)]] = Field(
+        [], title="Programs", description="Folders on the PATH of all but the first user, before the system's."
+    )
+    memory_mb: int | None = Field(
+        None, ge=32, title="Memory", description="For one command, in MiB. By default, half of the machine's."
+    )
+    processes: int = Field(2048, ge=16, le=1 << 20, title="Processes", description="For one command, with threads.")
+    output_mb: int = Field(1024, ge=1, title="Output", description="A command that prints more MiB is stopped.")
+
+
+class Workspaces(Section):
+    internal_hosts: list[Annotated[str, AfterValidator(_host)]] = Field(
+        [], title="Internal git hosts", description="Each `host` or `host:port` may have a private address."
+    )
+    ca_file: Annotated[str, AfterValidator(_absolute)] | None = Field(
+        None, title="Certificates", description="A PEM file that git trusts besides the system's."
+    )
+    per_user: int = Field(50, ge=0, title="Workspaces for each user", description="Of those under the managed root.")
+    size_mb: int = Field(2048, ge=1, title="Size", description="For a repository, and again for its files, in MiB.")
+    timeout_seconds: float = Field(
+        900, gt=0, le=24 * 3600, title="Time limit", description="For a clone, an update or a push."
+    )
 
 
 class Telemetry(Section):
@@ -482,6 +522,7 @@ class Settings(Section):
     policy: Policy = Policy()
     webhook: Webhook = Webhook()
     sandbox: Sandbox = Sandbox()
+    workspaces: Workspaces = Workspaces()
     telemetry: Telemetry = Telemetry()
     retention: Retention = Retention()
 

@@ -27,6 +27,11 @@ ADDED_NOTE = "TERRET_ADDED_NOTE"
 PROGRAMS = "TERRET_PROGRAMS"
 # For agent-runtime, as JSON: the allow-listed variables of the shell that started the stack.
 SHELL_VARIABLES = "TERRET_SHELL_VARIABLES"
+# For agent-runtime: what users' git credentials are encrypted under. Every replica needs the same, for good.
+CREDENTIAL_SECRET = "TERRET_CREDENTIAL_SECRET"
+
+# The user whom OWNER_TOKEN stands for, and who runs Terret.
+FIRST_USER = "owner"
 
 # The user whom TERRET_OWNER_TOKEN is for, and the only one of a local stack.
 FIRST_USER = "owner"

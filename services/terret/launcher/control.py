@@ -45,6 +45,7 @@ async def start(*, detach: bool, offer_key: Callable[[], Awaitable[bool]]) -> st
         await programs.ensure_tools()
         await ensure_embedder()
         # The supervisor and its children do not run in this folder.
+        os.environ["TERRET_WORKSPACE_ROOT"] = str(paths.workspace_root())
         os.environ.update(TERRET_HOME=str(paths.home()), TERRET_CACHE=str(paths.cache()))
         if not detach:
             os.set_inheritable(lock.fileno(), True)

@@ -16,7 +16,7 @@ from terret.foundation.settings import Settings
 from terret.launcher import local, ollama, postgres, programs
 from terret.launcher.ports import HOST, Ports, host_and_port, is_listening
 from terret.launcher.processes import plain_environment
-from terret.launcher.state import added_note, owner_token, provider_secret, run_path
+from terret.launcher.state import added_note, credential_secret, owner_token, provider_secret, run_path
 
 _PROXY_VARIABLES = ("https_proxy", "no_proxy")
 
@@ -93,6 +93,8 @@ class Plan:
             environment |= {variable: value for variable, value in os.environ.items() if variable == self._oidc_secret}
         elif name == "agent-runtime":
             environment[wiring.PROGRAMS] = str(programs.tools_folder())
+            environment[wiring.CREDENTIAL_SECRET] = credential_secret()
+            environment["TERRET_WORKSPACE_ROOT"] = str(paths.workspace_root())
             environment[wiring.SHELL_VARIABLES] = json.dumps(allowed_variables(os.environ))
         elif name == "approval":
             environment |= {k: v for k, v in os.environ.items() if k in self._webhook or k.lower() in _PROXY_VARIABLES}

@@ -80,6 +80,11 @@ def provider_secret() -> str:
     return _lasting_secret("provider-secret")
 
 
+def credential_secret() -> str:
+    """Does the same for users' git credentials."""
+    return _lasting_secret("credential-secret")
+
+
 def _lasting_secret(name: str, prefix: str = "") -> str:
     path = paths.home() / name
     if not path.exists():

@@ -1,18 +1,15 @@
 """The providers that were added through the API. Their secrets are stored encrypted."""
 
 import asyncio
-import hashlib
 import os
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import orjson
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from yarl import URL
 
-from terret.foundation import wiring
+from terret.foundation import cipher, wiring
 from terret.foundation.db import OUTAGES, Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
@@ -22,7 +19,6 @@ from terret.foundation.telemetry import log
 # No replica uses a copy of the table that is older, so a change is in use everywhere after this long.
 _FRESH_SECONDS = 0.25
 _READ_SECONDS = 2
-_NONCE_BYTES = 12
 
 
 @dataclass(frozen=True)
@@ -109,10 +105,6 @@ def _note_for_launcher(any_added: bool) -> None:
             log.warning("added providers not noted", error=error.strerror)
 
 
-def _cipher(secret: str) -> AESGCM:
-    return AESGCM(hashlib.sha256(secret.encode()).digest())
-
-
 def _seal(provider: Provider, key: str) -> tuple[str, bytes | None]:
     url = URL(provider.base_url)
     shown = str(url.with_user(None).with_query(None))
@@ -121,18 +113,15 @@ def _seal(provider: Provider, key: str) -> tuple[str, bytes | None]:
     if not (key or provider.headers or url.user or url.password or url.query_string):
         return settings.decode(), None
     secrets = orjson.dumps({"key": key, "headers": provider.headers, "base_url": provider.base_url})
-    nonce = os.urandom(_NONCE_BYTES)
-    # The settings are authenticated too, so a change to the row cannot put the key to another use.
-    return settings.decode(), nonce + _cipher(wiring.require(wiring.PROVIDER_SECRET)).encrypt(nonce, secrets, settings)
+    return settings.decode(), cipher.seal(wiring.require(wiring.PROVIDER_SECRET), secrets, settings)
 
 
 def _unseal(added_id: str, owner: str, settings: str, sealed: bytes | None) -> Added:
     fields, problem = orjson.loads(settings), ""
     if sealed:
-        cipher = _cipher(os.environ.get(wiring.PROVIDER_SECRET, ""))
-        try:
-            fields |= orjson.loads(cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], settings.encode()))
-        except InvalidTag:
+        if secrets := cipher.unseal(os.environ.get(wiring.PROVIDER_SECRET, ""), sealed, settings.encode()):
+            fields |= orjson.loads(secrets)
+        else:
             problem = (
                 f"The key of the provider {fields['name']} cannot be decrypted: it was stored under another secret. "
                 f"Restore the file provider-secret in Terret's home ({wiring.PROVIDER_SECRET} on a server) and "

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from terret.agent_runtime.hosting import as_used_by
 from terret.agent_runtime.store import environments
 from terret.agent_runtime.undo.selection import find_scope
 from terret.agent_runtime.workspace import repository
@@ -73,4 +74,5 @@ async def open_workspace(pool: Pool, peers: Peers, caller: Caller, workspace_id:
     root = (await find_scope(pool, caller.owner, workspace_id, "")).root
     check_present(root)
     environment = await environments.of_workspace(pool, workspace_id)
-    return Access(peers, caller, workspace_id, Workspace(root, environment, local_only=True))
+    workspace = await as_used_by(pool, caller.owner, Workspace(root, environment, local_only=True))
+    return Access(peers, caller, workspace_id, workspace)

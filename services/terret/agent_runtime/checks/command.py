@@ -25,13 +25,14 @@ Stamps = dict[str, tuple[int, int, int]]
 _NOT_FOUND = 127
 
 
-async def check_sandbox(agreed: bool) -> bool:
+async def check_sandbox(workspace: Workspace, agreed: bool) -> bool:
     """Whether there is one. `agreed` says that a person has chosen to do without."""
-    if (problem := await sandbox.sandbox_problem()) and not agreed:
+    if not (sandboxed := await sandbox.is_sandboxed(workspace)) and not agreed:
+        problem = await sandbox.sandbox_problem()
         raise TerretError(
             Kind.CONFLICT, f"There is no sandbox, so a check runs only when you agree to that each time. {problem}"
         )
-    return not problem
+    return sandboxed
 
 
 def intent_of(command: str, sandboxed: bool) -> Intent:
@@ -42,7 +43,7 @@ async def run(
     access: Access, check: Record, started: Callable[[], Awaitable[None]], show: Callable[[str], Awaitable[None]]
 ) -> Ending:
     workspace, command, seconds = access.workspace, check["command"], check["timeout_seconds"]
-    sandboxed = await check_sandbox(check["unsandboxed"])
+    sandboxed = await check_sandbox(workspace, check["unsandboxed"])
     # Where a failure is told all at once, all of it is wanted.
     program = sandbox.Program(bash(command), seconds, sandboxed, Reach(writable=True), show, burst=KEPT_CHARACTERS)
     allowed = access.allowing(intent_of(command, sandboxed), unasked=check["automatic"])
@@ -54,6 +55,10 @@ async def run(
     done, notes = finished.exit, []
     if done.timed_out:
         notes.append(f"It was stopped at its time limit of {seconds:,} s.")
+    elif done.exceeded:
+        notes.append(f"It was stopped, since {done.exceeded}.")
+    elif done.code == _NOT_FOUND and workspace.guest:
+        notes.append("A program was not found. An admin can install it on the server.")
     elif done.code == _NOT_FOUND:
         notes.append("A program was not found. Run `terret check` in a shell that has it: its PATH is then kept.")
     if done.code and sandboxed and NO_NETWORK.search(done.output.text()[-20_000:]):

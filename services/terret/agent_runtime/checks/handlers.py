@@ -10,6 +10,7 @@ from terret.agent_runtime.store import environments
 from terret.agent_runtime.tools.shell import MAX_SECONDS
 from terret.agent_runtime.undo.selection import find_scope
 from terret.agent_runtime.workspace import sandbox
+from terret.foundation import live_settings
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers, Peers
@@ -80,9 +81,9 @@ class CheckHandlers:
             raise TerretError(Kind.CONFLICT, "This workspace has no check command. Set one with `terret check --set`.")
         if request.command not in ("", given.command):
             raise TerretError(Kind.CONFLICT, "The check command has been changed since you saw it. Look at it again.")
-        sandboxed = await command.check_sandbox(request.unsandboxed)
+        sandboxed = await command.check_sandbox(access.workspace, request.unsandboxed)
         async with access.allowing(command.intent_of(given.command, sandboxed)):
-            variables = environments.checked(request.environment, self.settings.sandbox.variables)
+            variables = environments.checked(request.environment, live_settings.current().sandbox.variables)
         if variables:
             await environments.remember(self.pool, access.workspace_id, variables)
         check = await self.runner.start(caller.owner, access.workspace_id, given, unsandboxed=not sandboxed)

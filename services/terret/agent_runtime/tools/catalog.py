@@ -18,6 +18,7 @@ TOOLS: dict[str, Tool[Any]] = {
     tool.name: tool for module in (files, search, shell, background, git, conversation, skills) for tool in module.TOOLS
 }
 _USUAL = [name for name in TOOLS if name not in (skills.LOAD, skills.SEARCH)]
+RUN_COMMANDS = frozenset(tool.name for module in (shell, background, git) for tool in module.TOOLS)
 _MAX_PROBLEMS = 10
 
 

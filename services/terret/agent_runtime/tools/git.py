@@ -106,7 +106,7 @@ async def _plan(
     # A path would leave out the commits that change no file.
     whole = arguments[0] == "log" and nested is not None and location.real == nested.top
     argv += ["--"] if whole else ["--", os.path.relpath(location.real, folder)]
-    sandboxed = not await sandbox.sandbox_problem()
+    sandboxed = await sandbox.is_sandboxed(workspace)
 
     async def run() -> Outcome:
         done = (await sandbox.run(workspace, sandbox.Program(argv, _SECONDS, sandboxed))).exit

@@ -37,6 +37,10 @@ NO_NETWORK = re.compile(
 )
 _REFUSED = re.compile(r"connection refused|ECONNREFUSED|failed to connect", re.IGNORECASE)
 _READ_ONLY = re.compile(r"^.*(?:read-only file system|EROFS|device or resource busy).*$", re.IGNORECASE | re.MULTILINE)
+_ELSEWHERE = (
+    "A background command runs on another of the server's machines, where its ports cannot be reached from here. "
+    "To use it, stop it and start it again."
+)
 
 
 class Shell(Arguments):
@@ -62,7 +66,7 @@ async def _plan(arguments: Shell, ctx: ToolContext) -> Plan:
         )
     if arguments.network and workspace.local_only:
         raise TerretError(Kind.FORBIDDEN, "This session is local-only, so the network cannot be opened.")
-    sandboxed = not await sandbox.sandbox_problem()
+    sandboxed = await sandbox.is_sandboxed(workspace)
     needs = await asyncio.to_thread(git_needs, command, workspace)
     git_write = arguments.git_write or needs.write
     if arguments.background:
@@ -93,7 +97,10 @@ async def _plan(arguments: Shell, ctx: ToolContext) -> Plan:
         with background.network_of(running if joins else []) as loopback:
             finished = await sandbox.run(workspace, replace(program, loopback=loopback))
         apart = sandboxed and any(not joins if each.network else not reach.network for each in running)
-        return _report(finished, arguments.timeout, reach if sandboxed else None, workspace, apart)
+        outcome = _report(finished, arguments.timeout, reach if sandboxed else None, workspace, apart)
+        if outcome.failed and any(each.elsewhere for each in running):
+            return replace(outcome, text=f"{outcome.text}\n[{_ELSEWHERE}]")
+        return outcome
 
     intent = Intent(
         access=ACCESS_READ if reads else ACCESS_COMMAND,
@@ -133,6 +140,8 @@ def _report(
     notes = []
     if done.timed_out:
         notes.append(f"Stopped after {timeout:g} seconds. Set timeout if it needs longer, up to {MAX_SECONDS}.")
+    elif done.exceeded:
+        notes.append(f"Stopped, since {done.exceeded}.")
     elif done.code:
         notes.append(f"Exit code {done.code}.")
     elif not output:
@@ -158,7 +167,7 @@ def _report(
     gap = "\n" if notes and output and not output.endswith("\n") else ""
     return Outcome(
         output + gap + "\n".join(f"[{note}]" for note in notes),
-        "timed out" if done.timed_out else f"exit code {done.code}",
+        "timed out" if done.timed_out else "over a limit" if done.exceeded else f"exit code {done.code}",
         failed=done.timed_out or done.code != 0,
         changed_files=changed[:MAX_CHANGED_FILES],
         folders=sorted({os.path.dirname(path) or "." for path in changed}, key=_depth)[:_MAX_FOLDERS],

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from asyncpg import Record
 
+from terret.agent_runtime.hosting import as_used_by
 from terret.agent_runtime.run_state import MAX_CUT_REPLIES
 from terret.agent_runtime.store import inbox, sessions
 from terret.agent_runtime.store.leases import TRIAL_COLUMNS, TRIAL_JOIN, trial_lease
@@ -140,6 +141,7 @@ class Attempts:
         if not done.faults and (trial := trial_lease(run)):
             environment = dict(StartRunRequest.FromString(run["request"]).environment)
             workspace = Workspace(root, environment, run["local_only"], original=trial.original)
+            workspace = await as_used_by(self.pool, owner, workspace)
             faults, notes = await judging.judge_checks(workspace, source, start, trial, self.peers)
             done.faults.extend(faults)
             result.notes.extend(notes)
@@ -189,6 +191,7 @@ class Attempts:
             lock_of(root).unlink(missing_ok=True)
         await self.pool.execute("DELETE FROM operations WHERE workspace_id = $1", attempt["id"])
         await copies.remove(Path(Store(attempt["id"]).path))
+        Store(attempt["id"]).lock.unlink(missing_ok=True)
         await copies.remove(folder)
         if attempt["started"] and not attempt["source_session_id"]:
             used = TryTaskResponse.FromString(attempt["result"]).attempt
@@ -229,7 +232,8 @@ def _alone(attempt_id: str) -> Iterator[bool]:
     folder = copies.folder_of(attempt_id)
     folder.parent.mkdir(0o700, exist_ok=True)
     folder.mkdir(0o700, exist_ok=True)
-    lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    # A lock on a folder would hold on one machine only.
+    lock = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
     try:
         held = False
         with suppress(BlockingIOError):

@@ -3,6 +3,7 @@
 import asyncio
 import stat
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -109,7 +110,7 @@ async def judge_checks(
     # A command may need what no copy has, such as a server. Then it fails on the source run's own files too.
     files = copies.with_changes(start.files, source.changes)
     copy = await copies.make(workspace.root.parent.with_name("reference"), source, start, files)
-    reference = Workspace(copy.root, workspace.environment, workspace.local_only, original=copy.original)
+    reference = replace(workspace, root=copy.root, original=copy.original)
     faults, notes = [], []
     for check in failed:
         command = one_line(check.options["command"])

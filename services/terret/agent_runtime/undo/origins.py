@@ -7,9 +7,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from terret.agent_runtime.undo.store import Entry, Folder, Store
-from terret.agent_runtime.workspace import repository
+from terret.agent_runtime.workspace import disk, repository
 from terret.agent_runtime.workspace.workspace import Workspace
-from terret.foundation.secrets import peek
 
 _MAX_GIT_FILES = 5000
 _MAX_GIT_FILE_BYTES = 64 << 20
@@ -57,5 +56,5 @@ def _git_files(found: repository.Repository) -> Iterator[tuple[str, bytes]]:
             paths |= {f"{folder[len(found.common_dir) + 1 :]}/{name}": f"{folder}/{name}" for name in names}
     for name, path in paths.items():
         # A link could lead to any file of the user's.
-        if os.path.realpath(path) == path and (data := peek(path, _MAX_GIT_FILE_BYTES)):
+        if data := disk.read_unlinked(path, _MAX_GIT_FILE_BYTES):
             yield name, data

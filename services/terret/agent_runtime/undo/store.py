@@ -68,13 +68,16 @@ def stores_folder() -> Path:
 class Store:
     def __init__(self, workspace_id: str) -> None:
         self.path = f"{stores_folder()}/{workspace_id}"
+        # A lock on a folder would hold on one machine only.
+        self.lock = paths.home() / "locks" / f"snapshots-{workspace_id}"
 
     @asynccontextmanager
     async def held(self, *, alone: bool = False, seconds: float = 20) -> AsyncIterator[None]:
         """A sweep holds it alone. Whoever else writes holds it until Postgres refers to what they wrote."""
         stores_folder().mkdir(0o700, parents=True, exist_ok=True)
         Path(self.path).mkdir(0o700, exist_ok=True)
-        lock = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+        self.lock.parent.mkdir(0o700, exist_ok=True)
+        lock = os.open(self.lock, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             give_up = time.monotonic() + seconds
             while True:
@@ -173,7 +176,7 @@ class Store:
                         yield entry.digest
 
     def sweep(self, kept: Collection[str]) -> None:
-        """Removes all but `kept`. The store's own folder stays, since it is the lock."""
+        """Removes all but `kept`."""
         if not kept:
             # First, so that it never names something that is gone.
             Path(self.path, "latest").unlink(missing_ok=True)

@@ -77,7 +77,8 @@ def take_over(notes: Path) -> list[tuple[Repository, Path]]:
     keeper.take_lock()
     marked = []
     for path in [notes.with_name(name) for name in os.listdir(notes.parent) if name.startswith(f"{notes.name}.")]:
-        with suppress(FileNotFoundError, BlockingIOError), path.open("rb") as file:
+        # NFS locks only a file that is open for writing.
+        with suppress(FileNotFoundError, BlockingIOError), path.open("r+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # A power cut can leave a note empty. One that cannot be acted on must not shut the workspace for good.
             with suppress(EOFError, pickle.UnpicklingError, OSError):

@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import fcntl
 import json
 import os
 import shutil
@@ -13,7 +14,7 @@ from typing import Any
 
 from terret.agent_runtime.workspace import aftercare, resident, sandbox, watch
 from terret.agent_runtime.workspace.reach import Reach
-from terret.agent_runtime.workspace.resident import ENDED, OUTPUT, PIECE_BYTES, SCRATCH, STARTED, STOP
+from terret.agent_runtime.workspace.resident import ALIVE, ENDED, OUTPUT, PIECE_BYTES, SCRATCH, STARTED, STOP, STOP_NOTE
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation import paths
 from terret.foundation.errors import Kind, TerretError
@@ -33,6 +34,8 @@ class Command:
     connected: bool
     # Where its keeper has the private network open, with each file's inode.
     network: Sequence[tuple[str, int]]
+    # It was started on another machine, or in another container.
+    elsewhere: bool
     running: bool
     # Set if it exited by itself.
     code: int | None
@@ -65,22 +68,30 @@ def _numbers(folder: Path, prefix: str = "") -> list[int]:
         return []
 
 
-def _ring(folder: Path, data: bytes = b"") -> bool:
-    """Says whether the command runs. Any data stops it."""
+def _runs(folder: Path) -> bool:
     try:
-        with open(os.open(folder / STOP, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0) as pipe:
-            pipe.write(data)
-    except OSError:
-        return False
-    return True
+        with suppress(FileNotFoundError), open(folder / ALIVE, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    return False
+
+
+def _ask_to_stop(command: Command) -> None:
+    with suppress(OSError):
+        if command.elsewhere:
+            (command.folder / STOP_NOTE).touch()
+            return
+        with open(os.open(command.folder / STOP, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0) as pipe:
+            pipe.write(b"!")
 
 
 def still_runs(command: Command) -> bool:
-    return _ring(command.folder)
+    return _runs(command.folder)
 
 
 def _load(folder: Path) -> Command:
-    started, running = json.loads((folder / STARTED).read_bytes()), _ring(folder)
+    started, running = json.loads((folder / STARTED).read_bytes()), _runs(folder)
     ended: dict[str, Any] = {"ending": "" if running else "Terret stopped", "code": None, "disarmed": []}
     with suppress(FileNotFoundError, ValueError):
         ended, running = json.loads((folder / ENDED).read_bytes()), False
@@ -91,6 +102,7 @@ def _load(folder: Path) -> Command:
         started["harmless"],
         started["connected"],
         started["network"],
+        started["machine"] != resident.machine(),
         running,
         None if ended["ending"] else ended["code"],
         ended["ending"],
@@ -133,7 +145,7 @@ def network_of(running: Sequence[Command]) -> Iterator[list[int]]:
     """The private network that these commands share, if they have one."""
     with ExitStack() as stack:
         network: list[int] = []
-        for command in running:
+        for command in (each for each in running if not each.elsewhere):
             # Its keeper may have gone, and another process have its id.
             with suppress(OSError):
                 files = []
@@ -203,10 +215,10 @@ def read(command: Command, offset: int, size: int) -> Page:
 async def stop(stopping: Sequence[Command]) -> list[Command]:
     """Returns once their processes are gone."""
     for command in stopping:
-        _ring(command.folder, b"!")
+        _ask_to_stop(command)
     try:
         async with asyncio.timeout(_STOP_SECONDS):
-            while any(_ring(command.folder) for command in stopping):  # noqa: ASYNC110
+            while any(_runs(command.folder) for command in stopping):  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
     except TimeoutError:
         raise TerretError(Kind.CONFLICT, "A background command was told to stop, but has not yet. Try again.") from None

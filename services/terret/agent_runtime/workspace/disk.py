@@ -122,6 +122,16 @@ def read_part(location: Location, offset: int, size: int) -> tuple[bytes, os.sta
             return os.pread(file.fileno(), size, offset), os.fstat(file.fileno())
 
 
+def read_unlinked(real: str, size: int = -1) -> bytes:
+    """Like `secrets.peek`, but gives nothing where any part of the path is a link."""
+    parent, name = os.path.split(real)
+    with suppress(OSError), open_folder(parent) as folder:
+        if stat.S_ISREG(os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode):
+            with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
+                return file.read(size) or b""
+    return b""
+
+
 def list_folder(location: Location) -> list[tuple[str, bool]]:
     """Each entry's name, and whether it is a folder."""
     with _explained(location.path), _open_listable(location.real) as folder, os.scandir(folder) as entries:

@@ -76,6 +76,7 @@ def enclose(workspace: Workspace, reach: Reach, scratch: Path, tools: bool, stop
             layout.pin(f"{path}/.")
     if original := workspace.original:
         _stand_in(layout, str(workspace.root), original, trees)
+    layout.untrusted = workspace.untrusted
     return Enclosure(layout, survey, [tree for tree in trees if trees[tree]], repositories, outposts, masked)
 
 
@@ -195,7 +196,8 @@ def _add_toolchain(workspace: Workspace, layout: Layout, survey: Survey, network
         workspace.remembered[key] = toolchain.find_toolchain(workspace, network=network)
     users: toolchain.Toolchain = workspace.remembered[key]
     projects = toolchain.Toolchain(workspace)
-    for folder in survey.virtual_environments:
+    # What a guest's files name must not decide what else of the machine they see.
+    for folder in [] if workspace.guest else survey.virtual_environments:
         projects.add_base_python(folder)
     paths = [path for path in users.paths | projects.paths if os.path.exists(path) and os.path.realpath(path) == path]
     layout.add_missing(paths)

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from terret.agent_runtime.workspace import aftercare, process, watch
+from terret.agent_runtime.workspace import aftercare, disk, process, watch
 from terret.agent_runtime.workspace.layout import Layout
 from terret.agent_runtime.workspace.repository import Repository
 from terret.agent_runtime.workspace.workspace import Workspace
@@ -45,8 +45,15 @@ _ATTRIBUTES = "".join(
 _SECONDS = 60
 
 
+def address_of(user: str) -> str:
+    """For commits by someone who has given none."""
+    return f"{user}@terret.invalid"
+
+
 async def _user_settings(workspace: Workspace) -> dict[str, str]:
     """Reading settings runs none of them, so this needs no sandbox."""
+    if workspace.guest:
+        return {"user.name": workspace.guest, "user.email": address_of(workspace.guest), "core.excludesfile": "none"}
     if "git settings" not in workspace.remembered:
         text = ""
         if git := process.find_program("git"):
@@ -98,9 +105,12 @@ def _loosely(path: str) -> str:
     return re.sub(rb"[^\w./-]", b"?", os.fsencode(path)).decode()
 
 
-async def _git(found: Repository, arguments: Sequence[str], stdin: bytes = b"", copy: Path | None = None) -> bytes:
+async def _git(
+    workspace: Workspace, found: Repository, arguments: Sequence[str], stdin: bytes = b"", copy: Path | None = None
+) -> bytes:
     """Runs git on an index, the real one or a `copy`, in a sandbox that has nothing but the git directories."""
     layout = Layout()
+    layout.untrusted = workspace.untrusted
     layout.empty(found.top)
     for folder in (found.common_dir, found.git_dir):
         layout.bind(folder, writable=bool(stdin) and not copy)
@@ -116,12 +126,12 @@ async def _git(found: Repository, arguments: Sequence[str], stdin: bytes = b"", 
     return bytes(done.output.head)
 
 
-async def _unseen_entries(found: Repository, masked: Collection[str], shown: str) -> bytes:
+async def _unseen_entries(workspace: Workspace, found: Repository, masked: Collection[str], shown: str) -> bytes:
     """The tracked files that are masked, or are not under the folder `shown`, as git takes them on its input."""
     start = len(found.top) + 1
     covered = tuple(os.fsencode(f"{path[start:]}/") for path in masked)
     inside = os.fsencode(f"{shown}/"[start:]) if within(shown, found.top) else b""
-    entries = (await _git(found, ["ls-files", "-z", "-t"])).split(b"\0")
+    entries = (await _git(workspace, found, ["ls-files", "-z", "-t"])).split(b"\0")
     paths = (entry[2:] for entry in entries if entry.startswith(b"H "))
     return b"".join(path + b"\0" for path in paths if (path + b"/").startswith(covered) or not path.startswith(inside))
 
@@ -150,9 +160,9 @@ async def copy_index(workspace: Workspace, found: Repository, masked: Collection
         known, data = workspace.remembered.get(found, (None, b""))
         if known != state:
             data = b""
-            if not index.is_symlink() and (entries := await _unseen_entries(found, masked, shown)):
-                copy.write_bytes(index.read_bytes())
-                await _git(found, _mark(skip=True), entries, copy)
+            if not index.is_symlink() and (entries := await _unseen_entries(workspace, found, masked, shown)):
+                copy.write_bytes(disk.read_unlinked(str(index)))
+                await _git(workspace, found, _mark(skip=True), entries, copy)
                 data = secrets.peek(str(copy), -1) if not copy.is_symlink() else b""
             workspace.remembered[found] = state, data
     except (OSError, TerretError):
@@ -169,7 +179,7 @@ async def copy_index(workspace: Workspace, found: Repository, masked: Collection
 @asynccontextmanager
 async def marked_in_place(workspace: Workspace, found: Repository, masked: Collection[str]) -> AsyncIterator[None]:
     """For a command that changes the index, a copy will not do: the real one is marked until the command ends."""
-    entries = await _unseen_entries(found, masked, found.top)
+    entries = await _unseen_entries(workspace, found, masked, found.top)
     if not entries:
         yield
         return
@@ -180,19 +190,19 @@ async def marked_in_place(workspace: Workspace, found: Repository, masked: Colle
             Kind.CONFLICT, f"Another command is changing the repository {found.top}. Try again."
         ) from None
     try:
-        await _git(found, _mark(skip=True), entries)
+        await _git(workspace, found, _mark(skip=True), entries)
         yield
     finally:
-        await unmark(found)
+        await unmark(workspace, found)
 
 
-async def unmark(found: Repository) -> None:
+async def unmark(workspace: Workspace, found: Repository) -> None:
     """Takes away the marks of a command that is over. Where that fails, the next command tries again."""
     if not os.path.lexists(f"{found.git_dir}/{aftercare.JOURNAL}"):
         return
     with suppress(OSError, TerretError):
         marked = set((await watch.perform(aftercare.read_journal, found)).split(b"\0"))
-        entries = (await _git(found, ["ls-files", "-z", "-t"])).split(b"\0")
+        entries = (await _git(workspace, found, ["ls-files", "-z", "-t"])).split(b"\0")
         if left := b"".join(e[2:] + b"\0" for e in entries if e.startswith(b"S ") and e[2:] in marked):
-            await _git(found, _mark(skip=False), left)
+            await _git(workspace, found, _mark(skip=False), left)
         await watch.perform(aftercare.end_journal, found)

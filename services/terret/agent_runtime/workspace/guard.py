@@ -16,13 +16,16 @@ _MOMENT_SECONDS = 1
 
 
 def lock_of(root: Path) -> Path:
-    """Not the folder itself, which a command could lock. Named so that two paths to one folder share it."""
+    """Not the folder itself, which a command could lock. Named so that two paths to one folder share it.
+
+    The device's number is left out, since each machine has its own for a shared volume.
+    """
     notes = aftercare.stem(root)
     try:
         status = os.stat(root)
     except OSError:
         return notes.parent.with_name(notes.name)
-    return notes.parent.with_name(f"{status.st_dev}-{status.st_ino}")
+    return notes.parent.with_name(f"folder-{status.st_ino}")
 
 
 @asynccontextmanager
@@ -41,6 +44,6 @@ async def exclusive(workspace: Workspace, waiting: Callable[[], Awaitable[None]]
             if taking.cancel():
                 await asyncio.wait([taking])
         for found, note in marked:
-            await git_view.unmark(found)
+            await git_view.unmark(workspace, found)
             note.unlink(missing_ok=True)
         yield

@@ -25,6 +25,7 @@ from typing import IO
 import psutil
 
 from terret.agent_runtime.workspace import loopback
+from terret.agent_runtime.workspace.allowance import LOOK_SECONDS, Allowance, Gauge
 from terret.agent_runtime.workspace.deadline import Lapsed
 from terret.foundation.errors import Kind, TerretError
 
@@ -211,6 +212,9 @@ class Launch:
     environment: Mapping[str, str]
     # For bubblewrap, which is then argv[0]: its options, each ending in a NUL.
     options: bytes = b""
+    # What comes before argv, to run it in an outer sandbox.
+    outer: Sequence[str] = ()
+    allowance: Allowance | None = None
 
 
 def start(launch: Launch, streams: Sequence[int], network: Sequence[int] = ()) -> subprocess.Popen[bytes]:
@@ -220,7 +224,7 @@ def start(launch: Launch, streams: Sequence[int], network: Sequence[int] = ()) -
         check()
         try:
             return subprocess.Popen(
-                [launch.argv[0], *(["--args", str(passed[0])] if passed else []), *launch.argv[1:]],
+                [*launch.outer, launch.argv[0], *(["--args", str(passed[0])] if passed else []), *launch.argv[1:]],
                 cwd=launch.folder,
                 env=launch.environment,
                 stdin=streams[0],
@@ -236,15 +240,21 @@ def start(launch: Launch, streams: Sequence[int], network: Sequence[int] = ()) -
             raise TerretError(Kind.CONFLICT, "This machine does not let commands share a private network.") from None
 
 
-def run(launch: Launch) -> int:
-    """Gives the exit code once all its processes are gone. The request brings its streams, then any network."""
+def run(launch: Launch) -> tuple[int, str]:
+    """The request brings its streams, then any network.
+
+    Once all its processes are gone, gives the exit code, and the limit for which it was ended if it was.
+    """
     program = start(launch, brought()[:3], brought()[3:])
+    gauge, exceeded = launch.allowance and Gauge(launch.allowance, program.pid), ""
     try:
-        while running(program) and not _state.stopped:
-            wait()
+        while running(program) and not _state.stopped and not (gauge and (exceeded := gauge.exceeded())):
+            wait(seconds=LOOK_SECONDS if gauge else 3600)
     finally:
         end(program)
-    return program.returncode
+        if gauge:
+            gauge.close()
+    return program.returncode, exceeded
 
 
 def running(program: subprocess.Popen[bytes]) -> bool:

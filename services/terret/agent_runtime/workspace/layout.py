@@ -36,8 +36,9 @@ class Layout:
         self._mounts: dict[str, tuple[str, ...]] = dict(_system())
         self._sealed = ["/"]
         self._mirror: tuple[str, str, Sequence[str]] | None = None
-        if os.geteuid() == 0 or os.access("/proc/sys/kernel/core_pattern", os.W_OK):
-            # Root may write the kernel's settings with no capabilities, even where a namespace gives it another id.
+        # Folders in which a command may swap a path for a link while this sandbox is being set up. See `outer`.
+        self.untrusted: Sequence[str] = ()
+        if _is_root():
             self._sealed.append("/proc")
 
     def _option_at(self, path: str) -> tuple[str, bool]:
@@ -99,6 +100,26 @@ class Layout:
         """The machine's own files and folders that a mount masks or makes read-only."""
         return [p for p, mount in self._mounts.items() if mount != ("--bind", p) and self.shows(os.path.dirname(p))]
 
+    def in_memory(self) -> list[str]:
+        """The folders of the sandbox's own that can be written to."""
+        return [p for p, mount in self._mounts.items() if mount[0] in ("--tmpfs", "--dev") and p not in self._sealed]
+
+    def outer(self) -> "Layout":
+        """A sandbox to set this one up in, which has only its sources.
+
+        bubblewrap follows a link that has just taken a source's place. In here, that leads nowhere new.
+        """
+        outer = Layout()
+        outer._sealed = []
+        if _is_root():
+            # bubblewrap would cover parts of a new /proc, and the kernel then lets no sandbox inside have its own.
+            outer.bind("/proc", writable=True)
+        for option, source in sorted(mount for mount in self._mounts.values() if mount[0].endswith("-bind")):
+            source = next((folder for folder in self.untrusted if within(source, folder)), source)
+            if not (outer.lets_change if option == "--bind" else outer.shows)(source):
+                outer.bind(source, writable=option == "--bind")
+        return outer
+
     def arguments(self) -> list[str]:
         if len(self._mounts) > MAX_MOUNTS:
             raise TerretError(
@@ -111,6 +132,11 @@ class Layout:
         mounts = [word for path in sorted(placed) for word in (*placed[path], path)]
         sealed = [path for path in self._sealed if self._mounts.get(path, ("--tmpfs",))[0] in ("--tmpfs", "--proc")]
         return mounts + [word for path in sealed for twin in self._twins(path) for word in ("--remount-ro", twin)]
+
+
+def _is_root() -> bool:
+    """Root may write the kernel's settings with no capabilities, even where a namespace gives it another id."""
+    return os.geteuid() == 0 or os.access("/proc/sys/kernel/core_pattern", os.W_OK)
 
 
 @cache

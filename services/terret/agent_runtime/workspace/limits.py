@@ -8,9 +8,9 @@ from typing import Any
 
 from pathspec import PathSpec
 
+from terret.agent_runtime.workspace import disk
 from terret.agent_runtime.workspace.text import decode, printable
 from terret.agent_runtime.workspace.workspace import Workspace
-from terret.foundation import secrets
 from terret.foundation.errors import Kind, TerretError
 
 RULES_FILE = ".terret/rules.toml"
@@ -30,7 +30,7 @@ async def workspace_rules(workspace: Workspace) -> str:
         raise _unusable("is a link, or is in one, so a command could change it by its other name. Use a plain file")
     if status.st_size > MAX_RULES_BYTES:
         raise _unusable(f"is over {MAX_RULES_BYTES >> 10} KiB")
-    data = secrets.peek(path)
+    data = disk.read_unlinked(path, MAX_RULES_BYTES)
     if not os.path.isfile(path) or (status.st_size and not data):
         raise _unusable("is not a file that Terret's user may read")
     return printable(decode(data, RULES_FILE).text)

@@ -17,11 +17,11 @@ class Output:
     def __init__(self, head_size: int, tail_size: int, burst: int = LIVE_BYTES) -> None:
         self._head_size, self._tail_size, self._burst = head_size, tail_size, burst
         self.head, self._tail, self._unshown = bytearray(), bytearray(), bytearray()
-        self._total = self._shown = 0
+        self.total = self._shown = 0
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def add(self, data: bytes) -> None:
-        self._total += len(data)
+        self.total += len(data)
         room = self._head_size - len(self.head)
         self.head += data[:room]
         self._tail += data[room:]
@@ -31,14 +31,14 @@ class Output:
 
     @property
     def lost(self) -> int:
-        return self._total - len(self.head) - len(self._tail)
+        return self.total - len(self.head) - len(self._tail)
 
     def take_news(self) -> str:
         """What has come since the last time, or the end of it."""
-        skipped = self._total - self._shown - len(self._unshown)
+        skipped = self.total - self._shown - len(self._unshown)
         text = self._decoder.decode(bytes(self._unshown)).replace("\0", "\u2400")
         self._unshown.clear()
-        self._shown = self._total
+        self._shown = self.total
         return f"\n[{skipped:,} bytes not shown here]\n{text}" if skipped else text
 
     def text(self) -> str:

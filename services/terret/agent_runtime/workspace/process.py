@@ -10,16 +10,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from terret.agent_runtime.workspace import keeper, watch
+from terret.agent_runtime.workspace.allowance import Allowance, machine_memory
 from terret.agent_runtime.workspace.layout import Layout
 from terret.agent_runtime.workspace.output import LIVE_BYTES, MAX_OUTPUT_BYTES, Output
-from terret.foundation import wiring
+from terret.foundation import live_settings, wiring
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.sandbox_probe import ISOLATION
 
 # How often a running command's output is passed on.
 _SHOW_SECONDS = 0.1
 # The first process in the sandbox. When it ends, the kernel ends all the others before bubblewrap returns.
-_INIT = ("/bin/sh", "-c", '"$@"; exit $?', "sandbox")
+_INIT = '"$@"; exit $?'
+_OUTER = ("--unshare-user-try", "--unshare-pid", "--as-pid-1", "--die-with-parent")
 _PROGRAMS_INSIDE = "/run/programs"
 
 
@@ -49,6 +51,8 @@ class Exit:
     timed_out: bool
     output: Output
     errors: str
+    # The limit on memory, processes or output for which it was stopped.
+    exceeded: str = ""
 
 
 def find_program(name: str) -> str | None:
@@ -83,6 +87,7 @@ async def execute(job: Job) -> Exit:
     output = Output(half, half, job.burst) if job.show else Output(MAX_OUTPUT_BYTES, 0)
     errors = Output(2000, 2000)
     full = asyncio.Event()
+    most_bytes = live_settings.current().sandbox.output_mb << 20 if job.show else MAX_OUTPUT_BYTES
     async with AsyncExitStack() as stack:
         own = await stack.enter_async_context(watch.watched())
         stdin = stack.enter_context(keeper.memory_file(job.stdin) if job.stdin else open(os.devnull, "rb"))  # noqa: ASYNC230, SIM115
@@ -91,7 +96,7 @@ async def execute(job: Job) -> Exit:
         def receive(pipe: int) -> bool:
             with suppress(BlockingIOError):
                 pipes[pipe].add(os.read(pipe, 1 << 16))
-                if output.lost and not job.show:
+                if output.total > most_bytes:
                     full.set()
                 return True
             return False
@@ -116,13 +121,15 @@ async def execute(job: Job) -> Exit:
             for task in (running, *helpers, *showing):
                 task.cancel()
             await asyncio.wait([running])
-        code = -signal.SIGKILL if running.cancelled() else running.result()
+        code, exceeded = (-signal.SIGKILL, "") if running.cancelled() else running.result()
+        if job.show and full.is_set() and running.cancelled():
+            exceeded = f"it printed over {most_bytes >> 20:,} MiB (sandbox.output_mb)"
         for pipe in pipes:
             # A pipe holds at most 1 MiB. Without a sandbox, a process that got away could go on filling it.
             all(receive(pipe) for _ in range(17))
     if job.show and not job.stop.is_set() and (news := output.take_news()):
         await job.show(news)
-    return Exit(code, not done, output, errors.text().strip())
+    return Exit(code, not done, output, errors.text().strip(), exceeded)
 
 
 def launch_of(job: Job) -> keeper.Launch:
@@ -132,7 +139,16 @@ def launch_of(job: Job) -> keeper.Launch:
     variables = [word for pair in job.environment.items() for word in ("--setenv", *pair)]
     shared = ["--share-net"] if job.network else []
     words = [*ISOLATION, *shared, *job.layout.arguments(), *variables, "--chdir", job.folder, ""]
-    return keeper.Launch([require_program("bwrap"), *_INIT, *job.argv], "/", {}, os.fsencode("\0".join(words)))
+    settings = live_settings.current().sandbox
+    memory = settings.memory_mb << 20 if settings.memory_mb else machine_memory() // 2
+    allowance = Allowance(memory, settings.processes, job.layout.in_memory())
+    bwrap, outer = require_program("bwrap"), []
+    if job.layout.untrusted:
+        around = job.layout.outer()
+        inner = install(around, "bwrap")
+        bwrap, outer = inner, [bwrap, *_OUTER, *around.arguments(), "--chdir", "/"]
+    argv = [bwrap, "/bin/sh", "-c", allowance.prelude() + _INIT, "sandbox", *job.argv]
+    return keeper.Launch(argv, "/", {}, os.fsencode("\0".join(words)), outer, allowance)
 
 
 async def _keep_showing(show: Callable[[str], Awaitable[None]], output: Output) -> None:

@@ -34,7 +34,9 @@ class Reach:
 def resolve_opening(workspace: Workspace, path: str, *, write: bool) -> str:
     """The real path that a request for more access stands for, or "" if the sandbox has it anyway."""
     real = os.path.realpath(workspace.absolute(path))
-    if within_any(real, secrets.terret_folders()) and not workspace.in_copy(real):
+    if workspace.guest and not within(real, str(workspace.root)):
+        raise TerretError(Kind.FORBIDDEN, f"{path} is outside the workspace. A shared server opens nothing there.")
+    if within_any(real, secrets.terret_folders()) and not workspace.exempts(real):
         raise TerretError(Kind.FORBIDDEN, f"{path} is among Terret's own files, which cannot be opened.")
     if write and any(map(repository.is_git_dir, repository.ancestors(real))):
         raise TerretError(Kind.INVALID, f"{path} is git's own data. Use git_write to change it.")

@@ -1,5 +1,6 @@
 """The keeper of a background command. It answers to no worker, so all that others need is in the command's folder."""
 
+import fcntl
 import json
 import os
 import re
@@ -8,15 +9,19 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import psutil
 
 from terret.agent_runtime.workspace import aftercare, keeper, loopback
+from terret.agent_runtime.workspace.allowance import Gauge, first_process
 from terret.agent_runtime.workspace.text import printable
 
-# In a command's folder. STOP is a pipe that has a reader for as long as the command runs.
-STARTED, ENDED, STOP, SCRATCH, OUTPUT = "started.json", "ended.json", "stop", "scratch", "output-"
+# In a command's folder. ALIVE is locked for as long as the command runs. STOP, a pipe, ends it at once from the same
+# machine, and STOP_NOTE at its next tick from any.
+STARTED, ENDED, SCRATCH, OUTPUT = "started.json", "ended.json", "scratch", "output-"
+ALIVE, STOP, STOP_NOTE = "alive", "stop", "stop-asked"
 # Output is kept in files of this size, each named by its offset, and only the last two are kept.
 PIECE_BYTES = 2 << 20
 IDLE_SECONDS = 2 * 3600
@@ -44,6 +49,14 @@ class Orders:
     supervisor: int
 
 
+@cache
+def machine() -> str:
+    """The same for two processes if a process id means the same to both."""
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip() + os.readlink("/proc/self/ns/pid")
+    return ""
+
+
 def _write(path: Path, **fields: object) -> None:
     draft = path.with_suffix(".draft")
     draft.write_text(json.dumps(fields))
@@ -61,20 +74,23 @@ class _Resident:
         self._disarmed: list[str] = []
         self._next_tick = time.monotonic() + _TICK_SECONDS
         self._next_check = self._next_tick + _TICK_SECONDS
+        self._alive = os.open(self._folder / ALIVE, os.O_RDWR | os.O_CREAT, 0o600)
+        fcntl.flock(self._alive, fcntl.LOCK_EX)
         os.mkfifo(self._folder / STOP, 0o600)
         self._stop = os.open(self._folder / STOP, os.O_RDWR | os.O_NONBLOCK)
         network = [os.dup(file) for file in keeper.brought()]
         if orders.private and not network:
-            network = loopback.create(orders.launch.argv[0])
+            network = loopback.create((orders.launch.outer or orders.launch.argv)[0])
         if orders.check:
             aftercare.owe(orders.notes, orders.check)
         self._pipe, writing = os.pipe()
         os.set_blocking(self._pipe, False)
         self._program = keeper.start(orders.launch, [0, writing, writing], network)
         keeper.at_end.callback(self._finish)
+        self._gauge = orders.launch.allowance and Gauge(orders.launch.allowance, self._program.pid)
         shared = [(f"/proc/{os.getpid()}/fd/{file}", os.fstat(file).st_ino) for file in network]
         reach = {"harmless": orders.harmless, "connected": orders.connected, "network": shared}
-        _write(self._folder / STARTED, command=orders.command, at=time.time(), **reach)
+        _write(self._folder / STARTED, command=orders.command, at=time.time(), machine=machine(), **reach)
 
     def attend(self, until: float = float("inf")) -> bool:
         """Says whether the command still runs."""
@@ -85,7 +101,11 @@ class _Resident:
                 self._next_tick = now + _TICK_SECONDS
                 self._ending = self._reason_to_end()
                 continue
-            ready = keeper.wait([self._pipe, self._stop], min(until, self._next_tick) - now)
+            if self._gauge and now >= self._gauge.next_look:
+                self._ending = self._gauge.exceeded()
+                continue
+            wake = min(until, self._next_tick, self._gauge.next_look if self._gauge else until)
+            ready = keeper.wait([self._pipe, self._stop], wake - now)
             if self._stop in ready:
                 self._ending = "it was stopped"
             elif ready and self._keep_output():
@@ -110,6 +130,10 @@ class _Resident:
         return True
 
     def _reason_to_end(self) -> str:
+        # Listed, since NFS remembers for a while that a name was not there.
+        with suppress(FileNotFoundError):
+            if STOP_NOTE in os.listdir(self._folder):
+                return "it was stopped"
         try:
             if not self._supervisor.is_running() or self._supervisor.status() == psutil.STATUS_ZOMBIE:
                 return "Terret stopped"
@@ -131,8 +155,8 @@ class _Resident:
         """A mask is a mount on one file. It is lost when an editor saves by giving a new file that name."""
         if not self._orders.covered:
             return ""
-        with suppress(OSError, IndexError, psutil.Error):
-            self._first = self._first or psutil.Process(self._program.pid).children()[0].pid
+        with suppress(OSError):
+            self._first = self._first or first_process(self._program.pid)
             points = (line.split(b" ")[4] for line in Path(f"/proc/{self._first}/mountinfo").read_bytes().splitlines())
             mounts = {os.fsdecode(re.sub(rb"\\(\d{3})", lambda code: bytes([int(code[1], 8)]), p)) for p in points}
             # Until this one is there, the sandbox is still being set up.
@@ -150,6 +174,7 @@ class _Resident:
         with suppress(FileNotFoundError):
             _write(self._folder / ENDED, code=self._program.returncode, ending=ending, disarmed=disarmed)
         os.close(self._stop)
+        os.close(self._alive)
 
 
 _resident: _Resident

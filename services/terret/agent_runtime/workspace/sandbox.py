@@ -18,7 +18,7 @@ from terret.foundation import sandbox_probe
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.secrets import within, within_any
 
-_SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 # Nobody is at a terminal to page, edit or answer.
 _UNATTENDED = {
     "TERM": "dumb",
@@ -43,6 +43,19 @@ async def sandbox_problem() -> str:
     return _problems[bwrap]
 
 
+async def why_off(workspace: Workspace) -> str:
+    """Why nothing may run in a workspace, or "" where it may."""
+    problem = await sandbox_problem() if workspace.shared else ""
+    return problem and f"Commands are off, since this server is shared and has no sandbox. For its admin: {problem}"
+
+
+async def is_sandboxed(workspace: Workspace) -> bool:
+    """Whether a command would be. Refuses where it must be and cannot."""
+    if reason := await why_off(workspace):
+        raise TerretError(Kind.FORBIDDEN, reason)
+    return not await sandbox_problem()
+
+
 @dataclass(frozen=True)
 class Program:
     argv: Sequence[str]
@@ -56,6 +69,8 @@ class Program:
     loopback: Sequence[int] = ()
     # The most bytes that `show` is given at a time.
     burst: int = LIVE_BYTES
+    # Gives `kept_from_git` even without `git_write`.
+    names_masked: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,9 +94,10 @@ class Lasting:
 
 def _job_for(workspace: Workspace, program: Program) -> process.Job:
     check_present(workspace.root)
+    assert program.sandboxed or not workspace.shared or program.argv[0] == "rg"
     if workspace.local_only and program.reach.network:
         raise TerretError(Kind.FORBIDDEN, "This session is local-only, so the network cannot be opened.")
-    environment = {"PATH": _SYSTEM_PATH, **workspace.environment, "HOME": workspace.home, **_UNATTENDED}
+    environment = {"PATH": SYSTEM_PATH, **workspace.environment, "HOME": workspace.home, **_UNATTENDED}
     return process.Job(
         program.argv, str(workspace.root), environment, program.timeout, program.show, burst=program.burst
     )
@@ -122,7 +138,7 @@ async def run(workspace: Workspace, program: Program) -> Finished:
 def _for_own_program(job: process.Job, path: str) -> process.Job:
     """Keeps the run's PATH and LD_LIBRARY_PATH, which may lead into the workspace, away from Terret's programs."""
     kept = {name: job.environment[name] for name in ("HOME", "TZ", *_OUTSIDE_ONLY) if name in job.environment}
-    environment = kept | _UNATTENDED | {"PATH": f"{os.path.dirname(path)}:{_SYSTEM_PATH}"}
+    environment = kept | _UNATTENDED | {"PATH": f"{os.path.dirname(path)}:{SYSTEM_PATH}"}
     return replace(job, argv=[path, *job.argv[1:]], environment=environment)
 
 
@@ -175,14 +191,14 @@ async def _run_enclosed(workspace: Workspace, program: Program, job: process.Job
     async with AsyncExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="terret-sandbox-")))
         job, enclosure = await _enclose(workspace, program, job, scratch, stack)
+        kept = []
+        for found in enclosure.repositories if program.reach.git_write or program.names_masked else ():
+            kept += await git_view.kept_from(found, enclosure.masked, enclosure.layout, job.stop)
         if not enclosure.writable:
-            return Finished(await process.execute(job))
+            return Finished(await process.execute(job), kept_from_git=[*map(workspace.relative, kept)])
 
         check = _check_for(enclosure, program.reach, scratch)
         await watch.perform(aftercare.owe, aftercare.stem(workspace.root), check)
-        kept = []
-        for found in enclosure.repositories if program.reach.git_write else ():
-            kept += await git_view.kept_from(found, enclosure.masked, enclosure.layout, job.stop)
         done = await process.execute(job)
         after = await asyncio.to_thread(check.look)
         disarmed = await watch.perform(aftercare.pay, _git_only(after))
@@ -209,7 +225,7 @@ async def _prepare_git(workspace: Workspace, enclosure: Enclosure, scratch: Path
     layout.place(str(scratch / "gitconfig"), "/etc/gitconfig")
     for number, found in enumerate(enclosure.repositories):
         if enclosure.writable:
-            await git_view.unmark(found)
+            await git_view.unmark(workspace, found)
         masked = [path for path in enclosure.masked if within(path, found.top)]
         shown = found.top if layout.shows(found.top) else str(workspace.root)
         if not masked and shown == found.top:

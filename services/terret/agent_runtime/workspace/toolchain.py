@@ -158,14 +158,14 @@ def find_toolchain(workspace: Workspace, *, network: bool) -> Toolchain:
         found.add_installation(variables.get(name, ""))
     for folder in variables.get("PATH", "").split(":"):
         found.add_programs(folder)
-    for name, default, parts in _STORES:
+    for name, default, parts in () if workspace.guest else _STORES:
         base = variables.get(name) or (default and f"{workspace.home}/{default}")
         for part in parts if base else ():
             found.show(f"{base}/{part}")
     if network:
         for name in CERTIFICATES:
             found.show(variables.get(name, ""))
-        for file in _INDEX_SETTINGS:
+        for file in filter(os.path.isabs, _INDEX_SETTINGS) if workspace.guest else _INDEX_SETTINGS:
             found.show(os.path.join(workspace.home, file))
     return found
 

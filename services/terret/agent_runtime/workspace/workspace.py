@@ -14,7 +14,7 @@ from terret.agent_runtime.workspace import disk, repository
 from terret.agent_runtime.workspace.deadline import Deadline
 from terret.agent_runtime.workspace.disk import Location
 from terret.agent_runtime.workspace.text import decode, digest, printable
-from terret.foundation import secrets
+from terret.foundation import paths, secrets
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.secrets import within, within_any
 
@@ -55,6 +55,10 @@ class Workspace:
     session_id: str = ""
     deadline: Deadline = field(default_factory=lambda: Deadline(math.inf))
     original: Original | None = None
+    # The user's name, unless the machine is theirs. A guest reaches nothing on it but the workspace and the system.
+    guest: str = ""
+    # Others use the server too, so nothing may run without a sandbox.
+    shared: bool = False
     # What the sandbox has worked out for this run and need not work out again.
     remembered: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -81,16 +85,25 @@ class Workspace:
     def _hidden_prefixes(self) -> tuple[str, ...]:
         return tuple(f"{folder.lower()}/" for folder in self.hidden)
 
-    def in_copy(self, real: str) -> bool:
-        """A trial's copy lies among Terret's own files."""
-        return self.original is not None and within(real, str(self.root))
+    @cached_property
+    def made_by_terret(self) -> bool:
+        """A trial's copy and a managed workspace lie among Terret's own files."""
+        return self.original is not None or self.root.parent.parent == paths.workspace_root()
+
+    @property
+    def untrusted(self) -> list[str]:
+        """For `Layout.untrusted`."""
+        return [str(self.root), *([self.original.root] if self.original else [])] if self.guest else []
+
+    def exempts(self, real: str) -> bool:
+        return self.made_by_terret and within(real, str(self.root))
 
     def own_name(self, path: str) -> str:
         """For a copy, the place in it that a path of its original stands for."""
         return self.original.moved(path, str(self.root)) if self.original else path
 
     def is_hidden(self, real: str) -> bool:
-        if self.in_copy(real):
+        if self.exempts(real):
             return False
         # Some file systems ignore letter case.
         return f"{real.lower()}/".startswith(self._hidden_prefixes)
@@ -111,8 +124,13 @@ class Workspace:
 
     def find_repository(self) -> repository.Repository | None:
         """The one that the workspace is, or is a folder of. A repository of the user's dot files is no project's."""
-        found = (repository.repository_at if self.original else repository.enclosing)(str(self.root))
-        return None if found and found.top in self.homes and found.top != str(self.root) else found
+        root = str(self.root)
+        if self.made_by_terret or self.guest:
+            # A repository around it, or one that its `.git` points at, may hold another's work.
+            found = repository.repository_at(root)
+            return found if found and within(found.git_dir, root) and within(found.common_dir, root) else None
+        found = repository.enclosing(root)
+        return None if found and found.top in self.homes and found.top != root else found
 
     def relative(self, real: str) -> str:
         return printable(real[len(str(self.root)) + 1 :] or ".") if within(real, str(self.root)) else printable(real)
@@ -208,6 +226,8 @@ async def check_root(path: str) -> Path:
         raise TerretError(kind, f"{path} {fault}. Choose a project's folder as the workspace.")
     if is_system_folder(real):
         reason = "it is a system folder"
+    elif within(real, str(paths.workspace_root())):
+        reason = "it is among the workspaces that Terret manages, which go by their names"
     elif Workspace(Path(real), {}, local_only=False).is_hidden(real):
         reason = "it holds Terret's own files or the user's keys"
     elif any(repository.is_git_dir(folder) for folder in repository.ancestors(real)):
