@@ -140,10 +140,10 @@ async def test_the_first_of_racing_decisions_wins_and_all_are_audited(stack, use
 
     assert sorted(statuses) == [200, 409, 409, 409, 409]
     assert (await user.finish(run, approve=None)).results == ["ok" if statuses[-1] == 200 else "denied"]
-    entries = (await user.get("/v1/approval-audit", session_id=run["session_id"]))["entries"]
-    assert [(entry["actor"], entry["lost"]) for entry in entries] == [("owner", True)] * 4 + [("owner", False)]
-    assert stack.terret("approvals", "audit", "--session", run["session_id"]).stdout.count("too late") == 4
-    assert not (await (await add_user("admin")).get("/v1/approval-audit"))["entries"]
+    entries = (await user.get("/v1/audit", session_id=run["session_id"]))["entries"]
+    assert [(entry["actor"], entry["outcome"]) for entry in entries] == [("owner", "too_late")] * 4 + [("owner", "ok")]
+    assert stack.terret("audit", "--session", run["session_id"]).stdout.count("too late") == 4
+    assert not (await (await add_user("approver")).get("/v1/audit", action="approval"))["entries"]
 
 
 async def test_edited_arguments_run_in_place_of_the_models(user, provider, workspace):
@@ -159,7 +159,7 @@ async def test_edited_arguments_run_in_place_of_the_models(user, provider, works
 
     assert (await user.finish(run, approve=None)).results == ["ok"]
     assert {file.name: file.read_text() for file in workspace.iterdir()} == {"other.txt": "mine"}
-    assert len((await user.get("/v1/approval-audit", session_id=run["session_id"]))["entries"]) == 2
+    assert len((await user.get("/v1/audit", session_id=run["session_id"]))["entries"]) == 2
 
 
 @pytest.mark.parametrize(

@@ -35,8 +35,11 @@ async def test_expiry_is_a_denial_and_the_session_goes_on(stack, user, provider,
 
     assert "expired" in provider.results()[0]
     assert "expired" in (await user.post(f"{approval}/approve", expect=409))["error"]["message"]
-    entries = (await user.get("/v1/approval-audit", session_id=run["session_id"]))["entries"]
-    assert [(entry["action"], entry["lost"]) for entry in entries] == [("approved", True), ("expired", False)]
+    entries = (await user.get("/v1/audit", session_id=run["session_id"]))["entries"]
+    assert [(entry["action"], entry["outcome"]) for entry in entries] == [
+        ("approval.approved", "too_late"),
+        ("approval.expired", "ok"),
+    ]
     assert (await user.run(workspace, "Hi.", session_id=run["session_id"])).answer == "Hello."
     assert not list(workspace.iterdir())
 

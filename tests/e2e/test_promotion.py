@@ -74,8 +74,12 @@ async def test_a_draft_is_a_request_like_any_other_and_approving_it_promotes(sta
     await act(user, candidate, "reject", expect=409)
     shown = await user.get("/v1/skills/fire-kiln")
     assert (shown["skill"]["origin"], shown["skill"]["scope"], shown["version_count"]) == ("mined", "user", 1)
-    (entry,) = (await user.get("/v1/approval-audit"))["entries"]
-    assert (entry["action"], entry["actor"], entry["detail"]) == ("approved", user.name, "Add the skill fire-kiln")
+    (entry,) = (await user.get("/v1/audit", action="approval", user=user.name))["entries"]
+    assert (entry["action"], entry["actor"], entry["detail"]) == (
+        "approval.approved",
+        user.name,
+        "Add the skill fire-kiln",
+    )
     assert await library(await add_user("admin")) == []
 
 

@@ -57,9 +57,15 @@ async def test_a_sessions_rules_are_its_own_and_go_with_it(user, provider, works
 
     await user.get(f"/v1/approvals/{asked['approval_id']}", expect=404)
     assert session not in str(await user.get("/v1/rules"))
-    entries = (await user.get("/v1/approval-audit", session_id=session))["entries"]
-    assert [entry["action"] for entry in entries] == ["rule_removed", "denied", "rule_added", "approved"]
-    assert {entry["detail"] for entry in entries} == {""}
+    entries = (await user.get("/v1/audit", session_id=session))["entries"]
+    assert [entry["action"] for entry in entries] == [
+        "rule.removed",
+        "session.deleted",
+        "approval.denied",
+        "rule.added",
+        "approval.approved",
+    ]
+    assert all(entry["detail"] for entry in entries[2:])
 
 
 async def test_rules_belong_to_one_user(user, add_user, provider, workspace):

@@ -5,12 +5,12 @@ from random import Random
 import pytest
 
 from terret.foundation.errors import TerretError
+from terret.foundation.redaction import without_secrets
 from terret.skill.library import document
 from terret.skill.mining.corpus import REACH, Corpus, Trace
 from terret.skill.mining.drafting import Brief
 from terret.skill.mining.logs import Log
 from terret.skill.mining.procedures import Procedure, mine
-from terret.skill.mining.scrubbing import without_secrets
 from terret.skill.mining.steps import Call, is_trivial, trace
 from tests.benchmarks.mining import RECORDED, recorded
 from tests.support.mining import DRAFT, STEPS

@@ -5,6 +5,7 @@ import asyncio
 from contextlib import aclosing
 from functools import partial
 
+from terret.approval import audit
 from terret.approval.decisions import expire_on_time
 from terret.approval.handlers import ApprovalHandlers
 from terret.approval.proposals import Proposals
@@ -19,6 +20,7 @@ from terret.foundation.presence import present
 from terret.foundation.rpc import Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
+from terret.v1.audit_pb2 import FollowDecisionLogRequest
 from terret.v1.standing_pb2 import TakeApprovalStandingRequest
 
 
@@ -36,6 +38,7 @@ async def serve(settings: Settings) -> None:
                 **Proposals(pool, bus).table(),
                 **(webhook := Webhook(pool, bus)).table(),
                 TakeApprovalStandingRequest: partial(take_standing, pool),
+                FollowDecisionLogRequest: partial(audit.follow, pool),
             },
         ) as health,
         present("approval", bus, pool),

@@ -1,9 +1,9 @@
-"""The RPCs for rules and the audit."""
+"""The RPCs for rules."""
 
 import asyncio
 from dataclasses import dataclass
 
-from terret.approval import audit, rule_store, rules
+from terret.approval import rule_store, rules
 from terret.approval.policy import Judgement, judge, overruled
 from terret.foundation.db import MAX_PAGE, Pool, page_size
 from terret.foundation.errors import Kind, TerretError
@@ -35,7 +35,6 @@ class RuleHandlers:
             pb.ListRulesRequest: self.list_rules,
             pb.AddRuleRequest: self.add_rule,
             pb.RemoveRuleRequest: self.remove_rule,
-            pb.ListAuditRequest: self.list_audit,
             pb.AddTeamRuleRequest: self.add_team_rule,
             pb.RemoveTeamRuleRequest: self.remove_team_rule,
             pb.JudgeCallRequest: self.judge_call,
@@ -91,13 +90,6 @@ class RuleHandlers:
 
     async def remove_rule(self, request: pb.RemoveRuleRequest, caller: Caller) -> pb.Rule:
         return await rule_store.remove(self.pool, caller.owner, request.rule_id)
-
-    async def list_audit(self, request: pb.ListAuditRequest, caller: Caller) -> pb.ListAuditResponse:
-        size = page_size(request.limit)
-        found = await audit.page(
-            self.pool, caller.owner, session_id=request.session_id, before=request.cursor, limit=size + 1
-        )
-        return pb.ListAuditResponse(entries=found[:size], next_cursor=found[size - 1].entry_id if found[size:] else "")
 
     async def judge_call(self, request: pb.JudgeCallRequest, caller: Caller) -> pb.Explanation:
         judgement = await judge_with_rules(self.pool, caller.owner, request.call)

@@ -15,8 +15,8 @@ from terret.v1.rules_pb2 import Rule
 TEAM = ""
 
 
-async def add(connection: Connection, owner: str, rule: Rule, admin: str = "") -> Rule:
-    """Needs a transaction. `admin` is who adds a team rule."""
+async def add(connection: Connection, owner: str, rule: Rule, admin: str = "", *, local_only: bool = False) -> Rule:
+    """Needs a transaction. `admin` is who adds a team rule. One made from a local-only call is `local_only`."""
     key = owner, rule.session_id or rule.workspace_id, rule.SerializeToString(deterministic=True)
     rule_id = new_id("rule")
     row = await connection.fetchrow(
@@ -36,7 +36,7 @@ async def add(connection: Connection, owner: str, rule: Rule, admin: str = "") -
             > MAX_RULES
         ):
             raise TerretError(Kind.TOO_LARGE, f"There are {MAX_RULES} rules here already. Remove some first.")
-        await _audit(connection, owner, "rule_added", _rule(row), admin)
+        await _audit(connection, owner, "rule_added", _rule(row), admin, local_only)
     return _rule(row)
 
 
@@ -78,7 +78,9 @@ async def page(pool: Pool, owner: str, places: Sequence[str], before: str = "", 
     return [_rule(row) for row in rows]
 
 
-async def _audit(connection: Connection, owner: str, action: str, rule: Rule, admin: str = "") -> None:
+async def _audit(
+    connection: Connection, owner: str, action: str, rule: Rule, admin: str = "", local_only: bool = False
+) -> None:
     place = "for the whole team" if rule.team else f"in {rule.session_id or rule.workspace_id or 'all work'}"
     detail = f"{rule.text}, {place}"
     await audit.record(
@@ -89,6 +91,7 @@ async def _audit(connection: Connection, owner: str, action: str, rule: Rule, ad
         subject_id=rule.rule_id,
         session_id=rule.session_id,
         detail=detail,
+        local_only=local_only,
     )
 
 

@@ -1,5 +1,6 @@
 """Stored requests for approval, and the decisions on them."""
 
+import json
 from dataclasses import dataclass, replace
 
 from asyncpg import Record
@@ -195,7 +196,7 @@ async def _settle(connection: Connection, pending: Record, choice: Choice, actor
             rule.session_id = row["session_id"]
         else:
             rule.workspace_id = row["workspace_id"]
-        await rule_store.add(connection, row["owner"], rule)
+        await rule_store.add(connection, row["owner"], rule, local_only=row["local_only"])
     return row
 
 
@@ -204,7 +205,10 @@ async def _audit(connection: Connection, row: Record, choice: Choice, actor: str
     if choice.reason:
         detail += f"; reason: {choice.reason}"
     if choice.arguments:
-        detail += "; with edits" if row["kind"] else f"; edited: {choice.arguments}"
+        # An edit can hold a whole file, which is no more for the log than the one that the model wrote.
+        edit = {} if row["kind"] else json.loads(choice.arguments)
+        instead = edit.get("command") or edit.get("path")
+        detail += f"; edited: {instead}" if instead else "; with edits"
     if len(detail) > _AUDITED_CHARACTERS:
         detail = f"{detail[:_AUDITED_CHARACTERS]}… (cut, of {len(detail):,} characters)"
     await audit.record(
@@ -243,7 +247,6 @@ async def forget_session(pool: Pool, owner: str, session_id: str) -> list[Settle
         waiting = await withdraw_where(connection, "session_id = $1 AND owner = $2", session_id, owner)
         await connection.execute("DELETE FROM approvals WHERE session_id = $1 AND owner = $2", session_id, owner)
         await rule_store.forget_session(connection, owner, session_id)
-        await audit.forget_session(connection, owner, session_id)
     return list(map(changed, waiting))
 
 

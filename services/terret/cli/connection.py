@@ -15,6 +15,7 @@ from terret.client import Client
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.logins import team_url as team_url
 from terret.v1.events_pb2 import Event
+from terret.v1.exports_pb2 import ExportPiece
 from terret.v1.runs_pb2 import ReadLogRequest, ReadLogResponse
 
 M = TypeVar("M", bound=Message)
@@ -66,6 +67,17 @@ async def start_and_connect() -> Connection:
 def pages(client: Client, request: Any, response: type[M]) -> AsyncIterator[M]:
     request.limit = 0
     return client.pages(request)
+
+
+async def print_export(request: Any) -> None:
+    """Prints each piece as it comes, so that a file of any size takes the same memory."""
+    async with connect() as client:
+        while True:
+            piece = await client.call(request, ExportPiece)
+            sys.stdout.buffer.write(piece.text.encode())
+            if not piece.next_cursor:
+                return
+            request.cursor = piece.next_cursor
 
 
 async def stored_events(client: Client, run_id: str) -> AsyncIterator[Event]:

@@ -1,8 +1,9 @@
 """Tables and JSON on standard output."""
 
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 import orjson
 from google.protobuf.message import Message
@@ -10,8 +11,11 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from terret.cli.text import CONTROL, one_line, plain
 from terret.foundation import codec
+from terret.foundation.errors import Kind, TerretError
 
 Data = Message | dict[str, object]
+
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def json_line(data: Data | Iterable[Data], *, indent: bool = False) -> bytes:
@@ -49,6 +53,17 @@ def remark(text: str) -> None:
 
 def local_time(time: Timestamp) -> str:
     return datetime.fromtimestamp(time.seconds).strftime("%Y-%m-%d %H:%M") if time.seconds else ""
+
+
+def moment(text: str, option: str) -> datetime:
+    try:
+        if age := re.fullmatch(r"(\d+)([mhdw])", text):
+            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
+        return datetime.fromisoformat(text).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise TerretError(
+            Kind.INVALID, f"{option} takes an age such as 90m, 12h, 7d or 2w, or a time such as 2026-03-01T14:00."
+        ) from None
 
 
 def print_list(

@@ -13,6 +13,7 @@ from terret.cli import rules, stack, undo
 from terret.cli.commands import (
     actions,
     approvals,
+    audit,
     background,
     candidates,
     checks,
@@ -52,11 +53,11 @@ app.add_typer(sessions.app, name="sessions")
 app.add_typer(runs.app, name="runs")
 app.add_typer(background.app, name="background")
 app.add_typer(approvals.app, name="approvals")
-approvals.app.command()(rules.audit)
 app.add_typer(rules.app, name="rules")
 app.add_typer(webhook.app, name="webhook")
 app.add_typer(routing.app)
 app.add_typer(usage.app)
+app.add_typer(audit.app)
 app.add_typer(outcomes.app)
 app.add_typer(dashboard.app)
 app.add_typer(actions.app)

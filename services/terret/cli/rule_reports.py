@@ -5,7 +5,7 @@ import os
 from terret.cli import wording
 from terret.cli.connection import connect
 from terret.cli.conversation import find_workspace
-from terret.cli.listing import local_time, print_fields, print_json, print_list, print_table, remark
+from terret.cli.listing import print_fields, print_json, print_list, print_table, remark
 from terret.cli.text import one_line
 from terret.client import Client
 from terret.foundation.codec import enum_name, enum_number
@@ -131,21 +131,3 @@ async def explain(request: pb.ExplainCallRequest, mode: str, workspace: str | No
         print()
         rows = ([enum_name(Verdict, part.verdict), part.text, part.reason, part.rule_id] for part in answer.parts)
         print_table(["VERDICT", "PART", "WHY", "RULE"], rows)
-
-
-async def list_audit(session_id: str, limit: int, cursor: str, as_json: bool) -> None:
-    async with connect() as client:
-        request = pb.ListAuditRequest(session_id=session_id, limit=limit, cursor=cursor)
-        page = await client.call(request, pb.ListAuditResponse)
-    rows = [
-        [
-            local_time(entry.created_at),
-            entry.actor or "(Terret)",
-            enum_name(pb.AuditAction, entry.action).replace("_", " ") + ", too late" * entry.lost,
-            entry.subject_id,
-            entry.detail or "(its session was deleted)",
-        ]
-        for entry in page.entries
-    ]
-    header = ["WHEN", "WHO", "WHAT", "ID", "DETAIL"]
-    print_list(page.entries, header, rows, "Nothing has been decided yet.", page.next_cursor, as_json)

@@ -1,4 +1,4 @@
-"""`terret rules`, and `terret approvals audit`. Each imports its code when it runs, so that `--help` stays quick."""
+"""`terret rules`. Each command imports its code when it runs, so that `--help` stays quick."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -98,10 +98,3 @@ def explain(
         command=command, tool=tool, path=path, network=network, git_write=git, read_only=read_only, session_id=session
     )
     execute(rule_reports.explain(request, mode, workspace, as_json))
-
-
-def audit(session: Session = "", limit: Limit = 50, cursor: Cursor = "", as_json: Json = False) -> None:
-    """List decisions and changes to rules: who, what and when."""
-    from terret.cli import rule_reports
-
-    execute(rule_reports.list_audit(session, limit, cursor, as_json))

@@ -1,19 +1,16 @@
 """`terret runs`."""
 
-import re
 import sys
 from collections.abc import AsyncIterator
-from datetime import UTC, datetime, timedelta
 
 from terret.cli import approvals
 from terret.cli.connection import connect, pages, stored_events
-from terret.cli.listing import local_time, print_fields, print_json, print_list, remark
+from terret.cli.listing import local_time, moment, print_fields, print_json, print_list, remark
 from terret.cli.run_review import write_new
 from terret.cli.text import cost, count, dollars, one_line, plain, round_tokens, shorten, tokens
 from terret.client import Client
 from terret.foundation import codec
 from terret.foundation.codec import enum_name
-from terret.foundation.errors import Kind, TerretError
 from terret.v1.approvals_pb2 import (
     ListApprovalsRequest,
     ListApprovalsResponse,
@@ -43,32 +40,19 @@ from terret.v1.runs_pb2 import (
     Spend,
 )
 
-_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-
 
 def subject(run: Run) -> str:
     kind = {RUN_KIND_COMPACT: "(compact)", RUN_KIND_RESET: "(reset)", RUN_KIND_DROP: "(drop skill)"}.get(run.kind, "")
     return shorten(one_line(f"{kind} {run.prompt}"), 60)
 
 
-def _moment(text: str, option: str) -> datetime:
-    try:
-        if age := re.fullmatch(r"(\d+)([mhdw])", text):
-            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
-        return datetime.fromisoformat(text).astimezone(UTC)
-    except (ValueError, OverflowError):
-        raise TerretError(
-            Kind.INVALID, f"{option} takes an age such as 90m, 12h, 7d or 2w, or a time such as 2026-03-01T14:00."
-        ) from None
-
-
 async def list_runs(filters: dict[str, object], workspace: str | None, since: str, until: str, as_json: bool) -> None:
     """`filters` has fields of the request, as in its JSON."""
     request = codec.decode(ListRunsRequest, filters)
     if since:
-        request.since.FromDatetime(_moment(since, "--since"))
+        request.since.FromDatetime(moment(since, "--since"))
     if until:
-        request.until.FromDatetime(_moment(until, "--until"))
+        request.until.FromDatetime(moment(until, "--until"))
     async with connect() as client:
         if workspace is not None:
             from terret.cli.conversation import find_workspace

@@ -1,20 +1,27 @@
 """`terret usage`."""
 
-from terret.cli.connection import connect
+from datetime import UTC, datetime
+
+from terret.cli.connection import connect, print_export
 from terret.cli.listing import print_json, print_table, remark
 from terret.cli.text import cost, count, dollars
-from terret.foundation.codec import enum_name, enum_number
+from terret.foundation.codec import decode, enum_name
 from terret.v1 import usage_pb2 as pb
 
 
-async def show_usage(by: str, days: int, everyone: bool, limit: int, as_json: bool) -> None:
-    kind = pb.GetServerUsageRequest if everyone else pb.GetUsageRequest
+async def export_usage(fields: dict[str, object]) -> None:
+    await print_export(decode(pb.ExportServerUsageRequest if "user" in fields else pb.ExportUsageRequest, fields))
+
+
+async def show_usage(fields: dict[str, object], as_json: bool) -> None:
+    """`fields` are the request's, as in its JSON. With `user`, even an empty one, it is the admin's request."""
+    request = decode(pb.GetServerUsageRequest if "user" in fields else pb.GetUsageRequest, fields)
     async with connect() as client:
-        report = await client.call(kind(by=enum_number(pb.Grouping, by), days=days, limit=limit), pb.UsageReport)
+        report = await client.call(request, pb.UsageReport)
     if as_json:
         print_json(report)
     else:
-        _print_spend(report, everyone)
+        _print_spend(report, fields.get("user"))
         print()
         _print_budgets(report)
     if report.more_rows:
@@ -23,12 +30,16 @@ async def show_usage(by: str, days: int, everyone: bool, limit: int, as_json: bo
         remark(report.settings_problem)
 
 
-def _print_spend(report: pb.UsageReport, everyone: bool) -> None:
-    when = "today" if report.first_day == report.last_day else f"from {report.first_day} to {report.last_day}"
+def _print_spend(report: pb.UsageReport, user: object) -> None:
+    when = f"from {report.first_day} to {report.last_day}"
+    if report.first_day == report.last_day:
+        when = "today" if report.last_day == str(datetime.now(UTC).date()) else f"on {report.last_day}"
+    groups: dict[object, tuple[str, str]] = {None: ("You have made no", "Your"), "": ("Nobody has made any", "All")}
+    nobody, whose = groups.get(user, (f"{user} has made no", f"{user}'s"))
     if not report.rows:
-        print(f"{'Nobody has made any' if everyone else 'You have made no'} model calls {when} (UTC).")
+        print(f"{nobody} model calls {when} (UTC).")
         return
-    print(f"{'All' if everyone else 'Your'} model calls {when} (UTC):")
+    print(f"{whose} model calls {when} (UTC):")
     named = [*((row.name or "outside a run", row) for row in report.rows), ("Total", report.total)]
     print_table(
         [enum_name(pb.Grouping, report.by).upper(), "CALLS", "INPUT", "CACHED", "OUTPUT", "COST"],

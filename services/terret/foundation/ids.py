@@ -3,7 +3,7 @@
 import re
 import secrets
 import time
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 
 def new_id(prefix: str) -> str:
@@ -13,6 +13,10 @@ def new_id(prefix: str) -> str:
 def first_id_at(prefix: str, moment: datetime) -> str:
     """Sorts after the ids made before that moment, and before the rest."""
     return f"{prefix}_{int(moment.timestamp() * 1_000_000):013x}"
+
+
+def time_of(made_id: str) -> datetime:
+    return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=int(made_id.partition("_")[2][:13], 16))
 
 
 def is_id(text: str) -> bool:

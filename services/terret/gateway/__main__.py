@@ -19,6 +19,9 @@ from terret.foundation.subjects import ACCESS_CHANGED, EVERYONE
 from terret.foundation.telemetry import log
 from terret.gateway import accounts
 from terret.gateway.allowances import Allowances
+from terret.gateway.audit.handlers import AuditHandlers
+from terret.gateway.audit.requests import recording
+from terret.gateway.audit.sources import Sources
 from terret.gateway.door import Door
 from terret.gateway.feed import Feed
 from terret.gateway.following import with_runs
@@ -80,6 +83,8 @@ async def serve(settings: Settings) -> None:
         handlers[GetIdentityRequest] = partial(accounts.describe, pool)
         handlers |= {**UserHandlers(changes).table(), **TokenHandlers(changes).table(), **logins.table()}
         handlers[ArchiveSkillRequest] = partial(archive_skill, peers)
+        sources = Sources(pool, peers, bus)
+        handlers = recording(pool, {**handlers, **AuditHandlers(pool, sources).table()})
         allowances = Allowances(wiring.require(wiring.REDIS_URL))
         throttle = Throttle(allowances)
         door = Door(pool, throttle, streams)
@@ -99,6 +104,7 @@ async def serve(settings: Settings) -> None:
             log.info("serving", http=http_address, address=grpc_address)
             tasks.create_task(system.keep_watch())
             tasks.create_task(standings.keep_up())
+            tasks.create_task(sources.keep_up())
             tasks.create_task(allowances.share())
             await report_health(health, pool)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import difflib
-import re
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -27,17 +26,16 @@ from terret.foundation.settings import (
 from terret.foundation.subjects import EVERYONE
 from terret.foundation.telemetry import log
 from terret.gateway import settings_file
+from terret.gateway.audit.settings import changed_by
+from terret.gateway.setting_values import FOR_ADMINS, shown
 from terret.v1 import settings_pb2 as pb
 from terret.v1.catalog_pb2 import ModelDetails, ShowModelRequest
 from terret.v1.options_pb2 import ROLE_ADMIN
 
 _EDITABLE = ("routing", "limits", "budget", "privacy", "skills", "approvals", "policy")
-# They name the very things that are to stay private.
-_FOR_ADMINS = ("privacy.workspaces", "privacy.patterns")
 _MAX_BYTES = 256 * 1024
 _MAX_ENTRIES = 1000
 _MODEL_SECONDS = 8
-_HIDDEN = "(hidden)"
 _KINDS = {
     "string": pb.SETTING_KIND_TEXT,
     "boolean": pb.SETTING_KIND_FLAG,
@@ -79,10 +77,10 @@ class SettingsHandlers:
             setting.CopyFrom(described)
             value = getattr(getattr(settings, section), name)
             setting.awaits_restart = setting.needs_restart and value != getattr(getattr(self.at_start, section), name)
-            setting.withheld = bool(value) and key in _FOR_ADMINS and not admin
+            setting.withheld = bool(value) and key in FOR_ADMINS and not admin
             if not setting.withheld:
                 # As it was written, where checking it has expanded a ~.
-                setting.value = _shown(name, tables.get(section, {}).get(name, value))
+                setting.value = shown(name, tables.get(section, {}).get(name, value))
         reply.providers.extend(map(_provider, settings.providers))
         if admin:
             reply.path, reply.read_only = str(settings_path()), settings_file.why_read_only()
@@ -97,7 +95,8 @@ class SettingsHandlers:
         values = {key: _parse(key, text) for key, text in sorted(request.values.items())}
         if values.get("routing.model") not in (None, "auto"):
             await self._check_model(values["routing.model"], caller)
-        changed, revision = await asyncio.to_thread(settings_file.change, values, request.revision)
+        async with changed_by(self.pool, caller.owner):
+            changed, revision = await asyncio.to_thread(settings_file.change, values, request.revision)
         log.info("settings changed", keys=changed, owner=caller.owner)
         await self.bus.tell_of_change(EVERYONE)
         later = [key for key in changed if _described()[key].needs_restart]
@@ -133,7 +132,7 @@ def _described() -> dict[str, pb.Setting]:
                 description=field.description,
                 kind=pb.SETTING_KIND_CHOICE if "enum" in schema else _KINDS[schema["type"]],
                 choices=schema.get("enum"),
-                default_value=_shown(name, field.default),
+                default_value=shown(name, field.default),
                 editable=section in _EDITABLE,
                 needs_restart=section not in LIVE_TABLES,
             )
@@ -167,31 +166,5 @@ def _wrong(key: str, problem: str) -> TerretError:
 
 
 def _provider(provider: Provider) -> pb.ProviderSettings:
-    values = {name: _shown(name, value) for name, value in provider if name in provider.model_fields_set - {"name"}}
+    values = {name: shown(name, value) for name, value in provider if name in provider.model_fields_set - {"name"}}
     return pb.ProviderSettings(name=provider.name, values=values)
-
-
-def _shown(name: str, value: Any) -> str:
-    if value is None:
-        return ""
-    if name in ("headers", "extra_body"):
-        return ", ".join(f"{key}: {_HIDDEN}" for key in value)
-    if name == "models":
-        return ", ".join(model.id for model in value)
-    if name.endswith("_env"):
-        # A key that was pasted here by mistake can pass for a variable's name.
-        return str(value) if re.fullmatch(r"[A-Z][A-Z0-9_]{0,40}", value) else _HIDDEN
-    if name.endswith(("_url", "_endpoint")) or name == "proxy":
-        return _address(value)
-    return value if isinstance(value, str) else re.sub(r"\.0$", "", orjson.dumps(value).decode())
-
-
-def _address(url: str) -> str:
-    """Without credentials or a query. It is not parsed, since a password with a / or # in it would be misread."""
-    scheme, slashes, rest = url.partition("://")
-    if not slashes:
-        return url and _HIDDEN
-    credentials, at, place = rest.rpartition("@")
-    if re.search("[?#]", credentials):
-        return f"{scheme}://{_HIDDEN}"
-    return f"{scheme}://{at and f'{_HIDDEN}@'}{re.sub('(?s)([?#]).*', lambda found: found[1] + _HIDDEN, place)}"

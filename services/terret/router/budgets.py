@@ -15,6 +15,7 @@ from terret.router.ledger import Ledger
 from terret.router.limits import Payer, Standing
 from terret.router.reservation import Lines, Reserver, fewest_tokens
 from terret.router.usage import Reports
+from terret.router.usage_export import Exports
 from terret.v1.models_pb2 import GenerateRequest, Spender
 from terret.v1.usage_pb2 import BUDGET_KIND_PROVIDER, GetServerUsageRequest, GetUsageRequest
 
@@ -77,7 +78,8 @@ class Budgets:
 
     def table(self) -> Handlers:
         reports = Reports(self.pool, self.ledger)
-        return {GetUsageRequest: reports.own, GetServerUsageRequest: reports.everyones}
+        exports = Exports(self.pool, self.ledger).table()
+        return {GetUsageRequest: reports.own, GetServerUsageRequest: reports.everyones, **exports}
 
     async def headroom(self, owner: str, spender: Spender) -> Headroom:
         payer, standings = Payer(owner, spender), []

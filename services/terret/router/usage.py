@@ -1,7 +1,7 @@
 """The RPCs that report spend."""
 
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date
 
 from terret.foundation import live_settings
 from terret.foundation.db import Pool, page_size
@@ -9,9 +9,8 @@ from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller
 from terret.router import limits
 from terret.router.ledger import Ledger
+from terret.router.usage_filters import DAY, midnight, named_user, period
 from terret.v1 import usage_pb2 as pb
-
-MAX_DAYS = 3660
 
 _GROUPS = {
     pb.GROUPING_MODEL: "model",
@@ -32,18 +31,16 @@ class Reports:
         return await self._report(request, caller.owner)
 
     async def everyones(self, request: pb.GetServerUsageRequest, _caller: Caller) -> pb.UsageReport:
-        return await self._report(request, None)
+        return await self._report(request, named_user(request))
 
     async def _report(
         self, request: pb.GetUsageRequest | pb.GetServerUsageRequest, owner: str | None
     ) -> pb.UsageReport:
         by, limit = request.by or pb.GROUPING_MODEL, page_size(request.limit)
-        if not 0 <= request.days <= MAX_DAYS:
-            raise TerretError(Kind.INVALID, f"days must be between 1 and {MAX_DAYS}.")
         if by not in _GROUPS:
             raise TerretError(Kind.INVALID, "by must be one of: model, provider, day, run, user.")
         today = limits.now().date()
-        first_day = today - timedelta(days=(request.days or 1) - 1)
+        first_day, last_day = period(request, default_days=1)
         await self.ledger.flush()
         total, *rows = await self.pool.fetch(
             f"""SELECT name, count(*) AS calls, sum(input_tokens)::bigint AS input_tokens,
@@ -51,13 +48,14 @@ class Reports:
                        sum(cost_usd::numeric)::float8 AS cost_usd, bool_or(estimated) AS estimated,
                        bool_or(cost_usd IS NULL) AS unpriced, count(*) OVER () - 1 AS groups
                 FROM (SELECT {_GROUPS[by]} AS name, * FROM calls
-                      WHERE started_at >= $1 {"" if owner is None else "AND owner = $3"}) AS chosen
+                      WHERE started_at >= $1 AND started_at < $3 {"" if owner is None else "AND owner = $4"}) AS chosen
                 GROUP BY ROLLUP (name)
                 ORDER BY grouping(name) DESC,
                          {"name DESC" if by == pb.GROUPING_DAY else "cost_usd DESC NULLS LAST, calls DESC, name"}
                 LIMIT $2""",
-            datetime.combine(first_day, time(), UTC),
+            midnight(first_day),
             limit + 1,
+            midnight(last_day + DAY),
             *([] if owner is None else [owner]),
         )
         overall, *spends = (
@@ -67,7 +65,7 @@ class Reports:
             budgets=await self._budgets(today, owner),
             run_usd=live_settings.current().budget.run_usd,
             first_day=str(first_day),
-            last_day=str(today),
+            last_day=str(last_day),
             by=by,
             rows=spends,
             more_rows=total["groups"] - len(rows),

@@ -8,7 +8,7 @@ HEADINGS = {
     "Work": ["chat", "run", "open", "watch"],
     "Decide what may run": ["approvals", "rules", "webhook"],
     "Review and take back changes": ["diff", "check", "undo", "redo", "restore", "steps"],
-    "Look up and manage": ["sessions", "runs", "background", "skills", "shared"],
+    "Look up and manage": ["sessions", "runs", "background", "skills", "shared", "audit"],
     "Models and their cost": ["models", "route", "rate", "usage"],
     "All that the API can do": ["actions", "call"],
     "Use a team's server": ["login", "logout", "whoami"],

@@ -1,7 +1,7 @@
 """Writes the log. Postgres refuses to change or remove an entry, so none may hold a secret or a session's content."""
 
 from terret.foundation.db import Connection, Pool, as_text
-from terret.foundation.ids import new_id
+from terret.foundation.ids import new_id, time_of
 
 MAX_DETAIL = 4000
 _MAX_NAME = 200
@@ -27,10 +27,10 @@ async def record(
     """
     await connection.execute(
         """
-        INSERT INTO audit (id, action, outcome, actor, owner, target, detail, address)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+        INSERT INTO audit (id, created_at, action, outcome, actor, owner, target, detail, address)
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
         """,
-        *(new_id("aud"), action, outcome, actor, owner),
+        *(entry := new_id("aud"), time_of(entry), action, outcome, actor, owner),
         *(fitted(target), fitted(detail, MAX_DETAIL), fitted(address)),
     )
 

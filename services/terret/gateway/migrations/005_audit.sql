@@ -1,5 +1,5 @@
 CREATE TABLE audit (
-    -- Sorts by time.
+    -- Holds `created_at`, and so sorts by it.
     id text COLLATE "C" PRIMARY KEY,
     created_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     action text NOT NULL,
@@ -47,8 +47,7 @@ CREATE TABLE audit_refusals (
 -- One row: how far the log has followed the approval service and the settings file.
 CREATE TABLE audit_sources (
     approval_position bigint NOT NULL DEFAULT 0,
-    settings jsonb,
-    settings_modified_ns bigint NOT NULL DEFAULT 0
+    settings jsonb
 );
 
 INSERT INTO audit_sources DEFAULT VALUES;

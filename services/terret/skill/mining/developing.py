@@ -11,6 +11,7 @@ from terret.foundation import live_settings
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
+from terret.foundation.redaction import without_secrets
 from terret.foundation.rpc import Caller, Peers
 from terret.skill.library import document
 from terret.skill.library.document import Document
@@ -18,7 +19,6 @@ from terret.skill.library.library import Entry, Library, Viewer
 from terret.skill.mining import duplicates, spending, store
 from terret.skill.mining.drafting import SOURCE_RUNS, Brief
 from terret.skill.mining.logs import read_log
-from terret.skill.mining.scrubbing import without_secrets
 from terret.skill.mining.store import AT_REST, Candidate, Stage
 from terret.skill.retrieval.finder import Finder
 from terret.skill.trials.trials import Order, Trials

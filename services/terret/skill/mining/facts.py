@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 
 from terret.foundation import live_settings
 from terret.foundation.db import Connection, Pool, as_text
+from terret.foundation.redaction import without_secrets
 from terret.foundation.rpc import NO_ONE, Peers
 from terret.skill.mining import store
 from terret.skill.mining.logs import read_log
 from terret.skill.mining.procedures import MIN_LENGTH
-from terret.skill.mining.scrubbing import without_secrets
 from terret.skill.mining.steps import trace
 from terret.skill.mining.store import NO_DRAFT, Stage
 from terret.skill.trials.trials import Trials

@@ -1,18 +1,13 @@
-// What was decided, and the audit log.
-import { History, ScrollText } from "lucide-react";
+// What was decided.
+import { History } from "lucide-react";
 import { Link } from "wouter";
-import type { Of } from "../../api/client";
 import { usePages } from "../../api/queries";
 import { words } from "../../ui/format";
-import { Badge, Status, Ticks, Time, type Tone } from "../../ui/Marks";
+import { Status, Time } from "../../ui/Marks";
 import { Empty, Loaded, More } from "../../ui/States";
 import { Table } from "../../ui/Table";
-import { usePlaces } from "./places";
 import { Risk } from "./Request";
-import style from "./Rules.module.css";
-import { outcome, spelled, subject } from "./wording";
-
-const TONES: Partial<Record<Of<"AuditEntry">["action"], Tone>> = { approved: "good", denied: "bad", expired: "warn" };
+import { outcome, subject } from "./wording";
 
 export function Decided() {
   // Each comes with its diff, so pages are small.
@@ -52,56 +47,5 @@ export function Decided() {
       </Loaded>
       <More query={query} />
     </div>
-  );
-}
-
-export function Audit() {
-  const query = usePages("ListAudit", {}, ({ entries }) => entries);
-  const empty = (
-    <Empty icon={ScrollText} title="The audit log is empty">
-      It records who decided what, and each change to a rule.
-    </Empty>
-  );
-  return (
-    <div className="stack">
-      <Loaded query={query} empty={empty}>
-        {(entries) => (
-          <ul className={style.lines} aria-label="Audit log">
-            {entries.map((entry) => (
-              <Entry key={entry.entry_id} entry={entry} />
-            ))}
-          </ul>
-        )}
-      </Loaded>
-      <More query={query} />
-    </div>
-  );
-}
-
-function Entry({ entry: { action, actor, lost, detail, subject_id, created_at } }: { entry: Of<"AuditEntry"> }) {
-  const { workspaces } = usePlaces();
-  const named = (id: string) => workspaces.find(({ workspace_id }) => workspace_id === id)?.name ?? id;
-  return (
-    <li>
-      <div className="grow">
-        <div className="row wrap">
-          <Status tone={lost ? "neutral" : (TONES[action] ?? "neutral")}>
-            <strong>{words(action)}</strong>
-          </Status>
-          <span className="muted">by {actor || "Terret"}</span>
-          {lost && <Badge>Too late, so no effect</Badge>}
-        </div>
-        {!detail ? (
-          <span className="muted">Its session was deleted.</span>
-        ) : action.startsWith("rule") ? (
-          <Ticks text={spelled(detail.replace(/wsp_\w+$/, named))} />
-        ) : (
-          <Link href={`/approvals/${subject_id}`}>{spelled(detail)}</Link>
-        )}
-      </div>
-      <span className="muted">
-        <Time at={created_at} />
-      </span>
-    </li>
   );
 }

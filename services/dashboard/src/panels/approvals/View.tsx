@@ -2,11 +2,11 @@ import { Route, Switch, useRoute } from "wouter";
 import { useLive } from "../../api/live";
 import { Badge } from "../../ui/Marks";
 import { Page } from "../../ui/Page";
-import { Audit, Decided } from "./History";
+import { Decided } from "./History";
 import { Inbox } from "./Inbox";
 import { Rules } from "./Rules";
 
-const TABS = ["decided", "rules", "audit"];
+const TABS = ["decided", "rules"];
 
 export default function View() {
   const place = useRoute("/approvals/:place")[1]?.place;
@@ -19,13 +19,12 @@ export default function View() {
         ["/approvals", <>Inbox {waiting > 0 && <Badge tone="accent">{waiting}</Badge>}</>],
         ["/approvals/decided", "Decided"],
         ["/approvals/rules", "Rules"],
-        ["/approvals/audit", "Audit log"],
+        ["/team/audit", "Audit log"],
       ]}
     >
       <Switch>
         <Route path="/approvals/decided" component={Decided} />
         <Route path="/approvals/rules" component={Rules} />
-        <Route path="/approvals/audit" component={Audit} />
         <Route>
           <Inbox openId={place} />
         </Route>

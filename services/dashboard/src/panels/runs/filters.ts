@@ -29,7 +29,7 @@ export function useFilters() {
 }
 
 /** Local midnight, some days after a date or today. */
-function midnight(days: number, date?: string): string | undefined {
+export function midnight(days: number, date?: string): string | undefined {
   const day = date === undefined ? new Date() : new Date(`${date}T00:00`);
   day.setHours(24 * days, 0, 0, 0);
   return day.getFullYear() < 10_000 ? day.toISOString() : undefined;

@@ -4,13 +4,17 @@ import type { Of } from "../../api/client";
 import { useMay } from "../../api/queries";
 import { NoSuchPage } from "../../shell/Guarded";
 import { Page } from "../../ui/Page";
+import { Audit } from "./Audit";
 import { People } from "./People";
+import { Spend } from "./Spend";
 
 type Tab = readonly [href: string, title: string, content: ComponentType, needs: Of<"Identity">["role"]];
 
 // biome-ignore format: one line a tab
 const TABS: Tab[] = [
   ["/team", "People", People, "viewer"],
+  ["/team/spend", "Spend", Spend, "viewer"],
+  ["/team/audit", "Audit log", Audit, "viewer"],
 ];
 
 export default function View() {
