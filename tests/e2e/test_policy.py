@@ -101,10 +101,20 @@ async def test_the_highest_mode_binds_new_runs_those_under_way_and_allow_rules(t
     assert (again["mode"], (await user.finish(again)).status) == ("accept-edits", "completed")
 
     await team.limit(highest_mode="plan")
+    assert (await user.get("/v1/policy"))["barred_modes"] == ["ask", "accept-edits", "accept-all"]
     provider.script(call("shell", command="touch blessed"), "A plan.")
     events = await user.run(workspace)
     assert (events.one("run_started")["mode"], events.results) == ("plan", ["denied"])
     await user.post(f"{url}/checks", 403)
+
+
+async def test_an_agents_token_cannot_steer_a_run_in_a_freer_mode(team, with_token, provider, workspace):
+    provider.script(call("ask_user", question="Which?"))
+    run = await team.requester.start(workspace, mode="accept-all")
+    await team.requester.until(run, "question_asked")
+    agent = await with_token(team.requester, agent=True)
+    refusal = await agent.post("/v1/runs", 409, prompt="Remove it all.", session_id=run["session_id"])
+    assert "in accept-all mode and not ask" in str(refusal)
 
 
 async def test_no_call_reaches_a_model_that_is_not_allowed(team, provider, workspace):

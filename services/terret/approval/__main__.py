@@ -37,7 +37,7 @@ async def serve(settings: Settings) -> None:
                 **RuleHandlers(pool, peers).table(),
                 **Proposals(pool, bus).table(),
                 **(webhook := Webhook(pool, bus)).table(),
-                TakeApprovalStandingRequest: partial(take_standing, pool),
+                TakeApprovalStandingRequest: partial(take_standing, pool, bus),
                 FollowDecisionLogRequest: partial(audit.follow, pool),
             },
         ) as health,

@@ -1,6 +1,7 @@
 """Tells others of decisions, and makes the one that nobody made in time."""
 
 import asyncio
+from collections.abc import Iterable
 from typing import NoReturn
 
 from terret.approval import store
@@ -42,6 +43,13 @@ async def tell_others(bus: Bus, change: store.Settled) -> None:
     for owner in [change.owner] + [EVERYONE] * bool(change.approval.assessment.approvers):
         reference = DecisionRef(approval_id=approval_id)
         await bus.publish(REQUEST_CHANGED, reference, owner=owner, run_id=approval_id, local_only=change.local_only)
+
+
+async def tell_of_withdrawn(bus: Bus, withdrawn: Iterable[store.Settled]) -> None:
+    """Their requester hears of it from the run."""
+    for change in withdrawn:
+        if change.approval.assessment.approvers:
+            await tell_others(bus, change)
 
 
 async def expire_on_time(pool: Pool, bus: Bus, expiry_seconds: float) -> NoReturn:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import orjson
 
 from terret.approval import proposers, quorum, store
-from terret.approval.decisions import announce, tell_others
+from terret.approval.decisions import announce, tell_of_withdrawn, tell_others
 from terret.approval.policy import objection
 from terret.approval.rule_handlers import judge_with_rules
 from terret.foundation import live_settings
@@ -141,17 +141,12 @@ class ApprovalHandlers:
             return "There is no record that the user approved this call, so it did not run."
 
     async def withdraw(self, request: pb.WithdrawApprovalsRequest, caller: Caller) -> pb.WithdrawApprovalsResponse:
-        await self._tell_approvers(await store.withdraw(self.pool, caller.owner, request.run_id))
+        await tell_of_withdrawn(self.bus, await store.withdraw(self.pool, caller.owner, request.run_id))
         return pb.WithdrawApprovalsResponse()
 
     async def forget_session(self, request: pb.ForgetSessionRequest, caller: Caller) -> pb.ForgetSessionResponse:
-        await self._tell_approvers(await store.forget_session(self.pool, caller.owner, request.session_id))
+        await tell_of_withdrawn(self.bus, await store.forget_session(self.pool, caller.owner, request.session_id))
         return pb.ForgetSessionResponse()
-
-    async def _tell_approvers(self, withdrawn: list[store.Settled]) -> None:
-        for change in withdrawn:
-            if change.approval.assessment.approvers:
-                await tell_others(self.bus, change)
 
     async def label_session(self, request: pb.LabelSessionRequest, caller: Caller) -> pb.LabelSessionResponse:
         await store.label_session(self.pool, caller.owner, request.session_id)

@@ -7,7 +7,8 @@ from terret.approval import rule_store, rules
 from terret.approval.policy import Judgement, judge, overruled
 from terret.foundation.db import MAX_PAGE, Pool, page_size
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.policy import highest_mode
+from terret.foundation.modes import above
+from terret.foundation.policy import highest_mode, model_patterns
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.foundation.shares import read_only
 from terret.v1 import rules_pb2 as pb
@@ -35,6 +36,7 @@ class RuleHandlers:
             pb.ListRulesRequest: self.list_rules,
             pb.AddRuleRequest: self.add_rule,
             pb.RemoveRuleRequest: self.remove_rule,
+            pb.GetPolicyRequest: self.get_policy,
             pb.AddTeamRuleRequest: self.add_team_rule,
             pb.RemoveTeamRuleRequest: self.remove_team_rule,
             pb.JudgeCallRequest: self.judge_call,
@@ -68,6 +70,10 @@ class RuleHandlers:
             rule = await rule_store.add(connection, caller.owner, rule)
         rule.overruled = overruled(rule, highest_mode())
         return rule
+
+    async def get_policy(self, _request: pb.GetPolicyRequest, _caller: Caller) -> pb.Policy:
+        highest = highest_mode()
+        return pb.Policy(highest_mode=highest, barred_modes=above(highest), allowed_models=model_patterns())
 
     async def add_team_rule(self, request: pb.AddTeamRuleRequest, caller: Caller) -> pb.Rule:
         rule = pb.Rule(**{field.name: value for field, value in request.ListFields()})

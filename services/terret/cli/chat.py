@@ -35,7 +35,7 @@ from terret.cli.screen import Screen
 from terret.cli.skill_sync import sync_home
 from terret.cli.slash import table
 from terret.cli.slash.desk import Desk
-from terret.cli.slash.settings import load_models
+from terret.cli.slash.settings import load_models, load_modes
 from terret.cli.slash.skill_use import load_names
 from terret.cli.slash.skills import ask_for_trust
 from terret.cli.status import status_line
@@ -48,6 +48,7 @@ from terret.v1.events_pb2 import RUN_STATUS_COMPLETED, RunFinished
 from terret.v1.runs_pb2 import Run
 
 _PLAN_CHOICES = [("y", "Yes, and ask before each change"), ("e", "Yes, and accept edits"), ("n", "No, keep planning")]
+_PLAN_MODES = {"y": ModeName.ASK, "e": ModeName.ACCEPT_EDITS, "n": ModeName.PLAN}
 _PLAN_ACCEPTED = "I accept the plan. Carry it out."
 # Shift-Tab never reaches accept-all, which should be chosen on purpose.
 _NEXT_MODE = {ModeName.ASK: ModeName.ACCEPT_EDITS, ModeName.ACCEPT_EDITS: ModeName.PLAN}
@@ -121,6 +122,7 @@ class Chat:
 
     async def _warm_up(self) -> None:
         with suppress(TerretError):
+            await load_modes(self._desk)
             await load_models(self._desk)
             await self._trust_settled.wait()
             await load_names(self._desk)
@@ -263,8 +265,11 @@ class Chat:
         return finished
 
     async def _offer_plan(self) -> None:
-        choice = await self.screen.asking.choose("Carry out this plan?", _PLAN_CHOICES)
-        self._conversation.mode = {"y": ModeName.ASK, "e": ModeName.ACCEPT_EDITS, "n": ModeName.PLAN}[choice]
+        if await load_modes(self._desk) == ModeName.PLAN:
+            return
+        choices = [choice for choice in _PLAN_CHOICES if _PLAN_MODES[choice[0]] not in self._desk.barred_modes]
+        choice = await self.screen.asking.choose("Carry out this plan?", choices)
+        self._conversation.mode = _PLAN_MODES[choice]
         if choice != "n":
             self._composer.queued.insert(0, _PLAN_ACCEPTED)
 
@@ -298,7 +303,8 @@ class Chat:
 
         @keys.add("s-tab", filter=Condition(lambda: not (draft.complete_state or self._current)))
         def next_mode(_: object) -> None:
-            self._conversation.mode = _NEXT_MODE.get(self._conversation.mode, ModeName.ASK)
+            mode = _NEXT_MODE.get(self._conversation.mode, ModeName.ASK)
+            self._conversation.mode = ModeName.PLAN if mode in self._desk.barred_modes else mode
 
     def _view(self) -> Lines:
         if self._current is None:

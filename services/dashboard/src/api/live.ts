@@ -25,6 +25,11 @@ interface Live {
 
 export const useLive = create<Live>(() => ({ connection: "opening", runs: [], approvals: [] }));
 
+/** How many requests wait for this user, and not for other approvers. */
+export function useWaiting(): number {
+  return useLive(({ approvals }) => approvals.filter((each) => !each.waits_for_others).length);
+}
+
 interface Follower {
   runId: string;
   seq: number;

@@ -91,6 +91,11 @@ export function useMay(needed: Of<"Identity">["role"]): boolean {
   return data !== undefined && ROLES.indexOf(data.role) >= ROLES.indexOf(needed);
 }
 
+/** The modes above the highest that an admin allows, which are not to be offered. */
+export function useBarredModes(): Of<"Run">["mode"][] {
+  return useRead("GetPolicy", {}).data?.barred_modes ?? [];
+}
+
 /** Whether this server has other users, or lets them sign in. Someone who is alone is shown nothing of teams. */
 export function useTeam(): boolean {
   return useRead("GetIdentity", {}).data?.team ?? false;

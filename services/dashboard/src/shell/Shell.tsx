@@ -2,7 +2,7 @@
 import { Menu as Bars, PanelRight } from "lucide-react";
 import { lazy, Suspense, useEffect } from "react";
 import { Redirect, useLocation, useSearch } from "wouter";
-import { stayLive, useLive } from "../api/live";
+import { stayLive, useLive, useWaiting } from "../api/live";
 import { PANELS, type Panel, panelAt } from "../panels/registry";
 import { notifyOfApprovals } from "../panels/settings/notifications";
 import { Button } from "../ui/Button";
@@ -85,7 +85,7 @@ function togglePalette(event: KeyboardEvent) {
 
 function TabTitle() {
   const { title } = useTitle();
-  const waiting = useLive(({ approvals }) => approvals.length);
+  const waiting = useWaiting();
   useEffect(() => {
     document.title = `${waiting ? `(${waiting}) ` : ""}${title ? `${title} · ` : ""}Terret`;
   }, [title, waiting]);
@@ -108,7 +108,7 @@ function Connection() {
 }
 
 function OpenSidebar() {
-  const waiting = useLive(({ approvals }) => approvals.length);
+  const waiting = useWaiting();
   return (
     <Button
       icon={Bars}

@@ -1,6 +1,6 @@
 import { LayoutGrid, LogOut, type LucideIcon, Monitor, Moon, Search, SquarePen, Sun, UserRound } from "lucide-react";
 import { Link, useLocation } from "wouter";
-import { useLive } from "../api/live";
+import { useLive, useWaiting } from "../api/live";
 import { useRead } from "../api/queries";
 import { signOut } from "../api/signIn";
 import logo from "../logo.svg";
@@ -59,12 +59,12 @@ export function Sidebar() {
 function Place({ id, title, icon: Icon }: { id: string; title: string; icon: LucideIcon }) {
   const [path] = useLocation();
   const href = useLayout(({ chat }) => (id === "chat" ? chat : `/${id}`));
-  const waiting = useLive(({ approvals }) => (id === "approvals" ? approvals.length : 0));
+  const waiting = useWaiting();
   return (
     <Link href={href} className={style.place} aria-current={path.split("/")[1] === id ? "page" : undefined}>
       <Icon />
       <span className="grow">{title}</span>
-      {waiting > 0 && <Badge tone="accent">{waiting}</Badge>}
+      {id === "approvals" && waiting > 0 && <Badge tone="accent">{waiting}</Badge>}
     </Link>
   );
 }

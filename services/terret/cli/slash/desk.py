@@ -18,6 +18,8 @@ class Desk:
     # Descriptions by name, as last listed.
     models: dict[str, str] = field(default_factory=dict)
     skills: dict[str, str] = field(default_factory=dict)
+    # Those above the team's highest mode, as last fetched.
+    barred_modes: list[str] = field(default_factory=list)
     # A message that came with the last command.
     to_send: str = ""
 

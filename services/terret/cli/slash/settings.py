@@ -10,8 +10,11 @@ from terret.cli.options import ModeName
 from terret.cli.rule_reports import rules_in_force
 from terret.cli.slash.desk import Desk
 from terret.cli.text import cost, count, round_tokens, shorten, tokens
+from terret.foundation.codec import enum_name
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.catalog_pb2 import ListModelsRequest, ListModelsResponse
+from terret.v1.common_pb2 import Mode
+from terret.v1.rules_pb2 import GetPolicyRequest, Policy
 
 MODES: dict[str, str] = {
     ModeName.ASK: "asks before each change",
@@ -45,10 +48,29 @@ async def model(desk: Desk, name: str) -> None:
     desk.transcript.note(f"Model: {matches[0]} ({desk.models[matches[0]]})")
 
 
+def modes(desk: Desk) -> dict[str, str]:
+    return {name: text for name, text in MODES.items() if name not in desk.barred_modes}
+
+
+async def load_modes(desk: Desk) -> str:
+    """Gives the highest. Where the chat is in a mode above it, it moves down and says so."""
+    conversation = desk.conversation
+    policy = await conversation.client.call(GetPolicyRequest(), Policy)
+    desk.barred_modes = [enum_name(Mode, each) for each in policy.barred_modes]
+    highest = enum_name(Mode, policy.highest_mode)
+    if conversation.mode in desk.barred_modes:
+        conversation.mode = ModeName(highest)
+        desk.transcript.note(f"Mode: {highest}, the highest that an admin allows", "yellow", "! ")
+    return highest
+
+
 async def mode(desk: Desk, name: str) -> None:
-    name = name.lower() or await desk.pick_named("Mode", MODES, desk.conversation.mode)
+    highest = await load_modes(desk)
+    name = name.lower() or await desk.pick_named("Mode", modes(desk), desk.conversation.mode)
+    if name in desk.barred_modes:
+        raise TerretError(Kind.FORBIDDEN, f"An admin has set the highest mode to {highest}.")
     if name not in MODES:
-        raise TerretError(Kind.INVALID, f"{name} is not a mode. The modes are {', '.join(MODES)}.")
+        raise TerretError(Kind.INVALID, f"{name} is not a mode. The modes are {', '.join(modes(desk))}.")
     desk.conversation.mode = ModeName(name)
     desk.transcript.note(f"Mode: {name} ({MODES[name]})")
 

@@ -96,7 +96,12 @@ def first_at_once(messages: list[str]) -> int | None:
 
 def arguments(desk: Desk, command: str) -> Mapping[str, str]:
     """What completion offers."""
-    offers = {"/mode": settings.MODES, "/model": desk.models, "/prefer": routing.PREFERENCES, "/rate": routing.RATINGS}
+    offers = {
+        "/mode": settings.modes(desk),
+        "/model": desk.models,
+        "/prefer": routing.PREFERENCES,
+        "/rate": routing.RATINGS,
+    }
     return {**offers, "/skill": desk.skills, "/drop": skill_use.in_use(desk)}.get(command, {})
 
 

@@ -11,14 +11,14 @@ import { Loaded } from "../../ui/States";
 import style from "./Card.module.css";
 import { Decide, type Keys } from "./Decide";
 import { Request, Risk } from "./Request";
-import { type Approval, needsReview, outcome, spelled, subject } from "./wording";
+import { type Approval, approvers, needsReview, outcome, spelled, subject } from "./wording";
 
 const UNDECIDED: Partial<Record<Approval["status"], string>> = {
   expired: "Nobody decided in time, which is a denial.",
   withdrawn: "Its run ended first, or it was taken back or replaced.",
 };
 
-// Never from the feed, which leaves long diffs out. An id has one digest for good, so a decision is on what was shown.
+// Never from the feed, which leaves long diffs out. An approval names the digest of what was shown.
 function useApproval(approval_id: string) {
   const known = queries.getQueryData<Approval>(["GetApproval", { approval_id }]);
   return useRead("GetApproval", { approval_id }, { fixed: known && known.status !== "pending" });
@@ -103,7 +103,7 @@ export function ApprovalDetail({ approvalId, keys, onDecided }: DetailProps) {
         <div className={clsx(style.card, style.detail)}>
           <div className={style.body}>
             <Heading approval={approval} />
-            {approval.status !== "pending" && <Outcome approval={approval} />}
+            {approval.status === "pending" ? <Quorum approval={approval} /> : <Outcome approval={approval} />}
             <Request approval={approval} />
             <Origin approval={approval} />
           </div>
@@ -115,7 +115,9 @@ export function ApprovalDetail({ approvalId, keys, onDecided }: DetailProps) {
 }
 
 function Choosing(props: Parameters<typeof Decide>[0]) {
-  if (useMay("member")) return <Decide key={props.approval.approval_id} {...props} />;
+  const { approval_id, current_digest, waits_for_others } = props.approval;
+  // After another approver's edit it starts afresh, and so ignores a press that was meant for the earlier call.
+  if (useMay("member")) return <Decide key={`${approval_id} ${current_digest} ${waits_for_others}`} {...props} />;
   return <p className={clsx(style.decide, "muted")}>Deciding takes the member role.</p>;
 }
 
@@ -129,6 +131,20 @@ function Heading({ approval }: { approval: Approval }) {
       </strong>
       <Risk assessment={assessment} />
     </div>
+  );
+}
+
+/** Who asks, and how far the approvers have got. */
+function Quorum({ approval: { assessment, requester, workspace_name, approved_by } }: { approval: Approval }) {
+  if (!assessment?.approvers) return null;
+  return (
+    <p className={style.outcome}>
+      <span>
+        <strong>{requester}</strong> asks{workspace_name && `, in ${spelled(workspace_name)}`}. It needs{" "}
+        {approvers(assessment)}
+        {approved_by.length ? `, and ${approved_by[0]} has approved` : ` other than ${requester}`}.
+      </span>
+    </p>
   );
 }
 
@@ -148,7 +164,7 @@ function Outcome({ approval }: { approval: Approval }) {
   );
 }
 
-function Digest({ approval: { digest } }: { approval: Approval }) {
+function Digest({ approval: { current_digest: digest } }: { approval: Approval }) {
   return <code title={`A decision holds only for exactly this: ${digest}`}>{digest.slice(0, 12)}</code>;
 }
 
@@ -161,7 +177,8 @@ function Origin({ approval }: { approval: Approval }) {
     <div className={style.origin}>
       <Facts
         facts={[
-          ["Workspace", link("/workspaces", workspace_id, session?.workspace)],
+          ["From", !!approval.assessment?.approvers && approval.requester],
+          ["Workspace", link("/workspaces", workspace_id, session?.workspace) || spelled(approval.workspace_name)],
           ["Session", link("/chat", session_id, session?.title)],
           ["Run", link("/runs", run_id)],
           [

@@ -14,12 +14,12 @@ import { call, type Request } from "../../api/client";
 import { queries, refresh } from "../../api/queries";
 import { Button } from "../../ui/Button";
 import { Choices, Field, Input, TextArea } from "../../ui/Form";
-import { COMMAND_KEY, Key, Ticks } from "../../ui/Marks";
+import { COMMAND_KEY, Key, Status, Ticks } from "../../ui/Marks";
 import { Problem } from "../../ui/States";
 import style from "./Card.module.css";
 import { editable } from "./editing";
 import { STEADY_MS, useSteady } from "./useSteady";
-import { type Approval, needsReview, sentence, spelled } from "./wording";
+import { type Approval, needsReview, sentence, spelled, waitsFor } from "./wording";
 
 // A key that another follows this soon was the start of a word.
 const LONE_KEY_MS = 300;
@@ -55,8 +55,9 @@ interface Props {
 }
 
 export function Decide({ approval, keys, onDecided }: Props) {
-  const { approval_id, proposal } = approval;
-  const [draft, setDraft] = useState<Draft>(drafts.get(approval_id) ?? { step: "choose", reason: "" });
+  const { approval_id, proposal, current_digest: digest, waits_for_others: onlyDeny } = approval;
+  const draftId = approval_id + digest;
+  const [draft, setDraft] = useState<Draft>(drafts.get(draftId) ?? { step: "choose", reason: "" });
   const [ignored, setIgnored] = useState("");
   const [shownAt] = useState(() => performance.now());
   const box = useRef<HTMLFormElement>(null);
@@ -69,7 +70,7 @@ export function Decide({ approval, keys, onDecided }: Props) {
   const decision = useMutation({
     mutationFn: (send: () => Promise<Approval>) => send(),
     onSuccess: (decided) => {
-      drafts.delete(approval_id);
+      drafts.delete(draftId);
       onDecided(decided);
       queries.setQueryData(["GetApproval", { approval_id }], decided);
     },
@@ -78,7 +79,7 @@ export function Decide({ approval, keys, onDecided }: Props) {
 
   function change(fields: Partial<Draft>) {
     const next = { ...draft, ...fields };
-    drafts.set(approval_id, next.step === "edit" || next.step === "reason" ? next : { ...next, step: "choose" });
+    drafts.set(draftId, next.step === "edit" || next.step === "reason" ? next : { ...next, step: "choose" });
     setDraft(next);
   }
   function go(next: Step) {
@@ -87,7 +88,7 @@ export function Decide({ approval, keys, onDecided }: Props) {
     change({ step: next });
   }
   const decide = (send: () => Promise<Approval>) => decision.isPending || decision.mutate(send);
-  const approve = (how: Approving = {}) => decide(() => call("Approve", { approval_id, ...how }));
+  const approve = (how: Approving = {}) => decide(() => call("Approve", { approval_id, digest, ...how }));
   const deny = (reason = "") => decide(() => call("Deny", { approval_id, reason }));
   const yes = () => (needsReview(approval) ? go("confirm") : approve());
   const edit = draft.edit ?? editing?.original ?? "";
@@ -128,7 +129,7 @@ export function Decide({ approval, keys, onDecided }: Props) {
         r: () => go("reason"),
         ...(rules.length ? { s: () => go("session"), w: () => go("workspace") } : {}),
       };
-      if (!actions[key]) return false;
+      if (!actions[key] || (onlyDeny && key !== "n" && key !== "r")) return false;
       if (now - shownAt < STEADY_MS) setIgnored(MOVED);
       else if (now - last.at < LONE_KEY_MS) setIgnored(TYPED);
       else {
@@ -208,7 +209,7 @@ export function Decide({ approval, keys, onDecided }: Props) {
       {editing && (
         <Field
           label={editing.label}
-          hint={`${proposal ? "An edit has not been tried." : "It is denied if it opens more than the request did."} ${COMMAND_KEY}+Enter approves.`}
+          hint={`${proposal ? "An edit has not been tried." : "It is denied if it opens more than the request did."} ${approval.approved_by.length ? "An edit voids the earlier approval. " : ""}${COMMAND_KEY}+Enter approves.`}
         >
           <TextArea
             data-first
@@ -231,9 +232,16 @@ export function Decide({ approval, keys, onDecided }: Props) {
       )}
       {step === "choose" ? (
         <div key="choose" className={style.buttons}>
-          <Button look={needsReview(approval) ? "plain" : "primary"} busy={decision.isPending} {...guarded(yes, "y")}>
-            Approve{hint("Y")}
-          </Button>
+          {onlyDeny ? (
+            // It stands where Approve did, so that a double tap denies nothing.
+            <span className={style.awaited}>
+              <Status tone="accent">Waiting for {waitsFor(approval)}</Status>
+            </span>
+          ) : (
+            <Button look={needsReview(approval) ? "plain" : "primary"} busy={decision.isPending} {...guarded(yes, "y")}>
+              Approve{hint("Y")}
+            </Button>
+          )}
           <Button {...guarded(() => (proposal ? go("reason") : deny()), "n")}>Deny{hint("N")}</Button>
           <span className={style.others}>
             {rules.length > 0 && (
@@ -241,9 +249,11 @@ export function Decide({ approval, keys, onDecided }: Props) {
                 Remember…{hint("S")}
               </Button>
             )}
-            <Button look="quiet" {...guarded(() => go("edit"), "e")}>
-              Edit…{hint("E")}
-            </Button>
+            {!onlyDeny && (
+              <Button look="quiet" {...guarded(() => go("edit"), "e")}>
+                Edit…{hint("E")}
+              </Button>
+            )}
             {!proposal && (
               <Button look="quiet" {...guarded(() => go("reason"), "r")}>
                 Say why not…{hint("R")}

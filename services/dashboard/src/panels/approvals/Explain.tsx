@@ -11,7 +11,7 @@ import { Problem } from "../../ui/States";
 import { PlaceSelect, placeFields, usePlaces } from "./places";
 import { Risk } from "./Request";
 import style from "./Rules.module.css";
-import { sentence, spelled } from "./wording";
+import { approvers, sentence, spelled } from "./wording";
 
 type Verdict = Of<"Explanation">["verdict"];
 type Asked = Omit<Request<"ExplainCall">, "workspace_id">;
@@ -106,7 +106,9 @@ function Answer({ explanation: { verdict, reason, parts, assessment, notes } }: 
   return (
     <div className="stack">
       <div className="row wrap">
-        <strong>{OUTCOMES[verdict]}</strong>
+        <strong>
+          {OUTCOMES[verdict]} {verdict === "ask" && approvers(assessment)}
+        </strong>
         {verdict === "ask" && <Risk assessment={assessment} />}
       </div>
       {[reason, ...concerns, ...notes].filter(Boolean).map((line) => (

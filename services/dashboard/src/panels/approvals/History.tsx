@@ -39,7 +39,7 @@ export function Decided() {
               },
               { name: "Risk", minor: true, cell: (row) => <Risk assessment={row.assessment} /> },
               { name: "Outcome", cell: (row) => <Status tone={outcome(row)[0]}>{words(row.status)}</Status> },
-              { name: "By", minor: true, cell: (row) => row.decided_by },
+              { name: "By", minor: true, cell: (row) => row.approved_by.join(" and ") || row.decided_by },
               { name: "When", minor: true, cell: (row) => <Time at={row.decided_at} /> },
             ]}
           />

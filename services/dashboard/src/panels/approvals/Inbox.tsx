@@ -19,6 +19,10 @@ import { type Approval, outcome, subject } from "./wording";
 const SPLIT_WIDTH = 720;
 const MOVES: Record<string, number> = { j: 1, k: -1, ArrowDown: 1, ArrowUp: -1 };
 
+function group({ waits_for_others, proposal }: Approval): number {
+  return waits_for_others ? 2 : proposal ? 1 : 0;
+}
+
 export function Inbox({ openId }: { openId?: string }) {
   const { approvals, spend: loaded } = useLive();
   const [, navigate] = useLocation();
@@ -31,8 +35,8 @@ export function Inbox({ openId }: { openId?: string }) {
   // The feed hears of a decision a moment after its reply.
   const [decided, setDecided] = useState<string[]>([]);
   const pending = approvals.filter(({ approval_id }) => !decided.includes(approval_id));
-  const [calls, proposals] = [pending.filter((each) => !each.proposal), pending.filter((each) => each.proposal)];
-  const order = [...calls, ...proposals];
+  const [calls = [], proposals = [], theirs = []] = [0, 1, 2].map((n) => pending.filter((each) => group(each) === n));
+  const order = [...calls, ...proposals, ...theirs];
   const asking = useAsking();
   // Only the user changes which request is on show. One that is decided elsewhere stays, and says so.
   const [first, setFirst] = useState<string>();
@@ -62,9 +66,9 @@ export function Inbox({ openId }: { openId?: string }) {
   }
 
   function onDecided(approval: Approval) {
-    setDecided((ids) => [...ids, approval.approval_id]);
+    if (approval.status !== "pending") setDecided((ids) => [...ids, approval.approval_id]);
     if (shownNow.current !== approval.approval_id) return;
-    const others = order.filter((each) => each.approval_id !== approval.approval_id);
+    const others = order.filter((each) => each.approval_id !== approval.approval_id && !each.waits_for_others);
     // Not by `place`, since the feed may have taken it off the list already.
     const rank = ({ proposal, approval_id }: Approval) => `${proposal ? 1 : 0}${approval_id}`;
     const next = others.find((each) => rank(each) > rank(approval)) ?? others.at(-1);
@@ -99,8 +103,10 @@ export function Inbox({ openId }: { openId?: string }) {
   }
 
   const nothing = !order.length && !asking.length;
-  const rows = (group: Approval[]) =>
-    group.map((each) => <RequestRow key={each.approval_id} approval={each} current={each.approval_id === shownId} />);
+  const rows = (requests: Approval[]) =>
+    requests.map((each) => (
+      <RequestRow key={each.approval_id} approval={each} current={each.approval_id === shownId} />
+    ));
   return (
     <section
       ref={root}
@@ -124,6 +130,7 @@ export function Inbox({ openId }: { openId?: string }) {
             <div className={style.groups}>
               <Group title="Waiting for approval">{rows(calls)}</Group>
               <Group title="Proposals">{rows(proposals)}</Group>
+              <Group title="Waiting for other approvers">{rows(theirs)}</Group>
               <Group title="Waiting for an answer">
                 {asking.map((each) => (
                   <RunRow key={each.run.run_id} {...each} />

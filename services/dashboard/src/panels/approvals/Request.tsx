@@ -34,6 +34,7 @@ export function WholeDiff({ diff }: { diff: string }) {
 
 export function Request({ approval }: { approval: Approval }) {
   const { intent, proposal } = approval;
+  const standing = approval.status === "pending" && (approval.edited_arguments || approval.edited_text);
   return (
     <>
       {/* First, so that no length of command or diff can push them out of view. */}
@@ -43,6 +44,15 @@ export function Request({ approval }: { approval: Approval }) {
           <Ticks text={spelled(approval.reason)} />
         </p>
       )}
+      {standing && (
+        <>
+          <Labelled
+            label={`${approval.approved_by[0]} edited it to this, which is what you decide on`}
+            text={standing}
+          />
+          <strong>It first asked for</strong>
+        </>
+      )}
       {intent?.command && <Code text={intent.command} language="bash" wrap />}
       {intent?.diff && <WholeDiff diff={intent.diff} />}
       {proposal?.text && <Labelled label={proposal.file_name} text={proposal.text} language="markdown" />}
@@ -50,8 +60,12 @@ export function Request({ approval }: { approval: Approval }) {
         <Labelled label="Arguments" text={approval.arguments} language="json" />
       )}
       {CUT.test(intent?.diff ?? "") && <Uncut approval={approval} />}
-      {approval.edited_arguments && <Labelled label="Edited to" text={approval.edited_arguments} language="json" />}
-      {approval.edited_text && <Labelled label="Edited to" text={approval.edited_text} language="markdown" />}
+      {!standing && approval.edited_arguments && (
+        <Labelled label="Edited to" text={approval.edited_arguments} language="json" />
+      )}
+      {!standing && approval.edited_text && (
+        <Labelled label="Edited to" text={approval.edited_text} language="markdown" />
+      )}
       {proposal?.notes.map(({ heading, text }) => (
         <div key={heading} className={style.labelled}>
           <strong>{spelled(heading)}</strong>
@@ -63,7 +77,7 @@ export function Request({ approval }: { approval: Approval }) {
 }
 
 function Uncut({ approval }: { approval: Approval }) {
-  const { label, original } = editable(approval);
+  const { label, original } = editable({ ...approval, edited_arguments: "" });
   return <Labelled label={`${label}, in full`} text={original} />;
 }
 

@@ -15,7 +15,7 @@ import { useLive } from "../../api/live";
 import { Badge, Time } from "../../ui/Marks";
 import style from "./Inbox.module.css";
 import type { Asking } from "./useAsking";
-import { type Approval, needsReview, spelled, subject } from "./wording";
+import { type Approval, needsReview, spelled, subject, waitsFor } from "./wording";
 
 export function Group({ title, children }: { title: string; children: ReactNode[] }) {
   const id = useId();
@@ -40,7 +40,13 @@ export function RequestRow({ approval, current }: { approval: Approval; current:
       current={current}
       icon={proposal ? WandSparkles : intent?.command ? Terminal : intent?.diff ? FilePen : FileSearch}
       text={intent?.command ? <code>{subject(approval)}</code> : subject(approval)}
-      from={run ? origin(run) : proposal && "Found in your runs"}
+      from={
+        waitsFor(approval)
+          ? `${approval.requester} · needs ${waitsFor(approval)}`
+          : run
+            ? origin(run)
+            : proposal && "Found in your runs"
+      }
       at={approval.created_at}
       badge={needsReview(approval) && !proposal && <Badge tone="bad">Review</Badge>}
     />

@@ -2,7 +2,7 @@ import { Plus, Scale, Trash2 } from "lucide-react";
 import { type FormEvent, useState } from "react";
 import { Link, useSearchParams } from "wouter";
 import { call, type Of } from "../../api/client";
-import { useChange, useMay, usePages } from "../../api/queries";
+import { useChange, useMay, usePages, useRead, useTeam } from "../../api/queries";
 import { useBeside } from "../../shell/layout";
 import { Action, Button } from "../../ui/Button";
 import { Buttons, Dialog } from "../../ui/Dialog";
@@ -26,6 +26,11 @@ const KINDS = [
   ["path", "A path"],
   ["tool", "A whole tool"],
 ] as const;
+const WHOSE = [
+  ["mine", "For me"],
+  ["team", "For the team"],
+] as const;
+const DECIDERS = ["The requester", "An approver other than the requester", "Two approvers other than the requester"];
 const PATH_TOOLS = { "": "Reading and changing", read: "Reading", edit: "Changing" };
 const TOOLS = { shell: "Any command", edit: "All edits", read: "All reading" };
 
@@ -34,7 +39,7 @@ export function Rules() {
   const beside = useBeside();
   const place = search.get("in") ?? (beside.sessionId || beside.workspaceId);
   const [adding, setAdding] = useState(false);
-  const may = useMay("member");
+  const [may, admin] = [useMay("member"), useMay("admin")];
   const query = usePages("ListRules", placeFields(place), ({ rules }) => rules);
   const { error } = usePlaces();
   const actions = (
@@ -66,11 +71,12 @@ export function Rules() {
         actions={actions}
       >
         <Problem error={error} />
+        <Limits />
         <Loaded query={query} empty={empty}>
           {(rules) => (
             <ul className={style.lines} aria-label="Rules">
               {rules.map((rule) => (
-                <Rule key={rule.rule_id} rule={rule} removable={may} />
+                <Rule key={rule.rule_id} rule={rule} removable={rule.team ? admin : may} />
               ))}
             </ul>
           )}
@@ -80,6 +86,19 @@ export function Rules() {
       {may && <Explain key={place} start={place} />}
       {adding && <AddRule start={place} onClose={() => setAdding(false)} />}
     </>
+  );
+}
+
+function Limits() {
+  const { data } = useRead("GetPolicy", {});
+  const admin = useMay("admin");
+  if (!data?.barred_modes.length && !data?.allowed_models.length) return null;
+  return (
+    <p className="muted">
+      {data.barred_modes.length > 0 && `An admin has set the highest mode to ${data.highest_mode}. `}
+      {data.allowed_models.length > 0 && `The allowed models are ${data.allowed_models.join(", ")}. `}
+      {admin && <Link href="/settings/server/policy">Change the limits</Link>}
+    </p>
   );
 }
 
@@ -99,8 +118,11 @@ function Rule({ rule, removable }: { rule: Of<"Rule">; removable: boolean }) {
         <small>
           {workspace_id && <Link href={`/workspaces/${workspace_id}`}>In {workspace?.name ?? "one workspace"}</Link>}
           {session_id && <Link href={`/chat/${session_id}`}>In the session {session?.title ?? session_id}</Link>}
-          {!workspace_id && !session_id && "In all your work"}
+          {rule.team
+            ? `For the whole team, set by ${rule.added_by}`
+            : !workspace_id && !session_id && "In all your work"}
           {rule.remembered && " · remembered from an approval"}
+          {rule.overruled && " · overruled by the highest mode"}
         </small>
       </div>
       {removable && (
@@ -108,7 +130,7 @@ function Rule({ rule, removable }: { rule: Of<"Rule">; removable: boolean }) {
           icon={Trash2}
           label={`Remove: ${text.replaceAll("`", "")}`}
           ask={{ title: "Remove this rule?", detail: <Ticks text={text} />, verb: "Remove" }}
-          run={() => call("RemoveRule", { rule_id })}
+          run={() => call(rule.team ? "RemoveTeamRule" : "RemoveRule", { rule_id })}
         />
       )}
     </li>
@@ -121,20 +143,26 @@ function AddRule({ start, onClose }: { start: string; onClose: () => void }) {
   const [kind, setKind] = useState<(typeof KINDS)[number][0]>("command");
   const [chosen, setPlace] = useState<string>();
   const place = chosen ?? (start || usual);
-  const add = useChange("AddRule");
+  const [whose, setWhose] = useState<(typeof WHOSE)[number][0]>("mine");
+  const [team, admin] = [useTeam(), useMay("admin")];
+  const [addMine, addTeams] = [useChange("AddRule"), useChange("AddTeamRule")];
+  const add = whose === "team" ? addTeams : addMine;
   function submit(event: FormEvent<HTMLFormElement>) {
     event.preventDefault();
     const form = new FormData(event.currentTarget);
     const text = (name: string) => String(form.get(name) ?? "").trim();
     const rule = { command: text("command"), path: text("path"), tool: text("tool") };
     const reach = { network: form.has("network"), git_write: form.has("git_write") };
-    add.mutate({ verdict, ...rule, ...reach, ...placeFields(place) }, { onSuccess: onClose });
+    const [fields, then] = [{ verdict, ...rule, ...reach }, { onSuccess: onClose }];
+    if (whose === "team") addTeams.mutate({ ...fields, approvers: Number(text("approvers")) }, then);
+    else addMine.mutate({ ...fields, ...placeFields(place) }, then);
   }
   const grant = verdict === "allow" ? "With" : "Only when it asks for";
   return (
     <Dialog title="Add a rule" onClose={onClose}>
       <form className="stack" onSubmit={submit}>
         <div className="row wrap">
+          {team && admin && <Choices label="Whose rule" value={whose} options={WHOSE} onChange={setWhose} />}
           <Choices label="Verdict" value={verdict} options={VERDICTS} onChange={setVerdict} />
           <Choices label="About" value={kind} options={KINDS} onChange={setKind} />
         </div>
@@ -163,9 +191,22 @@ function AddRule({ start, onClose }: { start: string; onClose: () => void }) {
             </Select>
           </Field>
         )}
-        <Field label="Holds in">
-          <PlaceSelect none="All my work" value={place} onChange={({ target }) => setPlace(target.value)} />
-        </Field>
+        {whose === "mine" && (
+          <Field label="Holds in">
+            <PlaceSelect none="All my work" value={place} onChange={({ target }) => setPlace(target.value)} />
+          </Field>
+        )}
+        {whose === "team" && verdict === "ask" && (
+          <Field label="Who approves" hint="Approvers and admins see the call, but not the session.">
+            <Select name="approvers">
+              {DECIDERS.map((label, needed) => (
+                <option key={label} value={needed}>
+                  {label}
+                </option>
+              ))}
+            </Select>
+          </Field>
+        )}
         <Problem error={add.error} />
         <Buttons>
           <Button onClick={onClose}>Cancel</Button>

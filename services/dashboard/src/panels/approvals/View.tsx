@@ -1,16 +1,21 @@
 import { Route, Switch, useRoute } from "wouter";
-import { useLive } from "../../api/live";
+import { useWaiting } from "../../api/live";
+import { useMay, useRead, useTeam } from "../../api/queries";
 import { Badge } from "../../ui/Marks";
 import { Page } from "../../ui/Page";
 import { Decided } from "./History";
 import { Inbox } from "./Inbox";
 import { Rules } from "./Rules";
+import { Webhook } from "./Webhook";
 
-const TABS = ["decided", "rules"];
+const TABS = ["decided", "rules", "webhook"];
 
 export default function View() {
   const place = useRoute("/approvals/:place")[1]?.place;
-  const waiting = useLive(({ approvals }) => approvals.length);
+  const waiting = useWaiting();
+  const [admin, team] = [useMay("admin"), useTeam()];
+  const hook = useRead("GetWebhook", {}, { enabled: admin }).data;
+  const hookTab = <>Webhook {hook?.on && hook.problem && <Badge tone="bad">Failing</Badge>}</>;
   return (
     <Page
       title="Approvals"
@@ -19,12 +24,14 @@ export default function View() {
         ["/approvals", <>Inbox {waiting > 0 && <Badge tone="accent">{waiting}</Badge>}</>],
         ["/approvals/decided", "Decided"],
         ["/approvals/rules", "Rules"],
+        ...(admin && (team || hook?.on) ? [["/approvals/webhook", hookTab] as const] : []),
         ["/team/audit", "Audit log"],
       ]}
     >
       <Switch>
         <Route path="/approvals/decided" component={Decided} />
         <Route path="/approvals/rules" component={Rules} />
+        <Route path="/approvals/webhook" component={Webhook} />
         <Route>
           <Inbox openId={place} />
         </Route>

@@ -15,9 +15,11 @@ interface Editable {
   request: (edit: string) => { arguments: string } | { text: string };
 }
 
-export function editable({ proposal, intent, arguments: json }: Approval): Editable {
-  if (proposal) return { label: proposal.file_name, original: proposal.text, request: (text) => ({ text }) };
-  const values: Record<string, unknown> = JSON.parse(json || "{}");
+/** It starts from another approver's edit, if there is one. */
+export function editable({ proposal, intent, arguments: json, edited_arguments, edited_text }: Approval): Editable {
+  if (proposal)
+    return { label: proposal.file_name, original: edited_text || proposal.text, request: (text) => ({ text }) };
+  const values: Record<string, unknown> = JSON.parse(edited_arguments || json || "{}");
   const [field, label] = TEXTS[intent?.tool ?? ""] ?? ["", ""];
   const value = values[field];
   // A text box would drop carriage returns, and hide what JSON spells out.

@@ -21,8 +21,18 @@ export function needsReview({ assessment }: Approval): boolean {
   return assessment?.tier === "review";
 }
 
+/** Whom a request still waits for. Empty where its requester decides. */
+export function waitsFor({ assessment, approved_by }: Approval): string {
+  if (approved_by.length) return `an approver besides ${approved_by[0]}`;
+  return approvers(assessment);
+}
+
+export function approvers(assessment: Of<"Assessment"> | undefined): string {
+  return ["", "an approver", "two approvers"][assessment?.approvers ?? 0] ?? "";
+}
+
 export function outcome(approval: Approval): [Tone, string] {
-  const by = approval.decided_by && ` by ${approval.decided_by}`;
+  const by = approval.decided_by && ` by ${approval.approved_by.join(" and ") || approval.decided_by}`;
   switch (approval.status) {
     case "approved":
       return ["good", `Approved${approval.edited_arguments || approval.edited_text ? " with edits" : ""}${by}`];
@@ -33,6 +43,6 @@ export function outcome(approval: Approval): [Tone, string] {
     case "withdrawn":
       return ["neutral", "Withdrawn"];
     default:
-      return ["accent", "Waiting"];
+      return ["accent", waitsFor(approval) ? `Waiting for ${waitsFor(approval)}` : "Waiting"];
   }
 }

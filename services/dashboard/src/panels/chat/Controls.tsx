@@ -2,7 +2,7 @@
 import clsx from "clsx";
 import { Boxes, Map as Chart, FilePen, Hand, Lock, LockOpen, WandSparkles, Zap } from "lucide-react";
 import type { Of } from "../../api/client";
-import { useRead } from "../../api/queries";
+import { useBarredModes, useRead } from "../../api/queries";
 import { Button } from "../../ui/Button";
 import { confirm } from "../../ui/Dialog";
 import { count, money } from "../../ui/format";
@@ -38,7 +38,9 @@ const AUTOMATIC = [
 const KEPT = "A run keeps the mode and model that it began with";
 
 export function ModePicker({ draft, change, running }: Props) {
-  const mode = (running?.kind === "turn" ? running.mode : draft.mode) || "ask";
+  const barred = useBarredModes();
+  const mode = (running?.kind === "turn" ? running.mode : draft.mode) || (barred.includes("ask") ? "plan" : "ask");
+  const offered = (Object.keys(MODES) as (keyof typeof MODES)[]).filter((each) => !barred.includes(each));
   const [name, icon] = MODES[mode];
   return (
     <Menu
@@ -55,7 +57,7 @@ export function ModePicker({ draft, change, running }: Props) {
         </Button>
       }
     >
-      {(Object.keys(MODES) as (keyof typeof MODES)[]).map((each) => (
+      {offered.map((each) => (
         <MenuItem
           key={each}
           icon={MODES[each][1]}

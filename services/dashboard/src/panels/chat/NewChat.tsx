@@ -132,8 +132,8 @@ function NoModel() {
   return (
     <div className={style.noModel}>
       <p>
-        <strong>There is no {data.local_only && "local "}model to answer you.</strong> Add a provider under{" "}
-        <Link href="/models">Models</Link>.
+        <strong>There is no {data.local_only && "local "}model to answer you.</strong>{" "}
+        {data.barred ? "An admin has allowed none of the" : "Add a provider under"} <Link href="/models">Models</Link>.
       </p>
       {data.problems.map(({ provider, problem }) => (
         <p key={provider}>

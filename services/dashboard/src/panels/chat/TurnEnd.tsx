@@ -6,7 +6,7 @@ import { lazy, Suspense, use } from "react";
 import { useLocation } from "wouter";
 import { call, type Of } from "../../api/client";
 import { useLive } from "../../api/live";
-import { useMay, useRead } from "../../api/queries";
+import { useBarredModes, useMay, useRead } from "../../api/queries";
 import { Action, Button, CopyButton } from "../../ui/Button";
 import { cost, count, duration, plural } from "../../ui/format";
 import { Ticks } from "../../ui/Marks";
@@ -194,6 +194,8 @@ function PlanOffer({ run: { session_id, run_id } }: { run: Of<"Run"> }) {
     await call("StartRun", { ...request, idempotency_key: `accept ${run_id}` });
     draft.setState({ mode });
   };
+  const barred = useBarredModes();
+  if (barred.includes("ask")) return null;
   return (
     <fieldset className={style.asks} aria-label="Carry out this plan?">
       <strong>Carry out this plan?</strong>
@@ -201,7 +203,7 @@ function PlanOffer({ run: { session_id, run_id } }: { run: Of<"Run"> }) {
         <Action look="primary" run={accept("ask")}>
           Yes, and ask before each change
         </Action>
-        <Action run={accept("accept-edits")}>Yes, and accept edits</Action>
+        {!barred.includes("accept-edits") && <Action run={accept("accept-edits")}>Yes, and accept edits</Action>}
       </div>
       <small className="muted">To keep planning, write below.</small>
     </fieldset>

@@ -93,6 +93,7 @@ function Listing({ catalog }: { catalog: Catalog }) {
       <Notes
         notes={[
           ...catalog.warnings,
+          catalog.barred > 0 && `Left out: ${catalog.barred} that an admin has not allowed.`,
           ...unlisted.map(({ problem }) => problem),
           catalog.local_only && "Cloud models are left out, since this server keeps everything local.",
         ]}

@@ -1,7 +1,7 @@
 import { type FormEvent, useState } from "react";
 import { useLocation } from "wouter";
 import type { Of } from "../../api/client";
-import { useChange, useRead } from "../../api/queries";
+import { useBarredModes, useChange, useRead } from "../../api/queries";
 import { Button } from "../../ui/Button";
 import { Buttons, Dialog } from "../../ui/Dialog";
 import { Field, Select } from "../../ui/Form";
@@ -20,7 +20,10 @@ const MODES: Partial<Record<Mode, string>> = {
 export function RunAgain({ run, onClose }: { run: Of<"Run">; onClose: () => void }) {
   const [, navigate] = useLocation();
   const [model, setModel] = useState("");
-  const [mode, setMode] = useState(run.mode);
+  const [wanted, setMode] = useState(run.mode);
+  const barred = useBarredModes();
+  const offered = (Object.keys(MODES) as Mode[]).filter((each) => !barred.includes(each));
+  const mode = barred.includes(wanted) ? (offered.findLast((each) => each !== "plan") ?? "plan") : wanted;
   // Sending it once more after a lost answer then starts no second run.
   const [key] = useState(() => crypto.getRandomValues(new Uint32Array(4)).join("-"));
   const models = useRead("ListModels", { local_only: run.local_only, cached: true });
@@ -51,7 +54,7 @@ export function RunAgain({ run, onClose }: { run: Of<"Run">; onClose: () => void
         <Problem error={models.error} />
         <Field label="Mode" hint={MODES[mode]}>
           <Select value={mode} onChange={({ target }) => setMode(target.value as Mode)}>
-            {Object.keys(MODES).map((name) => (
+            {offered.map((name) => (
               <option key={name} value={name}>
                 {words(name)}
               </option>

@@ -20,9 +20,11 @@ export async function turnOn() {
 /** Goes on until the returned function is called. */
 export function notifyOfApprovals(): () => void {
   const shown = new Map<string, Notification>();
-  return useLive.subscribe(({ approvals }, before) => {
-    if (approvals === before.approvals) return;
-    const [pending, known] = [approvals, before.approvals].map((list) => new Set(list.map((one) => one.approval_id)));
+  return useLive.subscribe((now, before) => {
+    if (now.approvals === before.approvals) return;
+    const mine = (state: typeof now) => state.approvals.filter((one) => !one.waits_for_others);
+    const approvals = mine(now);
+    const [pending, known] = [approvals, mine(before)].map((list) => new Set(list.map((one) => one.approval_id)));
     for (const [id, notification] of shown) {
       if (pending?.has(id)) continue;
       notification.close();
