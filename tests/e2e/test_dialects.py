@@ -47,7 +47,7 @@ def stack(vendors, traces, tmp_path_factory):
     providers = [vendors.settings(dialect, name=dialect, models=[model("m", 0.1)], **secret) for dialect in DIALECTS]
     providers[DIALECTS.index("anthropic")]["models"] = [model("m", 1.0), model("n", 0.8)]
     routing = {"preference": "best", "exploration_daily_usd": 0.0}
-    config = tomlkit.dumps({"routing": routing, "telemetry": {"otlp_endpoint": traces[0]}, "providers": providers})
+    config = tomlkit.dumps({"routing": routing, "telemetry": {"otlp_endpoint": traces.url}, "providers": providers})
     env = {"TEAM_TOKEN": TEAM_TOKEN, "OTEL_BSP_SCHEDULE_DELAY": "200"}
     with Stack(tmp_path_factory.mktemp("dialects") / "home", config, env) as stack:
         yield stack
@@ -131,7 +131,7 @@ async def test_secrets_that_a_provider_echoes_appear_nowhere(stack, user, vendor
         assert events.answer == "You sent [key] for [key]."
         assert "You sent [key] for [key]." in events.one("run_finished")["error"]
     told.append(await user.get("/v1/catalog/models"))
-    spans, last = traces[1], events[0]["session_id"]
+    spans, last = traces.spans, events[0]["session_id"]
     await asyncio.to_thread(eventually, lambda: any(s.events and last in str(s) for _, s in spans))
     everything = f"{told} {spans} {[log.read_text() for log in (stack.home / 'logs').iterdir()]}"
     assert LAB_KEY not in everything and TEAM_TOKEN not in everything

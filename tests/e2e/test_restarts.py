@@ -8,10 +8,13 @@ import threading
 
 import pytest
 
-from tests.support.collector import collector
+from terret.foundation.following import looks
+from terret.foundation.wiring import POSTGRES_URL
+from tests.support.collector import attributes, collector
 from tests.support.provider import Reply, call
 from tests.support.skills import add_skills, skill
 from tests.support.stack import LAB_KEY, Stack, lab_config
+from tests.support.tables import sql
 from tests.support.user import User
 
 
@@ -23,35 +26,100 @@ def traces():
 
 @pytest.fixture(scope="module")
 def stack(shared_provider, traces, tmp_path_factory):
-    config = f'[agent]\nmax_steps = 3\n[telemetry]\notlp_endpoint = "{traces[0]}"\n{lab_config(shared_provider)}'
-    with Stack(tmp_path_factory.mktemp("restarts") / "home", config) as stack:
+    config = f'[agent]\nmax_steps = 3\n[telemetry]\notlp_endpoint = "{traces.url}"\n{lab_config(shared_provider)}'
+    config += "[retention]\nsessions_days = 60\napprovals_days = 7\ncalls_days = 31\n"
+    env = {"OTEL_METRIC_EXPORT_INTERVAL": "1000", "OTEL_EXPORTER_OTLP_HEADERS": "x-team=blue"}
+    with Stack(tmp_path_factory.mktemp("restarts") / "home", config, env) as stack:
         yield stack
 
 
+def trace_of(traces, run):
+    """By service and name, once the run's own span has come, and the gateway's and the router's."""
+
+    def spans():
+        return {(service, span.name): span for service, span in traces.spans if span.trace_id.hex() == run["trace_id"]}
+
+    traces.wait_for(
+        lambda: (
+            spans().keys() >= {("gateway", "POST /v1/runs"), ("router", "chat coder")}
+            and any("terret.run.status" in attributes(span) for span in spans().values())
+        )
+    )
+    return spans()
+
+
 async def test_one_trace_follows_a_run_through_every_service(stack, user, provider, workspace, traces):
-    provider.script(call("write_file", path="a.txt", content="PRIVATE"), "Done.")
+    provider.script(call("write_file", path="PRIVATE.txt", content="PRIVATE"), "Done: PRIVATE.")
     run = await user.start(workspace, "Write PRIVATE.")
-    await user.finish(run, approve=True)
-    expected = {
+    await user.until(run, "approval_requested")
+
+    def waiting():
+        runs = traces.points("terret.runs.unfinished", {"terret.run.status": "waiting"})
+        return [point.as_int for point in runs + traces.points("terret.approvals.waiting", {"terret.kind": "call"})]
+
+    # Each of two workers, and the approval service.
+    traces.wait_for(lambda: waiting() == [1, 1, 1])
+    assert waiting() == [1, 1, 1]
+    finished = (await user.finish(run, approve=True)).one("run_finished")
+    await user.get("/v1/runs/PRIVATE", expect=404)
+    await user.get("/v1/PRIVATE", expect=404, search="PRIVATE")
+
+    spans = trace_of(traces, run)
+    assert spans.keys() >= {
         ("gateway", "POST /v1/runs"),
         ("agent-runtime", "invoke_agent terret"),
         ("router", "chat coder"),
         ("approval", "terret.v1.GuardService/CheckCall"),
         ("agent-runtime", "execute_tool write_file"),
     }
+    model = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": "lab", "gen_ai.request.model": "coder"}
+    chat = attributes(spans["router", "chat coder"])
+    assert chat.items() >= (model | {"gen_ai.conversation.id": run["session_id"]}).items()
+    assert chat["gen_ai.usage.input_tokens"] > 0 and chat["gen_ai.response.finish_reasons"][0] in ("stop", "tool_call")
+    assert attributes(spans["agent-runtime", "invoke_agent terret"])["terret.run.status"] == "completed"
+    assert traces.headers["x-team"] == "blue"
 
-    for _ in range(100):
-        spans = [(service, span) for service, span in traces[1] if span.trace_id.hex() == run["trace_id"]]
-        if expected <= {(service, span.name) for service, span in spans}:
-            break
-        await asyncio.sleep(0.1)
+    missing = {"http.response.status_code": 404, "http.route": "/v1/runs/{run_id}"}
+    counts = [
+        ("gen_ai.client.operation.duration", model, 2),
+        ("gen_ai.client.operation.time_to_first_chunk", model, 2),
+        ("terret.tool.duration", {"gen_ai.tool.name": "write_file"}, 1),
+        ("http.server.request.duration", missing, 1),
+        ("rpc.server.call.duration", {"rpc.response.status_code": "NOT_FOUND"}, 1),
+    ]
 
-    assert expected <= {(service, span.name) for service, span in spans}
-    assert "PRIVATE" not in str(spans)
-    assert LAB_KEY not in str(spans)
+    def counted():
+        return [(name, labels, sum(p.count for p in traces.points(name, labels))) for name, labels, _ in counts]
+
+    traces.wait_for(lambda: counted() == counts and traces.points("terret.runs.finished"))
+    assert counted() == counts
+    (tokens,) = traces.points("gen_ai.client.token.usage", model | {"gen_ai.token.type": "input"})
+    assert tokens.sum == finished["input_tokens"]
+    assert traces.points("terret.model.cost")[0].as_double == pytest.approx(finished["cost_usd"])
+    assert [point.as_int for point in traces.points("terret.runs.finished")] == [1]
+    traces.wait_for(lambda: any(span.name == "GET" for _, span in traces.spans))
+    sent = str([traces.spans, traces.metrics])
+    assert "PRIVATE" not in sent and LAB_KEY not in sent and run["run_id"] not in str(traces.metrics)
     lines = [json.loads(line) for line in (stack.home / "logs" / "agent-runtime.log").read_text().splitlines()]
     (finished,) = [line for line in lines if line["event"] == "run finished" and line["run_id"] == run["run_id"]]
     assert finished["trace_id"] == run["trace_id"]
+
+
+async def test_prompt_text_is_traced_when_asked_for_but_never_a_local_only_one(
+    user, provider, workspace, traces, config_file
+):
+    config_file.write_text(config_file.read_text().replace("[telemetry]", "[telemetry]\nprompt_text = true"))
+    provider.script("UNSEEN reply.", "A reply.")
+    kept = await user.start(workspace, "UNSEEN prompt.", local_only=True)
+    await user.finish(kept)
+    shown = await user.start(workspace, "x" * 20_000)
+    await user.finish(shown)
+
+    chat = attributes(trace_of(traces, shown)["router", "chat coder"])
+    (asked,), (answer,) = (json.loads(chat[f"gen_ai.{side}.messages"]) for side in ("input", "output"))
+    assert asked["role"] == "user" and asked["parts"][0]["content"].endswith("x… (cut, of 20,000 characters)")
+    assert answer == {"role": "assistant", "parts": [{"type": "text", "content": "A reply."}], "finish_reason": "stop"}
+    assert ("router", "chat coder") in trace_of(traces, kept) and "UNSEEN" not in str(traces.spans)
 
 
 async def test_the_step_limit_pauses_a_run_or_fails_an_unattended_one(user, provider, workspace):
@@ -86,7 +154,78 @@ async def test_a_run_goes_on_without_the_skill_service(stack, add_user, provider
     assert "The skill other cannot be loaded" in json.dumps(refusal)
 
 
-async def test_runs_and_waiting_approvals_outlive_the_stack(stack, user, provider, workspace):
+_AGE = """
+UPDATE agent_runtime.runs SET finished_at = finished_at - interval '{days} days' WHERE id = '{run_id}';
+UPDATE agent_runtime.operations SET created_at = created_at - interval '{days} days' WHERE run_id = '{run_id}';
+UPDATE approval.approvals SET decided_at = decided_at - interval '{days} days' WHERE run_id = '{run_id}';
+UPDATE router.calls SET started_at = started_at - interval '{days} days' WHERE run_id = '{run_id}';
+"""
+
+
+async def spend(user):
+    report = await user.get("/v1/usage", days=100, by="day")
+    rows = [row | {"cost_usd": round(row["cost_usd"], 9)} for row in report["rows"]]
+    return rows, report["budgets"]
+
+
+@pytest.fixture
+async def aged(stack, add_user, provider, tmp_path):
+    """Another user's work, of several ages. Gives a check that a start has applied the retention settings to it."""
+    ann, database = await add_user("admin"), stack.wiring()[POSTGRES_URL]
+
+    async def age(run, days):
+        await spend(ann)
+        await sql(database, _AGE.format(**run, days=days))
+        return run
+
+    async def finished(days):
+        provider.script(call("shell", command="touch file"), "Done.")
+        await ann.finish(run := await ann.start(tmp_path / "aged", "An antique."), approve=True)
+        return await age(run, days)
+
+    (tmp_path / "aged").mkdir()
+    old, resumed, recent, fresh = [await finished(days) for days in (90, 90, 10, 1)]
+    fork = await ann.post(f"/v1/sessions/{old['session_id']}/fork")
+    provider.script(call("shell", command="touch one"), call("shell", command="touch two"))
+    waiting = await ann.start(None, session_id=resumed["session_id"])
+    first = await ann.until(waiting, "approval_requested")
+    await ann.post(f"/v1/approvals/{first['approval_id']}/approve")
+    await ann.until(waiting, "approval_requested", after=first["seq"])
+    await age(waiting, 90)
+    spent = await spend(ann)
+    await sql(database, ";".join(f"DELETE FROM {name}.schedule" for name in ("agent_runtime", "approval", "router")))
+
+    async def left(ann):
+        sessions = {each["session_id"] for each in (await ann.get("/v1/sessions"))["sessions"]}
+        found = {each["run_id"] for each in (await ann.get("/v1/runs", search="antique"))["runs"]}
+        approvals = sorted(each["run_id"] for each in (await ann.get("/v1/approvals", all="true"))["approvals"])
+        calls = {row["name"] for row in (await ann.get("/v1/usage", days=100, by="run"))["rows"]}
+        query = "SELECT run_id FROM router.outcomes WHERE owner = $1"
+        learned = {row[0] for row in await sql(stack.wiring()[POSTGRES_URL], query, ann.name)}
+        return sessions, found, approvals, calls, learned
+
+    async def check():
+        kept = {run["run_id"] for run in (resumed, recent, fresh)}
+        expected = (
+            {each["session_id"] for each in (resumed, recent, fresh, fork)},
+            kept,
+            [fresh["run_id"], waiting["run_id"], waiting["run_id"]],
+            {"", recent["run_id"], fresh["run_id"]},
+            kept,
+        )
+        async with User(stack.url, ann.token, ann.name) as again:
+            async for _ in looks(30):
+                if await left(again) == expected:
+                    break
+            assert await left(again) == expected
+            assert await spend(again) == spent
+
+    return check
+
+
+async def test_runs_and_waiting_approvals_outlive_the_stack_but_not_their_retention(
+    stack, user, provider, workspace, aged
+):
     provider.script("First.", call("shell", command="echo x >> log"), "Second.")
     done = await user.start(workspace)
     events = [event for event in await user.finish(done) if "seq" in event]
@@ -104,6 +243,7 @@ async def test_runs_and_waiting_approvals_outlive_the_stack(stack, user, provide
     assert (workspace / "log").read_text() == "x\n"
     before, after = provider.requests[1:]
     assert after["messages"][:-2] == before["messages"]
+    await aged()
 
 
 async def test_a_run_waits_for_a_router_that_dies_in_mid_reply(stack, user, provider, workspace):

@@ -14,6 +14,7 @@ from terret.agent_runtime.decisions import follow_decisions
 from terret.agent_runtime.explain import ExplainHandlers
 from terret.agent_runtime.fact_handlers import FactHandlers
 from terret.agent_runtime.handlers import RunHandlers
+from terret.agent_runtime.retention import delete_sessions
 from terret.agent_runtime.review.handlers import ReviewHandlers
 from terret.agent_runtime.session_handlers import SessionHandlers
 from terret.agent_runtime.session_log import SessionLogHandlers
@@ -33,6 +34,7 @@ from terret.foundation import live_settings, wiring
 from terret.foundation.bus import open_bus
 from terret.foundation.db import open_database
 from terret.foundation.presence import SANDBOX, present
+from terret.foundation.retention import keep_for
 from terret.foundation.rpc import Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
@@ -61,9 +63,10 @@ async def serve(settings: Settings) -> None:
         views, attempts = Views(pool), Attempts(pool, bus, peers)
         checks = Runner(pool, bus, peers)
         shares = ShareStore(pool, bus, SHAREABLE)
+        sessions = SessionHandlers(pool, bus, peers, views, settings)
         handlers = {
             **RunHandlers(pool, bus, peers, views, settings).table(),
-            **SessionHandlers(pool, bus, peers, views, settings).table(),
+            **sessions.table(),
             **SessionLogHandlers(pool).table(),
             **ExplainHandlers(pool, peers).table(),
             **WorkspaceSkillHandlers(pool, peers).table(),
@@ -90,6 +93,9 @@ async def serve(settings: Settings) -> None:
         ):
             tasks.create_task(follow_decisions(pool, bus, peers))
             tasks.create_task(keep_tidy(pool))
+            tasks.create_task(
+                keep_for(pool, "sessions", settings.retention.sessions_days, partial(delete_sessions, sessions))
+            )
             tasks.create_task(keep_indexed(pool))
             tasks.create_task(attempts.keep_up())
             tasks.create_task(tell_readers(pool, bus))

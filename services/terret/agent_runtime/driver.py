@@ -25,6 +25,10 @@ from terret.v1.approvals_pb2 import WithdrawApprovalsRequest, WithdrawApprovalsR
 from terret.v1.facts_pb2 import RunFact
 
 MAX_RECOVERIES = 5
+_RESTORED = (
+    "Terret was restored from a backup that was made while this run was at work. It may have done more since, "
+    "so it is not taken up again. Check what was done, and send a message to go on."
+)
 
 
 async def drive(turn: Turn) -> Literal["finished", "waiting", "queued"]:
@@ -34,6 +38,8 @@ async def drive(turn: Turn) -> Literal["finished", "waiting", "queued"]:
         await _tell_of_recovery(turn)
     if lease.recoveries > MAX_RECOVERIES:
         error = f"The run lost its worker {lease.recoveries} times, which is past the recovery cap. See `terret logs`."
+    if lease.restored:
+        error = _RESTORED
     while True:
         done = False
         if not (error or run.cancelled):

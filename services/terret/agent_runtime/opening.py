@@ -47,7 +47,9 @@ async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
     warnings = [route.warning]
     skills = await disclosure.for_route(turn, model, opening)
     tools = [tool for tool in tool_specs(model.tools, skills.tools) if not (off and tool.name in RUN_COMMANDS)]
-    if reason := _reason_for_epoch(view.epoch, model, tools):
+    # As after a restore into another home. A trial's copy keeps the original's prompt.
+    moved = not (lease.trial or prompt.names_workspace(view.epoch.system, lease.root))
+    if reason := _reason_for_epoch(view.epoch, model, tools, moved):
         listings = skills.for_prefix()
         texts = [*(file.framed(limit, problems) for file in instructions), *(listing.text for listing in listings)]
         system = prompt.system_prompt(model.tools, texts, lease.root, shell)
@@ -85,13 +87,15 @@ def _why_moved(turn: Turn, model: Model, no_exploring: bool) -> str:
     return f"{cause} Going on with {model.name}."
 
 
-def _reason_for_epoch(epoch: EpochStarted, model: Model, tools: list[ToolSpec]) -> str:
+def _reason_for_epoch(epoch: EpochStarted, model: Model, tools: list[ToolSpec], moved: bool) -> str:
     if not epoch.model:
         return "the session began"
     if epoch.model != model.name:
         return "the model changed"
     if epoch.dialect != model.dialect:
         return "the dialect changed"
+    if moved:
+        return "the workspace moved"
     return "the tools changed" if list(epoch.tools) != tools else ""
 
 

@@ -40,3 +40,7 @@ def system_prompt(native_tools: bool, instructions: Iterable[str], root: Path, s
         facts.append(f"Shell: {shell}")
     environment = "\n".join(["<environment>", *facts, "</environment>"])
     return "\n\n".join([GUIDANCE if native_tools else small_model.INSTRUCTIONS, *instructions, environment])
+
+
+def names_workspace(system: str, root: Path) -> bool:
+    return f"<environment>\nWorkspace: {root}\n" in system

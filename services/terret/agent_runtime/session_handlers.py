@@ -126,15 +126,18 @@ class SessionHandlers:
             await posted.announce(self.bus)
         return run
 
-    async def delete(self, request: pb.DeleteSessionRequest, caller: Caller) -> pb.DeleteSessionResponse:
+    async def delete(
+        self, request: pb.DeleteSessionRequest, caller: Caller, last_run_id: str = ""
+    ) -> pb.DeleteSessionResponse:
+        """With `last_run_id`, only while that is still its latest run."""
         session = await sessions.get(self.pool, caller.owner, request.session_id)
-        if session.status < RUN_STATUS_COMPLETED:
+        if session.status < RUN_STATUS_COMPLETED or last_run_id not in ("", session.last_run_id):
             raise sessions.still_busy(session.last_run_id)
         # The session's own rows go last, so that a delete that fails part-way can be sent again.
         await self.peers.call(ForgetSessionRequest(session_id=session.session_id), ForgetSessionResponse, caller)
         await stop_session(session.session_id)
         await forget_session(self.pool, caller.owner, session.session_id, session.workspace_id)
-        for run_id in await sessions.delete(self.pool, caller.owner, session.session_id):
+        for run_id in await sessions.delete(self.pool, caller.owner, session.session_id, last_run_id):
             await announce_change(self.bus, caller.owner, run_id, session.local_only)
         await facts.announce(self.pool, self.bus)
         return pb.DeleteSessionResponse()

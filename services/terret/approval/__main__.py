@@ -9,6 +9,7 @@ from terret.approval import audit
 from terret.approval.decisions import expire_on_time
 from terret.approval.handlers import ApprovalHandlers
 from terret.approval.proposals import Proposals
+from terret.approval.retention import delete_approvals
 from terret.approval.rule_handlers import RuleHandlers
 from terret.approval.standing import take_standing
 from terret.approval.waiting import waiting
@@ -17,6 +18,7 @@ from terret.foundation import metrics, wiring
 from terret.foundation.bus import open_bus
 from terret.foundation.db import open_database
 from terret.foundation.presence import present
+from terret.foundation.retention import keep_for
 from terret.foundation.rpc import Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
@@ -46,6 +48,9 @@ async def serve(settings: Settings) -> None:
     ):
         tasks.create_task(expire_on_time(pool, bus, expiry))
         tasks.create_task(webhook.keep_sending())
+        tasks.create_task(
+            keep_for(pool, "approvals", settings.retention.approvals_days, partial(delete_approvals, pool, peers))
+        )
         with metrics.gauge(
             "terret.approvals.waiting", "{request}", "Of all users.", lambda: waiting(pool), "terret.kind"
         ):

@@ -15,6 +15,7 @@ from terret.cli.commands import (
     approvals,
     audit,
     background,
+    backup,
     candidates,
     checks,
     dashboard,
@@ -47,6 +48,7 @@ app = typer.Typer(
 )
 app.add_typer(work.app)
 app.add_typer(stack.app)
+app.add_typer(backup.app)
 app.add_typer(undo.app)
 app.add_typer(checks.app)
 app.add_typer(sessions.app, name="sessions")

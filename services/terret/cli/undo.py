@@ -1,13 +1,17 @@
 """The commands `diff`, `undo`, `redo`, `restore` and `steps`. Each imports what it needs when it runs."""
 
+import os
+import re
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from terret.cli.commands.backup import restore_backup
 from terret.cli.commands.common import Cursor, Json, Limit, Workspace, execute
 from terret.cli.text import count, one_line, shorten, visible
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.ids import is_id
 
 if TYPE_CHECKING:
     from terret.cli.lines import Lines
@@ -216,7 +220,13 @@ def redo(workspace: Workspace = None, session: Session = "", skip: Skip = False,
 
 @app.command()
 def restore(
-    step: Annotated[str, typer.Argument(metavar="STEP", help="One from `terret steps`.")],
+    step: Annotated[
+        str,
+        typer.Argument(
+            metavar="STEP|FILE",
+            help="A step from `terret steps`, or a file from `terret backup` (- is standard input).",
+        ),
+    ],
     before: Annotated[bool, typer.Option("--before", help="Go to just before the step.")] = False,
     after: Annotated[bool, typer.Option("--after", help="Go to just after it, which is the default.")] = False,
     workspace: Workspace = None,
@@ -224,7 +234,15 @@ def restore(
     skip: Skip = False,
     as_json: Json = False,
 ) -> None:
-    """Put a session's files as they were at one of its steps."""
+    """Put a session's files as they were at one of its steps, or bring a backup into an empty home."""
+    if step == "-" or (os.path.exists(step) and not is_id(step)):
+        if before or after or workspace or session or skip or as_json:
+            raise TerretError(Kind.INVALID, f"{step} is a file. A backup is restored whole, with no options.")
+        restore_backup(step)
+        return
+    if not re.fullmatch(r"[a-z]+_[0-9a-f]*", step):
+        raise TerretError(Kind.NOT_FOUND, f"{step[:200]} is neither a file nor a step from `terret steps`.")
+
     from terret.v1.undo_pb2 import Restoration, RestoreRequest
 
     if before and after:

@@ -12,6 +12,7 @@ from grpc_health.v1.health_pb2 import HealthCheckResponse
 
 from terret.foundation import live_settings, wiring
 from terret.foundation.api import RPCS
+from terret.foundation.backups import refuse_half_restored
 from terret.foundation.db import OUTAGES, Pool
 from terret.foundation.errors import TerretError
 from terret.foundation.otlp import exporting
@@ -42,6 +43,7 @@ def run_service(name: str, serve: Callable[[Settings], Awaitable[None]]) -> None
     gc.set_threshold(*USUAL_THRESHOLDS)
     start_logging(name)
     try:
+        refuse_half_restored()
         with exporting(name, live_settings.current().telemetry):
             uvloop.run(main())
     except TerretError as error:

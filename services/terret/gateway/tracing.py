@@ -4,6 +4,7 @@ import time
 
 from opentelemetry.trace import SpanKind
 from starlette.datastructures import Headers
+from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from terret.foundation import metrics, telemetry
@@ -14,6 +15,13 @@ _METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
 class Traced:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
+        self._routes: dict[int, str] = {}
+
+    def _route(self, scope: Scope) -> str | None:
+        """The router leaves only the endpoint that it chose."""
+        if not self._routes:
+            self._routes = {id(each.endpoint): each.path for each in scope["app"].routes if isinstance(each, Route)}
+        return self._routes.get(id(scope.get("endpoint")))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if not scope["path"].startswith("/v1/"):
@@ -28,9 +36,9 @@ class Traced:
                 if status >= 500:
                     labels[telemetry.ERROR_TYPE] = str(status)
                     telemetry.fail(span, str(status))
-                if route := scope.get("route"):
-                    labels["http.route"] = route.path
-                    span.update_name(f"{method} {route.path}")
+                if route := self._route(scope):
+                    labels["http.route"] = route
+                    span.update_name(f"{method} {route}")
                 span.set_attributes(labels)
                 # Up to here, since a stream lasts for as long as its client likes.
                 metrics.HTTP_DURATION.record(time.monotonic() - began, labels)

@@ -14,6 +14,7 @@ from typing import IO
 import psutil
 
 from terret.foundation import paths
+from terret.foundation.backups import refuse_half_restored
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.settings import Settings, load_settings, settings_path
 from terret.launcher import local, logs, postgres, processes, programs, state
@@ -35,6 +36,7 @@ async def start(*, detach: bool, offer_key: Callable[[], Awaitable[bool]]) -> st
             say("Waiting for another command, which is starting or stopping Terret.")
         await asyncio.sleep(0.1)
     with lock:
+        refuse_half_restored()
         processes.kill_recorded()
         settings = load_settings()
         await check_own_servers(settings)

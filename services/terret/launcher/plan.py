@@ -140,8 +140,7 @@ class Plan:
                 "postgres",
                 postgres.command(prefix, HOST, port),
                 port,
-                # SIGTERM would wait for its clients to leave.
-                stop_signal=signal.SIGINT,
+                stop_signal=postgres.STOP_SIGNAL,
                 before_start=postgres.forget_last_run,
                 is_ready=postgres.is_ready,
             )

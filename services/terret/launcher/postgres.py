@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import signal
 from pathlib import Path
 
 from terret.foundation import paths
@@ -13,6 +14,8 @@ from terret.launcher.commands import run_command
 from terret.launcher.processes import plain_environment
 from terret.launcher.progress import progress
 
+# SIGTERM would wait for its clients to leave.
+STOP_SIGNAL = signal.SIGINT
 _NOBODY = 65534
 # Postgres refuses to run as root, and another user cannot enter root's home. Each of these gives it another identity
 # that can still reach its files, and comes with the user who must then own the data.

@@ -5,6 +5,7 @@ import terret.foundation.quick_start  # noqa: F401
 # isort: split
 import asyncio
 from contextlib import aclosing, suppress
+from functools import partial
 
 import aiohttp
 
@@ -12,6 +13,7 @@ from terret.foundation import wiring
 from terret.foundation.bus import open_bus
 from terret.foundation.db import OUTAGES, Pool, open_database
 from terret.foundation.presence import present
+from terret.foundation.retention import keep_for
 from terret.foundation.rpc import Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
@@ -25,6 +27,7 @@ from terret.router.endpoint import http_session
 from terret.router.hot import Hot
 from terret.router.learning.learner import Learner
 from terret.router.ledger import Ledger
+from terret.router.retention import merge_calls
 
 
 class Router:
@@ -45,7 +48,7 @@ class Router:
         }
 
 
-async def serve(_settings: Settings) -> None:
+async def serve(settings: Settings) -> None:
     async with (
         open_database(wiring.require(wiring.POSTGRES_URL), "router") as pool,
         open_bus(wiring.require(wiring.NATS_URL)) as bus,
@@ -60,6 +63,7 @@ async def serve(_settings: Settings) -> None:
             router.ledger.keep_writing(),
             router.budgets.keep_up(),
             router.chooser.keep_up(),
+            keep_for(pool, "calls", settings.retention.calls_days, partial(merge_calls, pool)),
             router.learner.keep_up(bus, peers),
         )
         try:

@@ -43,7 +43,7 @@ class Reports:
         first_day, last_day = period(request, default_days=1)
         await self.ledger.flush()
         total, *rows = await self.pool.fetch(
-            f"""SELECT name, count(*) AS calls, sum(input_tokens)::bigint AS input_tokens,
+            f"""SELECT name, sum(coalesce(merged, 1))::bigint AS calls, sum(input_tokens)::bigint AS input_tokens,
                        sum(output_tokens)::bigint AS output_tokens, sum(cached_tokens)::bigint AS cached_tokens,
                        sum(cost_usd::numeric)::float8 AS cost_usd, bool_or(estimated) AS estimated,
                        bool_or(cost_usd IS NULL) AS unpriced, count(*) OVER () - 1 AS groups

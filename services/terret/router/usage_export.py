@@ -51,7 +51,8 @@ class Exports:
             stop = min(end, midnight(earliest.date() + DAY * _DAYS_A_PIECE))
             rows = await self.pool.fetch(
                 f"""
-                SELECT day::text, owner AS "user", min(provider) AS provider, model, count(*) AS calls,
+                SELECT day::text, owner AS "user", min(provider) AS provider, model,
+                       sum(coalesce(merged, 1))::bigint AS calls,
                        sum(input_tokens)::bigint AS input_tokens, sum(cached_tokens)::bigint AS cached_tokens,
                        sum(output_tokens)::bigint AS output_tokens,
                        coalesce(sum(cost_usd::numeric), 0)::float8 AS cost_usd,

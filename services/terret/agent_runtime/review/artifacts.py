@@ -11,7 +11,7 @@ from asyncpg import Record
 
 from terret.agent_runtime.review.patches import Blob, file_patch
 from terret.agent_runtime.undo.diffs import file_change, secret_test
-from terret.agent_runtime.undo.retention import KEPT_FOR
+from terret.agent_runtime.undo.retention import kept_for
 from terret.agent_runtime.undo.selection import Scope, left_out_of
 from terret.agent_runtime.undo.states import Change, State, is_folder, merged, pack, unpack
 from terret.agent_runtime.undo.store import Damaged, Store
@@ -44,7 +44,7 @@ class Artifacts:
         self._changes = [change for change in whole.values() if change.before != change.after]
         self._left_out = left_out_of(list(steps))
         if run.changed_files and not steps and run.HasField("finished_at"):
-            kept = f"they are kept for {KEPT_FOR.days} days, and a fork's copy of a run has none"
+            kept = f"they are kept for {kept_for().days} days, and a fork's copy of a run has none"
             self._left_out.append(f"all of its files (it has no snapshots: {kept})")
 
     @classmethod

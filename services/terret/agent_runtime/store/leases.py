@@ -67,6 +67,8 @@ class Lease:
     recovered: bool
     recoveries: int
     trial: TrialLease | None = None
+    # It was at work when the backup that it came from was made.
+    restored: bool = False
 
 
 async def claim(pool: Pool, limit: int, held: Collection[Lease]) -> list[Lease]:
@@ -115,6 +117,7 @@ async def claim(pool: Pool, limit: int, held: Collection[Lease]) -> list[Lease]:
             recovered=row["recovered"],
             recoveries=row["recoveries"],
             trial=trial_lease(row),
+            restored=row["restored"],
         )
         for row in rows
     ]

@@ -112,12 +112,12 @@ def still_busy(run_id: str, why: str = "This session's last run has not finished
     )
 
 
-async def delete(pool: Pool, owner: str, session_id: str) -> list[str]:
-    """Gives the ids of its runs."""
+async def delete(pool: Pool, owner: str, session_id: str, last_run_id: str = "") -> list[str]:
+    """Gives the ids of its runs. With `last_run_id`, it is refused if another has begun since."""
     async with pool.acquire() as connection, connection.transaction():
-        _, busy = await lock(connection, owner, session_id)
-        if busy:
-            raise still_busy(busy["id"])
+        session, busy = await lock(connection, owner, session_id)
+        if busy or last_run_id not in ("", session["last_run_id"]):
+            raise still_busy(session["last_run_id"])
         runs = await connection.fetch("SELECT id FROM runs WHERE session_id = $1 AND NOT copied", session_id)
         # Trials' runs hold copies of its history. Those still at work are ended and deleted by their keeper.
         for trial in await connection.fetch(_DONE_TRIALS, session_id):

@@ -5,16 +5,18 @@ import os
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from functools import cache
 
 from asyncpg import Record
 
 from terret.agent_runtime.undo.states import unpack
 from terret.agent_runtime.undo.store import PULSE, Store, stores_folder
 from terret.agent_runtime.undo.threads import in_thread
+from terret.foundation import backups, live_settings
 from terret.foundation.db import Pool
+from terret.foundation.errors import Kind, TerretError
 from terret.foundation.telemetry import log
 
-KEPT_FOR = timedelta(days=30)
 # For each workspace, beside the copy of its present files.
 MAX_HISTORY_BYTES = 2 << 30
 # For what only runs' origins hold.
@@ -35,13 +37,19 @@ FROM runs WHERE workspace_id = $1 AND origin <> '' ORDER BY id DESC
 """
 
 
+@cache
+def kept_for() -> timedelta:
+    """As the settings were at the start, so that a value saved in the middle of an edit costs no history."""
+    return timedelta(days=live_settings.current().retention.snapshots_days)
+
+
 def _contents(row: Record) -> set[str]:
     return {state.digest for _, *states in unpack(row["changes"]) for state in states if state and state.digest}
 
 
 def _expired(store: Store, rows: Sequence[Record]) -> set[str]:
     """Whole runs go, oldest first. One that is at work stays, and size alone never costs the latest."""
-    oldest, counted, size = datetime.now(UTC) - KEPT_FOR, set[str](), 0
+    oldest, counted, size = datetime.now(UTC) - kept_for(), set[str](), 0
     batches = set()
     for row in rows:
         fresh = _contents(row) - counted
@@ -76,19 +84,22 @@ async def tidy(pool: Pool, workspace_id: str, *, keep_unused: bool = True) -> No
             await pool.execute("DELETE FROM operations WHERE id = ANY($1)", list(expired))
         left = [row for row in rows if row["id"] not in expired]
         trees = [row["tree"] for row in left]
-        if left or (keep_unused and store.idle_seconds() < KEPT_FOR.total_seconds()):
+        if left or (keep_unused and store.idle_seconds() < kept_for().total_seconds()):
             trees.append(store.latest())
         pulses = {PULSE + row["id"] for row in left if not row["finished"]}
         kept = await in_thread(lambda _: pulses.union(*map(_contents, left)))
         runs = await pool.fetch(_ORIGINS, workspace_id)
         if lost := await in_thread(lambda _: _keep_origins(store, runs, trees, kept)):
             await pool.execute("UPDATE runs SET origin = '', late_origin = false WHERE id = ANY($1)", lost)
+        if await pool.fetchval(backups.IS_UNDER_WAY):
+            raise TerretError(Kind.CONFLICT, "A backup is being made, which may still need these snapshots.")
         await in_thread(lambda _: store.sweep(kept))
 
 
 async def keep_tidy(pool: Pool) -> None:
     """Tidies each store soon after it was written to, and once a day otherwise."""
     tidied: dict[str, float] = {}
+    kept_for()
     await asyncio.sleep(_FIRST_SECONDS)
     while True:
         for folder in list(stores_folder().glob("wsp_*")):

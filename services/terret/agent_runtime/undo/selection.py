@@ -5,7 +5,7 @@ from pathlib import Path
 
 from asyncpg import Record
 
-from terret.agent_runtime.undo.retention import KEPT_FOR
+from terret.agent_runtime.undo.retention import kept_for
 from terret.foundation.db import Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 
@@ -42,7 +42,7 @@ class Scope:
         raise TerretError(
             Kind.NOT_FOUND,
             f"There is no step {step_id[:60]} in this {'session' if self.session_id else 'workspace'}. "
-            f"See `terret steps`, which keeps {KEPT_FOR.days} days.",
+            f"See `terret steps`, which keeps {kept_for().days} days.",
         )
 
     async def latest_run(self) -> str:

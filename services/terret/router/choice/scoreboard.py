@@ -1,5 +1,6 @@
 """How each model has done, by category."""
 
+from terret.foundation import live_settings
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.routing_pb2 import Scoreboard, Standing
@@ -11,7 +12,7 @@ _DEFAULT_DAYS, _MOST_DAYS = 30, 366
 _STANDINGS = """
     WITH recent AS (
         SELECT *, outcome IN ('ok', 'printed_call') AS answered FROM calls
-        WHERE owner = $1 AND started_at > now() - make_interval(days => $2)
+        WHERE owner = $1 AND started_at > now() - make_interval(days => $2) AND merged IS NULL
     ), used AS (
         SELECT model, category, count(*) AS calls, count(*) FILTER (WHERE outcome = 'failed') AS failed_calls,
             percentile_disc(0.5) WITHIN GROUP (ORDER BY latency_ms) FILTER (WHERE answered) AS p50_ms,
@@ -41,4 +42,6 @@ async def scoreboard(pool: Pool, owner: str, days: int) -> Scoreboard:
     days = days or _DEFAULT_DAYS
     if not 1 <= days <= _MOST_DAYS:
         raise TerretError(Kind.INVALID, f"`days` must be from 1 to {_MOST_DAYS}.")
+    # Older calls are only in the totals.
+    days = min(days, live_settings.current().retention.calls_days or days)
     return Scoreboard(days=days, standings=[Standing(**row) for row in await pool.fetch(_STANDINGS, owner, days)])

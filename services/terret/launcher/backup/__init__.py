@@ -1,0 +1,1 @@
+"""`terret backup` and `terret restore FILE`."""

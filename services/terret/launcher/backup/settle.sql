@@ -1,0 +1,18 @@
+-- Run at the end of a restore. Work that was under way went on after the backup was made, so it must not go on again.
+
+-- Only a run that waits for a person is left as it is. One whose answer had been given was as good as at work.
+UPDATE agent_runtime.runs SET restored = true, status = 'queued'
+WHERE finished_at IS NULL AND (
+    status <> 'waiting' OR id IN (
+        SELECT run_id FROM approval.approvals
+        WHERE position > (SELECT position FROM agent_runtime.cursors WHERE source = 'decisions')
+    )
+);
+
+-- A request gets its whole time again. Were it to expire at once, its run would go on with nobody watching.
+UPDATE approval.approvals SET expires_at = greatest(expires_at, now() + (expires_at - created_at))
+WHERE status = 'pending' AND expires_at IS NOT NULL;
+
+-- A backup does not hold trials' copies.
+UPDATE skill.trials SET stopped = true WHERE finished_at IS NULL;
+UPDATE agent_runtime.attempts SET stopped = true WHERE result IS NULL;
