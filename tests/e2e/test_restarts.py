@@ -27,7 +27,7 @@ def traces():
 @pytest.fixture(scope="module")
 def stack(shared_provider, traces, tmp_path_factory):
     config = f'[agent]\nmax_steps = 3\n[telemetry]\notlp_endpoint = "{traces.url}"\n{lab_config(shared_provider)}'
-    config += "[retention]\nsessions_days = 60\napprovals_days = 7\ncalls_days = 31\n"
+    config += "[retention]\nsessions_days = 60\napprovals_days = 7\ncalls_days = 31\ntokens_days = 7\n"
     env = {"OTEL_METRIC_EXPORT_INTERVAL": "1000", "OTEL_EXPORTER_OTLP_HEADERS": "x-team=blue"}
     with Stack(tmp_path_factory.mktemp("restarts") / "home", config, env) as stack:
         yield stack
@@ -192,8 +192,15 @@ async def aged(stack, add_user, provider, tmp_path):
     await ann.post(f"/v1/approvals/{first['approval_id']}/approve")
     await ann.until(waiting, "approval_requested", after=first["seq"])
     await age(waiting, 90)
+    for name, days in ("long expired", 8), ("just expired", 6):
+        token = (await ann.post("/v1/tokens", name=name))["details"]["token_id"]
+        expire = "UPDATE gateway.tokens SET expires_at = now() - make_interval(days => $2) WHERE id = $1"
+        await sql(database, expire, token, days)
     spent = await spend(ann)
-    await sql(database, ";".join(f"DELETE FROM {name}.schedule" for name in ("agent_runtime", "approval", "router")))
+    await sql(
+        database,
+        ";".join(f"DELETE FROM {name}.schedule" for name in ("agent_runtime", "approval", "router", "gateway")),
+    )
 
     async def left(ann):
         sessions = {each["session_id"] for each in (await ann.get("/v1/sessions"))["sessions"]}
@@ -202,7 +209,8 @@ async def aged(stack, add_user, provider, tmp_path):
         calls = {row["name"] for row in (await ann.get("/v1/usage", days=100, by="run"))["rows"]}
         query = "SELECT run_id FROM router.outcomes WHERE owner = $1"
         learned = {row[0] for row in await sql(stack.wiring()[POSTGRES_URL], query, ann.name)}
-        return sessions, found, approvals, calls, learned
+        tokens = [each["name"] for each in (await ann.get("/v1/tokens", ended="true"))["tokens"]]
+        return sessions, found, approvals, calls, learned, tokens[:-1]
 
     async def check():
         kept = {run["run_id"] for run in (resumed, recent, fresh)}
@@ -212,6 +220,7 @@ async def aged(stack, add_user, provider, tmp_path):
             [fresh["run_id"], waiting["run_id"], waiting["run_id"]],
             {"", recent["run_id"], fresh["run_id"]},
             kept,
+            ["just expired"],
         )
         async with User(stack.url, ann.token, ann.name) as again:
             async for _ in looks(30):

@@ -1,7 +1,7 @@
 import pytest
 
 from terret.foundation.errors import TerretError
-from terret.foundation.settings import load_settings
+from terret.foundation.settings import check_settings, load_settings
 
 PROVIDER = '[[providers]]\nname = "lab"\ndialect = "openai-chat"\nbase_url = "http://127.0.0.1:1/v1"\n'
 
@@ -53,3 +53,9 @@ def test_a_key_pasted_in_the_wrong_place_is_not_echoed(load):
         load(f'{PROVIDER}api_key_env = "sk-123456"\napi_key = "sk-123456"')
 
     assert "123456" not in raised.value.message
+
+
+@pytest.mark.parametrize("days", [0, -1, 0.5, True, "30d", "", 10**9])
+def test_a_retention_that_is_not_a_number_of_days_is_refused(days):
+    with pytest.raises(TerretError, match=r"retention\.sessions_days"):
+        check_settings({"retention": {"sessions_days": days}})

@@ -141,11 +141,16 @@ async def test_an_older_backup_moves_to_another_home_though_its_restore_is_inter
     assert not backups.restore_note().exists()
 
     move_to("new", target)
+    # As after a chart's migration job.
+    for schema in tables.known_schemas():
+        async with open_database(target, schema):
+            pass
+    migrated = await rows_of(target)
     (new / "config.toml").write_text("[agent]\nworkers = 1\n")
     with monkeypatch.context() as failing, pytest.raises(ZeroDivisionError):
         failing.setattr(tables.Loader, "finish", lambda *_: 1 / 0)
         await restore(backup)
-    assert await rows_of(target) == {}
+    assert await rows_of(target) == migrated
     with pytest.raises(TerretError, match="has not finished"):
         backups.refuse_half_restored()
     note = backups.restore_note().read_bytes()

@@ -24,6 +24,7 @@ from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation import metrics, telemetry
 from terret.foundation.bus import Bus
 from terret.foundation.db import OUTAGES, Pool, through_outages
+from terret.foundation.following import doze
 from terret.foundation.rpc import DRAIN_SECONDS, Peers
 from terret.foundation.settings import Agent
 from terret.foundation.subjects import RUN_INBOX, RUN_READY, RUN_WATCHED
@@ -116,8 +117,7 @@ class Worker:
                 for lease in await leases.claim(self._pool, MAX_ACTIVE_RUNS - len(held), held):
                     task = asyncio.create_task(self._hold(lease))
                     self._active[lease.run_id, lease.fence] = Active(lease, Deadline(until), task)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._wake.wait(), _SWEEP_SECONDS)
+            await doze(self._wake, _SWEEP_SECONDS)
 
     async def _renew_leases(self) -> NoReturn:
         while True:

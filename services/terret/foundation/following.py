@@ -28,8 +28,13 @@ async def follow(
                 await catch_up()
             except (TerretError, DeadlockDetectedError, *OUTAGES, OSError) as error:
                 log.warning(f"cannot fetch {what}", error=str(error))
-            with suppress(TimeoutError):
-                await asyncio.wait_for(wake.wait(), sweep_seconds)
+            await doze(wake, sweep_seconds)
+
+
+async def doze(wake: asyncio.Event, seconds: float) -> None:
+    """Until the wake-up, or until it is time to look anyway."""
+    with suppress(TimeoutError):
+        await asyncio.wait_for(wake.wait(), seconds)
 
 
 async def looks(seconds: float = math.inf) -> AsyncIterator[None]:

@@ -12,6 +12,7 @@ from terret.foundation.api import PUBLIC_RPCS, RPC_FOR
 from terret.foundation.bus import open_bus
 from terret.foundation.certificate import Certificate
 from terret.foundation.db import open_database
+from terret.foundation.retention import keep_for
 from terret.foundation.rpc import Caller, Handler, Peers
 from terret.foundation.service import report_health, run_service
 from terret.foundation.settings import Settings
@@ -30,6 +31,7 @@ from terret.gateway.listening import http_server, public_grpc_server
 from terret.gateway.logins import Logins
 from terret.gateway.oidc.routes import OidcRoutes
 from terret.gateway.open_streams import OpenStreams
+from terret.gateway.retention import delete_tokens
 from terret.gateway.roster import Roster
 from terret.gateway.settings_handlers import SettingsHandlers
 from terret.gateway.sharing import SharingHandlers
@@ -106,6 +108,7 @@ async def serve(settings: Settings) -> None:
             tasks.create_task(standings.keep_up())
             tasks.create_task(sources.keep_up())
             tasks.create_task(allowances.share())
+            tasks.create_task(keep_for(pool, "tokens", settings.retention.tokens_days, partial(delete_tokens, pool)))
             await report_health(health, pool)
 
 

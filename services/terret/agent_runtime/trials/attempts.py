@@ -23,7 +23,7 @@ from terret.agent_runtime.workspace.sandbox import sandbox_problem
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.bus import Bus
 from terret.foundation.db import OUTAGES, Pool, as_text
-from terret.foundation.following import looks
+from terret.foundation.following import doze, looks
 from terret.foundation.ids import new_id
 from terret.foundation.rpc import Caller, Handlers, Peers, as_terret_error
 from terret.foundation.telemetry import log
@@ -84,8 +84,7 @@ class Attempts:
                 with suppress(*OUTAGES, OSError):
                     for attempt_id in {row["id"] for row in await self.pool.fetch(_OPEN)} - busy.keys():
                         busy[attempt_id] = tasks.create_task(self._attend(attempt_id))
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._wake.wait(), _SWEEP_SECONDS)
+                await doze(self._wake, _SWEEP_SECONDS)
 
     async def _get(self, attempt_id: str) -> Record:
         attempt = await self.pool.fetchrow("SELECT * FROM attempts WHERE id = $1", attempt_id)

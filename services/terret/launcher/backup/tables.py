@@ -120,13 +120,10 @@ async def was_restored(connection: Any, manifest: Manifest) -> bool:
 
 
 async def refuse_used(connection: Any) -> None:
-    """Everything that a person makes has an owner. A first start makes only the first user's token, and notes that."""
+    """Everything that a person makes has an owner, and nothing that a migration makes has one."""
     for schema in known_schemas():
         for table, columns in (await _tables(connection, schema)).items():
-            allowed = 1 if schema == "gateway" and table in ("tokens", "audit") else 0
-            if "owner" in columns and await connection.fetchval(
-                f'SELECT true FROM {schema}."{table}" OFFSET {allowed}'
-            ):
+            if "owner" in columns and await connection.fetchval(f'SELECT true FROM {schema}."{table}" LIMIT 1'):
                 raise TerretError(
                     Kind.CONFLICT,
                     f"The database already has data, in {schema}.{table}. Restore into an empty one, which "

@@ -6,9 +6,8 @@ from datetime import UTC
 from terret.foundation.bus import Bus
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.embeddings import Embedder
-from terret.foundation.following import follow
-from terret.foundation.rpc import NO_ONE, Peers
-from terret.foundation.subjects import RUN_FACT
+from terret.foundation.rpc import Peers
+from terret.foundation.run_facts import Page, follow_run_facts
 from terret.router.learning import signals, versions
 from terret.router.learning.features import describe
 from terret.v1.facts_pb2 import (
@@ -16,37 +15,19 @@ from terret.v1.facts_pb2 import (
     RUN_FACT_KIND_MADE_LOCAL_ONLY,
     RUN_FACT_KIND_REDONE,
     RUN_FACT_KIND_UNDONE,
-    ListRunFactsRequest,
-    ListRunFactsResponse,
     RunFact,
 )
 
-# How often to look for facts whose wake-up was lost.
-_SWEEP_SECONDS = 15
 # Whether a row is part of an estimate. A run that only completed joins them at the end of its day.
 _COUNTS = f"features IS NOT NULL OR {versions.day_of('at')} < {versions.day_of('now()')}"
 
 
 async def follow_facts(pool: Pool, embedder: Embedder, bus: Bus, peers: Peers) -> None:
-    await follow(
-        "facts",
-        lambda wake: bus.consume(RUN_FACT, "router", wake),
-        lambda: _catch_up(pool, embedder, peers),
-        _SWEEP_SECONDS,
-    )
+    await follow_run_facts(pool, bus, peers, "router", "fact_cursor", lambda page: _take(pool, embedder, page))
 
 
-async def _catch_up(pool: Pool, embedder: Embedder, peers: Peers) -> None:
-    while True:
-        position = await pool.fetchval("SELECT position FROM fact_cursor")
-        page = await peers.call(ListRunFactsRequest(after_position=position), ListRunFactsResponse, NO_ONE)
-        if not page.facts:
-            return
-        await _take(pool, embedder, position, page.facts)
-
-
-async def _take(pool: Pool, embedder: Embedder, position: int, facts: Sequence[RunFact]) -> None:
-    """The cursor moves in the same transaction as the outcomes, so each fact counts once."""
+async def _take(pool: Pool, embedder: Embedder, page: Page) -> None:
+    facts = page.facts
     read = await _read(pool, facts)
     # Embedding is too slow for a transaction.
     described = {}
@@ -55,10 +36,7 @@ async def _take(pool: Pool, embedder: Embedder, position: int, facts: Sequence[R
             name, features = await describe(fact.prompt, embedder)
             described[fact.position] = name, features.pack()
     async with pool.acquire() as connection, connection.transaction():
-        if not await connection.fetchval(
-            "UPDATE fact_cursor SET position = $2 WHERE position = $1 RETURNING true", position, facts[-1].position
-        ):
-            # Another router got there first.
+        if not await page.claim(connection):
             return
         changed = {fact.owner for fact in facts if await _apply(connection, fact, read, described)}
         for owner in sorted(changed):

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from terret.foundation import live_settings
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.redaction import without_secrets
-from terret.foundation.rpc import NO_ONE, Peers
+from terret.foundation.rpc import Peers
+from terret.foundation.run_facts import Page
 from terret.skill.mining import store
 from terret.skill.mining.logs import read_log
 from terret.skill.mining.procedures import MIN_LENGTH
@@ -20,25 +21,16 @@ from terret.v1.events_pb2 import RUN_STATUS_COMPLETED
 _PROMPT_CHARACTERS = 200
 
 
-async def catch_up(pool: Pool, peers: Peers, trials: Trials, changed: Callable[[], None]) -> None:
-    while True:
-        position = await pool.fetchval("SELECT position FROM mining_cursor")
-        page = await peers.call(pb.ListRunFactsRequest(after_position=position), pb.ListRunFactsResponse, NO_ONE)
-        if not page.facts:
+async def take(pool: Pool, peers: Peers, trials: Trials, changed: Callable[[], None], page: Page) -> None:
+    traces = await _traces(peers, page.facts)
+    async with pool.acquire() as connection, connection.transaction():
+        if not await page.claim(connection):
             return
-        traces = await _traces(peers, page.facts)
-        async with pool.acquire() as connection, connection.transaction():
-            if not await connection.fetchval(
-                "UPDATE mining_cursor SET position = $2 WHERE position = $1 RETURNING true",
-                *(position, page.facts[-1].position),
-            ):
-                # Another replica got there first.
-                continue
-            for fact in page.facts:
-                await _apply(connection, fact, traces.get(fact.position, []))
-                await trials.note_fact(connection, fact)
-        if traces or any(fact.kind != pb.RUN_FACT_KIND_FINISHED for fact in page.facts):
-            changed()
+        for fact in page.facts:
+            await _apply(connection, fact, traces.get(fact.position, []))
+            await trials.note_fact(connection, fact)
+    if traces or any(fact.kind != pb.RUN_FACT_KIND_FINISHED for fact in page.facts):
+        changed()
 
 
 async def _traces(peers: Peers, facts: Sequence[pb.RunFact]) -> dict[int, list[str]]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 
 from asyncpg import DeadlockDetectedError
 
@@ -12,10 +13,10 @@ from terret.foundation import live_settings
 from terret.foundation.bus import Bus
 from terret.foundation.db import OUTAGES, Pool, as_text
 from terret.foundation.errors import TerretError
-from terret.foundation.following import follow
+from terret.foundation.following import doze
 from terret.foundation.ids import new_id
 from terret.foundation.rpc import Handlers, Peers, as_terret_error
-from terret.foundation.subjects import RUN_FACT
+from terret.foundation.run_facts import follow_run_facts
 from terret.foundation.telemetry import log
 from terret.skill.library.library import Library
 from terret.skill.mining import facts, spending, store
@@ -59,12 +60,8 @@ class Miner:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(_repeat(self._to_mine, self._mine_next))
             tasks.create_task(_repeat(self._to_develop, lambda: self._develop_next(tasks)))
-            await follow(
-                "runs to mine",
-                lambda wake: self.bus.consume(RUN_FACT, "skill-mining", wake),
-                lambda: facts.catch_up(self.pool, self.peers, self.trials, self._runs_changed),
-                _SWEEP_SECONDS,
-            )
+            take = partial(facts.take, self.pool, self.peers, self.trials, self._runs_changed)
+            await follow_run_facts(self.pool, self.bus, self.peers, "skill-mining", "mining_cursor", take)
 
     def _runs_changed(self) -> None:
         self._to_mine.set()
@@ -170,8 +167,7 @@ async def _repeat(wake: asyncio.Event, step: Callable[[], Awaitable[float | None
             wait = await step()
         except Exception as error:
             _report(error)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(wake.wait(), _SWEEP_SECONDS if wait is None else min(wait, _SWEEP_SECONDS))
+        await doze(wake, _SWEEP_SECONDS if wait is None else min(wait, _SWEEP_SECONDS))
 
 
 def _passes(error: Exception) -> bool:

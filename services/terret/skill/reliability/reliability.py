@@ -6,15 +6,11 @@ from typing import Protocol
 
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, as_text, page_size
-from terret.foundation.following import follow
-from terret.foundation.rpc import NO_ONE, Caller, Handlers, Peers
-from terret.foundation.subjects import RUN_FACT
+from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.run_facts import Page, follow_run_facts
 from terret.skill.reliability import estimate, tallies, uses
 from terret.v1 import skill_reliability_pb2 as pb
-from terret.v1.facts_pb2 import RUN_FACT_KIND_FINISHED, ListRunFactsRequest, ListRunFactsResponse
-
-# How often to look for facts whose wake-up was lost.
-_SWEEP_SECONDS = 15
+from terret.v1.facts_pb2 import RUN_FACT_KIND_FINISHED
 
 
 class Judge(Protocol):
@@ -45,9 +41,7 @@ class Reliability:
         return {pb.ListSkillUsesRequest: self.list_uses}
 
     async def keep_up(self) -> None:
-        await follow(
-            "facts", lambda wake: self.bus.consume(RUN_FACT, "skill-reliability", wake), self._catch_up, _SWEEP_SECONDS
-        )
+        await follow_run_facts(self.pool, self.bus, self.peers, "skill-reliability", "use_cursor", self._take)
 
     async def factors(self, viewer: Judge, model: str, skills: Sequence[Version]) -> list[float]:
         """What to multiply each one's relevance by. It is 1 for a skill that has not been used."""
@@ -84,19 +78,10 @@ class Reliability:
                 reply.by_model.add(digest=tally.digest, model=tally.model, reliability=reliability)
         return reply
 
-    async def _catch_up(self) -> None:
-        while True:
-            position = await self.pool.fetchval("SELECT position FROM use_cursor")
-            page = await self.peers.call(ListRunFactsRequest(after_position=position), ListRunFactsResponse, NO_ONE)
-            if not page.facts:
-                return
-            # The cursor moves in the same transaction as the uses, so each fact counts once among all replicas.
-            async with self.pool.acquire() as connection, connection.transaction():
-                if await connection.fetchval(
-                    "UPDATE use_cursor SET position = $2 WHERE position = $1 RETURNING true",
-                    *(position, page.facts[-1].position),
-                ):
-                    await uses.record(connection, page.facts)
-            # A deletion or a label names no skills, but may change their uses.
-            for owner in {fact.owner for fact in page.facts if fact.skills or fact.kind != RUN_FACT_KIND_FINISHED}:
-                await self.bus.tell_of_change(owner)
+    async def _take(self, page: Page) -> None:
+        async with self.pool.acquire() as connection, connection.transaction():
+            if await page.claim(connection):
+                await uses.record(connection, page.facts)
+        # A deletion or a label names no skills, but may change their uses.
+        for owner in {fact.owner for fact in page.facts if fact.skills or fact.kind != RUN_FACT_KIND_FINISHED}:
+            await self.bus.tell_of_change(owner)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from terret.foundation.db import OUTAGES
 from terret.foundation.embeddings import Embedder
 from terret.foundation.errors import TerretError
+from terret.foundation.following import doze
 from terret.foundation.telemetry import log
 from terret.skill.retrieval.history import History
 from terret.skill.retrieval.skill_points import SkillPoints
@@ -47,8 +48,7 @@ class Indexer:
                 except (TerretError, *OUTAGES, OSError) as error:
                     log.warning("cannot index skills", error=str(error))
                     await asyncio.sleep(_RECHECK_SECONDS)
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._wanted.wait(), _SWEEP_SECONDS)
+                await doze(self._wanted, _SWEEP_SECONDS)
         finally:
             await asyncio.gather(self._skills.index.aclose(), self._history.index.aclose())
 
@@ -63,8 +63,7 @@ class Indexer:
             left = deadline - asyncio.get_running_loop().time()
             if left <= 0 or not (backlog.unread or 0 < backlog.skills + backlog.uses <= most):
                 return backlog
-            with suppress(TimeoutError):
-                await asyncio.wait_for(progress.wait(), min(left, _RECHECK_SECONDS))
+            await doze(progress, min(left, _RECHECK_SECONDS))
 
     async def _backlog(self, owner: str) -> Backlog:
         # In this order, a skill that moves from one count to the next is not missed.

@@ -8,7 +8,7 @@ from asyncpg import Record
 
 from terret.foundation.bus import Bus
 from terret.foundation.db import OUTAGES, Connection, Pool, through_outages
-from terret.foundation.following import looks
+from terret.foundation.following import doze, looks
 from terret.foundation.rpc import Caller, Peers
 from terret.foundation.telemetry import log
 from terret.skill.trials import store
@@ -73,8 +73,7 @@ class Trials:
                 with suppress(*OUTAGES, OSError):
                     for trial_id in {row["id"] for row in await self.pool.fetch(_DUE)} - busy.keys():
                         busy[trial_id] = tasks.create_task(self._drive(trial_id))
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self.wake.wait(), _SWEEP_SECONDS)
+                await doze(self.wake, _SWEEP_SECONDS)
 
     async def _drive(self, trial_id: str) -> None:
         try:
