@@ -1,6 +1,7 @@
 // Hooks that read and change things. Nothing polls: the live stream calls `refresh` when something has changed.
 import { keepPreviousData, QueryClient, useInfiniteQuery, useMutation, useQuery } from "@tanstack/react-query";
 import { askedWait, call, isOutage, type Of, type Reply, type Request, type Rpc } from "./client";
+import { createContext, use } from "react";
 
 // News that comes faster than this is acted on together.
 const REFRESH_GAP_MS = 700;
@@ -86,9 +87,12 @@ export function useChange<R extends Rpc>(rpc: R) {
 
 const ROLES: Of<"Identity">["role"][] = ["viewer", "member", "approver", "admin"];
 
+/** Around a view of another user's thing: their name. Nothing in there can be changed, whatever the role. */
+export const SharedBy = createContext("");
+
 export function useMay(needed: Of<"Identity">["role"]): boolean {
   const { data } = useRead("GetIdentity", {}, { fixed: true });
-  return data !== undefined && ROLES.indexOf(data.role) >= ROLES.indexOf(needed);
+  return !use(SharedBy) && data !== undefined && ROLES.indexOf(data.role) >= ROLES.indexOf(needed);
 }
 
 /** The modes above the highest that an admin allows, which are not to be offered. */

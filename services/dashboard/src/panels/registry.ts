@@ -8,6 +8,7 @@ import {
   type LucideIcon,
   MessageSquare,
   Settings,
+  Share2,
   UsersRound,
   WandSparkles,
 } from "lucide-react";
@@ -38,6 +39,7 @@ export const PANELS = [
   panel("Runs", ListTree, true, () => import("./runs/View"), () => import("./runs/Summary")),
   panel("Models", Boxes, true, () => import("./models/View"), () => import("./models/Summary")),
   panel("Workspaces", FolderGit2, true, () => import("./workspaces/View"), () => import("./workspaces/Summary")),
+  panel("Shared", Share2, false, () => import("./shared/View"), () => import("./shared/Summary")),
   panel("Approvals", Inbox, false, () => import("./approvals/View"), () => import("./approvals/Summary")),
   panel("Skills", WandSparkles, false, () => import("./skills/View"), () => import("./skills/Summary")),
   panel("Team", UsersRound, false, () => import("./team/View"), () => import("./team/Summary")),

@@ -2,9 +2,9 @@
 import { useMutation } from "@tanstack/react-query";
 import clsx from "clsx";
 import { Download } from "lucide-react";
-import { lazy, Suspense, useEffect, useRef } from "react";
+import { lazy, Suspense, use, useEffect, useRef } from "react";
 import { call, type Of } from "../../api/client";
-import { useMay } from "../../api/queries";
+import { SharedBy, useMay } from "../../api/queries";
 import { Action, Button } from "../../ui/Button";
 import { Code } from "../../ui/Code";
 import { Diff } from "../../ui/Diff";
@@ -40,6 +40,7 @@ export function CallView({ row }: Props) {
   const live = useLog(({ outputs }) => (result ? undefined : outputs[row.callId]));
   const { label, icon: Icon, target } = describe(row);
   const waits = waitsForPerson(row);
+  const owner = use(SharedBy);
   const outcome = result && OUTCOMES[result.status];
   const line = useRef<HTMLButtonElement>(null);
   const hadFocus = useRef(false);
@@ -74,9 +75,10 @@ export function CallView({ row }: Props) {
       {!open && result?.status === "denied" && (
         <p className={style.aside}>{decision ? verdict(decision) : result.output}</p>
       )}
-      {answer && <p className={style.aside}>You answered: {answer}</p>}
+      {answer && <p className={style.aside}>{owner || "You"} answered: {answer}</p>}
       {waits && question && <Question runId={row.runId} question={question} />}
-      {waits && !question && approval && (
+      {waits && owner && <p className={style.aside}>Waiting for {question ? `${owner}'s answer` : "approval"}.</p>}
+      {waits && !question && !owner && approval && (
         <div className={style.approval}>
           <Suspense fallback={<Loading />}>
             <ApprovalCard approvalId={approval.approval_id} />
@@ -89,6 +91,7 @@ export function CallView({ row }: Props) {
 
 function Opened({ row, live }: Props & { live?: string }) {
   const { result, decision } = row;
+  const owner = use(SharedBy);
   const workspaceId = useLog(({ latest }) => latest?.workspace_id ?? "");
   const { name, written, fields } = describe(row);
   const path = name.endsWith("_file") && typeof fields?.path === "string" ? fields.path : "";
@@ -112,7 +115,7 @@ function Opened({ row, live }: Props & { live?: string }) {
             Show the arguments
           </button>
         )}
-        {path && <BesideLink href={fileUrl(workspaceId, path)}>Open the file</BesideLink>}
+        {path && !owner && <BesideLink href={fileUrl(workspaceId, path)}>Open the file</BesideLink>}
       </div>
     </div>
   );

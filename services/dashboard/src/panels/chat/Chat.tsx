@@ -3,11 +3,12 @@ import { Folder, MessageSquareOff } from "lucide-react";
 import { use, useEffect, useState } from "react";
 import { ApiError } from "../../api/client";
 import { useLive } from "../../api/live";
-import { useMay, useRead } from "../../api/queries";
+import { SharedBy, useMay, useRead } from "../../api/queries";
 import { useBeside } from "../../shell/layout";
 import { LinkButton } from "../../ui/Button";
 import { Page } from "../../ui/Page";
 import { Empty, Failed, Loading } from "../../ui/States";
+import { ShareButton } from "../shared/ShareButton";
 import { TrustSkills } from "../skills/TrustSkills";
 import style from "./Chat.module.css";
 import { Composer } from "./Composer";
@@ -34,16 +35,17 @@ function Session() {
   const { sessionId } = log;
   const { data: session, error, refetch, dataUpdatedAt } = useRead("GetSession", { session_id: sessionId });
   const latest = useLog((state) => state.latest);
-  const may = useMay("member");
+  const owner = (session ?? latest)?.shared_by ?? "";
+  const may = useMay("member") && !owner;
   const workspaceId = (session ?? latest)?.workspace_id ?? "";
   const folder = (session ?? latest)?.workspace;
   useNewRuns(session?.last_run_id ?? "", dataUpdatedAt);
-  useBesideChat(sessionId, workspaceId);
+  useBesideChat(sessionId, owner ? "" : workspaceId);
   if (error instanceof ApiError && error.kind === "not_found") {
     return (
       <Page title="Chat">
         <Empty icon={MessageSquareOff} title="There is no such chat">
-          It may have been deleted.
+          It may have been deleted, or is not shared with you.
           <LinkButton href="/chat">Start a new chat</LinkButton>
         </Empty>
       </Page>
@@ -51,16 +53,18 @@ function Session() {
   }
   const actions = (
     <>
-      {folder && (
+      {folder && !owner && (
         <BesideLink href={`/workspaces/${workspaceId}`} className={style.folder} title={folder}>
           <Folder />
           <span className="clip">{folder.split("/").at(-1)}</span>
         </BesideLink>
       )}
+      {session && <ShareButton kind="session" id={sessionId} />}
       {session && <SessionMenu session={session} />}
     </>
   );
   return (
+    <SharedBy value={owner}>
     <Page title={session?.title ?? "Chat"} actions={actions} fill>
       <div className={style.chat}>
         <Body />
@@ -69,9 +73,11 @@ function Session() {
           {may && workspaceId && <TrustSkills workspaceId={workspaceId} />}
           {session ? <Status session={session} /> : <div className={style.status} />}
           {may && <Composer workspaceId={workspaceId} localOnly={session?.local_only || latest?.local_only} />}
+          {owner && <p className={style.centred}>This is {owner}'s chat. You can read along, and cannot write in it.</p>}
         </div>
       </div>
     </Page>
+    </SharedBy>
   );
 }
 
@@ -94,9 +100,10 @@ function Body() {
 
 /** Tells a screen reader how the run stands. Rows come and go with scrolling, so they cannot do that. */
 function News() {
+  const owner = use(SharedBy);
   const news = useLog(({ rows, busy, waitsFor }) => {
     const last = rows?.at(-1);
-    if (waitsFor) return WAITS[waitsFor];
+    if (waitsFor) return owner ? `Waiting for ${owner}.` : WAITS[waitsFor];
     return busy ? "Working." : last?.kind === "end" ? `Run ${last.finished.status}.` : "";
   });
   return (

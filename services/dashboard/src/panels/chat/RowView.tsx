@@ -1,8 +1,8 @@
 import clsx from "clsx";
 import { Brain, FileText, Info, Lock, Play, Route, Shrink, TriangleAlert, WandSparkles } from "lucide-react";
-import { memo } from "react";
+import { memo, use } from "react";
 import { call } from "../../api/client";
-import { useMay } from "../../api/queries";
+import { SharedBy, useMay } from "../../api/queries";
 import { Action } from "../../ui/Button";
 import { Code } from "../../ui/Code";
 import { plural } from "../../ui/format";
@@ -60,7 +60,7 @@ function Said({ row: { key, runId, text, input, images, unread } }: { row: RowOf
   const long = text.length > SAID_CHARACTERS;
   return (
     <div className={style.said}>
-      <span className="unseen">You said:</span>
+      <span className="unseen">{use(SharedBy) || "You"} said:</span>
       <Pictures images={images} />
       {text && <div className={style.bubble}>{long && !open ? `${text.slice(0, SAID_CHARACTERS)}…` : text}</div>}
       {(long || input) && (

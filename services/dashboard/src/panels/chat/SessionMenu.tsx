@@ -43,9 +43,9 @@ export function SessionMenu({ session }: { session: Of<"Session"> }) {
         <MenuItem icon={ListTree} onSelect={() => show(`/runs?session=${session.session_id}`)}>
           Show its runs
         </MenuItem>
-        <MenuItem icon={FileDiff} onSelect={() => show(`/workspaces/${session.workspace_id}/changes`)}>
+        {!session.shared_by && <MenuItem icon={FileDiff} onSelect={() => show(`/workspaces/${session.workspace_id}/changes`)}>
           Show the changes
-        </MenuItem>
+        </MenuItem>}
         {may && <MenuLine />}
         {may && item("Delete", Trash2)}
       </Menu>

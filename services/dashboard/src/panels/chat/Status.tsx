@@ -44,7 +44,7 @@ export function Status({ session }: Props) {
           )}
         </div>
         <Background session={session} />
-        {session.skills.length > 0 && <Skills session={session} />}
+        {session.skills.length > 0 && !session.shared_by && <Skills session={session} />}
         {session.context > 0 && <Context session={session} />}
       </div>
     </>

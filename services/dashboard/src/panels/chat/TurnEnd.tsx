@@ -105,7 +105,7 @@ function Changed({ fold, run, files }: { fold: string; run: Of<"Run">; files: st
             {files.length > NAMED_FILES && ", …"}
           </code>
         </FoldLine>
-        {!run.copied && (
+        {!run.copied && !run.shared_by && (
           <>
             <BesideLink href={`/workspaces/${run.workspace_id}/changes?run=${run.run_id}`} className={style.review}>
               Review

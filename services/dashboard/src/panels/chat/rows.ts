@@ -142,6 +142,7 @@ export class Rows {
       case "model_failed":
         return this.note(event, "warning", `${event.model} could not go on.`, event.error);
       case "notice":
+        if (event.shared_by && !event.takeover) return this.note(event, "plain", `A notice for ${event.shared_by}`);
         return this.note(event, "warning", event.text);
       case "made_local_only":
         return this.note(
@@ -156,6 +157,7 @@ export class Rows {
       }
       case "skill_activated": {
         const { name, skill_id } = event.content?.skill ?? {};
+        if (event.shared_by) return this.note(event, "skill", `Using the skill ${name}`);
         const text = `Using the skill ${name}: ${event.updated ? "its new version" : SKILL_REASONS[event.why]}`;
         return this.put(event, { kind: "note", sign: "skill", text, skillId: skill_id });
       }

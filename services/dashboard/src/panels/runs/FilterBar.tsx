@@ -1,6 +1,6 @@
 import { X } from "lucide-react";
 import { useEffect, useEffectEvent, useState } from "react";
-import { useRead } from "../../api/queries";
+import { useRead, useTeam } from "../../api/queries";
 import { Button } from "../../ui/Button";
 import { Input, SearchBox, Select } from "../../ui/Form";
 import { words } from "../../ui/format";
@@ -30,6 +30,7 @@ export function FilterBar({ filters, change, clear }: ReturnType<typeof useFilte
   const models = useRead("ListModels", { cached: true });
   const workspaces = useRead("ListWorkspaces", { limit: 500 });
   const session = useRead("GetSession", { session_id: filters.session }, { enabled: !!filters.session, fixed: true });
+  const team = useTeam();
   const places = workspaces.data?.workspaces ?? [];
   const namesakes = Map.groupBy(places, ({ name }) => name);
 
@@ -67,6 +68,12 @@ export function FilterBar({ filters, change, clear }: ReturnType<typeof useFilte
             <span className="clip">Session: {session.data?.title ?? filters.session}</span>
             <X />
           </Button>
+        )}
+        {team && !filters.session && (
+          <Select aria-label="Whose" className={style.picker} data-set={!!filters.whose} value={filters.whose} onChange={({ target }) => change({ whose: target.value })}>
+            <option value="">Mine</option>
+            <option value="shared">Shared with me</option>
+          </Select>
         )}
         {picker("status", STATUSES)}
         {picker("model", models.data?.models.map(({ name }) => [name, name]) ?? [])}

@@ -64,13 +64,13 @@ export function Overview({ run, list }: { run: Of<"Run">; list: Step[] }) {
             ["Tokens", `${count(run.input_tokens)} in, ${count(run.output_tokens)} out`],
             [
               "Workspace",
-              <Link key="" href={`/workspaces/${run.workspace_id}`}>
+              run.shared_by ? run.workspace : <Link key="" href={`/workspaces/${run.workspace_id}`}>
                 {run.workspace}
               </Link>,
             ],
             [
               "Session",
-              <Link key="" href={`/runs?session=${run.session_id}`}>
+              !run.shared_alone && <Link key="" href={`/runs?session=${run.session_id}`}>
                 All of its runs
               </Link>,
             ],

@@ -2,7 +2,7 @@ import { ListTree, Lock, SearchX, ThumbsDown, ThumbsUp } from "lucide-react";
 import { memo } from "react";
 import { Link } from "wouter";
 import type { Of } from "../../api/client";
-import { usePages } from "../../api/queries";
+import { useMay, usePages } from "../../api/queries";
 import { LinkButton } from "../../ui/Button";
 import { cost, count, duration, plural } from "../../ui/format";
 import { RunStatus, Time } from "../../ui/Marks";
@@ -17,6 +17,7 @@ export function RunList() {
   const filtering = useFilters();
   const query = usePages("ListRuns", requestFor(filtering.filters), (page) => [page], { keep: true });
   const runs = query.data?.flatMap((page) => page.runs);
+  const may = useMay("member");
   const unsearched = query.data?.[0]?.unsearched ?? 0;
   const empty = Object.values(filtering.filters).some(Boolean) ? (
     <Empty icon={SearchX} title="No run matches">
@@ -25,7 +26,7 @@ export function RunList() {
   ) : (
     <Empty icon={ListTree} title="No runs yet">
       Each message that you send starts a run, which is kept here with its steps, cost and changes.
-      <LinkButton href="/chat">Start a chat</LinkButton>
+      {may ? <LinkButton href="/chat">Start a chat</LinkButton> : <LinkButton href="/runs?whose=shared">Show the runs shared with you</LinkButton>}
     </Empty>
   );
   return (
@@ -67,7 +68,7 @@ const Row = memo(function Row({ run }: { run: Of<"Run"> }) {
         {run.rating && <Rating role="img" aria-label={`Rated ${run.rating}`} />}
       </span>
       <span className={style.about}>
-        {[lastName(run.workspace), run.model, files && `${plural(files, "file")} changed`, run.error]
+        {[run.shared_by && `Shared by ${run.shared_by}`, lastName(run.workspace), run.model, files && `${plural(files, "file")} changed`, run.error]
           .filter(Boolean)
           .join(" · ")}
       </span>

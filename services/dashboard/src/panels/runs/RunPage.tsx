@@ -1,14 +1,15 @@
 import { CircleStop, Lock, MessageSquare, RotateCw, ThumbsDown, ThumbsUp } from "lucide-react";
 import { useState } from "react";
 import { Redirect } from "wouter";
-import { call, type Of } from "../../api/client";
-import { useMay, useRead } from "../../api/queries";
+import { ApiError, call, type Of } from "../../api/client";
+import { SharedBy, useMay, useRead } from "../../api/queries";
 import { useBeside } from "../../shell/layout";
 import { Action, Button, LinkButton } from "../../ui/Button";
 import { count } from "../../ui/format";
 import { Badge, RunStatus, Time } from "../../ui/Marks";
 import { Page } from "../../ui/Page";
 import { Loaded } from "../../ui/States";
+import { ShareButton } from "../shared/ShareButton";
 import { Changes } from "../workspaces/Changes";
 import { UndoButton } from "../workspaces/UndoButton";
 import { Downloads } from "./Downloads";
@@ -27,6 +28,7 @@ interface Place {
 }
 
 const PARENT = ["/runs", "Runs"] as const;
+const SHARED = ["/runs?whose=shared", "Shared runs"] as const;
 const CANCELLING = {
   title: "Stop this run?",
   detail: "Its model call and its commands end now. What it has changed stays, and can be undone.",
@@ -35,25 +37,29 @@ const CANCELLING = {
 
 export function RunPage({ runId, ...place }: Place & { runId: string }) {
   const query = useRead("GetRun", { run_id: runId });
-  const run = query.data;
+  // What was on show goes once the run is deleted, or no longer shared.
+  const run = query.error instanceof ApiError && query.error.kind === "not_found" ? undefined : query.data;
   const url = `/runs/${runId}`;
   const changed = run?.changed_files.length;
   return (
+    <SharedBy value={run?.shared_by ?? ""}>
     <Page
       title={run ? titleOf(run) : "Run"}
-      parent={PARENT}
+      parent={run?.shared_by ? SHARED : PARENT}
+      actions={run && run.kind !== "trial" && <ShareButton kind="run" id={runId} />}
       tabs={
         run && [
           [url, "Timeline"],
           [`${url}/changes`, <>Changes {!!changed && <Badge>{count(changed)}</Badge>}</>],
-          [`${url}/sent`, "Sent"],
+          ...(run.shared_by ? [] : [[`${url}/sent`, "Sent"] as const]),
           [`${url}/downloads`, "Downloads"],
         ]
       }
       fill={!!run && (!place.tab || place.tab === "steps")}
     >
-      <Loaded query={query}>{(run) => <Tab run={run} {...place} />}</Loaded>
+      <Loaded query={{ ...query, data: run }}>{(run) => <Tab run={run} {...place} />}</Loaded>
     </Page>
+    </SharedBy>
   );
 }
 
@@ -71,12 +77,13 @@ function Tab({ run, tab = "steps", stepId }: Place & { run: Run }) {
       return (
         <div className="stack">
           <div className={style.undo}>
-            <UndoButton workspaceId={run.workspace_id} sessionId={run.session_id} runId={run.run_id} />
+            {!run.shared_by && <UndoButton workspaceId={run.workspace_id} sessionId={run.session_id} runId={run.run_id} />}
           </div>
-          <Changes workspaceId={run.workspace_id} runId={run.run_id} />
+          <Changes workspaceId={run.workspace_id} runId={run.run_id} progress={run.last_seq} />
         </div>
       );
     case "sent":
+      if (run.shared_by) return <Redirect to={`/runs/${run.run_id}`} replace />;
       return <Loaded query={query}>{(steps) => <Sent runId={run.run_id} steps={steps} />}</Loaded>;
     case "downloads":
       return <Loaded query={query}>{(steps) => <Downloads run={run} steps={steps.list()} />}</Loaded>;
@@ -127,7 +134,7 @@ function Toolbar({ run }: { run: Run }) {
             Run again
           </Button>
         )}
-        {!besideItsChat && (
+        {!besideItsChat && !run.shared_alone && (
           <LinkButton icon={MessageSquare} href={`/chat/${run.session_id}`}>
             Open chat
           </LinkButton>

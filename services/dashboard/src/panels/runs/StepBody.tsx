@@ -41,7 +41,7 @@ export function StepBody({ run, step, since, draft, now }: Props) {
           ["Cost", usage && cost(usage)],
         ]}
       />
-      {call && (
+      {call && !run.shared_by && (
         <div>
           <LinkButton icon={ScanText} href={`/runs/${run.run_id}/sent?step=${call}`}>
             What the model was sent
@@ -72,6 +72,7 @@ export function StepBody({ run, step, since, draft, now }: Props) {
 /** What the run needs from a person. */
 export function Waiting({ run, step }: { run: Run; step: Step }) {
   const request = eventOf(step, "approval_requested");
+  if (run.shared_by) return <Said name={`Waiting for ${run.shared_by}`} text={request?.intent?.summary || step.about} />;
   if (request) return <ApprovalCard approvalId={request.approval_id} />;
   return (
     <Part name="Waiting for you">
@@ -134,12 +135,13 @@ function Told({ event, run }: { event: Event; run: Run }) {
     case "tool_finished":
       return <Result result={event} />;
     case "approval_requested":
+      if (run.shared_by) return <Said name="Asked" text={event.intent?.summary ?? ""} />;
       // A fork copies no approvals.
       return run.copied ? <Said name="Asked" text={event.reason} /> : <ApprovalCard approvalId={event.approval_id} />;
     case "approval_decided":
-      return <Said name="You said" text={event.reason} />;
+      return <Said name={run.shared_by ? `${event.decided_by} said` : "You said"} text={event.reason} />;
     case "answered":
-      return <Said name="You answered" text={event.text || "Go on."} />;
+      return <Said name={`${run.shared_by || "You"} answered`} text={event.text || "Go on."} />;
     case "question_asked":
       return <Said name="Question" text={[event.text, ...event.options].join("\n• ")} />;
     case "made_local_only":

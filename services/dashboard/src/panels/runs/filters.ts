@@ -5,7 +5,7 @@ import type { Of, Request } from "../../api/client";
 import { useBeside } from "../../shell/layout";
 import { Frame } from "../../ui/Page";
 
-const NAMES = ["search", "status", "model", "workspace", "session", "rating", "period", "from", "to"] as const;
+const NAMES = ["search", "whose", "status", "model", "workspace", "session", "rating", "period", "from", "to"] as const;
 // A docked list starts from the chat beside it, so its URL must be able to say "no session".
 export const ALL_SESSIONS = "all";
 export const PERIOD_DAYS: Record<string, number> = { today: 1, "7d": 7, "30d": 30 };
@@ -39,6 +39,7 @@ export function requestFor(filters: Filters): Request<"ListRuns"> {
   const days = PERIOD_DAYS[filters.period];
   return {
     search: filters.search,
+    shared: filters.whose === "shared",
     status: filters.status as Of<"Run">["status"],
     rating: filters.rating as Of<"Run">["rating"],
     model: filters.model,

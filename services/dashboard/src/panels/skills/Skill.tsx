@@ -12,9 +12,11 @@ import { Badge, Status, Ticks, Time } from "../../ui/Marks";
 import { Card, Facts, Page, Section } from "../../ui/Page";
 import { Empty, Loaded } from "../../ui/States";
 import { Table } from "../../ui/Table";
+import { ShareButton } from "../shared/ShareButton";
 import { FileText } from "./FileText";
 import { Rows } from "./Library";
 import { skillUrl, useWorkspaceId, withQuery } from "./links";
+import { SharedSkill } from "./SharedSkill";
 import { SkillActions } from "./SkillActions";
 import style from "./Skills.module.css";
 import { Labels, Reliability, SCOPES, STATES, whyNotOffered } from "./Standing";
@@ -36,10 +38,13 @@ export function Skill({ id, tab }: { id: string; tab: string }) {
   const version = useSearchParams()[0].get("version") ?? "";
   const query = useRead("GetSkill", { skill: id, workspace_id: workspace, version }, { keep: true });
   const url = (tab: string) => skillUrl(id, workspace, tab, { version });
+  const found = query.data?.skill;
+  if (query.data && found?.shared_by && !query.error) return <SharedSkill skill={found} detail={query.data} />;
   return (
     <Page
       title={visible(query.data?.skill?.name ?? "Skill")}
       parent={[withQuery("/skills", { workspace }), "Skills"]}
+      actions={found?.scope === "user" && found.digest && <ShareButton kind="skill" id={found.skill_id} />}
       tabs={[
         [url(""), "Overview"],
         [url("files"), "Files"],
@@ -50,7 +55,7 @@ export function Skill({ id, tab }: { id: string; tab: string }) {
       <Loaded query={query}>
         {(detail) => {
           const { skill, content } = detail;
-          if (!skill) return null;
+          if (!skill || skill.shared_by) return null;
           if (tab === "uses") return <Uses skill={skill} />;
           if (tab === "versions") return <Versions skill={skill} detail={detail} workspace={workspace} />;
           const Tab = tab === "files" ? Files : Overview;

@@ -17,6 +17,7 @@ export const STATES: Record<Skill["status"], [Tone, string]> = {
   skipped: ["bad", "Skipped"],
   untrusted: ["warn", "Not yet trusted"],
   refused: ["neutral", "Refused"],
+  shared: ["neutral", "Shared with you"],
 };
 
 // The server's words for these name a command, where the page has a button.

@@ -1,7 +1,8 @@
 import { keepPreviousData, useInfiniteQuery } from "@tanstack/react-query";
 import { FileText, Undo2 } from "lucide-react";
-import { useState } from "react";
+import { use, useState } from "react";
 import { call, type Of } from "../../api/client";
+import { SharedBy } from "../../api/queries";
 import { Button, LinkButton } from "../../ui/Button";
 import { Changes as Counts, FileBox, FileDiff } from "../../ui/Diff";
 import { plural } from "../../ui/format";
@@ -20,6 +21,8 @@ interface Props {
   runId?: string;
   stepId?: string;
   sessionId?: string;
+  /** Changes as the run goes on, for a reader, who cannot follow the workspace's log. */
+  progress?: number;
 }
 
 /** What a run, a step or a whole session changed. A run's or a step's files can be taken back one by one. */
@@ -28,12 +31,12 @@ export function Changes(props: Props) {
   return <Reviewed key={[workspaceId, runId, stepId, sessionId].join()} {...props} />;
 }
 
-function Reviewed({ workspaceId, runId, stepId, sessionId }: Props) {
+function Reviewed({ workspaceId, runId, stepId, sessionId, progress }: Props) {
   const subject = { workspace_id: workspaceId, run_id: runId, step_id: stepId, session_id: sessionId };
   const version = useHistoryVersion(workspaceId);
   const [shown, setShown] = useState(FIRST_FILES);
   const query = useInfiniteQuery({
-    queryKey: ["disk", workspaceId, "GetDiff", subject, version],
+    queryKey: ["disk", workspaceId, "GetDiff", subject, version, use(SharedBy) && progress],
     queryFn: ({ pageParam, signal }) => call("GetDiff", { ...subject, compare: true, offset: pageParam }, signal),
     initialPageParam: 0,
     getNextPageParam: (page) => page.next_offset || null,
@@ -88,7 +91,7 @@ interface FileProps {
 
 function File({ file, subject, startOpen }: FileProps) {
   const { path, kind, taken_back, changed_since } = file;
-  const present = !path.endsWith("/") && kind !== (taken_back ? "created" : "deleted");
+  const present = !use(SharedBy) && !path.endsWith("/") && kind !== (taken_back ? "created" : "deleted");
   const marks = (
     <>
       {file.diff && <Counts added={file.added_lines} removed={file.removed_lines} />}
