@@ -46,7 +46,7 @@ export function Check({ workspaceId }: { workspaceId: string }) {
                 </Card>
               </Section>
             ) : (
-              <Empty title="No check command is set">Your role cannot set one.</Empty>
+              <Empty title="No check command is set">You cannot set one here.</Empty>
             )}
             {shown ? (
               <Result key={shown.check_id} workspaceId={workspaceId} check={shown} />

@@ -2,7 +2,7 @@ import { FolderGit2, FolderX, GitBranch, MessageSquarePlus, Plus, RefreshCw } fr
 import { use, useEffect, useRef, useState } from "react";
 import { Link, Redirect, Route, Switch, useLocation, useSearchParams } from "wouter";
 import type { Of } from "../../api/client";
-import { useMay, usePages, useRead } from "../../api/queries";
+import { SharedBy, useMay, usePages, useRead } from "../../api/queries";
 import { useBeside } from "../../shell/layout";
 import { Action, Button, LinkButton } from "../../ui/Button";
 import { count, visible } from "../../ui/format";
@@ -10,6 +10,7 @@ import { Badge, Time } from "../../ui/Marks";
 import { Frame, Page } from "../../ui/Page";
 import { Empty, Loaded, More } from "../../ui/States";
 import { type Column, Table } from "../../ui/Table";
+import { ShareButton } from "../shared/ShareButton";
 import { AddWorkspace } from "./AddWorkspace";
 import { Check } from "./Check";
 import { readAgain, useFollowDisk } from "./disk";
@@ -124,21 +125,25 @@ function List() {
 function Workspace({ id, view }: { id: string; view: keyof typeof VIEWS }) {
   const { docked } = use(Frame);
   const query = useRead("GetWorkspace", { workspace_id: id });
-  const member = useMay("member");
   const workspace = query.data;
-  useFollowDisk(id, workspace?.check_status);
+  const owner = workspace?.shared_by ?? "";
+  const member = useMay("member") && !owner;
+  useFollowDisk(id, workspace);
   const { Content, fill } = VIEWS[view];
   // The log and old checks outlast the folder.
   const gone = workspace?.gone && (view === "files" || view === "git");
-  return (
+  if (owner && view === "changes") return <Redirect to={workspaceUrl(id, "files")} replace />;
+  const views = Object.entries(VIEWS).filter(([name]) => !owner || name !== "changes");
+  const page = (
     <Page
       title={workspace ? visible(workspace.name) : "Workspace"}
-      parent={[docked ? "/workspaces?all=1" : "/workspaces", "Workspaces"]}
-      tabs={workspace && Object.entries(VIEWS).map(([name, { title }]) => [workspaceUrl(id, name), title])}
+      parent={owner ? ["/shared", "Shared"] : [docked ? "/workspaces?all=1" : "/workspaces", "Workspaces"]}
+      tabs={workspace && views.map(([name, { title }]) => [workspaceUrl(id, name), title])}
       fill={workspace && fill && !gone}
       actions={
         workspace && (
           <>
+            <ShareButton kind="workspace" id={id} />
             <Action icon={RefreshCw} label="Read the folder again" run={() => readAgain(id)} />
             {member && !docked && !workspace.gone && (
               <LinkButton icon={MessageSquarePlus} label="Start a chat here" href={`/chat?workspace=${id}`} />
@@ -163,4 +168,5 @@ function Workspace({ id, view }: { id: string; view: keyof typeof VIEWS }) {
       </Loaded>
     </Page>
   );
+  return <SharedBy value={owner}>{page}</SharedBy>;
 }

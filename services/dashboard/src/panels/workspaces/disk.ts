@@ -1,7 +1,7 @@
 // Reading a workspace costs too much to repeat at all news, so it is read again only when its files may have changed.
 import { useQuery } from "@tanstack/react-query";
 import { useEffect } from "react";
-import { call, type Reply, type Request, type Rpc } from "../../api/client";
+import { call, type Of, type Reply, type Request, type Rpc } from "../../api/client";
 import { useLive } from "../../api/live";
 import { queries } from "../../api/queries";
 import { useHistoryVersion } from "./history";
@@ -23,8 +23,9 @@ export function readAgain(workspaceId: string) {
 }
 
 /** Reads again after a step or an undo, at the end of a run or check, and when the user is back from their editor. */
-export function useFollowDisk(workspaceId: string, checkStatus: string | undefined) {
-  const history = useHistoryVersion(workspaceId);
+export function useFollowDisk(workspaceId: string, workspace: Of<"WorkspaceSummary"> | undefined) {
+  const history = useHistoryVersion(workspaceId, workspace?.shared_by === "");
+  const checkStatus = workspace?.check_status;
   const runs = useLive(({ runs }) => runs.filter((run) => run.workspace_id === workspaceId && run.finished_at).length);
   const news = history === undefined || checkStatus === undefined ? "" : `${history} ${runs} ${checkStatus}`;
   useEffect(() => {
