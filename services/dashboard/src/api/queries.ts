@@ -1,7 +1,7 @@
 // Hooks that read and change things. Nothing polls: the live stream calls `refresh` when something has changed.
 import { keepPreviousData, QueryClient, useInfiniteQuery, useMutation, useQuery } from "@tanstack/react-query";
-import { askedWait, call, isOutage, type Of, type Reply, type Request, type Rpc } from "./client";
 import { createContext, use } from "react";
+import { askedWait, call, isOutage, type Of, type Reply, type Request, type Rpc } from "./client";
 
 // News that comes faster than this is acted on together.
 const REFRESH_GAP_MS = 700;

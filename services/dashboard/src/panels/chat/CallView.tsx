@@ -75,7 +75,11 @@ export function CallView({ row }: Props) {
       {!open && result?.status === "denied" && (
         <p className={style.aside}>{decision ? verdict(decision) : result.output}</p>
       )}
-      {answer && <p className={style.aside}>{owner || "You"} answered: {answer}</p>}
+      {answer && (
+        <p className={style.aside}>
+          {owner || "You"} answered: {answer}
+        </p>
+      )}
       {waits && question && <Question runId={row.runId} question={question} />}
       {waits && owner && <p className={style.aside}>Waiting for {question ? `${owner}'s answer` : "approval"}.</p>}
       {waits && !question && !owner && approval && (

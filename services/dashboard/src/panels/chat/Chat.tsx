@@ -65,18 +65,20 @@ function Session() {
   );
   return (
     <SharedBy value={owner}>
-    <Page title={session?.title ?? "Chat"} actions={actions} fill>
-      <div className={style.chat}>
-        <Body />
-        <div className={style.foot}>
-          {error && !session && <Failed error={error} retry={refetch} />}
-          {may && workspaceId && <TrustSkills workspaceId={workspaceId} />}
-          {session ? <Status session={session} /> : <div className={style.status} />}
-          {may && <Composer workspaceId={workspaceId} localOnly={session?.local_only || latest?.local_only} />}
-          {owner && <p className={style.centred}>This is {owner}'s chat. You can read along, and cannot write in it.</p>}
+      <Page title={session?.title ?? "Chat"} actions={actions} fill>
+        <div className={style.chat}>
+          <Body />
+          <div className={style.foot}>
+            {error && !session && <Failed error={error} retry={refetch} />}
+            {may && workspaceId && <TrustSkills workspaceId={workspaceId} />}
+            {session ? <Status session={session} /> : <div className={style.status} />}
+            {may && <Composer workspaceId={workspaceId} localOnly={session?.local_only || latest?.local_only} />}
+            {owner && (
+              <p className={style.centred}>This is {owner}'s chat. You can read along, and cannot write in it.</p>
+            )}
+          </div>
         </div>
-      </div>
-    </Page>
+      </Page>
     </SharedBy>
   );
 }

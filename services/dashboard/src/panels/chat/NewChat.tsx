@@ -58,7 +58,13 @@ export function NewChat() {
   if (!member) {
     return (
       <Page title="Chat">
-        <Loaded query={identity}>{() => (<Empty title="Your role can read chats, and cannot start one"><Link href="/shared">See what is shared with you</Link></Empty>)}</Loaded>
+        <Loaded query={identity}>
+          {() => (
+            <Empty title="Your role can read chats, and cannot start one">
+              <Link href="/shared">See what is shared with you</Link>
+            </Empty>
+          )}
+        </Loaded>
       </Page>
     );
   }

@@ -43,9 +43,11 @@ export function SessionMenu({ session }: { session: Of<"Session"> }) {
         <MenuItem icon={ListTree} onSelect={() => show(`/runs?session=${session.session_id}`)}>
           Show its runs
         </MenuItem>
-        {!session.shared_by && <MenuItem icon={FileDiff} onSelect={() => show(`/workspaces/${session.workspace_id}/changes`)}>
-          Show the changes
-        </MenuItem>}
+        {!session.shared_by && (
+          <MenuItem icon={FileDiff} onSelect={() => show(`/workspaces/${session.workspace_id}/changes`)}>
+            Show the changes
+          </MenuItem>
+        )}
         {may && <MenuLine />}
         {may && item("Delete", Trash2)}
       </Menu>

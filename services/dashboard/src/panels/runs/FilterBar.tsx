@@ -70,7 +70,13 @@ export function FilterBar({ filters, change, clear }: ReturnType<typeof useFilte
           </Button>
         )}
         {team && !filters.session && (
-          <Select aria-label="Whose" className={style.picker} data-set={!!filters.whose} value={filters.whose} onChange={({ target }) => change({ whose: target.value })}>
+          <Select
+            aria-label="Whose"
+            className={style.picker}
+            data-set={!!filters.whose}
+            value={filters.whose}
+            onChange={({ target }) => change({ whose: target.value })}
+          >
             <option value="">Mine</option>
             <option value="shared">Shared with me</option>
           </Select>

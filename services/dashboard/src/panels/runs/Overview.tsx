@@ -64,15 +64,21 @@ export function Overview({ run, list }: { run: Of<"Run">; list: Step[] }) {
             ["Tokens", `${count(run.input_tokens)} in, ${count(run.output_tokens)} out`],
             [
               "Workspace",
-              run.shared_by ? run.workspace : <Link key="" href={`/workspaces/${run.workspace_id}`}>
-                {run.workspace}
-              </Link>,
+              run.shared_by ? (
+                run.workspace
+              ) : (
+                <Link key="" href={`/workspaces/${run.workspace_id}`}>
+                  {run.workspace}
+                </Link>
+              ),
             ],
             [
               "Session",
-              !run.shared_alone && <Link key="" href={`/runs?session=${run.session_id}`}>
-                All of its runs
-              </Link>,
+              !run.shared_alone && (
+                <Link key="" href={`/runs?session=${run.session_id}`}>
+                  All of its runs
+                </Link>
+              ),
             ],
             ["Copy", run.copied && "It was copied here by a fork."],
             ["Run", <code key="">{run.run_id}</code>],

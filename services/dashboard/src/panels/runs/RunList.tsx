@@ -26,7 +26,11 @@ export function RunList() {
   ) : (
     <Empty icon={ListTree} title="No runs yet">
       Each message that you send starts a run, which is kept here with its steps, cost and changes.
-      {may ? <LinkButton href="/chat">Start a chat</LinkButton> : <LinkButton href="/runs?whose=shared">Show the runs shared with you</LinkButton>}
+      {may ? (
+        <LinkButton href="/chat">Start a chat</LinkButton>
+      ) : (
+        <LinkButton href="/runs?whose=shared">Show the runs shared with you</LinkButton>
+      )}
     </Empty>
   );
   return (
@@ -68,7 +72,13 @@ const Row = memo(function Row({ run }: { run: Of<"Run"> }) {
         {run.rating && <Rating role="img" aria-label={`Rated ${run.rating}`} />}
       </span>
       <span className={style.about}>
-        {[run.shared_by && `Shared by ${run.shared_by}`, lastName(run.workspace), run.model, files && `${plural(files, "file")} changed`, run.error]
+        {[
+          run.shared_by && `Shared by ${run.shared_by}`,
+          lastName(run.workspace),
+          run.model,
+          files && `${plural(files, "file")} changed`,
+          run.error,
+        ]
           .filter(Boolean)
           .join(" · ")}
       </span>

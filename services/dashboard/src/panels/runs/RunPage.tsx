@@ -43,22 +43,22 @@ export function RunPage({ runId, ...place }: Place & { runId: string }) {
   const changed = run?.changed_files.length;
   return (
     <SharedBy value={run?.shared_by ?? ""}>
-    <Page
-      title={run ? titleOf(run) : "Run"}
-      parent={run?.shared_by ? SHARED : PARENT}
-      actions={run && run.kind !== "trial" && <ShareButton kind="run" id={runId} />}
-      tabs={
-        run && [
-          [url, "Timeline"],
-          [`${url}/changes`, <>Changes {!!changed && <Badge>{count(changed)}</Badge>}</>],
-          ...(run.shared_by ? [] : [[`${url}/sent`, "Sent"] as const]),
-          [`${url}/downloads`, "Downloads"],
-        ]
-      }
-      fill={!!run && (!place.tab || place.tab === "steps")}
-    >
-      <Loaded query={{ ...query, data: run }}>{(run) => <Tab run={run} {...place} />}</Loaded>
-    </Page>
+      <Page
+        title={run ? titleOf(run) : "Run"}
+        parent={run?.shared_by ? SHARED : PARENT}
+        actions={run && run.kind !== "trial" && <ShareButton kind="run" id={runId} />}
+        tabs={
+          run && [
+            [url, "Timeline"],
+            [`${url}/changes`, <>Changes {!!changed && <Badge>{count(changed)}</Badge>}</>],
+            ...(run.shared_by ? [] : [[`${url}/sent`, "Sent"] as const]),
+            [`${url}/downloads`, "Downloads"],
+          ]
+        }
+        fill={!!run && (!place.tab || place.tab === "steps")}
+      >
+        <Loaded query={{ ...query, data: run }}>{(run) => <Tab run={run} {...place} />}</Loaded>
+      </Page>
     </SharedBy>
   );
 }
@@ -77,7 +77,9 @@ function Tab({ run, tab = "steps", stepId }: Place & { run: Run }) {
       return (
         <div className="stack">
           <div className={style.undo}>
-            {!run.shared_by && <UndoButton workspaceId={run.workspace_id} sessionId={run.session_id} runId={run.run_id} />}
+            {!run.shared_by && (
+              <UndoButton workspaceId={run.workspace_id} sessionId={run.session_id} runId={run.run_id} />
+            )}
           </div>
           <Changes workspaceId={run.workspace_id} runId={run.run_id} progress={run.last_seq} />
         </div>

@@ -72,7 +72,8 @@ export function StepBody({ run, step, since, draft, now }: Props) {
 /** What the run needs from a person. */
 export function Waiting({ run, step }: { run: Run; step: Step }) {
   const request = eventOf(step, "approval_requested");
-  if (run.shared_by) return <Said name={`Waiting for ${run.shared_by}`} text={request?.intent?.summary || step.about} />;
+  if (run.shared_by)
+    return <Said name={`Waiting for ${run.shared_by}`} text={request?.intent?.summary || step.about} />;
   if (request) return <ApprovalCard approvalId={request.approval_id} />;
   return (
     <Part name="Waiting for you">
