@@ -17,7 +17,6 @@ from terret.v1.events_pb2 import Event
 from terret.v1.options_pb2 import EFFECT_READS
 from tests.support.provider import Reply, call
 from tests.support.skills import add_skills, skill
-from tests.support.user import User
 
 
 def picture(colour):
@@ -48,20 +47,6 @@ async def unknown_to(user, path, real_id):
 @pytest.fixture
 async def author(add_user):
     return await add_user("admin")
-
-
-@pytest.fixture
-async def agent_of(stack):
-    made = []
-
-    async def make(user):
-        token = (await user.post("/v1/tokens", name="agent", agent=True))["token"]
-        made.append(User(stack.url, token, user.name))
-        return made[-1]
-
-    yield make
-    for agent in made:
-        await agent.http.close()
 
 
 async def test_a_shared_session_is_read_and_never_changed(author, add_user, provider, workspace):
@@ -244,7 +229,7 @@ async def test_a_shared_skill_reaches_no_model_until_a_copy_is_taken(author, add
     assert (kept["skill"]["local_only"], kept["content"]["files"]) == (True, ["scripts/go.sh"])
 
 
-async def test_an_agent_sees_nothing_local_only(author, add_user, agent_of, provider, workspace):
+async def test_an_agent_sees_nothing_local_only(author, add_user, with_token, provider, workspace):
     reader = await add_user("member")
     await add_skills(author, skill("triage", "Sort patient records."), local_only=True)
     provider.script("Open.", "The tapir.")
@@ -256,7 +241,7 @@ async def test_an_agent_sees_nothing_local_only(author, add_user, agent_of, prov
     assert (await reader.get(f"/v1/runs/{run['run_id']}"))["local_only"]
 
     for user, lists in (author, {}), (reader, {"shared": "true"}):
-        agent = await agent_of(user)
+        agent = await with_token(user, agent=True)
         assert (await agent.finish(plain[0])).answer == "Open."
         assert [each["prompt"] for each in (await agent.get("/v1/runs", **lists))["runs"]] == ["An open task"]
         assert [each["title"] for each in (await agent.get("/v1/sessions", **lists))["sessions"]] == ["An open task"]
@@ -274,11 +259,11 @@ async def test_an_agent_sees_nothing_local_only(author, add_user, agent_of, prov
 
 
 async def test_an_agents_stream_ends_before_what_makes_the_session_local_only(
-    author, agent_of, provider, workspace, config_file
+    author, with_token, provider, workspace, config_file
 ):
     config_file.write_text(config_file.read_text() + '\n[privacy]\npatterns = ["MRN-[0-9]+"]\n')
     (workspace / "chart.txt").write_text("MRN-4471")
-    agent, go_on = await agent_of(author), threading.Event()
+    agent, go_on = await with_token(author, agent=True), threading.Event()
     provider.script(Reply(["Looking.", go_on], [call("shell", command="cat chart.txt", read_only=True)]), "MRN-4471.")
     run, seen = await author.start(workspace, mode="accept-all"), []
 

@@ -79,8 +79,8 @@ class Guard:
         return answer
 
     async def _standing(self, request: Any, caller: Caller) -> Standing:
-        if image_id := getattr(request, "image_id", ""):
-            return await standing_to_image(self.pool, caller, image_id)
+        if hasattr(request, "image_id"):
+            return await standing_to_image(self.pool, caller, request.image_id)
         ids = [getattr(request, name, "") for name in _IDS]
         return await standing(self.pool, caller, *ids) if any(ids) else Standing()
 

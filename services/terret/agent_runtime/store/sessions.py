@@ -164,7 +164,7 @@ async def make_local_only(connection: Connection, session_id: str, reason: str) 
 
 def _session(row: Record, shared_by: str = "") -> Session:
     fields = {name: value for name, value in row.items() if name != "owner"}
-    return Session(**fields | {"status": enum_number(RunStatus, row["status"]), "shared_by": shared_by})
+    return Session(**fields | {"status": enum_number(RunStatus, row["status"])}, shared_by=shared_by)
 
 
 def _workspace(row: Record) -> Workspace:
