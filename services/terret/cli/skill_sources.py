@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager, suppress
 from terret.cli.text import one_line
 from terret.foundation import secrets
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.logins import team_url
 from terret.foundation.skill_folders import Found, Search
 from terret.launcher import programs
 from terret.launcher.progress import say
@@ -52,6 +53,11 @@ def _at_path(place: str) -> list[Found]:
         raise TerretError(Kind.INVALID, f"{place} is neither a folder nor a SKILL.md. Unpack an archive first.")
     else:
         raise TerretError(Kind.NOT_FOUND, f"{place} does not exist. Give a folder, a SKILL.md or a git URL.")
+    if team_url():
+        # A team's server is told the folder's name, and not where it lies on this machine.
+        above = os.path.dirname(path if os.path.isdir(path) else os.path.dirname(path))
+        for skill in search.found:
+            skill.source = skill.source.removeprefix(above).lstrip("/")
     return _some(search, place)
 
 

@@ -155,7 +155,7 @@ async def test_unfinished_runs_are_limited_until_one_ends(stack, add_user, limit
 async def test_a_long_queue_holds_up_only_its_owner(empty_database):
     async with open_database(empty_database, "agent_runtime") as pool:
         for owner, runs in ("eager", 3), ("later", 1):
-            workspace = await sessions.register_workspace(pool, owner, f"/{owner}", {})
+            workspace = await sessions.register_workspace(pool, owner, f"/{owner}")
             for _ in range(runs):
                 request = StartRunRequest(prompt="Go", workspace_id=workspace.workspace_id)
                 await starts.start(pool, owner, request, RUN_KIND_TURN)
