@@ -48,10 +48,17 @@ class _Outcome:
     retry_after: float = 0
 
 
+def _secret(variable: str) -> str:
+    try:
+        return find_key(variable) or ""
+    except OSError as error:
+        raise TerretError(Kind.INVALID, f"The file for {variable} cannot be read: {error.strerror}.") from None
+
+
 def _target() -> _Target:
     """No error quotes the URL or the secret."""
     settings = live_settings.current().webhook
-    if not (url := find_key(settings.url_env)):
+    if not (url := _secret(settings.url_env)):
         raise TerretError(Kind.NOT_FOUND, f"The webhook is off. To turn it on, put its URL in {settings.url_env}.")
     host = key = None
     with suppress(ValueError):
@@ -59,7 +66,7 @@ def _target() -> _Target:
     if not host:
         raise TerretError(Kind.INVALID, f"{settings.url_env} must hold a URL that starts with https:// or http://.")
     with suppress(ValueError):
-        key = base64.b64decode((find_key(settings.secret_env) or "").removeprefix("whsec_"), validate=True)
+        key = base64.b64decode(_secret(settings.secret_env).removeprefix("whsec_"), validate=True)
     if not key or len(key) < _LEAST_KEY_BYTES:
         raise TerretError(
             Kind.INVALID,

@@ -122,8 +122,7 @@ class Chat:
 
     async def _warm_up(self) -> None:
         with suppress(TerretError):
-            await load_modes(self._desk)
-            await load_models(self._desk)
+            await asyncio.gather(load_modes(self._desk), load_models(self._desk))
             await self._trust_settled.wait()
             await load_names(self._desk)
         await asyncio.Future()

@@ -233,7 +233,6 @@ export function Decide({ approval, keys, onDecided }: Props) {
       {step === "choose" ? (
         <div key="choose" className={style.buttons}>
           {onlyDeny ? (
-            // It stands where Approve did, so that a double tap denies nothing.
             <span className={style.awaited}>
               <Status tone="accent">Waiting for {waitsFor(approval)}</Status>
             </span>
