@@ -4,6 +4,7 @@ import json
 
 from terret.foundation.following import looks
 from tests.support.provider import call
+from tests.support.trials import BUMP, draft, source_run, try_draft
 
 
 async def register(user, workspace):
@@ -106,6 +107,15 @@ async def test_the_highest_mode_binds_new_runs_those_under_way_and_allow_rules(t
     events = await user.run(workspace)
     assert (events.one("run_started")["mode"], events.results) == ("plan", ["denied"])
     await user.post(f"{url}/checks", 403)
+
+
+async def test_no_trial_runs_below_accept_all(team, provider, workspace):
+    run = await source_run(team.requester, provider, workspace, BUMP)
+    await team.limit(highest_mode="accept-edits")
+    provider.script()
+    trial = await try_draft(team.requester, draft(BUMP), run)
+    assert "An admin has set the highest mode to accept-edits" in str(trial)
+    assert not provider.requests
 
 
 async def test_an_agents_token_cannot_steer_a_run_in_a_freer_mode(team, with_token, provider, workspace):

@@ -70,7 +70,8 @@ class CheckHandlers:
             seconds = request.timeout_seconds or DEFAULT_SECONDS
             given = pb.CheckCommand(command=text, timeout_seconds=seconds, after_runs=request.after_runs)
         if given.after_runs:
-            await command.check_sandbox(agreed=False)
+            access = await open_workspace(self.pool, self.peers, caller, workspace_id)
+            await command.check_sandbox(access.workspace, agreed=False)
         await store.set_command(self.pool, caller.owner, workspace_id, given)
         return given
 
