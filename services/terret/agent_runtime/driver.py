@@ -15,7 +15,7 @@ from terret.agent_runtime.run_state import MAX_CUT_REPLIES
 from terret.agent_runtime.store.leases import LeaseLost
 from terret.agent_runtime.store.writer import NewMail
 from terret.agent_runtime.turn import Turn, notice
-from terret.foundation import metrics, telemetry
+from terret.foundation import advice, metrics, telemetry
 from terret.foundation.codec import enum_name
 from terret.foundation.errors import TerretError
 from terret.foundation.rpc import as_terret_error
@@ -37,7 +37,7 @@ async def drive(turn: Turn) -> Literal["finished", "waiting", "queued"]:
     if lease.recovered:
         await _tell_of_recovery(turn)
     if lease.recoveries > MAX_RECOVERIES:
-        error = f"The run lost its worker {lease.recoveries} times, which is past the recovery cap. See `terret logs`."
+        error = f"The run lost its worker {lease.recoveries} times, past the recovery cap. See {advice.logs()}."
     if lease.restored:
         error = _RESTORED
     while True:

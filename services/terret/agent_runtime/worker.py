@@ -19,6 +19,7 @@ from terret.agent_runtime.store.leases import Lease, LeaseLost
 from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.store.writer import Writer
 from terret.agent_runtime.turn import Turn
+from terret.agent_runtime.workspace import background
 from terret.agent_runtime.workspace.deadline import Deadline
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation import metrics, telemetry
@@ -37,6 +38,8 @@ MAX_ACTIVE_RUNS = 200
 # How often to look for runs whose wake-up was lost or whose worker died.
 _SWEEP_SECONDS = 1
 _RENEW_SECONDS = 0.5
+# How long a run is left to the worker that has its session's background commands, before looking again.
+_PASS_SECONDS = 3
 # The watchdog acts this long before Postgres lets a successor in.
 _WATCHDOG_LEAD_SECONDS = 0.5
 
@@ -65,6 +68,7 @@ class Worker:
         self._checks = checks
         # By run id and fence, since a run can be claimed again while its last task is still ending.
         self._active: dict[tuple[str, int], Active] = {}
+        self._passed: set[str] = set()
         self._wake = asyncio.Event()
         self._draining = asyncio.Event()
 
@@ -114,7 +118,7 @@ class Worker:
             self._wake.clear()
             with _surviving("cannot claim runs"):
                 until, held = _lease_end(), [active.lease for active in self._active.values()]
-                for lease in await leases.claim(self._pool, MAX_ACTIVE_RUNS - len(held), held):
+                for lease in await leases.claim(self._pool, MAX_ACTIVE_RUNS - len(held), held, self._passed):
                     task = asyncio.create_task(self._hold(lease))
                     self._active[lease.run_id, lease.fence] = Active(lease, Deadline(until), task)
             await doze(self._wake, _SWEEP_SECONDS)
@@ -148,6 +152,10 @@ class Worker:
             telemetry.RUN: lease.run_id,
         }
         try:
+            if not lease.recovered and background.runs_elsewhere(lease.session_id):
+                self._passed.add(lease.run_id)
+                asyncio.get_running_loop().call_later(_PASS_SECONDS, self._passed.discard, lease.run_id)
+                return await self._release(lease, "queued")
             with telemetry.span("invoke_agent terret", parent, attributes=attributes):
                 async with self._views.borrow(lease.session_id) as view:
                     writer = Writer(self._pool, self._bus, lease, view)

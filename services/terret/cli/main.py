@@ -20,6 +20,7 @@ from terret.cli.commands import (
     checks,
     dashboard,
     login,
+    migrate,
     models,
     outcomes,
     promotion,
@@ -49,6 +50,7 @@ app = typer.Typer(
 app.add_typer(work.app)
 app.add_typer(stack.app)
 app.add_typer(backup.app)
+app.add_typer(migrate.app)
 app.add_typer(undo.app)
 app.add_typer(checks.app)
 app.add_typer(sessions.app, name="sessions")

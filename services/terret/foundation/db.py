@@ -1,6 +1,7 @@
 """A service's connection pool, confined to its own schema, and its migrations."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from importlib.resources import files
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import asyncpg
 
+from terret.foundation import wiring
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.telemetry import log
 
@@ -35,6 +37,7 @@ OUTAGES = (
 
 DEFAULT_PAGE = 50
 MAX_PAGE = 500
+_START_SECONDS = 180
 
 # Every service's schema has these. `schedule` is foundation/schedule.py's.
 _COMMON_TABLES = """
@@ -51,7 +54,7 @@ async def open_database(url: str, schema: str) -> AsyncIterator[Pool]:
     """Connects, and applies `terret/<schema>/migrations/NNN_name.sql` in order."""
     pool = await asyncpg.create_pool(
         url,
-        min_size=1,
+        min_size=0,
         max_size=10,
         reset=_keep_session,
         connect=_connect,
@@ -63,10 +66,24 @@ async def open_database(url: str, schema: str) -> AsyncIterator[Pool]:
         },
     )
     try:
+        await _wait_for(pool, _START_SECONDS if wiring.deployment() else 0)
         await _migrate(pool, schema)
         yield pool
     finally:
         pool.terminate()
+
+
+async def _wait_for(pool: Pool, seconds: float) -> None:
+    """Containers start in any order."""
+    give_up = time.monotonic() + seconds
+    while True:
+        try:
+            return await pool.release(await pool.acquire())
+        except (ConnectionError, asyncpg.CannotConnectNowError) as error:
+            if time.monotonic() >= give_up:
+                raise
+            log.warning("waiting for Postgres", error=str(error))
+            await asyncio.sleep(1)
 
 
 async def _connect(*arguments: Any, **options: Any) -> Any:

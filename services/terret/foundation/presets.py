@@ -8,6 +8,9 @@ from urllib.parse import urlsplit
 
 DialectName = Literal["openai-chat", "openai-responses", "anthropic", "gemini", "ollama"]
 
+# From a container, the machine that it runs on.
+_DOCKERS_HOST = "host.docker.internal"
+
 
 @dataclass(frozen=True)
 class Preset:
@@ -39,7 +42,8 @@ class Preset:
             if self.path and not parts.path.strip("/"):
                 filled["base_url"] = parts._replace(path=self.path).geturl()
             # The same server on another host may be anyone's.
-            filled.setdefault("locality", self.locality if is_loopback(parts.hostname or "") else "cloud")
+            here = is_loopback(parts.hostname or "") or parts.hostname == _DOCKERS_HOST
+            filled.setdefault("locality", self.locality if here else "cloud")
         return filled
 
 

@@ -16,7 +16,7 @@ from google.protobuf.message import Message
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from terret.foundation import wiring
+from terret.foundation import advice, wiring
 from terret.foundation.api import RPC_FOR, Rpc, give_key
 from terret.foundation.db import OUTAGES
 from terret.foundation.errors import Kind, TerretError
@@ -36,6 +36,12 @@ PEER = ":peer"
 DRAIN_SECONDS = 25
 # A fixed, wide window in place of bandwidth probes, each of which wakes both processes.
 _QUIET = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 4 << 20), ("grpc.enable_channelz", 0)]
+# In containers, a peer is a DNS name. gRPC looks it up again only when a connection ends, so a server ends each after
+# a while, once its calls are over, and its callers then find the replicas that were added.
+_RENEWING = {"grpc.max_connection_age_ms": 30_000}
+# The second is how long a connection is tried. The address of a container that has gone does not even refuse.
+_BY_NAME = [("grpc.dns_min_time_between_resolutions_ms", 500), ("grpc.min_reconnect_backoff_ms", 2000)]
+_LOOK_UP_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -77,12 +83,12 @@ def as_terret_error(error: Exception) -> TerretError:
         return error
     if isinstance(error, OUTAGES):
         log.warning("database unreachable", error=repr(error))
-        return TerretError(Kind.UNAVAILABLE, "The database cannot be reached. Try again, or run `terret doctor`.")
+        return TerretError(Kind.UNAVAILABLE, f"The database cannot be reached. Try again, or run {advice.status()}.")
     if unfit := _unfit_value(error):
         log.warning("request failed", exc_info=error)
         return unfit
     log.error("request failed", exc_info=error)
-    return TerretError(Kind.INTERNAL, f"Terret hit an internal error ({type(error).__name__}). See `terret logs`.")
+    return TerretError(Kind.INTERNAL, f"Terret hit an internal error ({type(error).__name__}). See {advice.logs()}.")
 
 
 def _unfit_value(error: Exception) -> TerretError | None:
@@ -171,7 +177,7 @@ async def grpc_server(
         "grpc.so_reuseport": 0,
         "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
         "grpc.http2.max_ping_strikes": 0,
-        **(public.options if public else {}),
+        **(public.options if public else _RENEWING if wiring.deployment() else {}),
     }
     server = grpc.aio.server(options=[*options.items(), *_QUIET])
     services: dict[str, dict[str, Any]] = defaultdict(dict)
@@ -200,7 +206,9 @@ class Peers:
     def __init__(self) -> None:
         self._token = wiring.require(wiring.SERVICE_TOKEN)
         self._channels: dict[str, grpc.aio.Channel] = {}
-        self._methods: dict[type[Message], Any] = {}
+        self._methods: dict[type[Message], tuple[grpc.aio.Channel, Any]] = {}
+        self._opened_at: dict[str, float] = {}
+        self._by_name = bool(wiring.deployment())
 
     async def call(self, request: Message, response: type[M], caller: Caller) -> M:
         """Waits a while for a service that is restarting."""
@@ -271,14 +279,26 @@ class Peers:
         )
 
     def _method(self, rpc: Rpc) -> Any:
-        if rpc.request not in self._methods:
-            channel = self._channel(rpc.served_by)
+        channel = self._channel(rpc.served_by)
+        bound_to, method = self._methods.get(rpc.request, (None, None))
+        if bound_to is not channel:
             bind = channel.unary_stream if rpc.streams else channel.unary_unary
-            self._methods[rpc.request] = bind(rpc.grpc_path, rpc.request.SerializeToString, rpc.response.FromString)
-        return self._methods[rpc.request]
+            method = bind(rpc.grpc_path, rpc.request.SerializeToString, rpc.response.FromString)
+            self._methods[rpc.request] = channel, method
+        return method
+
+    def _is_stuck(self, service: str) -> bool:
+        """A service with no replica has no name, and gRPC would soon wait two minutes between look-ups."""
+        return (
+            self._by_name
+            and self._channels[service].get_state() is grpc.ChannelConnectivity.TRANSIENT_FAILURE
+            and time.monotonic() > self._opened_at[service] + _LOOK_UP_SECONDS
+        )
 
     def _channel(self, service: str) -> grpc.aio.Channel:
-        if service not in self._channels:
+        if service not in self._channels or self._is_stuck(service):
+            # Calls on the old one keep it open until they end.
+            self._opened_at[service] = time.monotonic()
             address = wiring.require(wiring.address_variable(service))
             self._channels[service] = grpc.aio.insecure_channel(
                 f"ipv4:{address}" if "," in address else address,
@@ -286,6 +306,7 @@ class Peers:
                     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
                     ("grpc.enable_http_proxy", 0),
                     *_QUIET,
+                    *(_BY_NAME if self._by_name else ()),
                     # The default back-off reaches two minutes, long after a service is back.
                     ("grpc.initial_reconnect_backoff_ms", 100),
                     ("grpc.max_reconnect_backoff_ms", 500),
@@ -306,5 +327,5 @@ def _from_status(rpc: Rpc, error: grpc.aio.AioRpcError) -> TerretError:
     if error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED:
         return TerretError(Kind.TOO_LARGE, f"A message for {rpc.served_by} is over {MAX_MESSAGE_BYTES >> 20} MiB.")
     return TerretError(
-        Kind.UNAVAILABLE, f"The {rpc.served_by} service does not answer. Try again, or run `terret doctor`."
+        Kind.UNAVAILABLE, f"The {rpc.served_by} service does not answer. Try again, or run {advice.status()}."
     )

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from terret.foundation import wiring
+
 # What every sandbox starts from: namespaces of its own, no terminal and no capabilities.
 ISOLATION = ("--unshare-all", "--new-session", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL")
 
@@ -40,10 +42,10 @@ def explain(bwrap: str, system: Path) -> str:
     for name, value in (("kernel.unprivileged_userns_clone", 1), ("user.max_user_namespaces", 15000)):
         if setting(name) == "0":
             return f"User namespaces are turned off. Turn them on with `sudo sysctl -w {name}={value}`."
-    if (system / ".dockerenv").exists() or (system / "run/.containerenv").exists():
+    if wiring.deployment() or (system / ".dockerenv").exists() or (system / "run/.containerenv").exists():
         return (
-            "This container does not allow namespaces. Start it with `--security-opt seccomp=unconfined "
-            "--security-opt apparmor=unconfined --security-opt systempaths=unconfined`, or run Terret outside it."
+            "This container's seccomp filter, AppArmor profile or masked /proc does not allow one. "
+            "docs/containers.md gives the `--security-opt` options and the chart's values that do."
         )
     if setting("kernel.apparmor_restrict_unprivileged_userns") == "1":
         profile = f'abi <abi/4.0>, profile terret-bwrap "{Path(bwrap).resolve()}" flags=(unconfined) {{ userns, }}'

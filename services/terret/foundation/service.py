@@ -2,15 +2,17 @@
 
 import asyncio
 import gc
+import os
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any, NoReturn
 
 import uvloop
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 
-from terret.foundation import live_settings, wiring
+from terret.foundation import live_settings, paths, wiring
 from terret.foundation.api import RPCS
 from terret.foundation.backups import refuse_half_restored
 from terret.foundation.db import OUTAGES, Pool
@@ -43,6 +45,8 @@ def run_service(name: str, serve: Callable[[Settings], Awaitable[None]]) -> None
     gc.set_threshold(*USUAL_THRESHOLDS)
     start_logging(name)
     try:
+        # A container's volume starts empty.
+        paths.home().mkdir(0o700, parents=True, exist_ok=True)
         refuse_half_restored()
         with exporting(name, live_settings.current().telemetry):
             uvloop.run(main())
@@ -65,11 +69,15 @@ async def internal_server(name: str, handlers: Handlers) -> AsyncIterator[Any]:
 
 async def report_health(health: Any, pool: Pool) -> NoReturn:
     """A service is healthy while it can reach its database."""
+    # For a liveness probe: a restart would not bring the database back.
+    await health.set("alive", HealthCheckResponse.SERVING)
     while True:
-        await asyncio.sleep(_HEALTH_SECONDS)
         try:
             await within(_HEALTH_SECONDS, pool.fetchval("SELECT 1"))
         except (*OUTAGES, OSError, TerretError):
             await health.set("", HealthCheckResponse.NOT_SERVING)
         else:
             await health.set("", HealthCheckResponse.SERVING)
+            if file := os.environ.get(wiring.HEALTH_FILE):
+                Path(file).touch()
+        await asyncio.sleep(_HEALTH_SECONDS)

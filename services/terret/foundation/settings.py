@@ -39,6 +39,14 @@ LIVE_TABLES = (
     "sandbox",
     "workspaces",
 )
+# What the compose file and the chart know better than the file does. Each variable replaces a setting.
+FROM_VARIABLES = {
+    "TERRET_PUBLIC_URL": ("gateway", "public_url"),
+    "TERRET_TRUSTED_PROXIES": ("gateway", "trusted_proxies"),
+    "TERRET_TLS_CERT_FILE": ("gateway", "tls_cert_file"),
+    "TERRET_TLS_KEY_FILE": ("gateway", "tls_key_file"),
+    "TERRET_QDRANT_URL": ("servers", "qdrant_url"),
+}
 
 
 def _url(*schemes: str, or_empty: bool = False) -> AfterValidator:
@@ -538,7 +546,7 @@ class Settings(Section):
 
 
 def settings_path() -> Path:
-    return paths.home() / "config.toml"
+    return Path(os.environ.get("TERRET_CONFIG") or paths.home() / "config.toml")
 
 
 def load_settings() -> Settings:
@@ -563,9 +571,17 @@ def read_tables(content: bytes) -> dict[str, Any]:
         raise TerretError(Kind.INVALID, f"{settings_path()} is not valid TOML: {error}") from None
 
 
+def with_variables(tables: dict[str, Any]) -> dict[str, Any]:
+    for variable, (table, key) in FROM_VARIABLES.items():
+        if (text := os.environ.get(variable, "").strip()) and isinstance(given := tables.get(table, {}), dict):
+            value = text.replace(",", " ").split() if key == "trusted_proxies" else text
+            tables = tables | {table: given | {key: value}}
+    return tables
+
+
 def check_settings(tables: dict[str, Any], heading: str = "") -> Settings:
     try:
-        return Settings.model_validate(tables)
+        return Settings.model_validate(with_variables(tables))
     except ValidationError as error:
         problems = "".join(f"\n  {_explain(problem)}" for problem in error.errors())
         raise TerretError(Kind.INVALID, (heading or f"Wrong settings in {settings_path()}:") + problems) from None
@@ -575,6 +591,9 @@ def _explain(problem: ErrorDetails) -> str:
     """Names the key and the fault, but never the value, which may be a secret."""
     location = problem["loc"]
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+    for variable, replaced in FROM_VARIABLES.items():
+        if location[:2] == replaced and os.environ.get(variable):
+            key = f"{key} (from {variable})"
     if problem["type"] == "extra_forbidden":
         known = _keys_at(location[:-1])
         close = difflib.get_close_matches(str(location[-1]).lower(), known, n=1)

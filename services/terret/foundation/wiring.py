@@ -29,9 +29,12 @@ PROGRAMS = "TERRET_PROGRAMS"
 SHELL_VARIABLES = "TERRET_SHELL_VARIABLES"
 # For agent-runtime: what users' git credentials are encrypted under. Every replica needs the same, for good.
 CREDENTIAL_SECRET = "TERRET_CREDENTIAL_SECRET"
-
-# The user whom OWNER_TOKEN stands for, and who runs Terret.
-FIRST_USER = "owner"
+# For skill: the Qdrant server's key, unless the settings name another variable.
+QDRANT_KEY = "TERRET_QDRANT_KEY"
+# In containers: "compose" or "kubernetes".
+DEPLOYMENT = "TERRET_DEPLOYMENT"
+# In containers: a file that a service touches while it is healthy, so that a check need not start Python.
+HEALTH_FILE = "TERRET_HEALTH_FILE"
 
 # The user whom TERRET_OWNER_TOKEN is for, and the only one of a local stack.
 FIRST_USER = "owner"
@@ -42,12 +45,19 @@ SERVICES = ("gateway", "agent-runtime", "router", "approval", "skill")
 def address_variable(service: str) -> str:
     """Holds the host:port of a service's gRPC server. The gateway's is the public one.
 
-    A service listens on its own. For its callers, it may list several replicas' IPv4 addresses, with commas.
+    A service listens on its own. For its callers, it may list several replicas' IPv4 addresses, with commas, or give
+    a DNS name that has the address of each.
     """
     return f"TERRET_{service.upper().replace('-', '_')}_ADDRESS"
+
+
+def deployment() -> str:
+    """Empty under `terret up`."""
+    return os.environ.get(DEPLOYMENT, "")
 
 
 def require(variable: str) -> str:
     if value := os.environ.get(variable):
         return value
-    raise TerretError(Kind.INVALID, f"{variable} is not set. `terret up` sets it for the services that it starts.")
+    whence = "See docs/containers.md." if deployment() else "`terret up` sets it for the services that it starts."
+    raise TerretError(Kind.INVALID, f"{variable} is not set. {whence}")

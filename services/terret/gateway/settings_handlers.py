@@ -22,6 +22,7 @@ from terret.foundation.settings import (
     read_settings_file,
     read_tables,
     settings_path,
+    with_variables,
 )
 from terret.foundation.subjects import EVERYONE
 from terret.foundation.telemetry import log
@@ -115,7 +116,7 @@ class SettingsHandlers:
 @lru_cache(maxsize=1)
 def _read(content: bytes) -> tuple[Settings, dict[str, Any]]:
     tables = read_tables(content)
-    return check_settings(tables), tables
+    return check_settings(tables), with_variables(tables)
 
 
 @lru_cache(maxsize=1)

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-from terret.foundation import live_settings, wiring
+from terret.foundation import advice, live_settings, wiring
 from terret.foundation.bus import Bus
 from terret.foundation.presence import INDEX, NATS, POSTGRES, REDIS, SANDBOX
 from terret.foundation.rpc import Caller
@@ -100,7 +100,7 @@ def _service(name: str, roll: Roll, owner: str) -> pb.ServiceState:
         service.problem = "It answers calls, but not over NATS, so its replicas cannot be listed."
         del service.replicas[:]
     elif silent == len(service.replicas):
-        service.condition, service.problem = pb.CONDITION_DOWN, f"No replica answers. See `terret logs {name}`."
+        service.condition, service.problem = pb.CONDITION_DOWN, f"No replica answers. See {advice.logs(name)}."
     elif silent:
         service.condition = pb.CONDITION_IMPAIRED
         service.problem = f"{silent} of its {len(service.replicas)} replicas stopped answering."

@@ -1,5 +1,6 @@
 """Downloads the embedding model. Terret works without it, so a failure stops nothing."""
 
+import asyncio
 import shutil
 import time
 from contextlib import suppress
@@ -47,3 +48,8 @@ async def _download() -> None:
     )
     shutil.rmtree(embeddings.folder() / ".cache", ignore_errors=True)
     embeddings.failure_note().unlink(missing_ok=True)
+
+
+if __name__ == "__main__":
+    # The image is built with the model in it, so there a failure does stop things.
+    asyncio.run(_download())

@@ -12,7 +12,7 @@ from terret.foundation import paths, wiring
 from terret.foundation.environment import allowed_variables
 from terret.foundation.errors import TerretError
 from terret.foundation.private import write_private
-from terret.foundation.settings import Settings
+from terret.foundation.settings import FROM_VARIABLES, Settings
 from terret.launcher import local, ollama, postgres, programs
 from terret.launcher.ports import HOST, Ports, host_and_port, is_listening
 from terret.launcher.processes import plain_environment
@@ -70,7 +70,7 @@ class Plan:
         self._router_variables: dict[str, str] = {}
         self._webhook = settings.webhook.url_env, settings.webhook.secret_env
         self._oidc_secret = settings.oidc.client_secret_env
-        self._qdrant_key = settings.servers.qdrant_api_key_env
+        self._qdrant_key = settings.servers.qdrant_api_key_env or wiring.QDRANT_KEY
 
     def services(self) -> list[Member]:
         return [self.service(name, port) for name, replicas in self._service_ports.items() for port in replicas]
@@ -103,6 +103,7 @@ class Plan:
             environment["OPENBLAS_NUM_THREADS"] = "1"
             environment |= {variable: value for variable, value in os.environ.items() if variable == self._qdrant_key}
         listen, host = (self._listen, self._gateway_host) if name == "gateway" else (HOST, HOST)
+        environment |= {each: os.environ[each] for each in ("TERRET_CONFIG", *FROM_VARIABLES) if each in os.environ}
         environment |= self.wiring | {wiring.address_variable(name): host_and_port(listen, port)}
         return Member(
             name,

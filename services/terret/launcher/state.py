@@ -13,7 +13,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import IO
 
-from terret.foundation import paths
+from terret.foundation import paths, wiring
 from terret.foundation.private import private_home, write_private
 from terret.launcher.locks import try_lock
 
@@ -72,7 +72,7 @@ def write_secrets(variables: dict[str, str]) -> None:
 
 
 def owner_token() -> str:
-    return _lasting_secret("token", "terret_")
+    return wiring.require(wiring.OWNER_TOKEN) if wiring.deployment() else _lasting_secret("token", "terret_")
 
 
 def provider_secret() -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 from yarl import URL
 
-from terret.foundation import codec
+from terret.foundation import advice, codec
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.presets import PRESETS, find_preset, is_loopback
 from terret.foundation.settings import Provider
@@ -104,7 +104,7 @@ def _refusal(source: Source, failure: Failure) -> TerretError:
         fix = f"For the dialect {endpoint.provider.dialect}, the URL {ending}. --dialect or --preset sets another."
         fix += "" if endpoint.provider.models else " If it only cannot list its models, name each with --model."
     elif failure.cause is Cause.UNTRUSTED:
-        fix = "For a private certificate authority, set SSL_CERT_FILE and run `terret restart`."
+        fix = f"For a private certificate authority, set SSL_CERT_FILE and run {advice.restart()}."
     elif failure.cause in _NO_CONNECTION:
         fix = f"Check that its server is running at {endpoint.address}."
     else:

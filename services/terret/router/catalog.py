@@ -110,8 +110,9 @@ class Catalog:
     async def find(self, name: str, local_only: bool, *, mid_run: bool = False) -> Entry:
         """Takes a full name, or a bare id that only one provider has. `mid_run` says that a call to it follows."""
         local_only = stays_local(local_only)
-        await self.sources(local_only)
         provider, slash, model_id = name.partition("/")
+        # Another replica may have found an Ollama that started after this one looked.
+        await self.sources(local_only, search=bool(slash) and provider == "ollama" and provider not in self._sources)
         source = self._sources.get(provider) if slash else None
         entry = None
         if source:

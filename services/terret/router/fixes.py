@@ -1,5 +1,6 @@
 """What the user can do about a provider's failure."""
 
+from terret.foundation import advice, wiring
 from terret.foundation.settings import Provider
 from terret.router.failures import Cause
 
@@ -18,7 +19,7 @@ def fix_for(cause: Cause, provider: Provider, address: str, model_id: str, added
         case Cause.BAD_KEY | Cause.NO_KEY:
             return _key_fix(provider)
         case Cause.BAD_SETTING:
-            return "Correct its settings. A changed variable needs `terret restart`."
+            return f"Correct its settings. A changed variable needs {advice.restart()}."
         case Cause.NO_CREDIT:
             return "Add credit to the account, or choose another model."
         case Cause.WRONG_ADDRESS:
@@ -41,7 +42,8 @@ def fix_for(cause: Cause, provider: Provider, address: str, model_id: str, added
 
 def _key_fix(provider: Provider) -> str:
     if variable := provider.api_key_env:
-        return f"Set {variable} to a valid key and run `terret restart`, or run `terret key {provider.name}`."
+        instead = "" if wiring.deployment() else f", or run `terret key {provider.name}`"
+        return f"Set {variable} to a valid key and run {advice.restart()}{instead}."
     if provider.headers:
         return "Check this provider's headers, or set its api_key_env to the variable that holds a key."
     return "None was sent: set this provider's api_key_env to the variable that holds one."

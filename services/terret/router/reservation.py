@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 
 import orjson
 
+from terret.foundation import advice
 from terret.foundation.db import Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
@@ -87,7 +88,7 @@ class Reserver:
                 return None
             raise TerretError(
                 Kind.UNAVAILABLE,
-                "A budget applies, and its ledger cannot be reached. Try again, or run `terret doctor`.",
+                f"A budget applies, and its ledger cannot be reached. Try again, or run {advice.status()}.",
             ) from None
 
     async def _wait_in_line(self, account: str, input_tokens: int) -> Permit | None:

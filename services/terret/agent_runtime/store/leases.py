@@ -71,10 +71,11 @@ class Lease:
     restored: bool = False
 
 
-async def claim(pool: Pool, limit: int, held: Collection[Lease]) -> list[Lease]:
+async def claim(pool: Pool, limit: int, held: Collection[Lease], passed: Collection[str] = ()) -> list[Lease]:
     """Takes queued runs, and those whose lease has lapsed: each user's oldest, then each user's next, and so on.
 
-    No lease can be renewed while Postgres is down, so their holders get a moment after it starts.
+    No lease can be renewed while Postgres is down, so their holders get a moment after it starts. The runs in `passed`
+    are left to other workers.
     """
     rows = await pool.fetch(
         f"""
@@ -83,7 +84,7 @@ async def claim(pool: Pool, limit: int, held: Collection[Lease]) -> list[Lease]:
             WHERE status IN ('queued', 'running')
         ), due AS (
             SELECT id, status = 'running' AS recovered FROM runs JOIN turns USING (id)
-            WHERE status IN ('queued', 'running') AND (
+            WHERE status IN ('queued', 'running') AND id <> ALL ($4) AND (
                 status = 'queued'
                 OR lease_until < now() AND id <> ALL ($3) AND pg_postmaster_start_time() < now() - interval '3 s'
             )
@@ -98,6 +99,7 @@ async def claim(pool: Pool, limit: int, held: Collection[Lease]) -> list[Lease]:
         limit,
         LEASE,
         [lease.run_id for lease in held],
+        list(passed),
     )
     return [
         Lease(

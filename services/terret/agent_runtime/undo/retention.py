@@ -1,6 +1,5 @@
 """Drops old history, and frees the contents that nothing refers to."""
 
-import asyncio
 import os
 import time
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from terret.agent_runtime.undo.threads import in_thread
 from terret.foundation import backups, live_settings
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.schedule import every
 from terret.foundation.telemetry import log
 
 # For each workspace, beside the copy of its present files.
@@ -97,17 +97,18 @@ async def tidy(pool: Pool, workspace_id: str, *, keep_unused: bool = True) -> No
 
 
 async def keep_tidy(pool: Pool) -> None:
-    """Tidies each store soon after it was written to, and once a day otherwise."""
-    tidied: dict[str, float] = {}
     kept_for()
-    await asyncio.sleep(_FIRST_SECONDS)
-    while True:
-        for folder in list(stores_folder().glob("wsp_*")):
-            try:
-                last = tidied.get(folder.name, 0)
-                if (folder.stat().st_mtime > last or time.time() > last + _DAY_SECONDS) and os.listdir(folder):
-                    await tidy(pool, folder.name)
-                    tidied[folder.name] = time.time()
-            except Exception as error:
-                log.warning("cannot tidy snapshots", workspace_id=folder.name, error=repr(error))
-        await asyncio.sleep(_EVERY_SECONDS)
+    await every(pool, "snapshots", _EVERY_SECONDS, lambda: _tidy_all(pool), first_seconds=_FIRST_SECONDS)
+
+
+async def _tidy_all(pool: Pool) -> None:
+    """Tidies each store soon after it was written to, and once a day otherwise. Its lock has the time of the last."""
+    for folder in list(stores_folder().glob("wsp_*")):
+        try:
+            lock = Store(folder.name).lock
+            last = lock.stat().st_mtime if lock.exists() else 0
+            if (folder.stat().st_mtime > last or time.time() > last + _DAY_SECONDS) and os.listdir(folder):
+                await tidy(pool, folder.name)
+                lock.touch()
+        except Exception as error:
+            log.warning("cannot tidy snapshots", workspace_id=folder.name, error=repr(error))

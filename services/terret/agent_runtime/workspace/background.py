@@ -124,6 +124,12 @@ def commands(session_id: str) -> list[Command]:
     return found
 
 
+def runs_elsewhere(session_id: str) -> bool:
+    """Only the container that has the session's commands can reach their ports."""
+    running = [command for command in commands(session_id) if command.running]
+    return bool(running) and running[-1].elsewhere
+
+
 def find(session_id: str, number: int) -> Command:
     try:
         return _load(_folder(session_id) / str(number))

@@ -14,6 +14,7 @@ from typing import Any, TypeVar, TypeVarTuple, cast
 
 from terret.agent_runtime.workspace import keeper
 from terret.agent_runtime.workspace.deadline import Deadline, Lapsed
+from terret.foundation import advice
 from terret.foundation.errors import Kind, TerretError
 
 T = TypeVar("T")
@@ -48,7 +49,9 @@ class _Watchdog:
             self._running = None
             with connection, suppress(OSError):
                 if not connection.recv(1):
-                    raise TerretError(Kind.UNAVAILABLE, "The watchdog did not start. See `terret logs agent-runtime`.")
+                    raise TerretError(
+                        Kind.UNAVAILABLE, f"The watchdog did not start. See {advice.logs('agent-runtime')}."
+                    )
         if not self._running:
             ours, theirs = socket.socketpair()
             ours.setblocking(False)

@@ -12,7 +12,7 @@ HEADINGS = {
     "Models and their cost": ["models", "route", "rate", "usage"],
     "All that the API can do": ["actions", "call"],
     "Use a team's server": ["login", "logout", "whoami"],
-    "The local stack": ["up", "down", "restart", "status", "logs", "doctor", "backup", "key", "token"],
+    "The local stack": ["up", "down", "restart", "status", "logs", "doctor", "backup", "migrate", "key", "token"],
 }
 
 

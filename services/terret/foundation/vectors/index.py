@@ -14,7 +14,7 @@ from typing import TypeVar
 import orjson
 from asyncpg import Record
 
-from terret.foundation import paths
+from terret.foundation import advice, paths, wiring
 from terret.foundation.db import Connection, Pool
 from terret.foundation.embeddings import DIMENSIONS
 from terret.foundation.errors import Kind, TerretError
@@ -120,7 +120,7 @@ class Index:
             return await attempt()
         except _StoreError as error:
             which = "The Qdrant server" if self._servers.qdrant_url else "The embedded index"
-            raise TerretError(Kind.UNAVAILABLE, f"{which} cannot be used ({error}). Run `terret doctor`.") from None
+            raise TerretError(Kind.UNAVAILABLE, f"{which} cannot be used ({error}). Run {advice.status()}.") from None
 
     async def _copy_undisturbed(self) -> bool:
         """A rebuild goes on when the search that began it has run out of time."""
@@ -181,7 +181,7 @@ class Index:
         return server.ServerStore(client, name, DIMENSIONS, self._labels)
 
     def _key(self) -> str:
-        return os.environ.get(self._servers.qdrant_api_key_env or "", "").strip()
+        return os.environ.get(self._servers.qdrant_api_key_env or wiring.QDRANT_KEY, "").strip()
 
     async def _ask_server(self) -> str:
         """Over plain HTTP, since its client takes seconds to import."""
