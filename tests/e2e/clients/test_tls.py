@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from cryptography.hazmat.primitives.serialization import BestAvailableEncryption
 
@@ -221,7 +222,8 @@ async def test_a_stack_with_tls_serves_its_own_commands_and_outlasts_frozen_serv
             with frozen(stack.pid("redis")):
                 replies = [await user.http.get("/v1/me", ssl=False) for _ in range(300)]
                 assert {reply.status for reply in replies} == {200, 429}
-            with frozen(stack.pid("postgres")):
+            postgres = psutil.Process(stack.pid("postgres"))
+            with frozen(postgres.pid, *(backend.pid for backend in postgres.children())):
                 await user.request("GET", "/healthz", 503, ssl=False)
                 await user.request("GET", "/v1/runs", 503, ssl=False)
         authority.key_file.unlink()
