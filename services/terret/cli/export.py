@@ -87,12 +87,19 @@ class _Markdown:
         match event.WhichOneof("body"):
             case "run_started":
                 started = event.run_started
-                who = _OTHER_RUNS.get(started.kind, "You")
+                who = _OTHER_RUNS.get(started.kind, event.shared_by or "You")
                 return [f"## {who}, {local_time(event.time)}", _quoted(started.prompt), _fenced(started.input)]
             case "steered":
-                return ["### You, during the run", _quoted(event.steered.text), _fenced(event.steered.input)]
+                return [
+                    f"### {event.shared_by or 'You'}, during the run",
+                    _quoted(event.steered.text),
+                    _fenced(event.steered.input),
+                ]
             case "answered":
-                return ["### Your answer", _quoted(event.answered.text or "Go on.")]
+                return [
+                    "### The answer" if event.shared_by else "### Your answer",
+                    _quoted(event.answered.text or "Go on."),
+                ]
             case "context_added" if event.context_added.text:
                 added = event.context_added
                 about = f"{enum_name(pb.ContextKind, added.kind)} {added.path}"

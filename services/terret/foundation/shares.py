@@ -8,6 +8,8 @@ A grantee is a user's name, or EVERYONE for the team. A share goes when its subj
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from asyncpg import ForeignKeyViolationError
+
 from terret.foundation.bus import Bus
 from terret.foundation.codec import enum_name
 from terret.foundation.db import Connection, Pool, as_text, page_size
@@ -71,10 +73,14 @@ class ShareStore:
                 "DELETE FROM shares WHERE subject_id = $1 AND grantee = $2",
                 [(subject_id, grantee) for grantee in before - after],
             )
-            await connection.executemany(
-                "INSERT INTO shares (subject_id, grantee, owner, id) VALUES ($1, $2, $3, $4)",
-                [(subject_id, grantee, caller.owner, new_id("shr")) for grantee in after - before],
-            )
+            try:
+                await connection.executemany(
+                    "INSERT INTO shares (subject_id, grantee, owner, id) VALUES ($1, $2, $3, $4)",
+                    [(subject_id, grantee, caller.owner, new_id("shr")) for grantee in after - before],
+                )
+            except ForeignKeyViolationError:
+                # It was deleted just now.
+                raise shareable.missing(change.id) from None
             inherited = await _grantees(connection, thing["parent_id"])
         if changed := before ^ after:
             await tell(self.bus, changed | {caller.owner})

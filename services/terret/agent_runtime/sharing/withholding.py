@@ -76,6 +76,9 @@ def withhold(answer: Message, owner: str, alone: bool) -> None:
                     withhold(item, owner, alone)
             if isinstance(answer, ReadLogResponse):
                 answer.shared_by = owner
+            elif isinstance(answer, ListRunsResponse) and owner:
+                # It counts all of the owner's runs.
+                answer.unsearched = min(answer.unsearched, 1)
 
 
 def _mark(thing: Run | Session, owner: str) -> None:

@@ -31,7 +31,7 @@ function markdown(row: Row): string[] {
   switch (row.kind) {
     case "said":
       return [
-        "## You",
+        `## ${session.shared_by || "You"}`,
         quoted(row.text),
         fenced(row.input),
         ...row.images.map(({ name }) => `*Image: ${inline(name)}*`),

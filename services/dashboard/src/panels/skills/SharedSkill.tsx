@@ -69,7 +69,7 @@ export function SharedSkill({ skill, detail }: { skill: Of<"Skill">; detail: Of<
       {!!content?.files.length && (
         <Section title="Files">
           <Select aria-label="File" value={path} onChange={({ target }) => setPath(target.value)}>
-            <option value="">Choose one of {content.files.length} to read</option>
+            <option value="">Choose a file to read</option>
             {content.files.map((file) => (
               <option key={file} value={file}>
                 {visible(file)}
