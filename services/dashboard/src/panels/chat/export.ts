@@ -5,7 +5,7 @@ import { cost } from "../../ui/format";
 import { type Row, Rows, verdict } from "./rows";
 import { describe, isShortened, wholeOutput } from "./tools";
 
-export async function exportSession({ session_id, title }: Of<"Session">, format: "md" | "jsonl") {
+export async function exportSession({ session_id, title, shared_by }: Of<"Session">, format: "md" | "jsonl") {
   const pages: Of<"Event">[][] = [];
   let cursor = "";
   do {
@@ -23,15 +23,15 @@ export async function exportSession({ session_id, title }: Of<"Session">, format
   const lines =
     format === "jsonl"
       ? events.map((event) => `${JSON.stringify(event)}\n`)
-      : [`# ${inline(title)}`, ...rows.list.flatMap(markdown)].filter(Boolean).map((part) => `${part}\n\n`);
+      : [`# ${inline(title)}`, ...rows.list.flatMap((row) => markdown(row, shared_by || "You"))].filter(Boolean).map((part) => `${part}\n\n`);
   download(`${session_id}.${format}`, lines);
 }
 
-function markdown(row: Row): string[] {
+function markdown(row: Row, who: string): string[] {
   switch (row.kind) {
     case "said":
       return [
-        `## ${session.shared_by || "You"}`,
+        `## ${who}`,
         quoted(row.text),
         fenced(row.input),
         ...row.images.map(({ name }) => `*Image: ${inline(name)}*`),
