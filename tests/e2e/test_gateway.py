@@ -72,7 +72,7 @@ async def test_one_user_cannot_reach_what_another_owns(user, add_user, provider,
 
     for rpc in PUBLIC_RPCS:
         # Providers are the whole server's. Skills, candidates and trials are tried by a stranger in their own tests.
-        if rpc.path_fields and not re.search("/v1/(catalog|skills|team-skills|candidates|trials)/", rpc.http[1]):
+        if rpc.path_fields and not re.search("/v1/(catalog|(team-|shared-)?skills|candidates|trials)/", rpc.http[1]):
             example = json.loads(rpc.action.examples[0])
             fields = {name: value for name, value in example.items() if not name.endswith("_id")}
             given = {"params": {k: str(v) for k, v in fields.items()}} if rpc.http[0] == "GET" else {"json": fields}
