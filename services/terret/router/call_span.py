@@ -74,7 +74,7 @@ def call_span(request: GenerateRequest, entry: Entry) -> Iterator[CallSpan]:
         "server.address": address.hostname or "",
         "server.port": address.port or (443 if address.scheme == "https" else 80),
     }
-    asked = {
+    asked: dict[str, str | int] = {
         telemetry.CONVERSATION: request.session_id,
         telemetry.RUN: request.spender.run_id,
         telemetry.MAX_TOKENS: options.max_output,

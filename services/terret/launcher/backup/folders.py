@@ -86,7 +86,7 @@ class Copier:
         """By way of a copy, since a member's size is written first and the file may be changing."""
         with (
             open(descriptor, "rb", closefd=False) as source,  # noqa: ASYNC230
-            tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=paths.home()) as copy,
+            tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(paths.home())) as copy,
         ):
             for _ in range(_TRIES):
                 before = os.fstat(descriptor)

@@ -16,3 +16,8 @@ WHERE status = 'pending' AND expires_at IS NOT NULL;
 -- A backup does not hold trials' copies.
 UPDATE skill.trials SET stopped = true WHERE finished_at IS NULL;
 UPDATE agent_runtime.attempts SET stopped = true WHERE result IS NULL;
+
+-- A clone, an update or a removal changes only Terret's own folder, and is taken up again.
+UPDATE agent_runtime.workspace_tasks
+SET status = 'failed', note = 'Terret was restored from a backup made during this push. See whether the branch arrived.'
+WHERE kind = 'push' AND status = 'working';
