@@ -14,6 +14,9 @@ from terret.agent_runtime.decisions import follow_decisions
 from terret.agent_runtime.explain import ExplainHandlers
 from terret.agent_runtime.fact_handlers import FactHandlers
 from terret.agent_runtime.handlers import RunHandlers
+from terret.agent_runtime.managed.credentials import CredentialHandlers
+from terret.agent_runtime.managed.handlers import ManagedHandlers
+from terret.agent_runtime.managed.runner import TaskRunner
 from terret.agent_runtime.retention import delete_sessions
 from terret.agent_runtime.review.handlers import ReviewHandlers
 from terret.agent_runtime.session_handlers import SessionHandlers
@@ -46,7 +49,7 @@ from terret.v1.system_pb2 import CONDITION_DOWN, CONDITION_UP, Presence
 
 async def _report_sandbox(presence: Presence) -> None:
     if problem := await sandbox_problem():
-        problem = f"There is none, so every shell command asks first. {problem}"
+        problem = f"There is none, so shell commands ask first, or on a shared server are off. {problem}"
         presence.dependencies.add(name=SANDBOX, condition=CONDITION_DOWN, problem=problem)
     else:
         presence.dependencies.add(name=SANDBOX, condition=CONDITION_UP, detail="bubblewrap")
@@ -64,6 +67,8 @@ async def serve(settings: Settings) -> None:
         checks = Runner(pool, bus, peers)
         shares = ShareStore(pool, bus, SHAREABLE)
         sessions = SessionHandlers(pool, bus, peers, views, settings)
+        transfers = TaskRunner(pool, bus, peers, sessions)
+        summaries = SummaryHandlers(pool, checks, transfers.wake)
         handlers = {
             **RunHandlers(pool, bus, peers, views, settings).table(),
             **sessions.table(),
@@ -75,7 +80,9 @@ async def serve(settings: Settings) -> None:
             **ReviewHandlers(pool, bus, peers).table(),
             **UndoHandlers(pool, bus).table(),
             **FileHandlers(pool, peers).table(),
-            **SummaryHandlers(pool, checks).table(),
+            **summaries.table(),
+            **ManagedHandlers(pool, peers, transfers, summaries).table(),
+            **CredentialHandlers(pool).table(),
             **CheckHandlers(pool, peers, checks, settings).table(),
             **attempts.table(),
             KeepRuntimeSharesRequest: lambda request, caller: shares.keep(request.change, caller),
@@ -86,6 +93,7 @@ async def serve(settings: Settings) -> None:
         async with (
             internal_server("agent-runtime", Guard(pool, bus, views).around(handlers)) as health,
             checks.working(),
+            transfers.working(),
             worker.working(),
             worker.measured(),
             present("agent-runtime", bus, pool, worker.report, _report_sandbox),

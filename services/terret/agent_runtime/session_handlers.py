@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from terret.agent_runtime.history import tokens_of
+from terret.agent_runtime.hosting import is_shared
 from terret.agent_runtime.store import environments, facts, forks, sessions, starts
 from terret.agent_runtime.store.inbox import announce_change
 from terret.agent_runtime.store.views import Views
@@ -11,11 +12,12 @@ from terret.agent_runtime.undo.steps import forget_session
 from terret.agent_runtime.view import SessionView
 from terret.agent_runtime.workspace.background import stop_session
 from terret.agent_runtime.workspace.workspace import check_root
-from terret.foundation import live_settings
+from terret.foundation import live_settings, paths, wiring
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.secrets import within
 from terret.foundation.settings import Settings
 from terret.foundation.tokens import estimate_tokens
 from terret.v1 import sessions_pb2 as pb
@@ -59,7 +61,11 @@ class SessionHandlers:
 
     async def register_workspace(self, request: pb.RegisterWorkspaceRequest, caller: Caller) -> pb.Workspace:
         environment = environments.checked(request.environment, live_settings.current().sandbox.variables)
-        workspace = await sessions.register_workspace(self.pool, caller.owner, str(await check_root(request.path)))
+        owner, root = request.user or caller.owner, str(await check_root(request.path))
+        # Someone alone may work in their home, where Terret's folders are masked.
+        if within(str(paths.workspace_root()), root) and (owner != wiring.FIRST_USER or await is_shared(self.pool)):
+            raise TerretError(Kind.INVALID, f"{root} cannot be a workspace: it holds other users' workspaces.")
+        workspace = await sessions.register_workspace(self.pool, owner, root)
         if environment:
             await environments.remember(self.pool, workspace.workspace_id, environment)
         return workspace

@@ -8,7 +8,7 @@ from terret.cli.connection import Connection, pages, team_url
 from terret.cli.options import ModeName, Options
 from terret.cli.text import well_formed
 from terret.client import Client
-from terret.foundation import codec
+from terret.foundation import codec, paths
 from terret.foundation.api import MAX_UPLOAD_BYTES
 from terret.foundation.environment import allowed_variables
 from terret.foundation.errors import Kind, TerretError
@@ -179,24 +179,36 @@ async def find_workspace(client: Client, name: str | None, *, lend_shell: bool =
     folder = Path(os.path.expanduser(name or ".")).absolute()
     if well_formed(str(folder)) != str(folder):
         raise TerretError(Kind.INVALID, f"The name of {well_formed(str(folder))} is not UTF-8. Rename the folder.")
-    if not folder.is_dir():
-        raise TerretError(Kind.INVALID, f"{folder} is not a folder. Give --workspace a folder that exists.")
+    if not folder.is_dir() or folder.resolve().is_relative_to(paths.workspace_root()):
+        if len(matches := _named(await _all_workspaces(client), name, folder.resolve())) == 1:
+            return matches[0]
+        if not folder.is_dir():
+            raise TerretError(Kind.INVALID, f"{folder} is not a folder. Give --workspace a folder that exists.")
     request = RegisterWorkspaceRequest(path=str(folder.resolve()), environment=shell_variables() if lend_shell else {})
     return await client.call(request, Workspace)
 
 
+async def _all_workspaces(client: Client) -> list[Workspace]:
+    listed = pages(client, ListWorkspacesRequest(), ListWorkspacesResponse)
+    return [each async for page in listed for each in page.workspaces]
+
+
+def _named(known: list[Workspace], name: str | None, folder: Path) -> list[Workspace]:
+    wanted = (name or "").rstrip("/")
+    return [each for each in known if wanted in (each.workspace_id, each.path, each.name) or each.path == str(folder)]
+
+
 async def _team_workspace(client: Client, name: str | None) -> Workspace:
-    known = [
-        each
-        async for page in pages(client, ListWorkspacesRequest(), ListWorkspacesResponse)
-        for each in page.workspaces
-    ]
-    wanted = name.rstrip("/") if name else os.getcwd()
-    matches = [each for each in known if wanted in (each.workspace_id, each.path, each.name)]
-    if len(matches) == 1:
+    """Without a name it is the one at this folder's path, and never a guess: its files are not the ones here."""
+    known = await _all_workspaces(client)
+    if len(matches := _named(known, name, Path(name or ".").absolute())) == 1:
         return matches[0]
     if not known:
-        raise TerretError(Kind.NOT_FOUND, f"{client.url} has no workspace of yours. Ask its admin to register one.")
+        raise TerretError(
+            Kind.NOT_FOUND, f"{client.url} has no workspace of yours. Make one with `terret workspaces add URL`."
+        )
     problem = "several workspaces named" if matches else "no workspace"
-    choices = "".join(f"\n  {each.workspace_id}  {each.name}  {each.path}" for each in matches or known)
-    raise TerretError(Kind.INVALID, f"{client.url} has {problem} {wanted}. Give --workspace one of these:{choices}")
+    choices = "".join(f"\n  {each.workspace_id}  {each.name}  {each.url or each.path}" for each in matches or known)
+    raise TerretError(
+        Kind.INVALID, f"{client.url} has {problem} {name or os.getcwd()}. Give --workspace one of these:{choices}"
+    )

@@ -35,6 +35,7 @@ from terret.cli.commands import (
     usage,
     webhook,
     work,
+    workspaces,
 )
 from terret.cli.commands.overview import Overview
 from terret.cli.text import explain, plain, well_formed
@@ -53,6 +54,8 @@ app.add_typer(backup.app)
 app.add_typer(migrate.app)
 app.add_typer(undo.app)
 app.add_typer(checks.app)
+app.add_typer(workspaces.app, name="workspaces")
+app.add_typer(workspaces.credentials_app, name="credentials")
 app.add_typer(sessions.app, name="sessions")
 app.add_typer(runs.app, name="runs")
 app.add_typer(background.app, name="background")

@@ -27,6 +27,9 @@ _NAMED = 5
 
 async def sync_home(client: Client, *, quiet: bool = False) -> list[str]:
     """Gives what went wrong, and prints it unless `quiet`. Work can go on with the skills as they were."""
+    if team_url() and "TERRET_SKILL_FOLDERS" not in os.environ:
+        # What is in someone's home goes to a team's server only if they name it.
+        return []
     folders = paths.skill_folders()
     try:
         problems = await _sync(client, await asyncio.to_thread(_find, folders), quiet)

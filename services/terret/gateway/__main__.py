@@ -18,7 +18,7 @@ from terret.foundation.service import report_health, run_service
 from terret.foundation.settings import Settings
 from terret.foundation.subjects import ACCESS_CHANGED, EVERYONE
 from terret.foundation.telemetry import log
-from terret.gateway import accounts
+from terret.gateway import accounts, users
 from terret.gateway.allowances import Allowances
 from terret.gateway.audit.handlers import AuditHandlers
 from terret.gateway.audit.requests import recording
@@ -49,6 +49,7 @@ from terret.v1.events_pb2 import WatchRunRequest
 from terret.v1.feed_pb2 import WatchAllRequest
 from terret.v1.identity_pb2 import GetIdentityRequest
 from terret.v1.options_pb2 import EFFECT_READS, ROLE_ADMIN
+from terret.v1.sessions_pb2 import RegisterWorkspaceRequest
 from terret.v1.skill_archive_pb2 import ArchiveSkillRequest
 from terret.v1.system_pb2 import GetSystemRequest
 
@@ -70,11 +71,17 @@ async def serve(settings: Settings) -> None:
                 await bus.tell_of_change(EVERYONE if rpc.action.role == ROLE_ADMIN else caller.owner)
             return response
 
+        async def register_workspace(request: RegisterWorkspaceRequest, caller: Caller) -> Message:
+            if request.user:
+                await users.require(pool, [request.user])
+            return await forward(request, caller)
+
         handlers: dict[type[Message], Handler] = {
             rpc.request: forward for rpc in PUBLIC_RPCS if rpc.served_by != "gateway"
         }
         watches, roster = Watches(peers, bus), Roster(bus, peers)
         system = System(bus, roster)
+        handlers[RegisterWorkspaceRequest] = register_workspace
         handlers[GetSystemRequest] = system.describe
         handlers |= SettingsHandlers(pool, bus, peers, settings).table()
         handlers |= SharingHandlers(pool, peers).table()

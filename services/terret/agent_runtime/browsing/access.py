@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from terret.agent_runtime.hosting import as_used_by
-from terret.agent_runtime.store import environments
+from terret.agent_runtime.store import environments, sessions
 from terret.agent_runtime.undo.selection import find_scope
 from terret.agent_runtime.workspace import repository
 from terret.agent_runtime.workspace.disk import Location
@@ -72,6 +72,8 @@ class Access:
 
 async def open_workspace(pool: Pool, peers: Peers, caller: Caller, workspace_id: str) -> Access:
     root = (await find_scope(pool, caller.owner, workspace_id, "")).root
+    if not root.is_dir():
+        await sessions.require_ready(pool, workspace_id)
     check_present(root)
     environment = await environments.of_workspace(pool, workspace_id)
     workspace = await as_used_by(pool, caller.owner, Workspace(root, environment, local_only=True))

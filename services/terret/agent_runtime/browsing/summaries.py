@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +21,9 @@ from terret.v1.checks_pb2 import CheckStatus
 _OWN = "FROM workspaces w WHERE owner = $1 AND copy_of IS NULL"
 _CHECK = "(SELECT status FROM checks WHERE workspace_id = w.id ORDER BY id DESC LIMIT 1)"
 _SELECT = f"""
-SELECT id, path, {_CHECK} AS check_status, (SELECT count(*) FROM sessions WHERE workspace_id = w.id) AS sessions,
+SELECT id, path, url, branch, ready,
+       (SELECT ARRAY[kind, status, note] FROM workspace_tasks WHERE workspace_id = w.id) AS task,
+       {_CHECK} AS check_status, (SELECT count(*) FROM sessions WHERE workspace_id = w.id) AS sessions,
        (SELECT created_at FROM runs WHERE workspace_id = w.id ORDER BY id DESC LIMIT 1) AS last_run_at
 {_OWN}
 """
@@ -36,6 +39,8 @@ AND workspace_id IN (SELECT id {_OWN})
 class SummaryHandlers:
     pool: Pool
     checks: Runner
+    # Called on seeing a task at work, whose worker may have died.
+    watch_tasks: Callable[[], None]
 
     def table(self) -> Handlers:
         return {pb.SummarizeWorkspacesRequest: self.summarize, pb.GetWorkspaceRequest: self.get}
@@ -57,19 +62,27 @@ class SummaryHandlers:
     async def _summaries(self, rows: list[Record]) -> list[pb.WorkspaceSummary]:
         if any(row["check_status"] in ("waiting", "running") for row in rows):
             self.checks.watch()
+        if any(row["task"] and row["task"][1] == "working" for row in rows):
+            self.watch_tasks()
         return await asyncio.to_thread(lambda: list(map(_summary, rows)))
 
 
 def _summary(row: Record) -> pb.WorkspaceSummary:
     root = Path(row["path"])
     same = {name: row[name] for name in ("path", "sessions", "last_run_at")}
-    summary = pb.WorkspaceSummary(workspace_id=row["id"], name=root.name, **same)
+    summary = pb.WorkspaceSummary(workspace_id=row["id"], name=root.name, unready=not row["ready"], **same)
+    if row["url"] is not None:
+        summary.managed, summary.url, summary.follows = True, row["url"], row["branch"]
+    if row["task"]:
+        kind, status, summary.task.note = row["task"]
+        summary.task.kind = enum_number(pb.WorkspaceTaskKind, kind)
+        summary.task.status = enum_number(pb.WorkspaceTaskStatus, status)
     if row["check_status"]:
         summary.check_status = enum_number(CheckStatus, row["check_status"])
     try:
         check_present(root)
     except TerretError:
-        summary.gone = True
+        summary.gone = not summary.unready
         return summary
     found = Workspace(root, {}, local_only=True).find_repository()
     # A repository that keeps its references in a table names no real branch here.

@@ -105,6 +105,14 @@ async def refuse_trial(connection: Connection, workspace_id: str) -> None:
         raise TerretError(Kind.CONFLICT, "This is a trial's run in a copy of a workspace. It can only be read.")
 
 
+async def require_ready(database: Pool | Connection, workspace_id: str) -> None:
+    """In a transaction, no removal begins until that ends."""
+    if await database.fetchval("SELECT NOT ready FROM workspaces WHERE id = $1 FOR KEY SHARE", workspace_id):
+        raise TerretError(
+            Kind.CONFLICT, "This workspace has not been cloned yet, or is being removed. See `terret workspaces list`."
+        )
+
+
 def still_busy(run_id: str, why: str = "This session's last run has not finished.") -> TerretError:
     return TerretError(
         Kind.CONFLICT,
@@ -169,4 +177,11 @@ def _session(row: Record, shared_by: str = "") -> Session:
 
 def _workspace(row: Record) -> Workspace:
     path = row["path"]
-    return Workspace(workspace_id=row["id"], path=path, name=PurePath(path).name, created_at=row["created_at"])
+    return Workspace(
+        workspace_id=row["id"],
+        path=path,
+        name=PurePath(path).name,
+        url=row["url"],
+        unready=not row["ready"],
+        created_at=row["created_at"],
+    )

@@ -65,6 +65,7 @@ async def start(
                 raise sessions.still_busy(busy["id"])
         else:
             session, busy = await _new_session(connection, owner, request), None
+        await sessions.require_ready(connection, session["workspace_id"])
         await images.put(connection, session["id"], pictures)
         if busy:
             # The run's worker screens it.

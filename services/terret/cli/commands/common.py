@@ -7,7 +7,7 @@ import typer
 
 Workspace = Annotated[
     str | None,
-    typer.Option("--workspace", "-w", metavar="DIR", help="The folder to work in. Default: the current one."),
+    typer.Option("--workspace", "-w", metavar="DIR", help="A folder, or a workspace's name. Default: this folder."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 JsonLines = Annotated[bool, typer.Option("--json", help="Print one event a line, and never prompt.")]

@@ -1,0 +1,1 @@
+"""The workspaces that Terret makes under its managed root, and their traffic with git hosts."""
