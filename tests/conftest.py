@@ -52,6 +52,14 @@ def config_file(stack):
 
 
 @pytest.fixture
+def git_host(tmp_path, config_file):
+    from tests.support.git_host import with_shop
+
+    with with_shop(tmp_path, config_file) as host:
+        yield host
+
+
+@pytest.fixture
 async def user(stack):
     """The stack's owner."""
     async with User(stack.url, stack.token) as user:

@@ -6,8 +6,10 @@ from pathlib import Path
 from PIL import Image
 from playwright.async_api import expect
 
+from tests.agent_runtime.tools.support import git
 from tests.e2e.test_workspace_files import commit, write
-from tests.support.browser import PHONE, assert_accessible
+from tests.support.browser import PHONE, assert_accessible, signed_in
+from tests.support.git_host import TOKEN
 from tests.support.provider import call
 
 
@@ -105,3 +107,27 @@ async def test_changes_are_reviewed_and_taken_back_on_a_phone(open_page, person,
     await main.get_by_role("button", name="Restore to after").click()
     await expect(main.get_by_text("2 files changed")).to_be_attached()
     assert contents() == "1M0"
+
+
+async def test_a_member_goes_from_no_workspace_to_a_pushed_branch(chromium, stack, add_user, provider, git_host):
+    provider.script(call("write_file", path="new.txt", content="new\n"), "It is written.")
+    member = await add_user("member")
+    async with signed_in(chromium, stack.url, member, "/chat") as page:
+        await page.get_by_role("button", name="Add a workspace").click()
+        await page.get_by_label("Repository").fill(git_host.url("private/shop.git"))
+        await page.get_by_label("Access token").fill(TOKEN)
+        git_host.open.clear()
+        await page.keyboard.press("Enter")
+        await expect(page.get_by_text(f"Fetching from {git_host.name}")).to_be_visible()
+        git_host.open.set()
+        await expect(page.get_by_role("main").get_by_role("status")).to_have_count(0)
+        workspace_id = page.url.rpartition("=")[2]
+        await member.finish(await member.post("/v1/runs", workspace_id=workspace_id, prompt="Go.", mode="accept-all"))
+
+        await page.goto(f"/workspaces/{workspace_id}/git")
+        await page.get_by_role("button", name="Push a branch").click()
+        await page.get_by_label("Branch", exact=True).fill("fix")
+        await assert_accessible(page)
+        await page.keyboard.press("Enter")
+        await expect(page.get_by_text("Nothing to commit")).to_be_visible()
+    assert git(git_host.folder / "private/shop.git", "show", "fix:new.txt") == "new\n"

@@ -17,7 +17,6 @@ from terret.foundation.db import open_database
 from terret.foundation.errors import TerretError
 from terret.foundation.following import looks
 from terret.foundation.rpc import Caller, Peers
-from terret.foundation.settings import Settings
 from terret.v1 import checks_pb2 as pb
 from tests.e2e.test_workspace_files import register, write
 from tests.support.provider import call
@@ -141,7 +140,12 @@ async def test_with_no_sandbox_a_check_runs_only_when_that_is_agreed(user, stack
         aclosing(Peers()) as peers,
         (runner := Runner(pool, bus, peers)).working(),
     ):
-        handlers = CheckHandlers(pool, peers, runner, Settings())
+        handlers = CheckHandlers(pool, peers, runner)
+        monkeypatch.setenv(wiring.DEPLOYMENT, "kubernetes")
+        with pytest.raises(TerretError, match="shared and has no sandbox"):
+            await handlers.start(pb.StartCheckRequest(unsandboxed=True, **place), caller)
+        # Other tests' users have workspaces on this stack.
+        monkeypatch.setattr("terret.agent_runtime.hosting.is_shared", AsyncMock(return_value=False))
         assert (await handlers.list_checks(pb.ListChecksRequest(**place), caller)).sandbox_problem
         with pytest.raises(TerretError, match="There is no sandbox"):
             await handlers.start(pb.StartCheckRequest(**place), caller)

@@ -12,29 +12,10 @@ import psutil
 import pytest
 
 from terret.foundation.wiring import POSTGRES_URL
-from tests.agent_runtime.tools.support import SECRET, git, make_repository, put, running, until
-from tests.support.git_host import TOKEN, GitHost
+from tests.agent_runtime.tools.support import SECRET, git, put, running, until
+from tests.support.git_host import FILES, TOKEN, GitHost
 from tests.support.provider import call
 from tests.support.stack import TERRET
-
-FILES = {"app.py": "total = 1\n", "logo.bin": b"\0\1\2", "old.txt": "old\n"}
-
-
-@pytest.fixture
-def host(tmp_path, config_file):
-    """It has shop.git and private/shop.git. `source` is a teammate's clone."""
-    with GitHost(tmp_path / "host") as host:
-        host.source = make_repository(tmp_path / "source", FILES)
-        git(host.source, "branch", "develop")
-        for name in "shop.git", "private/shop.git":
-            git(tmp_path, "clone", "-q", "--bare", host.source, host.folder / name)
-        original = config_file.read_text()
-        table = f'{original}\n[workspaces]\nca_file = "{host.certificate}"\n'
-        host.configure = lambda more="", hosts=(host.name,): config_file.write_text(
-            f"{table}internal_hosts = {[*hosts]}\n{more}"
-        )
-        host.configure()
-        yield host
 
 
 @pytest.fixture
@@ -82,43 +63,45 @@ def shell(command, **options):
     return call("shell", command=command, **options)
 
 
-def teammate_commits(host, files, repository="shop.git"):
-    put(host.source, files)
-    git(host.source, "add", "-f", ".")
-    git(host.source, "commit", "-qm", "More")
-    git(host.source, "push", "-q", host.folder / repository, "main")
+def teammate_commits(git_host, files, repository="shop.git"):
+    put(git_host.source, files)
+    git(git_host.source, "add", "-f", ".")
+    git(git_host.source, "commit", "-qm", "More")
+    git(git_host.source, "push", "-q", git_host.folder / repository, "main")
 
 
-async def test_work_on_a_private_repository_comes_back_as_a_patch_and_a_branch(stack, ann, add_user, provider, host):
-    bare = host.folder / "private/shop.git"
-    workspace = await make(ann, url=host.url("private/shop.git"))
-    assert workspace["unready"] and f"terret credentials add {host.name}" in workspace["task"]["note"]
+async def test_work_on_a_private_repository_comes_back_as_a_patch_and_a_branch(
+    stack, ann, add_user, provider, git_host
+):
+    bare = git_host.folder / "private/shop.git"
+    workspace = await make(ann, url=git_host.url("private/shop.git"))
+    assert workspace["unready"] and f"terret credentials add {git_host.name}" in workspace["task"]["note"]
     await ann.post("/v1/runs", 409, workspace_id=workspace["workspace_id"], prompt="Go.")
-    await ann.post("/v1/git-credentials", host=host.url("private/shop.git"), token=f"{TOKEN}\r\n")
+    await ann.post("/v1/git-credentials", host=git_host.url("private/shop.git"), token=f"{TOKEN}\r\n")
     assert "Cloned main" in await do(ann, workspace, "update")
     assert "Nothing differs" in await do(ann, workspace, "push", "failed")
 
     edit = f"echo 'total = 2' > app.py; printf '\\0\\377' > logo.bin; mv old.txt 'nëw name'; echo {SECRET} > .env"
     search = f"{edit}; env; cat .git/config /proc/*/environ; ls -a ..; grep -r glpat .. /run /tmp"
     (seen,) = await work(ann, provider, workspace, shell(search, network=True))
-    assert host.url("private/shop.git") in seen and ".mirror" not in seen
+    assert git_host.url("private/shop.git") in seen and ".mirror" not in seen
     assert not any(word in seen for word in (TOKEN, "Basic", "TERRET_", *stack.wiring().values()))
 
     patch = await ann.get(f"/v1/workspaces/{workspace['workspace_id']}/patch")
     assert patch["left_out"] == [".env"] and patch["base"] == git(bare, "rev-parse", "main").strip()
-    subprocess.run(["git", "apply"], input=base64.b64decode(patch["patch"]), cwd=host.source, check=True)
-    git(host.source, "add", "-A")
+    subprocess.run(["git", "apply"], input=base64.b64decode(patch["patch"]), cwd=git_host.source, check=True)
+    git(git_host.source, "add", "-A")
 
     assert "default branch" in await do(ann, workspace, "push", "failed", branch="main")
     assert "not a branch that this workspace made" in await do(ann, workspace, "push", "failed", branch="develop")
     assert ".env" in await do(ann, workspace, "push", branch="fix", message="Fix the total")
     assert git(bare, "log", "--format=%an: %s", "main..fix") == f"{ann.name}: Fix the total\n"
-    assert git(bare, "rev-parse", "fix^{tree}") == git(host.source, "write-tree")
+    assert git(bare, "rev-parse", "fix^{tree}") == git(git_host.source, "write-tree")
     assert git(bare, "ls-tree", "-z", "--name-only", "fix").split("\0") == ["app.py", "logo.bin", "nëw name", ""]
-    assert (host.source / "logo.bin").read_bytes() == b"\0\xff"
+    assert (git_host.source / "logo.bin").read_bytes() == b"\0\xff"
 
     bob = await add_user("member")
-    assert "needs a token" in (await make(bob, url=host.url("private/shop.git")))["task"]["note"]
+    assert "needs a token" in (await make(bob, url=git_host.url("private/shop.git")))["task"]["note"]
     assert (await bob.get("/v1/git-credentials"))["credentials"] == []
     assert set((await ann.get("/v1/git-credentials"))["credentials"][0]) == {"host", "username", "stored_at"}
     database = await asyncpg.connect(stack.wiring()[POSTGRES_URL])
@@ -133,19 +116,19 @@ async def test_work_on_a_private_repository_comes_back_as_a_patch_and_a_branch(s
     assert (await ann.get("/v1/sessions"))["sessions"] == []
 
 
-async def test_an_update_merges_or_changes_nothing_and_a_push_never_forces(ann, host):
-    await ann.post("/v1/git-credentials", host=host.name, token=TOKEN)
-    workspace, bare = await make(ann, url=host.url("shop.git")), host.folder / "shop.git"
+async def test_an_update_merges_or_changes_nothing_and_a_push_never_forces(ann, git_host):
+    await ann.post("/v1/git-credentials", host=git_host.name, token=TOKEN)
+    workspace, bare = await make(ann, url=git_host.url("shop.git")), git_host.folder / "shop.git"
     root = put(workspace["path"], {"app.py": "total = 2\n"})
     branch = (await do(ann, workspace, "push")).split()[-1].rstrip(".")
     assert branch.startswith(f"terret/{ann.name}-")
 
-    teammate_commits(host, {"new.txt": "new\n"})
+    teammate_commits(git_host, {"new.txt": "new\n"})
     put(root, {"old.txt": "unsaved\n"})
     assert await do(ann, workspace, "update") == "Brought in 2 commits."
     assert [(root / name).read_text() for name in ("new.txt", "old.txt")] == ["new\n", "unsaved\n"]
 
-    teammate_commits(host, {"app.py": "total = 3\n"})
+    teammate_commits(git_host, {"app.py": "total = 3\n"})
     assert (await do(ann, workspace, "update", "failed")).endswith("The conflicts are in:\napp.py")
     assert git(root, "status", "--short") == " M old.txt\n"
 
@@ -154,57 +137,57 @@ async def test_an_update_merges_or_changes_nothing_and_a_push_never_forces(ann, 
     assert git(bare, "rev-parse", branch) == git(bare, "rev-parse", "main")
 
 
-async def test_the_workspaces_git_settings_have_no_say_in_where_a_token_goes(ann, host, tmp_path):
-    await ann.post("/v1/git-credentials", host=host.name, token=TOKEN)
-    workspace = await make(ann, url=host.url("shop.git"), branch="develop")
+async def test_the_workspaces_git_settings_have_no_say_in_where_a_token_goes(ann, git_host, tmp_path):
+    await ann.post("/v1/git-credentials", host=git_host.name, token=TOKEN)
+    workspace = await make(ann, url=git_host.url("shop.git"), branch="develop")
     with GitHost(tmp_path / "other") as other:
-        host.configure(hosts=[host.name, other.name])
+        git_host.configure(hosts=[git_host.name, other.name])
         root = put(workspace["path"], {"new.txt": "new\n", ".git/hooks/pre-push": "#!/bin/sh\ntouch hooked\n"})
-        git(root, "config", f"url.{other.url('')}.insteadOf", host.url(""))
+        git(root, "config", f"url.{other.url('')}.insteadOf", git_host.url(""))
         git(root, "config", "remote.origin.pushurl", other.url("shop.git"))
         git(root, "config", "credential.helper", "!touch helped")
         git(root, "config", "http.sslVerify", "false")
         await do(ann, workspace, "push", branch="develop", existing=True)
         assert other.requests == [] and git(root, "status", "--short") == ""
-    assert git(host.folder / "shop.git", "show", "develop:new.txt") == "new\n"
+    assert git(git_host.folder / "shop.git", "show", "develop:new.txt") == "new\n"
 
 
-async def test_what_a_clone_may_reach_and_take(ann, host):
-    host.configure(hosts=[])
-    refusal = await ann.post("/v1/managed-workspaces", 403, url=host.url("shop.git"))
-    assert "workspaces.internal_hosts" in refusal["error"]["message"] and host.requests == []
+async def test_what_a_clone_may_reach_and_take(ann, git_host):
+    git_host.configure(hosts=[])
+    refusal = await ann.post("/v1/managed-workspaces", 403, url=git_host.url("shop.git"))
+    assert "workspaces.internal_hosts" in refusal["error"]["message"] and git_host.requests == []
 
-    host.configure("size_mb = 1\nper_user = 3\n")
-    await ann.post("/v1/git-credentials", host=host.name, token=TOKEN)
-    assert "redirects" in (await make(ann, url=host.url("moved/shop.git"), name="a"))["task"]["note"]
-    assert {path for path, _ in host.requests} == {"/moved/shop.git/info/refs"}
-    assert "No luck with [token]" in (await make(ann, url=host.url("echo/shop.git"), name="b"))["task"]["note"]
+    git_host.configure("size_mb = 1\nper_user = 3\n")
+    await ann.post("/v1/git-credentials", host=git_host.name, token=TOKEN)
+    assert "redirects" in (await make(ann, url=git_host.url("moved/shop.git"), name="a"))["task"]["note"]
+    assert {path for path, _ in git_host.requests} == {"/moved/shop.git/info/refs"}
+    assert "No luck with [token]" in (await make(ann, url=git_host.url("echo/shop.git"), name="b"))["task"]["note"]
     await ann.post("/v1/managed-workspaces", 409, name="B")
     # It is small until it is checked out.
-    teammate_commits(host, {"zeros": bytes(2 << 20)})
-    large = await make(ann, url=host.url("shop.git"))
+    teammate_commits(git_host, {"zeros": bytes(2 << 20)})
+    large = await make(ann, url=git_host.url("shop.git"))
     assert "over 1 MiB" in large["task"]["note"] and not Path(large["path"]).parent.exists()
     await ann.post("/v1/managed-workspaces", 413, name="fourth")
 
-    host.configure("timeout_seconds = 0.3\n")
-    host.open.clear()
+    git_host.configure("timeout_seconds = 0.3\n")
+    git_host.open.clear()
     assert "over 0.3 seconds" in await do(ann, large, "update", "failed")
-    host.configure()
+    git_host.configure()
     await ann.post(f"/v1/workspaces/{large['workspace_id']}/update")
-    await until(lambda: running(host.name))
+    await until(lambda: running(git_host.name))
     assert not running(TOKEN) and not running("Authorization: Basic")
     await remove(ann, large)
-    assert not running(host.name)
+    assert not running(git_host.name)
 
 
-async def test_a_clone_is_begun_again_when_its_worker_is_lost(stack, ann, host):
-    host.open.clear()
-    workspace = await ann.post("/v1/managed-workspaces", url=host.url("shop.git"))
-    await until(lambda: host.requests)
-    (worker,) = {parent.pid for parent in running(host.name)[0].parents()} & {*stack.pids("agent-runtime")}
+async def test_a_clone_is_begun_again_when_its_worker_is_lost(stack, ann, git_host):
+    git_host.open.clear()
+    workspace = await ann.post("/v1/managed-workspaces", url=git_host.url("shop.git"))
+    await until(lambda: git_host.requests)
+    (worker,) = {parent.pid for parent in running(git_host.name)[0].parents()} & {*stack.pids("agent-runtime")}
     os.kill(worker, signal.SIGKILL)
-    await until(lambda: not running(host.name))
-    host.open.set()
+    await until(lambda: not running(git_host.name))
+    git_host.open.set()
     # Spares the wait for its lease to end.
     database = await asyncpg.connect(stack.wiring()[POSTGRES_URL])
     await database.execute("UPDATE agent_runtime.workspace_tasks SET lease_until = now() WHERE status = 'working'")
@@ -263,7 +246,7 @@ async def test_only_an_admin_registers_a_folder_and_not_around_the_managed_root(
     assert (workspace / "app.py").exists()
 
 
-async def test_the_commands(stack, ann, provider, host, tmp_path):
+async def test_the_commands(stack, ann, provider, git_host, tmp_path):
     home = put(tmp_path / "home", {".agents/skills/diary/SKILL.md": "---\nname: diary\ndescription: Mine.\n---\nHi."})
     env = {name: value for name, value in stack.env.items() if name != "TERRET_SKILL_FOLDERS"}
     env |= {"TERRET_URL": stack.url, "TERRET_TOKEN": ann.token, "HOME": str(home)}
@@ -273,8 +256,8 @@ async def test_the_commands(stack, ann, provider, host, tmp_path):
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    terret("credentials", "add", host.name, input=f"\ufeff{TOKEN}\r\n".encode())
-    assert b"Cloned main" in terret("workspaces", "add", host.url("private/shop.git"))
+    terret("credentials", "add", git_host.name, input=f"\ufeff{TOKEN}\r\n".encode())
+    assert b"Cloned main" in terret("workspaces", "add", git_host.url("private/shop.git"))
     provider.script(call("write_file", path="new.txt", content="new\n"), "Done.")
     terret("run", "--workspace", "shop", "--mode", "accept-all", "Go.")
     assert b"+++ b/new.txt" in terret("workspaces", "patch", "shop")

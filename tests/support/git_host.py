@@ -6,13 +6,17 @@ import os
 import ssl
 import subprocess
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from tests.agent_runtime.tools.support import git, make_repository
+
 TOKEN = "glpat-4f9c1e7a2b8d"
+FILES = {"app.py": "total = 1\n", "logo.bin": b"\0\1\2", "old.txt": "old\n"}
 
 
 def _certify(file):
@@ -56,6 +60,22 @@ class GitHost:
 
     def url(self, repository):
         return f"https://{self.name}/{repository}"
+
+
+@contextmanager
+def with_shop(folder, config_file):
+    """A host that the stack may reach, with shop.git and private/shop.git. Its `source` is a teammate's clone."""
+    with GitHost(folder / "host") as host:
+        host.source = make_repository(folder / "source", FILES)
+        git(host.source, "branch", "develop")
+        for name in "shop.git", "private/shop.git":
+            git(folder, "clone", "-q", "--bare", host.source, host.folder / name)
+        table = f'{config_file.read_text()}\n[workspaces]\nca_file = "{host.certificate}"\n'
+        host.configure = lambda more="", hosts=(host.name,): config_file.write_text(
+            f"{table}internal_hosts = {[*hosts]}\n{more}"
+        )
+        host.configure()
+        yield host
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -66,11 +66,11 @@ async def serve(settings: Settings) -> None:
         views, attempts = Views(pool), Attempts(pool, bus, peers)
         checks = Runner(pool, bus, peers)
         shares = ShareStore(pool, bus, SHAREABLE)
-        sessions = SessionHandlers(pool, bus, peers, views, settings)
+        sessions = SessionHandlers(pool, bus, peers, views)
         transfers = TaskRunner(pool, bus, peers, sessions)
         summaries = SummaryHandlers(pool, checks, transfers.wake)
         handlers = {
-            **RunHandlers(pool, bus, peers, views, settings).table(),
+            **RunHandlers(pool, bus, peers, views).table(),
             **sessions.table(),
             **SessionLogHandlers(pool).table(),
             **ExplainHandlers(pool, peers).table(),
@@ -83,7 +83,7 @@ async def serve(settings: Settings) -> None:
             **summaries.table(),
             **ManagedHandlers(pool, peers, transfers, summaries).table(),
             **CredentialHandlers(pool).table(),
-            **CheckHandlers(pool, peers, checks, settings).table(),
+            **CheckHandlers(pool, peers, checks).table(),
             **attempts.table(),
             KeepRuntimeSharesRequest: lambda request, caller: shares.keep(request.change, caller),
             ListRuntimeSharedRequest: lambda request, caller: shares.page(request.query, caller),

@@ -16,7 +16,6 @@ from terret.foundation.errors import Kind, TerretError
 from terret.foundation.modes import at_most
 from terret.foundation.policy import highest_mode
 from terret.foundation.rpc import Caller, Handlers, Peers
-from terret.foundation.settings import Settings
 from terret.v1 import runs_pb2 as pb
 from terret.v1.choice_pb2 import Preference
 from terret.v1.common_pb2 import MODE_ASK, Mode
@@ -33,7 +32,6 @@ class RunHandlers:
     bus: Bus
     peers: Peers
     views: Views
-    settings: Settings
 
     def table(self) -> Handlers:
         return {

@@ -21,7 +21,10 @@ _GUESTS_HOME = "/home/guest"
 
 
 async def is_shared(pool: Pool) -> bool:
-    if not _is_loopback(urlsplit(live_settings.current().gateway.public_url or "").hostname or "localhost"):
+    """Worked out, so that it cannot be left unsaid: others can reach the server, or keep something on it."""
+    gateway = live_settings.current().gateway
+    hosts = urlsplit(gateway.public_url or "").hostname or "localhost", gateway.listen
+    if wiring.deployment() == "kubernetes" or not all(map(_is_loopback, hosts)):
         return True
     query = """
     SELECT EXISTS (SELECT FROM workspaces WHERE owner <> $1) OR EXISTS (SELECT FROM git_credentials WHERE owner <> $1)

@@ -18,7 +18,6 @@ from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.foundation.secrets import within
-from terret.foundation.settings import Settings
 from terret.foundation.tokens import estimate_tokens
 from terret.v1 import sessions_pb2 as pb
 from terret.v1.approvals_pb2 import ForgetSessionRequest, ForgetSessionResponse
@@ -43,7 +42,6 @@ class SessionHandlers:
     bus: Bus
     peers: Peers
     views: Views
-    settings: Settings
 
     def table(self) -> Handlers:
         return {

@@ -14,7 +14,6 @@ from terret.foundation import live_settings
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers, Peers
-from terret.foundation.settings import Settings
 from terret.v1 import checks_pb2 as pb
 
 DEFAULT_SECONDS = 600
@@ -26,7 +25,6 @@ class CheckHandlers:
     pool: Pool
     peers: Peers
     runner: Runner
-    settings: Settings
 
     def table(self) -> Handlers:
         return {

@@ -1,6 +1,6 @@
 // The start of a chat: where it works, and its first message.
 import { ChevronDown, Folder, FolderPlus } from "lucide-react";
-import { useEffect, useState } from "react";
+import { lazy, Suspense, useEffect, useState } from "react";
 import { Link, useSearchParams } from "wouter";
 import { useStore } from "zustand";
 import { useMay, usePages, useRead } from "../../api/queries";
@@ -8,12 +8,14 @@ import { Button } from "../../ui/Button";
 import { Page } from "../../ui/Page";
 import { Empty, Failed, Loaded, Problem } from "../../ui/States";
 import { TrustSkills } from "../skills/TrustSkills";
-import { AddWorkspace } from "../workspaces/AddWorkspace";
 import { useBesideChat } from "./Chat";
 import style from "./Chat.module.css";
 import { Composer } from "./Composer";
 import { useDraftStore } from "./draft";
 import { matches, Picker } from "./Picker";
+
+const AddWorkspace = lazy(() => import("../workspaces/AddWorkspace"));
+const Task = lazy(() => import("../workspaces/Task"));
 
 export function NewChat() {
   const [query, setQuery] = useSearchParams();
@@ -32,18 +34,18 @@ export function NewChat() {
   if (!guess && likely && !recent.isFetching) setGuess(likely.workspace_id);
   const wanted = query.get("workspace") ?? guess;
   const workspace = workspaces.find((each) => each.workspace_id === wanted);
-  const workspaceId = workspace?.workspace_id ?? "";
+  const workspaceId = workspace && !workspace.unready ? workspace.workspace_id : "";
   const choose = (id: string) => setQuery({ workspace: id }, { replace: true });
   useBesideChat("", workspaceId);
   useOfferedPrompt();
 
   const useOptions = (search: string) => ({
     options: workspaces
-      .filter(({ path }) => matches(path, search))
-      .map(({ workspace_id: id, name, path }) => ({
+      .filter(({ name, path, url }) => matches(url ? `${name} ${url}` : path, search))
+      .map(({ workspace_id: id, name, path, url }) => ({
         id,
         name,
-        hint: path,
+        hint: url || path,
         chosen: id === wanted,
         choose: () => choose(id),
       })),
@@ -75,7 +77,7 @@ export function NewChat() {
           <h2>What shall we work on?</h2>
           <div className={style.place}>
             {workspaces.length > 0 && <Picker label="Workspaces" button={button} useOptions={useOptions} />}
-            {admin && known.data && (
+            {known.data && (
               <Button look={workspaces.length ? "quiet" : "primary"} icon={FolderPlus} onClick={() => setAdding(true)}>
                 Add a workspace
               </Button>
@@ -90,27 +92,30 @@ export function NewChat() {
                   Add one, or run <code>terret open</code> in it.
                 </>
               ) : (
-                "Ask an admin to add one for you."
+                "Add one from a git URL, or begin with an empty one."
               )}
             </p>
           )}
           {known.data && wanted && !workspace && !isFetching && !hasNextPage && (
             <Problem error="There is no such workspace." />
           )}
+          <Suspense>{workspace?.unready && <Task workspaceId={workspace.workspace_id} />}</Suspense>
           <NoModel />
           {workspaceId && <TrustSkills workspaceId={workspaceId} />}
           <Composer workspaceId={workspaceId} />
         </div>
       </div>
       {adding && (
-        <AddWorkspace
-          onClose={() => setAdding(false)}
-          onAdded={async ({ workspace_id }) => {
-            await known.refetch();
-            choose(workspace_id);
-            setAdding(false);
-          }}
-        />
+        <Suspense>
+          <AddWorkspace
+            onClose={() => setAdding(false)}
+            onAdded={async ({ workspace_id }) => {
+              await known.refetch();
+              choose(workspace_id);
+              setAdding(false);
+            }}
+          />
+        </Suspense>
       )}
     </Page>
   );

@@ -10,6 +10,7 @@ import { Empty, Loaded } from "../../ui/States";
 import { useDisk } from "./disk";
 import { fileUrl } from "./links";
 import { GitMark, gitState } from "./marks";
+import { Remote } from "./Remote";
 import style from "./View.module.css";
 
 const AREAS = ["conflicted", "staged", "changed", "untracked"] as const;
@@ -29,6 +30,7 @@ export function Git({ workspaceId }: { workspaceId: string }) {
         ) : (
           <>
             <Branch status={status} />
+            <Remote workspaceId={workspaceId} />
             {status.files.length + status.withheld === 0 && (
               <Empty icon={CircleCheck} title="Nothing to commit">
                 No file is staged, changed or untracked.

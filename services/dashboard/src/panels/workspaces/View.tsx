@@ -1,24 +1,26 @@
-import { FolderGit2, FolderX, GitBranch, MessageSquarePlus, Plus, RefreshCw } from "lucide-react";
+import { FolderGit2, FolderX, GitBranch, KeyRound, MessageSquarePlus, Plus, RefreshCw, Trash2 } from "lucide-react";
 import { use, useEffect, useRef, useState } from "react";
 import { Link, Redirect, Route, Switch, useLocation, useSearchParams } from "wouter";
-import type { Of } from "../../api/client";
+import { call, type Of } from "../../api/client";
 import { SharedBy, useMay, usePages, useRead } from "../../api/queries";
 import { useBeside } from "../../shell/layout";
 import { Action, Button, LinkButton } from "../../ui/Button";
-import { count, visible } from "../../ui/format";
+import { count, plural, visible } from "../../ui/format";
 import { Badge, Time } from "../../ui/Marks";
 import { Frame, Page } from "../../ui/Page";
 import { Empty, Loaded, More } from "../../ui/States";
 import { type Column, Table } from "../../ui/Table";
 import { ShareButton } from "../shared/ShareButton";
-import { AddWorkspace } from "./AddWorkspace";
+import AddWorkspace from "./AddWorkspace";
 import { Check } from "./Check";
+import { Credentials } from "./Credentials";
 import { readAgain, useFollowDisk } from "./disk";
 import { Files } from "./Files";
 import { Git } from "./Git";
 import { Log } from "./Log";
 import { workspaceUrl } from "./links";
 import { CheckStatus } from "./marks";
+import Task, { TaskBadge } from "./Task";
 import style from "./View.module.css";
 
 const VIEWS = {
@@ -41,6 +43,7 @@ export default function View() {
   }, [beside, navigate]);
   return (
     <Switch>
+      <Route path="/workspaces/credentials" component={Credentials} />
       <Route path="/workspaces/:id/:view?">
         {({ id, view = "" }) =>
           Object.hasOwn(VIEWS, view) ? (
@@ -59,15 +62,16 @@ const COLUMNS: Column<Of<"WorkspaceSummary">>[] = [
   {
     name: "Workspace",
     kind: "main",
-    cell: ({ workspace_id, name, path, gone }) => (
+    cell: ({ workspace_id, name, path, gone, managed, url, task }) => (
       <>
         <span className="row">
           <Link href={workspaceUrl(workspace_id, "files")} className="clip">
             {visible(name)}
           </Link>
           {gone && <Badge tone="warn">Folder gone</Badge>}
+          <TaskBadge task={task} />
         </span>
-        <div className="clip muted">{visible(path)}</div>
+        <div className="clip muted">{visible(managed ? url || "Began empty" : path)}</div>
       </>
     ),
   },
@@ -95,15 +99,18 @@ function List() {
   const query = usePages("SummarizeWorkspaces", {}, (page) => page.workspaces);
   const [adding, setAdding] = useState(false);
   const [, navigate] = useLocation();
-  const admin = useMay("admin");
-  const add = admin && (
-    <Button icon={Plus} onClick={() => setAdding(true)}>
-      Add workspace
-    </Button>
+  const member = useMay("member");
+  const add = member && (
+    <>
+      <LinkButton icon={KeyRound} label="Git credentials" href="/workspaces/credentials" />
+      <Button icon={Plus} onClick={() => setAdding(true)}>
+        Add workspace
+      </Button>
+    </>
   );
   const empty = (
     <Empty icon={FolderGit2} title="No workspaces yet">
-      A workspace is a project’s folder, which runs work in. {admin ? "Add one to begin." : "An admin can add one."}
+      A workspace is a project’s folder, which runs work in. {member && "Add one to begin."}
     </Empty>
   );
   return (
@@ -129,6 +136,7 @@ function Workspace({ id, view }: { id: string; view: keyof typeof VIEWS }) {
   const owner = workspace?.shared_by ?? "";
   const member = useMay("member") && !owner;
   useFollowDisk(id, workspace);
+  const [, navigate] = useLocation();
   const { Content, fill } = VIEWS[view];
   // The log and old checks outlast the folder.
   const gone = workspace?.gone && (view === "files" || view === "git");
@@ -138,23 +146,39 @@ function Workspace({ id, view }: { id: string; view: keyof typeof VIEWS }) {
     <Page
       title={workspace ? visible(workspace.name) : "Workspace"}
       parent={owner ? ["/shared", "Shared"] : [docked ? "/workspaces?all=1" : "/workspaces", "Workspaces"]}
-      tabs={workspace && views.map(([name, { title }]) => [workspaceUrl(id, name), title])}
-      fill={workspace && fill && !gone}
+      tabs={
+        workspace?.unready ? undefined : workspace && views.map(([name, { title }]) => [workspaceUrl(id, name), title])
+      }
+      fill={workspace && fill && !gone && !workspace.unready}
       actions={
         workspace && (
           <>
             <ShareButton kind="workspace" id={id} />
             <Action icon={RefreshCw} label="Read the folder again" run={() => readAgain(id)} />
-            {member && !docked && !workspace.gone && (
+            {member && !docked && !workspace.gone && !workspace.unready && (
               <LinkButton icon={MessageSquarePlus} label="Start a chat here" href={`/chat?workspace=${id}`} />
+            )}
+            {member && !docked && (
+              <Action
+                icon={Trash2}
+                label="Remove the workspace"
+                ask={{
+                  title: `Remove ${visible(workspace.name)}?`,
+                  detail: `This deletes its ${plural(workspace.sessions, "session")}, ${workspace.managed ? "and its files, pushed or not" : "but not its folder"}.`,
+                  verb: "Remove",
+                }}
+                run={() => call("RemoveWorkspace", { workspace_id: id }).then(() => navigate("/workspaces"))}
+              />
             )}
           </>
         )
       }
     >
       <Loaded query={query}>
-        {({ path }) =>
-          gone ? (
+        {({ path, unready }) =>
+          unready ? (
+            <Task workspaceId={id} />
+          ) : gone ? (
             <Empty icon={FolderX} title="This folder is gone">
               <span>
                 <code>{visible(path)}</code> has been moved or deleted. Put it back, or add its new place as a

@@ -22,12 +22,13 @@ export function readAgain(workspaceId: string) {
   return queries.invalidateQueries({ queryKey: ["disk", workspaceId] });
 }
 
-/** Reads again after a step or an undo, at the end of a run or check, and when the user is back from their editor. */
+/** Reads again after a step or an undo, at the end of a run, check or task, and when the user is back from their editor. */
 export function useFollowDisk(workspaceId: string, workspace: Of<"WorkspaceSummary"> | undefined) {
   const history = useHistoryVersion(workspaceId, workspace?.shared_by === "");
   const checkStatus = workspace?.check_status;
+  const task = workspace?.task && workspace.task.status !== "working" ? workspace.task.note : "";
   const runs = useLive(({ runs }) => runs.filter((run) => run.workspace_id === workspaceId && run.finished_at).length);
-  const news = history === undefined || checkStatus === undefined ? "" : `${history} ${runs} ${checkStatus}`;
+  const news = history === undefined || checkStatus === undefined ? "" : `${history} ${runs} ${checkStatus} ${task}`;
   useEffect(() => {
     const again = () => void readAgain(workspaceId);
     addEventListener("focus", again);
