@@ -77,7 +77,7 @@ for commands in skill_search, skill_uses, candidates, trials, promotion:
 skills.app.add_typer(sharing.skills_app)
 app.add_typer(skills.app, name="skills")
 app.add_typer(sharing.app)
-for kind, group in {"session": sessions, "run": runs, "skill": skills}.items():
+for kind, group in {"session": sessions, "run": runs, "skill": skills, "workspace": workspaces}.items():
     sharing.add_commands(group.app, kind)
 
 

@@ -20,7 +20,7 @@ from terret.foundation.errors import Kind, TerretError
 
 IN_SANDBOX = "/run/mirror"
 _CERTIFICATES = "/run/certificates.pem"
-_NEEDS_LOGIN = re.compile(r"could not read Username|Authentication failed|returned error: 40[13]")
+_NEEDS_LOGIN = re.compile(r"could not read Username|Authentication failed|returned (error: )?40[13]")
 
 # Only one task has it at a time, so a lock or half a pack was left by one that was killed.
 _FETCH = """
@@ -116,7 +116,7 @@ class Mirror:
         if _NEEDS_LOGIN.search(said):
             refusal = "refused your token. Store one that may do this" if self.login else "needs a token. Store yours"
             said = f"{host} {refusal} with `terret credentials add {host}`, and check the URL."
-        elif re.search(r"returned error: 30\d", said):
+        elif re.search(r"returned (error: )?30\d", said):
             said = f"{host} redirects elsewhere, which is not followed. Give the present URL, with .git at its end."
         elif re.search(r"\[rejected\].*\((fetch first|non-fast-forward)\)", said):
             said = "The branch has commits that the workspace lacks. Update the workspace, or push to a new branch."
