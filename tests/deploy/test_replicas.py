@@ -71,12 +71,11 @@ async def test_two_replicas_of_each_start_together_and_either_half_completes_a_r
         await write_a_file(first, second, "one.txt")
         assert LAB_KEY in provider.headers[0]["Authorization"]
 
-        # A member's commands have a second sandbox inside the first.
-        added = await first.post("/v1/users", user="ada", role="member")
-        await first.post("/v1/workspaces", path=str(project), user="ada")
+        # Another user's commands have a second sandbox inside the first.
+        added = await first.post("/v1/users", user="ada", role="admin")
         async with User(composed.url(1), added["token"]) as member:
             member.http.headers["Host"] = "localhost"
-            (theirs,) = (await member.get("/v1/workspaces"))["workspaces"]
+            theirs = await member.post("/v1/workspaces", path=str(project))
             provider.script(call("shell", command="cat one.txt"), "Done.")
             run = await member.post("/v1/runs", prompt="Read it.", workspace_id=theirs["workspace_id"])
             assert (await member.finish(run, approve=True)).results == ["ok"] and "Hello" in provider.results()[0]
