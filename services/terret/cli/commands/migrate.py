@@ -10,10 +10,10 @@ def migrate() -> None:
     """Check the settings, and bring the database at TERRET_POSTGRES_URL up to this version."""
     import asyncio
 
-    asyncio.run(_migrate())
+    asyncio.run(migrate_all())
 
 
-async def _migrate() -> None:
+async def migrate_all() -> None:
     import os
 
     import asyncpg
