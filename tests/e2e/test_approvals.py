@@ -180,6 +180,7 @@ async def test_a_request_for_review_cannot_be_remembered(user, provider, workspa
     run, approval = await waiting(user, provider, workspace, call("shell", command="rm -rf build"))
 
     assessment = (await user.until(run, "approval_requested"))["assessment"]
-    assert assessment == {"tier": "review", "risk": "high", "concerns": ["deletes whole folders"], "remembers": []}
+    expected = {"tier": "review", "risk": "high", "concerns": ["deletes whole folders"], "remembers": []}
+    assert assessment == expected | {"approvers": 0}
     assert "review" in (await user.post(f"{approval}/approve", expect=400, remember="session"))["error"]["message"]
     assert (await user.finish(run, approve=True)).results == ["ok"]

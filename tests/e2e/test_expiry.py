@@ -9,6 +9,7 @@ import pytest
 from terret.approval import store
 from terret.approval.policy import judge
 from terret.foundation.db import open_database
+from terret.foundation.rpc import Caller
 from terret.foundation.wiring import POSTGRES_URL
 from terret.v1.approvals_pb2 import APPROVAL_STATUS_EXPIRED, CheckCallRequest
 from tests.support.offers import Drafts, eventually
@@ -54,7 +55,7 @@ async def test_a_proposal_outlives_the_expiry_and_a_decision_outlives_the_servic
 
     async with open_database(stack.wiring()[POSTGRES_URL], "approval") as pool:
         # Stored, and then both are killed before the skill service has heard of it.
-        await store.decide(pool, user.name, candidate["approval_id"], store.Choice("approved"))
+        await store.decide(pool, Caller(user.name), candidate["approval_id"], store.Choice("approved"))
     for service in "approval", "skill":
         os.kill(*stack.pids(service), signal.SIGKILL)
 
@@ -67,9 +68,9 @@ async def test_a_proposal_outlives_the_expiry_and_a_decision_outlives_the_servic
 async def test_replicas_and_late_decisions_expire_a_request_once(stack):
     async with open_database(stack.wiring()[POSTGRES_URL], "approval") as pool:
         calls = [CheckCallRequest(run_id="run_none", call_id=str(number)) for number in range(10)]
-        due = [await store.open_request(pool, "late", each, judge(each, []), seconds=0) for each in calls]
+        due = [await store.open_request(pool, "late", each, judge(each, []), 0, notify=False) for each in calls]
 
-        decisions = (store.decide(pool, "late", each.approval_id, store.Choice("approved")) for each in due)
+        decisions = (store.decide(pool, Caller("late"), each.approval_id, store.Choice("approved")) for each in due)
         *outcomes, _, _ = await asyncio.gather(*decisions, store.expire(pool), store.expire(pool))
 
         assert {(approval.status, stands) for approval, _, stands in outcomes} == {(APPROVAL_STATUS_EXPIRED, False)}

@@ -13,6 +13,7 @@ from terret.approval import store
 from terret.client import Client
 from terret.foundation.api import RPCS
 from terret.foundation.db import open_database
+from terret.foundation.rpc import Caller
 from terret.foundation.wiring import POSTGRES_URL
 from terret.v1.approvals_pb2 import APPROVAL_STATUS_APPROVED, APPROVAL_STATUS_PENDING
 from tests.cli.terminal import Terminal
@@ -233,7 +234,7 @@ async def test_an_approval_that_can_no_longer_be_carried_out_asks_again(stack, u
     candidate = await drafts.offer()
     async with open_database(stack.wiring()[POSTGRES_URL], "approval") as pool:
         # As when the approval service is killed between the decision and its call to the skill service.
-        await store.decide(pool, user.name, candidate["approval_id"], store.Choice("approved"))
+        await store.decide(pool, Caller(user.name), candidate["approval_id"], store.Choice("approved"))
     await add_skills(user, skill("fire-kiln", "Sacks the kiln's operator.", "Mine."))
 
     assert "Nothing was promoted" in (await decide(user, candidate, "approve", expect=409))["error"]["message"]

@@ -12,27 +12,27 @@ async def test_every_setting_is_described_and_no_secret_is_given(config_file, us
     with config_file.open("a") as file:
         file.write("""
 [privacy]
-patterns = ["project-SECRET"]
+patterns = ["project-PRIVATE"]
 [telemetry]
-otlp_endpoint = "https://me:pass/SECRET@collector.test/v1?token=SECRET"
+otlp_endpoint = "https://me:pass/PRIVATE@collector.test/v1?token=PRIVATE"
 [[providers]]
 name = "guarded"
 dialect = "openai-chat"
-base_url = "https://guarded.test/v1?key=a@SECRET"
-proxy = "http://SECRET@proxy.test:3128"
-api_key_env = "gsk_SECRET"
-headers = { X-Team = "SECRET" }
-extra_body = { token = "SECRET" }
+base_url = "https://guarded.test/v1?key=a@PRIVATE"
+proxy = "http://PRIVATE@proxy.test:3128"
+api_key_env = "gsk_PRIVATE"
+headers = { X-Team = "PRIVATE" }
+extra_body = { token = "PRIVATE" }
 models = [{ id = "m", context = 8000, input_price = 1.0, output_price = 1.0 }]
 """)
     viewer = await add_user("viewer")
     seen, whole = await viewer.get("/v1/settings"), await user.get("/v1/settings")
 
     assert all(setting["title"] and setting["description"] and setting["kind"] for setting in seen["settings"])
-    assert "SECRET" not in json.dumps(seen)
+    assert "PRIVATE" not in json.dumps(seen)
     assert (by_key(seen)["privacy.patterns"]["withheld"], seen["path"], seen["revision"]) == (True, "", "")
-    assert json.dumps(whole).count("SECRET") == 1
-    assert by_key(whole)["privacy.patterns"]["value"] == '["project-SECRET"]'
+    assert json.dumps(whole).count("PRIVATE") == 1
+    assert by_key(whole)["privacy.patterns"]["value"] == '["project-PRIVATE"]'
     collector = by_key(seen)["telemetry.otlp_endpoint"]
     assert (collector["value"], collector["awaits_restart"]) == ("https://(hidden)@collector.test/v1?(hidden)", True)
     assert seen["providers"][-1]["values"]["headers"] == "X-Team: (hidden)"

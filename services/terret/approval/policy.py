@@ -265,7 +265,8 @@ class _Case:
         """No mode that a user may choose, and no rule of their own, could let it through."""
         if self.reads or self.own_rules_count:
             return False
-        return any(self.finding(part).verdict == VERDICT_ASK for part in self.parts or [None])
+        findings = [self.finding(part) for part in self.parts] or [self.finding(None)]
+        return any(finding.verdict == VERDICT_ASK for finding in findings)
 
     def _grants_needed(self, part: Part | None) -> tuple[bool, bool]:
         """The whole command gets what is opened, so each part must have been granted it."""

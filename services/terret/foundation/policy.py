@@ -13,7 +13,8 @@ BARRED = "An admin has not allowed it (policy.allowed_models)."
 
 
 def highest_mode() -> Mode:
-    return enum_number(Mode, live_settings.current().policy.highest_mode)
+    mode: Mode = enum_number(Mode, live_settings.current().policy.highest_mode)
+    return mode
 
 
 def mode_limit(highest: Mode) -> str:
