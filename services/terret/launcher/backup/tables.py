@@ -1,6 +1,5 @@
 """Copies every service's schema into a backup and out of it. A backup holds rows alone: migrations make the tables."""
 
-import io
 import tarfile
 from collections.abc import Callable
 from importlib.resources import files
@@ -173,7 +172,8 @@ class Loader:
     async def load(self, member: str, rows: bytes) -> None:
         schema, table = table_of(member, self._manifest)
         columns = self._manifest.schemas[schema].tables[table]
-        await self._connection.copy_to_table(table, schema_name=schema, columns=columns, source=io.BytesIO(rows))
+        # asyncpg would keep a file object, with its contents, until the next full collection.
+        await self._connection.copy_to_table(table, schema_name=schema, columns=columns, source=memoryview(rows))
 
     async def finish(self, moved: Callable[[str], str]) -> None:
         connection = self._connection
