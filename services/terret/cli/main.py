@@ -11,6 +11,7 @@ import typer
 
 from terret.cli import rules, stack, undo
 from terret.cli.commands import (
+    accounts,
     actions,
     approvals,
     audit,
@@ -68,6 +69,8 @@ app.add_typer(audit.app)
 app.add_typer(outcomes.app)
 app.add_typer(dashboard.app)
 app.add_typer(actions.app)
+app.add_typer(accounts.users_app, name="users")
+app.add_typer(accounts.tokens_app, name="tokens")
 app.add_typer(login.app)
 models.app.add_typer(routing.models_app)
 models.app.add_typer(outcomes.models_app)

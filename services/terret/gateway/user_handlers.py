@@ -26,6 +26,7 @@ class UserHandlers:
         table = {
             pb.ListTeammatesRequest: self.list_teammates,
             pb.ListUsersRequest: self.list_users,
+            pb.GetUserRequest: self.get,
             pb.AddUserRequest: self.add,
             pb.UpdateUserRequest: self.update,
             pb.DisableUserRequest: self.disable,
@@ -37,14 +38,20 @@ class UserHandlers:
     async def list_teammates(self, request: pb.ListTeammatesRequest, _caller: Visitor) -> pb.ListTeammatesResponse:
         size = page_size(request.limit)
         found = await users.teammates(self.changes.pool, request, size + 1)
+        counts = await self.changes.pool.fetch("SELECT role, count(*) FROM users WHERE disabled_at IS NULL GROUP BY 1")
         return pb.ListTeammatesResponse(
-            teammates=found[:size], next_cursor=found[size - 1].user if found[size:] else ""
+            teammates=found[:size],
+            next_cursor=found[size - 1].user if found[size:] else "",
+            counts={row["role"]: row["count"] for row in counts},
         )
 
     async def list_users(self, request: pb.ListUsersRequest, _caller: Visitor) -> pb.ListUsersResponse:
         size = page_size(request.limit)
         found = await users.page(self.changes.pool, request, size + 1)
         return pb.ListUsersResponse(users=found[:size], next_cursor=found[size - 1].user if found[size:] else "")
+
+    async def get(self, request: pb.GetUserRequest, _caller: Visitor) -> pb.User:
+        return await users.get(self.changes.pool, request.user)
 
     async def add(self, request: pb.AddUserRequest, caller: Visitor) -> pb.AddUserResponse:
         name, role = users.checked_name(request.user), users.checked_role(request.role or ROLE_MEMBER)

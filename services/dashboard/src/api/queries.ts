@@ -91,7 +91,7 @@ const ROLES: Of<"Identity">["role"][] = ["viewer", "member", "approver", "admin"
 export const SharedBy = createContext("");
 
 export function useMay(needed: Of<"Identity">["role"]): boolean {
-  const { data } = useRead("GetIdentity", {}, { fixed: true });
+  const { data } = useRead("GetIdentity", {});
   return !use(SharedBy) && data !== undefined && ROLES.indexOf(data.role) >= ROLES.indexOf(needed);
 }
 

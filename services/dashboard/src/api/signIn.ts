@@ -3,6 +3,11 @@ import { forgetPlaces } from "../shell/layout";
 import { send } from "./client";
 import { lastUser, signedIn, signedOut } from "./session";
 
+/** `problem` is why the last sign-in through the provider failed. */
+export async function signInOptions(): Promise<{ oidc: { name: string; url: string } | null; problem: string }> {
+  return (await send("/v1/auth/options", { headers: {} })).json();
+}
+
 export async function signInWithCode(code: string) {
   const response = await send("/v1/auth/sign-in", { method: "POST", headers: {}, body: JSON.stringify({ code }) });
   const { user, proof } = await response.json();

@@ -60,6 +60,6 @@ export function label(name: string): string {
 
 /** True only once the user's role is known to be too low. */
 export function useLacks(role: Action["role"]): boolean {
-  const known = useRead("GetIdentity", {}, { fixed: true }).isSuccess;
+  const known = useRead("GetIdentity", {}).isSuccess;
   return !useMay(role) && known;
 }

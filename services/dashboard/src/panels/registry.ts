@@ -13,6 +13,7 @@ import {
   WandSparkles,
 } from "lucide-react";
 import { type ComponentType, lazy } from "react";
+import { useTeam } from "../api/queries";
 
 export interface Panel {
   /** Its URLs start with this. */
@@ -46,6 +47,14 @@ export const PANELS = [
   panel("System", Activity, false, () => import("./system/View"), () => import("./system/Summary")),
   panel("Settings", Settings, false, () => import("./settings/View"), () => import("./settings/Summary")),
 ];
+
+const FOR_TEAMS = ["team", "shared"];
+
+/** Those to offer. Someone who is alone reaches the others only by their URLs and the palette. */
+export function usePanels(): Panel[] {
+  const team = useTeam();
+  return PANELS.filter(({ id }) => team || !FOR_TEAMS.includes(id));
+}
 
 export function panelAt(url: string): Panel | undefined {
   return PANELS.find(({ id }) => id === url.split(/[/?#]/)[1]);

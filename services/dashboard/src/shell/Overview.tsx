@@ -1,6 +1,6 @@
 import { LayoutGrid, Plus, X } from "lucide-react";
 import { Link } from "wouter";
-import { PANELS } from "../panels/registry";
+import { usePanels } from "../panels/registry";
 import { Button } from "../ui/Button";
 import { Menu, MenuItem } from "../ui/Menu";
 import { Card, Page } from "../ui/Page";
@@ -11,8 +11,9 @@ import style from "./Overview.module.css";
 
 export function Overview() {
   const hidden = useLayout((layout) => layout.hidden);
-  const closed = PANELS.filter(({ id }) => hidden.includes(id));
-  const shown = PANELS.filter(({ id }) => !hidden.includes(id));
+  const panels = usePanels();
+  const closed = panels.filter(({ id }) => hidden.includes(id));
+  const shown = panels.filter(({ id }) => !hidden.includes(id));
   const add = closed.length > 0 && (
     <Menu align="end" button={<Button icon={Plus}>Add</Button>}>
       {closed.map(({ id, title, icon }) => (

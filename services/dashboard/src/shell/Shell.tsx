@@ -3,7 +3,7 @@ import { Menu as Bars, PanelRight } from "lucide-react";
 import { lazy, Suspense, useEffect } from "react";
 import { Redirect, useLocation, useSearch } from "wouter";
 import { stayLive, useLive, useWaiting } from "../api/live";
-import { PANELS, type Panel, panelAt } from "../panels/registry";
+import { type Panel, panelAt, usePanels } from "../panels/registry";
 import { notifyOfApprovals } from "../panels/settings/notifications";
 import { Button } from "../ui/Button";
 import { Confirmation, Modal } from "../ui/Dialog";
@@ -123,6 +123,7 @@ function OpenSidebar() {
 function DockControl({ panel }: { panel: Panel }) {
   const [path, go] = useLocation();
   const search = useSearch();
+  const panels = usePanels();
   if (panel.id !== "chat") {
     const moveBesideChat = () => {
       dock(search ? path + location.search : path);
@@ -132,11 +133,13 @@ function DockControl({ panel }: { panel: Panel }) {
   }
   return (
     <Menu align="end" button={<Button icon={PanelRight} label="Dock a panel" />}>
-      {PANELS.filter((each) => each !== panel).map(({ id, title, icon }) => (
-        <MenuItem key={id} icon={icon} onSelect={() => dock(useLayout.getState().docked[id] ?? `/${id}`)}>
-          {title}
-        </MenuItem>
-      ))}
+      {panels
+        .filter((each) => each !== panel)
+        .map(({ id, title, icon }) => (
+          <MenuItem key={id} icon={icon} onSelect={() => dock(useLayout.getState().docked[id] ?? `/${id}`)}>
+            {title}
+          </MenuItem>
+        ))}
     </Menu>
   );
 }

@@ -5,7 +5,7 @@ import { useRead } from "../api/queries";
 import { signOut } from "../api/signIn";
 import logo from "../logo.svg";
 import { Sessions } from "../panels/chat/Sessions";
-import { PANELS } from "../panels/registry";
+import { usePanels } from "../panels/registry";
 import { Button, LinkButton } from "../ui/Button";
 import { cost } from "../ui/format";
 import { Badge, COMMAND_KEY, Key } from "../ui/Marks";
@@ -21,6 +21,7 @@ export const THEMES = [
 ] as const;
 
 export function Sidebar() {
+  const panels = usePanels();
   return (
     <header className={style.sidebar}>
       <div className={style.brand}>
@@ -42,9 +43,11 @@ export function Sidebar() {
         {[true, false].map((main) => (
           <div key={`${main}`}>
             {!main && <Place id="overview" title="Overview" icon={LayoutGrid} />}
-            {PANELS.filter((panel) => panel.main === main).map((panel) => (
-              <Place key={panel.id} id={panel.id} title={panel.title} icon={panel.icon} />
-            ))}
+            {panels
+              .filter((panel) => panel.main === main)
+              .map((panel) => (
+                <Place key={panel.id} id={panel.id} title={panel.title} icon={panel.icon} />
+              ))}
           </div>
         ))}
       </nav>
@@ -70,7 +73,7 @@ function Place({ id, title, icon: Icon }: { id: string; title: string; icon: Luc
 }
 
 function Account() {
-  const { data: me } = useRead("GetIdentity", {}, { fixed: true });
+  const { data: me } = useRead("GetIdentity", {});
   const spend = useLive((live) => live.spend);
   const theme = useLayout((layout) => layout.theme);
   const leave = () => signOut().catch((error) => toast({ topic: "sign-out", text: error.message, failure: true }));

@@ -12,7 +12,7 @@ HEADINGS = {
     "Work on a git repository by its URL": ["workspaces", "credentials"],
     "Models and their cost": ["models", "route", "rate", "usage"],
     "All that the API can do": ["actions", "call"],
-    "Use a team's server": ["login", "logout", "whoami"],
+    "Use a team's server": ["login", "logout", "whoami", "users", "tokens"],
     "The local stack": ["up", "down", "restart", "status", "logs", "doctor", "backup", "migrate", "key", "token"],
 }
 

@@ -21,7 +21,7 @@ export function NewChat() {
   const [query, setQuery] = useSearchParams();
   const [adding, setAdding] = useState(false);
   const [member, admin] = [useMay("member"), useMay("admin")];
-  const identity = useRead("GetIdentity", {}, { fixed: true });
+  const identity = useRead("GetIdentity", {});
   const known = usePages("ListWorkspaces", { limit: 500 }, (page) => page.workspaces);
   const recent = useRead("ListSessions", { limit: 1 }, { enabled: !query.get("workspace") });
   const { data: workspaces = [], hasNextPage, isFetching, isError, fetchNextPage } = known;

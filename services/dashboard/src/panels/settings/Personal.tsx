@@ -5,7 +5,7 @@ import { useState } from "react";
 import { useRead } from "../../api/queries";
 import { signOut } from "../../api/signIn";
 import { useLayout } from "../../shell/layout";
-import { Action, Button } from "../../ui/Button";
+import { Action, Button, LinkButton } from "../../ui/Button";
 import { Checkbox, Choices } from "../../ui/Form";
 import { words } from "../../ui/format";
 import { Section } from "../../ui/Page";
@@ -55,14 +55,19 @@ export function Personal() {
         </Rows>
       </Section>
       <Section title="Account">
-        <Loaded query={useRead("GetIdentity", {}, { fixed: true })}>
-          {({ user, role, version }) => (
+        <Loaded query={useRead("GetIdentity", {})}>
+          {({ user, role, version, team }) => (
             <Rows>
               <Row title="User">{user}</Row>
               <Row title="Role">{words(role)}</Row>
               <Row title="Server">
                 {location.host}, Terret {version}
               </Row>
+              {!team && (
+                <Row title="Team" about="You are the only user of this server.">
+                  <LinkButton href="/team">Add people</LinkButton>
+                </Row>
+              )}
               <Row title="Sign out" about="Only this browser. Your runs go on.">
                 <Action icon={LogOut} run={signOut}>
                   Sign out

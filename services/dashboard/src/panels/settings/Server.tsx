@@ -109,7 +109,7 @@ function Group({ table, all, reload }: GroupProps) {
   const placed = [...errors.values()].some(Boolean);
   const file = all.path || "config.toml";
   const note = !editable
-    ? `Change these in ${file}, and then restart Terret.`
+    ? `Change these in ${file}${settings.some((each) => each.needs_restart) ? ", and then restart Terret" : ""}.`
     : admin
       ? `They hold for every user, and are saved in ${file}.`
       : "Only an admin can change these.";

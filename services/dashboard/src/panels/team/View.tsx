@@ -6,6 +6,7 @@ import { NoSuchPage } from "../../shell/Guarded";
 import { Page } from "../../ui/Page";
 import { Audit } from "./Audit";
 import { People } from "./People";
+import { Person } from "./Person";
 import { Spend } from "./Spend";
 
 type Tab = readonly [href: string, title: string, content: ComponentType, needs: Of<"Identity">["role"]];
@@ -31,6 +32,7 @@ export default function View() {
           </Page>
         </Route>
       ))}
+      <Route path="/team/people/:name">{({ name }) => <Person name={name} />}</Route>
       <Route component={NoSuchPage} />
     </Switch>
   );
