@@ -10,6 +10,7 @@ from pathlib import Path
 
 TERRET = str(Path(sys.executable).with_name("terret"))
 LAB_KEY = "sk-lab-0123456789abcdef"
+OIDC_SECRET = "oidc-0123456789abcdef0123456789abcdef"
 
 
 def lab_config(provider):
@@ -82,7 +83,8 @@ class Stack:
         self.home.mkdir(parents=True, exist_ok=True)
         (self.home / "config.toml").write_text(f"[gateway]\nport = 0\n{config}")
         inherited = {name: value for name, value in os.environ.items() if name not in ("TERRET_URL", "TERRET_TOKEN")}
-        self.env = inherited | {"TERRET_HOME": str(self.home), "LAB_KEY": LAB_KEY} | (env or {})
+        own = {"TERRET_HOME": str(self.home), "LAB_KEY": LAB_KEY, "TERRET_OIDC_CLIENT_SECRET": OIDC_SECRET}
+        self.env = inherited | own | (env or {})
 
     def __enter__(self):
         try:

@@ -28,6 +28,7 @@ from terret.router.hot import Hot
 from terret.router.learning.learner import Learner
 from terret.router.ledger import Ledger
 from terret.router.retention import merge_calls
+from terret.router.standing import PausedOwners
 
 
 class Router:
@@ -37,8 +38,9 @@ class Router:
         self.budgets = Budgets(pool, self.ledger)
         self.learner = Learner(pool, self.catalog)
         self.chooser = Chooser(pool, self.catalog, self.budgets, self.ledger, self.learner)
-        calls = Calls(self.catalog, self.budgets, self.ledger)
+        calls = Calls(self.catalog, self.budgets, self.ledger, PausedOwners(pool))
         self.handlers = {
+            **calls.paused.table(),
             **CatalogHandlers(self.catalog, self.ledger).table(),
             **self.budgets.table(),
             **self.learner.table(),

@@ -12,6 +12,7 @@ from terret.router.call_span import call_span
 from terret.router.catalog import Catalog
 from terret.router.generation import generate
 from terret.router.ledger import Ledger
+from terret.router.standing import PausedOwners
 from terret.v1.models_pb2 import GenerateRequest, Generation
 
 
@@ -20,6 +21,7 @@ class Calls:
     catalog: Catalog
     budgets: Budgets
     ledger: Ledger
+    paused: PausedOwners
 
     def table(self) -> Handlers:
         return {GenerateRequest: self.generate}
@@ -29,6 +31,7 @@ class Calls:
         entry = await self.catalog.find(request.model, request.local_only, mid_run=True)
         # Every call to a model passes here, however the model was chosen.
         require_model(entry.model.name)
+        await self.paused.refuse(caller.owner)
         source = self.catalog.source_of(entry)
         reserver = self.budgets.reserver(caller.owner, request, entry)
         with call_span(request, entry) as span:

@@ -109,7 +109,7 @@ export function Audit() {
 
 function Entry({ entry }: { entry: Of<"AuditEntry"> }) {
   const { action, actor, owner, target, detail, address } = entry;
-  const me = useRead("GetIdentity", {}, { fixed: true }).data?.user;
+  const me = useRead("GetIdentity", {}).data?.user;
   const [kind, verb = ""] = action.split(".");
   const [tone, outcome] = OUTCOMES[entry.outcome] ?? [];
   const who = [actor && `by ${actor}`, owner && owner !== actor && `for ${owner}`, address && `from ${address}`];

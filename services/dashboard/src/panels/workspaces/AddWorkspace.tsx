@@ -24,7 +24,7 @@ export default function AddWorkspace({ onAdded, onClose }: Props) {
   const [admin, team] = [useMay("admin"), useTeam()];
   const [source, setSource] = useState<(typeof SOURCES)[number][0]>(admin ? "path" : "git");
   const [given, setGiven] = useState(BLANK);
-  const me = useRead("GetIdentity", {}, { fixed: true }).data?.user;
+  const me = useRead("GetIdentity", {}).data?.user;
   const add = useMutation({
     mutationFn: async () => {
       const { path, user, url, branch, token, name } = given;
