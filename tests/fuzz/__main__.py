@@ -1,4 +1,4 @@
-"""Fuzzes every operation as an admin, on a stack of its own: `make fuzz`, or `python -m tests.fuzz [SEED [CASES]]`."""
+"""Fuzzes as an admin, on a stack of its own: `make fuzz`, or `python -m tests.fuzz [SEED [CASES [RPC...]]]`."""
 
 import asyncio
 import sys
@@ -16,7 +16,7 @@ from tests.support.stack import Stack, lab_config
 from tests.support.user import User
 
 
-async def fuzz(stack, provider, folder, closed_port, seed, cases):
+async def fuzz(stack, provider, folder, closed_port, seed, cases, names):
     async with User(stack.url, stack.token) as owner:
         await owner.post("/v1/users", user="teammate", role="member")
         token = (await owner.post("/v1/users", user="fuzzer", role="admin"))["token"]
@@ -24,13 +24,16 @@ async def fuzz(stack, provider, folder, closed_port, seed, cases):
         fuzzer = Fuzzer(admin, provider, Aim(folder, provider.url, closed_port, "teammate"), seed)
         await fuzzer.furnish()
         for rpc, operation in await fuzzer.operations():
+            if names and rpc.name not in names:
+                continue
             await fuzzer.probe(rpc, operation, admin, cases, edges=None, modes=list(GenerationMode))
+            print(f"{rpc.name}: {fuzzer.statuses.total():,} requests so far, {len(fuzzer.faults)} faults", flush=True)
             if rpc.action.effect != EFFECT_READS:
                 await fuzzer.furnish()
     return fuzzer
 
 
-def main(seed=1, cases=100):
+def main(seed=1, cases=100, *names):
     with (
         tempfile.TemporaryDirectory(prefix="terret-fuzz-") as scratch,
         Provider() as provider,
@@ -38,7 +41,8 @@ def main(seed=1, cases=100):
         Stack(Path(scratch, "home"), lab_config(provider)) as stack,
     ):
         try:
-            fuzzer = asyncio.run(fuzz(stack, provider, Path(scratch, "workspace"), ports.reserve(), seed, cases))
+            folder = Path(scratch, "workspace")
+            fuzzer = asyncio.run(fuzz(stack, provider, folder, ports.reserve(), int(seed), int(cases), names))
         finally:
             logs = stack.terret("logs", "-n", 100_000).stdout.splitlines()
             print(*(line for line in logs if '"level": "error"' in line), sep="\n")
@@ -47,4 +51,4 @@ def main(seed=1, cases=100):
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import time
 from collections import Counter
 from urllib.parse import quote, unquote
 
@@ -37,25 +38,32 @@ EDGES = {
 }
 
 
+_WRITE = "Write a file."
+
+
 class Fuzzer:
     def __init__(self, user, provider, aim, seed):
         """`user` is an admin who is thrown away afterwards."""
         self.user, self.provider, self.aim, self.seed = user, provider, aim, seed
         self.random = random.Random(seed)
         self.real = {}
+        # Those that were added, which could keep a run from asking.
+        self.rules = []
         self.statuses = Counter()
         self.faults = []
 
     async def furnish(self):
         """Gives the user one of most things, with a run that waits for approval."""
         await self.settle()
+        for rule_id, path in self.rules:
+            await self.user.http.delete(f"{path}/{rule_id}")
+        self.rules = []
         self.aim.folder.mkdir(exist_ok=True)
-        self.provider.script(call("write_file", path="a.txt", content="a"), "Done.", call("shell", command="true"))
-        done = await self.user.start(self.aim.folder, mode="accept-edits")
+        self.provider.always(_reply)
+        done = await self.user.start(self.aim.folder, _WRITE, mode="accept-edits")
         self._note(await self.user.finish(done))
-        waiting = await self.user.start(self.aim.folder)
+        waiting = await self.user.start(self.aim.folder, _WRITE)
         self._note(await self.user.until(waiting, "approval_requested"))
-        self.provider.always("Done.")
         self._note(await add_skills(self.user, skill("fuzzed", "Is there to be asked about.")))
         self._note(await self.user.post("/v1/rules", verdict="deny", command="x", session_id=done["session_id"]))
         imported = {"name": f"i{self.random.random()}", "models": [{"name": "lab/coder"}], "prompts": 1, "outcomes": 1}
@@ -135,7 +143,9 @@ class Fuzzer:
             if reply.status >= 500 and reply.status != 502:
                 self.faults.append(f"{rpc.name} {ascii(fields)[:400]}: {reply.status} {await reply.text()}")
             elif reply.status == 200 and not rpc.streams and rpc.action.effect != EFFECT_READS:
-                self._note(await reply.json(), replace=False)
+                self._note(made := await reply.json(), replace=False)
+                if rpc.name in ("AddRule", "AddTeamRule"):
+                    self.rules.append((made["rule_id"], path))
 
     def _note(self, value, replace=True):
         items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
@@ -143,6 +153,11 @@ class Fuzzer:
             if str(name).endswith("_id") and item and (replace or name not in self.real):
                 self.real[name] = item
             self._note(item, replace)
+
+
+def _reply(request):
+    asked = _WRITE in str(request["messages"][-1]["content"])
+    return call("write_file", path="a.txt", content=str(time.time())) if asked else "Done."
 
 
 def _escaped(value):
