@@ -136,6 +136,7 @@ services:
     environment:
       <<: *wiring
       TERRET_APPROVAL_ADDRESS: 0.0.0.0:7411
+      TERRET_LOCAL_URL: http://127.0.0.1:${TERRET_PORT:-7410}
 
   skill:
     <<: *service

@@ -20,7 +20,7 @@ class Composed:
     """Replica `n` of each service has the address 127.0.0.(n + 1), and the service's name has those that are up."""
 
     def __init__(self, checkout, folder, postgres_url, names, name_server):
-        self.services, self.folder, self.names = checkout.services(), folder, names
+        self.services, self.folder, self.names = checkout.services("--profile", "backup"), folder, names
         self._postgres_url, self._name_server = postgres_url, name_server
         self._running = {}
         with Ports() as ports:

@@ -1,5 +1,6 @@
 import os
 import sys
+import tarfile
 from contextlib import closing
 
 import pytest
@@ -28,6 +29,7 @@ def checkout(tmp_path, provider):
     os.chown(checkout.home / ".config/terret", os.getuid(), -1)
     (checkout.home / ".config/terret/config.toml").unlink()
     (checkout.home / ".config/terret/config.toml").write_text(lab_config(provider))
+    checkout.add(".env", "TERRET_PUBLIC_URL=http://127.0.0.2\n")
     checkout.add(".env.router", f"LAB_KEY={LAB_KEY}\n")
     return checkout
 
@@ -54,10 +56,13 @@ async def test_two_replicas_of_each_start_together_and_either_half_completes_a_r
     assert migration.wait() == 0 and "agent-runtime: at version" in composed.log("migrate")
     token, project = composed.exec("gateway", "terret", "token"), checkout.projects / "site"
     project.mkdir()
+    # The docs' way to a first chat.
+    composed.exec("gateway", "terret", "workspaces", "add", str(project))
+    assert composed.exec("gateway", "terret", "open", "--print").startswith(composed.url(0))
+    provider.script("Hello there.")
+    assert "Hello there." in composed.exec("gateway", "terret", "run", "--workspace", "site", "Say hello.")
 
     async with User(composed.url(0), token) as first, User(composed.url(1), token) as second:
-        for person in first, second:
-            person.http.headers["Host"] = "localhost"
 
         async def write_a_file(starter, watcher, name):
             provider.script(
@@ -74,7 +79,6 @@ async def test_two_replicas_of_each_start_together_and_either_half_completes_a_r
         # Another user's commands have a second sandbox inside the first.
         added = await first.post("/v1/users", user="ada", role="admin")
         async with User(composed.url(1), added["token"]) as member:
-            member.http.headers["Host"] = "localhost"
             theirs = await member.post("/v1/workspaces", path=str(project))
             provider.script(call("shell", command="cat one.txt"), "Done.")
             run = await member.post("/v1/runs", prompt="Read it.", workspace_id=theirs["workspace_id"])
@@ -113,3 +117,7 @@ async def test_two_replicas_of_each_start_together_and_either_half_completes_a_r
         composed.start("approval", 2)
         await write_a_file(second, second, "three.txt")
     assert not composed.errors()
+
+    composed.exec("backup", "terret", "backup", str(backup := checkout.home / "terret.tar.gz"))
+    with tarfile.open(backup) as archive:
+        assert all(any(part in name for name in archive.getnames()) for part in ("config.toml", "snapshots/"))
