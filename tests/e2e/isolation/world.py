@@ -1,0 +1,136 @@
+"""One of each private thing, for one user, with a mark in all that it holds."""
+
+import base64
+import io
+import subprocess
+
+from PIL import Image
+
+from terret.foundation.db import open_database
+from terret.foundation.wiring import POSTGRES_URL
+from tests.support.offers import Drafts, eventually
+from tests.support.provider import call
+from tests.support.skills import add_skills, skill, skill_text, write_skill
+from tests.support.trials import start_trial, verdict_of
+
+MARK = "qxseven"
+# What searches ask for. It is not the mark, since an answer may repeat its question.
+WORD = "zeppelin"
+TEXT = f"{WORD} {MARK}"
+
+
+async def small_world(user, provider, folder):
+    """A workspace with a session and a run, to give beside another's id."""
+    folder.mkdir()
+    provider.script("Hello.")
+    run = await user.start(folder, "Hello.")
+    await user.finish(run)
+    return {kind: run[f"{kind}_id"] for kind in ("workspace", "session", "run")}
+
+
+async def build_world(stack, user, reader, provider, folder):
+    """Gives an id for each kind of object, by the name that `refers_to` or a field such as `run_id` has for it.
+
+    What can be shared is shared with `reader` alone.
+    """
+    _project(folder)
+    own, named = await add_skills(user, *(skill(f"{MARK}-{name}", f"Flies a {TEXT}.") for name in ("notes", "named")))
+    long = call("shell", command=f"echo {MARK}; seq 30000", read_only=True)
+    provider.script(
+        long,
+        call("write_file", path="report.pdf", content=TEXT),
+        call("shell", command=f"echo {MARK}; sleep 600", background=True),
+        TEXT,
+    )
+    Image.new("RGB", (8, 8), "teal").save(picture := io.BytesIO(), "PNG")
+    image = {"name": f"{MARK}.png", "data": base64.b64encode(picture.getvalue()).decode()}
+    run = await user.start(folder, TEXT, images=[image], skills=[own["name"], named["name"]])
+    events = await user.finish(run, approve=True)
+    assert events.results == ["ok"] * 3, events.of("tool_finished")
+    place = f"/v1/workspaces/{run['workspace_id']}"
+    found = [run, own, events.one("run_started")["images"][0], {"call_id": long["id"], "command_id": 1}]
+    found.append({"step_id": (await user.get(f"{place}/operations"))["operations"][0]["operation_id"]})
+    found.append({"rule_id": (await _rule(user, run))["rule_id"]})
+    found.append({"check_id": await _check(user, place)})
+    found.append({"import_id": await _import(user)})
+    found.append({"trial_id": (trial := await _trial(user, provider, run))})
+    found.append({"candidate_id": await _candidate(stack, user, own, trial)})
+    found.append({"workspace_skill_id": (local := await _trusted_skill(user, run))["skill_id"]})
+    found.append({"approval_id": await _waiting(user, provider, folder)})
+    found.append((await user.post("/v1/tokens", name=MARK))["details"])
+    uses = [{"request": TEXT, "skill": each["name"]} for each in (named, local)]
+    await user.post("/v1/imported-skill-uses", uses=uses, workspace_id=run["workspace_id"])
+    ids = {name[:-3]: value for each in found[::-1] for name, value in each.items() if name.endswith("_id") and value}
+    for kind in "workspace", "session", "run", "skill":
+        await user.post("/v1/shares", users=[reader.name], **{f"{kind}_id": ids[kind]})
+    return ids | {
+        "user": user.name,
+        "skill_name": named["name"],
+        "workspace_skill_name": local["name"],
+        "follow": f"{run['run_id']}:0",
+    }
+
+
+def _project(folder):
+    (folder / "src").mkdir(parents=True)
+    for name in "README.md", "src/cart.py", f"{WORD}-{MARK}.txt":
+        (folder / name).write_text(TEXT)
+    write_skill(folder / ".agents/skills", f"{MARK}-local", f"Lands a {TEXT}.")
+    subprocess.run("git init -q && git add .", shell=True, cwd=folder, check=True)
+
+
+async def _trusted_skill(user, run):
+    (local,) = (await user.get("/v1/skills", workspace_id=run["workspace_id"], scope="workspace"))["skills"]
+    seen = {name: local[name] for name in ("skill_id", "digest")}
+    await user.post(f"/v1/workspaces/{run['workspace_id']}/skills/trust", skills=[seen])
+    return local
+
+
+async def _rule(user, run):
+    await user.post("/v1/rules", verdict="deny", command=f"{MARK} *", session_id=run["session_id"])
+    return await user.post("/v1/rules", verdict="deny", command=f"{MARK} *", workspace_id=run["workspace_id"])
+
+
+async def _check(user, place):
+    await user.post(f"{place}/check-command", command=f"echo {MARK}")
+    check = await user.post(f"{place}/checks")
+
+    async def finished():
+        return (await user.get(f"{place}/checks/output"))["check"].get("finished_at")
+
+    await eventually(finished)
+    return check["check_id"]
+
+
+async def _import(user):
+    begun = await user.post("/v1/outcomes/imports", name=MARK, models=[{"name": "lab/coder"}], prompts=1, outcomes=1)
+    return begun["import_id"]
+
+
+async def _trial(user, provider, run):
+    provider.always(TEXT)
+    trial = await start_trial(user, skill_text(f"{MARK}-tried", TEXT), run)
+    await user.post(f"/v1/trials/{trial['trial_id']}/cancel")
+    return (await verdict_of(user, trial))["trial_id"]
+
+
+async def _candidate(stack, user, version_of, trial_id):
+    """As mining would leave it, which takes a dozen runs."""
+    name = f"{MARK}-mined"
+    offered = await Drafts(stack, user).offer(name=name, text=skill_text(name, TEXT))
+    async with open_database(stack.wiring()[POSTGRES_URL], "skill") as pool:
+        await pool.execute(
+            """
+            INSERT INTO candidates (id, owner, local_only, stage, steps, name, draft, skill_id, due_at)
+            VALUES ($1, $2, false, 'tried', $3, $4, $5, $6, NULL)
+            """,
+            *(offered["candidate_id"], user.name, [MARK], name, TEXT, version_of["skill_id"]),
+        )
+        await pool.execute("UPDATE trials SET candidate_id = $1 WHERE id = $2", offered["candidate_id"], trial_id)
+    return offered["candidate_id"]
+
+
+async def _waiting(user, provider, folder):
+    (other := folder.with_name(f"{folder.name}-2")).mkdir()
+    provider.script(call("write_file", path=MARK, content=TEXT))
+    return (await user.until(await user.start(other, TEXT), "approval_requested"))["approval_id"]
