@@ -1,9 +1,7 @@
 """The public door: tokens, owners, HTTP, SSE and gRPC."""
 
 import asyncio
-import base64
 import io
-import json
 import re
 import threading
 from contextlib import suppress
@@ -13,12 +11,10 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
-from PIL import Image
 
 from terret.foundation import wiring
-from terret.foundation.api import PUBLIC_RPCS, RPC_FOR, RPCS
+from terret.foundation.api import RPC_FOR, RPCS
 from terret.v1.events_pb2 import WatchRunRequest
-from terret.v1.options_pb2 import ROLE_VIEWER
 from terret.v1.runs_pb2 import GetRunRequest, StartRunRequest
 from terret.v1.sessions_pb2 import RegisterWorkspaceRequest
 from tests.support.provider import Reply, call
@@ -39,54 +35,6 @@ def send(channel, request, token=None):
 async def refusal(channel, request, token=None):
     sent = send(channel, request, token)
     return (await sent.code()).name
-
-
-@pytest.mark.parametrize("token", ["", "wrong"])
-async def test_every_route_and_rpc_needs_a_token(stack, token):
-    async with User(stack.url, token) as stranger, grpc.aio.insecure_channel(stack.status()["grpc"]) as channel:
-        await stranger.get("/v1/no-such-route", expect=401)
-        for rpc in PUBLIC_RPCS:
-            await stranger.request(rpc.http[0], re.sub(r"{\w+}", "x", rpc.http[1]), expect=401)
-            assert await refusal(channel, rpc.request(), token) == "UNAUTHENTICATED"
-
-
-async def test_a_viewer_can_change_nothing(add_user):
-    viewer = await add_user("viewer")
-
-    for rpc in PUBLIC_RPCS:
-        if rpc.action.role > ROLE_VIEWER:
-            await viewer.request(rpc.http[0], re.sub(r"{\w+}", "x", rpc.http[1]), expect=403)
-    assert (await viewer.get("/v1/runs"))["runs"] == []
-
-
-async def test_one_user_cannot_reach_what_another_owns(user, add_user, provider, workspace):
-    long = call("shell", command="seq 100000", read_only=True)
-    provider.script(long, call("write_file", path="a", content=""), "Done.")
-    Image.new("RGB", (8, 8)).save(picture := io.BytesIO(), "PNG")
-    run = await user.start(workspace, images=[{"name": "a.png", "data": base64.b64encode(picture.getvalue()).decode()}])
-    ids = run | await user.until(run, "approval_requested") | {"call_id": long["id"]}
-    ids |= (await user.until(run, "run_started"))["images"][0]
-    ids |= await user.post("/v1/rules", verdict="deny", command="x", session_id=run["session_id"])
-    ids |= await user.post("/v1/outcomes/imports", name="a", models=[{"name": "lab/coder"}], prompts=1, outcomes=1)
-    other = await add_user("admin")
-
-    for rpc in PUBLIC_RPCS:
-        # Providers are the whole server's. Skills, candidates and trials are tried by a stranger in their own tests.
-        if rpc.path_fields and not re.search("/v1/(catalog|(team-|shared-)?skills|candidates|trials)/", rpc.http[1]):
-            example = json.loads(rpc.action.examples[0])
-            fields = {name: value for name, value in example.items() if not name.endswith("_id")}
-            given = {"params": {k: str(v) for k, v in fields.items()}} if rpc.http[0] == "GET" else {"json": fields}
-            await other.request(rpc.http[0], rpc.http[1].format(**ids), expect=404, **given)
-    async with other.http.get("/v1/events") as feed:
-        assert json.loads((await feed.content.readline())[5:])["runs"] == []
-    assert not (await other.get("/v1/sessions"))["sessions"]
-    for field in "workspace_id", "session_id":
-        await other.post("/v1/runs", expect=404, prompt="Hello", **{field: run[field]})
-        assert not (await other.get("/v1/runs", **{field: run[field]}))["runs"]
-    assert not (await other.get("/v1/approvals", all="true"))["approvals"]
-    assert not (await other.get("/v1/workspaces"))["workspaces"]
-
-    assert (await user.finish(run, approve=True)).results == ["ok", "ok"]
 
 
 async def test_internal_services_refuse_all_but_the_service_token(stack):

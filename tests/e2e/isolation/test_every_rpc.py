@@ -219,6 +219,10 @@ async def test_another_users_objects_are_as_if_they_did_not_exist(stack, wire, a
         beside = {kind for path, kind in case.named.items() if path != case.tried}
         if beside & set(theirs) and case.named[case.tried] not in NUMBERED and case.rpc.name not in ALLOWED["admin"]:
             await compare(case, "admin", wire.http, theirs)
+    # What is shared can be read, and copied, but not changed.
+    assert MARK in json.dumps(await reader.get(f"/v1/sessions/{ids['session']}"))
+    changes = [case for case in every if case.rpc.action.effect != EFFECT_READS and case.rpc.name not in BY_A_READER]
+    await gathered(wire.http(case.rpc, case.fields(ids, ids), reader.token) for case in changes)
     faults += [
         f"{what} was {before[what]}, and is {now}" for what, now in (await owners_view()).items() if now != before[what]
     ]

@@ -25,7 +25,10 @@ def usage(
         By, typer.Option("--by", case_sensitive=False, help="What each row is. `user` implies --all.")
     ] = By.MODEL,
     days: Annotated[
-        int | None, typer.Option("--days", metavar="N", min=1, max=3660, help="UTC days, with the last. Default: 1.")
+        int | None,
+        typer.Option(
+            "--days", metavar="N", min=1, max=3660, help="UTC days, with the last. Default: 1, and all in an export."
+        ),
     ] = None,
     first_day: Annotated[str, typer.Option("--from", metavar="DAY", help="The first UTC day, as 2026-03-01.")] = "",
     last_day: Annotated[str, typer.Option("--to", metavar="DAY", help="The last UTC day. Default: today.")] = "",

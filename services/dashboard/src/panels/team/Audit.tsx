@@ -20,7 +20,12 @@ const OUTCOMES: Record<string, [Tone, string]> = {
   too_late: ["neutral", "Too late, so no effect"],
   unknown: ["warn", "Outcome unknown"],
 };
-const SIGN_INS: Record<string, string> = { token: "Sign-in by token", oidc: "Sign-in by OIDC", ended: "Sign-out" };
+const SIGN_INS: Record<string, string> = {
+  token: "Sign-in by token",
+  oidc: "Sign-in by OIDC",
+  terminal: "Sign-in of a terminal",
+  ended: "Sign-out",
+};
 
 export function Audit() {
   const { get, bind, any, clear } = useFilters();

@@ -4,9 +4,12 @@ import { useSearchParams } from "wouter";
 export function useFilters() {
   const [query, setQuery] = useSearchParams();
   const set = (name: string, value: string) =>
-    setQuery(new URLSearchParams(Object.entries({ ...Object.fromEntries(query), [name]: value }).filter(([, v]) => v)), {
-      replace: true,
-    });
+    setQuery(
+      new URLSearchParams(Object.entries({ ...Object.fromEntries(query), [name]: value }).filter(([, v]) => v)),
+      {
+        replace: true,
+      },
+    );
   const get = (name: string) => query.get(name) ?? "";
   const bind = (name: string, otherwise = "") => ({
     value: get(name) || otherwise,
