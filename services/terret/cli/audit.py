@@ -19,9 +19,14 @@ async def list_entries(fields: Mapping[str, object], since: str, until: str, as_
         [
             local_time(entry.created_at),
             (entry.actor or "-") + (f" for {entry.owner}" if entry.owner not in ("", entry.actor) else ""),
-            entry.action + ("" if entry.outcome == "ok" else f" ({entry.outcome.replace('_', ' ')})"),
+            entry.action
+            + (
+                ""
+                if entry.outcome in ("ok", entry.action.partition(".")[2])
+                else f" ({entry.outcome.replace('_', ' ')})"
+            ),
             entry.target,
-            "; ".join(filter(None, [entry.detail, entry.address and f"from {entry.address}"])),
+            "; ".join(filter(None, [entry.detail.removesuffix("."), entry.address and f"from {entry.address}"])),
         ]
         for entry in page.entries
     ]

@@ -19,7 +19,7 @@ from terret.gateway.http import build_app
 from terret.v1.options_pb2 import EFFECT_DESTROYS, EFFECT_READS, Role
 from tests.e2e.isolation.cases import NUMBERED, Kind, absent, cases, unmarked
 from tests.e2e.isolation.wire import open_wire
-from tests.e2e.isolation.world import MARK, WORD, build_world, small_world
+from tests.e2e.isolation.world import MARK, WORD, build_world, clear_away, small_world
 
 # All that anyone may see of another user's private things, or do to them.
 ALLOWED = {
@@ -66,6 +66,19 @@ ROLES = ("viewer", "member", "approver", "admin")
 async def wire(stack):
     async with open_wire(stack) as wire:
         yield wire
+
+
+@pytest.fixture
+async def add_admin(add_user):
+    admins = []
+
+    async def add():
+        admins.append(await add_user("admin"))
+        return admins[-1]
+
+    yield add
+    for admin in admins:
+        await clear_away(admin)
 
 
 async def gathered(work):
@@ -158,9 +171,8 @@ def lists(rpc):
         yield from (bare | {name: value} for value in values if "repeated" not in argument)
 
 
-async def test_another_users_objects_are_as_if_they_did_not_exist(stack, wire, add_user, provider, tmp_path):
-    owner, strangers = await add_user("admin"), {role: await add_user(role) for role in ALLOWED}
-    reader = await add_user("admin")
+async def test_another_users_objects_are_as_if_they_did_not_exist(stack, wire, add_user, add_admin, provider, tmp_path):
+    owner, reader, strangers = await add_admin(), await add_admin(), {role: await add_user(role) for role in ALLOWED}
     theirs = await small_world(strangers["admin"], provider, tmp_path / "theirs")
     async with AsyncExitStack() as streams:
         feeds = [await streams.enter_async_context(each.http.get("/v1/events")) for each in strangers.values()]
@@ -234,8 +246,6 @@ async def test_another_users_objects_are_as_if_they_did_not_exist(stack, wire, a
         ]
         if real == missing and case.rpc.name not in FOR_SHARED:
             faults.append(f"{case} gives its owner {real} too. Mend its example, the world, or ADJUSTED.")
-    for kind in "workspace", "session", "run", "skill":
-        await wire.route("POST", "/v1/shares/remove", owner.token, json={"all": True, f"{kind}_id": ids[kind]})
     assert not faults, "\n".join(fault[:1000] for fault in faults)
 
 

@@ -71,6 +71,20 @@ async def build_world(stack, user, reader, provider, folder):
     }
 
 
+async def clear_away(user):
+    """Nothing may go on calling the provider, or stay shared, in later tests."""
+    for trial in (await user.get("/v1/trials"))["trials"]:
+        await verdict_of(user, await user.post(f"/v1/trials/{trial['trial_id']}/cancel"))
+    for run in (await user.get("/v1/runs", unfinished="true"))["runs"]:
+        await user.post(f"/v1/runs/{run['run_id']}/cancel")
+        await user.finish(run, approve=None)
+    for each in (await user.get("/v1/outcomes"))["imports"]:
+        if each["shared"] and each["name"] == MARK:
+            await user.request("DELETE", f"/v1/outcomes/shared/{each['import_id']}")
+    for each in (await user.get("/v1/shared", by_me="true"))["items"]:
+        await user.post("/v1/shares/remove", all=True, **{f"{each['kind']}_id": each[f"{each['kind']}_id"]})
+
+
 def _project(folder):
     (folder / "src").mkdir(parents=True)
     for name in "README.md", "src/cart.py", f"{WORD}-{MARK}.txt":
