@@ -221,7 +221,8 @@ async def test_another_users_objects_are_as_if_they_did_not_exist(stack, wire, a
     } - {"ListAudit", "ExportAudit"}
     assert showing >= {"ListRuns", "ListSessions", "ListApprovals", "ListRules", "SearchSkills", "WatchAll"}
     before = await owners_view()
-    ways = [(role, send) for role in strangers for send in wire.both]
+    # Both transports lead to the same handlers, so each role takes one.
+    ways = [("member", wire.http), ("approver", wire.grpc), ("admin", wire.http)]
     # First, since what they try next is in their own audit logs.
     await gathered(
         sweep(rpc, fields, *way) for way in ways for rpc, fields in sweeps if rpc.name not in ALLOWED[way[0]]

@@ -81,8 +81,8 @@ async def clear_away(user):
     for each in (await user.get("/v1/outcomes"))["imports"]:
         if each["shared"] and each["name"] == MARK:
             await user.request("DELETE", f"/v1/outcomes/shared/{each['import_id']}")
-    for each in (await user.get("/v1/shared", by_me="true"))["items"]:
-        await user.post("/v1/shares/remove", all=True, **{f"{each['kind']}_id": each[f"{each['kind']}_id"]})
+    for each in (await user.get("/v1/shared", by_me="true"))["shared"]:
+        await user.post("/v1/shares/remove", all=True, **{f"{each['kind']}_id": each["id"]})
 
 
 def _project(folder):

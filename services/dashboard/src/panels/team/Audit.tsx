@@ -50,7 +50,7 @@ export function Audit() {
   return (
     <div className="stack">
       <div className="row wrap">
-        <p className="muted grow">
+        <p className={style.lead}>
           {admin ? "All that was recorded." : "What you did, and what concerns you."} Entries cannot be changed.
         </p>
         <Export name="audit" read={(piece) => call("ExportAudit", { ...request, ...piece })} />
@@ -118,11 +118,18 @@ function Entry({ entry }: { entry: Of<"AuditEntry"> }) {
   const [kind, verb = ""] = action.split(".");
   const [tone, outcome] = OUTCOMES[entry.outcome] ?? [];
   const who = [actor && `by ${actor}`, owner && owner !== actor && `for ${owner}`, address && `from ${address}`];
+  const isId = /^[a-z]+_[0-9a-f]{21}$/.test(target);
+  const link = target && (
+    <Link href={`/team/audit?${new URLSearchParams({ target })}`} title="All that was done to it">
+      {visible(target)}
+    </Link>
+  );
   return (
     <li>
       <div className="row">
         <div className="row wrap grow">
           <strong>{(kind === "sign_in" && SIGN_INS[verb]) || words(`${kind}_${verb}`)}</strong>
+          {!isId && link}
           {outcome && <Badge tone={tone}>{outcome}</Badge>}
           <span className="muted">{visible(who.filter(Boolean).join(" "))}</span>
         </div>
@@ -135,11 +142,9 @@ function Entry({ entry }: { entry: Of<"AuditEntry"> }) {
           <Ticks text={visible(detail)} />
         </span>
       )}
-      {target && (
+      {isId && (
         <small className="row wrap">
-          <Link href={`/team/audit?${new URLSearchParams({ target })}`} title="All that was done to it">
-            {visible(target)}
-          </Link>
+          {link}
           {kind === "approval" && owner === me && <Link href={`/approvals/${target}`}>Open the request</Link>}
         </small>
       )}

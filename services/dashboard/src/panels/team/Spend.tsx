@@ -29,7 +29,7 @@ export function Spend() {
   return (
     <div className="stack">
       <div className="row wrap">
-        <p className="muted grow">Days are in UTC. An export has a row for each day, user and model.</p>
+        <p className={style.lead}>Days are in UTC. An export has a row for each day, user and model.</p>
         <Export
           name={`spend-${first_day}-to-${last_day}`}
           read={(piece) => call(admin ? "ExportServerUsage" : "ExportUsage", { ...range, ...piece })}
