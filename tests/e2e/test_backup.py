@@ -2,9 +2,13 @@
 
 import stat
 import threading
+from pathlib import Path
 
 from terret.foundation.wiring import POSTGRES_URL
 from terret.launcher.backup.places import own_postgres
+from tests.agent_runtime.tools.support import git
+from tests.e2e.test_server_workspaces import do, make
+from tests.support.git_host import TOKEN
 from tests.support.provider import Reply, call
 from tests.support.skills import add_skills, skill
 from tests.support.stack import Stack
@@ -16,6 +20,7 @@ CHANGED = {
     "agent_runtime.runs": ["restored", "status", "lease_until"],
     "agent_runtime.workspaces": ["path"],
     "agent_runtime.attempts": ["stopped"],
+    "agent_runtime.workspace_tasks": ["status", "note"],
     "approval.approvals": ["expires_at"],
     "skill.trials": ["stopped"],
     "skill.vector_collections": ["identity"],
@@ -33,7 +38,7 @@ async def seen(user):
 
 
 async def test_a_backup_restored_into_an_empty_home_brings_back_everything(
-    stack, add_user, provider, workspace, tmp_path, monkeypatch
+    stack, add_user, provider, workspace, git_host, tmp_path, monkeypatch
 ):
     ann, bob = await add_user("admin"), await add_user("member")
     await add_skills(ann, skill("sourdough", "Bake bread with a sourdough starter."))
@@ -41,6 +46,11 @@ async def test_a_backup_restored_into_an_empty_home_brings_back_everything(
     provider.script(call("shell", command="echo new > a.txt"), "Changed.")
     changed = await ann.start(workspace, "Paint the zeppelin.", mode="accept-all")
     await ann.finish(changed)
+    await bob.post("/v1/git-credentials", host=git_host.name, token=TOKEN)
+    managed = await make(bob, url=git_host.url("private/shop.git"))
+    provider.script(call("write_file", path="unpushed.txt", content="Work"), "Saved.")
+    bobs = await bob.post("/v1/runs", workspace_id=managed["workspace_id"], prompt="A zeppelin.", mode="accept-edits")
+    assert (await bob.finish(bobs, approve=True)).results == ["ok"]
     provider.script(call("write_file", path="b.txt", content="B"))
     waiting = await ann.start(workspace)
     await ann.until(waiting, "approval_requested")
@@ -93,3 +103,13 @@ async def test_a_backup_restored_into_an_empty_home_brings_back_everything(
             provider.script("Hello.")
             assert (await ann.run(workspace, model="added/coder")).answer == "Hello."
             assert provider.headers[-1]["Authorization"] == f"Bearer {added['api_key']}"
+
+            path = managed["path"].replace(str(stack.home), str(copy.home))
+            provider.script(call("shell", command="pwd; cat unpushed.txt"), "There.")
+            await bob.finish(await bob.post("/v1/runs", session_id=bobs["session_id"], prompt="Look."), approve=True)
+            assert f"{path}\nWork" in provider.results()[-1]
+            assert f"Workspace: {path}\n" in provider.requests[-1]["messages"][0]["content"]
+            await do(bob, managed, "push", branch="restored")
+            assert git(git_host.folder / "private/shop.git", "show", "restored:unpushed.txt") == "Work"
+            await bob.post(f"/v1/workspaces/{managed['workspace_id']}/undo", run_id=bobs["run_id"])
+            assert not Path(path, "unpushed.txt").exists() and Path(managed["path"], "unpushed.txt").exists()
