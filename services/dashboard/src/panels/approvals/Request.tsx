@@ -46,10 +46,7 @@ export function Request({ approval }: { approval: Approval }) {
       )}
       {standing && (
         <>
-          <Labelled
-            label={`${approval.approved_by[0]} edited it to this, in place of what is below`}
-            text={standing}
-          />
+          <Labelled label={`${approval.approved_by[0]} edited it to this, in place of what is below`} text={standing} />
           <strong>It first asked for</strong>
         </>
       )}
