@@ -15,6 +15,7 @@ from terret.agent_runtime.sharing.withholding import EVENT_FIELDS
 from terret.foundation.api import PUBLIC_RPCS
 from terret.v1.events_pb2 import Event
 from terret.v1.options_pb2 import EFFECT_READS
+from tests.e2e.test_server_workspaces import make, remove
 from tests.support.provider import Reply, call
 from tests.support.skills import add_skills, skill
 
@@ -188,6 +189,21 @@ async def test_a_shared_workspace_shows_its_files_and_not_its_sessions(author, a
         (await reader.get("/v1/sessions", **place))["sessions"] == (await reader.get("/v1/runs", **place))["runs"] == []
     )
     assert await unknown_to(reader, "/v1/runs/{}", started["run_id"])
+
+
+async def test_a_reader_of_a_clone_learns_its_url_and_cannot_push(add_user, git_host):
+    maker, reader = await add_user("member"), await add_user("member")
+    clone = await make(maker, url=git_host.url("shop.git"))
+    url = f"/v1/workspaces/{clone['workspace_id']}"
+
+    await share(maker, reader, workspace_id=clone["workspace_id"])
+
+    assert (await reader.get(url))["url"] == git_host.url("shop.git")
+    assert (await reader.get(f"{url}/git"))["branch"] == "main"
+    for method, path in ("POST", f"{url}/push"), ("POST", f"{url}/update"), ("DELETE", url):
+        assert "read-only for you" in await refusal(reader, method, path, 403)
+    await remove(maker, clone)
+    assert (await reader.get("/v1/shared"))["shared"] == []
 
 
 async def test_a_shared_skill_reaches_no_model_until_a_copy_is_taken(author, add_user, provider, workspace):

@@ -44,7 +44,7 @@ EVENT_FIELDS: dict[str, tuple[str, ...]] = {
 }
 # What a summary says of the turns before.
 _EARLIER_TURNS = ("summary", "drafts", "kept_images")
-_WORKSPACE_FIELDS = ("workspace_id", "name", "gone", "branch", "check_status")
+_WORKSPACE_FIELDS = ("workspace_id", "name", "gone", "branch", "check_status", "url", "follows")
 # A refusal by a budget says what its owner has spent.
 _AMOUNT = re.compile(r"\$[0-9][0-9,]*(\.[0-9]+)?")
 

@@ -15,7 +15,15 @@ export function Remote({ workspaceId: workspace_id }: { workspaceId: string }) {
   const workspace = useRead("GetWorkspace", { workspace_id }).data;
   const [pushing, setPushing] = useState(false);
   const [leftOut, setLeftOut] = useState<string[]>([]);
-  if (!useMay("member") || !workspace) return null;
+  const member = useMay("member");
+  if (workspace?.shared_by && workspace.url) {
+    return (
+      <p className="muted">
+        To work on this, make a workspace of your own from <code>{visible(workspace.url)}</code>.
+      </p>
+    );
+  }
+  if (!member || !workspace) return null;
   const savePatch = async () => {
     const { patch, left_out } = await call("GetWorkspacePatch", { workspace_id });
     setLeftOut(left_out);
