@@ -38,7 +38,7 @@ from terret.foundation.bus import open_bus
 from terret.foundation.db import open_database
 from terret.foundation.presence import SANDBOX, present
 from terret.foundation.retention import keep_for
-from terret.foundation.rpc import Peers
+from terret.foundation.rpc import Handlers, Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
 from terret.foundation.shares import ShareStore
@@ -69,7 +69,7 @@ async def serve(settings: Settings) -> None:
         sessions = SessionHandlers(pool, bus, peers, views)
         transfers = TaskRunner(pool, bus, peers, sessions)
         summaries = SummaryHandlers(pool, checks, transfers.wake)
-        handlers = {
+        handlers: Handlers = {
             **RunHandlers(pool, bus, peers, views).table(),
             **sessions.table(),
             **SessionLogHandlers(pool).table(),
