@@ -1,8 +1,8 @@
 # See docs/kubernetes.md. values.schema.json refuses any key that is not here.
 
 image:
-  # Required. Build deploy/Dockerfile, and push it where your cluster can pull it.
-  repository: ""
+  # No image is published. Build deploy/Dockerfile and name where you pushed it, or load it on the nodes by this name.
+  repository: terret
   # By default, the chart's appVersion.
   tag: ""
   pullPolicy: IfNotPresent

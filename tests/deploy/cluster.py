@@ -7,7 +7,7 @@ import subprocess
 import time
 from contextlib import ExitStack, contextmanager, suppress
 
-import httpx
+import httpx2
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
@@ -61,10 +61,10 @@ def cluster(folder):
         url, certificate, give_up = f"https://127.0.0.1:{port}", folder / "apiserver.crt", time.monotonic() + 180
         while True:
             assert process.poll() is None and time.monotonic() < give_up, (folder / "log").read_text()[-3000:]
-            with suppress(OSError, httpx.TransportError):
+            with suppress(OSError, httpx2.TransportError):
                 trusted = ssl.create_default_context(cafile=certificate)
                 headers = {"Authorization": f"Bearer {token}"}
-                http = httpx.Client(base_url=url, verify=trusted, headers=headers, trust_env=False, timeout=60)
+                http = httpx2.Client(base_url=url, verify=trusted, headers=headers, trust_env=False, timeout=60)
                 if stack.enter_context(http).get("/readyz").is_success:
                     break
             time.sleep(0.2)
