@@ -42,7 +42,8 @@ async def test_internal_services_refuse_all_but_the_service_token(stack):
     for rpc in RPCS:
         if rpc.served_by != "gateway":
             async with grpc.aio.insecure_channel(addresses[rpc.served_by]) as channel:
-                assert await refusal(channel, rpc.request(), stack.token) == "UNAUTHENTICATED"
+                for token in None, stack.token:
+                    assert await refusal(channel, rpc.request(), token) == "UNAUTHENTICATED"
         if not rpc.action:
             async with grpc.aio.insecure_channel(addresses["gateway"]) as channel:
                 assert await refusal(channel, rpc.request(), stack.token) == "UNIMPLEMENTED"

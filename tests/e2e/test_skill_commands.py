@@ -46,7 +46,12 @@ async def test_a_tree_is_added_listed_and_exported(skills, tmp_path):
     added, listed = skills("add", tree).stdout, skills("list").stdout
     skills("export", "Kiln Log", tmp_path / "out")
 
-    for words in "New: Kiln Log", ".env was left out", f"Shadowed: {tree.name}/more/Kiln Log", f"Skipped: {tree.name}/bare":
+    for words in (
+        "New: Kiln Log",
+        ".env was left out",
+        f"Shadowed: {tree.name}/more/Kiln Log",
+        f"Skipped: {tree.name}/bare",
+    ):
         assert words in added
     for words in "Plans firings.", "(user, shadowed)", "bare (user, skipped): SKILL.md has no front matter":
         assert words in listed

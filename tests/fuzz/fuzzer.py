@@ -156,7 +156,7 @@ class Fuzzer:
 
 
 def _reply(request):
-    asked = _WRITE in str(request["messages"][-1]["content"])
+    asked = _WRITE in str(request["messages"][-1:])
     return call("write_file", path="a.txt", content=str(time.time())) if asked else "Done."
 
 
