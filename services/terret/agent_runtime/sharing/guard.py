@@ -81,12 +81,13 @@ class Guard:
     async def _standing(self, request: Any, caller: Caller) -> Standing:
         if hasattr(request, "image_id"):
             return await standing_to_image(self.pool, caller, request.image_id)
-        ids = [getattr(request, name, "") for name in _IDS]
+        ids: list[str] = [getattr(request, name, "") for name in _IDS]
         return await standing(self.pool, caller, *ids) if any(ids) else Standing()
 
     async def _for_reader(self, handler: Handler, request: Any, caller: Caller, stands: Standing) -> Message:
         name, owner = RPC_FOR[type(request)].name, stands.shared_by
-        if name not in READS[stands.kind] or getattr(request, "step_id", ""):
+        # A step can be any session's.
+        if name not in READS[stands.kind] or (name == "GetDiff" and request.step_id):
             raise shares.read_only(owner, stands.kind, _ADVICE.get(stands.kind, ""))
         if name == "GetDiff":
             # That would tell how the workspace's files are now.

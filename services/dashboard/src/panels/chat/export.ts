@@ -23,7 +23,9 @@ export async function exportSession({ session_id, title, shared_by }: Of<"Sessio
   const lines =
     format === "jsonl"
       ? events.map((event) => `${JSON.stringify(event)}\n`)
-      : [`# ${inline(title)}`, ...rows.list.flatMap((row) => markdown(row, shared_by || "You"))].filter(Boolean).map((part) => `${part}\n\n`);
+      : [`# ${inline(title)}`, ...rows.list.flatMap((row) => markdown(row, shared_by || "You"))]
+          .filter(Boolean)
+          .map((part) => `${part}\n\n`);
   download(`${session_id}.${format}`, lines);
 }
 
