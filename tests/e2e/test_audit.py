@@ -142,6 +142,24 @@ async def test_an_admins_changes_are_recorded_without_their_secrets(admin, provi
     assert "hunter" not in json.dumps(seen)
 
 
+async def test_a_member_reads_their_own_credentials_workspaces_shares_and_refusals(add_user):
+    member = await add_user("member")
+    await member.post("/v1/git-credentials", host="git.invalid", token="hunter2-hunter2")
+    made = (await member.post("/v1/managed-workspaces", name="scratch"))["workspace_id"]
+    await member.post("/v1/shares", workspace_id=made, users=["owner"])
+    await member.request("DELETE", f"/v1/workspaces/{made}")
+    await member.post("/v1/settings", expect=403)
+
+    seen = await entries(member)
+    assert [(each["action"], each["target"], each["detail"]) for each in seen[2:-1]] == [
+        ("credential.stored", "", "host: git.invalid; token: (given)"),
+        ("workspace.created", made, "name: scratch"),
+        ("share.added", made, "users: owner"),
+        ("workspace.removed", made, ""),
+    ]
+    assert [each["action"] for each in (*seen[:2], seen[-1])] == ["user.added", "token.created", "access.refused"]
+
+
 async def test_a_request_whose_gateway_died_is_recorded_as_unknown(user, pool):
     await pool.execute(
         "INSERT INTO audit_begun VALUES ($1, now() - interval '1 hour', 'provider.added', 'unknown', 'x', '', $1, '')",

@@ -43,6 +43,10 @@ ADJUSTED = {
         f"{verb}.workspace_id": {"skill": Kind("workspace_skill_name")}
         for verb in ("GetSkill", "ExportSkill", "ArchiveSkill", "UpdateSkill", "RemoveSkill", "ForgetSkillUses")
     },
+    **{
+        name: {"workspace_id": Kind("managed_workspace")}
+        for name in ("UpdateWorkspace", "PushWorkspace", "GetWorkspacePatch")
+    },
     "Share": {"users": None, "team": True},
     "Unshare": {"users": None, "all": True},
 }

@@ -58,11 +58,17 @@ async def build_world(stack, user, reader, provider, folder):
     found.append({"workspace_skill_id": (local := await _trusted_skill(user, run))["skill_id"]})
     found.append({"approval_id": await _waiting(user, provider, folder)})
     found.append((await user.post("/v1/tokens", name=MARK))["details"])
+    managed = await user.post("/v1/managed-workspaces", name=f"{MARK}-managed")
+    found.append({"managed_workspace_id": managed["workspace_id"]})
+    # It is only stored. No workspace here has a remote.
+    found.append({"host_id": (host := f"{MARK}.invalid")})
+    await user.post("/v1/git-credentials", host=host, token=f"{MARK}-0123456789", username=MARK)
     uses = [{"request": TEXT, "skill": each["name"]} for each in (named, local)]
     await user.post("/v1/imported-skill-uses", uses=uses, workspace_id=run["workspace_id"])
     ids = {name[:-3]: value for each in found[::-1] for name, value in each.items() if name.endswith("_id") and value}
     for kind in "workspace", "session", "run", "skill":
         await user.post("/v1/shares", users=[reader.name], **{f"{kind}_id": ids[kind]})
+    await user.post("/v1/shares", users=[reader.name], workspace_id=managed["workspace_id"])
     return ids | {
         "user": user.name,
         "skill_name": named["name"],

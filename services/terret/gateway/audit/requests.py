@@ -57,9 +57,10 @@ async def _recorded(pool: Pool, handler: Handler, request: Any, caller: Caller) 
     await pool.execute(
         """
         INSERT INTO audit_begun (id, created_at, action, outcome, actor, owner, target, detail, session_id)
-        VALUES ($1, $2, $3, 'unknown', $4, '', $5, $6, $7)
+        VALUES ($1, $2, $3, 'unknown', $4, $5, $6, $7, $8)
         """,
-        *(entry, time_of(entry), name, caller.owner, fitted(target), fitted(detail, MAX_DETAIL)),
+        *(entry, time_of(entry), name, caller.owner, fitted(getattr(request, "user", ""))),
+        *(fitted(target), fitted(detail, MAX_DETAIL)),
         fitted(getattr(request, "session_id", "")),
     )
     try:
@@ -112,7 +113,8 @@ def _value(argument: dict[str, Any], message: Any) -> str:
     value = getattr(message, argument["name"])
     items = value if "repeated" in argument else [value]
     field = message.DESCRIPTOR.fields_by_name[argument["name"]]
-    words, size = [], 0
+    words: list[str] = []
+    size = 0
     for item in items:
         if size > MAX_DETAIL:
             words.append(f"and {len(items) - len(words):,} more")

@@ -48,10 +48,10 @@ async def _turn(pool: Pool) -> AsyncIterator[Connection]:
 async def _compare(connection: Connection, action: str, actor: str) -> None:
     now = _snapshot(live_settings.current())
     stored = await connection.fetchval("SELECT settings FROM audit_sources")
-    before = orjson.loads(stored) if stored else None
-    if before == now:
+    before = orjson.loads(stored) if stored else now
+    if stored and before == now:
         return
-    for key in sorted(before.keys() | now.keys()) if before is not None else ():
+    for key in sorted(before.keys() | now.keys()):
         old, new = before.get(key), now.get(key)
         # Any other that comes or goes does so with a version of Terret.
         if old != new and ((old and new) or key.startswith("providers.")):
