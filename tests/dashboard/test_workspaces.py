@@ -110,7 +110,7 @@ async def test_changes_are_reviewed_and_taken_back_on_a_phone(open_page, person,
 
 
 async def test_a_member_goes_from_no_workspace_to_a_pushed_branch(chromium, stack, add_user, provider, git_host):
-    provider.script(call("write_file", path="new.txt", content="new\n"), "It is written.")
+    provider.script("It is there.")
     member = await add_user("member")
     async with signed_in(chromium, stack.url, member, "/chat") as page:
         await page.get_by_role("button", name="Add a workspace").click()
@@ -120,9 +120,11 @@ async def test_a_member_goes_from_no_workspace_to_a_pushed_branch(chromium, stac
         await page.keyboard.press("Enter")
         await expect(page.get_by_text(f"Fetching from {git_host.name}")).to_be_visible()
         git_host.open.set()
-        await expect(page.get_by_role("main").get_by_role("status")).to_have_count(0)
         workspace_id = page.url.rpartition("=")[2]
-        await member.finish(await member.post("/v1/runs", workspace_id=workspace_id, prompt="Go.", mode="accept-all"))
+        await page.get_by_role("textbox", name="Message", exact=True).fill("Is it there?")
+        await page.get_by_role("button", name="Send", exact=True).click()
+        await expect(page.get_by_role("main").get_by_text("It is there.").first).to_be_visible()
+        write(stack.home / "workspaces" / workspace_id / "shop", {"new.txt": "new\n"})
 
         await page.goto(f"/workspaces/{workspace_id}/git")
         await page.get_by_role("button", name="Push a branch").click()

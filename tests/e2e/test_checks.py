@@ -5,6 +5,7 @@ import json
 import os
 import signal
 from contextlib import aclosing
+from unittest.mock import AsyncMock
 
 import psutil
 import pytest

@@ -5,17 +5,22 @@ import base64
 import os
 import signal
 import subprocess
+import sys
+from contextlib import aclosing
 from pathlib import Path
 
 import asyncpg
 import psutil
 import pytest
 
+from terret.foundation import wiring
+from terret.foundation.rpc import Caller, Peers
 from terret.foundation.wiring import POSTGRES_URL
+from terret.v1.runs_pb2 import Run, StartRunRequest
 from tests.agent_runtime.tools.support import SECRET, git, put, running, until
 from tests.support.git_host import FILES, TOKEN, GitHost
 from tests.support.provider import call
-from tests.support.stack import TERRET
+from tests.support.stack import TERRET, frozen
 
 
 @pytest.fixture
@@ -89,7 +94,7 @@ async def test_work_on_a_private_repository_comes_back_as_a_patch_and_a_branch(
 
     patch = await ann.get(f"/v1/workspaces/{workspace['workspace_id']}/patch")
     assert patch["left_out"] == [".env"] and patch["base"] == git(bare, "rev-parse", "main").strip()
-    subprocess.run(["git", "apply"], input=base64.b64decode(patch["patch"]), cwd=git_host.source, check=True)
+    git(git_host.source, "apply", put(git_host.folder, {"work.patch": base64.b64decode(patch["patch"])}) / "work.patch")
     git(git_host.source, "add", "-A")
 
     assert "default branch" in await do(ann, workspace, "push", "failed", branch="main")
@@ -233,6 +238,42 @@ async def test_a_member_sees_nothing_of_anothers_or_of_the_machine(stack, user, 
     assert "opens nothing" in results[1] and "outside the workspace" in results[2]
     assert results[3].startswith(ann.name) and "git.conf" in results[4]
     await ann.get(f"/v1/workspaces/{own['workspace_id']}/file", 403, path="link")
+
+
+async def test_with_no_sandbox_a_shared_server_has_no_shell(
+    stack, user, ann, provider, workspace, tmp_path, monkeypatch
+):
+    places = {ann.name: await make(ann, name="own"), user.name: await user.post("/v1/workspaces", path=str(workspace))}
+    programs = put(tmp_path / "programs", {"bwrap": "#!/bin/sh\necho 'No permissions' >&2; exit 1\n"})
+    own = {wiring.address_variable("agent-runtime"): f"unix:{programs}/socket", wiring.PROGRAMS: str(programs)}
+    for name, value in (stack.wiring() | own | {"TERRET_HOME": str(stack.home)}).items():
+        monkeypatch.setenv(name, value)
+    # The stack's workers have a sandbox, so one without stands in for them.
+    with (
+        frozen(*stack.pids("agent-runtime")),
+        subprocess.Popen([sys.executable, "-m", "terret.agent_runtime"]) as worker,  # noqa: ASYNC220
+    ):
+        try:
+            await until((programs / "socket").exists)
+            async with aclosing(Peers()) as peers:
+                runs = []
+                for person in ann, user:
+                    provider.script(
+                        shell("touch ran"), call("git_status"), call("write_file", path="a", content=""), "Done."
+                    )
+                    request = StartRunRequest(
+                        workspace_id=places[person.name]["workspace_id"], prompt="Go.", mode="MODE_ACCEPT_ALL"
+                    )
+                    runs.append((person, (await peers.call(request, Run, Caller(person.name))).run_id))
+                    await until(lambda: len(provider.requests) == 4)
+                    assert [("shared and has no sandbox" in text) for text in provider.results()] == [True, True, False]
+                    assert "shell" not in [tool["function"]["name"] for tool in provider.requests[0]["tools"]]
+        finally:
+            worker.terminate()
+    for person, run_id in runs:
+        events = await person.finish({"run_id": run_id})
+        assert events.results == ["error", "error", "ok"] and not events.of("approval_requested")
+        assert any("No permissions" in notice["text"] for notice in events.of("notice"))
 
 
 async def test_only_an_admin_registers_a_folder_and_not_around_the_managed_root(stack, user, ann, workspace):

@@ -106,7 +106,7 @@ class _Handler(BaseHTTPRequestHandler):
         reply = subprocess.run(["git", "http-backend"], input=body, env=environment, capture_output=True).stdout
         head, _, content = reply.partition(b"\r\n\r\n")
         headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
-        self._send(int(headers.pop("Status", "200")[:3]), headers.items(), content)
+        return self._send(int(headers.pop("Status", "200")[:3]), headers.items(), content)
 
     do_POST = do_GET
 

@@ -16,13 +16,14 @@ from terret.agent_runtime.store import images
 from terret.agent_runtime.store.log import read_output
 from terret.agent_runtime.summary import clip
 from terret.agent_runtime.tools.base import Outcome, Plan, Question, Revealing, ToolContext
-from terret.agent_runtime.tools.catalog import validate
+from terret.agent_runtime.tools.catalog import RUN_COMMANDS, validate
 from terret.agent_runtime.tools.skills import LOAD
 from terret.agent_runtime.trials.permission import check_in_trial
 from terret.agent_runtime.turn import Turn, result_limit
 from terret.agent_runtime.view import SessionView
 from terret.agent_runtime.workspace.guard import Lapsed
 from terret.agent_runtime.workspace.limits import confined, workspace_rules
+from terret.agent_runtime.workspace.sandbox import why_off
 from terret.foundation import metrics, telemetry
 from terret.foundation.db import through_outages
 from terret.foundation.errors import Kind, TerretError
@@ -113,6 +114,8 @@ async def _prepare(turn: Turn, call: Call, edited: str = "") -> Plan | Question 
         read_output=partial(read_output, turn.pool, turn.lease.session_id, turn.view.results),
         skills=skills,
     )
+    if call.called.name in RUN_COMMANDS and (off := await why_off(turn.workspace)):
+        return _failure(call, TerretError(Kind.FORBIDDEN, off))
     try:
         tool, arguments = validate(
             pb.ToolCalled(name=call.called.name, arguments=edited) if edited else call.called, turn.view.epoch.tools

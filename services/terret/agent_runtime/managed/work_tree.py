@@ -51,7 +51,7 @@ for branch in "$(git symbolic-ref -q --short HEAD || :)" "$1"; do
 done
 if git rev-parse -q --verify HEAD >/dev/null; then git rev-list --count HEAD ${{before:+"^$before"}}; else echo 0; fi
 """
-# Takes the branch, the one that is followed, the message, the folder for the pack, and a name and address to fall back on.
+# Takes the branch, the one that is followed, the message, the pack's folder, and a default name and address.
 _COMMIT_ALL = """
 if [ -n "$(git ls-files --unmerged)" ]; then echo "A merge has conflicts. Resolve them first." >&2; exit 1; fi
 git config user.name >/dev/null || export GIT_AUTHOR_NAME="$5" GIT_COMMITTER_NAME="$5"
@@ -59,8 +59,8 @@ git config user.email >/dev/null || export GIT_AUTHOR_EMAIL="$6" GIT_COMMITTER_E
 git add -A
 staged=$(git diff --cached --quiet --no-ext-diff || echo yes)
 head=$(git rev-parse -q --verify HEAD || :)
-if [ -z "$staged" ] && { [ -z "$head" ] || git merge-base --is-ancestor HEAD "refs/remotes/origin/$2" 2>/dev/null; }; then
-    exit 0
+if [ -z "$staged" ]; then
+    if [ -z "$head" ] || git merge-base --is-ancestor HEAD "refs/remotes/origin/$2" 2>/dev/null; then exit 0; fi
 fi
 if git show-ref -q --verify "refs/heads/$1" && ! git merge-base --is-ancestor "refs/heads/$1" HEAD; then
     echo "The workspace has a branch $1 with other commits. Choose another name." >&2; exit 1

@@ -1,8 +1,7 @@
 // How a workspace's clone, update, push or removal goes.
-import { Link } from "wouter";
 import { call, type Of } from "../../api/client";
 import { useMay, useRead } from "../../api/queries";
-import { Action } from "../../ui/Button";
+import { Action, LinkButton } from "../../ui/Button";
 import { visible, words } from "../../ui/format";
 import { Badge } from "../../ui/Marks";
 import { Problem, Spinner } from "../../ui/States";
@@ -33,7 +32,9 @@ export default function Task({ workspaceId: workspace_id }: { workspaceId: strin
       <Problem error={`The ${task.kind === "remove" ? "removal" : task.kind} failed. ${task.note}`} />
       <div className="row wrap">
         {member && again && <Action run={() => call(again, { workspace_id })}>Try again</Action>}
-        {task.note.includes("terret credentials") && <Link href="/workspaces/credentials">Store a token</Link>}
+        {task.note.includes("terret credentials") && (
+          <LinkButton href="/workspaces/credentials">Store a token</LinkButton>
+        )}
       </div>
     </div>
   );
