@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import html
 import secrets
 import time
 from contextlib import asynccontextmanager
@@ -30,12 +31,13 @@ class Issuer:
     def __init__(self):
         self.key = new_key()
         self.metadata, self.userinfo = {}, {}
+        # The claims of whoever next comes to its page.
+        self.visitor = {}
         self._grants = {}
 
     def authorize(self, url, claims, sign=None):
         """What a person's visit to `url` would end in: the URL that their browser is sent back to."""
         asked, code = URL(url).query, secrets.token_hex()
-        assert url.startswith(f"{self.url}/authorize?")
         assert (asked["response_type"], asked["code_challenge_method"]) == ("code", "S256")
         now = int(time.time())
         usual = {"iss": self.url, "aud": asked["client_id"], "iat": now, "exp": now + 300, "nonce": asked["nonce"]}
@@ -51,6 +53,10 @@ class Issuer:
         ends |= {"issuer": self.url, "authorization_endpoint": f"{self.url}/authorize", "jwks_uri": f"{self.url}/keys"}
         algorithms = {"id_token_signing_alg_values_supported": ["ES256", "HS256", "none"]}
         return web.json_response(ends | algorithms | self.metadata)
+
+    async def _page(self, request):
+        back = html.escape(str(self.authorize(str(request.url), self.visitor)))
+        return web.Response(text=f'<a href="{back}">Allow</a>', content_type="text/html")
 
     async def _keys(self, _request):
         return web.json_response({"keys": [self.key.as_dict(private=False)]})
@@ -76,13 +82,15 @@ class Issuer:
 async def serving_issuer():
     issuer, app = Issuer(), web.Application()
     app.router.add_get("/.well-known/openid-configuration", issuer._discovery)
+    app.router.add_get("/authorize", issuer._page)
     app.router.add_get("/keys", issuer._keys)
     app.router.add_get("/userinfo", issuer._userinfo)
     app.router.add_post("/token", issuer._token)
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0).start()
-    issuer.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
+    # To a browser, this is another site than the gateway's 127.0.0.1.
+    issuer.url = f"http://localhost:{runner.addresses[0][1]}"
     try:
         yield issuer
     finally:

@@ -23,7 +23,8 @@ _SECRETS = [
         rf"(?i){_NAME} +((?=[^\s]{{0,40}}\d){_VALUE})",
         r"(?:-u|--user) +[\"']?[^\s:]{1,200}:((?![$<])[^\s\"']+)",
         rf"\b(?:(?:mysql\w*|mariadb)\b[^\n]{{0,200}}? -p|(?:sshpass|login)\b[^\n]{{0,200}}? -p *)({_VALUE})",
-        r"(?<![\w-])((?:[sprk]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|pypi-|AIza)(?=[\w-]*[\dA-Z])[\w-]{12,})",
+        r"(?<![\w-])((?:[sprk]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|pypi-|AIza|terret_)"
+        r"(?=[\w-]*[\dA-Z])[\w-]{12,})",
         r"\b((?:AKIA|ASIA)[A-Z0-9]{16})\b",
         r"(?<![\w-])(eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*)",
         # Long, and too mixed to be words.
