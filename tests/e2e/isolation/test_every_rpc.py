@@ -20,6 +20,7 @@ from terret.v1.options_pb2 import EFFECT_DESTROYS, EFFECT_READS, Role
 from tests.e2e.isolation.cases import NUMBERED, Kind, absent, cases, unmarked
 from tests.e2e.isolation.wire import open_wire
 from tests.e2e.isolation.world import MARK, WORD, build_world, clear_away, small_world
+from tests.support.offers import eventually
 
 # All that anyone may see of another user's private things, or do to them.
 ALLOWED = {
@@ -35,6 +36,7 @@ ADJUSTED = {
     "ListApprovals": {"all": True},
     "ListRuns": {"unfinished": None},
     "StartRun.skills": {"workspace_id": Kind("workspace")},
+    "DropSkill.session_id": {"name": Kind("other_skill_name")},
     "SearchSkills": {"query": WORD},
     "TrustSkills": {"skills": [{"skill_id": Kind("workspace_skill"), "digest": "9f2c41d7"}]},
     "ResolveSkills.workspace_id": {"skills": Kind("workspace_skill_name")},
@@ -244,11 +246,17 @@ async def test_another_users_objects_are_as_if_they_did_not_exist(stack, wire, a
         f"{what} was {before[what]}, and is {now}" for what, now in (await owners_view()).items() if now != before[what]
     ]
 
+    async def is_idle():
+        runs = (await owner.get("/v1/runs", unfinished="true", session_id=ids["session"]))["runs"]
+        return all(run["status"] == "waiting" for run in runs)
+
     # None of that would show anything, if a request failed before its object was looked up.
     for case in sorted(every, key=least_harm_first):
         missing, real = [
             masked(await wire.http(case.rpc, case.fields(each, ids), owner.token), ids, none) for each in (none, ids)
         ]
+        if case.rpc.action.effect != EFFECT_READS and case.rpc.response.DESCRIPTOR.name == "Run":
+            await eventually(is_idle)
         if real == missing and case.rpc.name not in FOR_SHARED:
             faults.append(f"{case} gives its owner {real} too. Mend its example, the world, or ADJUSTED.")
     assert not faults, "\n".join(fault[:1000] for fault in faults)

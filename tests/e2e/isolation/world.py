@@ -72,6 +72,7 @@ async def build_world(stack, user, reader, provider, folder):
     return ids | {
         "user": user.name,
         "skill_name": named["name"],
+        "other_skill_name": own["name"],
         "workspace_skill_name": local["name"],
         "follow": f"{run['run_id']}:0",
     }
