@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from asyncpg import Record
 
@@ -15,7 +15,7 @@ from terret.foundation.rpc import Caller, Peers
 from terret.foundation.telemetry import log
 from terret.v1.standing_pb2 import StandingTaken, UserStanding
 
-LISTENERS = {rpc.served_by: rpc.request for rpc in RPCS if rpc.response is StandingTaken}
+LISTENERS: dict[str, Any] = {rpc.served_by: rpc.request for rpc in RPCS if rpc.response is StandingTaken}
 
 _CALL_SECONDS = 6
 _LEASE = timedelta(seconds=_CALL_SECONDS + 2)
