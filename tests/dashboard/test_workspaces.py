@@ -1,6 +1,7 @@
 """The Workspaces panel."""
 
 import io
+import re
 from pathlib import Path
 
 from PIL import Image
@@ -120,6 +121,7 @@ async def test_a_member_goes_from_no_workspace_to_a_pushed_branch(chromium, stac
         await page.keyboard.press("Enter")
         await expect(page.get_by_text(f"Fetching from {git_host.name}")).to_be_visible()
         git_host.open.set()
+        await expect(page.get_by_text(re.compile("Fetching|Receiving|Resolving|Checking out|Clon"))).to_have_count(0)
         workspace_id = page.url.rpartition("=")[2]
         await page.get_by_role("textbox", name="Message", exact=True).fill("Is it there?")
         await page.get_by_role("button", name="Send", exact=True).click()

@@ -34,7 +34,7 @@ export function NewChat() {
   if (!guess && likely && !recent.isFetching) setGuess(likely.workspace_id);
   const wanted = query.get("workspace") ?? guess;
   const workspace = workspaces.find((each) => each.workspace_id === wanted);
-  const workspaceId = workspace && !workspace.unready ? workspace.workspace_id : "";
+  const workspaceId = workspace?.workspace_id ?? "";
   const choose = (id: string) => setQuery({ workspace: id }, { replace: true });
   useBesideChat("", workspaceId);
   useOfferedPrompt();
@@ -101,7 +101,7 @@ export function NewChat() {
           )}
           <Suspense>{workspace?.unready && <Task workspaceId={workspace.workspace_id} />}</Suspense>
           <NoModel />
-          {workspaceId && <TrustSkills workspaceId={workspaceId} />}
+          {workspace && !workspace.unready && <TrustSkills workspaceId={workspaceId} />}
           <Composer workspaceId={workspaceId} />
         </div>
       </div>
