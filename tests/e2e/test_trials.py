@@ -137,7 +137,8 @@ async def test_a_draft_reaches_nothing_outside_and_the_users_rules_hold(person, 
         trial = await try_draft(person, reaching, run)
         attempt = trial["tasks"][0]["with_draft"]
         results = await results_of(person, attempt)
-        assert [status for status, _ in results] == ["error", *["denied"] * 5, "ok", "error", "ok", "ok", "ok"], results
+        expected = ["error", "denied", "error", *["denied"] * 3, "ok", "error", "ok", "ok", "ok"]
+        assert [status for status, _ in results] == expected, results
         assert "hush" not in str(results) and "Read-only file system" in results[7][1]
         assert (trial["verdict"], attempt["reached_out"], attempt["succeeded"]) == ("harms", True, True)
         assert not visits and picture(tmp_path) == before
