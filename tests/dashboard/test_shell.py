@@ -7,8 +7,8 @@ from playwright.async_api import expect
 
 from tests.support.browser import PHONE, assert_accessible, visit
 
-PLACES = ["Chat", "Runs", "Models", "Workspaces", "Overview", "Approvals", "Skills", "System", "Settings"]
-PLACES += ["Shared", "Team"]
+PLACES = ["Chat", "Runs", "Models", "Workspaces", "Overview", "Shared", "Approvals", "Skills", "Team"]
+PLACES += ["System", "Settings"]
 
 
 async def test_terret_open_signs_in_once_and_a_token_does_too(chromium, stack, person):
