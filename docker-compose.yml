@@ -51,6 +51,7 @@ x-wiring: &wiring
   TERRET_ROUTER_ADDRESS: router:7411
   TERRET_APPROVAL_ADDRESS: approval:7411
   TERRET_SKILL_ADDRESS: skill:7411
+  TERRET_RESEARCH_ADDRESS: research:7411
   TERRET_QDRANT_URL: http://qdrant:6333
   TERRET_PUBLIC_URL: ${TERRET_PUBLIC_URL:-}
   TERRET_HEALTH_FILE: /tmp/healthy
@@ -148,6 +149,20 @@ services:
     environment:
       <<: *wiring
       TERRET_SKILL_ADDRESS: 0.0.0.0:7411
+      TERRET_QDRANT_KEY: ${TERRET_QDRANT_KEY:?run deploy/setup.sh FOLDER first}
+
+  research:
+    <<: *service
+    command: [python, -P, -m, terret.research]
+    networks: [default, stores, index]
+    depends_on:
+      <<: *started
+      redis: {condition: service_healthy}
+      qdrant: {condition: service_started}
+    env_file: [{path: .env.research, required: false}]
+    environment:
+      <<: [*wiring, *redis]
+      TERRET_RESEARCH_ADDRESS: 0.0.0.0:7411
       TERRET_QDRANT_KEY: ${TERRET_QDRANT_KEY:?run deploy/setup.sh FOLDER first}
 
   migrate:

@@ -62,6 +62,11 @@ services:
     resources:
       requests: {memory: 384Mi}
       limits: {memory: 2Gi}
+  research:
+    uses: [qdrant, redis, outside]
+    resources:
+      requests: {memory: 384Mi}
+      limits: {memory: 2Gi}
 
 sandbox:
   # userNamespace, privileged or none. docs/containers.md compares them.

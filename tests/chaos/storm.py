@@ -13,6 +13,7 @@ import psutil
 
 from terret.client import Client
 from terret.foundation.errors import TerretError
+from terret.foundation.wiring import SERVICES
 from terret.v1 import events_pb2 as pb
 from terret.v1.approvals_pb2 import Approval, ApproveRequest
 from terret.v1.common_pb2 import MODE_ACCEPT_ALL, MODE_ASK
@@ -22,7 +23,7 @@ from tests.support.provider import Reply, call
 from tests.support.strict import unpaired
 
 # Workers hold the most state, so they are hit the most.
-TARGETS = ["agent-runtime"] * 3 + ["gateway", "router", "approval", "skill", "postgres", "nats", "redis"]
+TARGETS = ["agent-runtime"] * 3 + [name for name in SERVICES if name != "agent-runtime"] + ["postgres", "nats", "redis"]
 STEPS = 4
 
 

@@ -87,9 +87,9 @@ def test_two_ups_at_once_start_one_stack(awkward_stack):
     assert all(status["url"] in up.stdout for up in ups)
     assert log.read_text().count('"ready"') == 1
     assert [service["name"] for service in status["services"]] == [
-        *("gateway", "agent-runtime", "agent-runtime", "router", "approval", "skill")
+        *("gateway", "agent-runtime", "agent-runtime", "router", "approval", "skill", "research")
     ]
-    assert len({status["pid"], *(member["pid"] for member in members(awkward_stack).values())}) == 9
+    assert len({status["pid"], *(member["pid"] for member in members(awkward_stack).values())}) == 10
 
 
 @linux_only

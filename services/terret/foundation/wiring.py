@@ -29,7 +29,7 @@ PROGRAMS = "TERRET_PROGRAMS"
 SHELL_VARIABLES = "TERRET_SHELL_VARIABLES"
 # For agent-runtime: what users' git credentials are encrypted under. Every replica needs the same, for good.
 CREDENTIAL_SECRET = "TERRET_CREDENTIAL_SECRET"
-# For skill: the Qdrant server's key, unless the settings name another variable.
+# For skill and research: the Qdrant server's key, unless the settings name another variable.
 QDRANT_KEY = "TERRET_QDRANT_KEY"
 # In containers: "compose" or "kubernetes".
 DEPLOYMENT = "TERRET_DEPLOYMENT"
@@ -39,7 +39,7 @@ HEALTH_FILE = "TERRET_HEALTH_FILE"
 # The user whom TERRET_OWNER_TOKEN is for, and the only one of a local stack.
 FIRST_USER = "owner"
 
-SERVICES = ("gateway", "agent-runtime", "router", "approval", "skill")
+SERVICES = ("gateway", "agent-runtime", "router", "approval", "skill", "research")
 
 
 def address_variable(service: str) -> str:

@@ -99,7 +99,7 @@ class Plan:
         elif name == "approval":
             environment |= {k: v for k, v in os.environ.items() if k in self._webhook or k.lower() in _PROXY_VARIABLES}
             environment[wiring.LOCAL_URL] = self.url
-        elif name == "skill":
+        elif name in ("skill", "research"):
             environment["OPENBLAS_NUM_THREADS"] = "1"
             environment |= {variable: value for variable, value in os.environ.items() if variable == self._qdrant_key}
         listen, host = (self._listen, self._gateway_host) if name == "gateway" else (HOST, HOST)
