@@ -84,6 +84,8 @@ class Stack:
         (self.home / "config.toml").write_text(f"[gateway]\nport = 0\n{config}")
         inherited = {name: value for name, value in os.environ.items() if name not in ("TERRET_URL", "TERRET_TOKEN")}
         own = {"TERRET_HOME": str(self.home), "LAB_KEY": LAB_KEY, "TERRET_OIDC_CLIENT_SECRET": OIDC_SECRET}
+        # Whatever a test writes to the settings, research reaches only the servers in research.internal_hosts.
+        own["TERRET_RESEARCH_REACH"] = "internal"
         self.env = inherited | own | (env or {})
 
     def __enter__(self):

@@ -35,6 +35,7 @@ LIVE_TABLES = (
     "policy",
     "webhook",
     "skills",
+    "research",
     "oidc",
     "sandbox",
     "workspaces",
@@ -46,6 +47,7 @@ FROM_VARIABLES = {
     "TERRET_TLS_CERT_FILE": ("gateway", "tls_cert_file"),
     "TERRET_TLS_KEY_FILE": ("gateway", "tls_key_file"),
     "TERRET_QDRANT_URL": ("servers", "qdrant_url"),
+    "TERRET_RESEARCH_REACH": ("research", "reach"),
 }
 
 
@@ -411,6 +413,67 @@ class Skills(Section):
     )
 
 
+IndexName = Literal["openalex", "crossref", "semanticscholar", "arxiv"]
+
+
+def _email(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._%+-]{1,64}@[A-Za-z0-9.-]{1,255}", value):
+        raise ValueError("must be an email address")
+    return value
+
+
+class Research(Section):
+    reach: Literal["internet", "internal"] = Field(
+        "internet", title="Reach", description="With `internal`, no host is contacted but the internal hosts."
+    )
+    internal_hosts: list[Annotated[str, AfterValidator(_host)]] = Field(
+        [], title="Internal hosts", description="Pages and feeds at each `host` or `host:port` may be private."
+    )
+    ca_file: Annotated[str, AfterValidator(_absolute)] | None = Field(
+        None, title="Certificates", description="A PEM file that is trusted besides the system's."
+    )
+    indexes: list[IndexName] = Field(
+        list(get_args(IndexName)), title="Indexes", description="The scholarly indexes that are asked."
+    )
+    contact_email: Annotated[str, AfterValidator(_email)] | None = Field(
+        None, title="Contact address", description="Sent to Crossref, which then allows more requests."
+    )
+    openalex_url: HttpUrl = Field("https://api.openalex.org", title="OpenAlex", description="Its API's address.")
+    openalex_key_env: VariableName = Field(
+        "OPENALEX_API_KEY", title="OpenAlex's key", description="The variable that holds it."
+    )
+    crossref_url: HttpUrl = Field("https://api.crossref.org", title="Crossref", description="Its API's address.")
+    semanticscholar_url: HttpUrl = Field(
+        "https://api.semanticscholar.org", title="Semantic Scholar", description="Its API's address."
+    )
+    semanticscholar_key_env: VariableName = Field(
+        "SEMANTIC_SCHOLAR_API_KEY", title="Semantic Scholar's key", description="The variable that holds it."
+    )
+    arxiv_url: HttpUrl = Field("https://export.arxiv.org", title="arXiv", description="Its API's address.")
+    web_search: Literal["off", "searxng", "tavily"] = Field(
+        "off", title="Web search", description="The engine that searches the web."
+    )
+    searxng_url: HttpUrl | None = Field(None, title="SearXNG", description="An instance that allows the JSON format.")
+    tavily_url: HttpUrl = Field("https://api.tavily.com", title="Tavily", description="Its API's address.")
+    tavily_key_env: VariableName = Field(
+        "TAVILY_API_KEY", title="Tavily's key", description="The variable that holds it."
+    )
+    page_mb: int = Field(20, ge=1, le=50, title="Size of a page", description="In MiB, once it is decompressed.")
+    timeout_seconds: float = Field(
+        30, gt=0, le=45, title="Time limit", description="For a page with its redirects, or an index's answer."
+    )
+
+    @property
+    def key_variables(self) -> tuple[str, ...]:
+        return self.openalex_key_env, self.semanticscholar_key_env, self.tavily_key_env
+
+    @model_validator(mode="after")
+    def _has_engine(self) -> Self:
+        if self.web_search == "searxng" and not self.searxng_url:
+            raise ValueError('web_search = "searxng" needs searxng_url')
+        return self
+
+
 class Approvals(Section):
     expiry_seconds: float = Field(
         24 * 3600,
@@ -526,6 +589,7 @@ class Settings(Section):
     budget: Budget = Budget()
     privacy: Privacy = Privacy()
     skills: Skills = Skills()
+    research: Research = Research()
     approvals: Approvals = Approvals()
     policy: Policy = Policy()
     webhook: Webhook = Webhook()
