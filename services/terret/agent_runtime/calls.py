@@ -9,6 +9,7 @@ from functools import partial
 
 from terret.agent_runtime.changes import change, settle
 from terret.agent_runtime.instructions import instructions_for
+from terret.agent_runtime.research.access import ResearchAccess
 from terret.agent_runtime.results import decider, denied, finished, refused
 from terret.agent_runtime.run_state import Call
 from terret.agent_runtime.skills.access import SkillAccess
@@ -113,6 +114,7 @@ async def _prepare(turn: Turn, call: Call, edited: str = "") -> Plan | Question 
         show=show,
         read_output=partial(read_output, turn.pool, turn.lease.session_id, turn.view.results),
         skills=skills,
+        research=ResearchAccess(turn),
     )
     if call.called.name in RUN_COMMANDS and (off := await why_off(turn.workspace)):
         return _failure(call, TerretError(Kind.FORBIDDEN, off))

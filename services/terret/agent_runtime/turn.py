@@ -66,6 +66,8 @@ class Turn:
     cut_short: dict[str, list[str]] = field(default_factory=dict)
     # The folders in which this worker has looked for instruction files.
     visited: set[str] = field(default_factory=set)
+    # Held while sources are given their numbers.
+    numbering: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
     def caller(self) -> Caller:

@@ -10,6 +10,7 @@ from terret.foundation.tokens import estimate_tokens
 from terret.v1 import events_pb2 as pb
 from terret.v1.common_pb2 import MODE_PLAN, STOP_REASON_LENGTH
 from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, SPEAKER_USER, ChatMessage, ToolCall
+from terret.v1.research_parts_pb2 import Source
 
 
 def _from_user(text: str, piped: str = "", images: Sequence[pb.ImageRef] = ()) -> ChatMessage:
@@ -50,6 +51,8 @@ class SessionView:
         self.asked_before_label = False
         # What the user has been told, in any run.
         self.notices: set[str] = set()
+        # The texts that the model has been given, by the number that it cites. A number is never used again.
+        self.sources: dict[int, Source] = {}
         self._calls: dict[str, Call] = {}
         # Text that arrived while calls were open. Providers want each result straight after its call.
         self._held: list[ChatMessage] = []
@@ -188,6 +191,9 @@ class SessionView:
     def _on_skill_dropped(self, dropped: pb.SkillDropped) -> None:
         self.skills.drop(dropped)
         self._tell(_from_user(dropped.text))
+
+    def _on_sources_given(self, given: pb.SourcesGiven) -> None:
+        self.sources.update((source.number, source) for source in given.sources)
 
     def _on_message(self, message: pb.AssistantMessage) -> None:
         run = self.run

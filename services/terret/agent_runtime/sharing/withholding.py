@@ -41,6 +41,7 @@ EVENT_FIELDS: dict[str, tuple[str, ...]] = {
     "skills_listed": ("skills", "withdrawn", "total", "text"),
     "skill_activated": ("text", "folder"),
     "skill_dropped": ("text",),
+    "sources_given": (),
 }
 # What a summary says of the turns before.
 _EARLIER_TURNS = ("summary", "drafts", "kept_images")

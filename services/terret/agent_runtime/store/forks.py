@@ -10,7 +10,8 @@ from terret.v1.sessions_pb2 import ForkSessionRequest
 
 _PAGE_EVENTS = 200
 _SAME = """owner, local_only, workspace_id, number, status, kind, prompt, mode, request, traceparent, created_at,
-last_seq, model, input_tokens, output_tokens, cost_usd, estimated, unpriced, changed_files, error, finished_at"""
+last_seq, model, input_tokens, output_tokens, cost_usd, estimated, unpriced, changed_files, error, finished_at,
+research"""
 _COPY_RUN = f"INSERT INTO runs (id, session_id, copied, {_SAME}) SELECT $2, $3, true, {_SAME} FROM runs WHERE id = $1"
 
 

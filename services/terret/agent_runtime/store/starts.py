@@ -46,6 +46,7 @@ async def start(
         kind=kind,
         images=shown,
         skills=request.skills,
+        research=request.research,
     )
     patterns = live_settings.current().privacy.patterns
     matched = await privacy.by_patterns(patterns, privacy.texts_in(Event(run_started=started)))
@@ -167,8 +168,10 @@ async def add_run(connection: Connection, session: Record, request: StartRunRequ
     await connection.execute(
         """
         INSERT INTO runs
-            (id, owner, local_only, session_id, workspace_id, number, kind, prompt, mode, request, traceparent)
-        SELECT last_run_id, owner, local_only, id, workspace_id, runs, $2, $3, $4, $5, $6 FROM sessions WHERE id = $1
+            (id, owner, local_only, session_id, workspace_id, number, kind, prompt, mode, request, traceparent,
+             research)
+        SELECT last_run_id, owner, local_only, id, workspace_id, runs, $2, $3, $4, $5, $6, $7
+        FROM sessions WHERE id = $1
         """,
         session["id"],
         enum_name(RunKind, started.kind),
@@ -176,6 +179,7 @@ async def add_run(connection: Connection, session: Record, request: StartRunRequ
         enum_name(Mode, started.mode),
         options.SerializeToString(),
         traceparent(),
+        started.research,
     )
     started.workspace_id = session["workspace_id"]
     posted = await inbox.post(connection, session["owner"], session["last_run_id"], Event(run_started=started))

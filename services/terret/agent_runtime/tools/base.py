@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
+from google.protobuf.message import Message
 from pydantic import BaseModel, ConfigDict
 
 from terret.agent_runtime.images import Picture
@@ -11,6 +12,7 @@ from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.errors import TerretError
 from terret.v1.approvals_pb2 import Intent
 from terret.v1.events_pb2 import Event, Todo
+from terret.v1.research_parts_pb2 import Passage, Source
 
 
 class Arguments(BaseModel):
@@ -20,6 +22,7 @@ class Arguments(BaseModel):
 
 
 A = TypeVar("A", bound=Arguments)
+M = TypeVar("M", bound=Message)
 
 
 class Skills(Protocol):
@@ -29,6 +32,30 @@ class Skills(Protocol):
 
     async def mounts(self, command: str) -> Mapping[str, str]:
         """The real place of each active skill's folder."""
+
+
+class Research(Protocol):
+    @property
+    def run_id(self) -> str: ...
+
+    @property
+    def session_id(self) -> str: ...
+
+    @property
+    def workspace_id(self) -> str: ...
+
+    @property
+    def local_only(self) -> bool:
+        """As of now: a session can become so between a call's plan and its run."""
+
+    @property
+    def sources(self) -> Mapping[int, Source]: ...
+
+    async def call(self, request: Message, response: type[M], seconds: float = ...) -> M:
+        """Calls the research service as the run's owner."""
+
+    async def number(self, passages: Sequence[Passage]) -> dict[str, int]:
+        """Makes their texts sources of the session, and gives each one's number by its `text_id`."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +71,7 @@ class ToolContext:
     read_output: Callable[[str, int, int], Awaitable[tuple[bytes, int]]]
     # None outside a run.
     skills: Skills | None = None
+    research: Research | None = None
 
 
 @dataclass(frozen=True)

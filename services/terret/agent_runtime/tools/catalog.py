@@ -23,10 +23,10 @@ _MAX_PROBLEMS = 10
 
 
 @cache
-def tool_specs(native: bool, for_skills: tuple[str, ...] = ()) -> list[ToolSpec]:
+def tool_specs(native: bool, optional: tuple[str, ...] = ()) -> list[ToolSpec]:
     """A model without native tool calls gets fewer tools."""
     specs = []
-    for name in (*_USUAL, *for_skills) if native else small_model.TOOLS:
+    for name in (*_USUAL, *optional) if native else small_model.TOOLS:
         schema = TOOLS[name].arguments.model_json_schema()
         schema.pop("description", None)
         parameters = orjson.dumps(_plain(schema, schema.pop("$defs", {}))).decode()

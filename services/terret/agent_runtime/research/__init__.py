@@ -1,0 +1,1 @@
+"""How a run uses the research service: its tools, its numbered sources, and research runs."""
