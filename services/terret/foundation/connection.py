@@ -71,10 +71,13 @@ def proxy_for(provider: Provider) -> str | None:
     """Decided once: aiohttp's own `trust_env` costs each request two trips to a thread."""
     if provider.proxy is not None:
         return provider.proxy or None
-    url = URL(provider.base_url)
-    host = url.host or ""
     # A proxy that was set for the internet must not see what is meant to stay on the user's own machines.
-    if provider.locality == "local" or is_loopback(host) or urllib.request.proxy_bypass(f"{host}:{url.port}"):
+    return None if provider.locality == "local" else proxy_from_variables(URL(provider.base_url))
+
+
+def proxy_from_variables(url: URL) -> str | None:
+    host = url.host or ""
+    if is_loopback(host) or urllib.request.proxy_bypass(f"{host}:{url.port}"):
         return None
     proxies = urllib.request.getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
@@ -85,8 +88,12 @@ def trusted_certificates(provider: Provider) -> ssl.SSLContext | bool:
     """As aiohttp takes it: True is the system's alone."""
     if not (provider.base_url.lower().startswith("https") or (provider.proxy or "").startswith("https")):
         return True
+    return certificates(provider.ca_file)
+
+
+def certificates(ca_file: str | None) -> ssl.SSLContext | bool:
     files = [path for name in _CA_VARIABLES if os.path.isfile(path := os.environ.get(name, ""))]
-    files += [provider.ca_file] if provider.ca_file else []
+    files += [ca_file] if ca_file else []
     return _context(tuple(dict.fromkeys(files))) if files else True
 
 

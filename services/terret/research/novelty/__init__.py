@@ -1,0 +1,1 @@
+"""How close a claim is to what is already known."""

@@ -1,0 +1,1 @@
+"""What lies outside: scholarly indexes, web search and pages."""
