@@ -1,0 +1,1 @@
+"""How things get into the library: files that are read, and feeds that are followed."""
