@@ -1,5 +1,5 @@
 // Markdown from a model or a file. HTML in it stays text, and an image is only a link, so showing it fetches nothing.
-import { memo, type ReactNode } from "react";
+import { createContext, memo, type ReactNode, use } from "react";
 import ReactMarkdown, { type Components, type ExtraProps } from "react-markdown";
 import gfm from "remark-gfm";
 import { Code } from "./Code";
@@ -9,7 +9,12 @@ import style from "./Markdown.module.css";
 const MAX_CHARACTERS = 100_000;
 const PLUGINS = [gfm];
 
+/** What to show in the place of the links that the page itself has put into a text, by their addresses. */
+export const OwnLinks = createContext<ReadonlyMap<string | undefined, ReactNode>>(new Map());
+
 function Outside({ href, children }: { href?: string; children?: ReactNode }) {
+  const own = use(OwnLinks).get(href);
+  if (own) return own;
   if (!href || !/^(https?:\/\/|mailto:)/i.test(href)) return children;
   return (
     <a href={href} title={href} target="_blank" rel="noreferrer">

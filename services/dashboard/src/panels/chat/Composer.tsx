@@ -10,7 +10,7 @@ import { useChange } from "../../api/queries";
 import { Button } from "../../ui/Button";
 import { Problem } from "../../ui/States";
 import style from "./Composer.module.css";
-import { LocalOnly, ModelPicker, ModePicker, SkillPicker } from "./Controls";
+import { BackingPicker, LocalOnly, ModelPicker, ModePicker, SkillPicker } from "./Controls";
 import { type Draft, type DraftStore, draftOf, settingsOf, useDraftStore } from "./draft";
 import { IMAGE_TYPES, readImages } from "./images";
 import { OpenLog, useLog } from "./log";
@@ -45,7 +45,7 @@ export function Composer({ workspaceId, localOnly = false }: Props) {
     mutationFn: (files: File[]) => readImages(files, store.getState().images),
     onSuccess: (added) => store.setState(({ images }) => ({ images: [...images, ...added] })),
   });
-  const send = useMutation({ mutationFn: () => deliver(store, log.sessionId, workspaceId) });
+  const send = useMutation({ mutationFn: () => deliver(store, log.sessionId, workspaceId, Boolean(running)) });
   const mentions = useMentions(workspaceId, draft.text, caret, (from, by) => {
     flushSync(() => store.setState({ text: draft.text.slice(0, from) + by + draft.text.slice(caret) }));
     area.current?.setSelectionRange(from + by.length, from + by.length);
@@ -98,7 +98,8 @@ export function Composer({ workspaceId, localOnly = false }: Props) {
     setDropping(event.type === "dragover");
     if (event.type === "drop") attach.mutate([...event.dataTransfer.files]);
   }
-  const idle = log.sessionId ? "Reply, or @ to attach a file" : "Describe a task, or @ to attach a file";
+  const plain = log.sessionId ? "Reply, or @ to attach a file" : "Describe a task, or @ to attach a file";
+  const idle = draft.backing === "research" ? "Ask a question to research" : plain;
   const context = { draft, change: store.setState, workspaceId, localOnly: localOnly || draft.localOnly };
   return (
     <fieldset
@@ -142,6 +143,7 @@ export function Composer({ workspaceId, localOnly = false }: Props) {
           <ModePicker {...context} running={running} />
           <ModelPicker {...context} running={running} />
           <SkillPicker {...context} />
+          <BackingPicker {...context} running={running} />
           <LocalOnly {...context} fixed={localOnly} />
         </div>
         {running && (
@@ -175,8 +177,9 @@ export function Composer({ workspaceId, localOnly = false }: Props) {
 }
 
 /** The draft is emptied only once the server has it, and keeps whatever was typed meanwhile. */
-async function deliver(store: DraftStore, sessionId: string, workspaceId: string) {
-  if (!sessionId && !workspaceId) throw new Error("Choose a workspace first.");
+async function deliver(store: DraftStore, sessionId: string, workspaceId: string, steering: boolean) {
+  const backing = steering ? "" : store.getState().backing;
+  if (!sessionId && !workspaceId && backing !== "research") throw new Error("Choose a workspace first.");
   if (!store.getState().key) store.setState({ key: crypto.getRandomValues(new Uint32Array(4)).join("-") });
   const sent = store.getState();
   const place = sessionId ? { session_id: sessionId } : { workspace_id: workspaceId };
@@ -186,6 +189,8 @@ async function deliver(store: DraftStore, sessionId: string, workspaceId: string
     prompt: sent.text,
     images: sent.images,
     skills: sent.skills,
+    research: backing === "research",
+    factual: backing === "factual",
     idempotency_key: `${sent.key} ${sessionId || workspaceId}`,
   });
   const now = store.getState();
@@ -199,7 +204,7 @@ async function deliver(store: DraftStore, sessionId: string, workspaceId: string
   draftOf(run.session_id).setState(left);
   // Accepting everything is chosen for each chat, on purpose.
   const mode = now.mode === "accept-all" ? "" : now.mode;
-  if (!sessionId) store.setState({ key: "", text: "", images: [], skills: [], localOnly: false, mode });
+  if (!sessionId) store.setState({ key: "", text: "", images: [], skills: [], localOnly: false, backing: "", mode });
   return run;
 }
 

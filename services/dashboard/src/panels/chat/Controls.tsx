@@ -1,6 +1,6 @@
 // The controls under a message: its mode, model, skills and privacy.
 import clsx from "clsx";
-import { Boxes, Map as Chart, FilePen, Hand, Lock, LockOpen, WandSparkles, Zap } from "lucide-react";
+import { MessageSquare, ShieldCheck, Telescope, Boxes, Map as Chart, FilePen, Hand, Lock, LockOpen, WandSparkles, Zap } from "lucide-react";
 import type { Of } from "../../api/client";
 import { useBarredModes, useRead } from "../../api/queries";
 import { Button } from "../../ui/Button";
@@ -67,6 +67,38 @@ export function ModePicker({ draft, change, running }: Props) {
           onSelect={() => change({ mode: each === "ask" ? "" : each })}
         >
           {MODES[each][0]}
+        </MenuItem>
+      ))}
+    </Menu>
+  );
+}
+
+const BACKINGS = {
+  "": ["Plain", MessageSquare, "The answer is not checked"],
+  factual: ["Factual", ShieldCheck, "Its claims are checked against what the chat has read"],
+  research: ["Research", Telescope, "Searches and reads without asking, and writes a report with checked citations"],
+} as const;
+
+export function BackingPicker({ draft: { backing }, change, running }: Props) {
+  const [name, icon] = BACKINGS[backing];
+  const button = backing ? (
+    <Button look="quiet" icon={icon} aria-label={`Answer: ${name}`} className={style.on} disabled={Boolean(running)}>
+      {name}
+    </Button>
+  ) : (
+    <Button icon={Telescope} label="Research, or check the facts" disabled={Boolean(running)} />
+  );
+  return (
+    <Menu button={button}>
+      {(Object.keys(BACKINGS) as Draft["backing"][]).map((each) => (
+        <MenuItem
+          key={each}
+          icon={BACKINGS[each][1]}
+          hint={BACKINGS[each][2]}
+          checked={each === backing}
+          onSelect={() => change({ backing: each })}
+        >
+          {BACKINGS[each][0]}
         </MenuItem>
       ))}
     </Menu>

@@ -1,6 +1,6 @@
 import clsx from "clsx";
 import { Brain, FileText, Info, Lock, Play, Route, Shrink, TriangleAlert, WandSparkles } from "lucide-react";
-import { memo, use } from "react";
+import { lazy, memo, Suspense, use } from "react";
 import { call } from "../../api/client";
 import { SharedBy, useMay } from "../../api/queries";
 import { Action } from "../../ui/Button";
@@ -8,7 +8,7 @@ import { Code } from "../../ui/Code";
 import { plural } from "../../ui/format";
 import { Markdown } from "../../ui/Markdown";
 import { Ticks } from "../../ui/Marks";
-import { Spinner } from "../../ui/States";
+import { Loading, Spinner } from "../../ui/States";
 import { skillUrl } from "../skills/links";
 import { CallView } from "./CallView";
 import { useFold, useLog } from "./log";
@@ -17,6 +17,8 @@ import style from "./Row.module.css";
 import type { Row, RowOf } from "./rows";
 import { Streamed } from "./Streamed";
 import { TurnEnd } from "./TurnEnd";
+
+const Answer = lazy(() => import("../research/Answer"));
 
 // A longer message of the user's is folded.
 const SAID_CHARACTERS = 1_500;
@@ -76,7 +78,9 @@ function Said({ row: { key, runId, text, input, images, unread } }: { row: RowOf
   );
 }
 
-function Reply({ row: { key, text, reasoning, growing, remark } }: { row: RowOf<"reply"> }) {
+function Reply({ row }: { row: RowOf<"reply"> }) {
+  const { key, text, reasoning, growing, remark } = row;
+  const cited = Boolean(row.sources?.size || row.gated || row.check);
   const thinking = Boolean(growing && !text);
   const [open, toggle] = useFold(key, thinking);
   const Text = growing ? Streamed : Markdown;
@@ -95,7 +99,8 @@ function Reply({ row: { key, text, reasoning, growing, remark } }: { row: RowOf<
           )}
         </>
       )}
-      {text.trim() && (
+      {text.trim() && cited && <CitedReply row={row} />}
+      {text.trim() && !cited && (
         <article className={style.reply} aria-label="Reply">
           <Text text={text} />
         </article>
@@ -107,6 +112,17 @@ function Reply({ row: { key, text, reasoning, growing, remark } }: { row: RowOf<
         </div>
       )}
     </>
+  );
+}
+
+function CitedReply({ row: { key, runId, text, growing, sources, gated, check } }: { row: RowOf<"reply"> }) {
+  // Where the gate gave up, the reasons are what the user needs next.
+  const [open, toggle] = useFold(`${key} check`, check?.action === "asked" || check?.action === "abstained");
+  const running = useLog(({ busy, latest }) => busy && latest?.run_id === runId);
+  return (
+    <Suspense fallback={<Loading />}>
+      <Answer {...{ text, growing, gated, check, running, open, toggle }} sources={sources ?? new Map()} />
+    </Suspense>
   );
 }
 

@@ -1,7 +1,7 @@
 // What ends a turn: its outcome, the files that it changed, which model answered and at what cost, and what to do next.
 import { useMutation } from "@tanstack/react-query";
 import clsx from "clsx";
-import { CircleAlert, CircleSlash, FileDiff, GitFork, ListTree, RotateCw, ThumbsDown, ThumbsUp } from "lucide-react";
+import { CircleAlert, CircleSlash, FileDiff, GitFork, ListTree, RotateCw, ScrollText, ThumbsDown, ThumbsUp } from "lucide-react";
 import { lazy, Suspense, use } from "react";
 import { useLocation } from "wouter";
 import { call, type Of } from "../../api/client";
@@ -37,10 +37,10 @@ export function TurnEnd({ row: { key, runId, turn, finished, at } }: { row: RowO
   return (
     <div className={style.end}>
       {status === "failed" && (
-        <div className={style.failure}>
+        <div className={clsx(style.failure, turn.abstained && style.abstained)}>
           <CircleAlert />
           <span className={style.words}>
-            <strong>The run failed.</strong> <Ticks text={finished.error} />
+            <strong>{turn.abstained ? "No answer." : "The run failed."}</strong> <Ticks text={finished.error} />
           </span>
         </div>
       )}
@@ -51,6 +51,11 @@ export function TurnEnd({ row: { key, runId, turn, finished, at } }: { row: RowO
       )}
       {status === "completed" && run.kind === "reset" && (
         <div className={style.line}>Reset: the model remembers nothing from before this.</div>
+      )}
+      {status === "completed" && run.research && !run.shared_by && !run.copied && (
+        <BesideLink href={`/research/reports/${runId}`} className={style.line}>
+          <ScrollText /> Open the report, with its references
+        </BesideLink>
       )}
       {finished.changed_files.length > 0 && <Changed fold={key} run={run} files={finished.changed_files} />}
       {run.kind === "turn" && (

@@ -10,6 +10,8 @@ export interface Draft {
   preference: Of<"Choice">["preference"];
   skills: string[];
   localOnly: boolean;
+  /** How the answer is to be backed by sources. */
+  backing: "" | "factual" | "research";
   images: Of<"ImageFile">[];
   /** Makes sending this very draft twice the same as sending it once. */
   key: string;
@@ -24,6 +26,7 @@ const BLANK: Draft = {
   preference: "",
   skills: [],
   localOnly: false,
+  backing: "",
   images: [],
   key: "",
 };

@@ -39,7 +39,12 @@ function markdown(row: Row, who: string): string[] {
         ...row.images.map(({ name }) => `*Image: ${inline(name)}*`),
       ];
     case "reply":
-      return [row.reasoning.trim() && `**Reasoning**\n\n${quoted(row.reasoning)}`, row.text, row.remark ?? ""];
+      return [
+        row.reasoning.trim() && `**Reasoning**\n\n${quoted(row.reasoning)}`,
+        row.text,
+        row.remark ?? "",
+        row.check ? `*${inline(row.check.summary)}*` : row.gated ? "*This draft has not been checked.*" : "",
+      ];
     case "call": {
       const { name, written } = describe(row);
       const { decision, result } = row;

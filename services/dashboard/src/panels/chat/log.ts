@@ -165,10 +165,12 @@ export class Log {
     }
     if (reply) {
       const [text, reasoning] = [reply.text.text, reply.reasoning.text];
-      rows.push({ kind: "reply", key: replyKey(runId, reply.id), runId, text, reasoning, growing: true });
+      rows.push({ kind: "reply", key: replyKey(runId, reply.id), runId, text, reasoning, growing: true, ...this.rows.evidence() });
     }
     let doing = reply?.text.text ? "Writing" : this.rows.open.size ? "Working" : "Thinking";
     if (run.kind !== "turn") doing = run.kind === "compact" ? "Compacting" : "Working";
+    const last = this.rows.list.at(-1);
+    if (!reply && last?.runId === runId && last.kind === "reply" && last.gated && !last.check) doing = "Checking";
     if (queued) doing = "Starting";
     if (this.rows.turn.stopping) doing = "Stopping";
     if (!waiting) rows.push({ kind: "working", key: `${runId} working`, runId, doing });

@@ -1,6 +1,7 @@
 // Turns a session's events into the rows of its transcript. A row that changes is replaced, so the rest are not redrawn.
 import type { Of } from "../../api/client";
 import { count } from "../../ui/format";
+import type { Sources } from "../research/citations";
 
 /** `partial` is what this page had shown of a reply that was taken back. */
 export type Event = Of<"Event"> & { partial?: string };
@@ -14,11 +15,21 @@ export interface Call {
   result?: Of<"ToolFinished">;
 }
 
+/** What a reply's citations and its standing are drawn from. */
+export interface Evidence {
+  sources?: Sources;
+  /** It is no answer until a check passes it. */
+  gated?: boolean;
+  check?: Of<"AnswerChecked">;
+}
+
 export interface Turn {
   started?: Of<"RunStarted">;
   startedAt?: string;
   routes: Of<"RouteChosen">[];
   stopping?: boolean;
+  /** The gate let no answer through, which is why it failed. */
+  abstained?: boolean;
   /** The text of its last reply that had any. */
   answer?: string;
 }
@@ -27,7 +38,7 @@ export type Sign = "plain" | "warning" | "skill" | "file" | "compacted" | "local
 
 type Content =
   | { kind: "said"; text: string; input: string; images: Of<"ImageRef">[]; unread?: boolean }
-  | { kind: "reply"; text: string; reasoning: string; growing?: boolean; remark?: string }
+  | ({ kind: "reply"; text: string; reasoning: string; growing?: boolean; remark?: string } & Evidence)
   | ({ kind: "call"; callId: string } & Call)
   | { kind: "note"; sign: Sign; text: string; detail?: string; skillId?: string }
   | { kind: "pause"; text: string; open: boolean }
@@ -71,9 +82,15 @@ export class Rows {
   readonly open = new Set<string>();
   private readonly places = new Map<string, number>();
   private readonly unread: string[] = [];
+  private sources: Sources = new Map();
 
   get(key: string): Row | undefined {
     return this.list[this.places.get(key) ?? -1];
+  }
+
+  /** For a reply that comes now. */
+  evidence(): Evidence {
+    return { sources: this.sources, gated: this.turn.started?.gate === "enforced" };
   }
 
   add(event: Event) {
@@ -89,20 +106,35 @@ export class Rows {
       case "message": {
         const remark = event.cut_by_budget ? "A budget cut this reply off." : CUT[event.stop_reason];
         const { text, reasoning } = event;
-        if (text.trim()) this.turn.answer = text;
+        const evidence = this.evidence();
+        if (text.trim() && !evidence.gated) this.turn.answer = text;
         if (text.trim() || reasoning.trim() || remark) {
-          this.put(event, { kind: "reply", text, reasoning, remark }, replyKey(event.run_id, event.message_id));
+          this.put(event, { kind: "reply", text, reasoning, remark, ...evidence }, replyKey(event.run_id, event.message_id));
         }
         return;
       }
       case "message_reset":
         if (event.partial && this.turn.stopping) {
           const remark = "Stopped here. This unfinished reply is not kept.";
-          this.put(event, { kind: "reply", text: event.partial, reasoning: "", remark });
+          this.put(event, { kind: "reply", text: event.partial, reasoning: "", remark, ...this.evidence() });
         } else if (event.partial) this.note(event, "warning", "A reply broke off, and does not count.", event.partial);
         return;
-      case "tool_called":
+      case "sources_given":
+        this.sources = new Map([...this.sources, ...event.sources.map((source) => [source.number, source] as const)]);
+        return;
+      case "answer_checked": {
+        this.turn.abstained = event.action === "abstained";
+        const row = this.get(replyKey(event.run_id, event.message_id));
+        if (row?.kind !== "reply") return;
+        if (event.action === "passed") this.turn.answer = row.text;
+        return this.put(event, { ...row, check: event }, row.key);
+      }
+      case "tool_called": {
+        // Words that lead up to a call were never meant as the answer.
+        const row = this.list.at(-1);
+        if (row?.kind === "reply" && row.gated && !row.check) this.put(event, { ...row, gated: false }, row.key);
         return this.call(event, { called: event });
+      }
       case "approval_requested":
         return this.call(event, { approval: event });
       case "approval_decided":

@@ -1,6 +1,12 @@
 // How a tool call reads on one line, and its whole output.
 import {
+  BookOpen,
+  Brain,
   CircleHelp,
+  Globe,
+  GraduationCap,
+  Library,
+  NotebookPen,
   FilePen,
   FilePlus,
   FileText,
@@ -37,6 +43,15 @@ const TOOLS = new Map<string, [string, LucideIcon, ...string[]]>([
   ["read_output", ["Read output", FileText, "call_id"]],
   ["load_skill", ["Skill", WandSparkles, "name"]],
   ["search_skills", ["Search skills", WandSparkles, "query"]],
+  ["search_library", ["Search the library", Library, "query"]],
+  ["search_papers", ["Search papers", GraduationCap, "query"]],
+  ["search_web", ["Search the web", Globe, "query"]],
+  ["read_source", ["Read source", BookOpen, "number"]],
+  ["fetch_page", ["Fetch", Globe, "url"]],
+  ["remember", ["Remember", Brain, "text"]],
+  ["forget", ["Forget", Brain, "memory_id"]],
+  ["search_memory", ["Search memory", Brain, "query"]],
+  ["scratchpad", ["Scratchpad", NotebookPen]],
 ]);
 
 export function describe({ called, decision, approval }: Call) {

@@ -2,20 +2,17 @@
 import { Link } from "wouter";
 import type { Of } from "../../api/client";
 import { count, words } from "../../ui/format";
-import { Markdown } from "../../ui/Markdown";
 import { Ticks } from "../../ui/Marks";
 import { Facts } from "../../ui/Page";
 import { Exact, Part, Pictures } from "./parts";
+import { Reply } from "./Reply";
 import style from "./Run.module.css";
 import { Waiting } from "./StepBody";
 import { eventOf, type Step } from "./steps";
 
 export function Overview({ run, list }: { run: Of<"Run">; list: Step[] }) {
   const started = eventOf(list[0], "run_started");
-  const last = eventOf(
-    list.findLast(({ kind }) => kind === "model"),
-    "message",
-  );
+  const last = list.findLast(({ kind }) => kind === "model");
   const route = list.findLast(({ kind }) => kind === "route");
   const waits = list.filter(({ kind, end }) => kind === "wait" && end === undefined);
   return (
@@ -43,9 +40,9 @@ export function Overview({ run, list }: { run: Of<"Run">; list: Step[] }) {
           </p>
         </Part>
       )}
-      {run.status === "completed" && last?.text && (
+      {run.status === "completed" && last && eventOf(last, "message")?.text && (
         <Part name="Answer">
-          <Markdown text={last.text} />
+          <Reply run={run} step={last} />
         </Part>
       )}
       <Part name="About">
@@ -57,6 +54,14 @@ export function Overview({ run, list }: { run: Of<"Run">; list: Step[] }) {
                 <>
                   {run.model} · <Link href={`/runs/${run.run_id}/steps/${route.id}`}>Why this model</Link>
                 </>
+              ),
+            ],
+            [
+              "Report",
+              run.research && run.status === "completed" && !run.shared_by && !run.copied && (
+                <Link key="" href={`/research/reports/${run.run_id}`}>
+                  With its references
+                </Link>
               ),
             ],
             ["Mode", words(run.mode)],

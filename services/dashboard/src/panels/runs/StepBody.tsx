@@ -5,11 +5,13 @@ import type { Of } from "../../api/client";
 import { Action, LinkButton } from "../../ui/Button";
 import { Diff } from "../../ui/Diff";
 import { cost, count, duration, plural } from "../../ui/format";
-import { Markdown } from "../../ui/Markdown";
 import { Ticks } from "../../ui/Marks";
 import { Facts } from "../../ui/Page";
 import { ApprovalCard } from "../approvals/ApprovalCard";
 import { ChoiceView } from "../models/ChoiceView";
+import { Citing } from "../research/CitationMark";
+import { Claims } from "../research/Claims";
+import { Reply } from "./Reply";
 import { Exact, Part, Pictures } from "./parts";
 import style from "./Run.module.css";
 import { saveOutput, wasShortened } from "./saving";
@@ -58,7 +60,7 @@ export function StepBody({ run, step, since, draft, now }: Props) {
       {step.kind === "wait" && end === undefined ? (
         <Waiting run={run} step={step} />
       ) : (
-        step.events.map((event) => <Told key={event.seq} event={event} run={run} />)
+        step.events.map((event) => <Told key={event.seq} event={event} run={run} step={step} />)
       )}
       {step.printed && (
         <Part name="Latest output">
@@ -96,7 +98,7 @@ function Said({ name, text }: { name: string; text: string }) {
   );
 }
 
-function Told({ event, run }: { event: Event; run: Run }) {
+function Told({ event, run, step }: { event: Event; run: Run; step: Step }) {
   switch (event.type) {
     case "route_chosen":
       return event.choice ? <ChoiceView choice={event.choice} /> : <Said name={event.model} text={event.reason} />;
@@ -106,10 +108,20 @@ function Told({ event, run }: { event: Event; run: Run }) {
           <Said name="Reasoning" text={event.reasoning} />
           {event.text && (
             <Part name="Reply">
-              <Markdown text={event.text} />
+              <Reply run={run} step={step} />
             </Part>
           )}
         </>
+      );
+    case "answer_checked":
+      // A reply shows its own check.
+      if (step.kind !== "check" || !event.grounding) return null;
+      return (
+        <Citing sources={step.sources ?? new Map()}>
+          <Part name={event.summary}>
+            <Claims grounding={event.grounding} />
+          </Part>
+        </Citing>
       );
     case "message_reset":
       return <Said name="No reply" text="The attempt broke off, and what it had written was discarded." />;

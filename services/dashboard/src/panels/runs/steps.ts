@@ -1,6 +1,7 @@
 // Turns a run's events into the steps of its timeline, one event at a time.
 import type { Of } from "../../api/client";
 import { count, words } from "../../ui/format";
+import type { Sources } from "../research/citations";
 import { gist, subjectOf } from "./wording";
 
 export type Event = Of<"Event">;
@@ -9,7 +10,7 @@ export type EventOf<Type extends Event["type"]> = Extract<Event, { type: Type }>
 export interface Step {
   /** In its URL: the number of its event. */
   id: string;
-  kind: "request" | "route" | "model" | "summary" | "tool" | "wait" | "note" | "end";
+  kind: "request" | "route" | "model" | "summary" | "tool" | "wait" | "check" | "note" | "end";
   name: string;
   about: string;
   /** In milliseconds. A tool call that has not begun has neither, and a step under way has no end. */
@@ -24,6 +25,9 @@ export interface Step {
   events: Event[];
   /** The end of what a running command has printed. */
   printed?: string;
+  /** For a reply: what it could cite, and whether it is a draft until its `answer_checked` passes it. */
+  sources?: Sources;
+  gated?: boolean;
 }
 
 const KEPT_OUTPUT = 20_000;
@@ -33,6 +37,7 @@ const CONTEXT: Record<string, string> = {
   restored: "Files restored",
 };
 const TOOL_TROUBLE: Record<string, string> = { error: "Failed", denied: "Denied", unknown: "Interrupted" };
+const CHECK_TROUBLE: Record<string, string> = { sent_back: "Sent back", asked: "Not passed", abstained: "Abstained" };
 
 export function eventOf<Type extends Event["type"]>(step: Step | undefined, type: Type) {
   return step?.events.find((event): event is EventOf<Type> => event.type === type);
@@ -59,6 +64,8 @@ export class Steps {
   private compacting = false;
   private modelIsNext = false;
   private drafted = 0;
+  private gated = false;
+  private sources: Sources = new Map();
 
   constructor(created: number) {
     this.mark = this.alive = this.latest = created;
@@ -121,8 +128,19 @@ export class Steps {
         }
         step("wait", "Takeover", event.text, { start: this.takeAttempt(event)?.start ?? this.alive });
         break;
+      case "sources_given":
+        this.sources = new Map([...this.sources, ...event.sources.map((source) => [source.number, source] as const)]);
+        return;
+      case "answer_checked": {
+        const reply = this.stored.findLast((it) => eventOf(it, "message")?.message_id === event.message_id);
+        reply?.events.push(event);
+        const { usage, action } = event;
+        step("check", "Checked", event.summary, { ...since, usage, trouble: CHECK_TROUBLE[action], sources: this.sources });
+        break;
+      }
       case "run_started":
         this.compacting = event.kind === "compact";
+        this.gated = event.gate === "enforced";
         step("request", "Request", event.prompt || words(event.kind), since);
         break;
       case "route_chosen":
@@ -145,6 +163,8 @@ export class Steps {
           ...since,
           usage: event.usage,
           call: ++this.calls,
+          sources: this.sources,
+          gated: this.gated,
           trouble: { length: "Cut off", filtered: "Filtered", end: undefined, "": undefined }[event.stop_reason],
         });
         break;
@@ -167,7 +187,7 @@ export class Steps {
       case "tool_called": {
         this.modelIsNext = true;
         const reply = this.stored.at(-1);
-        if (reply?.kind === "model") reply.about ||= "Only called tools";
+        if (reply?.kind === "model") Object.assign(reply, { about: reply.about || "Only called tools", gated: false });
         this.tools.set(
           event.call_id,
           step("tool", event.name, subjectOf(event.arguments), { start: undefined, end: undefined }),
