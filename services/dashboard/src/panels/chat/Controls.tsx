@@ -1,6 +1,18 @@
 // The controls under a message: its mode, model, skills and privacy.
 import clsx from "clsx";
-import { MessageSquare, ShieldCheck, Telescope, Boxes, Map as Chart, FilePen, Hand, Lock, LockOpen, WandSparkles, Zap } from "lucide-react";
+import {
+  Boxes,
+  Map as Chart,
+  FilePen,
+  Hand,
+  Lock,
+  LockOpen,
+  MessageSquare,
+  ShieldCheck,
+  Telescope,
+  WandSparkles,
+  Zap,
+} from "lucide-react";
 import type { Of } from "../../api/client";
 import { useBarredModes, useRead } from "../../api/queries";
 import { Button } from "../../ui/Button";

@@ -1,7 +1,17 @@
 // What ends a turn: its outcome, the files that it changed, which model answered and at what cost, and what to do next.
 import { useMutation } from "@tanstack/react-query";
 import clsx from "clsx";
-import { CircleAlert, CircleSlash, FileDiff, GitFork, ListTree, RotateCw, ScrollText, ThumbsDown, ThumbsUp } from "lucide-react";
+import {
+  CircleAlert,
+  CircleSlash,
+  FileDiff,
+  GitFork,
+  ListTree,
+  RotateCw,
+  ScrollText,
+  ThumbsDown,
+  ThumbsUp,
+} from "lucide-react";
 import { lazy, Suspense, use } from "react";
 import { useLocation } from "wouter";
 import { call, type Of } from "../../api/client";

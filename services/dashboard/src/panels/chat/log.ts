@@ -165,7 +165,15 @@ export class Log {
     }
     if (reply) {
       const [text, reasoning] = [reply.text.text, reply.reasoning.text];
-      rows.push({ kind: "reply", key: replyKey(runId, reply.id), runId, text, reasoning, growing: true, ...this.rows.evidence() });
+      rows.push({
+        kind: "reply",
+        key: replyKey(runId, reply.id),
+        runId,
+        text,
+        reasoning,
+        growing: true,
+        ...this.rows.evidence(),
+      });
     }
     let doing = reply?.text.text ? "Writing" : this.rows.open.size ? "Working" : "Thinking";
     if (run.kind !== "turn") doing = run.kind === "compact" ? "Compacting" : "Working";

@@ -109,7 +109,11 @@ export class Rows {
         const evidence = this.evidence();
         if (text.trim() && !evidence.gated) this.turn.answer = text;
         if (text.trim() || reasoning.trim() || remark) {
-          this.put(event, { kind: "reply", text, reasoning, remark, ...evidence }, replyKey(event.run_id, event.message_id));
+          this.put(
+            event,
+            { kind: "reply", text, reasoning, remark, ...evidence },
+            replyKey(event.run_id, event.message_id),
+          );
         }
         return;
       }

@@ -63,7 +63,11 @@ function Quoted({ cite, onClose }: { cite: Cite; onClose: () => void }) {
       <Notices work={named?.work} />
       {checked && passage ? (
         <blockquote className={style.passage}>
-          <Marked text={passage.text} start={checked.quote_start - passage.start} end={checked.quote_end - passage.start} />
+          <Marked
+            text={passage.text}
+            start={checked.quote_start - passage.start}
+            end={checked.quote_end - passage.start}
+          />
         </blockquote>
       ) : (
         <>

@@ -1,7 +1,7 @@
 // A run's steps as a waterfall, with the chosen step's details beside it, or in its place where there is no room.
 import { useVirtualizer } from "@tanstack/react-virtual";
 import clsx from "clsx";
-import { Boxes, Flag, Hourglass, Info, type LucideIcon, Route, Shrink, User, Wrench , ShieldCheck } from "lucide-react";
+import { Boxes, Flag, Hourglass, Info, type LucideIcon, Route, ShieldCheck, Shrink, User, Wrench } from "lucide-react";
 import { type KeyboardEvent, useEffect, useRef } from "react";
 import { Link, useLocation } from "wouter";
 import type { Of } from "../../api/client";

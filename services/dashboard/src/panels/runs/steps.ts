@@ -135,7 +135,12 @@ export class Steps {
         const reply = this.stored.findLast((it) => eventOf(it, "message")?.message_id === event.message_id);
         reply?.events.push(event);
         const { usage, action } = event;
-        step("check", "Checked", event.summary, { ...since, usage, trouble: CHECK_TROUBLE[action], sources: this.sources });
+        step("check", "Checked", event.summary, {
+          ...since,
+          usage,
+          trouble: CHECK_TROUBLE[action],
+          sources: this.sources,
+        });
         break;
       }
       case "run_started":

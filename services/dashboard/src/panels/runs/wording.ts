@@ -44,6 +44,8 @@ export function gist(text: string): string {
 /** What a call is about, such as its command or path. */
 export function subjectOf(json: string): string {
   const given = new Map(argumentsOf(json));
-  const telling = ["command", "pattern", "path", "question", "query", "name"].find((name) => given.has(name));
+  const telling = ["command", "pattern", "path", "question", "query", "name", "url", "number"].find((name) =>
+    given.has(name),
+  );
   return gist(given.get(telling ?? "") ?? "");
 }
