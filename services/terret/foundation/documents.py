@@ -1,7 +1,11 @@
 """Which files the library reads, and how large they may be. The command and the research service both go by it."""
 
+import os
+from collections.abc import Iterable
 from enum import Enum
 from pathlib import PurePosixPath
+
+from terret.foundation.secrets import within
 
 # In base64, it still fits in a request.
 MAX_FILE_BYTES = 23 << 20
@@ -38,3 +42,8 @@ def format_of_name(name: str) -> Format | None:
 def format_of_media_type(content_type: str) -> Format | None:
     media_type = content_type.partition(";")[0].strip().lower()
     return _BY_MEDIA_TYPE.get(media_type, Format.TEXT if media_type.startswith("text/") else None)
+
+
+def in_folders(path: str, folders: Iterable[str]) -> bool:
+    """For privacy.workspaces. Some file systems ignore letter case."""
+    return any(within(path.lower(), each.lower()) for given in folders for each in (given, os.path.realpath(given)))

@@ -1,9 +1,13 @@
 """Reads a page's main text, without its menus and scripts."""
 
+import re
 from collections import defaultdict
+from typing import Any
 
 import trafilatura
-from lxml.etree import strip_tags
+from trafilatura.settings import Document
+from trafilatura.utils import decode_file
+from trafilatura.xml import xmltotxt
 
 from terret.research.intake.identifiers import arxiv_id_of, date_of, doi_of, web_address
 from terret.research.intake.plain import decode
@@ -12,7 +16,9 @@ from terret.v1.research_parts_pb2 import Work
 
 
 def read_html(data: bytes, charset: str, url: str) -> Reading:
-    if (tree := trafilatura.load_html(decode(data, charset) if charset else data)) is None:
+    # Without the first tag, a page that is one paragraph would be refused.
+    page = decode(data, charset) if charset else decode_file(data)
+    if "\0" in page[:1000] or (tree := trafilatura.load_html(f"<!DOCTYPE html>{page}")) is None:
         raise unreadable("It is not an HTML page.")
     meta: dict[str, list[str]] = defaultdict(list)
     for tag in tree.iter("meta"):
@@ -31,10 +37,22 @@ def read_html(data: bytes, charset: str, url: str) -> Reading:
         arxiv_id=arxiv_id_of(first("citation_arxiv_id")),
         url=web_address(url),
     )
-    # Markdown keeps the headings. Its marks for emphasis would stand in the middle of quotes.
-    strip_tags(tree, "b", "strong", "i", "em", "u", "kbd", "samp", "tt", "var")
-    text = tidy(trafilatura.extract(tree, output_format="markdown", include_comments=False, favor_recall=True) or "")
+    text = _main_text(tree)
     if not text:
         raise unreadable("The page has no text. It may be one that a script fills in.")
     check_length(len(text))
     return Reading(text, work=work)
+
+
+def _main_text(tree: Any) -> str:
+    """As plain text, since Markdown's marks and escapes would stand in the middle of quotes. Headings are marked."""
+    for power in tree.iter("sup"):
+        # Or else 10 to the power of 3 would read as 103.
+        power.text = f"^{power.text}" if power.text else power.text
+    found = trafilatura.bare_extraction(tree, include_comments=False, favor_recall=True)
+    if not isinstance(found, Document):
+        return ""
+    for heading in found.body.iter("head"):
+        level = heading.get("rend", "")[1:]
+        heading.text = f"{'#' * int(level if level.isdigit() else 2)} {(heading.text or '').lstrip()}"
+    return re.sub(r"\n\s*\n", "\n\n", tidy(xmltotxt(found.body, include_formatting=False)))

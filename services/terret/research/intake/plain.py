@@ -4,6 +4,8 @@ import re
 from contextlib import suppress
 from typing import Any
 
+import webencodings
+
 from terret.research.intake.identifiers import arxiv_id_of, date_of, doi_of, web_address
 from terret.research.intake.reading import Reading, check_length, field_of, tidy, unreadable
 from terret.v1.research_parts_pb2 import Work
@@ -13,15 +15,14 @@ _TITLE = re.compile(r"#[ \t]+(.+)|(.+)\n=+[ \t]*(?:\n|\Z)")
 
 
 def decode(data: bytes, charset: str) -> str:
+    """A byte-order mark counts for more than `charset`."""
+    encoding = webencodings.lookup(charset) or webencodings.UTF8
     try:
-        return data.decode(charset or "utf-8")
-    except LookupError:
-        raise unreadable(f"It is in an unknown encoding, {charset[:40]}.") from None
+        text: str = webencodings.decode(data, encoding, errors="strict")[0]
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise unreadable(
-            f"It is not {charset or 'UTF-8'} text (line {line}). If it is text, save it as UTF-8."
-        ) from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise unreadable(f"It is not {encoding.name.upper()} text (line {line}). Save it as UTF-8.") from None
+    return text
 
 
 def read_text(data: bytes, charset: str) -> Reading:

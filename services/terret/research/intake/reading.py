@@ -8,7 +8,7 @@ from terret.v1.research_parts_pb2 import Work
 
 MAX_CHARACTERS = 10_000_000
 _MAX_FIELD_CHARACTERS = 1000
-_LINE_END = re.compile(r"\r\n?|[\f\v\x85\u2028\u2029]")
+_LINE_END = re.compile(r"\r\r\n|\r\n?|[\f\v\x85\u2028\u2029]")
 _UNSEEN = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\ufeff\ufffe\uffff\ud800-\udfff]")
 
 
