@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from contextlib import closing
-from itertools import accumulate
 from statistics import median
 
 import pypdfium2 as pdfium
@@ -15,7 +14,6 @@ from terret.research.intake.reading import Reading, check_length, field_of, tidy
 from terret.v1.research_parts_pb2 import Work
 
 MAX_PAGES = 5000
-_BETWEEN_PAGES = "\n\n"
 _LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 # What arXiv prints in the margin. A citation has no day.
 _STAMP = re.compile(r"^arXiv:(\S+v\d+) +(?:\[[\w.-]+\] +)?\d\d? [A-Z][a-z]{2} \d{4} *$", re.M)
@@ -55,9 +53,8 @@ def _read(document: pdfium.PdfDocument) -> Reading:
     # The field often names whoever saved the file.
     names = map(field_of, re.split(r"[;,]| and ", document.get_metadata_value("Author")))
     work.authors.extend(name for name in names if " " in name and _letters(name) in _letters(pages[0]))
-    starts = accumulate((len(page) + len(_BETWEEN_PAGES) for page in pages[:-1]), initial=0)
     note = f"Pages with pictures and no text, which were not read: {pictures} of {len(pages)}." if pictures else ""
-    return Reading(_BETWEEN_PAGES.join(pages), list(starts), work, note)
+    return Reading("".join(f"{page}\f" for page in pages), work, note)
 
 
 def _letters(text: str) -> str:

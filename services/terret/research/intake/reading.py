@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.research_parts_pb2 import Work
 
-MAX_CHARACTERS = 10_000_000
+MAX_CHARACTERS = 5_000_000
 _MAX_FIELD_CHARACTERS = 1000
 _LINE_END = re.compile(r"\r\r\n|\r\n?|[\f\v\x85\u2028\u2029]")
 _UNSEEN = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\ufeff\ufffe\uffff\ud800-\udfff]")
@@ -14,9 +14,8 @@ _UNSEEN = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\ufeff\ufffe\uffff\ud800-
 
 @dataclass
 class Reading:
+    # Each page of a PDF ends with a form feed, and no other text has one.
     text: str
-    # Where each page of a PDF starts in `text`.
-    pages: list[int] = field(default_factory=list)
     work: Work = field(default_factory=Work)
     # What of the file is missing from `text`, for the user.
     note: str = ""
