@@ -1,0 +1,1 @@
+"""Stored texts, the documents that they belong to, and search over their passages. Start at `library.py`."""

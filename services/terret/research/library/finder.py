@@ -1,0 +1,84 @@
+"""Search: the nearest passages by keyword and by meaning, blended, and then checked in Postgres."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from terret.foundation.db import Pool
+from terret.foundation.embeddings import Embedder
+from terret.foundation.errors import Kind, TerretError
+from terret.foundation.vectors import keywords
+from terret.foundation.vectors.index import Index
+from terret.foundation.vectors.points import Hits, Query
+from terret.research.library.indexer import SHELF, Indexer, shelf
+from terret.research.library.model import Reader
+from terret.v1.library_pb2 import SearchLibraryResponse
+from terret.v1.research_parts_pb2 import Passage, Work
+
+MAX_QUERY_CHARACTERS = 20_000
+_CANDIDATES = 100
+_KEYWORD_SHARE = 0.5
+# Each further passage of a document counts for this much of the one before.
+_REPEAT = 0.5
+
+
+class Finder:
+    def __init__(self, pool: Pool, index: Index, embedder: Embedder, indexer: Indexer) -> None:
+        self._pool, self._index, self._embedder, self._indexer = pool, index, embedder, indexer
+
+    async def search(self, reader: Reader, query: str, limit: int) -> SearchLibraryResponse:
+        if not query.strip():
+            raise TerretError(Kind.INVALID, "query is empty. Say what to look for.")
+        if len(query) > MAX_QUERY_CHARACTERS:
+            raise TerretError(Kind.TOO_LARGE, f"A query can have at most {MAX_QUERY_CHARACTERS:,} characters.")
+        labels = {SHELF: [shelf(reader.owner, label) for label in {False, reader.local_only}]}
+        depth = max(_CANDIDATES, 2 * limit)
+        queries = [Query(keywords.of_query(query), depth, labels)]
+        if (vector := await self._embedder.embed(query)) is not None:
+            queries.append(Query(vector.tolist(), depth, labels))
+        found = await self._index.search(queries)
+        documents = {key: hit.labels["document"] for hits in found for key, hit in hits.items()}
+        keys = spread(blend(*found), documents)[:limit]
+        return SearchLibraryResponse(hits=await self._passages(reader, keys), problem=self.problem())
+
+    def problem(self) -> str:
+        return self._embedder.problem and f"The library is searched by keyword only. {self._embedder.problem}"
+
+    async def _passages(self, reader: Reader, keys: list[str]) -> list[Passage]:
+        rows = await self._pool.fetch(
+            """SELECT p.document_id, p.text_id, p.start, p.page, p.heading, p.body, t.source_id, t.kind, d.work,
+                      d.local_only
+               FROM unnest($1::text[]) WITH ORDINALITY AS found (key, place)
+               JOIN passages p USING (key) JOIN texts t ON t.id = p.text_id JOIN documents d ON d.id = p.document_id
+               WHERE d.owner = $2 AND ($3 OR NOT d.local_only) ORDER BY place""",
+            *(keys, reader.owner, reader.local_only),
+        )
+        return [
+            Passage(
+                **{name: row[name] for name in ("document_id", "text_id", "source_id", "kind", "local_only")},
+                **{name: row[name] for name in ("start", "page", "heading")},
+                text=row["body"],
+                end=row["start"] + len(row["body"]),
+                work=Work.FromString(row["work"]),
+            )
+            for row in rows
+        ]
+
+
+def blend(by_keyword: Hits, by_meaning: Hits | None = None) -> dict[str, float]:
+    scores: dict[str, float] = {}
+    for hits, share in (by_keyword, _KEYWORD_SHARE), (by_meaning, 1 - _KEYWORD_SHARE):
+        if hits:
+            values = [hit.score for hit in hits.values()]
+            least = values[-1] if len(values) >= _CANDIDATES else 0
+            for key, hit in hits.items():
+                scores[key] = scores.get(key, 0) + share * (hit.score - least) / (values[0] - least or 1)
+    return scores
+
+
+def spread(scores: Mapping[str, float], documents: Mapping[str, str]) -> list[str]:
+    seen: Counter[str] = Counter()
+    lowered = {}
+    for key in sorted(scores, key=lambda key: -scores[key]):
+        lowered[key] = scores[key] * _REPEAT ** seen[documents[key]]
+        seen[documents[key]] += 1
+    return sorted(lowered, key=lambda key: -lowered[key])
