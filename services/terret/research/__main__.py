@@ -4,30 +4,52 @@ import terret.foundation.quick_start  # noqa: F401
 
 # isort: split
 import asyncio
-
-from google.protobuf.message import Message
+from collections.abc import Callable, Coroutine
+from contextlib import aclosing
+from functools import partial
+from typing import Protocol
 
 from terret.foundation import wiring
 from terret.foundation.bus import open_bus
 from terret.foundation.db import open_database
 from terret.foundation.presence import present
-from terret.foundation.rpc import Handler
+from terret.foundation.rpc import Handlers, Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
+from terret.research.facts import FactHook, follow_facts
+from terret.research.library.handlers import LibraryHandlers
+from terret.research.library.library import Library
+from terret.research.standing import StandingHook, take_standing
+from terret.v1.standing_pb2 import TakeResearchStandingRequest
+
+
+class _Part(Protocol):
+    def table(self) -> Handlers: ...
 
 
 async def serve(settings: Settings) -> None:
     async with (
         open_database(wiring.require(wiring.POSTGRES_URL), "research") as pool,
         open_bus(wiring.require(wiring.NATS_URL)) as bus,
+        aclosing(Peers()) as peers,
     ):
-        handlers: dict[type[Message], Handler] = {}
+        library = Library(pool, bus, settings.servers)
+        parts: list[_Part] = [LibraryHandlers(library)]
+        loops: list[Callable[[], Coroutine[None, None, None]]] = [library.keep_up]
+        fact_hooks: list[FactHook] = [library.note_fact]
+        standing_hooks: list[StandingHook] = []
+
+        handlers = {request: handler for part in parts for request, handler in part.table().items()}
+        handlers[TakeResearchStandingRequest] = partial(take_standing, pool, standing_hooks)
         async with (
             internal_server("research", handlers) as health,
-            present("research", bus, pool),
+            present("research", bus, pool, library.index.report),
             asyncio.TaskGroup() as tasks,
         ):
-            tasks.create_task(report_health(health, pool))
+            for loop in loops:
+                tasks.create_task(loop())
+            tasks.create_task(follow_facts(pool, bus, peers, fact_hooks))
+            await report_health(health, pool)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,14 @@ _WAIT_SECONDS = 1
 _MAX_READ, _MAX_CONTEXT = 200_000, 20_000
 _MAX_SEARCH_WORDS = 50
 _VISIBLE = "d.owner = $1 AND ($2 OR NOT d.local_only)"
+# By words, kind, source_id, and the DOI or arXiv id that the source_id spells.
+_FILTERED = """
+    NOT EXISTS (SELECT FROM unnest($3::text[]) word WHERE strpos(names, word) = 0)
+    AND ($4 = 0 OR d.id IN (SELECT document_id FROM origins o JOIN texts ON texts.id = o.text_id
+                            WHERE o.owner = $1 AND texts.kind = $4))
+    AND ($5 = '' OR d.id IN (SELECT document_id FROM origins WHERE source_id = $5)
+         OR $6 <> '' AND $6 = ANY (string_to_array(names, chr(10))))
+"""
 
 
 @dataclass(frozen=True)
@@ -68,19 +76,14 @@ class LibraryHandlers:
         if len(words) > _MAX_SEARCH_WORDS:
             raise TerretError(Kind.INVALID, f"search can have at most {_MAX_SEARCH_WORDS} words.")
         identifier = identifiers.arxiv_id(name) or identifiers.doi(name)
-        documents = await self._documents(
-            Reader.of(caller),
-            """($3 = '' OR d.id < $3) AND NOT EXISTS (SELECT FROM unnest($4::text[]) word WHERE strpos(names, word) = 0)
-               AND ($5 = 0 OR EXISTS (SELECT FROM origins o JOIN texts ON texts.id = o.text_id
-                                      WHERE o.document_id = d.id AND texts.kind = $5))
-               AND ($6 = '' OR d.id IN (SELECT document_id FROM origins WHERE source_id = $6)
-                    OR $8 <> '' AND $8 = ANY (string_to_array(names, chr(10))))
-               ORDER BY d.id DESC LIMIT $7""",
-            *(request.cursor, words, request.kind, name, limit + 1, identifier),
-        )
-        more = len(documents) > limit
+        reader, filters = Reader.of(caller), (words, request.kind, name, identifier)
+        paged = f"{_FILTERED} AND ($7 = '' OR d.id < $7) ORDER BY d.id DESC LIMIT $8"
+        documents = await self._documents(reader, paged, *filters, request.cursor, limit + 1)
+        counted = f"SELECT count(*) FROM documents d WHERE {_VISIBLE} AND {_FILTERED}"
         return pb.ListDocumentsResponse(
-            documents=documents[:limit], next_cursor=documents[limit - 1].document_id if more else ""
+            documents=documents[:limit],
+            next_cursor=documents[limit - 1].document_id if len(documents) > limit else "",
+            total=await self.library.pool.fetchval(counted, reader.owner, reader.local_only, *filters),
         )
 
     async def get_document(self, request: pb.GetDocumentRequest, caller: Caller) -> pb.Document:
