@@ -7,7 +7,7 @@ from typing import NoReturn
 import orjson
 
 from terret.agent_runtime.hosting import as_used_by
-from terret.agent_runtime.privacy import by_place, by_rules_file
+from terret.agent_runtime.privacy import by_place
 from terret.agent_runtime.store import sessions
 from terret.agent_runtime.tools.base import Plan, ToolContext
 from terret.agent_runtime.tools.catalog import tool_specs, validate
@@ -17,6 +17,7 @@ from terret.foundation import live_settings
 from terret.foundation.db import Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.rules_file import by_rules_file
 from terret.v1.approvals_pb2 import VERDICT_DENY, CheckCallRequest, Intent
 from terret.v1.common_pb2 import Mode
 from terret.v1.events_pb2 import ToolCalled

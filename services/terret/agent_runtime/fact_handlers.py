@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from terret.agent_runtime.privacy import by_place, by_rules_file
+from terret.agent_runtime.privacy import by_place
 from terret.agent_runtime.store import facts
 from terret.agent_runtime.workspace.limits import workspace_rules
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation import live_settings
 from terret.foundation.db import Pool
 from terret.foundation.rpc import Caller, Handlers
+from terret.foundation.rules_file import by_rules_file
 from terret.v1.facts_pb2 import CheckPlacesRequest, CheckPlacesResponse, ListRunFactsRequest, ListRunFactsResponse
 
 

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from terret.agent_runtime.privacy import by_rules_file
 from terret.agent_runtime.tools.wording import listed
 from terret.agent_runtime.turn import Turn, note, notice
 from terret.agent_runtime.workspace import background
 from terret.agent_runtime.workspace.limits import workspace_rules
+from terret.foundation.rules_file import by_rules_file
 from terret.v1.approvals_pb2 import LabelSessionRequest, LabelSessionResponse
 
 

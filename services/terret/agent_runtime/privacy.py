@@ -2,17 +2,12 @@
 
 import asyncio
 import os
-import re
-import tomllib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 
 import orjson
 
-from terret.agent_runtime.workspace.limits import RULES_FILE
-from terret.foundation.errors import Kind, TerretError
 from terret.foundation.patterns import matcher
 from terret.foundation.secrets import within
 from terret.foundation.settings import Privacy
@@ -21,7 +16,6 @@ from terret.v1 import events_pb2 as pb
 ASKED_FOR = "Local-only was asked for."
 # Longer text is searched in a thread.
 _QUICK_CHARACTERS = 200_000
-_SETS_LOCAL_ONLY = re.compile(r"""^[ \t]*["']?local[_-]only""", re.IGNORECASE | re.MULTILINE)
 
 # What a text is, in words that begin a sentence, and the text.
 Text = tuple[str, str]
@@ -38,22 +32,6 @@ def by_place(privacy: Privacy, root: Path) -> str:
         if within(folder, here):
             return "The workspace holds a folder that is local-only (privacy.workspaces)."
     return ""
-
-
-@lru_cache(64)
-def by_rules_file(text: str) -> str:
-    """A file that seems to ask for local-only, but in a way that has no effect, stops the run."""
-    if not _SETS_LOCAL_ONLY.search(text):
-        return ""
-    with suppress(ValueError, RecursionError):
-        values = [value for name, value in tomllib.loads(text).items() if name.lower() == "local_only"]
-        if values and all(isinstance(value, bool) for value in values):
-            return f"The workspace is local-only ({RULES_FILE})." if any(values) else ""
-    raise TerretError(
-        Kind.INVALID,
-        f"No model is called until {RULES_FILE} is mended. It must be valid TOML, with `local_only = true` or "
-        "`local_only = false` above the first rule.",
-    )
 
 
 async def by_patterns(patterns: Sequence[str], texts: Iterable[Text]) -> str:

@@ -17,7 +17,7 @@ from terret.v1 import options_pb2
 FILES = [import_module(f"terret.v1.{name}").DESCRIPTOR for _, name, _ in iter_modules(v1.__path__)]
 
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
-# For a request that can carry images, or skills' folders.
+# For a request that can carry images, skills' folders, or files for the library.
 MAX_UPLOAD_BYTES = 32 * 1024 * 1024
 
 
@@ -42,7 +42,7 @@ class Rpc:
 
     @property
     def max_request_bytes(self) -> int:
-        uploads = {"images", "folders"} & set(self.request.DESCRIPTOR.fields_by_name)
+        uploads = {"images", "folders", "files"} & set(self.request.DESCRIPTOR.fields_by_name)
         return MAX_UPLOAD_BYTES if uploads else MAX_REQUEST_BYTES
 
     @property

@@ -17,8 +17,13 @@ from terret.foundation.rpc import Handlers, Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
 from terret.research.facts import FactHook, follow_facts
+from terret.research.intake.feeds import Feeds
+from terret.research.intake.polling import Poller
+from terret.research.intake.reader import Reader
+from terret.research.intake.uploads import Uploads
 from terret.research.library.handlers import LibraryHandlers
 from terret.research.library.library import Library
+from terret.research.sources.getter import get
 from terret.research.standing import StandingHook, take_standing
 from terret.v1.standing_pb2 import TakeResearchStandingRequest
 
@@ -32,12 +37,17 @@ async def serve(settings: Settings) -> None:
         open_database(wiring.require(wiring.POSTGRES_URL), "research") as pool,
         open_bus(wiring.require(wiring.NATS_URL)) as bus,
         aclosing(Peers()) as peers,
+        aclosing(Reader()) as reader,
     ):
         library = Library(pool, bus, settings.servers)
         parts: list[_Part] = [LibraryHandlers(library)]
         loops: list[Callable[[], Coroutine[None, None, None]]] = [library.keep_up]
         fact_hooks: list[FactHook] = [library.note_fact]
         standing_hooks: list[StandingHook] = []
+
+        uploads, poller = Uploads(library, bus, reader), Poller(library, bus, reader, get)
+        parts += [uploads, Feeds(poller)]
+        loops += [uploads.keep_up, poller.keep_up]
 
         handlers = {request: handler for part in parts for request, handler in part.table().items()}
         handlers[TakeResearchStandingRequest] = partial(take_standing, pool, standing_hooks)

@@ -5,8 +5,9 @@ import os
 import pytest
 
 from terret.agent_runtime.workspace.enclosure import WITHHELD
-from terret.agent_runtime.workspace.limits import MAX_RULES_BYTES, RULES_FILE, confined, workspace_rules
+from terret.agent_runtime.workspace.limits import MAX_RULES_BYTES, confined, workspace_rules
 from terret.foundation.errors import TerretError
+from terret.foundation.rules_file import RULES_FILE
 from tests.agent_runtime.tools.support import SECRET, git, make_repository, put
 
 pytestmark = pytest.mark.usefixtures("sandboxed")

@@ -17,12 +17,13 @@ from terret.agent_runtime.undo.states import Change, State, is_folder, unpack
 from terret.agent_runtime.undo.store import Damaged, Store
 from terret.agent_runtime.undo.threads import in_thread
 from terret.agent_runtime.workspace.disk import open_folder
-from terret.agent_runtime.workspace.limits import RULES_FILE, workspace_rules
+from terret.agent_runtime.workspace.limits import workspace_rules
 from terret.agent_runtime.workspace.text import printable
 from terret.agent_runtime.workspace.workspace import Original, Workspace
 from terret.foundation import paths, secrets
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.rules_file import RULES_FILE
 
 # Of what snapshots leave out.
 MAX_IGNORED_FILES = 20_000

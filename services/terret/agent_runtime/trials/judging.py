@@ -20,10 +20,11 @@ from terret.agent_runtime.undo.reading import LeftOut, look
 from terret.agent_runtime.undo.states import State
 from terret.agent_runtime.undo.threads import in_thread
 from terret.agent_runtime.workspace.guard import exclusive
-from terret.agent_runtime.workspace.limits import RULES_FILE, confined, workspace_rules
+from terret.agent_runtime.workspace.limits import confined, workspace_rules
 from terret.agent_runtime.workspace.text import digest, printable
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.rpc import Caller, Peers
+from terret.foundation.rules_file import RULES_FILE
 from terret.v1.approvals_pb2 import VERDICT_ALLOW, CheckCallRequest
 from terret.v1.common_pb2 import MODE_ACCEPT_ALL
 from terret.v1.events_pb2 import ToolCalled

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from terret.agent_runtime.workspace import repository, toolchain
 from terret.agent_runtime.workspace.layout import MAX_MOUNTS, Layout
-from terret.agent_runtime.workspace.limits import RULES_FILE, Limits, current_limits
+from terret.agent_runtime.workspace.limits import Limits, current_limits
 from terret.agent_runtime.workspace.reach import Reach
 from terret.agent_runtime.workspace.repository import Repository
 from terret.agent_runtime.workspace.survey import Survey, survey_before
 from terret.agent_runtime.workspace.workspace import Original, Workspace
 from terret.foundation import secrets
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.rules_file import RULES_FILE
 from terret.foundation.secrets import within, within_any
 
 # A comment in most formats, so that a program which loads the file finds it empty.

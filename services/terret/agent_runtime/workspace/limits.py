@@ -12,8 +12,8 @@ from terret.agent_runtime.workspace import disk
 from terret.agent_runtime.workspace.text import decode, printable
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.rules_file import RULES_FILE
 
-RULES_FILE = ".terret/rules.toml"
 MAX_RULES_BYTES = 64 << 10
 
 

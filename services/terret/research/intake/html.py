@@ -9,9 +9,10 @@ from trafilatura.settings import Document
 from trafilatura.utils import decode_file
 from trafilatura.xml import xmltotxt
 
-from terret.research.intake.identifiers import arxiv_id_of, date_of, doi_of, web_address
+from terret.research.intake.identifiers import date_of, doi_of, web_address
 from terret.research.intake.plain import decode
 from terret.research.intake.reading import Reading, check_length, field_of, tidy, unreadable
+from terret.research.library import identifiers
 from terret.v1.research_parts_pb2 import Work
 
 
@@ -34,7 +35,7 @@ def read_html(data: bytes, charset: str, url: str) -> Reading:
         published=date_of(first("citation_publication_date", "citation_date", "dc.date", "article:published_time")),
         venue=first("citation_journal_title", "citation_conference_title", "og:site_name"),
         doi=doi_of(first("citation_doi", "prism.doi", "dc.identifier")),
-        arxiv_id=arxiv_id_of(first("citation_arxiv_id")),
+        arxiv_id=identifiers.arxiv_id(first("citation_arxiv_id")),
         url=web_address(url),
     )
     text = _main_text(tree)

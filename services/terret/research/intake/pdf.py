@@ -9,8 +9,9 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from terret.foundation.errors import Kind, TerretError
-from terret.research.intake.identifiers import arxiv_id_of, doi_of
+from terret.research.intake.identifiers import doi_of
 from terret.research.intake.reading import Reading, check_length, field_of, tidy, unreadable
+from terret.research.library import identifiers
 from terret.v1.research_parts_pb2 import Work
 
 MAX_PAGES = 5000
@@ -49,7 +50,7 @@ def _read(document: pdfium.PdfDocument) -> Reading:
         raise unreadable("The PDF has no text, as a scan has none. Run it through OCR first.")
     title = _title(document, pages[0])
     stamp = _STAMP.search(pages[0])
-    work = Work(title=title, doi=_doi(document, pages[0]), arxiv_id=arxiv_id_of(stamp[1]) if stamp else "")
+    work = Work(title=title, doi=_doi(document, pages[0]), arxiv_id=identifiers.arxiv_id(stamp[1]) if stamp else "")
     # The field often names whoever saved the file.
     names = map(field_of, re.split(r"[;,]| and ", document.get_metadata_value("Author")))
     work.authors.extend(name for name in names if " " in name and _letters(name) in _letters(pages[0]))

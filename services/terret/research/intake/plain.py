@@ -6,8 +6,9 @@ from typing import Any
 
 import webencodings
 
-from terret.research.intake.identifiers import arxiv_id_of, date_of, doi_of, web_address
+from terret.research.intake.identifiers import date_of, doi_of, web_address
 from terret.research.intake.reading import Reading, check_length, field_of, tidy, unreadable
+from terret.research.library import identifiers
 from terret.v1.research_parts_pb2 import Work
 
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.{0,20000}?)\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.S)
@@ -46,7 +47,7 @@ def read_markdown(data: bytes, charset: str) -> Reading:
         published=date_of(_first(fields, "date", "published", "year")),
         venue=field_of(_first(fields, "journal", "venue")),
         doi=doi_of(_first(fields, "doi")),
-        arxiv_id=arxiv_id_of(_first(fields, "arxiv", "arxiv_id") or address),
+        arxiv_id=identifiers.arxiv_id(_first(fields, "arxiv", "arxiv_id") or address),
         url=address,
         abstract=tidy(_first(fields, "abstract", "summary", "description")),
     )
