@@ -72,7 +72,7 @@ class Attached:
 async def attach(turn: Turn, prompt: str) -> Attached:
     attached = Attached()
     files, problems = attached.files, attached.problems
-    named = mentions(prompt)
+    named = mentions(prompt) if turn.has_folder else []
     for spellings in named[:_MAX_MENTIONS]:
         if len(files) == MAX_ATTACHMENTS:
             problems.append(notice(f"Only the first {MAX_ATTACHMENTS} files were attached."))

@@ -191,6 +191,7 @@ async def _allowed(turn: Turn, call: Call, plan: Plan) -> CheckCallResponse | No
         call_id=called.call_id,
         mode=lease.mode,
         local_only=lease.local_only,
+        searches_approved=turn.view.run.started.searches_approved,
         intent=plan.intent,
         arguments=decision.arguments or called.arguments,
         digest=decision.digest or _digest(call, plan),

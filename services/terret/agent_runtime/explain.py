@@ -11,6 +11,7 @@ from terret.agent_runtime.privacy import by_place
 from terret.agent_runtime.store import sessions
 from terret.agent_runtime.tools.base import Plan, ToolContext
 from terret.agent_runtime.tools.catalog import tool_specs, validate
+from terret.agent_runtime.tools.research import FETCH, OUTSIDE, PAPERS, WEB
 from terret.agent_runtime.workspace.limits import workspace_rules
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation import live_settings
@@ -71,13 +72,17 @@ class ExplainHandlers:
 def _called(request: ExplainCallRequest) -> ToolCalled:
     tool = _PLANNED_AS.get(request.tool, request.tool or "shell")
     arguments: dict[str, object]
-    if tool == "shell" and request.command and not request.path:
+    if request.url and request.tool in ("", FETCH) and not (request.command or request.path):
+        tool, arguments = FETCH, {"url": request.url}
+    elif tool in (PAPERS, WEB) and not (request.command or request.path):
+        arguments = {"query": "any words"}
+    elif tool == "shell" and request.command and not request.path:
         arguments = {name: getattr(request, name) for name in ("command", "network", "git_write", "read_only")}
     elif tool in _PATH_TOOLS and request.path and not request.command:
         arguments = {"path": request.path, **_PATH_TOOLS[tool]}
     else:
         tools = ", ".join([*_PLANNED_AS, *_PATH_TOOLS])
-        raise TerretError(Kind.INVALID, f"Give either a command, or a path and one of these tools: {tools}.")
+        raise TerretError(Kind.INVALID, f"Give either a command, a URL, or a path and one of these tools: {tools}.")
     return ToolCalled(name=tool, arguments=orjson.dumps(arguments).decode())
 
 
@@ -85,7 +90,7 @@ async def _intent(called: ToolCalled, workspace: Workspace) -> Intent:
     async def never_runs(*_: object) -> NoReturn:
         raise AssertionError
 
-    tool, arguments = validate(called, tool_specs(native=True))
+    tool, arguments = validate(called, tool_specs(True, OUTSIDE))
     plan = await tool.plan(arguments, ToolContext(workspace, {}, 0, show=never_runs, read_output=never_runs))
     assert isinstance(plan, Plan)
     # The content was made up, so the diff says nothing.

@@ -55,7 +55,7 @@ class RunHandlers:
             raise TerretError(
                 Kind.TOO_LARGE, f"A message is at most {MAX_REQUEST_BYTES >> 20} MiB, besides its images."
             )
-        if not (request.workspace_id or request.session_id):
+        if not (request.workspace_id or request.session_id or request.research):
             raise TerretError(Kind.INVALID, "Give a workspace_id for a new session, or a session_id to go on with one.")
         if request.mode not in Mode.values():
             raise TerretError(Kind.INVALID, f"There is no mode number {request.mode}.")
@@ -74,7 +74,7 @@ class RunHandlers:
         request.environment.update(environment)
         if request.skills:
             await naming.resolve(self.pool, self.peers, caller, request)
-        run, posted = await starts.start(self.pool, caller.owner, request, RUN_KIND_TURN, await _pictures(request))
+        run, posted = await starts.start(self.pool, caller, request, RUN_KIND_TURN, await _pictures(request))
         if posted:
             await posted.announce(self.bus)
         if run.local_only and request.session_id:

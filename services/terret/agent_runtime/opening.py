@@ -1,12 +1,15 @@
 """What a run stores before it calls a model: the route, the epoch, and at its start what goes with the prompt."""
 
+import asyncio
+
 from terret.agent_runtime import prompt
 from terret.agent_runtime.attachments import Attached, attach
 from terret.agent_runtime.choosing import Coming, choose
 from terret.agent_runtime.instructions import Instructions, folder_instructions, users_instructions
 from terret.agent_runtime.privacy import texts_in
+from terret.agent_runtime.research import offer
 from terret.agent_runtime.skills import disclosure
-from terret.agent_runtime.tools.catalog import RUN_COMMANDS, tool_specs
+from terret.agent_runtime.tools.catalog import RUN_COMMANDS, research_specs, tool_specs
 from terret.agent_runtime.turn import MAX_RESULT_TOKENS, Turn, note, notice, result_limit
 from terret.agent_runtime.undo.steps import restored_note
 from terret.agent_runtime.workspace.sandbox import sandbox_problem, why_off
@@ -20,40 +23,54 @@ from terret.v1.models_pb2 import Model
 async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
     """Reads all that the model will be sent before it chooses, since any of it can make the session local-only."""
     view, run, lease = turn.view, turn.view.run, turn.lease
-    if not lease.root.is_dir():
+    research = offer.is_research(turn)
+    if turn.has_folder and not lease.root.is_dir():
         raise TerretError(Kind.NOT_FOUND, f"The workspace {lease.root} is gone.")
     opening = bool(run.requests) and not run.routed
     if opening:
         # An earlier try, which a budget stopped, stored nothing of what it found.
         turn.visited.clear()
     problems: list[Event] = []
-    found = await users_instructions(turn, problems), await folder_instructions(turn, ".", problems)
+    found = [await users_instructions(turn, problems)]
+    found += [await folder_instructions(turn, ".", problems)] if turn.has_folder else []
     instructions = [file for file in found if file]
-    restored = await restored_note(turn) if opening else []
+    restored = await restored_note(turn) if opening and not research else []
     attached = await attach(turn, run.started.prompt) if opening else Attached()
-    no_sandbox, off = await sandbox_problem(), await why_off(turn.workspace)
+    no_sandbox, off = ("", "") if research else (await sandbox_problem(), await why_off(turn.workspace))
     shell = prompt.NO_SHELL if off else prompt.UNSANDBOXED if no_sandbox else prompt.SANDBOXED
-    system = prompt.system_prompt(True, [], lease.root, shell)
+
+    def system_for(native: bool, texts: list[str]) -> str:
+        if research:
+            return prompt.research_prompt(native, texts)
+        return prompt.system_prompt(native, texts, lease.root, shell)
+
+    system = system_for(True, [])
     await turn.writer.screen(("The system prompt", system), *(text for event in restored for text in texts_in(event)))
 
     tokens = sum(file.tokens for file in attached.files)
     if not view.epoch.model:
         tokens += estimate_tokens(system)
         tokens += sum(min(len(file.data) // BYTES_PER_TOKEN, MAX_RESULT_TOKENS) for file in instructions)
-    route, chosen = await choose(turn, Coming(tokens, any(file.image for file in attached.files)), no_exploring)
+    coming = Coming(tokens, any(file.image for file in attached.files))
+    (route, chosen), library = await asyncio.gather(choose(turn, coming, no_exploring), offer.has_library(turn))
     model, limit = route.model, result_limit(route.model.context)
 
     events = [*map(notice, filter(None, [_why_moved(turn, model, no_exploring)])), Event(route_chosen=chosen)]
     warnings = [route.warning]
     skills = await disclosure.for_route(turn, model, opening)
-    tools = [tool for tool in tool_specs(model.tools, skills.tools) if not (off and tool.name in RUN_COMMANDS)]
+    optional = (*offer.tools_for(turn, model, library), *skills.tools)
+    specs = (research_specs if research else tool_specs)(model.tools, optional)
+    tools = [tool for tool in specs if not (off and tool.name in RUN_COMMANDS)]
     # As after a restore into another home. A trial's copy keeps the original's prompt.
-    moved = not (lease.trial or prompt.names_workspace(view.epoch.system, lease.root))
+    moved = not (
+        lease.trial or research or view.epoch.research or prompt.names_workspace(view.epoch.system, lease.root)
+    )
     if reason := _reason_for_epoch(view.epoch, model, tools, moved):
         listings = skills.for_prefix()
         texts = [*(file.framed(limit, problems) for file in instructions), *(listing.text for listing in listings)]
-        system = prompt.system_prompt(model.tools, texts, lease.root, shell)
-        events += [_epoch(model, reason, system, tools, instructions), *problems]
+        epoch = _epoch(model, reason, system_for(model.tools, texts), tools, instructions)
+        epoch.epoch_started.research = research
+        events += [epoch, *problems]
         events += [Event(skills_listed=listing) for listing in listings]
         asking = no_sandbox and f"There is no sandbox, so every command asks first. {no_sandbox}"
         warnings += [model.warning, off or asking]
@@ -63,7 +80,7 @@ async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
         events += [file.as_event(limit, problems) for file in changed] + problems
     events += [notice(text) for text in dict.fromkeys(warnings) if text and text not in run.notices]
     events += restored + attached.events(limit) + skills.to_append(view, new_epoch=bool(reason))
-    if opening and (lease.mode == MODE_PLAN) != view.planning:
+    if opening and not research and (lease.mode == MODE_PLAN) != view.planning:
         events.append(note(prompt.PLAN_ENDS if view.planning else prompt.PLAN_BEGINS))
     await turn.writer.append(*events)
 

@@ -6,6 +6,8 @@ from datetime import date
 from pathlib import Path
 
 from terret.agent_runtime import small_model
+from terret.agent_runtime.research import small_model as small_researcher
+from terret.agent_runtime.research import wording
 
 GUIDANCE = """\
 You are Terret, an agent that works in the user's workspace through tools.
@@ -40,6 +42,11 @@ def system_prompt(native_tools: bool, instructions: Iterable[str], root: Path, s
         facts.append(f"Shell: {shell}")
     environment = "\n".join(["<environment>", *facts, "</environment>"])
     return "\n\n".join([GUIDANCE if native_tools else small_model.INSTRUCTIONS, *instructions, environment])
+
+
+def research_prompt(native_tools: bool, instructions: Iterable[str]) -> str:
+    guidance = wording.GUIDANCE if native_tools else small_researcher.INSTRUCTIONS
+    return "\n\n".join([guidance, *instructions, f"<environment>\nDate: {date.today()}\n</environment>"])
 
 
 def names_workspace(system: str, root: Path) -> bool:

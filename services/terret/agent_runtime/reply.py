@@ -7,6 +7,7 @@ from contextlib import aclosing
 
 from terret.agent_runtime import small_model
 from terret.agent_runtime.model_call import add_images, generate
+from terret.agent_runtime.research import small_model as small_researcher
 from terret.agent_runtime.turn import Turn, notice
 from terret.agent_runtime.view import SessionView
 from terret.v1 import events_pb2 as pb
@@ -48,11 +49,12 @@ async def ask_model(turn: Turn) -> None:
 
 def request_for(view: SessionView) -> GenerateRequest:
     """What the model is sent next, but for its images' bytes."""
+    examples = small_researcher.EXAMPLES if view.epoch.research else small_model.EXAMPLES
     return GenerateRequest(
         system=view.epoch.system,
         tools=view.epoch.tools,
         messages=view.history.messages,
-        examples=[] if view.epoch.native_tools else small_model.EXAMPLES,
+        examples=[] if view.epoch.native_tools else examples,
     )
 
 

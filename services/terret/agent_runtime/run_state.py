@@ -94,6 +94,11 @@ class RunState:
     replier: str = ""
     calls: Counter[str] = field(default_factory=Counter)
     malformed_calls: Counter[str] = field(default_factory=Counter)
+    # The tools that have had a well-formed call, and how each search for sources went.
+    tools_tried: set[str] = field(default_factory=set)
+    searches: list[pb.Searched] = field(default_factory=list)
+    # The id of the reply that was kept as the run's report.
+    reported: str = ""
     cancelled: bool = False
     notices: set[str] = field(default_factory=set)
     totals: Totals = field(default_factory=Totals)

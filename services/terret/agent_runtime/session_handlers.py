@@ -29,6 +29,7 @@ from terret.v1.events_pb2 import (
     RunKind,
     SkillActivated,
 )
+from terret.v1.library_pb2 import HoldTextsRequest, HoldTextsResponse
 from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, SPEAKER_USER
 from terret.v1.runs_pb2 import Run, StartRunRequest
 
@@ -103,7 +104,18 @@ class SessionHandlers:
 
     async def fork(self, request: pb.ForkSessionRequest, caller: Caller) -> pb.Session:
         request.title = _title(request.title)
-        return await sessions.get(self.pool, caller.owner, await forks.fork(self.pool, caller.owner, request))
+        fork = await sessions.get(self.pool, caller.owner, await forks.fork(self.pool, caller.owner, request))
+        async with self.views.borrow(fork.session_id) as view:
+            texts = [source.text_id for source in view.sources.values() if not source.document_id]
+        if texts:
+            try:
+                hold = HoldTextsRequest(session_id=fork.session_id, local_only=fork.local_only, text_ids=texts)
+                await self.peers.call(hold, HoldTextsResponse, Caller(caller.owner))
+            except TerretError:
+                # It could neither read nor cite its sources.
+                await sessions.delete(self.pool, caller.owner, fork.session_id)
+                raise
+        return fork
 
     async def compact(self, request: pb.CompactSessionRequest, caller: Caller) -> Run:
         return await self._start(caller, request.session_id, request.focus, RUN_KIND_COMPACT)
@@ -125,7 +137,7 @@ class SessionHandlers:
         if not session_id:
             raise sessions.no_session(session_id)
         request = StartRunRequest(session_id=session_id, prompt=prompt, unattended=True)
-        run, posted = await starts.start(self.pool, caller.owner, request, kind)
+        run, posted = await starts.start(self.pool, caller, request, kind)
         if posted:
             await posted.announce(self.bus)
         return run

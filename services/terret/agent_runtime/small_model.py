@@ -15,7 +15,7 @@ INSTRUCTIONS = (
 )
 
 
-def _exchange(request: str, *steps: list[ChatMessage], answer: str) -> list[ChatMessage]:
+def exchange(request: str, *steps: list[ChatMessage], answer: str) -> list[ChatMessage]:
     middle = [message for step in steps for message in step]
     return [
         ChatMessage(speaker=SPEAKER_USER, text=request),
@@ -24,7 +24,7 @@ def _exchange(request: str, *steps: list[ChatMessage], answer: str) -> list[Chat
     ]
 
 
-def _step(tool: str, result: str, **arguments: str) -> list[ChatMessage]:
+def step(tool: str, result: str, **arguments: str) -> list[ChatMessage]:
     call = ToolCall(call_id="example", name=tool, arguments=json.dumps(arguments))
     return [
         ChatMessage(speaker=SPEAKER_ASSISTANT, tool_calls=[call]),
@@ -34,23 +34,23 @@ def _step(tool: str, result: str, **arguments: str) -> list[ChatMessage]:
 
 def _reading(request: str, path: str, text: str) -> list[ChatMessage]:
     """Odd names and whole quotations teach a tiny model to copy, where it would otherwise invent."""
-    return _exchange(request, _step("read_file", text, path=path), answer=text)
+    return exchange(request, step("read_file", text, path=path), answer=text)
 
 
 EXAMPLES: list[ChatMessage] = [
-    *_exchange("Hello!", answer="Hello! What shall we work on?"),
-    *_exchange(
+    *exchange("Hello!", answer="Hello! What shall we work on?"),
+    *exchange(
         "Turn off debug in app.py and run the tests.",
-        _step("read_file", "debug = True", path="app.py"),
-        _step("edit_file", "Edited app.py.", path="app.py", old="debug = True", new="debug = False"),
-        _step("shell", "12 passed", command="make test"),
+        step("read_file", "debug = True", path="app.py"),
+        step("edit_file", "Edited app.py.", path="app.py", old="debug = True", new="debug = False"),
+        step("shell", "12 passed", command="make test"),
         answer="Debug is off, and 12 tests passed.",
     ),
-    *_exchange("Which files are here?", _step("list_files", "app.py\ndocs/", path="."), answer="app.py\ndocs/"),
+    *exchange("Which files are here?", step("list_files", "app.py\ndocs/", path="."), answer="app.py\ndocs/"),
     *_reading("Which port does server_k2.cfg set?", "server_k2.cfg", "port: 8143"),
-    *_exchange("What are you?", answer="I am Terret. I can read, search and edit your files, and run commands."),
+    *exchange("What are you?", answer="I am Terret. I can read, search and edit your files, and run commands."),
     *_reading("Read plan-7b.md. When is the launch?", "plan-7b.md", "Roadmap\nThe launch is on 4 May.\nTell the team."),
     *_reading("Show me the id in build.log.", "build.log", "ZX41"),
-    *_exchange("What is the capital of Peru?", answer="The capital of Peru is Lima."),
+    *exchange("What is the capital of Peru?", answer="The capital of Peru is Lima."),
     *_reading("Open qxv.txt and find the branch name.", "qxv.txt", "The branch name is tidy-moss-41."),
 ]

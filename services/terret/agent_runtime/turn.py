@@ -8,6 +8,7 @@ from typing import TypeVar
 from google.protobuf.message import Message
 
 from terret.agent_runtime.store.leases import Lease
+from terret.agent_runtime.store.no_folder import NO_FOLDER
 from terret.agent_runtime.store.writer import Writer
 from terret.agent_runtime.view import SessionView
 from terret.agent_runtime.workspace.workspace import Workspace
@@ -72,6 +73,10 @@ class Turn:
     @property
     def caller(self) -> Caller:
         return Caller(self.lease.owner)
+
+    @property
+    def has_folder(self) -> bool:
+        return self.lease.root != NO_FOLDER
 
     @property
     def spender(self) -> Spender:

@@ -128,7 +128,7 @@ class SessionView:
         run.explored |= run.routed and self.route.choice.exploring and not route.choice.exploring
         self.route = route
         run.routed, run.stranded_by = True, None
-        if run.requests:
+        if run.requests and not run.started.research:
             self.planning = run.started.mode == MODE_PLAN
 
     def _on_model_failed(self, failed: pb.ModelFailed) -> None:
@@ -195,6 +195,12 @@ class SessionView:
     def _on_sources_given(self, given: pb.SourcesGiven) -> None:
         self.sources.update((source.number, source) for source in given.sources)
 
+    def _on_searched(self, searched: pb.Searched) -> None:
+        self.run.searches.append(searched)
+
+    def _on_research_ended(self, ended: pb.ResearchEnded) -> None:
+        self.run.reported = ended.message_id
+
     def _on_message(self, message: pb.AssistantMessage) -> None:
         run = self.run
         run.last_word = message
@@ -224,6 +230,9 @@ class SessionView:
     def _on_tool_called(self, called: pb.ToolCalled) -> None:
         self.run.last_word = None
         self.run.calls[self.run.replier] += 1
+        if self.history.messages[-1].speaker != SPEAKER_ASSISTANT:
+            # Terret makes this call for the model.
+            self.history.add(ChatMessage(speaker=SPEAKER_ASSISTANT))
         self._calls[called.call_id] = Call(called)
         self.history.add_call(
             ToolCall(
@@ -273,6 +282,8 @@ class SessionView:
         call = self._calls[result.call_id]
         call.result = result
         self.run.malformed_calls[self.run.replier] += result.malformed
+        if not (result.malformed or call.called.cut_off):
+            self.run.tools_tried.add(call.called.name)
         self.results[result.call_id] = self.run_id, self.seq
         self.seen_files.update(result.seen_files)
         for path in [path for path, digest in result.seen_files.items() if not digest]:

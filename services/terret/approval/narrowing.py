@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
-from terret.approval import rules
+from terret.approval import hosts, rules
 from terret.approval.shell import read_command
 from terret.approval.words import Part, Role
 from terret.foundation.errors import TerretError
@@ -21,6 +21,8 @@ _MEANS = {
     "glob": ("glob", "list_files"),
     "ls": ("list_files",),
     "write": ("write_file",),
+    "webfetch": ("fetch_page", "read_source"),
+    "websearch": ("search_web", "search_papers", "read_source"),
     **dict.fromkeys(("edit", "multiedit", "notebookedit"), rules.EDIT_TOOLS),
     **dict.fromkeys(("bash", "shell"), ("shell", *_BACKGROUND, *_GIT)),
 }
@@ -57,6 +59,8 @@ def _passes(limit: ToolLimit, intent: Intent, paths: Sequence[str], is_inert: In
             if pattern in ("", "*", ":*", "**") or intent.tool in _BACKGROUND:
                 return True
             patterns.append(pattern)
+    if intent.host:
+        return any(hosts.matches(each.removeprefix("domain:"), intent.host, any_port=False) for each in patterns)
     if intent.tool != "shell" and intent.tool not in _GIT:
         usable = [rule.path for rule in _usable(Rule(path=re.sub(r"^\./", "/", path)) for path in patterns)]
         return any(rules.allows_paths(pattern, paths) for pattern in usable)

@@ -103,6 +103,8 @@ def objection(call: pb.CheckCallRequest, approval: pb.Approval, needed: int = 0)
     more = [opened for opened in now.opens if opened not in asked.opens]
     if now.secret and not (asked.secret and set(now.paths) <= set(asked.paths)):
         more.append("a file that may hold secrets")
+    if now.host != asked.host:
+        more.append(f"the host {now.host}")
     if now.unsandboxed and not asked.unsandboxed:
         more.append("running with no sandbox")
     if more:
@@ -179,6 +181,8 @@ class _Case:
             reason = reason if self.call.mode == MODE_PLAN else f"{mode_limit(self.highest)} {reason}"
         elif self.call.local_only and self.intent.network:
             reason = "This session is local-only, so the network cannot be opened."
+        elif self.call.local_only and self.intent.outside:
+            reason = "This session is local-only, so nothing goes outside. Use the library."
         elif self.broken_limit:
             reason = narrowing.refusal(self.broken_limit)
         else:
@@ -223,6 +227,8 @@ class _Case:
         network, git = self._grants_needed(part)
         mode = self.mode
         edits = self.intent.access == pb.ACCESS_EDIT
+        if self.intent.outside:
+            return self._going_outside(text)
         if self.reads:
             return Finding(text=text, verdict=VERDICT_ALLOW, reason="It only reads.")
         if not (network or git) and (mode == MODE_ACCEPT_ALL or (mode == MODE_ACCEPT_EDITS and edits)):
@@ -231,6 +237,18 @@ class _Case:
             if rule.network >= network and rule.git_write >= git and self._allows(rule, part):
                 return _by_rule(rule, text)
         reason = self._opens() or ("It changes a file." if edits else "It can change the workspace.")
+        return Finding(text=text, verdict=VERDICT_ASK, reason=reason)
+
+    def _going_outside(self, text: str) -> Finding:
+        """No mode opens a host, as none opens the network."""
+        host = self.intent.host
+        if not host and self.call.searches_approved:
+            return Finding(text=text, verdict=VERDICT_ALLOW, reason="The user asked for research.")
+        if not host and self.mode == MODE_ACCEPT_ALL:
+            return Finding(text=text, verdict=VERDICT_ALLOW, reason=f"The mode is {enum_name(Mode, self.mode)}.")
+        if rule := next((rule for rule in self.allowing if not rule.path), None):
+            return _by_rule(rule, text)
+        reason = f"It sends this address to {host}." if host else "It sends these words to an outside service."
         return Finding(text=text, verdict=VERDICT_ASK, reason=reason)
 
     def _restricted(self, part: Part, text: str) -> Finding | None:
@@ -263,7 +281,7 @@ class _Case:
 
     def needs_more_than_highest(self) -> bool:
         """No mode that a user may choose, and no rule of their own, could let it through."""
-        if self.reads or self.own_rules_count:
+        if (self.reads and not self.intent.outside) or self.own_rules_count:
             return False
         findings = [self.finding(part) for part in self.parts] or [self.finding(None)]
         return any(finding.verdict == VERDICT_ASK for finding in findings)
@@ -290,6 +308,8 @@ class _Case:
         offered = []
         if self.intent.tool in rules.EDIT_TOOLS:
             offered = [Rule(tool="edit", path=remember.path_pattern(path)) for path in self.paths]
+        elif self.intent.outside:
+            offered = [Rule(host=self.intent.host) if self.intent.host else Rule(tool=self.intent.tool)]
         for part in self.parts:
             if self.finding(part).verdict == VERDICT_ASK:
                 network, git = self._grants_needed(part)

@@ -9,6 +9,7 @@ from typing import Any
 
 from pathspec import PathSpec
 
+from terret.approval import hosts
 from terret.approval.words import Part, Role, Word
 from terret.foundation.codec import enum_name
 from terret.foundation.errors import Kind, TerretError
@@ -21,7 +22,18 @@ MAX_APPROVERS = 2
 
 READ_TOOLS = ("read_file", "list_files", "glob", "grep", "git_status", "git_diff", "git_log", "git_blame")
 EDIT_TOOLS = ("write_file", "edit_file")
-TOOLS = ("read", "edit", "shell", *READ_TOOLS, *EDIT_TOOLS)
+OUTSIDE_TOOLS = ("search_papers", "search_web", "fetch_page")
+_GROUPS = {"read": READ_TOOLS, "edit": EDIT_TOOLS, "outside": OUTSIDE_TOOLS}
+TOOLS = (*_GROUPS, "shell", *READ_TOOLS, *EDIT_TOOLS, *OUTSIDE_TOOLS)
+_SUBJECTS = {
+    **dict.fromkeys(("", "shell"), "any command"),
+    "read": "all reading",
+    "edit": "all edits",
+    "outside": "all outside searches and pages",
+    "search_papers": "searching the scholarly indexes",
+    "search_web": "searching the web",
+    "fetch_page": "fetching any page",
+}
 _WHOM = ("", "an approver ", "two approvers ")
 
 
@@ -39,8 +51,13 @@ def _fault(rule: Rule) -> str:
         return f"A rule needs at most {MAX_APPROVERS} approvers: give 1 or 2, or leave it out."
     if rule.approvers and rule.verdict != VERDICT_ASK:
         return "Only a rule that asks can need approvers."
+    if rule.host:
+        alone = not (rule.path or for_shell) and rule.tool in ("", "fetch_page")
+        return hosts.fault(rule.host) if alone else "A host is for fetching pages, and goes with no path or command."
     if not (rule.tool or rule.path or for_shell):
-        return "A rule needs a tool, a path or a command."
+        return "A rule needs a tool, a path, a command or a host."
+    if rule.path and rule.tool in ("outside", *OUTSIDE_TOOLS):
+        return f"{rule.tool} takes no path. For pages, name a host."
     if rule.tool and rule.tool not in TOOLS:
         return f"There are no rules for a tool {rule.tool[:60]!r}. Use one of: {', '.join(TOOLS)}."
     if rule.path and (for_shell or rule.tool == "shell"):
@@ -84,12 +101,13 @@ def _command_fault(command: str) -> str:
 
 
 def describe(rule: Rule) -> str:
-    if rule.path:
+    if rule.host:
+        subject = f"fetching pages from {rule.host.lower()}"
+    elif rule.path:
         actions = {"": "reading and changing", "read": "reading", "edit": "changing"}
         subject = f"{actions.get(rule.tool, f'{rule.tool} on')} {rule.path}"
     else:
-        groups = {"": "any command", "shell": "any command", "read": "all reading", "edit": "all edits"}
-        subject = f"`{rule.command}`" if rule.command else groups.get(rule.tool, rule.tool)
+        subject = f"`{rule.command}`" if rule.command else _SUBJECTS.get(rule.tool, rule.tool)
     grants = " and ".join(["the network"] * rule.network + ["git"] * rule.git_write)
     verb = enum_name(Verdict, rule.verdict).replace("ask", f"ask {_WHOM[rule.approvers]}before")
     return f"{verb} {subject}{f' with {grants}' if grants else ''}"
@@ -98,8 +116,9 @@ def describe(rule: Rule) -> str:
 def covers_tool(rule: Rule, intent: Intent) -> bool:
     if rule.tool == "shell" or rule.command or rule.network or rule.git_write:
         return bool(intent.command)
-    group = {"read": READ_TOOLS, "edit": EDIT_TOOLS, "": (intent.tool,)}.get(rule.tool, (rule.tool,))
-    return intent.tool in group
+    if rule.host:
+        return hosts.matches(rule.host, intent.host, any_port=rule.verdict != VERDICT_ALLOW)
+    return not rule.tool or intent.tool in _GROUPS.get(rule.tool, (rule.tool,))
 
 
 def closes_reading(rule: Rule) -> bool:

@@ -12,7 +12,7 @@ from terret.v1.rules_pb2 import Rule
 
 NAME = ".terret/rules.toml"
 _VERDICTS = {"allow": VERDICT_ALLOW, "ask": VERDICT_ASK, "deny": VERDICT_DENY}
-_KEYS = ("tool", "path", "command", "network", "git_write")
+_KEYS = ("tool", "path", "command", "network", "git_write", "host")
 
 
 @dataclass(frozen=True)

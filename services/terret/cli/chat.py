@@ -221,7 +221,8 @@ class Chat:
                 return await persist(lambda: self._conversation.start(prompt, key=key))
             except BaseException:
                 self._composer.unqueue()
-                self._composer.restore(prompt)
+                research, self._conversation.research = self._conversation.research, False
+                self._composer.restore(f"/research {prompt}" if research else prompt)
                 raise
 
         if self._lost_run:

@@ -57,6 +57,8 @@ class Conversation:
         self.more_runs = False
         # Input that goes with the next message.
         self.piped = ""
+        # The next message is a question to research.
+        self.research = False
         self.images = [_image(name) for name in options.images]
         self.skills = [well_formed(name) for name in options.skills]
 
@@ -125,12 +127,14 @@ class Conversation:
             images=self.images,
             skills=self.skills,
             local_only=self.local_only,
+            research=self.research,
             unattended=unattended,
             idempotency_key=key,
             environment={} if team_url() else shell_variables(),
         )
         run = await self.client.call(request, Run)
         self.session.session_id, self.piped, self.images, self.skills = run.session_id, "", [], []
+        self.research = False
         return run
 
     def count(self, event: Event) -> None:

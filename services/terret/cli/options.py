@@ -18,12 +18,12 @@ class PreferenceName(StrEnum):
 
 
 class Options(NamedTuple):
-    workspace: str | None
-    mode: ModeName | None
-    model: str
-    local_only: bool
-    session_id: str
-    resume: bool
+    workspace: str | None = None
+    mode: ModeName | None = None
+    model: str = ""
+    local_only: bool = False
+    session_id: str = ""
+    resume: bool = False
     preference: PreferenceName | None = None
     budget_usd: float | None = None
     images: tuple[str, ...] = ()

@@ -9,7 +9,7 @@ from terret.cli.commands.common import Cursor, Json, Limit, Workspace, execute
 from terret.cli.options import ModeName
 from terret.cli.undo import not_empty
 
-app = typer.Typer(no_args_is_help=True, help="Allow, ask about or deny calls by tool, path and command.")
+app = typer.Typer(no_args_is_help=True, help="Allow, ask about or deny calls by tool, path, command and host.")
 
 
 class VerdictName(StrEnum):
@@ -19,7 +19,7 @@ class VerdictName(StrEnum):
 
 
 Session = Annotated[str, typer.Option("--session", metavar="ID", callback=not_empty, help="For this session.")]
-Tool = Annotated[str, typer.Option("--tool", metavar="NAME", help="read, edit, shell, or one tool's name.")]
+Tool = Annotated[str, typer.Option("--tool", metavar="NAME", help="read, edit, shell, outside, or one tool's name.")]
 Network = Annotated[bool, typer.Option("--network", help="With the network.")]
 Team = Annotated[bool, typer.Option("--team", help="A team rule, which holds for everyone. Admins set them.")]
 Git = Annotated[bool, typer.Option("--git", help="With leave to change .git.")]
@@ -46,6 +46,7 @@ def add(
     command: Annotated[str, typer.Argument(metavar="COMMAND", help="In quotes, such as 'npm test *'.")] = "",
     tool: Tool = "",
     path: Annotated[str, typer.Option("--path", metavar="PATTERN", help="As in .gitignore.")] = "",
+    host: Annotated[str, typer.Option("--host", metavar="HOST", help="Pages from it. *.example.org works too.")] = "",
     network: Network = False,
     git: Git = False,
     workspace: Workspace = None,
@@ -63,6 +64,7 @@ def add(
     from terret.v1.rules_pb2 import AddRuleRequest
 
     request = AddRuleRequest(command=command, tool=tool, path=path, network=network, git_write=git, session_id=session)
+    request.host = host
     request.verdict = enum_number(Verdict, verdict.value)
     execute(rule_reports.add_rule(request, workspace, everywhere, team, approvers))
 
@@ -80,6 +82,7 @@ def explain(
     command: Annotated[str, typer.Argument(metavar="COMMAND", help="In quotes. Or give --tool and --path.")] = "",
     tool: Tool = "",
     path: Annotated[str, typer.Option("--path", metavar="PATH", help="Relative to the workspace.")] = "",
+    url: Annotated[str, typer.Option("--url", metavar="URL", help="A page that would be fetched.")] = "",
     mode: Annotated[
         ModeName, typer.Option("--mode", metavar="MODE", case_sensitive=False, help="The mode to judge it in.")
     ] = ModeName.ASK,
@@ -97,4 +100,5 @@ def explain(
     request = ExplainCallRequest(
         command=command, tool=tool, path=path, network=network, git_write=git, read_only=read_only, session_id=session
     )
+    request.url = url
     execute(rule_reports.explain(request, mode, workspace, as_json))

@@ -2,7 +2,13 @@
 
 from urllib.parse import urlsplit
 
+from yarl import URL
+
+from terret.foundation import outbound
+from terret.foundation.errors import Kind, TerretError
 from terret.foundation.settings import IndexName, Settings
+
+MAX_URL_CHARACTERS = 4000
 
 
 def is_internal(settings: Settings, host: str, port: int) -> bool:
@@ -38,3 +44,19 @@ def searches_web(settings: Settings) -> bool:
 def fetches_pages(settings: Settings) -> bool:
     research = settings.research
     return not settings.privacy.local_only and (research.reach == "internet" or bool(research.internal_hosts))
+
+
+def checked_url(text: str, base: URL | None = None) -> URL:
+    """With its host in the one spelling that the check and the connection both use."""
+    what = "The page redirects to an address that" if base else "The address"
+    if len(text) > MAX_URL_CHARACTERS:
+        raise TerretError(Kind.INVALID, f"{what} is over {MAX_URL_CHARACTERS:,} characters.")
+    try:
+        url = base.join(URL(text.strip())) if base else URL(text.strip())
+        if url.scheme not in ("http", "https") or not url.host_subcomponent or url.port == 0:
+            raise TerretError(Kind.INVALID, f"{what} is not a whole http:// or https:// URL.")
+        if url.raw_user or url.raw_password:
+            raise TerretError(Kind.INVALID, f"{what} holds a user name or password, which Terret does not send.")
+        return url.with_host(outbound.plain_host(url.host_subcomponent).strip("[]")).with_fragment(None)
+    except (ValueError, IndexError):
+        raise TerretError(Kind.INVALID, f"{what} is not a valid URL.") from None

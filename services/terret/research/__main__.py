@@ -23,6 +23,7 @@ from terret.research.intake.reader import Reader
 from terret.research.intake.uploads import Uploads
 from terret.research.library.handlers import LibraryHandlers
 from terret.research.library.library import Library
+from terret.research.reports.handlers import ReportHandlers, follow_session
 from terret.research.sources.getter import get
 from terret.research.standing import StandingHook, take_standing
 from terret.v1.standing_pb2 import TakeResearchStandingRequest
@@ -44,6 +45,8 @@ async def serve(settings: Settings) -> None:
         loops: list[Callable[[], Coroutine[None, None, None]]] = [library.keep_up]
         fact_hooks: list[FactHook] = [library.note_fact]
         standing_hooks: list[StandingHook] = []
+        parts.append(ReportHandlers(pool, bus))
+        fact_hooks.append(follow_session)
 
         uploads, poller = Uploads(library, bus, reader), Poller(library, bus, reader, get)
         parts += [uploads, Feeds(poller)]

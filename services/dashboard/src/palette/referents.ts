@@ -58,6 +58,7 @@ const LISTS = {
     (await call("ListCandidates", { limit, all: true })).candidates.map((it) =>
       option(it.candidate_id, it.name || it.steps.join(", "), words(it.state)),
     ),
+  report: async () => (await call("ListReports", { limit })).reports.map((it) => option(it.report_id, it.title)),
   trial: async () =>
     (await call("ListTrials", { limit })).trials.map((it) => option(it.trial_id, it.name, words(it.verdict))),
 } satisfies Record<string, (scope: Scope) => Promise<Option[]>>;

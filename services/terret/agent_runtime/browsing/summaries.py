@@ -9,6 +9,7 @@ from pathlib import Path
 from asyncpg import Record
 
 from terret.agent_runtime.checks.runner import Runner
+from terret.agent_runtime.store.no_folder import HAS_FOLDER
 from terret.agent_runtime.workspace.workspace import Workspace, check_present
 from terret.foundation.codec import enum_number
 from terret.foundation.db import Pool, as_text, page_size
@@ -18,7 +19,7 @@ from terret.foundation.secrets import peek
 from terret.v1 import workspaces_pb2 as pb
 from terret.v1.checks_pb2 import CheckStatus
 
-_OWN = "FROM workspaces w WHERE owner = $1 AND copy_of IS NULL"
+_OWN = f"FROM workspaces w WHERE owner = $1 AND copy_of IS NULL AND {HAS_FOLDER}"
 _CHECK = "(SELECT status FROM checks WHERE workspace_id = w.id ORDER BY id DESC LIMIT 1)"
 _SELECT = f"""
 SELECT id, path, url, branch, ready,

@@ -38,6 +38,9 @@ class ResearchAccess:
     async def call(self, request: Message, response: type[M], seconds: float = PATIENCE_SECONDS) -> M:
         return await ask(self.turn, request, response, seconds=seconds, needed=True)
 
+    async def screen(self, text: str) -> None:
+        await self.turn.writer.screen(("A query or an address", text))
+
     async def number(self, passages: Sequence[Passage]) -> dict[str, int]:
         turn = self.turn
         # Searches run side by side, and two must not take one number.

@@ -10,6 +10,7 @@ from pathlib import Path
 from asyncpg import Record
 
 from terret.agent_runtime.review.patches import Blob, file_patch
+from terret.agent_runtime.store.no_folder import NO_FOLDER
 from terret.agent_runtime.undo.diffs import file_change, secret_test
 from terret.agent_runtime.undo.retention import kept_for
 from terret.agent_runtime.undo.selection import Scope, left_out_of
@@ -34,7 +35,7 @@ class Artifacts:
 
     def __init__(self, run: Run, steps: Sequence[Record]) -> None:
         self._store = Store(run.workspace_id)
-        self._workspace = Workspace(Path(run.workspace), {}, local_only=True)
+        self._workspace = Workspace(Path(run.workspace or NO_FOLDER), {}, local_only=True)
         each = [change for row in steps for change in unpack(row["changes"])]
         self._is_secret = secret_test(self._workspace, self._store, each)
         # A file that someone else edited between two steps has their edit too: it is as the run left it.
@@ -49,7 +50,9 @@ class Artifacts:
 
     @classmethod
     async def of(cls, pool: Pool, run: Run) -> "Artifacts":
-        steps = await Scope(pool, run.workspace_id, Path(run.workspace), "").rows("run_id = $3", run.run_id)
+        steps = await Scope(pool, run.workspace_id, Path(run.workspace or NO_FOLDER), "").rows(
+            "run_id = $3", run.run_id
+        )
         return await asyncio.to_thread(cls, run, steps)
 
     def page(self, start: int, size: int) -> pb.ListArtifactsResponse:

@@ -42,7 +42,7 @@ class ReviewHandlers:
         request, pictures = await same_request(self.pool, caller.owner, wish)
         if request.skills:
             await naming.resolve(self.pool, self.peers, caller, request)
-        run, posted = await starts.start(self.pool, caller.owner, request, RUN_KIND_TURN, pictures, may_steer=False)
+        run, posted = await starts.start(self.pool, caller, request, RUN_KIND_TURN, pictures, may_steer=False)
         if posted:
             await posted.announce(self.bus)
         return run

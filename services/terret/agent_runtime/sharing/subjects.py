@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from terret.agent_runtime.store.no_folder import HAS_FOLDER
 from terret.agent_runtime.store.runs import no_run
 from terret.agent_runtime.store.sessions import no_session
 from terret.foundation.db import Pool, as_text
@@ -22,9 +23,9 @@ SHAREABLE = {
         f"SELECT id, owner, prompt AS title, local_only, session_id AS parent_id FROM runs WHERE {_REAL}", no_run
     ),
     pb.SHARED_KIND_WORKSPACE: Shareable(
-        """
+        f"""
         SELECT id, owner, substring(path FROM '[^/]*$') AS title, false AS local_only, '' AS parent_id
-        FROM workspaces WHERE copy_of IS NULL
+        FROM workspaces WHERE copy_of IS NULL AND {HAS_FOLDER}
         """,
         lambda workspace_id: TerretError(Kind.NOT_FOUND, f"There is no workspace {workspace_id[:60]}."),
     ),

@@ -41,7 +41,9 @@ EVENT_FIELDS: dict[str, tuple[str, ...]] = {
     "skills_listed": ("skills", "withdrawn", "total", "text"),
     "skill_activated": ("text", "folder"),
     "skill_dropped": ("text",),
-    "sources_given": (),
+    "sources_given": ("sources",),
+    "searched": (),
+    "research_ended": ("report_id",),
 }
 # What a summary says of the turns before.
 _EARLIER_TURNS = ("summary", "drafts", "kept_images")

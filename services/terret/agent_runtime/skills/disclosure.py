@@ -81,7 +81,7 @@ async def for_route(turn: Turn, model: Model, opening: bool) -> Disclosed:
     if not view.run.requests:
         return Disclosed(_tools_in(view.epoch), None)
     try:
-        if opening and started.kind == pb.RUN_KIND_TURN:
+        if opening and started.kind == pb.RUN_KIND_TURN and turn.has_folder:
             await _read_workspace(turn)
         return await _disclose(turn, model, started.prompt, started.skills if opening else [], opening)
     except TerretError as error:

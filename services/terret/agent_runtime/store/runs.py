@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from asyncpg import Record
 
+from terret.agent_runtime.store.no_folder import NO_FOLDER
 from terret.foundation.codec import enum_name, enum_number
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
@@ -138,7 +139,7 @@ async def spend_today(pool: Pool, caller: Caller) -> Spend:
 
 def _run(row: Record) -> Run:
     same_name = set(Run.DESCRIPTOR.fields_by_name) & set(row.keys()) - {"status", "mode", "kind"}
-    return Run(
+    run = Run(
         run_id=row["id"],
         workspace=row["path"],
         status=enum_number(RunStatus, row["status"]),
@@ -147,3 +148,6 @@ def _run(row: Record) -> Run:
         trace_id=row["traceparent"][3:35],
         **{name: row[name] for name in same_name},
     )
+    if run.workspace == str(NO_FOLDER):
+        run.workspace = run.workspace_id = ""
+    return run

@@ -5,6 +5,7 @@ from pathlib import PurePath
 from asyncpg import Record
 
 from terret.agent_runtime.store import facts, images
+from terret.agent_runtime.store.no_folder import HAS_FOLDER, NO_FOLDER
 from terret.foundation.codec import enum_number
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
@@ -33,8 +34,8 @@ def no_session(session_id: str) -> TerretError:
     return TerretError(Kind.NOT_FOUND, f"There is no session {session_id[:60]}. See `terret sessions list`.")
 
 
-async def register_workspace(pool: Pool, owner: str, path: str) -> Workspace:
-    row = await pool.fetchrow(
+async def register_workspace(database: Pool | Connection, owner: str, path: str) -> Workspace:
+    row = await database.fetchrow(
         """
         INSERT INTO workspaces (id, owner, path) VALUES ($1, $2, $3)
         ON CONFLICT (owner, path) DO UPDATE SET path = $3 RETURNING *
@@ -49,7 +50,10 @@ async def register_workspace(pool: Pool, owner: str, path: str) -> Workspace:
 
 async def workspaces(pool: Pool, owner: str, before: str, limit: int) -> list[Workspace]:
     rows = await pool.fetch(
-        "SELECT * FROM workspaces WHERE owner = $1 AND id < $2 AND copy_of IS NULL ORDER BY id DESC LIMIT $3",
+        f"""
+        SELECT * FROM workspaces WHERE owner = $1 AND id < $2 AND copy_of IS NULL AND {HAS_FOLDER}
+        ORDER BY id DESC LIMIT $3
+        """,
         owner,
         as_text(before) or "~",
         limit,
@@ -172,6 +176,8 @@ async def make_local_only(connection: Connection, session_id: str, reason: str) 
 
 def _session(row: Record, shared_by: str = "") -> Session:
     fields = {name: value for name, value in row.items() if name != "owner"}
+    if row["workspace"] == str(NO_FOLDER):
+        fields |= {"workspace": "", "workspace_id": ""}
     return Session(**fields | {"status": enum_number(RunStatus, row["status"])}, shared_by=shared_by)
 
 

@@ -10,25 +10,29 @@ from terret.agent_runtime import privacy
 from terret.agent_runtime.images import Picture
 from terret.agent_runtime.store import images, inbox, runs, sessions
 from terret.agent_runtime.store.inbox import Posted
+from terret.agent_runtime.store.no_folder import NO_FOLDER
 from terret.foundation import live_settings, policy
 from terret.foundation.codec import enum_name, enum_number
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.foundation.modes import at_most, is_above
+from terret.foundation.rpc import Caller
 from terret.foundation.telemetry import traceparent
 from terret.v1.common_pb2 import Mode
 from terret.v1.events_pb2 import RUN_KIND_TURN, Event, RunKind, RunStarted, Steered
+from terret.v1.grounding_parts_pb2 import GATE_MODE_ENFORCED
 from terret.v1.runs_pb2 import Run, StartRunRequest
 
 MAX_KEY_CHARACTERS = 255
 _PROMPT_CHARACTERS = 200
 _TITLE_CHARACTERS = 80
+_FOLDERLESS = f"(SELECT path = '{NO_FOLDER}' FROM workspaces WHERE id = workspace_id) AS folderless"
 
 
 async def start(
     pool: Pool,
-    owner: str,
+    caller: Caller,
     request: StartRunRequest,
     kind: RunKind,
     pictures: Sequence[Picture] = (),
@@ -37,6 +41,7 @@ async def start(
     """Also gives what to announce, unless the request's key has been used before."""
     if len(request.idempotency_key) > MAX_KEY_CHARACTERS:
         raise TerretError(Kind.INVALID, f"An idempotency key is at most {MAX_KEY_CHARACTERS} characters.")
+    owner = caller.owner
     shown = [picture.ref for picture in pictures]
     highest = policy.highest_mode()
     started = RunStarted(
@@ -46,7 +51,6 @@ async def start(
         kind=kind,
         images=shown,
         skills=request.skills,
-        research=request.research,
     )
     patterns = live_settings.current().privacy.patterns
     matched = await privacy.by_patterns(patterns, privacy.texts_in(Event(run_started=started)))
@@ -77,6 +81,7 @@ async def start(
             )
         else:
             await _check_room(connection, owner)
+            await _mark_research(connection, caller, session, request, started)
             await _label(connection, session, privacy.ASKED_FOR if request.local_only else matched)
             posted = await add_run(connection, session, request, started)
         run = await runs.get(connection, owner, posted.run_id)
@@ -87,6 +92,17 @@ async def start(
                 *(owner, key, run.local_only, digest, run.run_id, run.steered),
             )
     return run, posted
+
+
+async def _mark_research(
+    connection: Connection, caller: Caller, session: Record, request: StartRunRequest, started: RunStarted
+) -> None:
+    """Research is all that a session without a folder can do."""
+    if started.kind == RUN_KIND_TURN and (request.research or session["folderless"]):
+        request.research = started.research = True
+        started.gate = GATE_MODE_ENFORCED
+        # Only a person approves.
+        started.searches_approved = not caller.agent
 
 
 async def _check_room(connection: Connection, owner: str) -> None:
@@ -122,14 +138,17 @@ async def _earlier(connection: Connection, owner: str, key: str, digest: bytes) 
 
 
 async def _new_session(connection: Connection, owner: str, request: StartRunRequest) -> Record:
+    workspace_id = as_text(request.workspace_id)
+    if request.research and not workspace_id:
+        workspace_id = (await sessions.register_workspace(connection, owner, str(NO_FOLDER))).workspace_id
     session = await connection.fetchrow(
-        """
+        f"""
         INSERT INTO sessions (id, owner, local_only, workspace_id, title, last_run_id)
         SELECT $1, owner, false, id, $4, $5 FROM workspaces WHERE id = $2 AND owner = $3 AND copy_of IS NULL
-        RETURNING *
+        RETURNING *, {_FOLDERLESS}
         """,
         new_id("ses"),
-        as_text(request.workspace_id),
+        workspace_id,
         owner,
         as_text(" ".join(request.prompt[:1000].split())[:_TITLE_CHARACTERS]),
         new_id("run"),
@@ -141,7 +160,7 @@ async def _new_session(connection: Connection, owner: str, request: StartRunRequ
 
 async def _extend(connection: Connection, request: StartRunRequest) -> Record:
     session = await connection.fetchrow(
-        "UPDATE sessions SET runs = runs + 1, last_run_id = $2 WHERE id = $1 RETURNING *",
+        f"UPDATE sessions SET runs = runs + 1, last_run_id = $2 WHERE id = $1 RETURNING *, {_FOLDERLESS}",
         request.session_id,
         new_id("run"),
     )
@@ -181,7 +200,7 @@ async def add_run(connection: Connection, session: Record, request: StartRunRequ
         traceparent(),
         started.research,
     )
-    started.workspace_id = session["workspace_id"]
+    started.workspace_id = "" if session.get("folderless") else session["workspace_id"]
     posted = await inbox.post(connection, session["owner"], session["last_run_id"], Event(run_started=started))
     assert posted
     return posted
@@ -191,6 +210,8 @@ async def _steer(connection: Connection, run: Record, request: StartRunRequest, 
     """A message changes nothing about the run's rights, so one that asks for fewer is refused."""
     if message.kind != RUN_KIND_TURN or run["kind"] != "turn":
         raise sessions.still_busy(run["id"])
+    if request.research and not run["research"]:
+        raise sessions.still_busy(run["id"], "This session's run is under way, and is not a research run.")
     if request.local_only and not run["local_only"]:
         raise sessions.still_busy(run["id"], "This session's run is under way, and is not local-only.")
     if request.mode and is_above(at_most(enum_number(Mode, run["mode"]), policy.highest_mode()), request.mode):

@@ -54,6 +54,9 @@ class Research(Protocol):
     async def call(self, request: Message, response: type[M], seconds: float = ...) -> M:
         """Calls the research service as the run's owner."""
 
+    async def screen(self, text: str) -> None:
+        """Makes the session local-only if the text matches a privacy pattern."""
+
     async def number(self, passages: Sequence[Passage]) -> dict[str, int]:
         """Makes their texts sources of the session, and gives each one's number by its `text_id`."""
 

@@ -8,25 +8,36 @@ import orjson
 from pydantic import ValidationError
 
 from terret.agent_runtime import small_model
-from terret.agent_runtime.tools import background, conversation, files, git, search, shell, skills
+from terret.agent_runtime.tools import background, conversation, files, git, research, search, shell, skills
 from terret.agent_runtime.tools.base import Arguments, Tool
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.common_pb2 import ToolSpec
 from terret.v1.events_pb2 import ToolCalled
 
 TOOLS: dict[str, Tool[Any]] = {
-    tool.name: tool for module in (files, search, shell, background, git, conversation, skills) for tool in module.TOOLS
+    tool.name: tool
+    for module in (files, search, shell, background, git, conversation, skills, research)
+    for tool in module.TOOLS
 }
-_USUAL = [name for name in TOOLS if name not in (skills.LOAD, skills.SEARCH)]
+_USUAL = [tool.name for module in (files, search, shell, background, git, conversation) for tool in module.TOOLS]
 RUN_COMMANDS = frozenset(tool.name for module in (shell, background, git) for tool in module.TOOLS)
 _MAX_PROBLEMS = 10
 
 
-@cache
 def tool_specs(native: bool, optional: tuple[str, ...] = ()) -> list[ToolSpec]:
     """A model without native tool calls gets fewer tools."""
+    return _specs((*_USUAL, *optional) if native else small_model.TOOLS)
+
+
+def research_specs(native: bool, optional: tuple[str, ...]) -> list[ToolSpec]:
+    """A research run has no tool that touches a workspace."""
+    return _specs((*optional, "todo", "read_output") if native else optional)
+
+
+@cache
+def _specs(names: tuple[str, ...]) -> list[ToolSpec]:
     specs = []
-    for name in (*_USUAL, *optional) if native else small_model.TOOLS:
+    for name in names:
         schema = TOOLS[name].arguments.model_json_schema()
         schema.pop("description", None)
         parameters = orjson.dumps(_plain(schema, schema.pop("$defs", {}))).decode()

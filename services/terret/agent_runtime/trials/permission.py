@@ -13,7 +13,7 @@ async def check_in_trial(
 ) -> CheckCallResponse:
     intent = check.intent
     wider = intent.opens or intent.network or intent.git_write or intent.read_paths or intent.write_paths
-    if wider or intent.secret or intent.unsandboxed:
+    if wider or intent.outside or intent.secret or intent.unsandboxed:
         # The approval service is not asked, so no rule and no remembered approval can grant it.
         reason = "This run has only the usual sandbox, and nobody to ask for more. Do what you can without it."
         return CheckCallResponse(verdict=VERDICT_DENY, reason=reason)

@@ -8,3 +8,7 @@ app = typer.Typer(no_args_is_help=True, help="Keep a library, search it, and get
 app.add_typer(intake.app)
 app.add_typer(feeds.feeds, name="feeds")
 app.add_typer(feeds.topics, name="topics")
+from terret.cli.commands import reports
+
+app = typer.Typer(no_args_is_help=True, help="Keep a library, search it, and get answers whose citations are checked.")
+app.add_typer(reports.app)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from terret.cli.slash import background, changes, routing, sessions, settings, skill_use, skills
+from terret.cli.slash import background, changes, research, routing, sessions, settings, skill_use, skills
 from terret.cli.slash.desk import Desk
 from terret.foundation.errors import Kind, TerretError
 
@@ -42,6 +42,7 @@ COMMANDS = {
     "/skills": Command(skills.show, "List skills, and review this workspace's"),
     "/skill": Command(skill_use.use, "Use a skill, or list the active ones", "name message…"),
     "/drop": Command(skill_use.drop, "Drop an active skill", "name…"),
+    "/research": Command(research.research, "Research a question, with checked citations", "question…"),
     "/cost": Command(settings.show_cost, "Show the session's tokens and cost", at_once=True),
     "/context": Command(settings.show_context, "Show what fills the context", at_once=True),
     "/diff": Command(changes.diff, "Show what this session has changed", at_once=True),

@@ -42,6 +42,7 @@ class LibraryHandlers:
             pb.ReadTextRequest: self.read_text,
             pb.KeepTextRequest: self.keep_text,
             pb.SearchForRunRequest: self.search_for_run,
+            pb.HasDocumentsRequest: self.has_documents,
             pb.ReadTextForRunRequest: self.read_text_for_run,
             pb.HoldTextsRequest: self.hold_texts,
         }
@@ -53,6 +54,10 @@ class LibraryHandlers:
     async def search_for_run(self, request: pb.SearchForRunRequest, caller: Caller) -> pb.SearchLibraryResponse:
         limit = page_size(request.limit or _DEFAULT_HITS)
         return await self.library.finder.search(Reader(caller.owner, request.local_only), request.query, limit)
+
+    async def has_documents(self, request: pb.HasDocumentsRequest, caller: Caller) -> pb.HasDocumentsResponse:
+        query = f"SELECT EXISTS (SELECT FROM documents d WHERE {_VISIBLE})"
+        return pb.HasDocumentsResponse(any=await self.library.pool.fetchval(query, caller.owner, request.local_only))
 
     async def get_state(self, request: pb.GetLibraryRequest, caller: Caller) -> pb.LibraryState:
         reader = Reader.of(caller)

@@ -16,9 +16,8 @@ from yarl import URL
 from terret.foundation import live_settings, outbound
 from terret.foundation.connection import certificates
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.research_sources import why_closed
+from terret.foundation.research_sources import checked_url, why_closed
 
-MAX_URL_CHARACTERS = 4000
 REDIRECTS = (301, 302, 303, 307, 308)
 MAX_REDIRECTS = 10
 
@@ -61,22 +60,6 @@ async def get(
     else:
         problem = f"redirects more than {MAX_REDIRECTS} times"
     raise TerretError(Kind.PROVIDER, f"{target.raw_host} {problem}.")
-
-
-def checked_url(text: str, base: URL | None = None) -> URL:
-    """With its host in the one spelling that the check and the connection both use."""
-    what = "The page redirects to an address that" if base else "The address"
-    if len(text) > MAX_URL_CHARACTERS:
-        raise TerretError(Kind.INVALID, f"{what} is over {MAX_URL_CHARACTERS:,} characters.")
-    try:
-        url = base.join(URL(text.strip())) if base else URL(text.strip())
-        if url.scheme not in ("http", "https") or not url.host_subcomponent or url.port == 0:
-            raise TerretError(Kind.INVALID, f"{what} is not a whole http:// or https:// URL.")
-        if url.raw_user or url.raw_password:
-            raise TerretError(Kind.INVALID, f"{what} holds a user name or password, which Terret does not send.")
-        return url.with_host(outbound.plain_host(url.host_subcomponent).strip("[]")).with_fragment(None)
-    except (ValueError, IndexError):
-        raise TerretError(Kind.INVALID, f"{what} is not a valid URL.") from None
 
 
 async def read_body(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:

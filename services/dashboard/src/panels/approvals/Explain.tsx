@@ -23,7 +23,13 @@ const OUTCOMES: Record<Verdict, string> = {
   ask: "It would ask",
   deny: "It would be refused",
 };
-const TOOLS = { shell: "Run a command", read_file: "Read a file", write_file: "Change a file" };
+const TOOLS = {
+  shell: "Run a command",
+  read_file: "Read a file",
+  write_file: "Change a file",
+  fetch_page: "Fetch a page",
+};
+const SUBJECTS: Record<string, string> = { shell: "Command", fetch_page: "Address" };
 const MODES = ["ask", "accept-edits", "accept-all", "plan"] as const;
 
 export function Explain({ start }: { start: string }) {
@@ -43,7 +49,8 @@ export function Explain({ start }: { start: string }) {
     const form = new FormData(event.currentTarget);
     const [text, mode] = [String(form.get("text")), MODES.find((each) => each === form.get("mode"))];
     const reach = { network: form.has("network"), git_write: form.has("git_write"), read_only: form.has("read_only") };
-    explain.mutate(tool === "shell" ? { mode, command: text, ...reach } : { mode, tool, path: text });
+    const named = tool === "fetch_page" ? { url: text } : { path: text };
+    explain.mutate(tool === "shell" ? { mode, command: text, ...reach } : { mode, tool, ...named });
   }
   return (
     <Section title="Explain a call" note="See what would happen, and why. Nothing runs.">
@@ -73,7 +80,7 @@ export function Explain({ start }: { start: string }) {
                 </Select>
               </Field>
             </div>
-            <Field label={tool === "shell" ? "Command to explain" : "Path to explain"}>
+            <Field label={`${SUBJECTS[tool] ?? "Path"} to explain`}>
               <Input name="text" className={style.code} autoCapitalize="off" required />
             </Field>
             <div className={style.options}>

@@ -24,6 +24,7 @@ const VERDICTS = [
 const KINDS = [
   ["command", "A command"],
   ["path", "A path"],
+  ["host", "A host"],
   ["tool", "A whole tool"],
 ] as const;
 const WHOSE = [
@@ -32,7 +33,15 @@ const WHOSE = [
 ] as const;
 const DECIDERS = ["The requester", "An approver other than the requester", "Two approvers other than the requester"];
 const PATH_TOOLS = { "": "Reading and changing", read: "Reading", edit: "Changing" };
-const TOOLS = { shell: "Any command", edit: "All edits", read: "All reading" };
+const TOOLS = {
+  shell: "Any command",
+  edit: "All edits",
+  read: "All reading",
+  outside: "All outside searches and pages",
+  search_papers: "Searching the scholarly indexes",
+  search_web: "Searching the web",
+  fetch_page: "Fetching any page",
+};
 
 export function Rules() {
   const [search, setSearch] = useSearchParams();
@@ -151,7 +160,7 @@ function AddRule({ start, onClose }: { start: string; onClose: () => void }) {
     event.preventDefault();
     const form = new FormData(event.currentTarget);
     const text = (name: string) => String(form.get(name) ?? "").trim();
-    const rule = { command: text("command"), path: text("path"), tool: text("tool") };
+    const rule = { command: text("command"), path: text("path"), host: text("host"), tool: text("tool") };
     const reach = { network: form.has("network"), git_write: form.has("git_write") };
     const [fields, then] = [{ verdict, ...rule, ...reach }, { onSuccess: onClose }];
     if (whose === "team") addTeams.mutate({ ...fields, approvers: Number(text("approvers")) }, then);
@@ -180,7 +189,12 @@ function AddRule({ start, onClose }: { start: string; onClose: () => void }) {
             <Input name="path" className={style.code} autoCapitalize="off" required />
           </Field>
         )}
-        {kind !== "command" && (
+        {kind === "host" && (
+          <Field label="Host" hint="Pages fetched from it. *.example.org also covers the names below example.org">
+            <Input name="host" className={style.code} autoCapitalize="off" required />
+          </Field>
+        )}
+        {(kind === "path" || kind === "tool") && (
           <Field key={kind} label="Covers">
             <Select name="tool">
               {Object.entries(kind === "path" ? PATH_TOOLS : TOOLS).map(([tool, label]) => (
