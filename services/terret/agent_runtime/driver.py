@@ -150,4 +150,5 @@ def _fact(turn: Turn, finished: pb.RunFinished) -> RunFact | None:
         cost_usd=finished.cost_usd,
         workspace_id=turn.lease.workspace_id,
         skills=turn.view.skills.uses.values(),
+        grounding=run.gate.outcome(run.started.gate, model),
     )

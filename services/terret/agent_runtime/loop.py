@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from terret.agent_runtime.attachments import attach
 from terret.agent_runtime.calls import advance_calls, must_wait
 from terret.agent_runtime.choosing import failure_of_model, needs_another_model
+from terret.agent_runtime.grounding import gate
 from terret.agent_runtime.local_only import check_privacy
 from terret.agent_runtime.model_call import MustChooseAgain
 from terret.agent_runtime.opening import take_route
@@ -68,7 +69,7 @@ async def _advance(turn: Turn) -> bool:
     elif run.last_word and run.last_word.stop_reason == STOP_REASON_LENGTH:
         await turn.writer.append(note("Your reply was cut off by the output limit. Go on from where it stopped."))
     elif run.last_word:
-        return True
+        return await gate.passes(turn)
     elif reason := _limit_reached(turn):
         await turn.writer.append(pb.Event(run_paused=pb.RunPaused(text=reason)))
     else:

@@ -9,6 +9,7 @@ from terret.agent_runtime.turn import Turn
 from terret.foundation.db import through_outages
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.tokens import estimate_tokens
+from terret.foundation.usage import add_usage
 from terret.v1.common_pb2 import Usage
 from terret.v1.events_pb2 import RouteChosen
 from terret.v1.models_pb2 import GenerateRequest, Generation
@@ -64,11 +65,6 @@ def _estimate(route: RouteChosen, input_tokens: int, output_tokens: int) -> Usag
     return Usage(
         input_tokens=input_tokens, output_tokens=output_tokens, cost_usd=cost, estimated=True, unpriced=not priced
     )
-
-
-def add_usage(total: Usage, usage: Usage) -> None:
-    for field, value in usage.ListFields():
-        setattr(total, field.name, value if isinstance(value, bool) else getattr(total, field.name) + value)
 
 
 async def add_images(turn: Turn, request: GenerateRequest) -> None:

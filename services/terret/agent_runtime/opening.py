@@ -5,6 +5,7 @@ import asyncio
 from terret.agent_runtime import prompt
 from terret.agent_runtime.attachments import Attached, attach
 from terret.agent_runtime.choosing import Coming, choose
+from terret.agent_runtime.grounding.wording import BRIEFING
 from terret.agent_runtime.instructions import Instructions, folder_instructions, users_instructions
 from terret.agent_runtime.privacy import texts_in
 from terret.agent_runtime.research import offer
@@ -17,6 +18,7 @@ from terret.foundation.errors import Kind, TerretError
 from terret.foundation.tokens import BYTES_PER_TOKEN, estimate_tokens
 from terret.v1.common_pb2 import MODE_PLAN, ToolSpec
 from terret.v1.events_pb2 import EpochStarted, Event
+from terret.v1.grounding_parts_pb2 import GATE_MODE_ENFORCED
 from terret.v1.models_pb2 import Model
 
 
@@ -82,6 +84,8 @@ async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
     events += restored + attached.events(limit) + skills.to_append(view, new_epoch=bool(reason))
     if opening and not research and (lease.mode == MODE_PLAN) != view.planning:
         events.append(note(prompt.PLAN_ENDS if view.planning else prompt.PLAN_BEGINS))
+    if opening and run.started.gate == GATE_MODE_ENFORCED and not run.started.research:
+        events.append(note(BRIEFING))
     await turn.writer.append(*events)
 
 

@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from dataclasses import dataclass, field
 
+from terret.agent_runtime.grounding.state import GateState
 from terret.v1 import events_pb2 as pb
 
 # A cycle of up to this many steps, with the same calls and results each time, is a loop after this many rounds.
@@ -22,7 +23,11 @@ class Totals:
 
     def add(self, event: pb.Event) -> None:
         kind = event.WhichOneof("body")
-        usage = getattr(event, kind).usage if kind in ("message_reset", "compacted") else event.message.usage
+        usage = (
+            getattr(event, kind).usage
+            if kind in ("message_reset", "compacted", "answer_checked")
+            else event.message.usage
+        )
         self.input_tokens += usage.input_tokens
         self.output_tokens += usage.output_tokens
         self.cost_usd += usage.cost_usd
@@ -101,6 +106,7 @@ class RunState:
     reported: str = ""
     cancelled: bool = False
     notices: set[str] = field(default_factory=set)
+    gate: GateState = field(default_factory=GateState)
     totals: Totals = field(default_factory=Totals)
 
     @property

@@ -6,11 +6,12 @@ from functools import partial
 
 from terret.agent_runtime.compaction import summary_tokens
 from terret.agent_runtime.images import described
-from terret.agent_runtime.model_call import add_usage, generate
+from terret.agent_runtime.model_call import generate
 from terret.agent_runtime.turn import Turn, notice
 from terret.agent_runtime.view import SessionView
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.tokens import BYTES_PER_TOKEN, estimate_tokens
+from terret.foundation.usage import add_usage
 from terret.v1.events_pb2 import RUN_KIND_COMPACT, Compacted
 from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, SPEAKER_USER, ChatMessage, GenerateRequest
 

@@ -9,6 +9,7 @@ from terret.agent_runtime.skills.state import SkillState
 from terret.foundation.tokens import estimate_tokens
 from terret.v1 import events_pb2 as pb
 from terret.v1.common_pb2 import MODE_PLAN, STOP_REASON_LENGTH
+from terret.v1.grounding_parts_pb2 import AnswerChecked
 from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, SPEAKER_USER, ChatMessage, ToolCall
 from terret.v1.research_parts_pb2 import Source
 
@@ -204,6 +205,7 @@ class SessionView:
     def _on_message(self, message: pb.AssistantMessage) -> None:
         run = self.run
         run.last_word = message
+        run.gate.note_reply(message)
         run.attempts += 1
         run.steps += 1
         if not message.cut_by_budget:
@@ -224,11 +226,15 @@ class SessionView:
             )
         )
 
+    def _on_answer_checked(self, checked: AnswerChecked) -> None:
+        self.run.gate.note_check(checked)
+
     def _on_message_reset(self, _reset: pb.MessageReset) -> None:
         self.run.attempts += 1
 
     def _on_tool_called(self, called: pb.ToolCalled) -> None:
         self.run.last_word = None
+        self.run.gate.replies.clear()
         self.run.calls[self.run.replier] += 1
         if self.history.messages[-1].speaker != SPEAKER_ASSISTANT:
             # Terret makes this call for the model.

@@ -49,6 +49,7 @@ class Conversation:
         self.preference = options.preference
         self.budget_usd = options.budget_usd
         self.local_only = self._asked_local_only = options.local_only
+        self.factual = options.factual
         self.workspace = Workspace()
         # It has no id until the first run.
         self.session = Session()
@@ -128,6 +129,7 @@ class Conversation:
             skills=self.skills,
             local_only=self.local_only,
             research=self.research,
+            factual=self.factual,
             unattended=unattended,
             idempotency_key=key,
             environment={} if team_url() else shell_variables(),

@@ -125,8 +125,8 @@ class _Markdown:
                 return [f"*{_inline(event.route_chosen.model)}: {_inline(event.route_chosen.reason)}*"]
             case "made_local_only":
                 return [f"*{_inline(made_local_only(event.made_local_only))}*"]
-            case "notice" | "run_paused" as kind:
-                return [f"*{_inline(getattr(event, kind).text)}*"]
+            case "notice" | "run_paused" | "answer_checked" as kind:
+                return [f"*{_inline(event.answer_checked.summary or getattr(event, kind).text)}*"]
             case "run_finished":
                 end = event.run_finished
                 words = f"The run ended: {enum_name(pb.RunStatus, end.status)}; {tokens(end)}; {cost(end)}. {end.error}"

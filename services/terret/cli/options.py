@@ -29,3 +29,4 @@ class Options(NamedTuple):
     images: tuple[str, ...] = ()
     skills: tuple[str, ...] = ()
     idempotency_key: str = ""
+    factual: bool = False

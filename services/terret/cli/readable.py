@@ -17,6 +17,9 @@ from terret.cli.wording import approvers
 from terret.client import Client
 from terret.v1.common_pb2 import STOP_REASON_LENGTH
 from terret.v1.events_pb2 import CONTEXT_KIND_STEERING, RUN_STATUS_COMPLETED, Event, RunFinished
+from terret.v1.grounding_parts_pb2 import GATE_ACTION_PASSED, GATE_ACTION_RECORDED
+
+_LETS_THROUGH = GATE_ACTION_PASSED, GATE_ACTION_RECORDED
 
 
 async def follow_readably(turn: Turn, run: Source, terminal: Terminal | None) -> RunFinished | None:
@@ -53,6 +56,8 @@ class Split(Attendant):
         super().__init__(client, transcript)
         self._terminal = terminal
         self._held: Event | None = None
+        # The reply that the gate last held back.
+        self._shown: Event | None = None
         self._announced: set[int] = set()
 
     def add(self, event: Event) -> None:
@@ -61,13 +66,18 @@ class Split(Attendant):
             # The model went on from where its output limit stopped it.
             event.message.text, self._held = self._held.message.text + event.message.text, None
         steered = event.context_added.kind == CONTEXT_KIND_STEERING
-        if self._held and (steered or kind in ("message", "tool_called", "run_finished")):
+        refused = kind == "answer_checked" and event.answer_checked.action not in _LETS_THROUGH
+        if self._held and (steered or refused or kind in ("message", "tool_called", "run_finished")):
             held, self._held = self._held, None
             if event.run_finished.status == RUN_STATUS_COMPLETED:
                 answer = plain(held.message.text).rstrip()
                 print(answer, end="\n" if answer else "", flush=True)
             else:
                 super().add(held)
+                self._shown = held if refused else None
+        if event.answer_checked.action == GATE_ACTION_PASSED and not self._held:
+            # It could not be checked at first.
+            self._held = self._shown
         if kind == "message":
             event.message.ClearField("reasoning")
             self._held = event

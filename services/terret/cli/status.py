@@ -26,6 +26,8 @@ def _figures(conversation: Conversation, mode: ModeName, *, brief: bool) -> Text
     parts = [(str(mode), _MODE_STYLES.get(mode, "dim"))]
     if conversation.local_only:
         parts.append(("local" if brief else "local only", "dim"))
+    if conversation.factual:
+        parts.append(("factual", "dim"))
     if session.context:
         share = session.context_used / session.context
         used = "<1%" if 0 < share < 0.01 else f"{'~' if session.estimated else ''}{share:.0%}"

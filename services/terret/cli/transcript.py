@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from terret.cli import blocks, choices, requests, wording
+from terret.cli import blocks, choices, requests, verdicts, wording
 from terret.cli.lines import Lines, Page, clip, paragraph, rendered
 from terret.cli.printer import Printer
 from terret.cli.reply import LIVE_CHARACTERS, Reply, Streamed
@@ -14,6 +14,13 @@ from terret.cli.text import cost, count, duration, one_line, round_tokens, short
 from terret.cli.turn import Turn
 from terret.v1 import events_pb2
 from terret.v1.events_pb2 import SKILL_REASON_LOADED, AssistantMessage, Event, RunFinished, ToolCalled, ToolFinished
+from terret.v1.grounding_parts_pb2 import (
+    GATE_ACTION_PASSED,
+    GATE_ACTION_RECORDED,
+    GATE_MODE_ENFORCED,
+    GATE_MODE_UNSPECIFIED,
+    AnswerChecked,
+)
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _LIVE_LINES = 5
@@ -54,6 +61,9 @@ class Transcript(Printer):
         self._kind = events_pb2.RUN_KIND_TURN
         # A reply that the user stopped stays in view, though the model will not see it again.
         self._stopping = False
+        self._gate = GATE_MODE_UNSPECIFIED
+        # The last reply is a draft that an enforced gate has yet to look at.
+        self._unchecked = False
 
     def request(self, event: Event) -> Lines:
         """What a person must read before answering this event."""
@@ -75,6 +85,7 @@ class Transcript(Printer):
         match event.WhichOneof("body"):
             case "run_started":
                 self._started, self._stopping = event.time.seconds, False
+                self._gate, self._unchecked = event.run_started.gate, False
                 self._show_start(event.run_started)
             case "context_added":
                 self._show_context(event.context_added)
@@ -85,10 +96,12 @@ class Transcript(Printer):
                 self._write(reply, reply.text.add(event.text_delta), reply.reasoning)
             case "message":
                 self._finish_message(event.message)
+                self._unchecked = self._gate == GATE_MODE_ENFORCED
             case "message_reset" if not self._stopping:
                 self._discard_reply()
             case "tool_called":
                 self._calls[event.tool_called.call_id] = RunningCall(event.tool_called)
+                self._unchecked = False
             case "tool_output" if running := self._calls.get(event.tool_output.call_id):
                 running.output = (running.output + event.tool_output.text)[-LIVE_CHARACTERS:]
             case "tool_finished":
@@ -109,6 +122,8 @@ class Transcript(Printer):
                 self.note(wording.dropping(event.skill_dropped))
             case "skills_listed" if self._whole and event.skills_listed.text:
                 self.note(f"Skills listed: {one_line(', '.join(each.name for each in event.skills_listed.skills))}")
+            case "answer_checked":
+                self._show_check(event.answer_checked)
             case "compacted":
                 self.note(wording.compaction(event.compacted))
             case "route_chosen":
@@ -173,6 +188,7 @@ class Transcript(Printer):
         now, stopping = time.monotonic(), turn.stopping
         writing = self._reply and self._reply.text.tail
         doing = "Stopping" if stopping else "Writing" if writing else "Working" if self._calls else "Thinking"
+        doing = "Checking the answer" if self._unchecked and doing == "Thinking" else doing
         doing = doing if stopping else _KIND_ACTIVITIES.get(self._kind, doing)
         hint = duration(now - turn.since) + turn.leave_hint
         line = Text.assemble((f"{_SPINNER[int(now * 10) % len(_SPINNER)]} {doing}… ", "cyan"), (hint, "dim"))
@@ -191,6 +207,23 @@ class Transcript(Printer):
                 self.note(f"With {count(len(started.input.splitlines()), 'line')} of piped input")
             if started.input and self._whole:
                 self.show(blocks.output_lines(started.input, self.page.width), "steps")
+
+    def _show_check(self, checked: AnswerChecked) -> None:
+        self._unchecked = False
+        if checked.action == GATE_ACTION_PASSED:
+            self.note(checked.summary, "green", "✓ ")
+        elif checked.action == GATE_ACTION_RECORDED:
+            self.note(checked.summary)
+        else:
+            self.note(checked.summary, "yellow", "! ")
+        lines = [
+            line
+            for claim in verdicts.faulty(checked.grounding)
+            for text in verdicts.claim_lines(claim)
+            for line in paragraph(text.strip(), self.page.width, "dim", "    " if text[0] == " " else "  ")
+        ]
+        if self._whole or checked.action != GATE_ACTION_RECORDED:
+            self.show(self._fold(lambda: lines, _DIFF_LINES), "steps")
 
     def _show_context(self, added: events_pb2.ContextAdded) -> None:
         if added.kind == events_pb2.CONTEXT_KIND_ATTACHMENT:
@@ -287,7 +320,10 @@ class Transcript(Printer):
 
     def _finish_run(self, finished: RunFinished, seconds: int) -> None:
         unread = list(self.steers)
+        unchecked = self._unchecked or (self._gate == GATE_MODE_ENFORCED and self._reply and self._reply.text.tail)
         self.abandon()
+        if unchecked and finished.status != events_pb2.RUN_STATUS_COMPLETED:
+            self.note("The reply above was never checked, so it is not an answer.", "yellow", "! ")
         for text in unread:
             self.prompt(text)
         if unread:

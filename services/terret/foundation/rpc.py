@@ -216,10 +216,11 @@ class Peers:
         assert rpc.response is response
         give_key(request)
         deadline = time.monotonic() + _CALL_SECONDS
+        seconds = max(rpc.action.seconds if rpc.action else 0, _CALL_SECONDS)
         while True:
             try:
                 reply: M = await self._method(rpc)(
-                    request, metadata=self._metadata(caller), timeout=_CALL_SECONDS, wait_for_ready=caller.waits
+                    request, metadata=self._metadata(caller), timeout=seconds, wait_for_ready=caller.waits
                 )
                 return reply
             except grpc.aio.AioRpcError as cause:

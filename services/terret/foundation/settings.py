@@ -35,6 +35,7 @@ LIVE_TABLES = (
     "policy",
     "webhook",
     "skills",
+    "grounding",
     "research",
     "oidc",
     "sandbox",
@@ -474,6 +475,30 @@ class Research(Section):
         return self
 
 
+class GroundingSettings(Section):
+    mode: Literal["off", "shadow", "enforced"] = Field(
+        "enforced", title="Gate for factual runs", description="Shadow only records. Research is always enforced."
+    )
+    judge: str | None = Field(
+        None,
+        min_length=1,
+        title="Judge",
+        description="The model that judges entailment, or `auto`. By default, the one named for the run, if any.",
+    )
+    send_backs: int = Field(
+        2, ge=0, le=10, title="Send-backs", description="How often a failed answer goes back to its model."
+    )
+    answer_coverage: float = Field(
+        0.9, gt=0, le=1, title="Coverage to answer", description="The share of claims that must be supported."
+    )
+    ask_coverage: float = Field(
+        0.5, ge=0, le=1, title="Coverage to ask", description="Below this, a failed answer ends in abstention."
+    )
+    ask_contradicted: float = Field(
+        0.25, ge=0, le=1, title="Contradictions to ask", description="With a larger share, it ends in abstention."
+    )
+
+
 class Approvals(Section):
     expiry_seconds: float = Field(
         24 * 3600,
@@ -590,6 +615,7 @@ class Settings(Section):
     privacy: Privacy = Privacy()
     skills: Skills = Skills()
     research: Research = Research()
+    grounding: GroundingSettings = GroundingSettings()
     approvals: Approvals = Approvals()
     policy: Policy = Policy()
     webhook: Webhook = Webhook()

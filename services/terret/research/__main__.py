@@ -17,6 +17,7 @@ from terret.foundation.rpc import Handlers, Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
 from terret.research.facts import FactHook, follow_facts
+from terret.research.grounding.handlers import GroundingHandlers
 from terret.research.intake.feeds import Feeds
 from terret.research.intake.polling import Poller
 from terret.research.intake.reader import Reader
@@ -45,6 +46,7 @@ async def serve(settings: Settings) -> None:
         loops: list[Callable[[], Coroutine[None, None, None]]] = [library.keep_up]
         fact_hooks: list[FactHook] = [library.note_fact]
         standing_hooks: list[StandingHook] = []
+        parts.append(GroundingHandlers(library.texts, peers))
         parts.append(ReportHandlers(pool, bus))
         fact_hooks.append(follow_session)
 

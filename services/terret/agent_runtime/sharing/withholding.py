@@ -8,6 +8,7 @@ from google.protobuf.message import Message
 
 from terret.v1 import events_pb2 as pb
 from terret.v1.checks_pb2 import Check, CheckOutput, Checks
+from terret.v1.grounding_parts_pb2 import AnswerChecked
 from terret.v1.runs_pb2 import ListRunsResponse, ReadLogResponse, Run
 from terret.v1.session_log_pb2 import ReadSessionLogResponse
 from terret.v1.sessions_pb2 import ListSessionsResponse, Session
@@ -44,6 +45,7 @@ EVENT_FIELDS: dict[str, tuple[str, ...]] = {
     "sources_given": ("sources",),
     "searched": (),
     "research_ended": ("report_id",),
+    "answer_checked": (),
 }
 # What a summary says of the turns before.
 _EARLIER_TURNS = ("summary", "drafts", "kept_images")
@@ -108,6 +110,11 @@ def _event(event: pb.Event, alone: bool) -> None:
             body.output = "This call was denied."
         case pb.SkillActivated():
             body.content.CopyFrom(type(body.content)(skill=body.content.skill))
+        case AnswerChecked():
+            body.summary, body.grounding.problem = map(_without_amounts, (body.summary, body.grounding.problem))
+            if alone:
+                # Their evidence may be what an earlier turn read.
+                _clear(body.grounding, "claims")
         case pb.RunPaused():
             body.text = _without_amounts(body.text)
         case pb.RouteChosen():

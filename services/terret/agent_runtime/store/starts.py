@@ -21,7 +21,7 @@ from terret.foundation.rpc import Caller
 from terret.foundation.telemetry import traceparent
 from terret.v1.common_pb2 import Mode
 from terret.v1.events_pb2 import RUN_KIND_TURN, Event, RunKind, RunStarted, Steered
-from terret.v1.grounding_parts_pb2 import GATE_MODE_ENFORCED
+from terret.v1.grounding_parts_pb2 import GATE_MODE_ENFORCED, GateMode
 from terret.v1.runs_pb2 import Run, StartRunRequest
 
 MAX_KEY_CHARACTERS = 255
@@ -51,6 +51,7 @@ async def start(
         kind=kind,
         images=shown,
         skills=request.skills,
+        gate=_gate(request),
     )
     patterns = live_settings.current().privacy.patterns
     matched = await privacy.by_patterns(patterns, privacy.texts_in(Event(run_started=started)))
@@ -103,6 +104,11 @@ async def _mark_research(
         started.gate = GATE_MODE_ENFORCED
         # Only a person approves.
         started.searches_approved = not caller.agent
+
+
+def _gate(request: StartRunRequest) -> GateMode:
+    """Fixed as the run starts, so that those who follow it know from the first whether its replies are drafts."""
+    return enum_number(GateMode, live_settings.current().grounding.mode if request.factual else "")
 
 
 async def _check_room(connection: Connection, owner: str) -> None:
@@ -214,6 +220,10 @@ async def _steer(connection: Connection, run: Record, request: StartRunRequest, 
         raise sessions.still_busy(run["id"], "This session's run is under way, and is not a research run.")
     if request.local_only and not run["local_only"]:
         raise sessions.still_busy(run["id"], "This session's run is under way, and is not local-only.")
+    if message.gate == GATE_MODE_ENFORCED and not (
+        run["research"] or StartRunRequest.FromString(run["request"]).factual
+    ):
+        raise sessions.still_busy(run["id"], "This session's run is under way, and is not marked factual.")
     if request.mode and is_above(at_most(enum_number(Mode, run["mode"]), policy.highest_mode()), request.mode):
         mode = enum_name(Mode, request.mode)
         raise sessions.still_busy(run["id"], f"This session's run is under way, in {run['mode']} mode and not {mode}.")

@@ -27,6 +27,7 @@ Budget = Annotated[float | None, typer.Option("--budget", metavar="USD", min=0, 
 Images = Annotated[list[str] | None, typer.Option("--image", metavar="FILE", help="Send an image. May be repeated.")]
 Skills = Annotated[list[str] | None, typer.Option("--skill", metavar="NAME", help="Use this skill. May be repeated.")]
 LocalOnly = Annotated[bool, typer.Option("--local-only", help="Only local models and no network, for the session.")]
+Factual = Annotated[bool, typer.Option("--factual", help="Check each answer against what the session has read.")]
 Session = Annotated[str, typer.Option("--session", metavar="ID", help="Go on with this session, or steer its run.")]
 Resume = Annotated[bool, typer.Option("--continue", "-c", help="Go on with the workspace's latest session.")]
 Stdin = Annotated[bool, typer.Option("--stdin", help="Wait for piped input, however long it takes to begin.")]
@@ -68,6 +69,7 @@ def chat(
     image: Images = None,
     skill: Skills = None,
     local_only: LocalOnly = False,
+    factual: Factual = False,
     session: Session = "",
     resume: Resume = False,
     stdin: Stdin = False,
@@ -75,7 +77,7 @@ def chat(
     """Work with the agent in the terminal."""
     images, skills = tuple(image or ()), tuple(skill or ())
     options = Options(workspace, mode, model, local_only, session, resume, prefer, budget, images, skills)
-    _converse(prompt, options, stdin, interactive=True, as_json=False)
+    _converse(prompt, options._replace(factual=factual), stdin, interactive=True, as_json=False)
 
 
 @app.command()
@@ -89,6 +91,7 @@ def run(
     image: Images = None,
     skill: Skills = None,
     local_only: LocalOnly = False,
+    factual: Factual = False,
     session: Session = "",
     resume: Resume = False,
     stdin: Stdin = False,
@@ -102,7 +105,7 @@ def run(
         raise TerretError(Kind.INVALID, "--continue may find another session next time. With a key, give --session.")
     images, skills = tuple(image or ()), tuple(skill or ())
     options = Options(workspace, mode, model, local_only, session, resume, prefer, budget, images, skills, key)
-    _converse(prompt, options, stdin, interactive=False, as_json=as_json)
+    _converse(prompt, options._replace(factual=factual), stdin, interactive=False, as_json=as_json)
 
 
 @app.command()

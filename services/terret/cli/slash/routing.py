@@ -55,3 +55,9 @@ async def local(desk: Desk, _: str) -> None:
     conversation = desk.conversation
     conversation.local_only, conversation.model = True, "auto"
     desk.transcript.note("Local-only from your next message to the session's end: no cloud model, and no network.")
+
+
+async def factual(desk: Desk, _: str) -> None:
+    conversation = desk.conversation
+    conversation.factual = not conversation.factual
+    desk.transcript.note(f"From your next message, runs are {'' if conversation.factual else 'not '}marked factual.")

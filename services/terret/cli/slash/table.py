@@ -36,6 +36,7 @@ COMMANDS = {
     "/prefer": Command(routing.prefer, "Let the router choose: cheapest, balanced or best", "aim"),
     "/why": Command(routing.why, "Show why this model was chosen", at_once=True),
     "/rate": Command(routing.rate, "Teach the router: the last answer was good or bad", "rating"),
+    "/factual": Command(routing.factual, "Have answers checked against what was read, or no longer"),
     "/local": Command(routing.local, "Keep the rest of the session on local models"),
     "/mode": Command(settings.mode, "Choose what needs your yes", "mode"),
     "/rules": Command(settings.show_rules, "List the rules that apply here", at_once=True),

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from terret.v1.events_pb2 import RUN_STATUS_COMPLETED
 from terret.v1.facts_pb2 import RATING_BAD, RATING_GOOD, RUN_FACT_KIND_UNDONE, RunFact
+from terret.v1.grounding_parts_pb2 import GATE_DECISION_ANSWER
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ COMPLETED = Signal("completed", 0.25, True)
 NONE = Signal("none", 0, None)
 # For a run whose every call was malformed. A model can recover from one, and still do the task.
 _MALFORMED_WEIGHT = 0.5
+# For a run whose every answer failed the grounding gate. The judge can be wrong, or the sources thin.
+_UNGROUNDED_WEIGHT = 0.75
 
 
 def read(fact: RunFact, undone: bool) -> Signal:
@@ -45,6 +48,9 @@ def read(fact: RunFact, undone: bool) -> Signal:
         return FAILED
     if undone:
         return UNDONE
+    if failures := fact.grounding.failures:
+        passed = fact.grounding.decision == GATE_DECISION_ANSWER
+        return Signal("ungrounded", _UNGROUNDED_WEIGHT * failures / fact.grounding.checks, passed)
     if fact.malformed_calls:
         share = fact.malformed_calls / max(fact.calls, fact.malformed_calls)
         return Signal("malformed", _MALFORMED_WEIGHT * share, False if share > 0.5 else completed or None)

@@ -4,24 +4,22 @@ import math
 from collections.abc import Sequence
 from statistics import fmean, stdev
 
+from terret.foundation.intervals import Z, wilson
 from terret.v1.trials_pb2 import TrialEstimate
 
-_Z = 1.96
 # Student's t at 97.5%, from one degree of freedom up.
 _T = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365)
 
 
 def share(hits: int, count: int) -> TrialEstimate:
-    """Wilson's score interval."""
-    middle = (hits + _Z**2 / 2) / (count + _Z**2)
-    reach = _Z * math.sqrt(hits * (count - hits) / count + _Z**2 / 4) / (count + _Z**2)
-    return TrialEstimate(value=hits / count, low=max(middle - reach, 0), high=min(middle + reach, 1))
+    low, high = wilson(hits, count)
+    return TrialEstimate(value=hits / count, low=low, high=high)
 
 
 def paired_shares(won: int, lost: int, count: int) -> TrialEstimate:
     """Bonett and Price's interval for the difference of two shares of the same tasks."""
     up, down = (won + 1) / (count + 2), (lost + 1) / (count + 2)
-    reach = _Z * math.sqrt((up + down - (up - down) ** 2) / (count + 2))
+    reach = Z * math.sqrt((up + down - (up - down) ** 2) / (count + 2))
     return TrialEstimate(value=(won - lost) / count, low=max(up - down - reach, -1), high=min(up - down + reach, 1))
 
 

@@ -1,0 +1,1 @@
+"""The grounding gate, as a run meets it."""

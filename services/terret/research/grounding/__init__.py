@@ -1,0 +1,1 @@
+"""Checks the claims of an answer against its sources."""

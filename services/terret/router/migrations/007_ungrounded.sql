@@ -1,0 +1,2 @@
+ALTER TABLE outcomes DROP CONSTRAINT outcomes_signal_check, ADD CONSTRAINT outcomes_signal_check
+    CHECK (signal IN ('good', 'bad', 'undone', 'failed', 'ungrounded', 'malformed', 'completed', 'none'));
