@@ -33,7 +33,9 @@ def index_url(settings: Settings, index: IndexName) -> str:
 
 
 def open_indexes(settings: Settings) -> list[IndexName]:
-    return [index for index in settings.research.indexes if not why_closed(settings, index_url(settings, index))]
+    """Those that can be searched."""
+    indexes = (index for index in settings.research.indexes if index != "zenodo")
+    return [index for index in indexes if not why_closed(settings, index_url(settings, index))]
 
 
 def searches_web(settings: Settings) -> bool:

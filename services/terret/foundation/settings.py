@@ -414,7 +414,7 @@ class Skills(Section):
     )
 
 
-IndexName = Literal["openalex", "crossref", "semanticscholar", "arxiv"]
+IndexName = Literal["openalex", "crossref", "semanticscholar", "arxiv", "zenodo"]
 
 
 def _email(value: str) -> str:
@@ -451,6 +451,7 @@ class Research(Section):
         "SEMANTIC_SCHOLAR_API_KEY", title="Semantic Scholar's key", description="The variable that holds it."
     )
     arxiv_url: HttpUrl = Field("https://export.arxiv.org", title="arXiv", description="Its API's address.")
+    zenodo_url: HttpUrl = Field("https://zenodo.org", title="Zenodo", description="Asked only about its own DOIs.")
     web_search: Literal["off", "searxng", "tavily"] = Field(
         "off", title="Web search", description="The engine that searches the web."
     )

@@ -51,7 +51,7 @@ async def get(
                 if got.status not in REDIRECTS or not (location := got.headers.get("Location")):
                     return got
                 target = checked_url(location, target)
-                if stay_on_host and not _same_host(first, target):
+                if stay_on_host and not same_host(first, target):
                     return Got(got.status, got.url, got.headers, b"", "", "", str(target))
     except TimeoutError:
         problem = f"took over {research.timeout_seconds:g} seconds"
@@ -94,7 +94,7 @@ def user_agent() -> str:
     return f"Terret/{version('terret')}"
 
 
-def _same_host(first: URL, then: URL) -> bool:
+def same_host(first: URL, then: URL) -> bool:
     usual_ports = first.is_default_port() and then.is_default_port()
     return first.raw_host == then.raw_host and (usual_ports or first.port == then.port)
 
