@@ -8,8 +8,9 @@ from typing import Any
 import orjson
 
 from terret.foundation.errors import Kind, TerretError
+from terret.research.intake.identifiers import date_of, web_address
 from terret.research.sources.api import Call, Service, json_complaint
-from terret.research.sources.words import tidy, web_address
+from terret.research.sources.words import tidy
 from terret.v1.research_parts_pb2 import Work
 from terret.v1.research_sources_pb2 import FoundSource, FoundSources
 
@@ -41,10 +42,9 @@ def _read(date: str, body: bytes) -> FoundSources:
 def _page(date: str, said: dict[str, Any]) -> FoundSources:
     page = FoundSources()
     for each in said["results"]:
-        if url := web_address(each.get("url")):
-            day = re.match(r"\d{4}-\d\d-\d\d", each.get(date) or "")
+        if url := web_address(each.get("url") or ""):
             work = Work(title=tidy(each.get("title")), url=url, abstract=tidy(each.get("content")))
-            work.published = day[0] if day else ""
+            work.published = date_of(each.get(date) or "")
             page.found.append(FoundSource(work=work, indexes=["web"]))
     return page
 

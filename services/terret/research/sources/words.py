@@ -42,8 +42,3 @@ def without_markup(text: str | None) -> str:
     """Publishers deposit titles and abstracts with JATS or HTML in them."""
     bare = _TAG.sub(lambda tag: " " * (tag[1].lower() in _BLOCKS), _HEADING.sub("", text or ""))
     return tidy(html.unescape(bare))
-
-
-def web_address(text: str | None) -> str:
-    """Empty unless a page could safely link to it."""
-    return text if text and re.fullmatch(r"https?://[^\s\0-\x1f]{1,4000}", text) else ""

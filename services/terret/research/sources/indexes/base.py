@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from terret.foundation.errors import Kind, TerretError
-from terret.research.intake.identifiers import arxiv_id_of, doi_of
+from terret.research.intake.identifiers import arxiv_id_of, date_of, doi_of, web_address
 from terret.research.sources.api import Call, Service, segment
-from terret.research.sources.words import tidy, web_address
+from terret.research.sources.words import tidy
 from terret.v1.research_parts_pb2 import Work
 from terret.v1.research_sources_pb2 import FoundSource, FoundSources
 
@@ -52,7 +52,7 @@ def offset_of(position: str) -> int:
 
 
 def paper_id(text: str) -> PaperId | None:
-    doi = doi_of(text) or ""
+    doi = doi_of(text)
     if arxiv_id := arxiv_id_of(doi.removeprefix(ARXIV_DOI) if doi.startswith(ARXIV_DOI) else text):
         return PaperId(arxiv_id=arxiv_id)
     return PaperId(doi=doi) if doi else None
@@ -60,16 +60,16 @@ def paper_id(text: str) -> PaperId | None:
 
 def found(index: str, work: Work, open_access_url: str | None = "") -> FoundSource:
     """Puts the ids in their one spelling, and links to the work by them where it has any."""
-    work.doi = doi_of(work.doi) or ""
+    work.doi = doi_of(work.doi)
     own = work.doi.removeprefix(ARXIV_DOI) if work.doi.startswith(ARXIV_DOI) else ""
-    work.arxiv_id = arxiv_id_of(work.arxiv_id or own) or ""
+    work.arxiv_id = arxiv_id_of(work.arxiv_id or own)
     if work.doi and not own:
         work.url = f"https://doi.org/{segment(work.doi)}"
     else:
         work.url = f"https://arxiv.org/abs/{work.arxiv_id}" if work.arxiv_id else web_address(work.url)
     work.authors[:] = [name for name in map(tidy, work.authors) if name]
-    work.published = tidy(work.published)[:10]
-    return FoundSource(work=work, indexes=[index], open_access_url=web_address(open_access_url))
+    work.published = date_of(work.published)
+    return FoundSource(work=work, indexes=[index], open_access_url=web_address(open_access_url or ""))
 
 
 def page(records: Iterable[FoundSource], position: str | int | None = None) -> FoundSources:
