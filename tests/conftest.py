@@ -60,6 +60,18 @@ def git_host(tmp_path, config_file):
 
 
 @pytest.fixture
+async def outside(config_file):
+    """The stack's indexes, search engine and pages. `outside.configure` changes more of [research]."""
+    from tests.support.indexes import serve_outside
+
+    original = config_file.read_text()
+    async with serve_outside() as outside:
+        outside.configure = lambda rest="", **more: config_file.write_text(original + outside.settings(**more) + rest)
+        outside.configure()
+        yield outside
+
+
+@pytest.fixture
 async def user(stack):
     """The stack's owner."""
     async with User(stack.url, stack.token) as user:

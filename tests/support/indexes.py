@@ -1,6 +1,8 @@
 """One local server that stands in for the scholarly indexes, the search engines and any page."""
 
 import inspect
+import re
+import secrets
 import time
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
@@ -51,26 +53,28 @@ class Outside:
         return [request for request in self.requests if request.path.startswith(prefix)]
 
     def settings(self, **more):
-        """For the end of a config.toml."""
+        """For the end of a config.toml. Each time the addresses are new, so nothing is cached or waits its turn."""
+        root = f"{self.url}/~{secrets.token_hex(4)}"
         names = (*SEARCHES, "zenodo", "searxng", "tavily")
-        table = {f"{name}_url": f"{self.url}/{name}" for name in names}
+        table = {f"{name}_url": f"{root}/{name}" for name in names}
         table |= {"internal_hosts": [self.host], "web_search": "searxng"} | more
         return "\n[research]\n" + "".join(f"{key} = {value!r}\n" for key, value in table.items())
 
     async def _handle(self, request):
-        seen = {name: getattr(request, name) for name in ("path", "raw_path", "query", "headers", "method")}
-        self.requests.append(SimpleNamespace(**seen, body=await request.read(), at=time.monotonic()))
-        response = self.answers.get(request.path, lambda _: web.Response(status=404))(request)
+        seen = {name: getattr(request, name) for name in ("raw_path", "query", "headers", "method")}
+        path = re.sub(r"^/~\w+", "", request.path)
+        self.requests.append(SimpleNamespace(**seen, path=path, body=await request.read(), at=time.monotonic()))
+        response = self.answers.get(path, lambda _: web.Response(status=404))(request)
         return await response if inspect.isawaitable(response) else response
 
 
 @asynccontextmanager
-async def serve_outside(tls=None):
+async def serve_outside(tls=None, address="127.0.0.1", port=0):
     outside = Outside()
     runner = web.ServerRunner(web.Server(outside._handle, handler_cancellation=True), shutdown_timeout=0.1)
     await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
-    outside.host = f"127.0.0.1:{runner.addresses[0][1]}"
+    await web.TCPSite(runner, address, port, ssl_context=tls).start()
+    outside.host = f"{address}:{runner.addresses[0][1]}"
     try:
         yield outside
     finally:

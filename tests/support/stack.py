@@ -11,6 +11,7 @@ from pathlib import Path
 TERRET = str(Path(sys.executable).with_name("terret"))
 LAB_KEY = "sk-lab-0123456789abcdef"
 OIDC_SECRET = "oidc-0123456789abcdef0123456789abcdef"
+RESEARCH_KEYS = {name: f"k-{name.lower()}" for name in ("OPENALEX_API_KEY", "SEMANTIC_SCHOLAR_API_KEY", "TAVILY_API_KEY")}
 
 
 def lab_config(provider):
@@ -86,6 +87,7 @@ class Stack:
         own = {"TERRET_HOME": str(self.home), "LAB_KEY": LAB_KEY, "TERRET_OIDC_CLIENT_SECRET": OIDC_SECRET}
         # Whatever a test writes to the settings, research reaches only the servers in research.internal_hosts.
         own["TERRET_RESEARCH_REACH"] = "internal"
+        own |= RESEARCH_KEYS
         self.env = inherited | own | (env or {})
 
     def __enter__(self):

@@ -71,6 +71,7 @@ class Plan:
         self._webhook = settings.webhook.url_env, settings.webhook.secret_env
         self._oidc_secret = settings.oidc.client_secret_env
         self._qdrant_key = settings.servers.qdrant_api_key_env or wiring.QDRANT_KEY
+        self._research_keys = settings.research.key_variables
 
     def services(self) -> list[Member]:
         return [self.service(name, port) for name, replicas in self._service_ports.items() for port in replicas]
@@ -80,6 +81,7 @@ class Plan:
         if name == "router":
             # It alone sees the whole environment, where the providers' keys and any proxy settings are.
             environment = {k: v for k, v in os.environ.items() if not k.startswith("TERRET_")} | self._router_variables
+            environment = {k: v for k, v in environment.items() if k not in self._research_keys}
             environment |= {wiring.PROVIDER_SECRET: provider_secret(), wiring.ADDED_NOTE: str(added_note())}
             # numpy's pool of threads would spin on every core, for sums that are too small to share.
             environment["OPENBLAS_NUM_THREADS"] = "1"
@@ -102,6 +104,9 @@ class Plan:
         elif name in ("skill", "research"):
             environment["OPENBLAS_NUM_THREADS"] = "1"
             environment |= {variable: value for variable, value in os.environ.items() if variable == self._qdrant_key}
+        if name == "research":
+            keys = self._research_keys
+            environment |= {k: v for k, v in os.environ.items() if k in keys or k.lower() in _PROXY_VARIABLES}
         listen, host = (self._listen, self._gateway_host) if name == "gateway" else (HOST, HOST)
         environment |= {each: os.environ[each] for each in ("TERRET_CONFIG", *FROM_VARIABLES) if each in os.environ}
         environment |= self.wiring | {wiring.address_variable(name): host_and_port(listen, port)}

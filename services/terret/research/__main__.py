@@ -25,7 +25,12 @@ from terret.research.intake.uploads import Uploads
 from terret.research.library.handlers import LibraryHandlers
 from terret.research.library.library import Library
 from terret.research.reports.handlers import ReportHandlers, follow_session
-from terret.research.sources.getter import get
+from terret.research.intake.reader import Reader
+from terret.research.novelty.assessor import Assessor
+from terret.research.novelty.handlers import NoveltyHandlers
+from terret.research.sources.handlers import SourceHandlers
+from terret.research.sources.pace import Pace
+from terret.research.sources.sources import Sources
 from terret.research.standing import StandingHook, take_standing
 from terret.v1.standing_pb2 import TakeResearchStandingRequest
 
@@ -39,9 +44,11 @@ async def serve(settings: Settings) -> None:
         open_database(wiring.require(wiring.POSTGRES_URL), "research") as pool,
         open_bus(wiring.require(wiring.NATS_URL)) as bus,
         aclosing(Peers()) as peers,
+        aclosing(Pace(wiring.require(wiring.REDIS_URL), pool)) as pace,
         aclosing(Reader()) as reader,
     ):
         library = Library(pool, bus, settings.servers)
+        sources = Sources(pace)
         parts: list[_Part] = [LibraryHandlers(library)]
         loops: list[Callable[[], Coroutine[None, None, None]]] = [library.keep_up]
         fact_hooks: list[FactHook] = [library.note_fact]
@@ -50,9 +57,10 @@ async def serve(settings: Settings) -> None:
         parts.append(ReportHandlers(pool, bus))
         fact_hooks.append(follow_session)
 
-        uploads, poller = Uploads(library, bus, reader), Poller(library, bus, reader, get)
+        uploads, poller = Uploads(library, bus, reader), Poller(library, bus, reader, sources.polite_get)
         parts += [uploads, Feeds(poller)]
         loops += [uploads.keep_up, poller.keep_up]
+        parts += [SourceHandlers(sources, library, reader, peers), NoveltyHandlers(pool, Assessor(sources, library))]
 
         handlers = {request: handler for part in parts for request, handler in part.table().items()}
         handlers[TakeResearchStandingRequest] = partial(take_standing, pool, standing_hooks)

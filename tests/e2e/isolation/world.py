@@ -58,6 +58,7 @@ async def build_world(stack, user, reader, provider, folder):
     found.append({"workspace_skill_id": (local := await _trusted_skill(user, run))["skill_id"]})
     found.append({"approval_id": await _waiting(user, provider, folder)})
     found.append((await user.post("/v1/tokens", name=MARK))["details"])
+    found.append(await user.post("/v1/research/novelty", text=TEXT))
     managed = await user.post("/v1/managed-workspaces", name=f"{MARK}-managed")
     found.append({"managed_workspace_id": managed["workspace_id"]})
     # It is only stored. No workspace here has a remote.

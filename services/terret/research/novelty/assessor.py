@@ -20,7 +20,6 @@ _KEPT = 10
 # is asked for fewer words, and then for fewer still.
 _WORDS = 16
 _WORDS_BY_INDEX = {"semanticscholar": (6, 3)}
-_LIBRARY_CHARACTERS = 2000
 
 
 class Assessor:
@@ -62,9 +61,9 @@ class Assessor:
         return answer
 
     async def _search_library(self, reader: Reader, made: pb.Assessment) -> list[pb.NearWork]:
-        query = made.queries.add(index="library", query=made.text[:_LIBRARY_CHARACTERS]).query
+        made.queries.add(index="library", query=made.text)
         try:
-            found = await self._library.finder.search(reader, query, _FROM_EACH)
+            found = await self._library.finder.search(reader, made.text, _FROM_EACH)
         except TerretError as error:
             made.statuses.add(index="library", state=parts.INDEX_STATE_UNAVAILABLE, problem=error.message)
             return []

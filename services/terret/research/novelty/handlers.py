@@ -1,6 +1,5 @@
 """The RPCs of novelty."""
 
-from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers
@@ -14,8 +13,8 @@ _MAX_CHARACTERS = 10_000
 
 
 class NoveltyHandlers:
-    def __init__(self, pool: Pool, bus: Bus, assessor: Assessor) -> None:
-        self._pool, self._bus, self._assessor = pool, bus, assessor
+    def __init__(self, pool: Pool, assessor: Assessor) -> None:
+        self._pool, self._assessor = pool, assessor
 
     def table(self) -> Handlers:
         return {
@@ -35,7 +34,6 @@ class NoveltyHandlers:
         while not (earlier := await store.with_key(self._pool, caller.owner, key)):
             made = await self._assessor.assess(caller.owner, text, words, barred)
             if await store.add(self._pool, caller.owner, key, made):
-                await self._bus.tell_of_change(caller.owner)
                 return made
         if earlier.text != text or (request.local_only and not earlier.local_only):
             raise TerretError(Kind.CONFLICT, "That idempotency_key was used for another check.")
@@ -52,5 +50,4 @@ class NoveltyHandlers:
 
     async def delete(self, request: pb.DeleteAssessmentRequest, caller: Caller) -> pb.DeleteAssessmentResponse:
         await store.delete(self._pool, caller.owner, request.assessment_id)
-        await self._bus.tell_of_change(caller.owner)
         return pb.DeleteAssessmentResponse()

@@ -27,6 +27,6 @@ async def read_page(reader: Reader, got: Got) -> Incoming:
     if got.body.startswith(b"%PDF-"):
         kind_of_text = Format.PDF
     reading = await reader.read(got.body, kind_of_text, got.charset, got.url, _READ_SECONDS)
-    # A page may say that it is at any address, or is any paper. Only where it was found is known.
+    # A page may say that it is at any address.
     reading.work.url = got.url
     return Incoming(DOCUMENT_KIND_PAGE, got.url, reading.text, reading.work)

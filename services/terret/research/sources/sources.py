@@ -10,7 +10,7 @@ import orjson
 
 from terret.foundation import live_settings
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.research_sources import why_closed
+from terret.foundation.research_sources import checked_url, why_closed
 from terret.research.sources import getter
 from terret.research.sources.api import Api, Call, Service, retry_after
 from terret.research.sources.engines import ENGINES
@@ -92,7 +92,7 @@ class Sources:
     ) -> getter.Got:
         """The getter, but a request to arXiv takes its turn with the others."""
         settings, service = live_settings.current(), arxiv.INDEX.service
-        target, research = getter.checked_url(url), settings.research
+        target, research = checked_url(url), settings.research
 
         async def get() -> getter.Got:
             return await getter.get(url, etag=etag, last_modified=last_modified, accept=accept, stay_on_host=stay_on_host)
