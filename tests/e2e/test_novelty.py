@@ -50,7 +50,8 @@ async def test_the_evidence_is_stored(member, outside):
     assert queries["arxiv"] == outside.asked("/arxiv")[0].query["search_query"] and " OR all:schema" in queries["arxiv"]
     assert {each["index"]: each["state"] for each in made["statuses"]} == dict.fromkeys(queries, "answered")
     assert set(queries) == {"library", *SEARCHES}
-    assert made == await member.get(place := f"{NOVELTY}/{made['assessment_id']}")
+    place = f"{NOVELTY}/{made['assessment_id']}"
+    assert made == await member.get(place)
     assert made == await member.post(NOVELTY, text=ABSTRACT, idempotency_key="one")
     await member.post(NOVELTY, expect=409, text="Another claim.", idempotency_key="one")
     later = await member.post(NOVELTY, text="Tides move sediment.", local_only=True)

@@ -13,7 +13,9 @@ from terret.v1.research_sources_pb2 import FetchPageRequest, FetchPageResponse
 from tests.support.indexes import BODIES, SEARCHES, arxiv_feed, crossref_work, openalex_work, serve_outside
 from tests.support.stack import RESEARCH_KEYS
 
-SEARCH, LOOK_UP, WEB, ADD = (f"/v1/research/{each}" for each in ("papers/search", "papers/lookup", "web/search", "sources"))
+SEARCH, LOOK_UP, WEB, ADD = (
+    f"/v1/research/{each}" for each in ("papers/search", "papers/lookup", "web/search", "sources")
+)
 PUMP = {"title": "A quiet pump", "abstract": "The pump moves 12 litres a minute.", "doi": "10.1234/Pump"}
 PREPRINT = {"title": "Quiet pumps, a draft", "abstract": "It moves water.", "arxiv_id": "2401.00001"}
 VALVE = {"title": "A loud valve", "doi": "10.1234/valve"}
@@ -66,7 +68,12 @@ async def test_a_query_stays_text_and_each_key_goes_to_its_own_service(member, o
         index: [name for name, key in RESEARCH_KEYS.items() if key in f"{each.raw_path}{each.headers}"]
         for index, each in asked.items()
     }
-    assert sent == {"openalex": ["OPENALEX_API_KEY"], "semanticscholar": ["SEMANTIC_SCHOLAR_API_KEY"], "crossref": [], "arxiv": []}
+    assert sent == {
+        "openalex": ["OPENALEX_API_KEY"],
+        "semanticscholar": ["SEMANTIC_SCHOLAR_API_KEY"],
+        "crossref": [],
+        "arxiv": [],
+    }
     assert set(states(result).values()) == {"answered"} and not result["found"]
 
 
@@ -94,7 +101,10 @@ async def test_a_key_follows_no_redirect_and_is_in_no_error_or_log(stack, member
     assert looked_up["found"][0]["work"]["abstract"] == PUMP["abstract"]
     assert not outside.asked("/openalex/works/W2")[0].query and not elsewhere.requests
     assert states(looked_up) == {"openalex": "answered", "crossref": "skipped", "semanticscholar": "unavailable"}
-    assert refused["statuses"][0]["problem"] == "OpenAlex refuses the key in OPENALEX_API_KEY (HTTP 401: No key [key] here)."
+    assert (
+        refused["statuses"][0]["problem"]
+        == "OpenAlex refuses the key in OPENALEX_API_KEY (HTTP 401: No key [key] here)."
+    )
     assert not [log for log in (stack.home / "logs").iterdir() if key in log.read_text()]
 
 
@@ -121,7 +131,10 @@ async def test_a_spent_budget_stops_searches_but_not_free_look_ups(member, outsi
 
 
 async def test_an_answer_that_is_not_one_never_reads_as_nothing_found(member, outside):
-    for bodies in (["<html>Sign in to the Wi-Fi</html>"] * 4, [{}, {"message": {}}, {"message": "Hm"}, arxiv_feed([], 7)]):
+    for bodies in (
+        ["<html>Sign in to the Wi-Fi</html>"] * 4,
+        [{}, {"message": {}}, {"message": "Hm"}, arxiv_feed([], 7)],
+    ):
         outside.configure()
         for path, body in zip(SEARCHES.values(), bodies, strict=True):
             outside.answer(path, body)
@@ -204,7 +217,9 @@ async def fetch(stack, monkeypatch):
         yield lambda user, **fields: peers.call(FetchPageRequest(**fields), FetchPageResponse, Caller(user.name))
 
 
-async def test_what_a_session_is_given_is_stored_but_stays_out_of_the_library(user, outside, provider, workspace, fetch):
+async def test_what_a_session_is_given_is_stored_but_stays_out_of_the_library(
+    user, outside, provider, workspace, fetch
+):
     session_id = await session_of(user, provider, workspace)
     outside.papers(PUMP)
     outside.page("/manual", text := "The zorblax valve opens at dawn. " * 300 + "End.")
@@ -212,9 +227,13 @@ async def test_what_a_session_is_given_is_stored_but_stays_out_of_the_library(us
 
     (found,) = (await user.post(SEARCH, query="pump", session_id=session_id))["found"]
     page = await fetch(user, url=url, session_id=session_id)
-    away = await fetch(user, url=outside.answer("/away", status=302, Location=(far := url.replace("127.0.0.1", "localhost"))))
+    away = await fetch(
+        user, url=outside.answer("/away", status=302, Location=(far := url.replace("127.0.0.1", "localhost")))
+    )
 
-    stored = [await user.get(f"/v1/research/texts/{each}") for each in (found["passage"]["text_id"], page.passage.text_id)]
+    stored = [
+        await user.get(f"/v1/research/texts/{each}") for each in (found["passage"]["text_id"], page.passage.text_id)
+    ]
     assert [each["passage"]["text"] for each in stored] == [f"{PUMP['title']}\n\n{PUMP['abstract']}", text]
     assert (page.characters, page.passage.source_id) == (len(text), f"{outside.url}/manual")
     assert away == FetchPageResponse(redirected_to=far) and len(outside.asked("/old")) == 1
@@ -248,14 +267,22 @@ async def test_a_paper_and_a_page_are_added_to_the_library(member, outside):
     html = "<title>Ventile</title><article><p>Die Größe des Ventils bestimmt den Durchfluss.</p></article>"
     url = outside.page("/valves", html.encode("latin-1"), "text/html; charset=iso-8859-1")
 
-    added = [await member.post(ADD, source=source) for source in ("doi:10.1234/pump", url, "https://doi.org/10.1234/pump")]
+    added = [
+        await member.post(ADD, source=source) for source in ("doi:10.1234/pump", url, "https://doi.org/10.1234/pump")
+    ]
 
     assert [(each["kind"], each["known"]) for each in added] == [("paper", False), ("page", False), ("paper", True)]
     for query, source_id in ("litres", "10.1234/pump"), ("Größe", url):
         hit = (await member.post("/v1/research/search", query=query))["hits"][0]
         assert hit["source_id"] == source_id and query in hit["text"]
     picture = outside.page("/cat", b"\x89PNG", "image/png")
-    for source, status in {"10.1234/none": 404, "10.1234/down": 502, picture: 400, f"{url}/gone": 404, "pump": 400}.items():
+    for source, status in {
+        "10.1234/none": 404,
+        "10.1234/down": 502,
+        picture: 400,
+        f"{url}/gone": 404,
+        "pump": 400,
+    }.items():
         await member.post(ADD, expect=status, source=source)
 
 

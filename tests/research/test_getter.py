@@ -66,7 +66,8 @@ async def test_each_redirect_is_checked(site, configure):
 
 
 @pytest.mark.parametrize(
-    "text", ["file:///notes.txt", "//example.org/", "http://", "http://a:b@example.org/", "http://[x]/", "http://a:99999/"]
+    "text",
+    ["file:///notes.txt", "//example.org/", "http://", "http://a:b@example.org/", "http://[x]/", "http://a:99999/"],
 )
 def test_what_is_no_plain_web_address_is_refused(text):
     with pytest.raises(TerretError):
@@ -99,7 +100,9 @@ async def test_size_is_limited_also_after_decompression(site):
 
     for url in packed, site.answer("/endless", endless), site.page("/large", bytes((1 << 20) + 1)):
         assert (await refusal(url)).kind is Kind.TOO_LARGE
-    assert len((await get(site.answer("/fits", gzip.compress(bytes(1 << 20)), Content_Encoding="gzip"))).body) == 1 << 20
+    assert (
+        len((await get(site.answer("/fits", gzip.compress(bytes(1 << 20)), Content_Encoding="gzip"))).body) == 1 << 20
+    )
 
 
 async def test_a_page_that_stalls_or_breaks_off_is_not_taken_for_whole(site, configure):

@@ -69,7 +69,13 @@ async def test_arxiv_and_crossref_are_not_asked_again_within_their_pause(add_use
 
 @pytest.mark.parametrize(
     ("text", "seconds"),
-    [("7", 7), ("9" * 400, 86400), ("Mon, 02 Mar 2020 10:00:00 GMT", 0), ("Fri, 01 Jan 2100 00:00:00 GMT", 86400), ("soon", None)],
+    [
+        ("7", 7),
+        ("9" * 400, 86400),
+        ("Mon, 02 Mar 2020 10:00:00 GMT", 0),
+        ("Fri, 01 Jan 2100 00:00:00 GMT", 86400),
+        ("soon", None),
+    ],
     ids=range(5),
 )
 def test_retry_after(text, seconds):

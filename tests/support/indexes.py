@@ -34,7 +34,9 @@ class Outside:
         if isinstance(body, dict | list):
             self.answers[path] = lambda _: web.json_response(body, status=status, headers=headers)
         else:
-            self.answers[path] = body if callable(body) else lambda _: web.Response(body=body, status=status, headers=headers)
+            self.answers[path] = (
+                body if callable(body) else lambda _: web.Response(body=body, status=status, headers=headers)
+            )
         return self.url + path
 
     def page(self, path, text, media_type="text/plain"):

@@ -11,7 +11,9 @@ from pathlib import Path
 TERRET = str(Path(sys.executable).with_name("terret"))
 LAB_KEY = "sk-lab-0123456789abcdef"
 OIDC_SECRET = "oidc-0123456789abcdef0123456789abcdef"
-RESEARCH_KEYS = {name: f"k-{name.lower()}" for name in ("OPENALEX_API_KEY", "SEMANTIC_SCHOLAR_API_KEY", "TAVILY_API_KEY")}
+RESEARCH_KEYS = {
+    name: f"k-{name.lower()}" for name in ("OPENALEX_API_KEY", "SEMANTIC_SCHOLAR_API_KEY", "TAVILY_API_KEY")
+}
 
 
 def lab_config(provider):

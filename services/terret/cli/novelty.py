@@ -26,9 +26,11 @@ async def assess(words: list[str], local_only: bool, as_json: bool) -> int:
         raise TerretError(Kind.INVALID, "Give a claim, an earlier check's id, or - to read an abstract from the input.")
     async with await start_and_connect() as client:
         if is_id(text):
-            assessment = await client.call(pb.GetAssessmentRequest(assessment_id=text), pb.Assessment)
+            assessment = await client.call(pb.GetAssessmentRequest(assessment_id=text), pb.NoveltyAssessment)
         else:
-            assessment = await client.call(pb.AssessNoveltyRequest(text=text, local_only=local_only), pb.Assessment)
+            assessment = await client.call(
+                pb.AssessNoveltyRequest(text=text, local_only=local_only), pb.NoveltyAssessment
+            )
     if as_json:
         print_json(assessment)
     else:
@@ -54,7 +56,7 @@ async def list_all(cursor: str, as_json: bool) -> int:
     return 0
 
 
-def _print(assessment: pb.Assessment) -> None:
+def _print(assessment: pb.NoveltyAssessment) -> None:
     terms = assessment.terms
     bands = f"similar from {terms.similar_from:g}, known from {terms.known_from:g}"
     print_fields(

@@ -93,7 +93,9 @@ async def _show(request: Message, as_json: bool) -> int:
     if states == {parts.INDEX_STATE_SKIPPED}:
         remark("\n".join(["Nothing was asked.", *dict.fromkeys(status.problem for status in result.statuses)]))
         return 1
-    lead = "Found" if result.found else "A source is unavailable, so there may be results" if failed else "Nothing found"
+    lead = (
+        "Found" if result.found else "A source is unavailable, so there may be results" if failed else "Nothing found"
+    )
     remark(f"{lead}: {summary(result.statuses)}.")
     tell_of_problems(result.statuses)
     if result.next_cursor:

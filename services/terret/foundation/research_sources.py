@@ -62,5 +62,3 @@ def checked_url(text: str, base: URL | None = None) -> URL:
         return url.with_host(outbound.plain_host(url.host_subcomponent).strip("[]")).with_fragment(None)
     except (ValueError, IndexError):
         raise TerretError(Kind.INVALID, f"{what} is not a valid URL.") from None
-
-

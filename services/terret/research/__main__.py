@@ -24,10 +24,9 @@ from terret.research.intake.reader import Reader
 from terret.research.intake.uploads import Uploads
 from terret.research.library.handlers import LibraryHandlers
 from terret.research.library.library import Library
-from terret.research.reports.handlers import ReportHandlers, follow_session
-from terret.research.intake.reader import Reader
 from terret.research.novelty.assessor import Assessor
 from terret.research.novelty.handlers import NoveltyHandlers
+from terret.research.reports.handlers import ReportHandlers, follow_session
 from terret.research.sources.handlers import SourceHandlers
 from terret.research.sources.pace import Pace
 from terret.research.sources.sources import Sources

@@ -2,7 +2,7 @@
 
 import typer
 
-from terret.cli.commands import feeds, grounding, intake, reports
+from terret.cli.commands import feeds, grounding, intake, reports, research_sources
 
 app = typer.Typer(no_args_is_help=True, help="Keep a library, search it, and get answers whose citations are checked.")
 app.add_typer(intake.app)
@@ -10,3 +10,4 @@ app.add_typer(feeds.feeds, name="feeds")
 app.add_typer(feeds.topics, name="topics")
 app.add_typer(reports.app)
 app.add_typer(grounding.app)
+app.add_typer(research_sources.app)

@@ -10,7 +10,7 @@ CREATE TABLE assessments (
     owner text NOT NULL,
     local_only boolean NOT NULL,
     idempotency_key text,
-    -- Each is a part of an Assessment. A list reads only the first.
+    -- Each is a part of a NoveltyAssessment. A list reads only the first.
     summary bytea NOT NULL,
     evidence bytea NOT NULL,
     UNIQUE (owner, idempotency_key)

@@ -26,9 +26,11 @@ class Assessor:
     def __init__(self, sources: Sources, library: Library) -> None:
         self._sources, self._library = sources, library
 
-    async def assess(self, owner: str, text: str, words: list[str], barred: str) -> pb.Assessment:
+    async def assess(self, owner: str, text: str, words: list[str], barred: str) -> pb.NoveltyAssessment:
         """`barred` says why the text must stay on this machine, if it must."""
-        made = pb.Assessment(assessment_id=new_id("nov"), text=text, local_only=bool(barred), terms=overlap.terms())
+        made = pb.NoveltyAssessment(
+            assessment_id=new_id("nov"), text=text, local_only=bool(barred), terms=overlap.terms()
+        )
         made.created_at.GetCurrentTime()
         answers, works = await asyncio.gather(
             asyncio.gather(*(self._search(name, words, barred, made) for name in SEARCHABLE)),
@@ -50,7 +52,7 @@ class Assessor:
         made.verdict = overlap.verdict(made.score, made.gaps, made.terms)
         return made
 
-    async def _search(self, name: str, words: list[str], barred: str, made: pb.Assessment) -> Answer:
+    async def _search(self, name: str, words: list[str], barred: str, made: pb.NoveltyAssessment) -> Answer:
         for count in dict.fromkeys(min(count, len(words)) for count in _WORDS_BY_INDEX.get(name, (_WORDS,))):
             call = search_call(name, Search(words[:count], _FROM_EACH, any_word=True))
             answer = await self._sources.ask(name, [call], barred)
@@ -60,14 +62,16 @@ class Assessor:
                 break
         return answer
 
-    async def _search_library(self, reader: Reader, made: pb.Assessment) -> list[pb.NearWork]:
+    async def _search_library(self, reader: Reader, made: pb.NoveltyAssessment) -> list[pb.NearWork]:
         made.queries.add(index="library", query=made.text)
         try:
             found = await self._library.finder.search(reader, made.text, _FROM_EACH)
         except TerretError as error:
             made.statuses.add(index="library", state=parts.INDEX_STATE_UNAVAILABLE, problem=error.message)
             return []
-        made.statuses.add(index="library", state=parts.INDEX_STATE_ANSWERED, found=len(found.hits), problem=found.problem)
+        made.statuses.add(
+            index="library", state=parts.INDEX_STATE_ANSWERED, found=len(found.hits), problem=found.problem
+        )
         return [pb.NearWork(work=hit.work, indexes=["library"], passage=hit) for hit in found.hits]
 
 

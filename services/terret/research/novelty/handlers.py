@@ -24,7 +24,7 @@ class NoveltyHandlers:
             pb.DeleteAssessmentRequest: self.delete,
         }
 
-    async def assess(self, request: pb.AssessNoveltyRequest, caller: Caller) -> pb.Assessment:
+    async def assess(self, request: pb.AssessNoveltyRequest, caller: Caller) -> pb.NoveltyAssessment:
         text, key = request.text.replace("\r\n", "\n").strip("\ufeff \t\n"), request.idempotency_key
         if len(text) > _MAX_CHARACTERS:
             raise TerretError(Kind.TOO_LARGE, f"Give a claim or an abstract of at most {_MAX_CHARACTERS:,} characters.")
@@ -39,7 +39,7 @@ class NoveltyHandlers:
             raise TerretError(Kind.CONFLICT, "That idempotency_key was used for another check.")
         return earlier
 
-    async def get(self, request: pb.GetAssessmentRequest, caller: Caller) -> pb.Assessment:
+    async def get(self, request: pb.GetAssessmentRequest, caller: Caller) -> pb.NoveltyAssessment:
         return await store.get(self._pool, caller.owner, request.assessment_id)
 
     async def list_all(self, request: pb.ListAssessmentsRequest, caller: Caller) -> pb.ListAssessmentsResponse:

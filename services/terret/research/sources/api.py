@@ -165,7 +165,9 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     """In seconds, and a day at most."""
     text = headers.get("Retry-After", "").strip()
     try:
-        seconds = float(text) if re.fullmatch(r"[\d.]+", text) else parsedate_to_datetime(text).timestamp() - time.time()
+        seconds = (
+            float(text) if re.fullmatch(r"[\d.]+", text) else parsedate_to_datetime(text).timestamp() - time.time()
+        )
     except (ValueError, OverflowError):
         return None
     return min(max(seconds, 0), _DAY)

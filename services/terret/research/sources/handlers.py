@@ -99,15 +99,24 @@ class SourceHandlers:
 
     async def _barred(self, session_id: str, caller: Caller, *texts: str) -> str:
         """The label is read where it is kept, at each request. If that fails, so does the request."""
-        if session_id and (await self._peers.call(GetSessionRequest(session_id=session_id), Session, caller)).local_only:
+        if (
+            session_id
+            and (await self._peers.call(GetSessionRequest(session_id=session_id), Session, caller)).local_only
+        ):
             return "This session is local-only, so it uses the library alone."
         return why_private(*texts)
 
     async def _stored(
-        self, result: pb.FoundSources, session_id: str, caller: Caller, kind: parts.DocumentKind = parts.DOCUMENT_KIND_PAPER
+        self,
+        result: pb.FoundSources,
+        session_id: str,
+        caller: Caller,
+        kind: parts.DocumentKind = parts.DOCUMENT_KIND_PAPER,
     ) -> pb.FoundSources:
         for each in result.found if session_id else ():
-            stored = await self._library.texts.store(Reader(caller.owner, session_id=session_id), _incoming(each.work, kind))
+            stored = await self._library.texts.store(
+                Reader(caller.owner, session_id=session_id), _incoming(each.work, kind)
+            )
             each.passage.CopyFrom(stored)
         return result
 

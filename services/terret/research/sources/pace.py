@@ -46,7 +46,7 @@ class Pace:
         key, turn = f"turn:{service}", Turn(pause)
         try:
             async with asyncio.timeout(patience), self._queues[key]:
-                while left := await self._claim(key, alone_for + pause):
+                while left := await self._claim(key, alone_for + pause):  # noqa: ASYNC110
                     # A turn that is under way ends sooner than its mark says.
                     await asyncio.sleep(left if left <= pause else _POLL_SECONDS)
         except TimeoutError:
@@ -83,7 +83,9 @@ class Pace:
         name = f"research:{key}"
         if said := await self._try(lambda r: r.pipeline().set(name, "", nx=True, px=_ms(seconds)).pttl(name).execute()):
             left = 0 if said[0] else max(said[1], 1) / 1000
-        elif not await self._pool.fetchval(f"{_MARK} WHERE source_marks.until <= now() RETURNING true", key, "", seconds):
+        elif not await self._pool.fetchval(
+            f"{_MARK} WHERE source_marks.until <= now() RETURNING true", key, "", seconds
+        ):
             left = _POLL_SECONDS
         if not left:
             self._own[key] = "", time.monotonic() + seconds

@@ -1,6 +1,5 @@
 """Turns what the getter got into a text for the library."""
 
-
 from yarl import URL
 
 from terret.foundation.documents import Format, format_of_media_type, format_of_name

@@ -43,7 +43,9 @@ class Sources:
     def __init__(self, pace: Pace) -> None:
         self._pace, self._api = pace, Api(pace)
 
-    async def search(self, words: list[str], limit: int, names: Sequence[str], cursor: str, barred: str) -> FoundSources:
+    async def search(
+        self, words: list[str], limit: int, names: Sequence[str], cursor: str, barred: str
+    ) -> FoundSources:
         positions = _read_cursor(cursor) if cursor else dict.fromkeys(names or SEARCHABLE, "")
         calls = {name: [search_call(name, Search(words, limit, at))] for name, at in positions.items()}
         answers = await self._ask_all(calls, barred)
@@ -71,7 +73,9 @@ class Sources:
         return result
 
     async def references(self, paper: PaperId, limit: int, cursor: str, barred: str) -> FoundSources:
-        answer = await self.ask("semanticscholar", [semanticscholar.references(paper, limit, offset_of(cursor))], barred)
+        answer = await self.ask(
+            "semanticscholar", [semanticscholar.references(paper, limit, offset_of(cursor))], barred
+        )
         if answer.status.state == INDEX_STATE_ANSWERED and not (answer.found or cursor):
             answer.status.problem = "Semantic Scholar does not know this paper, or none of its references."
         result = await self.combine([answer])
@@ -95,7 +99,9 @@ class Sources:
         target, research = checked_url(url), settings.research
 
         async def get() -> getter.Got:
-            return await getter.get(url, etag=etag, last_modified=last_modified, accept=accept, stay_on_host=stay_on_host)
+            return await getter.get(
+                url, etag=etag, last_modified=last_modified, accept=accept, stay_on_host=stay_on_host
+            )
 
         is_arxiv = f".{target.raw_host}".endswith(".arxiv.org") or str(target).startswith(f"{research.arxiv_url}/api/")
         if not is_arxiv or why_closed(settings, str(target)):
@@ -139,7 +145,9 @@ class Sources:
         dois = list(unchecked)
         for index in indexes:
             if index.notices:
-                calls = [index.notices(dois[at : at + _NOTICES_AT_ONCE]) for at in range(0, len(dois), _NOTICES_AT_ONCE)]
+                calls = [
+                    index.notices(dois[at : at + _NOTICES_AT_ONCE]) for at in range(0, len(dois), _NOTICES_AT_ONCE)
+                ]
                 answer = await self.ask(index.service.name, calls, "")
                 for record in answer.found:
                     if record.work.doi in unchecked:
@@ -154,7 +162,10 @@ class Sources:
         settings = live_settings.current()
         if reason := barred or why_closed(settings, service.url(settings.research)):
             return _skipped(name, reason)
-        answer, seconds = Answer(IndexStatus(index=name, state=INDEX_STATE_UNAVAILABLE)), settings.research.timeout_seconds
+        answer, seconds = (
+            Answer(IndexStatus(index=name, state=INDEX_STATE_UNAVAILABLE)),
+            settings.research.timeout_seconds,
+        )
         try:
             async with asyncio.timeout(seconds):
                 for call in calls:

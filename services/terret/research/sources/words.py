@@ -19,7 +19,9 @@ COMMON = frozenset([
 
 # Attributes must look like attributes, so that "a<b and c>d" is left as it is.
 _TAG = re.compile(r"""</?(?:[a-z]+:)?([a-z][\w-]*)(?:\s+[\w:-]+=(?:"[^"<>]*"|'[^'<>]*'))*\s*/?>""", re.IGNORECASE)
-_BLOCKS = frozenset(["p", "br", "div", "sec", "title", "label", "list", "list-item", "li", "td", "tr", "h2", "h3", "h4"])
+_BLOCKS = frozenset(
+    ["p", "br", "div", "sec", "title", "label", "list", "list-item", "li", "td", "tr", "h2", "h3", "h4"]
+)
 _HEADING = re.compile(r"^\s*(<(\w+:)?\w+>\s*)+(abstract|summary)\s*(</(\w+:)?\w+>)+", re.IGNORECASE)
 
 

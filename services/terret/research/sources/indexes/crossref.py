@@ -37,7 +37,9 @@ def _read_one(body: bytes) -> FoundSources:
 def _read_list(offset: int, limit: int, body: bytes) -> FoundSources:
     said = orjson.loads(body)["message"]
     end = offset + len(said["items"])
-    return page(map(_record, said["items"]), end if offset < end < min(said["total-results"], _LAST_OFFSET - limit) else "")
+    return page(
+        map(_record, said["items"]), end if offset < end < min(said["total-results"], _LAST_OFFSET - limit) else ""
+    )
 
 
 def _record(said: dict[str, Any]) -> FoundSource:
@@ -48,7 +50,9 @@ def _record(said: dict[str, Any]) -> FoundSource:
     date = ((said.get("issued") or {}).get("date-parts") or [[]])[0]
     work = Work(
         title=without_markup(_first(said, "title")),
-        authors=[each.get("name") or f"{each.get('given', '')} {each.get('family', '')}" for each in said.get("author", ())],
+        authors=[
+            each.get("name") or f"{each.get('given', '')} {each.get('family', '')}" for each in said.get("author", ())
+        ],
         published="-".join(f"{part:02}" for part in date if part),
         venue=without_markup(_first(said, "container-title")),
         doi=doi,
