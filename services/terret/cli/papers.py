@@ -10,7 +10,6 @@ from google.protobuf.message import Message
 from terret.cli.connection import start_and_connect
 from terret.cli.listing import print_json, remark
 from terret.cli.text import one_line, shorten
-from terret.client import Client
 from terret.foundation.errors import Kind, TerretError
 from terret.v1 import research_parts_pb2 as parts
 from terret.v1 import research_sources_pb2 as pb
@@ -45,11 +44,12 @@ async def web(words: list[str], limit: int, as_json: bool) -> int:
     return await _show(pb.SearchWebRequest(query=" ".join(words), limit=limit), as_json)
 
 
-async def add(client: Client, source: str, local_only: bool) -> pb.AddedSource:
-    return await client.call(pb.AddSourceRequest(source=source, local_only=local_only), pb.AddedSource)
-
-
-def print_added(added: pb.AddedSource) -> None:
+async def add(source: str, local_only: bool, as_json: bool) -> None:
+    async with await start_and_connect() as client:
+        added = await client.call(pb.AddSourceRequest(source=source, local_only=local_only), pb.AddedSource)
+    if as_json:
+        print_json(added)
+        return
     work = added.work
     part = "" if added.kind != parts.DOCUMENT_KIND_PAPER else " (abstract)" if work.abstract else " (title only)"
     print(f"{'Already there' if added.known else 'Added'}: {one_line(work.title or work.url)}{part}")

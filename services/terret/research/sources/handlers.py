@@ -16,7 +16,7 @@ from terret.v1 import research_parts_pb2 as parts
 from terret.v1 import research_sources_pb2 as pb
 from terret.v1.sessions_pb2 import GetSessionRequest, Session
 
-_QUERY_CHARACTERS = 400
+_QUERY_CHARACTERS = 500
 _LOOK_UPS = 20
 _FIRST_CHARACTERS = 8000
 

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from terret.foundation.errors import Kind, TerretError
-from terret.research.intake.identifiers import arxiv_id_of, date_of, doi_of, web_address
+from terret.research.intake.identifiers import date_of, doi_of, web_address
+from terret.research.library import identifiers
 from terret.research.sources.api import Call, Service, segment
 from terret.research.sources.words import tidy
 from terret.v1.research_parts_pb2 import Work
 from terret.v1.research_sources_pb2 import FoundSource, FoundSources
 
 ARXIV_DOI = "10.48550/arxiv."
+_ID_CHARACTERS = 300
 
 
 class PaperId(NamedTuple):
@@ -52,17 +54,18 @@ def offset_of(position: str) -> int:
 
 
 def paper_id(text: str) -> PaperId | None:
-    doi = doi_of(text)
-    if arxiv_id := arxiv_id_of(doi.removeprefix(ARXIV_DOI) if doi.startswith(ARXIV_DOI) else text):
+    if len(text) > _ID_CHARACTERS:
+        return None
+    if arxiv_id := identifiers.arxiv_id(text):
         return PaperId(arxiv_id=arxiv_id)
-    return PaperId(doi=doi) if doi else None
+    return PaperId(doi=doi) if (doi := doi_of(text)) else None
 
 
 def found(index: str, work: Work, open_access_url: str | None = "") -> FoundSource:
     """Puts the ids in their one spelling, and links to the work by them where it has any."""
-    work.doi = doi_of(work.doi)
-    own = work.doi.removeprefix(ARXIV_DOI) if work.doi.startswith(ARXIV_DOI) else ""
-    work.arxiv_id = arxiv_id_of(work.arxiv_id or own)
+    work.doi = identifiers.doi(work.doi)
+    own = identifiers.arxiv_id(work.doi)
+    work.arxiv_id = own or identifiers.arxiv_id(work.arxiv_id)
     if work.doi and not own:
         work.url = f"https://doi.org/{segment(work.doi)}"
     else:
