@@ -13,7 +13,7 @@ import lxml.html
 
 from terret.foundation.errors import Kind, TerretError
 from terret.research.intake.identifiers import date_of, doi_of, web_address
-from terret.research.intake.reading import field_of, tidy, unreadable
+from terret.research.intake.reading import check_length, field_of, tidy, unreadable
 from terret.research.library import identifiers
 from terret.v1.research_parts_pb2 import Work
 
@@ -55,7 +55,7 @@ def _item(entry: Any, venue: str, shared: set[str | None]) -> dict[str, str] | N
     if not (title or body):
         return None
     authors = [field_of(author["name"]) for author in entry.get("authors", []) if author.get("name")]
-    dois = (doi_of(entry.get(key) or "") for key in ("prism_doi", "arxiv_doi", "dc_identifier"))
+    dois = (doi_of(field_of(entry.get(key) or "")) for key in ("prism_doi", "arxiv_doi", "dc_identifier"))
     lead = summary or body
     work = Work(
         title=title,
@@ -69,6 +69,7 @@ def _item(entry: Any, venue: str, shared: set[str | None]) -> dict[str, str] | N
         abstract=lead if len(lead) <= _SUMMARY_CHARACTERS else lead[: _SUMMARY_CHARACTERS - 1] + "…",
     )
     text = "\n\n".join(filter(None, (title, "" if summary[:60] in body else summary, body)))
+    check_length(len(text))
     digest = _hash(f"{work.published}\n{text}")
     key = _hash(arxiv_id or name or link or (title and f"{work.published}\n{title}") or digest)
     return {"key": key, "digest": digest, "text": text, "work": b64encode(work.SerializeToString()).decode()}
