@@ -11,6 +11,7 @@ from tests.benchmarks import (
     categories,
     dashboard,
     disclosure,
+    library,
     mining,
     ranking,
     recovery,
@@ -45,6 +46,7 @@ BY_THEMSELVES = {
     "runs": runs.main,
     "mining": mining.main,
     "skill-search": skill_search.main,
+    "library": library.main,
     "disclosure": disclosure.main,
     "dashboard": dashboard.main,
 }

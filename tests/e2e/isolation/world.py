@@ -8,6 +8,7 @@ from PIL import Image
 
 from terret.foundation.db import open_database
 from terret.foundation.wiring import POSTGRES_URL
+from tests.support.library import file, open_library, until_embedded
 from tests.support.offers import Drafts, eventually
 from tests.support.provider import call
 from tests.support.skills import add_skills, skill, skill_text, write_skill
@@ -52,6 +53,7 @@ async def build_world(stack, user, reader, provider, folder):
     found.append({"step_id": (await user.get(f"{place}/operations"))["operations"][0]["operation_id"]})
     found.append({"rule_id": (await _rule(user, run))["rule_id"]})
     found.append({"check_id": await _check(user, place)})
+    found.append(await _document(stack, user))
     found.append({"import_id": await _import(user)})
     found.append({"trial_id": (trial := await _trial(user, provider, run))})
     found.append({"candidate_id": await _candidate(stack, user, own, trial)})
@@ -122,6 +124,16 @@ async def _check(user, place):
 
     await eventually(finished)
     return check["check_id"]
+
+
+async def _document(stack, user):
+    """With two origins, so that it is still there when one has been removed."""
+    async with open_library(stack) as library:
+        for name in "first", "second":
+            added = await library.add(user.name, file(f"{MARK}-{name}", TEXT, title=TEXT))
+    await until_embedded(user)
+    document = await user.get(f"/v1/research/documents/{added.document_id}")
+    return document["origins"][1] | {"document_id": added.document_id}
 
 
 async def _import(user):

@@ -140,10 +140,15 @@ def _vectors(point: Point) -> dict[str, Any]:
 
 
 def _request(query: Query) -> edge.QueryRequest:
-    labelled: list[Any] = [edge.FieldCondition(key, edge.MatchAny([*values])) for key, values in query.labels.items()]
+    labelled: list[Any] = [
+        # One value is matched several times faster this way.
+        edge.FieldCondition(key, edge.MatchValue(values[0]) if len(values) == 1 else edge.MatchAny([*values]))
+        for key, values in query.labels.items()
+    ]
+    unwanted: list[Any] = [edge.FieldCondition(key, edge.MatchAny([*values])) for key, values in query.but.items()]
     where = edge.Filter(
         must=labelled if query.among is None else [edge.HasIdCondition({*map(id_of, query.among)}), *labelled],
-        must_not=[edge.HasIdCondition({*map(id_of, query.without)})] if query.without else None,
+        must_not=[edge.HasIdCondition({*map(id_of, query.without)}), *unwanted] if query.without else unwanted or None,
     )
     if not isinstance(query.vector, Sparse):
         return edge.QueryRequest(

@@ -47,6 +47,8 @@ class Query:
     # Keys.
     among: Collection[str] | None = None
     without: Collection[str] = ()
+    # The values that a label may not have. They do not change a word's rarity.
+    but: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 class Hit(NamedTuple):

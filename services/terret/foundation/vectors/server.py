@@ -1,6 +1,6 @@
 """A Qdrant server, whose collections all replicas share."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from qdrant_client import AsyncQdrantClient, models
@@ -68,13 +68,15 @@ def _vectors(point: Point) -> dict[str, Any]:
     return vectors
 
 
+def _conditions(labels: Mapping[str, Sequence[str]]) -> list[Any]:
+    return [models.FieldCondition(key=key, match=models.MatchAny(any=[*values])) for key, values in labels.items()]
+
+
 def _request(query: Query) -> models.QueryRequest:
-    labelled: list[Any] = [
-        models.FieldCondition(key=key, match=models.MatchAny(any=[*values])) for key, values in query.labels.items()
-    ]
+    labelled, unwanted = _conditions(query.labels), _conditions(query.but)
     where = models.Filter(
         must=labelled if query.among is None else [models.HasIdCondition(has_id=_ids(query.among)), *labelled],
-        must_not=[models.HasIdCondition(has_id=_ids(query.without))] if query.without else None,
+        must_not=[models.HasIdCondition(has_id=_ids(query.without)), *unwanted] if query.without else unwanted or None,
     )
     if not isinstance(query.vector, Sparse):
         return models.QueryRequest(query=query.vector, using=DENSE, filter=where, limit=query.limit, with_payload=True)

@@ -3,7 +3,8 @@
 import re
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
-_DOI = re.compile(r"(?:doi:\s*|(?P<link>(?:https?://)?(?:dx\.|www\.)?doi\.org/))?(?P<doi>10\.\d{4,9}/\S+)", re.I)
+_DOI = re.compile(r"(?:doi:\s*)?(10\.\d{4,9}/\S+)", re.I)
+_RESOLVER = re.compile(r"(?:https?://)?(?:dx\.|www\.)?doi\.org/([^?#]*).*", re.I)
 _ARXIV = re.compile(
     r"(?:(?:oai:)?arxiv(?:\.org)?:\s*|10\.48550/arxiv\.|(?:https?://)?(?:\w+\.)?arxiv\.org/(?:abs|pdf|html)/)?"
     r"(?:(?P<new>\d{4}\.\d{4,5})|(?P<archive>[a-z-]+)(?:\.[a-z]{2})?(?P<number>/\d{7}))(?:v\d+)?(?:\.pdf)?/?(?:[?#].*)?",
@@ -13,9 +14,9 @@ _TRACKING = re.compile(r"utm_\w+|fbclid|gclid|msclkid|igshid|mc_[ce]id", re.I)
 
 
 def doi(text: str) -> str:
-    if not (found := _DOI.fullmatch(text.strip())):
-        return ""
-    return (unquote(found["doi"]) if found["link"] else found["doi"]).lower()
+    link = _RESOLVER.fullmatch(text.strip())
+    found = _DOI.fullmatch(unquote(link[1]) if link else text.strip())
+    return found[1].lower() if found else ""
 
 
 def arxiv_id(text: str) -> str:

@@ -21,13 +21,14 @@ from terret.research.library.passages import Cut
 
 # A point's one label for who may find it, since a filter on two takes twice as long.
 SHELF = "shelf"
+DOCUMENT = "document"
 
 # How often to look for work that another replica left, or that waited for the model.
 _SWEEP_SECONDS = 30
 _BATCH = 32
 # Of the embedder's four threads. The others are left to searches.
 _THREADS = 2
-_USUAL_WORDS, _USUAL_TITLE_WORDS = 120, 10
+_USUAL_WORDS = 120
 _TITLE_CHARACTERS = 300
 # Two ranges, which an index can serve.
 _WAITING = "(embedder < $1 OR embedder > $1)"
@@ -73,7 +74,7 @@ class Indexer:
         old = await connection.fetch("DELETE FROM passages WHERE document_id = $1 RETURNING *", document_id)
         points = await self._index.read(connection, [row["key"] for row in old]) if old else {}
         known = {(row["title"], row["heading"], row["body"]): (row["embedder"], points[row["key"]]) for row in old}
-        labels = {SHELF: shelf(owner, local_only), "document": document_id}
+        labels = {SHELF: shelf(owner, local_only), DOCUMENT: document_id}
 
         def prepare() -> list[tuple[Entry, str, Point]]:
             prepared = []

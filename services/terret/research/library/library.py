@@ -17,13 +17,14 @@ from terret.foundation.vectors.index import Index
 from terret.research.library import texts
 from terret.research.library.duplicates import Likeness, folded, joined
 from terret.research.library.finder import Finder
-from terret.research.library.indexer import SHELF, Entry, Indexer
+from terret.research.library.indexer import DOCUMENT, SHELF, Entry, Indexer
 from terret.research.library.model import Added, Incoming, Reader, digest
 from terret.research.library.passages import cut
 from terret.v1.facts_pb2 import RUN_FACT_KIND_DELETED, RunFact
 from terret.v1.research_parts_pb2 import DOCUMENT_KIND_PAPER, Work
 
-EMBEDDED_TOKENS = 384
+# The length that the model is meant for.
+EMBEDDED_TOKENS = 256
 # Of the origins that share a mark, only the newest are compared. So 10,000 fillings of one template cost no more each.
 _COMPARED_A_MARK = 3
 _SWEEP_SECONDS = 3600
@@ -34,9 +35,9 @@ class Library:
         self.pool = pool
         self.texts = texts.Texts(pool)
         self.embedder = Embedder(EMBEDDED_TOKENS)
-        self.index = Index(pool, servers, "passages", [SHELF])
+        self.index = Index(pool, servers, "passages", [SHELF, DOCUMENT])
         self.indexer = Indexer(pool, bus, self.index, self.embedder)
-        self.finder = Finder(pool, self.index, self.embedder, self.indexer)
+        self.finder = Finder(pool, self.index, self.embedder)
 
     async def keep_up(self) -> None:
         async with asyncio.TaskGroup() as tasks:
