@@ -74,7 +74,7 @@ async def scifact(stack, user, scratch):
 
 
 class RandomVectors(Index):
-    """Embedding 100,000 passages takes an hour. A search compares every vector, so their values do not change its time."""
+    """Embedding 100,000 passages takes an hour. A search compares every vector, whatever its values."""
 
     random = np.random.default_rng(0)
 

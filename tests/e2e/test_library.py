@@ -113,7 +113,7 @@ async def test_a_merge_loses_nothing(library, ann, with_token):
     assert await search(agent, "pump") == await documents(agent) == []
     await agent.get(f"{TEXTS}/{first.text_id}", 404)
 
-    await ann.request("DELETE", f"{DOCUMENTS}/{first.document_id}?origin_id={document['origins'][1]['origin_id']}")
+    await ann.request("DELETE", f"{DOCUMENTS}/{first.document_id}/origins/{document['origins'][1]['origin_id']}")
     await library.add(ann.name, record)
 
     assert [(hit["source_id"], hit["local_only"]) for hit in await search(ann, "pump bucket")] == [(doi, True)]
@@ -151,8 +151,9 @@ async def test_documents_are_filtered_paged_and_counted(library, ann):
     assert (await ann.get("/v1/research/library"))["documents"] == 2
 
 
-async def test_what_a_session_read_follows_it(library, ann, with_token, provider, workspace):
+async def test_what_a_session_read_follows_it(library, add_user, with_token, provider, workspace):
     provider.always("Done.")
+    ann = await add_user("admin")
     agent, run = await with_token(ann, agent=True), await ann.start(workspace)
     await ann.finish(run)
     reader = Reader(ann.name, session_id=run["session_id"])

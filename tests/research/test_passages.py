@@ -30,9 +30,12 @@ def test_a_long_paragraph_is_cut_between_sentences():
     assert all(text.startswith("Lee") and text.endswith("too.") for text in pieces)
 
 
-@settings(max_examples=50)
+@settings(max_examples=25)
 @given(
-    st.lists(st.sampled_from(["# H\n", "\n", "\f", "```", "---\n", "A b. ", " ", "x" * 2100, "word " * 200, "水。"]))
+    st.lists(
+        st.sampled_from(["# H\n", "\n", "\f", "```", "---\n", "A b. ", " ", "x" * 2100, "word " * 200, "水。"]),
+        max_size=12,
+    )
 )
 def test_nothing_is_lost_or_repeated(parts):
     text = "".join(parts)

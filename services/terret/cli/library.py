@@ -144,16 +144,14 @@ async def remove(names: list[str], origin_id: str, yes: bool) -> int:
             for name, document in chosen
             for origin in _meant(document, name, origin_id)
         }
-        if len(doomed) == 1:
-            what = one_line(_place(next(iter(doomed.values()))[1]))
-        else:
-            what = count(len(doomed), "source")
+        places = [one_line(_place(origin)) for _, origin in doomed.values()]
+        what = places[0] if len(places) == 1 else count(len(places), "source")
         if not (yes or await confirmed(f"Remove {what}? Citations will no longer open. Files stay.", "Removing")):
             remark("Nothing was removed.")
             return 1
         left = {}
         for document_id, origin in doomed.values():
-            request = pb.RemoveDocumentRequest(document_id=document_id, origin_id=origin.origin_id)
+            request = pb.RemoveOriginRequest(document_id=document_id, origin_id=origin.origin_id)
             left[document_id] = (await client.call(request, pb.RemoveDocumentResponse)).origins_left
             print(f"Removed {one_line(_place(origin))}.")
     for document_id in filter(left.get, left):

@@ -41,7 +41,7 @@ class Finder:
         for asked, hits in zip(queries, found, strict=True):
             await self._look_past_long_documents(asked, hits, limit)
         documents = {key: hit.labels[DOCUMENT] for hits in found for key, hit in hits.items()}
-        keys = spread(blend(*found), documents)[:limit]
+        keys = spread(blend(*found), documents, limit)
         return SearchLibraryResponse(hits=await self._passages(reader, keys), problem=self.problem())
 
     def problem(self) -> str:
@@ -89,10 +89,12 @@ def blend(by_keyword: Hits, by_meaning: Hits | None = None) -> dict[str, float]:
     return scores
 
 
-def spread(scores: Mapping[str, float], documents: Mapping[str, str]) -> list[str]:
+def spread(scores: Mapping[str, float], documents: Mapping[str, str], limit: int) -> list[str]:
+    """Best first. A document has at most a third of the places while others have passages to offer."""
     seen: Counter[str] = Counter()
-    lowered = {}
+    order = {}
     for key in sorted(scores, key=lambda key: -scores[key]):
-        lowered[key] = scores[key] * _REPEAT ** seen[documents[key]]
+        before = seen[documents[key]]
+        order[key] = before >= max(1, limit // 3), -scores[key] * _REPEAT**before
         seen[documents[key]] += 1
-    return sorted(lowered, key=lambda key: -lowered[key])
+    return sorted(order, key=lambda key: order[key])[:limit]

@@ -39,6 +39,7 @@ class LibraryHandlers:
             pb.ListDocumentsRequest: self.list_documents,
             pb.GetDocumentRequest: self.get_document,
             pb.RemoveDocumentRequest: self.remove_document,
+            pb.RemoveOriginRequest: self.remove_origin,
             pb.ReadTextRequest: self.read_text,
             pb.KeepTextRequest: self.keep_text,
             pb.SearchForRunRequest: self.search_for_run,
@@ -97,6 +98,10 @@ class LibraryHandlers:
         return found[0]
 
     async def remove_document(self, request: pb.RemoveDocumentRequest, caller: Caller) -> pb.RemoveDocumentResponse:
+        await self.library.remove(caller.owner, request.document_id)
+        return pb.RemoveDocumentResponse()
+
+    async def remove_origin(self, request: pb.RemoveOriginRequest, caller: Caller) -> pb.RemoveDocumentResponse:
         left = await self.library.remove(caller.owner, request.document_id, request.origin_id)
         return pb.RemoveDocumentResponse(origins_left=left)
 

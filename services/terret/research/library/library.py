@@ -69,14 +69,14 @@ class Library:
             await connection.execute(query, text_id, added.text_id)
             return added.document_id
 
-    async def remove(self, owner: str, document_id: str, origin_id: str = "") -> int:
+    async def remove(self, owner: str, document_id: str, origin_id: str | None = None) -> int:
         """All its origins, or the one. Gives how many are left."""
         async with self._changing(owner) as connection:
             query = "SELECT id FROM origins WHERE document_id = $1 AND owner = $2"
             origins = [row["id"] for row in await connection.fetch(query, document_id, owner)]
             if not origins:
                 raise TerretError(Kind.NOT_FOUND, f"There is no document {document_id}.")
-            if origin_id and origin_id not in origins:
+            if origin_id is not None and origin_id not in origins:
                 raise TerretError(Kind.NOT_FOUND, f"The document has no origin {origin_id}.")
             await self._settle(connection, document_id, without=[origin_id] if origin_id else origins)
             return len(origins) - 1 if origin_id else 0
