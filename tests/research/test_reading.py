@@ -55,6 +55,10 @@ def test_what_is_not_front_matter_stays_in_the_text(between):
     assert (reading.text, reading.work) == (text, Work())
 
 
+def test_saved_terminal_output_loses_its_colour_codes():
+    assert read_text(b"\x1b[1;32mPassed\x1b[0m\r\n", "").text == "Passed"
+
+
 def test_a_page_gives_its_main_text_as_it_would_be_quoted():
     page = f"""<html><head><meta charset="windows-1252"><title>Site</title><script>var hidden;</script>
         <meta name="citation_title" content="Tides"><meta name="citation_doi" content="10.1234/T"></head>

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
+from terret.cli.text import well_formed
 from terret.foundation import secrets
 from terret.foundation.documents import format_of_name
 from terret.foundation.errors import Kind, TerretError
@@ -113,7 +114,8 @@ def _is_secret(file: Path) -> bool:
 
 def _is_ignored(file: Path, is_folder: bool, ignores: Ignores) -> bool:
     for folder, rules in reversed(ignores):
-        if (ignored := rules.check_file(file.relative_to(folder).as_posix() + "/" * is_folder).include) is not None:
+        path = well_formed(file.relative_to(folder).as_posix()) + "/" * is_folder
+        if (ignored := rules.check_file(path).include) is not None:
             return ignored
     return False
 

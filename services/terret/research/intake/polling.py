@@ -153,7 +153,8 @@ class Poller:
             )
             await connection.execute(
                 """UPDATE feed_items SET seen_at = now()
-                   WHERE feed_id = $1 AND (key = ANY ($2) OR digest = ANY ($3)) AND seen_at < now() - interval '1 day'""",
+                   WHERE feed_id = $1 AND (key = ANY ($2) OR digest = ANY ($3))
+                     AND seen_at < now() - interval '1 day'""",
                 *(feed_id, [item["key"] for item in items], [item["digest"] for item in items]),
             )
             if new:

@@ -9,7 +9,8 @@ from terret.v1.research_parts_pb2 import Work
 MAX_CHARACTERS = 5_000_000
 _MAX_FIELD_CHARACTERS = 1000
 _LINE_END = re.compile(r"\r\r\n|\r\n?|[\f\v\x85\u2028\u2029]")
-_UNSEEN = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\ufeff\ufffe\uffff\ud800-\udfff]")
+# With a terminal's colour codes, which saved output has.
+_UNSEEN = re.compile(r"\x1b\[[0-9;]*[mK]|[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\ufeff\ufffe\uffff\ud800-\udfff]")
 
 
 @dataclass

@@ -182,7 +182,8 @@ class Uploads:
             f"""SELECT old.owner, old.origin, old.path FROM uploads new JOIN uploads old
                     ON old.origin || '/' || old.path = new.origin || '/' || new.path AND old.owner = new.owner
                 WHERE new.name = ANY ($1) AND new.change > {pb.UPLOAD_CHANGE_WAITING}
-                  AND new.change <> {pb.UPLOAD_CHANGE_FAILED} AND old.sha256 <> new.sha256 AND old.sent_at < new.sent_at""",
+                  AND new.change <> {pb.UPLOAD_CHANGE_FAILED}
+                  AND old.sha256 <> new.sha256 AND old.sent_at < new.sent_at""",
             [row["name"] for row in rows],
         ):
             await self._library.remove_source(*stale)
