@@ -7,6 +7,7 @@ import subprocess
 from PIL import Image
 
 from terret.foundation.db import open_database
+from terret.foundation.ids import new_id
 from terret.foundation.wiring import POSTGRES_URL
 from tests.support.library import file, open_library, until_embedded
 from tests.support.offers import Drafts, eventually
@@ -54,6 +55,7 @@ async def build_world(stack, user, reader, provider, folder):
     found.append({"rule_id": (await _rule(user, run))["rule_id"]})
     found.append({"check_id": await _check(user, place)})
     found.append(await _document(stack, user))
+    found.append(await _feed(stack, user))
     found.append({"import_id": await _import(user)})
     found.append({"trial_id": (trial := await _trial(user, provider, run))})
     found.append({"candidate_id": await _candidate(stack, user, own, trial)})
@@ -134,6 +136,25 @@ async def _document(stack, user):
     await until_embedded(user)
     document = await user.get(f"/v1/research/documents/{added.document_id}")
     return document["origins"][1] | {"document_id": added.document_id}
+
+
+async def _feed(stack, user):
+    """As a poll would leave it. The stack's settings let no request go to its address. An upload fails beside it."""
+    await user.post("/v1/research/files", files=[{"path": f"{MARK}.md"}])
+    await user.request("PUT", "/v1/research/topics", json={"topics": [TEXT]})
+    ids = {"feed_id": new_id("fed"), "feed_item_id": new_id("itm")}
+    async with open_database(stack.wiring()[POSTGRES_URL], "research") as pool:
+        await pool.execute(
+            """
+            WITH feed AS (
+                INSERT INTO feeds (id, owner, url, every_minutes, keep_all, next_poll_at)
+                VALUES ($1, $3, $4, 60, false, now() + interval '1 day'))
+            INSERT INTO feed_items (id, feed_id, key, digest, source_id, work, body, terms, topic)
+            VALUES ($2, $1, '', '', $4, '', $5, 1, $5)
+            """,
+            *(*ids.values(), user.name, f"https://{MARK}.invalid/", f"A feed's {TEXT}."),
+        )
+    return ids
 
 
 async def _import(user):

@@ -30,6 +30,7 @@ ARXIV = "arxiv:"
 ARXIV_RESULTS = 500
 _CATEGORY = re.compile(r"[a-z-]+\.[A-Za-z-]+|(?P<archive>[a-z]+-[a-z]{2,3}|cs|econ|eess|math|nlin|physics|stat)")
 _AT_ONCE = 3
+_FIRST_BACK_OFF = timedelta(hours=1)
 _LONGEST_BACK_OFF = timedelta(days=1)
 _LONGEST_RETRY_AFTER = timedelta(days=7)
 _WHILE_PAUSED = timedelta(minutes=15)
@@ -60,8 +61,10 @@ def why_paused(url: str) -> str:
 
 
 def wait_after(every: timedelta, failures: int, retry_after: str = "") -> timedelta:
-    """The usual time after a first failure, and twice as long after each further one."""
-    wait = max(every, min(every * 2 ** min(max(failures - 1, 0), 10), _LONGEST_BACK_OFF))
+    """A first failure is soon tried again, since a daily feed may not have today's items tomorrow."""
+    if not failures:
+        return every
+    wait = min(min(every, _FIRST_BACK_OFF) * 2 ** min(failures - 1, 10), max(every, _LONGEST_BACK_OFF))
     try:
         asked = timedelta(seconds=int(retry_after)) if retry_after.isdigit() else None
         asked = asked or parsedate_to_datetime(retry_after) - datetime.now(UTC)
