@@ -10,6 +10,7 @@ from terret.agent_runtime.local_only import check_privacy
 from terret.agent_runtime.model_call import MustChooseAgain
 from terret.agent_runtime.opening import take_route
 from terret.agent_runtime.reply import ask_model, discard_draft
+from terret.agent_runtime.research import inquiry
 from terret.agent_runtime.run_state import LOOP_ROUNDS, MAX_CUT_REPLIES
 from terret.agent_runtime.skills import disclosure
 from terret.agent_runtime.turn import Turn, note, result_limit
@@ -69,10 +70,10 @@ async def _advance(turn: Turn) -> bool:
     elif run.last_word and run.last_word.stop_reason == STOP_REASON_LENGTH:
         await turn.writer.append(note("Your reply was cut off by the output limit. Go on from where it stopped."))
     elif run.last_word:
-        return await gate.passes(turn)
+        return await (inquiry.conclude if run.started.research else gate.passes)(turn)
     elif reason := _limit_reached(turn):
         await turn.writer.append(pb.Event(run_paused=pb.RunPaused(text=reason)))
-    else:
+    elif await inquiry.may_ask_model(turn):
         await _with_model(turn, _step)
     return False
 

@@ -81,14 +81,13 @@ class _Progress(Split):
     def add(self, event: events_pb2.Event) -> None:
         if event.HasField("research_ended"):
             self.failure = _STATUSES.get(event.research_ended.outcome, _FAILED)
-            return
         if event.HasField("answer_checked"):
             checked = event.answer_checked
             refused = checked.action in (GATE_ACTION_ABSTAINED, GATE_ACTION_ASKED) and not checked.grounding.problem
             self.failure = _NOT_PASSED if refused else _FAILED
-        if event.HasField("message"):
-            event.message.text = ""
-        super().add(event)
+            checked.summary = checked.summary.replace("The answer above", "A draft")
+        if not event.HasField("message"):
+            super().add(event)
 
 
 async def ask(question: str, options: Options, wanted: Wanted) -> int:

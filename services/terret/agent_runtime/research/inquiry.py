@@ -4,6 +4,7 @@ import secrets
 
 import orjson
 
+from terret.agent_runtime.grounding import gate
 from terret.agent_runtime.research import wording
 from terret.agent_runtime.tools.research import LIBRARY, MAX_QUERY_CHARACTERS, SEARCHES
 from terret.agent_runtime.turn import Turn
@@ -12,10 +13,21 @@ from terret.v1 import events_pb2 as pb
 from terret.v1.reports_pb2 import KeepReportRequest, KeepReportResponse
 
 
-async def has_evidence(turn: Turn) -> bool:
+async def may_ask_model(turn: Turn) -> bool:
+    """A model without native tool calls does not think of searching, so that is done for it first."""
+    return not turn.view.run.started.research or turn.view.epoch.native_tools or await _has_evidence(turn)
+
+
+async def conclude(turn: Turn) -> bool:
+    """Says whether the run may end with its last reply. If not, the log now says what comes next."""
+    if passed := await _has_evidence(turn) and await gate.passes(turn):
+        await _keep_report(turn)
+    return passed
+
+
+async def _has_evidence(turn: Turn) -> bool:
     """False where searches have been set going first. Raises where none is left, since there can be no answer then."""
     view, run = turn.view, turn.view.run
-    # A small model does not think of searching, even for a follow-up question.
     if view.sources and (view.epoch.native_tools or run.tools_tried):
         return True
     offered = [tool.name for tool in view.epoch.tools if tool.name in SEARCHES]
@@ -47,13 +59,12 @@ async def _no_answer(turn: Turn, refused: list[str]) -> TerretError:
     return TerretError(Kind.NOT_FOUND, text)
 
 
-async def keep_report(turn: Turn) -> None:
+async def _keep_report(turn: Turn) -> None:
     """For the reply that the gate has passed. It is safe to repeat."""
     view, run, lease = turn.view, turn.view.run, turn.lease
-    reply, checked = run.last_word, run.gate.last
-    assert reply
+    checked = run.gate.last
     assert checked
-    if run.reported == reply.message_id:
+    if run.reported == checked.message_id:
         return
     cited = {citation.number for claim in checked.grounding.claims for citation in claim.citations}
     request = KeepReportRequest(
@@ -61,13 +72,13 @@ async def keep_report(turn: Turn) -> None:
         session_id=lease.session_id,
         local_only=lease.local_only,
         question=run.started.prompt,
-        answer=reply.text,
+        answer=run.gate.answer,
         grounding=checked.grounding,
         sources=[view.sources[number] for number in cited if number in view.sources],
         searches=run.searches,
     )
     kept = await turn.call(request, KeepReportResponse)
     ended = pb.ResearchEnded(
-        outcome=pb.RESEARCH_OUTCOME_REPORTED, report_id=kept.report_id, message_id=reply.message_id
+        outcome=pb.RESEARCH_OUTCOME_REPORTED, report_id=kept.report_id, message_id=checked.message_id
     )
     await turn.writer.append(pb.Event(research_ended=ended))

@@ -38,7 +38,7 @@ def write(report: Report) -> str:
 
 
 def _lines(report: Report) -> Iterator[str]:
-    answer, claimed = _cited(report)
+    answer, supported = _cited(report)
     fence, in_list = "", False
     for number, line in enumerate(answer.split("\n")):
         marker = _FENCE.match(line)
@@ -49,7 +49,7 @@ def _lines(report: Report) -> Iterator[str]:
             continue
         if _OWN_LIST.match(line) or _HEADING.match(line):
             in_list = bool(_OWN_LIST.match(line))
-        if number in claimed or not (in_list or _OWN_ENTRY.match(line)):
+        if number in supported or not (in_list or _OWN_ENTRY.match(line)):
             yield _INLINE.sub(_harmless, _LINK.sub(r"\1", line))
     # Or the references would be code.
     yield fence
@@ -60,16 +60,17 @@ def _harmless(found: re.Match[str]) -> str:
 
 
 def _cited(report: Report) -> tuple[str, set[int]]:
-    """The answer with each verified citation as its number alone, and the numbers of its lines that hold a claim."""
+    """The answer with each verified citation as its number alone, and which lines hold a supported claim."""
     known = {reference.number for reference in report.references}
-    pieces, claimed, at, line = [], set[int](), 0, 0
+    pieces, supported, at, line = [], set[int](), 0, 0
     for claim in sorted(report.grounding.claims, key=lambda claim: claim.start):
         before, text = report.answer[at : claim.start], _claim(report.answer, claim, max(at, claim.start), known)
         first = line + before.count("\n")
         line, at = first + text.count("\n"), max(at, claim.end)
-        claimed.update(range(first, line + 1))
+        if claim.verdict == CLAIM_VERDICT_SUPPORTED:
+            supported.update(range(first, line + 1))
         pieces += [before, text]
-    return "".join(pieces) + report.answer[at:], claimed
+    return "".join(pieces) + report.answer[at:], supported
 
 
 def _claim(answer: str, claim: Claim, at: int, known: set[int]) -> str:
