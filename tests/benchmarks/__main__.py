@@ -11,6 +11,7 @@ from tests.benchmarks import (
     categories,
     dashboard,
     disclosure,
+    grounding,
     library,
     mining,
     ranking,
@@ -48,6 +49,8 @@ BY_THEMSELVES = {
     "skill-search": skill_search.main,
     "library": library.main,
     "disclosure": disclosure.main,
+    "grounding": grounding.main,
+    "entailment": grounding.entailment,
     "dashboard": dashboard.main,
 }
 

@@ -1,6 +1,8 @@
 """The grounding gate, through the gateway. The judge is a stand-in, on the same provider as the run's model."""
 
+import base64
 import json
+import random
 
 import pytest
 
@@ -41,6 +43,24 @@ def faults(grounding):
 
 async def check(user, text, source=MANUAL, **fields):
     return (await user.post("/v1/research/check", text=text, sources=[{"text": source}], **fields))["grounding"]
+
+
+async def test_a_real_source_that_does_not_support_the_claim(add_user, provider):
+    user = await add_user("member")
+    file = {"path": "pump.txt", "data": base64.b64encode(MANUAL.encode()).decode()}
+    await user.post("/v1/research/files", origin="manuals", files=[file])
+    await user.post("/v1/research/files/check", origin="manuals", files=[{"path": "pump.txt"}], wait=True)
+    mended = 'It moves 12 litres a minute [1: "moves 12 litres a minute"].'
+    provider.script(call("search_library", query="pump"), "40 litres a minute [1], and silent [3]", mended, judge())
+    events = await user.finish(await user.post("/v1/runs", prompt=QUESTION, research=True))
+    assert (events.status, actions(events)) == ("completed", ["sent_back", "passed"])
+    failed, passed = (event["grounding"] for event in events.of("answer_checked"))
+    assert faults(failed) == [["unknown_source", "absent_figure"]]
+    told = provider.requests[2]["messages"][-1]["content"]
+    assert "There is no source [3]." in told and "The figure 40 litres a minute is not in the evidence" in told
+    (citation,) = passed["claims"][0]["citations"]
+    stored = (await user.get(f"/v1/research/texts/{citation['passage']['text_id']}"))["passage"]["text"]
+    assert stored[citation["quote_start"] : citation["quote_end"]] == citation["quote"]
 
 
 async def test_a_failed_answer_goes_back_with_what_was_wrong(user, provider, manual):
@@ -150,11 +170,7 @@ async def test_claims_are_judged_in_batches(user, provider):
     assert (grounding["supported"], [len(items(body)) for body in provider.requests]) == (40, [16, 16, 8])
 
 
-async def test_check_and_evaluate(stack, user, provider, tmp_path):
-    (tmp_path / "manual.txt").write_text(MANUAL)
-    done = stack.terret("research", "check", "-", tmp_path / "manual.txt", input=f"{WRONG} [1] [3]", check=False)
-    assert done.returncode == 1 and "no source [3]" in done.stdout and "figure 40" in done.stdout
-
+async def test_evaluate(stack, provider, tmp_path):
     labels = {"blue": "supported", "loud": "supported", "red": "contradicted", "old": "no_evidence", "new": "nei"}
     rows = [json.dumps({"claim": word, "evidence": MANUAL, "label": label}) for word, label in labels.items()]
     (tmp_path / "claims.jsonl").write_text("\n".join(rows))
@@ -168,9 +184,10 @@ async def test_check_and_evaluate(stack, user, provider, tmp_path):
 
 @pytest.mark.skipif(not scifact_reports.SCIFACT.exists(), reason="needs SciFact")
 async def test_faults_planted_in_scifact_are_caught(user):
-    lines = scifact_reports.faithful()
+    """A sample. The benchmark has them all."""
+    lines = random.Random(0).sample(scifact_reports.faithful(), 100)
     assert sum(map(bool, await scifact_reports.faults(user, lines))) <= 0.02 * len(lines)
     planted = scifact_reports.planted(lines, seed=0)
     for name in "invented source", "altered quote", "changed figure, in a claim that copies its quote":
         kind, some = planted[name]
-        assert all(kind in kinds for kinds in await scifact_reports.faults(user, some[:50])), name
+        assert all(kind in kinds for kinds in await scifact_reports.faults(user, some[:25])), name

@@ -2,12 +2,14 @@
 
 import pytest
 
+from terret.agent_runtime.view import SessionView
 from terret.cli.labelled_claims import read_claims
 from terret.foundation.codec import enum_name
 from terret.foundation.errors import TerretError
 from terret.research.grounding.claims import split
 from terret.research.grounding.evidence import Material, examine
 from terret.v1 import grounding_parts_pb2 as pb
+from terret.v1.events_pb2 import AssistantMessage, Event, RunStarted
 from terret.v1.research_parts_pb2 import Passage
 
 
@@ -177,3 +179,20 @@ def test_labelled_claims_are_read_in_both_layouts(tmp_path):
     file.write_text('\n{"claim": "C", "evidence": "x", "label": "maybe"}')
     with pytest.raises(TerretError, match="line 2: Its label"):
         read_claims(str(file))
+
+
+def test_the_count_of_send_backs_follows_from_the_log():
+    view = SessionView()
+    view.apply(Event(run_started=RunStarted(prompt="How much?")))
+    for number, action in enumerate([pb.GATE_ACTION_SENT_BACK, pb.GATE_ACTION_ASKED, *[pb.GATE_ACTION_SENT_BACK] * 2]):
+        view.apply(Event(message=AssistantMessage(message_id=str(number), text="40.")))
+        assert view.run.gate.settled is None
+        view.apply(Event(answer_checked=pb.AnswerChecked(message_id=str(number), action=action)))
+    assert view.run.gate.sent_back == 2
+
+
+def test_check_lists_the_faults_and_fails(stack, tmp_path):
+    (tmp_path / "manual.txt").write_text("The pump moves 12 litres a minute.")
+    text = "It moves 40 litres [1], and is silent [3]."
+    done = stack.terret("research", "check", "-", tmp_path / "manual.txt", input=text, check=False)
+    assert done.returncode == 1 and "no source [3]" in done.stdout and "figure 40" in done.stdout

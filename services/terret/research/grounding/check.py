@@ -15,6 +15,7 @@ from terret.v1.common_pb2 import Usage
 
 MAX_ANSWER_CHARACTERS = 400_000
 MAX_CLAIMS = 2000
+MAX_CLAIM_CHARACTERS = 4000
 MAX_CITATIONS_OF_CLAIM = 50
 
 
@@ -54,6 +55,8 @@ async def read_answer(text: str) -> Answer:
     answer = await asyncio.to_thread(split, text)
     if len(answer.statements) > MAX_CLAIMS:
         raise TerretError(Kind.TOO_LARGE, f"At most {MAX_CLAIMS:,} claims can be checked at once.")
+    if any(len(statement.text) > MAX_CLAIM_CHARACTERS for statement in answer.statements):
+        raise TerretError(Kind.TOO_LARGE, f"A sentence can have at most {MAX_CLAIM_CHARACTERS:,} characters.")
     if any(len(statement.cited) > MAX_CITATIONS_OF_CLAIM for statement in answer.statements):
         raise TerretError(Kind.TOO_LARGE, f"A claim can have at most {MAX_CITATIONS_OF_CLAIM} citations.")
     return answer

@@ -8,7 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from terret.research.grounding.figures import Figure, figures_in
 from terret.research.grounding.numerals import names_in
@@ -19,8 +19,11 @@ SHORTEST_QUOTE = 4
 _LONGEST_SENTENCE = 800
 # In words: what an ellipsis may leave out.
 _LONGEST_GAP = 300
-# The most places that are tried for one quote, or counted for one word.
-_MOST_PLACES = 2000
+# These bound the work in a text that repeats itself: the places of a quote's rarest word that are tried, the matches
+# of its first piece that are followed, and the places past which a word says nothing of a sentence's subject.
+_MOST_TRIES = 10_000
+_MOST_MATCHES = 50
+_MOST_PLACES = 1000
 _BREAK = re.compile(r"\n(?=[ \t\r]*(?:\n|[-*+] |\||#|\d{1,3}[.)] ))|\f")
 # Thin spaces stay, since they group digits.
 _SPACES = re.compile(r"[ \t\r\n\xa0]+")
@@ -59,7 +62,7 @@ class SourceText:
         if not pieces:
             raise QuoteFault("is empty", short=True)
         fault = QuoteFault("is not in the source word for word")
-        for first in self._occurrences(pieces[0]):
+        for first in islice(self._occurrences(pieces[0]), _MOST_MATCHES):
             if not (found := self._follow(first, pieces)):
                 continue
             spans = [(self._starts[start], self._ends[end - 1]) for start, end in found]
@@ -74,7 +77,7 @@ class SourceText:
     def _occurrences(self, words: list[str]) -> Iterator[int]:
         places = [self._places.get(stem(word), ()) for word in words]
         rarest = min(range(len(words)), key=lambda index: len(places[index]))
-        for place in places[rarest][: _MOST_PLACES * 10]:
+        for place in places[rarest][:_MOST_TRIES]:
             if (start := place - rarest) >= 0 and self._has(start, words):
                 yield start
 
