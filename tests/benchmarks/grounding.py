@@ -6,16 +6,17 @@ import tempfile
 import time
 from pathlib import Path
 
+from terret.launcher.local import TOY_MODEL
 from tests.support.provider import Provider
 from tests.support.scifact_reports import SCIFACT, faithful, faults, planted
 from tests.support.stack import Stack, lab_config
 from tests.support.user import User
 
-SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SAMPLE = 200
+SEEDS = 0, 1, 2
 
 
-def main(seed=0):
+def main():
     if not SCIFACT.exists():
         print(f"grounding: skipped, for want of {SCIFACT}")
         return
@@ -24,17 +25,19 @@ def main(seed=0):
         Provider() as provider,
         Stack(Path(scratch, "home"), lab_config(provider)) as stack,
     ):
-        asyncio.run(_citations(stack, seed))
+        asyncio.run(_citations(stack))
 
 
-async def _citations(stack, seed):
+async def _citations(stack):
     lines = faithful()
     async with User(stack.url, stack.token) as user:
         flagged = [line for line, kinds in zip(lines, await faults(user, lines), strict=True) if kinds]
         print(f"faithful citations flagged: {len(flagged)} of {len(lines)}, {len(flagged) / len(lines):.1%}; target 2%")
         claims, hit = ({line.claim for line in some} for some in (lines, flagged))
         print(f"their claims with a flag: {len(hit)} of {len(claims)}, {len(hit) / len(claims):.1%}")
-        for name, (kind, some) in planted(lines, seed).items():
+        plantings = [planted(lines, seed) for seed in SEEDS]
+        for name, (kind, _) in plantings[0].items():
+            some = [line for planting in plantings for line in planting[name][1]]
             print(f"{name}: {sum(kind in kinds for kinds in await faults(user, some))} of {len(some)} caught")
         for count in 150, 600:
             source = "\n\n".join(line.source for line in lines[:count])
@@ -48,11 +51,11 @@ def entailment(sample=SAMPLE):
     if not SCIFACT.exists():
         print(f"entailment: skipped, for want of {SCIFACT}")
         return
-    config = f'[local]\nmodel = "{SMALL_MODEL}"\n'
+    config = f'[local]\nmodel = "{TOY_MODEL}"\n'
     with tempfile.TemporaryDirectory() as scratch, Stack(Path(scratch, "home"), config) as stack:
         options = "--sample", str(sample), "--seed", "0", "--batch", "1"
         claims = str(SCIFACT / "claims_train.jsonl")
-        done = stack.terret("research", "evaluate", claims, "--model", f"local/{SMALL_MODEL}", *options, timeout=3600)
+        done = stack.terret("research", "evaluate", claims, "--model", f"local/{TOY_MODEL}", *options, timeout=3600)
         print(done.stdout + done.stderr)
 
 

@@ -202,10 +202,12 @@ def _close(value: float, given: Figure, claimed: Figure) -> bool:
     gap = value - wanted
     if math.isclose(value, wanted):
         return True
-    if abs(gap) <= claimed.step / 2 and abs(gap) <= abs(wanted) * _ROUGHLY / 2:
+    # A bare whole number is a count or a name, which nobody rounds.
+    rounds = claimed.unit or claimed.hedge or claimed.step != 1 or same_kind(given, claimed)
+    if rounds and abs(gap) <= claimed.step / 2 and abs(gap) <= abs(wanted) * _ROUGHLY / 2:
         return True
-    # A year is never rough.
-    if not claimed.unit and not claimed.noun and 1000 < wanted < 2200:
+    # Neither a year nor "all of it" is rough.
+    if wanted == 100 if claimed.unit == PERCENT else not (claimed.unit or claimed.noun) and 1000 < wanted < 2200:
         return False
     right_side = {"about": True, "above": gap > 0, "below": gap < 0}.get(claimed.hedge, False)
     # "About 50" leaves room, and "about 51" hardly any.
