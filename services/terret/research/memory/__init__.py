@@ -1,0 +1,1 @@
+"""Facts and preferences that outlive a session."""
