@@ -56,6 +56,7 @@ async def test_a_model_fixes_a_failing_test(user, provider, workspace):
     assert {tool["function"]["name"] for tool in last["tools"]} == {
         *("read_file", "write_file", "edit_file", "list_files", "glob", "grep", "shell"),
         *("git_status", "git_diff", "git_log", "git_blame", "todo", "ask_user", "read_output"),
+        *("scratchpad", "remember", "forget", "search_memory"),
         *("background_output", "background_list", "background_stop"),
     }
     assert [message["role"] for message in last["messages"]] == ["system", "user", *["assistant", "tool"] * 5]

@@ -22,6 +22,10 @@ def lab_config(provider):
 [routing]
 model = "lab/coder"
 
+[memory]
+# Otherwise tests that give one reason for their denials would find a proposal among their approvals.
+propose_after = 0
+
 [skills]
 # Otherwise a draft could take a reply from another test's script.
 mining_daily_usd = 0.0

@@ -17,6 +17,7 @@ from terret.agent_runtime.handlers import RunHandlers
 from terret.agent_runtime.managed.credentials import CredentialHandlers
 from terret.agent_runtime.managed.handlers import ManagedHandlers
 from terret.agent_runtime.managed.runner import TaskRunner
+from terret.agent_runtime.memory.handlers import MemoryHandlers
 from terret.agent_runtime.retention import delete_sessions
 from terret.agent_runtime.review.handlers import ReviewHandlers
 from terret.agent_runtime.session_handlers import SessionHandlers
@@ -77,6 +78,7 @@ async def serve(settings: Settings) -> None:
             **WorkspaceSkillHandlers(pool, peers).table(),
             **BackgroundHandlers(pool, bus).table(),
             **FactHandlers(pool).table(),
+            **MemoryHandlers(pool, views).table(),
             **ReviewHandlers(pool, bus, peers).table(),
             **UndoHandlers(pool, bus).table(),
             **FileHandlers(pool, peers).table(),

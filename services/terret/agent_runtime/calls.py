@@ -18,6 +18,7 @@ from terret.agent_runtime.store.log import read_output
 from terret.agent_runtime.summary import clip
 from terret.agent_runtime.tools.base import Outcome, Plan, Question, Revealing, ToolContext
 from terret.agent_runtime.tools.catalog import RUN_COMMANDS, validate
+from terret.agent_runtime.tools.memory import SCRATCHPAD
 from terret.agent_runtime.tools.skills import LOAD
 from terret.agent_runtime.trials.permission import check_in_trial
 from terret.agent_runtime.turn import Turn, result_limit
@@ -42,7 +43,7 @@ def _next_calls(view: SessionView) -> list[Call]:
     for call in view.open_calls:
         if not call.waiting:
             calls.append(call)
-        elif not (call.request and call.request.intent.access == ACCESS_READ):
+        elif not (call.request and call.request.intent.access == ACCESS_READ) or call.request.intent.memory:
             break
     return calls
 
@@ -92,10 +93,10 @@ def _answer(call: Call) -> Outcome:
 
 
 def _reads(step: Plan | Question | Outcome) -> bool:
-    """Loading a skill goes by itself, since it can narrow the calls after it."""
-    return (
-        isinstance(step, Plan) and step.intent.access == ACCESS_READ and not (step.refusal or step.intent.tool == LOAD)
-    )
+    """Loading a skill and writing a note go by themselves, since the calls after them can depend on it."""
+    if not isinstance(step, Plan) or step.refusal or step.intent.memory:
+        return False
+    return step.intent.access == ACCESS_READ and step.intent.tool not in (LOAD, SCRATCHPAD)
 
 
 async def _prepare(turn: Turn, call: Call, edited: str = "") -> Plan | Question | Outcome:
@@ -114,6 +115,8 @@ async def _prepare(turn: Turn, call: Call, edited: str = "") -> Plan | Question 
         show=show,
         read_output=partial(read_output, turn.pool, turn.lease.session_id, turn.view.results),
         skills=skills,
+        scratchpad=lambda: turn.view.memory.scratchpad,
+        has_memory=not turn.lease.trial,
         research=ResearchAccess(turn),
     )
     if call.called.name in RUN_COMMANDS and (off := await why_off(turn.workspace)):

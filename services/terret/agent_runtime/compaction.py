@@ -106,6 +106,7 @@ def _kept(view: SessionView, cut: int, budget: int) -> str:
         parts.append(f"<note>{left_out} more instruction files apply. Read them before you work there: {paths}</note>")
     later = view.history.messages[cut:]
     parts += [skill.text for skill in view.skills.active.values() if not any(skill.text in m.text for m in later)]
+    parts += view.memory.to_keep(later, budget)
     if view.denials:
         texts, left_out = _newest(view.denials, max(budget, 300))
         older = [f"({left_out} earlier denials are not listed.)"] if left_out else []

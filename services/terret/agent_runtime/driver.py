@@ -151,4 +151,5 @@ def _fact(turn: Turn, finished: pb.RunFinished) -> RunFact | None:
         workspace_id=turn.lease.workspace_id,
         skills=turn.view.skills.uses.values(),
         grounding=run.gate.outcome(run.started.gate, model),
+        said=run.said,
     )

@@ -7,6 +7,7 @@ from terret.agent_runtime.calls import advance_calls, must_wait
 from terret.agent_runtime.choosing import failure_of_model, needs_another_model
 from terret.agent_runtime.grounding import gate
 from terret.agent_runtime.local_only import check_privacy
+from terret.agent_runtime.memory import recall
 from terret.agent_runtime.model_call import MustChooseAgain
 from terret.agent_runtime.opening import take_route
 from terret.agent_runtime.reply import ask_model, discard_draft
@@ -62,7 +63,8 @@ async def _advance(turn: Turn) -> bool:
     elif run.steers:
         attached = (await attach(turn, run.steers[0].text)).events(result_limit(view.window))
         steering = pb.Event(context_added=pb.ContextAdded(kind=pb.CONTEXT_KIND_STEERING))
-        await turn.writer.append(steering, *attached, *await disclosure.for_steering(turn, run.steers[0]))
+        skills = await disclosure.for_steering(turn, run.steers[0])
+        await turn.writer.append(steering, *attached, *skills, *await recall.for_steering(turn, run.steers[0].text))
     elif run.last_word and run.last_word.stop_reason == STOP_REASON_FILTERED:
         raise TerretError(Kind.PROVIDER, "The provider's content filter stopped the reply.")
     elif run.cut_replies >= MAX_CUT_REPLIES:

@@ -7,6 +7,7 @@ from terret.agent_runtime.attachments import Attached, attach
 from terret.agent_runtime.choosing import Coming, choose
 from terret.agent_runtime.grounding.wording import BRIEFING
 from terret.agent_runtime.instructions import Instructions, folder_instructions, users_instructions
+from terret.agent_runtime.memory import recall
 from terret.agent_runtime.privacy import texts_in
 from terret.agent_runtime.research import offer
 from terret.agent_runtime.skills import disclosure
@@ -32,6 +33,7 @@ async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
     if opening:
         # An earlier try, which a budget stopped, stored nothing of what it found.
         turn.visited.clear()
+    recalling = asyncio.create_task(recall.fetch(turn, run.started.prompt)) if opening else None
     problems: list[Event] = []
     found = [await users_instructions(turn, problems)]
     found += [await folder_instructions(turn, ".", problems)] if turn.has_folder else []
@@ -82,6 +84,8 @@ async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
         events += [file.as_event(limit, problems) for file in changed] + problems
     events += [notice(text) for text in dict.fromkeys(warnings) if text and text not in run.notices]
     events += restored + attached.events(limit) + skills.to_append(view, new_epoch=bool(reason))
+    if recalling:
+        events += recall.to_append(turn, await recalling, model.context)
     if opening and not research and (lease.mode == MODE_PLAN) != view.planning:
         events.append(note(prompt.PLAN_ENDS if view.planning else prompt.PLAN_BEGINS))
     if opening and run.started.gate == GATE_MODE_ENFORCED and not run.started.research:

@@ -67,6 +67,8 @@ def texts_in(event: pb.Event) -> Iterator[Text]:
             what, texts = "A skill's description", [event.skills_listed.text]
         case "skill_activated":
             what, texts = "A skill", [event.skill_activated.text]
+        case "memories_recalled":
+            what, texts = "A memory", [event.memories_recalled.text]
         case "message":
             what, texts = "The model's reply", [event.message.text, event.message.reasoning]
         case "tool_called":

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from terret.agent_runtime.grounding.state import GateState
 from terret.v1 import events_pb2 as pb
+from terret.v1.facts_pb2 import UsersWords
 
 # A cycle of up to this many steps, with the same calls and results each time, is a loop after this many rounds.
 _LONGEST_CYCLE = 3
@@ -76,6 +77,7 @@ class RunState:
     request_at: int = 0
     # The ids of the images that the user sent or attached with it.
     images: list[str] = field(default_factory=list)
+    said: UsersWords = field(default_factory=UsersWords)
     # Messages that the model has not been given yet.
     steers: list[pb.Steered] = field(default_factory=list)
     # The model's latest message, for as long as nothing has followed it.

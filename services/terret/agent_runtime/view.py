@@ -1,8 +1,9 @@
 """What a session's log amounts to: the conversation that the model sees, and where the run stands."""
 
-from collections.abc import Sequence
+from collections.abc import MutableSequence, Sequence
 
 from terret.agent_runtime.history import History, compacted, referring_to, without_reasoning
+from terret.agent_runtime.memory.state import MemoryState
 from terret.agent_runtime.meter import Meter
 from terret.agent_runtime.run_state import Call, Failure, RunState
 from terret.agent_runtime.skills.state import SkillState
@@ -28,6 +29,11 @@ def _denial(called: pb.ToolCalled, reason: str) -> str:
     if len(reason) > 500:
         reason = f'{reason[:250]} [Cut: read_output with call_id "{called.call_id}" gives it all.] {reason[-200:]}'
     return f"{called.name} {arguments}: {reason}"
+
+
+def _note(said: MutableSequence[str], text: str) -> None:
+    if text and len(said) < 20:
+        said.append(text[:1000])
 
 
 class SessionView:
@@ -74,6 +80,7 @@ class SessionView:
         # The model was last told that it is only to plan.
         self.planning = False
         self.skills = SkillState()
+        self.memory = MemoryState()
 
     @property
     def open_calls(self) -> list[Call]:
@@ -105,6 +112,8 @@ class SessionView:
     def _on_run_started(self, started: pb.RunStarted) -> None:
         self.run = RunState(started, request_at=len(self.history.messages))
         self.skills.begin_run()
+        self.memory.begin_run()
+        self.run.said.follows_reply = bool(self.history.messages)
         if started.kind == pb.RUN_KIND_RESET:
             self._forget()
         elif started.kind not in (pb.RUN_KIND_COMPACT, pb.RUN_KIND_DROP):
@@ -118,6 +127,7 @@ class SessionView:
 
     def _on_steered(self, steered: pb.Steered) -> None:
         self.run.steers.append(steered)
+        _note(self.run.said.steers, steered.text)
 
     def _on_route_chosen(self, route: pb.RouteChosen) -> None:
         run = self.run
@@ -159,6 +169,7 @@ class SessionView:
         self.cached_tokens = 0
         if change.summarised:
             self.skills.after_summary()
+            self.memory.after_summary(self.history.messages)
             run.request_at = run.request_at - change.summarised + 1 if run.request_at >= change.summarised else -1
         run.futile_compactions = run.futile_compactions + 1 if change.futile else 0
         run.just_compacted = True
@@ -201,6 +212,20 @@ class SessionView:
 
     def _on_research_ended(self, ended: pb.ResearchEnded) -> None:
         self.run.reported = ended.message_id
+
+    def _on_memories_recalled(self, recalled: pb.MemoriesRecalled) -> None:
+        self.memory.recall(recalled)
+        if recalled.text:
+            self._tell(_from_user(recalled.text))
+
+    def _on_memories_found(self, found: pb.MemoriesFound) -> None:
+        self.memory.summarised.update(set(found.memory_ids) - self.memory.present.keys())
+
+    def _on_memory_changed(self, changed: pb.MemoryChanged) -> None:
+        self.memory.change(changed)
+
+    def _on_scratchpad_written(self, written: pb.ScratchpadWritten) -> None:
+        self.memory.scratchpad = written.text
 
     def _on_message(self, message: pb.AssistantMessage) -> None:
         run = self.run
@@ -253,6 +278,9 @@ class SessionView:
     def _on_approval_decided(self, decision: pb.ApprovalDecided) -> None:
         if call := self._calls.get(decision.call_id):
             call.decision = decision
+            # Another approver's words are not the user's.
+            if not (decision.approved or (call.request and call.request.assessment.approvers)):
+                _note(self.run.said.denials, decision.reason)
 
     def _on_question_asked(self, question: pb.QuestionAsked) -> None:
         self._calls[question.call_id].asked = True

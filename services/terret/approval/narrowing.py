@@ -12,7 +12,7 @@ from terret.v1.approvals_pb2 import VERDICT_ALLOW, Intent, ToolLimit
 from terret.v1.rules_pb2 import Rule
 
 # These touch only the conversation.
-_ALWAYS = ("todo", "ask_user", "read_output", "load_skill", "search_skills")
+_ALWAYS = ("todo", "ask_user", "read_output", "load_skill", "search_skills", "scratchpad")
 _BACKGROUND = ("background_output", "background_list", "background_stop")
 _GIT = ("git_status", "git_diff", "git_log", "git_blame")
 # The names that skills use, in lower case. Any other stands for Terret's tool of that name, if there is one.

@@ -154,6 +154,7 @@ class _Case:
         self.assessment = risk.assess(intent, self.parts, self.paths)
         # Only the sandbox can hold a command to reading, so a claim counts for nothing once that is opened.
         self.reads = intent.access == pb.ACCESS_READ and not intent.opens and not intent.unsandboxed
+        self.reads &= not intent.memory
         review = self.assessment.tier == pb.TIER_REVIEW
         self.own_rules_count = _own_rules_count(highest, intent.access == pb.ACCESS_EDIT)
         allowing = [
@@ -199,6 +200,8 @@ class _Case:
             reasons.append(self._opens())
         if intent.secret:
             reasons.append("The file may hold secrets, which the model would see.")
+        if intent.memory and (intent.memory == pb.MEMORY_CHANGE_LASTING or self.mode != MODE_ACCEPT_ALL):
+            reasons.append("It changes what later sessions are told.")
         if risk.changes_rules(intent, self.paths):
             reasons.append("It changes the workspace's rules.")
         if reasons:

@@ -1,9 +1,12 @@
 """Calls the service behind a proposal, before and after a person's decision."""
 
+from typing import Any
+
 from terret.foundation.api import RPC_FOR
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Peers
 from terret.v1.approvals_pb2 import APPROVAL_STATUS_APPROVED, Approval
+from terret.v1.memory_pb2 import CheckPreferenceProposalRequest, SettlePreferenceProposalRequest
 from terret.v1.promotion_pb2 import CheckSkillProposalRequest, SettleSkillProposalRequest
 
 MAX_EDIT_CHARACTERS = 500_000
@@ -11,7 +14,10 @@ MAX_EDIT_CHARACTERS = 500_000
 # For each kind, two RPCs of the service that proposes it. The first refuses what could not be carried out. The second
 # returns once the decision has had its effect. The service also follows ListDecisions, in case that call is lost.
 # Both are made in the name of the proposal's owner, whoever decides.
-_RPCS = {"skill": (CheckSkillProposalRequest, SettleSkillProposalRequest)}
+_RPCS: dict[str, tuple[Any, Any]] = {
+    "skill": (CheckSkillProposalRequest, SettleSkillProposalRequest),
+    "preference": (CheckPreferenceProposalRequest, SettlePreferenceProposalRequest),
+}
 
 
 def require_known(kind: str) -> None:

@@ -37,6 +37,10 @@ _TOOLS = {
     "todo": ("To-do", []),
     "ask_user": ("Ask", ["question"]),
     "read_output": ("Read output", ["call_id"]),
+    "scratchpad": ("Scratchpad", ["text"]),
+    "remember": ("Remember", ["text"]),
+    "forget": ("Forget", ["memory_id"]),
+    "search_memory": ("Search memory", ["query"]),
     "load_skill": ("Skill", ["name"]),
     "search_skills": ("Search skills", ["query"]),
 }

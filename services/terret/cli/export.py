@@ -140,6 +140,8 @@ def _about_skills(event: pb.Event) -> list[str]:
             return ["**Given to the model:** skills", _fenced(event.skills_listed.text)]
         case "skill_activated":
             return [f"*{_inline(activation(event.skill_activated))}*", _fenced(event.skill_activated.text)]
+        case "memories_recalled" if event.memories_recalled.text:
+            return ["**Given to the model:** memories", _fenced(event.memories_recalled.text)]
         case "skill_dropped":
             return [f"*{_inline(dropping(event.skill_dropped))}*"]
     return []

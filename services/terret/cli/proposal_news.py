@@ -1,4 +1,4 @@
-"""The chat's one line about candidates that wait for a decision."""
+"""The chat's word about skills and preferences that wait for a decision."""
 
 from terret.cli.text import one_line
 from terret.client import Client
@@ -12,9 +12,12 @@ class ProposalNews:
         self._told: set[str] = set()
 
     async def fetch(self) -> str:
-        """Empty unless a candidate waits that this chat has not spoken of."""
+        """Empty unless a proposal waits that this chat has not spoken of."""
+        return "\n".join(filter(None, [await self._of_kind(kind) for kind in ("skill", "preference")]))
+
+    async def _of_kind(self, kind: str) -> str:
         try:
-            page = await self._client.call(ListApprovalsRequest(kind="skill"), ListApprovalsResponse)
+            page = await self._client.call(ListApprovalsRequest(kind=kind), ListApprovalsResponse)
         except TerretError:
             # Nothing depends on it, and the next look may succeed.
             return ""
@@ -23,5 +26,5 @@ class ProposalNews:
             return ""
         self._told |= waiting
         if len(waiting) > 1:
-            return f"{len(waiting)}{'+' * bool(page.next_cursor)} skills wait for review: terret approvals list"
-        return f"A new skill waits for review: terret approvals show {one_line(page.approvals[0].approval_id)}"
+            return f"{len(waiting)}{'+' * bool(page.next_cursor)} {kind}s wait for review: terret approvals list"
+        return f"A new {kind} waits for review: terret approvals show {one_line(page.approvals[0].approval_id)}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from terret.cli import blocks, choices, requests, verdicts, wording
+from terret.cli import blocks, choices, memory_news, requests, verdicts, wording
 from terret.cli.lines import Lines, Page, clip, paragraph, rendered
 from terret.cli.printer import Printer
 from terret.cli.reply import LIVE_CHARACTERS, Reply, Streamed
@@ -118,6 +118,9 @@ class Transcript(Printer):
             # A load has its call's line.
             case "skill_activated" if event.skill_activated.updated or event.skill_activated.why != SKILL_REASON_LOADED:
                 self.note(wording.activation(event.skill_activated))
+            case "memories_recalled" | "memory_changed":
+                for line in memory_news.lines(event, whole=self._whole):
+                    self.note(line)
             case "skill_dropped":
                 self.note(wording.dropping(event.skill_dropped))
             case "skills_listed" if self._whole and event.skills_listed.text:

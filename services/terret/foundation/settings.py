@@ -37,6 +37,7 @@ LIVE_TABLES = (
     "skills",
     "grounding",
     "research",
+    "memory",
     "oidc",
     "sandbox",
     "workspaces",
@@ -603,6 +604,16 @@ class Retention(Section):
     )
 
 
+class Memory(Section):
+    propose_after: int = Field(
+        3,
+        ge=0,
+        le=100,
+        title="Repeats before a preference is proposed",
+        description="The runs, of two sessions or more, in which a user makes one correction. With 0, none is noted.",
+    )
+
+
 class Settings(Section):
     gateway: Gateway = Gateway()
     limits: Limits = Limits()
@@ -617,6 +628,7 @@ class Settings(Section):
     skills: Skills = Skills()
     research: Research = Research()
     grounding: GroundingSettings = GroundingSettings()
+    memory: Memory = Memory()
     approvals: Approvals = Approvals()
     policy: Policy = Policy()
     webhook: Webhook = Webhook()

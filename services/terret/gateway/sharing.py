@@ -12,6 +12,7 @@ from terret.foundation.shares import MAX_READERS
 from terret.foundation.subjects import EVERYONE
 from terret.gateway import users
 from terret.v1 import sharing_pb2 as pb
+from terret.v1.memory_pb2 import KeepMemorySharesRequest, ListMemorySharedRequest
 
 _MAX_SEARCH_CHARACTERS = 200
 _RUNTIME = pb.KeepRuntimeSharesRequest, pb.ListRuntimeSharedRequest
@@ -21,6 +22,7 @@ KEEPERS: dict[pb.SharedKind, tuple[Any, Any]] = {
     pb.SHARED_KIND_RUN: _RUNTIME,
     pb.SHARED_KIND_WORKSPACE: _RUNTIME,
     pb.SHARED_KIND_SKILL: (pb.KeepSkillSharesRequest, pb.ListSkillSharedRequest),
+    pb.SHARED_KIND_MEMORY: (KeepMemorySharesRequest, ListMemorySharedRequest),
 }
 _FIELDS = {f"{enum_name(pb.SharedKind, kind)}_id": kind for kind in KEEPERS}
 

@@ -24,6 +24,12 @@ from terret.research.intake.reader import Reader
 from terret.research.intake.uploads import Uploads
 from terret.research.library.handlers import LibraryHandlers
 from terret.research.library.library import Library
+from terret.research.memory import facts as memory_facts
+from terret.research.memory.handlers import MemoryHandlers
+from terret.research.memory.keeper import Keeper
+from terret.research.memory.proposals import Proposals
+from terret.research.memory.recall import Recall
+from terret.research.memory.shelves import Shelves
 from terret.research.novelty.assessor import Assessor
 from terret.research.novelty.handlers import NoveltyHandlers
 from terret.research.reports.handlers import ReportHandlers, follow_session
@@ -60,6 +66,13 @@ async def serve(settings: Settings) -> None:
         parts += [uploads, Feeds(poller)]
         loops += [uploads.keep_up, poller.keep_up]
         parts += [SourceHandlers(sources, library, reader, peers), NoveltyHandlers(pool, Assessor(sources, library))]
+
+        shelves = Shelves(pool, bus, peers, library.embedder)
+        keeper = Keeper(shelves)
+        proposals = Proposals(shelves, keeper)
+        parts += [MemoryHandlers(shelves, keeper), Recall(shelves, keeper), proposals]
+        loops.append(proposals.keep_up)
+        fact_hooks.append(partial(memory_facts.note_fact, proposals.wake))
 
         handlers = {request: handler for part in parts for request, handler in part.table().items()}
         handlers[TakeResearchStandingRequest] = partial(take_standing, pool, standing_hooks)

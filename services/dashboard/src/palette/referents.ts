@@ -59,6 +59,10 @@ const LISTS = {
       option(it.candidate_id, it.name || it.steps.join(", "), words(it.state)),
     ),
   report: async () => (await call("ListReports", { limit })).reports.map((it) => option(it.report_id, it.title)),
+  memory: async ({ workspace_id }) =>
+    (await call("ListMemories", { limit, workspace_id })).memories.map((it) =>
+      option(it.memory_id, it.text.slice(0, 200), words(it.kind)),
+    ),
   trial: async () =>
     (await call("ListTrials", { limit })).trials.map((it) => option(it.trial_id, it.name, words(it.verdict))),
 } satisfies Record<string, (scope: Scope) => Promise<Option[]>>;
@@ -78,6 +82,7 @@ const PAGES: [prefix: string, referent: Referent, path: string][] = [
   ["apr_", "approval", "/approvals/"],
   ["cnd_", "candidate", "/skills/candidates/"],
   ["skl_", "skill", "/skills/skill/"],
+  ["mem_", "memory", "/memory/"],
   ["run_", "run", "/runs/"],
   ["ses_", "session", "/chat/"],
   ["wsp_", "workspace", "/workspaces/"],

@@ -1,4 +1,4 @@
-"""Takes out of an answer what is the owner's alone: their instructions, skills, rules, budgets and other sessions."""
+"""Takes out of an answer what is the owner's alone: their instructions, skills, memories, rules, budgets and sessions."""
 
 import re
 from pathlib import PurePath
@@ -42,6 +42,10 @@ EVENT_FIELDS: dict[str, tuple[str, ...]] = {
     "skills_listed": ("skills", "withdrawn", "total", "text"),
     "skill_activated": ("text", "folder"),
     "skill_dropped": ("text",),
+    "memories_recalled": ("memories", "withdrawn", "relevant", "left_out", "text"),
+    "memories_found": ("memory_ids",),
+    "memory_changed": ("memory", "replaced_text"),
+    "scratchpad_written": (),
     "sources_given": ("sources",),
     "searched": (),
     "research_ended": ("report_id",),
@@ -108,6 +112,11 @@ def _event(event: pb.Event, alone: bool) -> None:
         case pb.ToolFinished() if body.status == pb.TOOL_STATUS_DENIED:
             # It may quote a rule. What a person said is in `approval_decided`.
             body.output = "This call was denied."
+        case pb.ApprovalRequested() if body.intent.memory:
+            body.intent.ClearField("diff")
+        case pb.ScratchpadWritten() if alone:
+            # It may hold the notes of earlier turns.
+            body.text = WITHHELD
         case pb.SkillActivated():
             body.content.CopyFrom(type(body.content)(skill=body.content.skill))
         case AnswerChecked():

@@ -43,14 +43,15 @@ async def fork(pool: Pool, owner: str, request: ForkSessionRequest) -> str:
 
 
 async def copy_runs(
-    connection: Connection, origin: str, old_ids: list[str], session_id: str, new_ids: list[str]
+    connection: Connection, origin: str, old_ids: list[str], session_id: str, new_ids: list[str], *, trial: bool = False
 ) -> None:
+    """A trial's copy is without what was recalled, which could do the work of the skill that is tried."""
     for old, new in zip(old_ids, new_ids, strict=True):
         await connection.execute(_COPY_RUN, old, new, session_id)
-        await _copy_log(connection, origin, old, session_id, new)
+        await _copy_log(connection, origin, old, session_id, new, trial)
 
 
-async def _copy_log(connection: Connection, origin: str, old: str, session_id: str, new: str) -> None:
+async def _copy_log(connection: Connection, origin: str, old: str, session_id: str, new: str, trial: bool) -> None:
     seq = 0
     page = "SELECT * FROM run_events WHERE run_id = $1 AND seq > $2 ORDER BY seq LIMIT $3"
     while rows := await connection.fetch(page, old, seq, _PAGE_EVENTS):
@@ -59,6 +60,8 @@ async def _copy_log(connection: Connection, origin: str, old: str, session_id: s
         for row in rows:
             event = Event.FromString(row["event"])
             event.run_id, event.session_id, seq = new, session_id, event.seq
+            if trial and event.HasField("memories_recalled"):
+                event.memories_recalled.Clear()
             copies.append((new, seq, row["owner"], row["local_only"], event.SerializeToString()))
             if event.HasField("tool_finished"):
                 calls.append(event.tool_finished.call_id)

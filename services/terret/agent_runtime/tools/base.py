@@ -74,6 +74,10 @@ class ToolContext:
     read_output: Callable[[str, int, int], Awaitable[tuple[bytes, int]]]
     # None outside a run.
     skills: Skills | None = None
+    # Gives the scratchpad as it is now.
+    scratchpad: Callable[[], str] | None = None
+    # False in a trial, which neither reads nor changes the user's memories.
+    has_memory: bool = False
     research: Research | None = None
 
 

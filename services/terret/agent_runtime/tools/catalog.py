@@ -8,7 +8,7 @@ import orjson
 from pydantic import ValidationError
 
 from terret.agent_runtime import small_model
-from terret.agent_runtime.tools import background, conversation, files, git, research, search, shell, skills
+from terret.agent_runtime.tools import background, conversation, files, git, memory, research, search, shell, skills
 from terret.agent_runtime.tools.base import Arguments, Tool
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.common_pb2 import ToolSpec
@@ -16,7 +16,7 @@ from terret.v1.events_pb2 import ToolCalled
 
 TOOLS: dict[str, Tool[Any]] = {
     tool.name: tool
-    for module in (files, search, shell, background, git, conversation, skills, research)
+    for module in (files, search, shell, background, git, conversation, memory, skills, research)
     for tool in module.TOOLS
 }
 _USUAL = [tool.name for module in (files, search, shell, background, git, conversation) for tool in module.TOOLS]

@@ -87,7 +87,7 @@ async def start_run(pool: Pool, attempt_id: str, order: TryTaskRequest, source: 
             *(origin["id"], session_id, attempt_id, as_text(f"Trial of {order.skill_name}"), run["number"], run_id),
         )
         assert session
-        await forks.copy_runs(connection, origin["id"], [row["id"] for row in earlier], session_id, copied)
+        await forks.copy_runs(connection, origin["id"], [row["id"] for row in earlier], session_id, copied, trial=True)
         await images.share(connection, origin["id"], session_id, [image.image_id for image in started.images])
         if reason:
             await sessions.make_local_only(connection, session_id, reason)

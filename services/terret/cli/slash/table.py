@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from terret.cli.slash import background, changes, research, routing, sessions, settings, skill_use, skills
+from terret.cli.slash import background, changes, memory, research, routing, sessions, settings, skill_use, skills
 from terret.cli.slash.desk import Desk
 from terret.foundation.errors import Kind, TerretError
 
@@ -44,6 +44,9 @@ COMMANDS = {
     "/skill": Command(skill_use.use, "Use a skill, or list the active ones", "name message…"),
     "/drop": Command(skill_use.drop, "Drop an active skill", "name…"),
     "/research": Command(research.research, "Research a question, with checked citations", "question…"),
+    "/memory": Command(memory.show, "Show the scratchpad and memories, or search them", "words…", at_once=True),
+    "/remember": Command(memory.remember, "Store a fact or preference for later sessions", "text…"),
+    "/forget": Command(memory.forget, "Delete a memory", "words…"),
     "/cost": Command(settings.show_cost, "Show the session's tokens and cost", at_once=True),
     "/context": Command(settings.show_context, "Show what fills the context", at_once=True),
     "/diff": Command(changes.diff, "Show what this session has changed", at_once=True),

@@ -16,6 +16,7 @@ from terret.research.memory.keeper import Change, Keeper, Placed, as_new, change
 from terret.research.memory.shelf import FACT, PREFERENCE, Entry, Shelf, no_memory
 from terret.research.memory.shelves import COLUMNS, Shelves
 from terret.v1 import memory_pb2 as pb
+from terret.v1.sessions_pb2 import GetSessionRequest, Session
 from terret.v1.sharing_pb2 import SHARED_KIND_MEMORY
 
 _QUERY_CHARACTERS = 2000
@@ -96,6 +97,12 @@ class MemoryHandlers:
         text, subject = statements.checked(request.text), statements.checked_subject(request.subject)
         draft = await self._draft(caller, request.workspace_id, request.local_only)
         draft = replace(draft, text=text, subject=subject, kind=_kind(request.kind))
+        if request.session_id:
+            session = await self.shelves.peers.call(GetSessionRequest(session_id=request.session_id), Session, caller)
+            if session.shared_by:
+                raise read_only(session.shared_by, "session")
+            closed = draft.local_only or session.local_only
+            draft = replace(draft, local_only=closed, session_id=session.session_id, run_id=session.last_run_id)
         return (await self.keeper.put(caller.owner, draft)).describe()
 
     async def correct(self, request: pb.CorrectMemoryRequest, caller: Caller) -> pb.StoredMemory:

@@ -133,7 +133,7 @@ class Keeper:
     async def put(self, owner: str, draft: Entry, replaces: str = "", *, preview: bool = False) -> Placed:
         def work_out(shelf: Shelf) -> tuple[Change, Placed]:
             placed = place(shelf, draft, replaces)
-            if placed.known and draft.local_only and draft.origin == "person":
+            if placed.known and draft.local_only and draft.origin == "person" and not draft.session_id:
                 return change_for([placed], True), replace(placed, entry=replace(placed.entry, local_only=True))
             return change_for([placed]), placed
 

@@ -38,6 +38,8 @@ class Proposals:
         self._shelves, self._keeper = shelves, keeper
         self._pool, self._peers = shelves.pool, shelves.peers
         self._woken = asyncio.Event()
+        # A fact wakes this before its transaction has committed.
+        self._hasty = False
 
     def table(self) -> Handlers:
         return {pb.CheckPreferenceProposalRequest: self._check, pb.SettlePreferenceProposalRequest: self._settle}
@@ -51,9 +53,13 @@ class Proposals:
     async def _relay(self, wake: Callable[[object], None]) -> None:
         while await self._woken.wait():
             self._woken.clear()
+            self._hasty = True
             wake(None)
 
     async def _catch_up(self) -> None:
+        if self._hasty:
+            self._hasty = False
+            await self._pool.execute("SELECT FROM fact_cursor FOR SHARE")
         owners, any_open = await self._pool.fetchrow(_WORK) or ((), False)
         if any_open:
             await self._follow_decisions()

@@ -16,6 +16,8 @@ from terret.v1.events_pb2 import RecalledMemory
 # Preferences beyond this are recalled as facts are. Each also counts for its id and date.
 _PREFERENCE_CHARACTERS = 8000
 _OVERHEAD = 50
+# A few preferences are given to any model, so the embedder need not be loaded for them.
+_ALWAYS_FIT = 700
 _FACTS = 6
 # One that scores this much less than the best is about something else.
 _BEHIND_THE_BEST = 0.2
@@ -42,7 +44,9 @@ class Recall:
             view = shelf.view(audience.workspace_id, audience.local_only)
             given = {key: view.current(key) for key in (*request.present, *request.summarised)}
             newer = {key: entry for key, entry in given.items() if entry and entry.id != key}
-            wanted = [*newer.values(), *await self._for_message(shelf, view, request.query)]
+            standing = _standing(view)
+            relevant = await self._relevant(shelf, view, request.query, standing)
+            wanted = [*newer.values(), *standing, *relevant]
             said = {shelf.features[key].gist for key in request.present if (e := given[key]) and e.id == key}
             chosen: dict[str, Entry] = {}
             for entry in wanted:
@@ -57,18 +61,18 @@ class Recall:
             ],
             withdrawn=[key for key, entry in given.items() if not entry],
             preferences=len(view.preferences),
+            relevant=[entry.id for entry in relevant],
         )
 
-    async def _for_message(self, shelf: Shelf, view: View, query: str) -> list[Entry]:
+    async def _relevant(self, shelf: Shelf, view: View, query: str, standing: list[Entry]) -> list[Entry]:
         """Whatever the model has already, so that a repeated question does not dig up ever weaker matches."""
-        standing, room = {}, _PREFERENCE_CHARACTERS
-        for entry in view.preferences:
-            if (size := len(entry.text) + _OVERHEAD) <= room:
-                standing[entry.id], room = entry, room - size
-        if len(standing) == len(view.entries):
-            return list(standing.values())
-        found = [each for each in await self.shelves.search(shelf, view, query) if each[0].id not in standing][:_FACTS]
-        return [*standing.values(), *(entry for entry, score in found if score >= found[0][1] - _BEHIND_THE_BEST)]
+        if len(standing) == len(view.entries) and sum(len(e.text) + _OVERHEAD for e in standing) <= _ALWAYS_FIT:
+            return []
+        found, sure = await self.shelves.search(shelf, view, query), set(standing)
+        facts = [each for each in found if each[0] not in sure][:_FACTS]
+        close = [entry for entry, score in facts if score >= facts[0][1] - _BEHIND_THE_BEST]
+        # A small window may have no room for all the preferences.
+        return [*close, *[entry for entry, _ in found if entry in sure][:_FACTS]]
 
     async def look_up(self, request: pb.LookUpMemoriesRequest, caller: Caller) -> pb.SearchMemoriesResponse:
         audience = request.audience
@@ -115,6 +119,15 @@ class Recall:
 
         await self.shelves.for_reader(caller.owner, audience.local_only)
         return (await self.keeper.change(caller.owner, work_out, preview=request.preview)).describe()
+
+
+def _standing(view: View) -> list[Entry]:
+    standing, room = [], _PREFERENCE_CHARACTERS
+    for entry in view.preferences:
+        if (size := len(entry.text) + _OVERHEAD) <= room:
+            standing.append(entry)
+            room -= size
+    return standing
 
 
 def _recalled(entry: Entry, replaces: list[str]) -> RecalledMemory:

@@ -1,0 +1,1 @@
+"""What a session has of memory: its scratchpad, and what is recalled into it."""
