@@ -50,10 +50,14 @@ def _print_memories(memories: Sequence[pb.Memory], none: str, next_cursor: str, 
     print_list(memories, ["ID", "KIND", "HOLDS IN", "TEXT"], rows, none, next_cursor, as_json)
 
 
-async def list_memories(workspace: str | None, preferences: bool | None, limit: int, cursor: str, as_json: bool) -> None:
+async def list_memories(
+    workspace: str | None, preferences: bool | None, limit: int, cursor: str, as_json: bool
+) -> None:
     async with connect() as client:
         workspace_id = await Place(workspace, not workspace).workspace_id(client)
-        request = pb.ListMemoriesRequest(workspace_id=workspace_id, kind=_KINDS[preferences], limit=limit, cursor=cursor)
+        request = pb.ListMemoriesRequest(
+            workspace_id=workspace_id, kind=_KINDS[preferences], limit=limit, cursor=cursor
+        )
         page = await client.call(request, pb.ListMemoriesResponse)
     none = "No memory matches." if workspace or preferences is not None else NONE
     _print_memories(page.memories, none, page.next_cursor, as_json)
@@ -62,7 +66,9 @@ async def list_memories(workspace: str | None, preferences: bool | None, limit: 
 async def search(query: str, workspace: str | None, preferences: bool | None, limit: int, as_json: bool) -> None:
     async with connect() as client:
         workspace_id = await Place(workspace, not workspace).workspace_id(client)
-        request = pb.SearchMemoriesRequest(query=query, workspace_id=workspace_id, kind=_KINDS[preferences], limit=limit)
+        request = pb.SearchMemoriesRequest(
+            query=query, workspace_id=workspace_id, kind=_KINDS[preferences], limit=limit
+        )
         found = await client.call(request, pb.SearchMemoriesResponse)
     _print_memories(found.memories, "No memory matches.", "", as_json)
     if more := found.total - len(found.memories):

@@ -31,7 +31,9 @@ def _recalled(recalled: MemoriesRecalled, whole: bool) -> list[str]:
             text = one_line(memory.text)
             told.append(f"Recalled{', as corrected' * bool(memory.replaces)}: {text if whole else shorten(text, 160)}")
     if gone := len(recalled.withdrawn):
-        told.append(f"Told the model that {'a memory no longer holds' if gone == 1 else f'{gone} memories no longer hold'}.")
+        told.append(
+            f"Told the model that {'a memory no longer holds' if gone == 1 else f'{gone} memories no longer hold'}."
+        )
     if recalled.left_out:
         told.append(f"Preferences left out for room: {recalled.left_out}. They are recalled where they are relevant.")
     return told

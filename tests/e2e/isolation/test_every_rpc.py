@@ -38,6 +38,8 @@ ADJUSTED = {
     "StartRun.skills": {"workspace_id": Kind("workspace")},
     "DropSkill.session_id": {"name": Kind("other_skill_name")},
     "SearchSkills": {"query": WORD},
+    "SearchMemories": {"query": WORD},
+    "ListMemories": {"kind": None},
     "TrustSkills": {"skills": [{"skill_id": Kind("workspace_skill"), "digest": "9f2c41d7"}]},
     "ResolveSkills.workspace_id": {"skills": Kind("workspace_skill_name")},
     "ImportSkillUses.workspace_id": {"uses": [{"request": "Land.", "skill": Kind("workspace_skill_name")}]},
@@ -53,7 +55,7 @@ ADJUSTED = {
     "Unshare": {"users": None, "all": True},
 }
 # They are for what is the team's or is shared, so a private object's id does nothing even for its owner.
-FOR_SHARED = {"UpdateTeamSkill", "RemoveTeamSkill", "RemoveTeamRule", "RemoveSharedImport", "TakeSkill"}
+FOR_SHARED = {"UpdateTeamSkill", "RemoveTeamSkill", "RemoveTeamRule", "RemoveSharedImport", "TakeSkill", "TakeMemory"}
 
 # Routes that are written by hand, with the weakest role for each. None needs no token.
 ROUTES = {

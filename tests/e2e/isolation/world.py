@@ -61,6 +61,7 @@ async def build_world(stack, user, reader, provider, folder):
     found.append({"candidate_id": await _candidate(stack, user, own, trial)})
     found.append({"workspace_skill_id": (local := await _trusted_skill(user, run))["skill_id"]})
     found.append({"approval_id": await _waiting(user, provider, folder)})
+    found.append((await user.post("/v1/memories", text=TEXT, workspace_id=run["workspace_id"]))["memory"])
     found.append((await user.post("/v1/tokens", name=MARK))["details"])
     found.append(await user.post("/v1/research/novelty", text=TEXT))
     managed = await user.post("/v1/managed-workspaces", name=f"{MARK}-managed")
@@ -71,7 +72,7 @@ async def build_world(stack, user, reader, provider, folder):
     uses = [{"request": TEXT, "skill": each["name"]} for each in (named, local)]
     await user.post("/v1/imported-skill-uses", uses=uses, workspace_id=run["workspace_id"])
     ids = {name[:-3]: value for each in found[::-1] for name, value in each.items() if name.endswith("_id") and value}
-    for kind in "workspace", "session", "run", "skill":
+    for kind in "workspace", "session", "run", "skill", "memory":
         await user.post("/v1/shares", users=[reader.name], **{f"{kind}_id": ids[kind]})
     await user.post("/v1/shares", users=[reader.name], workspace_id=managed["workspace_id"])
     return ids | {

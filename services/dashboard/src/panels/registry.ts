@@ -2,6 +2,7 @@
 import {
   Activity,
   Boxes,
+  Brain,
   FolderGit2,
   Inbox,
   ListTree,
@@ -43,6 +44,7 @@ export const PANELS = [
   panel("Shared", Share2, false, () => import("./shared/View"), () => import("./shared/Summary")),
   panel("Approvals", Inbox, false, () => import("./approvals/View"), () => import("./approvals/Summary")),
   panel("Skills", WandSparkles, false, () => import("./skills/View"), () => import("./skills/Summary")),
+  panel("Memory", Brain, false, () => import("./memory/View"), () => import("./memory/Summary")),
   panel("Team", UsersRound, false, () => import("./team/View"), () => import("./team/Summary")),
   panel("System", Activity, false, () => import("./system/View"), () => import("./system/Summary")),
   panel("Settings", Settings, false, () => import("./settings/View"), () => import("./settings/Summary")),

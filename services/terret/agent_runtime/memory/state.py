@@ -51,7 +51,9 @@ class MemoryState:
     def to_keep(self, later: Sequence[ChatMessage], budget: int) -> list[str]:
         """Beside a summary: the scratchpad, and as far as they fit, the preferences and this run's facts."""
         said = _said(later)
-        wanted = [m for key, m in self.present.items() if (m.preference or key in self._of_run) and f"[{key}," not in said]
+        wanted = [
+            m for key, m in self.present.items() if (m.preference or key in self._of_run) and f"[{key}," not in said
+        ]
         fitting = []
         for memory in sorted(wanted, key=lambda memory: not memory.preference):
             if (size := estimate_tokens(wording.line(memory))) <= budget:

@@ -1,4 +1,4 @@
-"""Takes out of an answer what is the owner's alone: their instructions, skills, memories, rules, budgets and sessions."""
+"""Takes out of an answer what is the owner's alone: instructions, skills, memories, rules, budgets, other sessions."""
 
 import re
 from pathlib import PurePath

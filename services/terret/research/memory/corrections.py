@@ -1,4 +1,4 @@
-"""Finds the sentences in which a user tells a model how to work, and tells when two ask for the same. No model is called."""
+"""Finds the sentences in which a user tells a model how to work, and when two ask for the same. It calls no LLM."""
 
 import re
 from collections.abc import Iterator
@@ -20,7 +20,8 @@ _SENTENCES = re.compile(r"(?<=[.!?])\s+|\n+")
 _OPENER = re.compile(
     r"(?:(?:(?:no+|nope|wrong|stop|wait|hey|ugh)(?=\s*[,:!—-])|ok(?:ay)?|actually|also|and|but|please|pls|just|"
     r"(?P<again>(?:once )?again|remember(?: to| that)?|(?:as|like) i (?:said|told you)(?: before| earlier)?|"
-    r"i(?:'ve| have)? (?:already )?(?:told|asked) you(?: before| already)?(?: to(?= )| that)?|i said|i keep telling you(?: to)?|"
+    r"i(?:'ve| have)? (?:already )?(?:told|asked) you(?: before| already)?(?: to(?= )| that)?|"
+    r"i said|i keep telling you(?: to)?|"
     r"for the (?:last|\w+) time|from now on|in (?:the )?future|next time|going forward)|"
     r"(?:can|could|would) you(?: please)?|you (?:should|must|need to|have to)|i (?:want|need) you to)\b[\s,:!—-]*)+",
     re.IGNORECASE,

@@ -164,7 +164,9 @@ class MemoryHandlers:
         draft = replace(
             await self._draft(caller, request.workspace_id, shared["local_only"]),
             **{name: shared[name] for name in ("text", "kind", "subject")},
-            **{"origin": "taken", "source": shared["owner"], "copy_of": shared["id"]},
+            origin="taken",
+            source=shared["owner"],
+            copy_of=shared["id"],
         )
 
         async def check_label(connection: Connection) -> None:

@@ -134,7 +134,9 @@ def _blocks(nodes: Sequence[Node], context: tuple[str, ...], in_item: bool = Fal
     for node in nodes:
         text, line = _text(node), node.map[0] + 1 if node.map else 0
         steps = node.type == "ordered_list" and len(text) < statements.MAX_CHARACTERS * 3 // 4
-        introduces = lead and (in_item or lead.text.rstrip("*_").endswith(":") or re.fullmatch(r"\*\*.*\*\*", lead.text))
+        introduces = lead and (
+            in_item or lead.text.rstrip("*_").endswith(":") or re.fullmatch(r"\*\*.*\*\*", lead.text)
+        )
         if lead and (node.type in _CODE or (steps and introduces) or _ELABORATION.match(text)):
             lead = _Piece(context, f"{lead.text}\n{text}", lead.line)
             continue
@@ -159,7 +161,9 @@ def _blocks(nodes: Sequence[Node], context: tuple[str, ...], in_item: bool = Fal
 
 
 def _is_procedure(context: tuple[str, ...]) -> bool:
-    return bool(context and re.search(r"(?i)how to|steps|procedure|process|checklist|releas|deploy|set ?up", context[-1]))
+    return bool(
+        context and re.search(r"(?i)how to|steps|procedure|process|checklist|releas|deploy|set ?up", context[-1])
+    )
 
 
 def _is_label(text: str) -> bool:

@@ -86,7 +86,9 @@ class Proposals:
                         raise
                     log.warning("cannot carry out a decision on a preference", error=error.message)
             # Carrying one out twice changes nothing, so the cursor may move after its effects.
-            await self._pool.execute("UPDATE preference_cursor SET position = greatest(position, $1)", page[-1].position)
+            await self._pool.execute(
+                "UPDATE preference_cursor SET position = greatest(position, $1)", page[-1].position
+            )
 
     async def _wish(self, text: str) -> Wish:
         return Wish.of(text, await self._shelves.embedder.embed(text))
@@ -140,7 +142,9 @@ class Proposals:
                     "INSERT INTO preference_proposals VALUES ($1, $2, $3, $4, $5)",
                     *(proposal_id, owner, any(row[0] for row in labels), workspace_id, text),
                 )
-                await connection.execute("UPDATE corrections SET proposal_id = $2 WHERE id = ANY ($1)", ids, proposal_id)
+                await connection.execute(
+                    "UPDATE corrections SET proposal_id = $2 WHERE id = ANY ($1)", ids, proposal_id
+                )
 
     async def _tell(self, row: Record) -> None:
         """Makes the approval service's request match this row. Once it is decided, its texts are erased there."""
@@ -152,7 +156,9 @@ class Proposals:
             await self._peers.call(withdrawal, approvals.WithdrawProposalResponse, caller)
         told = "UPDATE preference_proposals SET told_revision = $2 WHERE id = $1"
         await self._pool.execute(told, row["id"], row["revision"])
-        await self._pool.execute("DELETE FROM preference_proposals WHERE status = 'closed' AND told_revision = revision")
+        await self._pool.execute(
+            "DELETE FROM preference_proposals WHERE status = 'closed' AND told_revision = revision"
+        )
 
     async def _request(self, row: Record) -> approvals.ProposeRequest:
         said = await self._pool.fetch("SELECT * FROM corrections WHERE proposal_id = $1 ORDER BY id DESC", row["id"])

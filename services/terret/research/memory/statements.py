@@ -36,7 +36,7 @@ _SINGLE = re.compile(
     r"command|folder|directory|path|limit|timeout|deadline|prefix|theme|database|provider|bucket|channel|status"
 )
 _NAMING = {("lives", "in"), ("live", "in"), ("based", "in"), ("is", "called"), ("is", "named"), ("defaults", "to")}
-_VALUE = re.compile(r"[^#]*\d.*|(mon|tues|wednes|thurs|fri|satur|sun)days?|true|false|enabled|disabled")
+_VALUE = re.compile(r"[v$~]?\d.*|(mon|tues|wednes|thurs|fri|satur|sun)days?|true|false|enabled|disabled")
 _UNIT = re.compile(r"(second|minute|hour|day|week|month|year)s?|ms|s|min|h|[kmgt]i?b|[ap]m")
 _STATE = re.compile(r"\w{3,}(ed|ing|able|ly)|slow|fast|large|small|big|old|new|down|up|public|private|read-only|very")
 _LONGEST_VALUE = 2

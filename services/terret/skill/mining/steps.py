@@ -18,7 +18,10 @@ def _words(text: str) -> frozenset[str]:
 
 
 # They keep the run's own books, and are no part of the work.
-_UNSEEN_TOOLS = _words("todo read_output load_skill search_skills background_output background_list background_stop")
+_UNSEEN_TOOLS = _words(
+    "todo read_output load_skill search_skills background_output background_list background_stop "
+    "scratchpad remember forget search_memory"
+)
 _UNSEEN_PROGRAMS = _words(
     "cd pushd popd echo printf export set unset source . true false : test [ [[ ]] sleep exit wait read "
     "for case esac done fi } function"

@@ -1,5 +1,5 @@
 import clsx from "clsx";
-import { Brain, FileText, Info, Lock, Play, Route, Shrink, TriangleAlert, WandSparkles } from "lucide-react";
+import { Brain, Brain, FileText, Info, Lock, Play, Route, Shrink, TriangleAlert, WandSparkles } from "lucide-react";
 import { lazy, memo, Suspense, use } from "react";
 import { call } from "../../api/client";
 import { SharedBy, useMay } from "../../api/queries";
@@ -26,6 +26,7 @@ const SIGNS = {
   plain: Info,
   warning: TriangleAlert,
   skill: WandSparkles,
+  memory: Brain,
   file: FileText,
   compacted: Shrink,
   local: Lock,

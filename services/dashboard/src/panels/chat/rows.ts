@@ -1,5 +1,6 @@
 // Turns a session's events into the rows of its transcript. A row that changes is replaced, so the rest are not redrawn.
 import type { Of } from "../../api/client";
+import { memoryNews } from "../memory/news";
 import { count } from "../../ui/format";
 import type { Sources } from "../research/citations";
 
@@ -34,7 +35,7 @@ export interface Turn {
   answer?: string;
 }
 
-export type Sign = "plain" | "warning" | "skill" | "file" | "compacted" | "local" | "route";
+export type Sign = "plain" | "warning" | "skill" | "memory" | "file" | "compacted" | "local" | "route";
 
 type Content =
   | { kind: "said"; text: string; input: string; images: Of<"ImageRef">[]; unread?: boolean }
@@ -196,6 +197,12 @@ export class Rows {
         if (event.shared_by) return this.note(event, "skill", `Using the skill ${name}`);
         const text = `Using the skill ${name}: ${event.updated ? "its new version" : SKILL_REASONS[event.why]}`;
         return this.put(event, { kind: "note", sign: "skill", text, skillId: skill_id });
+      }
+      case "memories_recalled":
+      case "memory_changed":
+      case "scratchpad_written": {
+        const told = memoryNews(event);
+        return told && this.note(event, "memory", told.text, told.detail);
       }
       case "skill_dropped":
         return this.note(

@@ -165,6 +165,7 @@ function Told({ event, run, step }: { event: Event; run: Run; step: Step }) {
     case "steered":
     case "context_added":
     case "skill_activated":
+    case "memories_recalled":
     case "skill_dropped":
       return (
         <Part name="For the model">

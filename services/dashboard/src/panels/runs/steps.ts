@@ -1,5 +1,6 @@
 // Turns a run's events into the steps of its timeline, one event at a time.
 import type { Of } from "../../api/client";
+import { memoryNews } from "../memory/news";
 import { count, words } from "../../ui/format";
 import type { Sources } from "../research/citations";
 import { gist, subjectOf } from "./wording";
@@ -158,6 +159,9 @@ export class Steps {
         break;
       case "skill_activated":
         step("note", "Skill", event.content?.skill?.name ?? "");
+        break;
+      case "memories_recalled":
+        step("note", "Memory", memoryNews(event)?.text ?? "");
         break;
       case "skill_dropped":
         step("note", "Skill dropped", event.skill?.name ?? "");

@@ -1,4 +1,4 @@
-import { FolderGit2, ListTree, type LucideIcon, MessageSquare, WandSparkles } from "lucide-react";
+import { Brain, FolderGit2, ListTree, type LucideIcon, MessageSquare, WandSparkles } from "lucide-react";
 import type { Of } from "../../api/client";
 
 export type Kind = Exclude<Of<"Shared">["kind"], "">;
@@ -38,5 +38,11 @@ export const KINDS: Record<Kind, Wording> = {
     icon: WandSparkles,
     path: "/skills/skill",
     gives: "Readers see the version that is in use, and can take a copy, which they then keep.",
+  },
+  memory: {
+    name: "memory",
+    icon: Brain,
+    path: "/memory",
+    gives: "Readers see this text and your corrections of it, without its history. They can take a copy, which they then keep.",
   },
 };
