@@ -7,7 +7,7 @@ from playwright.async_api import expect
 
 from tests.support.browser import PHONE, assert_accessible, visit
 
-PLACES = ["Chat", "Runs", "Models", "Workspaces", "Overview", "Shared", "Approvals", "Skills", "Team"]
+PLACES = ["Chat", "Runs", "Models", "Workspaces", "Overview", "Shared", "Approvals", "Skills", "Memory", "Team"]
 PLACES += ["System", "Settings"]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from terret.cli import blocks, choices, memory_news, memory_news, requests, verdicts, wording
+from terret.cli import blocks, choices, memory_news, requests, verdicts, wording
 from terret.cli.lines import Lines, Page, clip, paragraph, rendered
 from terret.cli.printer import Printer
 from terret.cli.reply import LIVE_CHARACTERS, Reply, Streamed
