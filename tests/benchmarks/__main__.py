@@ -13,6 +13,7 @@ from tests.benchmarks import (
     disclosure,
     grounding,
     library,
+    memory,
     mining,
     ranking,
     recovery,
@@ -40,6 +41,7 @@ ON_ONE_STACK = [
 BY_THEMSELVES = {
     "snapshot": snapshot.main,
     "tools": tools.main,
+    "memory": memory.main,
     "browsing": browsing.main,
     "ranking": ranking.main,
     "categories": categories.main,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from terret.agent_runtime.privacy import by_place, by_rules_file
+from terret.agent_runtime.privacy import by_place
 from terret.agent_runtime.store import sessions
 from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.workspace.limits import workspace_rules
@@ -12,6 +12,7 @@ from terret.foundation import live_settings
 from terret.foundation.db import Pool, as_text
 from terret.foundation.errors import TerretError
 from terret.foundation.rpc import Caller, Handlers
+from terret.foundation.rules_file import by_rules_file
 from terret.v1 import memory_pb2 as pb
 
 # A deleted session leaves its label in its facts.

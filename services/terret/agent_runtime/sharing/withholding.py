@@ -45,7 +45,7 @@ EVENT_FIELDS: dict[str, tuple[str, ...]] = {
     "memories_recalled": ("memories", "withdrawn", "relevant", "left_out", "text"),
     "memories_found": ("memory_ids",),
     "memory_changed": ("memory", "replaced_text"),
-    "scratchpad_written": (),
+    "scratchpad_written": ("text",),
     "sources_given": ("sources",),
     "searched": (),
     "research_ended": ("report_id",),
@@ -64,6 +64,8 @@ def withhold(answer: Message, owner: str, alone: bool) -> None:
         case pb.Event():
             answer.shared_by = owner
             _event(answer, alone)
+            if answer.approval_requested.intent.memory:
+                answer.approval_requested.intent.ClearField("diff")
         case Run():
             _mark(answer, owner)
             _clear(answer, "approval_ids", "trace_id")
@@ -112,11 +114,6 @@ def _event(event: pb.Event, alone: bool) -> None:
         case pb.ToolFinished() if body.status == pb.TOOL_STATUS_DENIED:
             # It may quote a rule. What a person said is in `approval_decided`.
             body.output = "This call was denied."
-        case pb.ApprovalRequested() if body.intent.memory:
-            body.intent.ClearField("diff")
-        case pb.ScratchpadWritten() if alone:
-            # It may hold the notes of earlier turns.
-            body.text = WITHHELD
         case pb.SkillActivated():
             body.content.CopyFrom(type(body.content)(skill=body.content.skill))
         case AnswerChecked():

@@ -19,7 +19,9 @@ TOOLS: dict[str, Tool[Any]] = {
     for module in (files, search, shell, background, git, conversation, memory, skills, research)
     for tool in module.TOOLS
 }
-_USUAL = [tool.name for module in (files, search, shell, background, git, conversation) for tool in module.TOOLS]
+_USUAL = [
+    tool.name for module in (files, search, shell, background, git, conversation, memory) for tool in module.TOOLS
+]
 RUN_COMMANDS = frozenset(tool.name for module in (shell, background, git) for tool in module.TOOLS)
 _MAX_PROBLEMS = 10
 
