@@ -17,7 +17,7 @@ test: lint
 ifdef ARGS
 	$(BIN)/pytest $(ARGS)
 else
-	$(BIN)/pytest -q --numprocesses 3 --dist loadfile -m "not real_model and not slow"
+	$(BIN)/pytest -q --numprocesses 3 --no-loadscope-reorder -m "not real_model and not slow"
 	$(BIN)/pytest -q -m "real_model and not slow"
 endif
 

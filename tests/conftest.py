@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import asyncpg
 import pytest
 from hypothesis import settings
+from xdist.scheduler import LoadFileScheduling
 
 from terret.foundation.wiring import POSTGRES_URL
 from tests.support.containers import servers_config
@@ -18,6 +19,18 @@ settings.register_profile("terret", derandomize=True, deadline=None, database=No
 settings.load_profile("terret")
 # The skills of whoever runs the tests stay out of them.
 os.environ["TERRET_SKILL_FOLDERS"] = ""
+
+
+class ByStack(LoadFileScheduling):
+    """A folder whose tests share a stack of their own goes to one worker, which then starts it once."""
+
+    def _split_scope(self, nodeid):
+        folder = nodeid.partition("::")[0].rpartition("/")[0]
+        return folder if folder.endswith(("/routed", "/crashing")) else super()._split_scope(nodeid)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return ByStack(config, log)
 
 
 @pytest.fixture(scope="session")

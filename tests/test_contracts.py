@@ -3,6 +3,7 @@
 import ast
 import json
 from collections import defaultdict
+from functools import cache
 from operator import itemgetter
 from pathlib import Path
 
@@ -22,10 +23,12 @@ SHARED_USES = {
 }
 
 
+@cache
 def nodes():
-    for file in SOURCE.rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_text())):
-            yield file.relative_to(SOURCE), node
+    """Calls and imports."""
+    trees = ((file.relative_to(SOURCE), ast.parse(file.read_text())) for file in SOURCE.rglob("*.py"))
+    wanted = ast.Call | ast.Import | ast.ImportFrom
+    return [(file, node) for file, tree in trees for node in ast.walk(tree) if isinstance(node, wanted)]
 
 
 def test_the_listed_subjects_are_the_ones_that_services_use():

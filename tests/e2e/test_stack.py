@@ -231,6 +231,7 @@ async def test_no_process_is_left_behind(awkward_stack, provider, workspace, end
     shutil.rmtree(stack.home / "postgres")
 
 
+@pytest.mark.slow
 async def test_urls_replace_the_managed_servers(own, provider, workspace, tmp_path):
     shared = secrets_of(own)
     urls = {key: shared[variable] for key, variable in SERVER_URLS.items()}

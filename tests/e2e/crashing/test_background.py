@@ -10,17 +10,10 @@ import pytest
 from terret.client import Client
 from tests.agent_runtime.tools.support import running, until
 from tests.support.provider import call
-from tests.support.stack import Stack, lab_config
 
 SERVE = f"{sys.executable} -m http.server 18461 --bind 127.0.0.1"
 FETCH = "exec 3<>/dev/tcp/127.0.0.1/18461 && printf 'GET /page HTTP/1.0\\r\\n\\r\\n' >&3 && tail -n 1 <&3"
 PATH = {"PATH": f"{os.path.dirname(sys.executable)}:/usr/bin:/bin", "HOME": os.environ["HOME"]}
-
-
-@pytest.fixture(scope="module")
-def stack(shared_provider, tmp_path_factory):
-    with Stack(tmp_path_factory.mktemp("background") / "home", lab_config(shared_provider)) as stack:
-        yield stack
 
 
 @pytest.fixture

@@ -17,15 +17,8 @@ from terret.agent_runtime.store.leases import LEASE
 from terret.foundation import wiring
 from terret.foundation.db import open_database
 from tests.support.provider import Reply, call
-from tests.support.stack import Stack, lab_config
 from tests.support.trials import draft, follower, source_run, start_trial, verdict_of
 from tests.support.user import User
-
-
-@pytest.fixture(scope="module")
-def stack(shared_provider, tmp_path_factory):
-    with Stack(tmp_path_factory.mktemp("recovery") / "home", lab_config(shared_provider)) as stack:
-        yield stack
 
 
 @pytest.fixture

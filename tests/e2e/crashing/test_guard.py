@@ -5,17 +5,8 @@ import os
 import signal
 from contextlib import contextmanager
 
-import pytest
-
 from tests.agent_runtime.tools.support import git, make_repository, running, until
 from tests.support.provider import call
-from tests.support.stack import Stack, lab_config
-
-
-@pytest.fixture(scope="module")
-def stack(shared_provider, tmp_path_factory):
-    with Stack(tmp_path_factory.mktemp("guard") / "home", lab_config(shared_provider)) as stack:
-        yield stack
 
 
 @contextmanager
