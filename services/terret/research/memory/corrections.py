@@ -35,7 +35,8 @@ _DIRECTIVE = re.compile(
     rf"|(?:{_VERBS})\b.*\b(?:instead|rather than|not|never|always|every time|only|without)\b"
     r"|(?:we|i) (?:always |never |only |don'?t |do not )?(?:use|write|indent|prefer)\b"
     r"|(?:this|the|our) (?:project|repo|repository|codebase|team) (?:uses|doesn'?t use|does not use)\b"
-    r"|it'?s \S+,? not \S+|\S+( \S+)?, (?:not|never) \S+( \S+)?$|no \w+s( in [\w ]+)?(, please| please)?\W*$",
+    r"|it'?s \S+,? not \S+|\S+( \S+)?, (?:not|never) \S+( \S+)?$"
+    r"|no (?!thanks|worries|problems)(\w+s( in [\w ]+)?|\w+( in [\w ]+)?,? please)\W*$",
     re.IGNORECASE,
 )
 _IMPERATIVE = re.compile(rf"(?:{_VERBS})\b", re.IGNORECASE)
@@ -50,6 +51,7 @@ _NEGATION = re.compile(
     r"\b(?:don'?t|do not|doesn'?t|does not|never|stop|quit|avoid|no more|instead of|rather than|not|no|without|over)\b",
     re.IGNORECASE,
 )
+_DOUBLE_NEGATION = re.compile(r"(?i)\b(?:never|don'?t|do not)\b(.{1,200}?)\bwithout\b")
 _CLAUSES = re.compile(r"[,;:—]|\s-\s|\bbut\b")
 _CUES = re.compile(
     r"(?i)\b(us(?:e|es|ing)|always|instead|please|prefer|only|here|want|project|repo|add(?:ing)?|writ(?:e|ing)|"
@@ -95,7 +97,7 @@ class Wish:
     def of(cls, text: str, vector: "NDArray[np.float32] | None") -> "Wish":
         wanted, unwanted = set(), set()
         for clause in _CLAUSES.split(text.rpartition(statements.UNDER)[2]):
-            before, *after = _NEGATION.split(clause)
+            before, *after = _NEGATION.split(_DOUBLE_NEGATION.sub(r"\1", clause))
             wanted |= _stems(before)
             unwanted |= _stems(" ".join(after))
         both = wanted & unwanted

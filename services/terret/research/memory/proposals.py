@@ -101,8 +101,10 @@ class Proposals:
         # The embedder is not loaded for someone who has hardly corrected anything.
         if _recurs(free):
             wishes = {row["id"]: await self._wish(row["text"]) for row in free}
-            for new in (row for row in free if not row["examined"]):
-                alike = [row for row in free if wishes[row["id"]].agrees_with(wishes[new["id"]])]
+            new = [wishes[row["id"]] for row in free if not row["examined"]]
+            # "Use tabs, not spaces" joins "Use tabs" with "No spaces", whichever came last.
+            for hub in (wish for wish in wishes.values() if any(map(wish.agrees_with, new))):
+                alike = [row for row in free if wishes[row["id"]].agrees_with(hub)]
                 # What is said in open sessions alone makes a preference for all.
                 if _recurs(in_the_open := [row for row in alike if not row["local_only"]]):
                     alike = in_the_open

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 # A score is a cosine, plus this much of the share of words in common.
 _WORDS = 0.3
 # Below this, a memory is merely the nearest there is.
-FLOOR = 0.42
+FLOOR = 0.34
 # Stands in for the cosine of a text that has no vector, so that it passes the floor with two fifths of the words.
-_UNKNOWN_COSINE = 0.3
+_UNKNOWN_COSINE = 0.22
 
 
 class Features:

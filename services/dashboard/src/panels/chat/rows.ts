@@ -1,7 +1,7 @@
 // Turns a session's events into the rows of its transcript. A row that changes is replaced, so the rest are not redrawn.
 import type { Of } from "../../api/client";
-import { memoryNews } from "../memory/news";
 import { count } from "../../ui/format";
+import { memoryNews } from "../memory/news";
 import type { Sources } from "../research/citations";
 
 /** `partial` is what this page had shown of a reply that was taken back. */

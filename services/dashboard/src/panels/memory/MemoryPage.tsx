@@ -84,7 +84,11 @@ function Detail({ memory, detail: { history, copy_id } }: { memory: Memory; deta
 function Actions({ memory }: { memory: Memory }) {
   const [, navigate] = useLocation();
   const [editing, setEditing] = useState(false);
-  const ask = { title: "Delete this memory?", detail: `It is erased with its history. ${KEPT_IN_CHATS}`, verb: "Delete" };
+  const ask = {
+    title: "Delete this memory?",
+    detail: `It is erased with its history. ${KEPT_IN_CHATS}`,
+    verb: "Delete",
+  };
   const erase = async () => {
     await call("DeleteMemory", { memory_id: memory.memory_id });
     navigate("/memory", { replace: true });

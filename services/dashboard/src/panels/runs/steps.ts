@@ -1,7 +1,7 @@
 // Turns a run's events into the steps of its timeline, one event at a time.
 import type { Of } from "../../api/client";
-import { memoryNews } from "../memory/news";
 import { count, words } from "../../ui/format";
+import { memoryNews } from "../memory/news";
 import type { Sources } from "../research/citations";
 import { gist, subjectOf } from "./wording";
 

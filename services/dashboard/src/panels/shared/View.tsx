@@ -51,7 +51,8 @@ export default function View() {
     </Empty>
   ) : (
     <Empty icon={Share2} title={by_me ? "You have shared nothing" : "Nothing is shared with you yet"}>
-      Chats, runs, workspaces, skills and memories are private until their owner shares them, with the Share button on their page.
+      Chats, runs, workspaces, skills and memories are private until their owner shares them, with the Share button on
+      their page.
     </Empty>
   );
   return (

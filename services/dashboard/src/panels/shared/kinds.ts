@@ -43,6 +43,7 @@ export const KINDS: Record<Kind, Wording> = {
     name: "memory",
     icon: Brain,
     path: "/memory",
-    gives: "Readers see this text and your corrections of it, without its history. They can take a copy, which they then keep.",
+    gives:
+      "Readers see this text and your corrections of it, without its history. They can take a copy, which they then keep.",
   },
 };
