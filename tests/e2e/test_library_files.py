@@ -69,7 +69,7 @@ async def test_a_folder_is_added_and_then_only_what_changed(member, add, workspa
     assert {each["path"]: each["reason"] for each in first["skipped"]} == {
         **dict.fromkeys((".gitignore", ".notes.md"), "hidden"),
         **dict.fromkeys(("passwords.txt", "deploy"), "like secrets"),
-        **{"out/": "ignored", "a.png": "in other formats", "link.md": "links that leave the folder"},
+        "out/": "ignored", "a.png": "in other formats", "link.md": "links that leave the folder",
     }
     best = (await hits(member, "glaciers"))[0]
     assert (best["source_id"], best["page"]) == ("Book.PDF", 2)

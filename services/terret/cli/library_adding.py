@@ -3,15 +3,16 @@
 import asyncio
 import hashlib
 import os
-import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from typing import TypeVar
 
 from google.protobuf.message import Message
 
-from terret.cli.connection import M, start_and_connect, team_url
+from terret.cli.connection import start_and_connect, team_url
+from terret.cli.library import until_searchable
 from terret.cli.library_files import Choice, Chosen, choose
 from terret.cli.listing import print_json, remark
 from terret.cli.text import count, one_line, well_formed
@@ -21,7 +22,6 @@ from terret.foundation.documents import MAX_FILE_BYTES, TOO_LARGE, in_folders
 from terret.foundation.errors import TerretError
 from terret.launcher.progress import progress
 from terret.v1 import intake_pb2 as pb
-from terret.v1.library_pb2 import GetLibraryRequest, LibraryState
 
 # Up to this many are each named.
 _FEW = 10
@@ -29,8 +29,10 @@ _BATCH_FILES = 100
 _BATCH_BYTES = 2 << 20
 # Enough that the server always has work at hand.
 _BATCHES_AT_ONCE = 4
-_PATIENCE_SECONDS = 60
+# The client itself sends each request again for some seconds.
+_RETRIES = 6
 
+T = TypeVar("T")
 Batch = list[tuple[Chosen, bytes]]
 
 
@@ -48,7 +50,7 @@ async def add(place: str, local_only: bool, use_ignores: bool, as_json: bool) ->
             client.remarks = True
             try:
                 await _send_all(client, choice, results)
-                await _until_indexed(client)
+                await _patiently(lambda: until_searchable(client))
             except (asyncio.CancelledError, TerretError):
                 remark("Stopped. What was sent is kept, and the same command goes on from there.")
                 raise
@@ -94,17 +96,6 @@ async def _send_all(client: Client, choice: Choice, results: list[pb.FileResult]
         finally:
             for worker in workers:
                 worker.cancel()
-
-
-async def _until_indexed(client: Client) -> None:
-    state = await _patiently(client, GetLibraryRequest(wait=True), LibraryState)
-    if state.waiting_passages:
-        with progress("Indexing passages", "{:,} of {:,}".format) as advance:
-            while state.waiting_passages:
-                advance(state.passages - state.waiting_passages, state.passages)
-                state = await _patiently(client, GetLibraryRequest(wait=True), LibraryState)
-    if state.problem:
-        remark(state.problem)
 
 
 def _batches(choice: Choice) -> Iterator[Batch]:
@@ -162,19 +153,19 @@ async def _send(client: Client, origin: str, batch: Batch, finished: Callable[[l
 
 
 async def _ask(client: Client, request: Message) -> list[pb.FileResult]:
-    return list((await _patiently(client, request, pb.FileResults)).files)
+    return list((await _patiently(lambda: client.call(request, pb.FileResults))).files)
 
 
-async def _patiently(client: Client, request: Message, response: type[M]) -> M:
-    """Outlasts a restart of the service."""
-    give_up = time.monotonic() + _PATIENCE_SECONDS
-    while True:
+async def _patiently(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Outlasts a few restarts of the service."""
+    for _ in range(_RETRIES):
         try:
-            return await client.call(request, response)
+            return await attempt()
         except TerretError as error:
-            if not error.kind.retryable or time.monotonic() > give_up:
+            if not error.kind.retryable:
                 raise
         await asyncio.sleep(1)
+    return await attempt()
 
 
 def _report(results: list[pb.FileResult], skipped: dict[str, list[str]]) -> None:

@@ -28,7 +28,12 @@ def parse_feed(data: bytes, charset: str, url: str) -> dict[str, Any]:
     """Each item has a `key`, a `digest` of its words, its `text`, and its `work` in base64."""
     headers = {"content-type": f"application/xml; charset={charset}" if charset else "application/xml"}
     # Given bare bytes, feedparser would try them as a file's name.
-    feed = feedparser.parse(io.BytesIO(data), response_headers=headers | {"content-location": url}, sanitize_html=False, resolve_relative_uris=False)
+    feed = feedparser.parse(
+        io.BytesIO(data),
+        response_headers=headers | {"content-location": url},
+        sanitize_html=False,
+        resolve_relative_uris=False,
+    )
     if not feed.get("version"):
         raise unreadable("It is not an RSS or Atom feed. If it is a web page, look there for its feed's address.")
     # Other faults are common and harmless, but half an item would be kept as if it were whole.

@@ -30,6 +30,8 @@ ARXIV = "arxiv:"
 ARXIV_RESULTS = 500
 _CATEGORY = re.compile(r"[a-z-]+\.[A-Za-z-]+|(?P<archive>[a-z]+-[a-z]{2,3}|cs|econ|eess|math|nlin|physics|stat)")
 _AT_ONCE = 3
+# Its title and summary come first. A summary can be one line, so the start of the rest counts too.
+_RANKED_CHARACTERS = 1500
 _FIRST_BACK_OFF = timedelta(hours=1)
 _LONGEST_BACK_OFF = timedelta(days=1)
 _LONGEST_RETRY_AFTER = timedelta(days=7)
@@ -176,8 +178,7 @@ class Poller:
             for item in items:
                 best, nearest = 0.0, ""
                 if topics:
-                    work = Work.FromString(item["work"])
-                    said = await profile(embedder, f"{work.title}\n{work.abstract}")
+                    said = await profile(embedder, item["body"][:_RANKED_CHARACTERS])
                     best, nearest = max((score(topic, said), topic.text) for topic in topics)
                 query_one = "UPDATE feed_items SET score = $2, topic = $3, terms = coalesce($4, terms) WHERE id = $1"
                 # Removing the last topic does not let in all that was passed over.
