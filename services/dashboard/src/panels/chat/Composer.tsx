@@ -98,8 +98,9 @@ export function Composer({ workspaceId, localOnly = false }: Props) {
     setDropping(event.type === "dragover");
     if (event.type === "drop") attach.mutate([...event.dataTransfer.files]);
   }
+  const onlyResearch = Boolean(log.sessionId) && !workspaceId;
   const plain = log.sessionId ? "Reply, or @ to attach a file" : "Describe a task, or @ to attach a file";
-  const idle = draft.backing === "research" ? "Ask a question to research" : plain;
+  const idle = onlyResearch || draft.backing === "research" ? "Ask a question to research" : plain;
   const context = { draft, change: store.setState, workspaceId, localOnly: localOnly || draft.localOnly };
   return (
     <fieldset
@@ -140,10 +141,10 @@ export function Composer({ workspaceId, localOnly = false }: Props) {
       <div className={style.bar}>
         <div className={style.controls}>
           <Button icon={ImagePlus} label="Attach images" onClick={() => picker.current?.click()} />
-          <ModePicker {...context} running={running} />
+          {!onlyResearch && <ModePicker {...context} running={running} />}
           <ModelPicker {...context} running={running} />
           <SkillPicker {...context} />
-          <BackingPicker {...context} running={running} />
+          {!onlyResearch && <BackingPicker {...context} running={running} />}
           <LocalOnly {...context} fixed={localOnly} />
         </div>
         {running && (

@@ -30,7 +30,9 @@ export function NewChat() {
   }, [hasNextPage, isFetching, isError, fetchNextPage]);
   // Once made, the guess stays, so that a run elsewhere does not move a message that is being written.
   const [guess, setGuess] = useState("");
-  const likely = recent.isFetchedAfterMount || recent.data ? (recent.data?.sessions[0] ?? workspaces[0]) : undefined;
+  // A research chat may have no workspace.
+  const lastUsed = recent.data?.sessions.find((session) => session.workspace_id);
+  const likely = recent.isFetchedAfterMount || recent.data ? (lastUsed ?? workspaces[0]) : undefined;
   if (!guess && likely && !recent.isFetching) setGuess(likely.workspace_id);
   const wanted = query.get("workspace") ?? guess;
   const workspace = workspaces.find((each) => each.workspace_id === wanted);

@@ -69,7 +69,7 @@ export function Overview({ run, list }: { run: Of<"Run">; list: Step[] }) {
             ["Tokens", `${count(run.input_tokens)} in, ${count(run.output_tokens)} out`],
             [
               "Workspace",
-              run.shared_by ? (
+              run.shared_by || !run.workspace ? (
                 run.workspace
               ) : (
                 <Link key="" href={`/workspaces/${run.workspace_id}`}>

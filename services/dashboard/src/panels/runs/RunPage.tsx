@@ -50,7 +50,7 @@ export function RunPage({ runId, ...place }: Place & { runId: string }) {
         tabs={
           run && [
             [url, "Timeline"],
-            [`${url}/changes`, <>Changes {!!changed && <Badge>{count(changed)}</Badge>}</>],
+            ...(run.workspace ? [[`${url}/changes`, <>Changes {!!changed && <Badge>{count(changed)}</Badge>}</>] as const] : []),
             ...(run.shared_by ? [] : [[`${url}/sent`, "Sent"] as const]),
             [`${url}/downloads`, "Downloads"],
           ]
@@ -111,7 +111,8 @@ function Toolbar({ run }: { run: Run }) {
           <RunStatus status={run.status} />
         </span>
         <span className="muted clip">
-          {lastName(run.workspace)} · <Time at={run.created_at} />
+          {run.workspace && `${lastName(run.workspace)} · `}
+<Time at={run.created_at} />
         </span>
         {run.local_only && (
           <Badge>

@@ -8,7 +8,7 @@ const MAX_BYTES = 20 << 20;
 const BATCH_FOLDERS = 250;
 const BATCH_BYTES = 4 << 20;
 
-const LITTER = /^(\.git|\.hg|\.svn|__pycache__|__MACOSX|\.DS_Store|Thumbs\.db|\._.*|\..*\.sw[op]|\.#.*|.*~)$/i;
+export const LITTER = /^(\.git|\.hg|\.svn|__pycache__|__MACOSX|\.DS_Store|Thumbs\.db|\._.*|\..*\.sw[op]|\.#.*|.*~)$/i;
 const INSTALLED = ["node_modules", ".venv"];
 // Under these, a SKILL.md is an example that its skill carries.
 const RESOURCES = ["scripts", "references", "assets", "templates", "examples"];
@@ -63,12 +63,12 @@ export async function findSkills(chosen: File[]): Promise<Found[]> {
   return [...skills.values()];
 }
 
-function whyNotFolder(name: string): string {
+export function whyNotFolder(name: string): string {
   if (INSTALLED.includes(name)) return "it holds installed packages";
   return secrets.folders.includes(name.toLowerCase()) ? "it usually holds secrets" : "";
 }
 
-async function isSecret(file: File): Promise<boolean> {
+export async function isSecret(file: File): Promise<boolean> {
   if (SECRET.test(file.name) && !HARMLESS.test(file.name) && !TEMPLATE.test(file.name)) return true;
   return DOUBTFUL.test(file.name) && CREDENTIAL.test(await file.slice(0, 1 << 20).text());
 }
@@ -102,14 +102,18 @@ async function read({ source, files, notes }: Found): Promise<Folder> {
   return { source, notes: [...notes], files: await Promise.all(kept.map(({ path, file }) => skillFile(path, file))) };
 }
 
-export async function skillFile(path: string, content: Blob): Promise<Of<"SkillFile">> {
+export async function toBase64(path: string, content: Blob): Promise<string> {
   const url = await new Promise<string>((done, fail) => {
     const reader = new FileReader();
     reader.onload = () => done(String(reader.result));
     reader.onerror = () => fail(new Error(`${path} cannot be read: ${reader.error?.message}`));
     reader.readAsDataURL(content);
   });
-  const data = url.split(",")[1] ?? "";
+  return url.split(",")[1] ?? "";
+}
+
+export async function skillFile(path: string, content: Blob): Promise<Of<"SkillFile">> {
+  const data = await toBase64(path, content);
   // A browser does not tell a file's mode.
   return { path, data, executable: atob(data.slice(0, 4)).startsWith("#!") };
 }
