@@ -43,7 +43,7 @@ export function SessionMenu({ session }: { session: Of<"Session"> }) {
         <MenuItem icon={ListTree} onSelect={() => show(`/runs?session=${session.session_id}`)}>
           Show its runs
         </MenuItem>
-        {!session.shared_by && (
+        {!session.shared_by && session.workspace_id && (
           <MenuItem icon={FileDiff} onSelect={() => show(`/workspaces/${session.workspace_id}/changes`)}>
             Show the changes
           </MenuItem>

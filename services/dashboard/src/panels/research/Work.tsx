@@ -8,6 +8,8 @@ import style from "./Research.module.css";
 
 const NAMED_AUTHORS = 3;
 
+export const KINDS = { "": "", file: "File", feed_item: "Feed item", paper: "Paper", page: "Page" };
+
 interface Named {
   work?: Of<"Work">;
   source_id?: string;
