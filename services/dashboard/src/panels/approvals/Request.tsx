@@ -50,6 +50,11 @@ export function Request({ approval }: { approval: Approval }) {
           <strong>It first asked for</strong>
         </>
       )}
+      {intent?.host && (
+        <p>
+          It fetches a page from <strong>{spelled(intent.host)}</strong>, which sees the whole address.
+        </p>
+      )}
       {intent?.command && <Code text={intent.command} language="bash" wrap />}
       {intent?.diff && <WholeDiff diff={intent.diff} />}
       {proposal?.text && <Labelled label={proposal.file_name} text={proposal.text} language="markdown" />}

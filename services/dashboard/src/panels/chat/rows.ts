@@ -2,6 +2,7 @@
 import type { Of } from "../../api/client";
 import { count } from "../../ui/format";
 import { memoryNews } from "../memory/news";
+import { indexName } from "../research/names";
 import type { Sources } from "../research/citations";
 
 /** `partial` is what this page had shown of a reply that was taken back. */
@@ -29,7 +30,7 @@ export interface Turn {
   startedAt?: string;
   routes: Of<"RouteChosen">[];
   stopping?: boolean;
-  /** The gate let no answer through, which is why it failed. */
+  /** It failed for want of evidence. */
   abstained?: boolean;
   /** The text of its last reply that had any. */
   answer?: string;
@@ -176,6 +177,15 @@ export class Rows {
           this.note(event, "route", `${event.model} took over. ${event.reason}`);
         }
         return this.turn.routes.push(event);
+      case "searched": {
+        const down = event.statuses.filter(({ state }) => state === "unavailable");
+        const why = down.map(({ index, problem }) => `${index}: ${problem}`).join("\n");
+        if (why) this.note(event, "warning", `Could not search ${down.map(({ index }) => indexName(index)).join(", ")}`, why);
+        return;
+      }
+      case "research_ended":
+        if (event.outcome !== "reported") this.turn.abstained = true;
+        return;
       case "model_failed":
         return this.note(event, "warning", `${event.model} could not go on.`, event.error);
       case "notice":

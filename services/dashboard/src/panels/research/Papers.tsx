@@ -1,14 +1,14 @@
 // A search of the scholarly indexes.
-import { useInfiniteQuery, useMutation } from "@tanstack/react-query";
+import { useInfiniteQuery } from "@tanstack/react-query";
 import { BookPlus, Check, GraduationCap, SearchX } from "lucide-react";
 import { call, type Of } from "../../api/client";
-import { refresh, useMay } from "../../api/queries";
+import { useChange, useMay } from "../../api/queries";
 import { Button, LinkButton } from "../../ui/Button";
 import { Empty, Loaded, More, Problem } from "../../ui/States";
-import { addSource } from "./adding";
 import { Caution, Item, List, SearchForm, useQueryText } from "./parts";
 import style from "./Research.module.css";
-import { indexName, Statuses } from "./Statuses";
+import { indexName } from "./names";
+import { Statuses } from "./Statuses";
 import { Byline, Notices, Outside, titleOf } from "./Work";
 
 export function Papers() {
@@ -88,17 +88,17 @@ function Paper({ paper }: { paper: Of<"FoundSource"> }) {
 }
 
 function Keep({ id, title }: { id: string; title: string }) {
-  const add = useMutation({ mutationFn: () => addSource(id), onSuccess: () => void refresh() });
+  const add = useChange("AddSource");
   if (add.data) {
     return (
-      <LinkButton look="quiet" icon={Check} href={`/research/documents/${add.data}`}>
+      <LinkButton look="quiet" icon={Check} href={`/research/documents/${add.data.document_id}`}>
         In the library
       </LinkButton>
     );
   }
   return (
     <>
-      <Button icon={BookPlus} aria-label={`Keep ${title}`} busy={add.isPending} onClick={() => add.mutate()}>
+      <Button icon={BookPlus} aria-label={`Keep ${title}`} busy={add.isPending} onClick={() => add.mutate({ source: id })}>
         Keep
       </Button>
       <Problem error={add.error} />

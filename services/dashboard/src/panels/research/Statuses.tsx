@@ -1,18 +1,9 @@
 // How each place that was searched responded, so that an outage never reads as "nothing found".
 import type { Of } from "../../api/client";
-import { count, words } from "../../ui/format";
+import { count } from "../../ui/format";
 import { Status, Ticks } from "../../ui/Marks";
+import { indexName } from "./names";
 import style from "./Research.module.css";
-
-const NAMES = new Map([
-  ["openalex", "OpenAlex"],
-  ["semanticscholar", "Semantic Scholar"],
-  ["arxiv", "arXiv"],
-]);
-
-export function indexName(index: string): string {
-  return NAMES.get(index) ?? words(index);
-}
 
 export function Statuses({ statuses }: { statuses: Of<"IndexStatus">[] }) {
   return (
