@@ -83,6 +83,7 @@ const PAGES: [prefix: string, referent: Referent, path: string][] = [
   ["cnd_", "candidate", "/skills/candidates/"],
   ["skl_", "skill", "/skills/skill/"],
   ["mem_", "memory", "/memory/"],
+  ["rep_", "report", "/research/reports/"],
   ["run_", "run", "/runs/"],
   ["ses_", "session", "/chat/"],
   ["wsp_", "workspace", "/workspaces/"],

@@ -10,6 +10,7 @@ import {
   MessageSquare,
   Settings,
   Share2,
+  Telescope,
   UsersRound,
   WandSparkles,
 } from "lucide-react";
@@ -45,6 +46,7 @@ export const PANELS = [
   panel("Approvals", Inbox, false, () => import("./approvals/View"), () => import("./approvals/Summary")),
   panel("Skills", WandSparkles, false, () => import("./skills/View"), () => import("./skills/Summary")),
   panel("Memory", Brain, false, () => import("./memory/View"), () => import("./memory/Summary")),
+  panel("Research", Telescope, false, () => import("./research/View"), () => import("./research/Summary")),
   panel("Team", UsersRound, false, () => import("./team/View"), () => import("./team/Summary")),
   panel("System", Activity, false, () => import("./system/View"), () => import("./system/Summary")),
   panel("Settings", Settings, false, () => import("./settings/View"), () => import("./settings/Summary")),
