@@ -4,6 +4,7 @@ from playwright.async_api import expect
 
 from tests.agent_runtime.undo.trees import write
 from tests.support.browser import assert_accessible
+from tests.support.judging import judge
 from tests.support.provider import call
 
 QUOTE = "moves 40 litres a minute | at *full* speed"
@@ -27,7 +28,7 @@ async def test_a_citation_opens_its_passage(open_page, provider, tmp_path):
         call("search_library", query="bilge pump"),
         'The bilge pump moves 90 litres a minute [1: "moves 90 litres a minute"].',
         f'The bilge pump moves 40 litres a minute [1: "{QUOTE}"].',
-        JUDGE,
+        judge(),
     )
     await page.get_by_label("Ask a question").fill("How much does the pump move?")
     await page.keyboard.press("Enter")

@@ -58,6 +58,9 @@ const LISTS = {
     (await call("ListCandidates", { limit, all: true })).candidates.map((it) =>
       option(it.candidate_id, it.name || it.steps.join(", "), words(it.state)),
     ),
+  feed: async () => (await call("ListFeeds", { limit })).feeds.map((it) => option(it.feed_id, it.title, it.url)),
+  feed_item: async () =>
+    (await call("ListFeedItems", { limit })).items.map((it) => option(it.item_id, it.work?.title ?? "")),
   report: async () => (await call("ListReports", { limit })).reports.map((it) => option(it.report_id, it.title)),
   memory: async ({ workspace_id }) =>
     (await call("ListMemories", { limit, workspace_id })).memories.map((it) =>

@@ -2,8 +2,8 @@
 import type { Of } from "../../api/client";
 import { count } from "../../ui/format";
 import { memoryNews } from "../memory/news";
-import { indexName } from "../research/names";
 import type { Sources } from "../research/citations";
+import { indexName } from "../research/names";
 
 /** `partial` is what this page had shown of a reply that was taken back. */
 export type Event = Of<"Event"> & { partial?: string };
@@ -132,8 +132,17 @@ export class Rows {
         this.turn.abstained = event.action === "abstained";
         const row = this.get(replyKey(event.run_id, event.message_id));
         if (row?.kind !== "reply") return;
-        if (event.action === "passed") this.turn.answer = row.text;
-        return this.put(event, { ...row, check: event }, row.key);
+        // An answer that the output limit cut into several replies is checked, and so shown, as one.
+        let text = "";
+        for (const id of event.earlier_message_ids) {
+          const part = this.get(replyKey(event.run_id, id));
+          if (part?.kind !== "reply") continue;
+          text += part.text;
+          this.put(event, { ...part, text: "", remark: undefined, gated: false }, part.key);
+        }
+        text += row.text;
+        if (event.action === "passed") this.turn.answer = text;
+        return this.put(event, { ...row, text, check: event }, row.key);
       }
       case "tool_called": {
         // Words that lead up to a call were never meant as the answer.
@@ -180,7 +189,8 @@ export class Rows {
       case "searched": {
         const down = event.statuses.filter(({ state }) => state === "unavailable");
         const why = down.map(({ index, problem }) => `${index}: ${problem}`).join("\n");
-        if (why) this.note(event, "warning", `Could not search ${down.map(({ index }) => indexName(index)).join(", ")}`, why);
+        if (why)
+          this.note(event, "warning", `Could not search ${down.map(({ index }) => indexName(index)).join(", ")}`, why);
         return;
       }
       case "research_ended":

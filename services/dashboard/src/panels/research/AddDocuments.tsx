@@ -52,7 +52,7 @@ function Choose({ onClose }: { onClose: () => void }) {
     }
     if (add.isPending) return;
     add.mutate(
-      { source: `${form.get("source")}`.trim() },
+      { source: `${form.get("source")}`.trim(), local_only },
       { onSuccess: ({ document_id }) => go(`/research/documents/${document_id}`) },
     );
   }
@@ -64,23 +64,21 @@ function Choose({ onClose }: { onClose: () => void }) {
           <Input name="source" required placeholder="10.1038/nature14539" />
         </Field>
       ) : (
-        <>
-          <Field
-            key={way}
-            label={way === "folder" ? "Folder" : "Files to add"}
-            hint="Markdown, text, HTML and PDF. Files that usually hold secrets are not sent."
-          >
-            <input
-              type="file"
-              multiple
-              required
-              className={style.chooser}
-              ref={(input) => void input?.toggleAttribute("webkitdirectory", way === "folder")}
-            />
-          </Field>
-          <Checkbox name="local_only">Use them only in local-only chats</Checkbox>
-        </>
+        <Field
+          key={way}
+          label={way === "folder" ? "Folder" : "Files to add"}
+          hint="Markdown, text, HTML and PDF. Files that usually hold secrets are not sent."
+        >
+          <input
+            type="file"
+            multiple
+            required
+            className={style.chooser}
+            ref={(input) => void input?.toggleAttribute("webkitdirectory", way === "folder")}
+          />
+        </Field>
       )}
+      <Checkbox name="local_only">Only for local-only chats</Checkbox>
       <Problem error={way === "link" ? add.error : undefined} />
       <Buttons>
         <Button onClick={onClose}>Cancel</Button>
@@ -102,11 +100,15 @@ function Progress({ onClose }: { onClose: () => void }) {
     .map(([number, word]) => `${count(number)} ${word}`);
   return (
     <div className="stack">
-      {busy && <progress className={style.progress} aria-label="Files read" max={total} value={outcomes.length || undefined} />}
+      {busy && (
+        <progress className={style.progress} aria-label="Files read" max={total} value={outcomes.length || undefined} />
+      )}
       <p role="status">
         {busy ? `${count(outcomes.length)} of ${plural(total, "file")} read` : tally.join(", ") || "Nothing was added."}
       </p>
-      <Problem error={error && `${error.message} ${plural(total - outcomes.length, "file")} may not have been added.`} />
+      <Problem
+        error={error && `${error.message} ${plural(total - outcomes.length, "file")} may not have been added.`}
+      />
       <Reasons outcomes={all.filter(({ reason }) => reason)} />
       <Buttons>
         <Button look={busy ? "plain" : "primary"} autoFocus onClick={onClose}>

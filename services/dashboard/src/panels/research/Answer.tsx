@@ -115,7 +115,8 @@ function CheckLine({ check, open, toggle }: Pick<Props, "open" | "toggle"> & { c
   );
 }
 
-export function tally({ supported, contradicted, without_evidence, problem }: Of<"Grounding">): string {
+export function tally({ supported, contradicted, without_evidence, problem, declined }: Of<"Grounding">): string {
+  if (declined) return "it says that nothing was found";
   const all = supported + contradicted + without_evidence;
   return [
     all ? `${supported} of ${plural(all, "claim")} supported` : !problem && "no claims",

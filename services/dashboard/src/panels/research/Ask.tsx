@@ -45,7 +45,8 @@ export function Ask() {
           onChange={({ target }) => change({ prompt: target.value })}
           onKeyDown={(event) => {
             // Safari reports the Enter that ends a composition only by this code.
-            if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing || event.keyCode === 229) return;
+            if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing || event.keyCode === 229)
+              return;
             event.preventDefault();
             send();
           }}

@@ -63,10 +63,18 @@ export function Feeds() {
   );
 }
 
-function Feed({ feed: { feed_id, title, url, state, problem, items, kept, keep_all, polled_at } }: { feed: Of<"Feed"> }) {
+function Feed({
+  feed: { feed_id, title, url, state, problem, items, kept, keep_all, polled_at },
+}: {
+  feed: Of<"Feed">;
+}) {
   const name = visible(title || url);
   const [tone, word] = STATES[state];
-  const ask = { title: `Stop following ${name}?`, detail: "What joined the library stays there.", verb: "Stop following" };
+  const ask = {
+    title: `Stop following ${name}?`,
+    detail: "What joined the library stays there.",
+    verb: "Stop following",
+  };
   const controls = useMay("member") && (
     <span className="row">
       <Action icon={RefreshCw} label={`Poll ${name} now`} run={() => call("PollFeeds", { feed_id })} />
@@ -192,7 +200,9 @@ function Items() {
   const [search, setSearch] = useSearchParams();
   const state = FILTERS.find(([value]) => value === search.get("items"))?.[0] ?? "";
   const items = usePages("ListFeedItems", { state: state || undefined }, (page) => page.items, { keep: true });
-  const filter = <Choices label="Items" value={state} options={FILTERS} onChange={(items) => setSearch(items ? { items } : {})} />;
+  const filter = (
+    <Choices label="Items" value={state} options={FILTERS} onChange={(items) => setSearch(items ? { items } : {})} />
+  );
   return (
     <Section title="Items" note="Of the last 90 days, best first." actions={filter}>
       <Loaded query={items} empty={<Empty title="No such items" />}>
@@ -224,7 +234,12 @@ function FeedItem({ item }: { item: Of<"FeedItem"> }) {
     </>
   );
   return (
-    <Item name={titleOf(item)} href={document_id && `/research/documents/${document_id}`} marks={<Notices work={work} />} aside={aside}>
+    <Item
+      name={titleOf(item)}
+      href={document_id && `/research/documents/${document_id}`}
+      marks={<Notices work={work} />}
+      aside={aside}
+    >
       <Byline of={item}>{topic && <span>Nearest topic: {topic}</span>}</Byline>
       {work?.abstract && <p className={style.excerpt}>{work.abstract}</p>}
     </Item>

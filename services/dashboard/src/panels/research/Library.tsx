@@ -95,7 +95,9 @@ function Found({ query }: { query: string }) {
                 <Ticks text={problem} />
               </Caution>
             )}
-            {!hits.length && !others.length && !problem && <Empty icon={SearchX} title="Nothing in your library matches" />}
+            {!hits.length && !others.length && !problem && (
+              <Empty icon={SearchX} title="Nothing in your library matches" />
+            )}
             {others.length > 0 && (
               <>
                 <p className="muted">Documents with these words in their title, authors or path</p>

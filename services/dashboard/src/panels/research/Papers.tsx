@@ -5,9 +5,9 @@ import { call, type Of } from "../../api/client";
 import { useChange, useMay } from "../../api/queries";
 import { Button, LinkButton } from "../../ui/Button";
 import { Empty, Loaded, More, Problem } from "../../ui/States";
+import { indexName } from "./names";
 import { Caution, Item, List, SearchForm, useQueryText } from "./parts";
 import style from "./Research.module.css";
-import { indexName } from "./names";
 import { Statuses } from "./Statuses";
 import { Byline, Notices, Outside, titleOf } from "./Work";
 
@@ -30,9 +30,9 @@ export function Papers() {
 function Found({ query }: { query: string }) {
   const search = useInfiniteQuery({
     queryKey: ["SearchPapers", query, "pages"],
-    queryFn: ({ pageParam, signal }) => call("SearchPapers", { query, page_token: pageParam }, signal),
+    queryFn: ({ pageParam, signal }) => call("SearchPapers", { query, cursor: pageParam }, signal),
     initialPageParam: "",
-    getNextPageParam: (page) => page.next_page_token || null,
+    getNextPageParam: (page) => page.next_cursor || null,
     // News of a run is no reason to ask the indexes again.
     meta: { fixed: true },
   });
@@ -73,13 +73,14 @@ function Found({ query }: { query: string }) {
 }
 
 function Paper({ paper }: { paper: Of<"FoundSource"> }) {
-  const { work, indexes, open_access_url } = paper;
+  const { work, indexes, open_access_url, notices_checked } = paper;
   const id = work?.doi || work?.arxiv_id;
   const aside = useMay("member") && id && <Keep id={id} title={titleOf(paper)} />;
   return (
     <Item name={titleOf(paper)} marks={<Notices work={work} />} aside={aside}>
       <Byline of={paper}>
         {open_access_url && <Outside href={open_access_url}>Free copy</Outside>}
+        {!notices_checked && !work?.notices.length && <span>Not checked for retraction</span>}
         <span>From {indexes.map(indexName).join(", ")}</span>
       </Byline>
       {work?.abstract && <p className={style.excerpt}>{work.abstract}</p>}
@@ -98,7 +99,12 @@ function Keep({ id, title }: { id: string; title: string }) {
   }
   return (
     <>
-      <Button icon={BookPlus} aria-label={`Keep ${title}`} busy={add.isPending} onClick={() => add.mutate({ source: id })}>
+      <Button
+        icon={BookPlus}
+        aria-label={`Keep ${title}`}
+        busy={add.isPending}
+        onClick={() => add.mutate({ source: id })}
+      >
         Keep
       </Button>
       <Problem error={add.error} />

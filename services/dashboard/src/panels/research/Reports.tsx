@@ -16,9 +16,9 @@ import { Ask } from "./Ask";
 import { Citing } from "./CitationMark";
 import { Claims } from "./Claims";
 import { textUrl } from "./links";
+import { indexName } from "./names";
 import { Caution, Item, List } from "./parts";
 import style from "./Research.module.css";
-import { indexName } from "./names";
 import { Statuses } from "./Statuses";
 import { Byline, LocalBadge, Notices, titleOf } from "./Work";
 
@@ -39,7 +39,12 @@ export function Reports() {
         {(reports) => (
           <List label="Reports">
             {underWay.map(({ run_id, session_id, prompt, status }) => (
-              <Item key={run_id} name={gist(prompt)} href={`/chat/${session_id}`} aside={<RunStatus status={status} />} />
+              <Item
+                key={run_id}
+                name={gist(prompt)}
+                href={`/chat/${session_id}`}
+                aside={<RunStatus status={status} />}
+              />
             ))}
             {reports.map((report) => (
               <Item
@@ -51,7 +56,8 @@ export function Reports() {
               >
                 {report.question !== report.title && <p className="muted clip">{report.question}</p>}
                 <p className={style.byline}>
-                  {report.supported} of {plural(report.claims, "claim")} supported · {plural(report.source_count, "source")}
+                  {report.supported} of {plural(report.claims, "claim")} supported ·{" "}
+                  {plural(report.source_count, "source")}
                 </p>
               </Item>
             ))}
@@ -70,7 +76,9 @@ export function ReportPage({ id }: { id: string }) {
     await call("DeleteReport", { report_id: id });
     go("/research");
   }
-  const actions = useMay("member") && report.data && <Action icon={Trash2} label="Delete the report" ask={DELETING} run={remove} />;
+  const actions = useMay("member") && report.data && (
+    <Action icon={Trash2} label="Delete the report" ask={DELETING} run={remove} />
+  );
   return (
     <Page title={report.data?.title ?? "Report"} parent={["/research", "Reports"]} actions={actions}>
       <Loaded query={report}>{(report) => <Report report={report} />}</Loaded>
@@ -84,7 +92,11 @@ function Report({ report }: { report: Of<"Report"> }) {
     () => new Map(references.flatMap(({ number, source }) => (source ? [[number, source] as const] : []))),
     [references],
   );
-  const down = new Set(searches.flatMap(({ statuses }) => statuses.filter(({ state }) => state === "unavailable").map(({ index }) => indexName(index))));
+  const down = new Set(
+    searches.flatMap(({ statuses }) =>
+      statuses.filter(({ state }) => state === "unavailable").map(({ index }) => indexName(index)),
+    ),
+  );
   const noticed = references.filter(({ source }) => source?.work?.notices.length).map(({ number }) => `[${number}]`);
   return (
     <Citing sources={sources}>
@@ -107,7 +119,9 @@ function Report({ report }: { report: Of<"Report"> }) {
               <Time at={report.created_at} />
             </span>
           </div>
-          {down.size > 0 && <Caution>Evidence may be missing, since some searches failed: {[...down].join(", ")}.</Caution>}
+          {down.size > 0 && (
+            <Caution>Evidence may be missing, since some searches failed: {[...down].join(", ")}.</Caution>
+          )}
           {noticed.length > 0 && <Caution>There is a retraction or another notice for {noticed.join(", ")}.</Caution>}
         </div>
         <article aria-label="Report">
@@ -117,7 +131,13 @@ function Report({ report }: { report: Of<"Report"> }) {
           <Section title="References">
             <List label="References">
               {[...sources].map(([number, source]) => (
-                <Item key={number} number={number} name={titleOf(source)} href={textUrl(source.text_id)} marks={<Notices work={source.work} />}>
+                <Item
+                  key={number}
+                  number={number}
+                  name={titleOf(source)}
+                  href={textUrl(source.text_id)}
+                  marks={<Notices work={source.work} />}
+                >
                   <Byline of={source} />
                 </Item>
               ))}

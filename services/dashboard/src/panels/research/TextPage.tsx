@@ -109,7 +109,9 @@ function Head({ passage, marked }: { passage: Of<"Passage">; marked: boolean }) 
       <p className={style.title}>{titleOf(passage)}</p>
       <Byline of={passage}>
         {marked && passage.page > 0 && <span>Page {passage.page}</span>}
-        {marked && passage.heading && passage.heading !== passage.work?.title && <span>§ {visible(passage.heading)}</span>}
+        {marked && passage.heading && passage.heading !== passage.work?.title && (
+          <span>§ {visible(passage.heading)}</span>
+        )}
         <Notices work={passage.work} />
         <LocalBadge of={passage} />
       </Byline>
@@ -134,7 +136,10 @@ function Body({ stored, passage, marked }: { stored: Of<"StoredText">; passage: 
   return (
     <div className="stack">
       {from > 0 && (
-        <Button look="quiet" onClick={() => setMore([[{ start: Math.max(from - PIECE, 0), end: from }, ...earlier], later])}>
+        <Button
+          look="quiet"
+          onClick={() => setMore([[{ start: Math.max(from - PIECE, 0), end: from }, ...earlier], later])}
+        >
           Show earlier text
         </Button>
       )}
@@ -144,7 +149,10 @@ function Body({ stored, passage, marked }: { stored: Of<"StoredText">; passage: 
         {pieces(later)}
       </article>
       {to < characters && (
-        <Button look="quiet" onClick={() => setMore([earlier, [...later, { start: to, end: Math.min(to + PIECE, characters) }]])}>
+        <Button
+          look="quiet"
+          onClick={() => setMore([earlier, [...later, { start: to, end: Math.min(to + PIECE, characters) }]])}
+        >
           Show more ({plural(characters - to, "character")} left)
         </Button>
       )}

@@ -9,4 +9,3 @@ const NAMES = new Map([
 export function indexName(index: string): string {
   return NAMES.get(index) ?? words(index);
 }
-

@@ -7,7 +7,7 @@ import { eventOf, type Step } from "./steps";
 /** A model call's text, with its citations and its check if it has any. */
 export function Reply({ run, step }: { run: Of<"Run">; step: Step }) {
   const { sources = new Map(), gated } = step;
-  const text = eventOf(step, "message")?.text ?? "";
+  const text = step.answer ?? eventOf(step, "message")?.text ?? "";
   const check = eventOf(step, "answer_checked");
   const [open, toggle] = useReducer((open) => !open, gated === true && check?.action !== "passed");
   if (!sources.size && !gated && !check) return <Markdown text={text} />;

@@ -50,7 +50,9 @@ export function RunPage({ runId, ...place }: Place & { runId: string }) {
         tabs={
           run && [
             [url, "Timeline"],
-            ...(run.workspace ? [[`${url}/changes`, <>Changes {!!changed && <Badge>{count(changed)}</Badge>}</>] as const] : []),
+            ...(run.workspace
+              ? [[`${url}/changes`, <>Changes {!!changed && <Badge>{count(changed)}</Badge>}</>] as const]
+              : []),
             ...(run.shared_by ? [] : [[`${url}/sent`, "Sent"] as const]),
             [`${url}/downloads`, "Downloads"],
           ]
@@ -112,7 +114,7 @@ function Toolbar({ run }: { run: Run }) {
         </span>
         <span className="muted clip">
           {run.workspace && `${lastName(run.workspace)} · `}
-<Time at={run.created_at} />
+          <Time at={run.created_at} />
         </span>
         {run.local_only && (
           <Badge>

@@ -29,6 +29,8 @@ export interface Step {
   /** For a reply: what it could cite, and whether it is a draft until its `answer_checked` passes it. */
   sources?: Sources;
   gated?: boolean;
+  /** What was checked, which is several replies where the output limit cut it. */
+  answer?: string;
 }
 
 const KEPT_OUTPUT = 20_000;
@@ -133,8 +135,11 @@ export class Steps {
         this.sources = new Map([...this.sources, ...event.sources.map((source) => [source.number, source] as const)]);
         return;
       case "answer_checked": {
-        const reply = this.stored.findLast((it) => eventOf(it, "message")?.message_id === event.message_id);
-        reply?.events.push(event);
+        const parts = [...event.earlier_message_ids, event.message_id].map((id) =>
+          this.stored.findLast((it) => eventOf(it, "message")?.message_id === id),
+        );
+        const answer = parts.map((part) => eventOf(part, "message")?.text).join("");
+        for (const part of parts) if (part) Object.assign(part, { answer }).events.push(event);
         const { usage, action } = event;
         step("check", "Checked", event.summary, {
           ...since,
