@@ -1,5 +1,5 @@
 import clsx from "clsx";
-import { Brain, Brain, FileText, Info, Lock, Play, Route, Shrink, TriangleAlert, WandSparkles } from "lucide-react";
+import { Brain, FileText, Info, Lock, Play, Route, Shrink, TriangleAlert, WandSparkles } from "lucide-react";
 import { lazy, memo, Suspense, use } from "react";
 import { call } from "../../api/client";
 import { SharedBy, useMay } from "../../api/queries";
