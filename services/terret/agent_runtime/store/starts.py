@@ -108,7 +108,8 @@ async def _mark_research(
 
 def _gate(request: StartRunRequest) -> GateMode:
     """Fixed as the run starts, so that those who follow it know from the first whether its replies are drafts."""
-    return enum_number(GateMode, live_settings.current().grounding.mode if request.factual else "")
+    mode: GateMode = enum_number(GateMode, live_settings.current().grounding.mode if request.factual else "")
+    return mode
 
 
 async def _check_room(connection: Connection, owner: str) -> None:
