@@ -1,7 +1,10 @@
 """Search: the nearest passages by keyword and by meaning, blended, and then checked in Postgres."""
 
+import heapq
+import math
+import statistics
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import replace
 
 from terret.foundation.db import Pool
@@ -18,7 +21,8 @@ from terret.v1.research_parts_pb2 import Passage, Work
 MAX_QUERY_CHARACTERS = 20_000
 _CANDIDATES = 100
 _FURTHER_LOOKS = 2
-_KEYWORD_SHARE = 0.5
+# What a usual keyword score among the candidates is worth, as a cosine.
+_KEYWORD_WEIGHT = 0.2
 # Each further passage of a document counts for this much of the one before.
 _REPEAT = 0.5
 
@@ -41,7 +45,9 @@ class Finder:
         for asked, hits in zip(queries, found, strict=True):
             await self._look_past_long_documents(asked, hits, limit)
         documents = {key: hit.labels[DOCUMENT] for hits in found for key, hit in hits.items()}
-        keys = spread(blend(*found), documents, limit)
+        if len(found) > 1:
+            await self._score_both_ways(queries, found, documents.keys())
+        keys = spread(blend(found[0], found[1] if len(found) > 1 else {}), documents, limit)
         return SearchLibraryResponse(hits=await self._passages(reader, keys), problem=self.problem())
 
     def problem(self) -> str:
@@ -56,6 +62,18 @@ class Finder:
                 return
             (latest,) = await self._index.search([replace(query, but={DOCUMENT: [*documents]})], follow_up=True)
             hits.update(latest)
+
+    async def _score_both_ways(self, queries: list[Query], found: list[Hits], keys: Set[str]) -> None:
+        # A list that is not full has every passage that scores at all.
+        lacking = [
+            (replace(query, among=missing, limit=len(missing)), hits)
+            for query, hits in zip(queries, found, strict=True)
+            if len(hits) >= query.limit and (missing := keys - hits.keys())
+        ]
+        if lacking:
+            answers = await self._index.search([query for query, _ in lacking], follow_up=True)
+            for (_, hits), more in zip(lacking, answers, strict=True):
+                hits.update(more)
 
     async def _passages(self, reader: Reader, keys: list[str]) -> list[Passage]:
         rows = await self._pool.fetch(
@@ -78,15 +96,18 @@ class Finder:
         ]
 
 
-def blend(by_keyword: Hits, by_meaning: Hits | None = None) -> dict[str, float]:
-    scores: dict[str, float] = {}
-    for hits, share in (by_keyword, _KEYWORD_SHARE), (by_meaning, 1 - _KEYWORD_SHARE):
-        if hits:
-            values = [hit.score for hit in hits.values()]
-            least = values[-1] if len(values) >= _CANDIDATES else 0
-            for key, hit in hits.items():
-                scores[key] = scores.get(key, 0) + share * (hit.score - least) / (values[0] - least or 1)
-    return scores
+def blend(by_keyword: Hits, by_meaning: Hits) -> dict[str, float]:
+    """A cosine has a scale of its own. A keyword score has none, so it counts by how far it stands above the usual."""
+    keys = dict.fromkeys([*by_keyword, *by_meaning])
+    best = heapq.nlargest(_CANDIDATES, (hit.score for hit in by_keyword.values()))
+    usual = math.hypot(*best) / math.sqrt(min(len(keys), _CANDIDATES) or 1) or 1
+    # A passage that has no vector yet is taken to be middling.
+    middling = statistics.median([hit.score for hit in by_meaning.values()] or [0])
+    return {
+        key: max(0, by_meaning[key].score if key in by_meaning else middling)
+        + (_KEYWORD_WEIGHT * by_keyword[key].score / usual if key in by_keyword else 0)
+        for key in keys
+    }
 
 
 def spread(scores: Mapping[str, float], documents: Mapping[str, str], limit: int) -> list[str]:

@@ -28,7 +28,7 @@ _SWEEP_SECONDS = 30
 _BATCH = 32
 # Of the embedder's four threads. The others are left to searches.
 _THREADS = 2
-_USUAL_WORDS = 120
+_USUAL_WORDS, _USUAL_TITLE_WORDS = 140, 10
 _TITLE_CHARACTERS = 300
 # Two ranges, which an index can serve.
 _WAITING = "(embedder < $1 OR embedder > $1)"
@@ -59,7 +59,9 @@ def topic(title: str, heading: str, body: str) -> str:
 
 
 def weigh(title: str, heading: str, body: str) -> Sparse:
-    return keywords.of_document(keywords.Field(f"{topic(title, heading, body)}\n{body}", 1, _USUAL_WORDS))
+    """The title's words count twice."""
+    text = keywords.Field(f"{topic(title, heading, body)}\n{body}", 1, _USUAL_WORDS)
+    return keywords.of_document(text, keywords.Field(title[:_TITLE_CHARACTERS], 1, _USUAL_TITLE_WORDS))
 
 
 class Indexer:

@@ -16,6 +16,7 @@ from terret.research.library.passages import Cut, cut
 from terret.v1.library_pb2 import StoredText
 from terret.v1.research_parts_pb2 import Passage, Work
 
+_MAX_PASSAGES = 25_000
 # $3 and $4 are the start, from 0, and the length.
 _READ = """
     SELECT t.id, t.kind, t.source_id, t.local_only, t.characters, t.outline, substr(t.body, $3 + 1, $4) AS body,
@@ -112,6 +113,8 @@ async def insert(
     incoming: Incoming,
     cuts: list[Cut],
 ) -> None:
+    if len(cuts) > _MAX_PASSAGES:
+        raise TerretError(Kind.TOO_LARGE, f"{incoming.source_id} has over {_MAX_PASSAGES:,} sections and passages.")
     outline = [(next(same).start, *place) for place, same in groupby(cuts, lambda each: (each.page, each.heading))]
     await connection.execute(
         """INSERT INTO texts (id, owner, local_only, origin_id, kind, source_id, work, digest, characters, body,
