@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from terret.cli import library as commands
 from terret.foundation.errors import TerretError
 from terret.research.library.model import Reader
 from tests.support.library import documents, file, open_library, paper, search, until_embedded
@@ -186,3 +187,24 @@ async def test_a_text_that_is_empty_or_too_long_is_refused(library):
     for text, problem in (" \n", "a.md has no text"), ("x" * 5_000_001, "over 5,000,000 characters"):
         with pytest.raises(TerretError, match=problem):
             await library.add("nobody", file("a.md", text))
+
+
+async def test_the_commands_find_show_and_remove(library, ann, stack, monkeypatch, capfd):
+    monkeypatch.setenv("TERRET_URL", stack.url)
+    monkeypatch.setenv("TERRET_TOKEN", ann.token)
+    for name in "a.md", "copy.md":
+        await library.add(ann.name, file(name, f"# Cooling\n{PUMP}\x1b[2J", title="The plant"))
+
+    await commands.search("seal", 10, full=False, as_json=False)
+    assert capfd.readouterr().out.startswith("1. a.md · The plant · Cooling\n   The pump moves")
+    await commands.list_documents("plant", "file", 10, "", as_json=False)
+    assert "a.md +1" in capfd.readouterr().out
+    await commands.show("copy.md", text=False, as_json=False)
+    assert "copy.md (/notes)" in capfd.readouterr().out
+    await commands.show("copy.md", text=True, as_json=False)
+    assert capfd.readouterr().out == f"# Cooling\n{PUMP}\n"
+
+    with pytest.raises(TerretError, match=r"has no b\.md"):
+        await commands.remove(["copy.md", "b.md"], "", yes=True)
+    await commands.remove(["a.md"], "", yes=True)
+    assert sources(await search(ann, "seal")) == ["copy.md"]

@@ -22,7 +22,7 @@ MAX_QUERY_CHARACTERS = 20_000
 _CANDIDATES = 100
 _FURTHER_LOOKS = 2
 # What a usual keyword score among the candidates is worth, as a cosine.
-_KEYWORD_WEIGHT = 0.2
+_KEYWORD_WEIGHT = 0.25
 # Each further passage of a document counts for this much of the one before.
 _REPEAT = 0.5
 
