@@ -19,6 +19,7 @@ def checkout(tmp_path):
 def ready(tmp_path_factory):
     checkout = Checkout(tmp_path_factory.mktemp("compose")).set_up()
     checkout.add(".env.router", "LAB_KEY=sk-for-the-router\n")
+    checkout.add(".env.research", "TAVILY_API_KEY=tvly-for-research\n")
     return checkout
 
 
@@ -78,7 +79,7 @@ def test_only_the_gateway_is_published_and_only_on_loopback(services):
 def test_each_secret_reaches_only_those_that_need_it(ready, services):
     holders = {
         secret: {name for name, service in services.items() if value in str(service)}
-        for secret, value in (secrets_of(ready) | {"LAB_KEY": "sk-for-the-router"}).items()
+        for secret, value in (secrets_of(ready) | {"LAB_KEY": "sk-for-the-router", "TAVILY_API_KEY": "tvly-for-research"}).items()
     }
     assert holders == {
         "SERVICE_TOKEN": {*wiring.SERVICES},
@@ -90,6 +91,7 @@ def test_each_secret_reaches_only_those_that_need_it(ready, services):
         "PROVIDER_SECRET": {"router", "backup"},
         "CREDENTIAL_SECRET": {"agent-runtime", "backup"},
         "LAB_KEY": {"router"},
+        "TAVILY_API_KEY": {"research"},
     }
 
 

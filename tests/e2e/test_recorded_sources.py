@@ -159,7 +159,8 @@ def check_openalex(text, result):
         assert work["doi"] == (raw["doi"] or "").removeprefix("https://doi.org/")
         assert len(work["authors"]) == len(raw["authorships"])
         places = raw["abstract_inverted_index"] or {}
-        assert all(work["abstract"].split()[at] == html.unescape(word) for word in places for at in places[word])
+        word_at = {at: word for word in places for at in places[word]}
+        assert work["abstract"].split() == " ".join(word_at[at] for at in range(len(word_at))).split()
 
 
 def check_crossref(text, result):

@@ -25,11 +25,12 @@ _WORDS_BY_INDEX = {"semanticscholar": (6, 3)}
 class Assessor:
     def __init__(self, sources: Sources, library: Library) -> None:
         self._sources, self._library = sources, library
+        self._terms = overlap.terms()
 
     async def assess(self, owner: str, text: str, words: list[str], barred: str) -> pb.NoveltyAssessment:
         """`barred` says why the text must stay on this machine, if it must."""
         made = pb.NoveltyAssessment(
-            assessment_id=new_id("nov"), text=text, local_only=bool(barred), terms=overlap.terms()
+            assessment_id=new_id("nov"), text=text, local_only=bool(barred), terms=self._terms
         )
         made.created_at.GetCurrentTime()
         answers, works = await asyncio.gather(

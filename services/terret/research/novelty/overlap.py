@@ -4,7 +4,6 @@ import json
 import math
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
 from terret.foundation.vectors import keywords
@@ -25,7 +24,6 @@ _SAYS_LITTLE = COMMON | {
 # fmt: on
 
 
-@cache
 def terms() -> pb.NoveltyTerms:
     """A wheel carries its copy of contracts/novelty.json beside this file, and a checkout reads the original."""
     here = Path(__file__).parent
@@ -43,7 +41,7 @@ def read_terms(content: bytes) -> pb.NoveltyTerms:
 
 
 def stems(text: str) -> set[int]:
-    return set(keywords.of_query(text)[0])
+    return set(keywords.of_query(text).indices)
 
 
 def lexical(claim: set[int], work: set[int]) -> float:
