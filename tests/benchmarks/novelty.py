@@ -33,12 +33,16 @@ def read(name):
 def pairs():
     """By the kind of pair: each a text, and the work that it is compared with."""
     draw = random.Random(0)
-    works = {row["doc_id"]: Work(title=row["title"], abstract=" ".join(row["abstract"])) for row in read("corpus.jsonl")}
+    works = {
+        row["doc_id"]: Work(title=row["title"], abstract=" ".join(row["abstract"])) for row in read("corpus.jsonl")
+    }
     claims = read("claims_train.jsonl")
 
     def cited(label):
         chosen = draw.sample([claim for claim in claims if claim["label"] == label], PAIRS)
-        return [(claim["claim"], works[int(next(iter(claim["evidence"] or claim["cited_doc_ids"])))]) for claim in chosen]
+        return [
+            (claim["claim"], works[int(next(iter(claim["evidence"] or claim["cited_doc_ids"])))]) for claim in chosen
+        ]
 
     supported, others = cited("SUPPORT"), draw.sample(list(works.values()), PAIRS)
     own = [work for _, work in supported]

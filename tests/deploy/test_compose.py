@@ -79,7 +79,9 @@ def test_only_the_gateway_is_published_and_only_on_loopback(services):
 def test_each_secret_reaches_only_those_that_need_it(ready, services):
     holders = {
         secret: {name for name, service in services.items() if value in str(service)}
-        for secret, value in (secrets_of(ready) | {"LAB_KEY": "sk-for-the-router", "TAVILY_API_KEY": "tvly-for-research"}).items()
+        for secret, value in (
+            secrets_of(ready) | {"LAB_KEY": "sk-for-the-router", "TAVILY_API_KEY": "tvly-for-research"}
+        ).items()
     }
     assert holders == {
         "SERVICE_TOKEN": {*wiring.SERVICES},

@@ -29,9 +29,7 @@ class Assessor:
 
     async def assess(self, owner: str, text: str, words: list[str], barred: str) -> pb.NoveltyAssessment:
         """`barred` says why the text must stay on this machine, if it must."""
-        made = pb.NoveltyAssessment(
-            assessment_id=new_id("nov"), text=text, local_only=bool(barred), terms=self._terms
-        )
+        made = pb.NoveltyAssessment(assessment_id=new_id("nov"), text=text, local_only=bool(barred), terms=self._terms)
         made.created_at.GetCurrentTime()
         answers, works = await asyncio.gather(
             asyncio.gather(*(self._search(name, words, barred, made) for name in SEARCHABLE)),
