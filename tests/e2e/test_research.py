@@ -69,7 +69,7 @@ async def test_a_whole_research_run_ends_in_a_report_that_goes_with_its_session(
         judge(),
     )
     run = await member.post("/v1/runs", prompt="How good is the Varn pump?", research=True)
-    # No worker holds the run while it waits here. Whichever goes on has the sources' numbers from the log.
+    # The run is given up while the fetch waits for approval, and claimed again.
     events = await member.finish(run, approve=True)
 
     assert events.status == "completed", events[-1]
@@ -95,7 +95,7 @@ async def test_a_whole_research_run_ends_in_a_report_that_goes_with_its_session(
     assert PAPER["abstract"] in report["grounding"]["claims"][1]["citations"][0]["passage"]["text"]
     assert (await member.get("/v1/research/documents"))["total"] == 1
 
-    # A fork still has what its origin read, and any message to it is research.
+    # A fork has its sources' numbers from the log alone, and their texts outlive its origin. Its turns are research.
     fork = await member.post(f"/v1/sessions/{run['session_id']}/fork")
     await member.request("DELETE", f"/v1/sessions/{run['session_id']}")
 

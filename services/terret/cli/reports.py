@@ -86,7 +86,7 @@ class _Progress(Split):
             refused = checked.action in (GATE_ACTION_ABSTAINED, GATE_ACTION_ASKED) and not checked.grounding.problem
             self.failure = _NOT_PASSED if refused else _FAILED
             checked.summary = checked.summary.replace("The answer above", "A draft")
-        if not event.HasField("message"):
+        if event.WhichOneof("body") not in ("message", "research_ended"):
             super().add(event)
 
 

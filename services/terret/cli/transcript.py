@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from rich.text import Text
 
 from terret.cli import blocks, choices, memory_news, requests, verdicts, wording
+from terret.cli.cited import Cited
 from terret.cli.lines import Lines, Page, clip, paragraph, rendered
 from terret.cli.printer import Printer
 from terret.cli.reply import LIVE_CHARACTERS, Reply, Streamed
@@ -56,6 +57,7 @@ class Transcript(Printer):
         self._calls: dict[str, RunningCall] = {}
         self._for_approvers: set[str] = set()
         self._reply: Reply | None = None
+        self._cited = Cited()
         self._started = 0
         self._model = ""
         self._kind = events_pb2.RUN_KIND_TURN
@@ -80,6 +82,7 @@ class Transcript(Printer):
     def add(self, event: Event) -> None:
         self._run_id = event.run_id
         self._track_waiting(event)
+        self._cited.add(event)
         self._add_persons_word(event)
         self._add_terrets_word(event)
         match event.WhichOneof("body"):
@@ -127,6 +130,11 @@ class Transcript(Printer):
                 self.note(f"Skills listed: {one_line(', '.join(each.name for each in event.skills_listed.skills))}")
             case "answer_checked":
                 self._show_check(event.answer_checked)
+            case "research_ended" if event.research_ended.report_id:
+                self.note(f"With its references: terret research report {one_line(event.research_ended.report_id)}")
+            case "run_finished" if event.run_finished.status == events_pb2.RUN_STATUS_COMPLETED:
+                for line in self._cited.lines():
+                    self.note(line, mark="  ")
             case "compacted":
                 self.note(wording.compaction(event.compacted))
             case "route_chosen":

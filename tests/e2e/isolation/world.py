@@ -9,6 +9,7 @@ from PIL import Image
 from terret.foundation.db import open_database
 from terret.foundation.ids import new_id
 from terret.foundation.wiring import POSTGRES_URL
+from tests.support.judging import judge
 from tests.support.library import file, open_library, until_embedded
 from tests.support.offers import Drafts, eventually
 from tests.support.provider import call
@@ -55,6 +56,7 @@ async def build_world(stack, user, reader, provider, folder):
     found.append({"rule_id": (await _rule(user, run))["rule_id"]})
     found.append({"check_id": await _check(user, place)})
     found.append(await _document(stack, user))
+    found.append({"report_id": await _report(user, provider)})
     found.append(await _feed(stack, user))
     found.append({"import_id": await _import(user)})
     found.append({"trial_id": (trial := await _trial(user, provider, run))})
@@ -137,6 +139,13 @@ async def _document(stack, user):
     await until_embedded(user)
     document = await user.get(f"/v1/research/documents/{added.document_id}")
     return document["origins"][1] | {"document_id": added.document_id}
+
+
+async def _report(user, provider):
+    provider.script(call("search_library", query=WORD), f'It is a {TEXT} [1: "{TEXT}"].', judge())
+    events = await user.finish(await user.post("/v1/runs", prompt=TEXT, research=True))
+    assert events.status == "completed", events[-1]
+    return events.one("research_ended")["report_id"]
 
 
 async def _feed(stack, user):
