@@ -110,7 +110,7 @@ class Pace:
         value, until = self._own.get(key, ("", 0))
         return value, max(until - time.monotonic(), 0)
 
-    async def _try(self, command: Callable[["Redis"], Awaitable[Any]]) -> Any:
+    async def _try(self, command: Callable[[Any], Awaitable[Any]]) -> Any:
         from redis.asyncio import Redis
         from redis.exceptions import RedisError
 

@@ -22,7 +22,8 @@ from terret.research.sources.words import words_of
 from terret.v1.research_parts_pb2 import INDEX_STATE_ANSWERED, INDEX_STATE_SKIPPED, INDEX_STATE_UNAVAILABLE, IndexStatus
 from terret.v1.research_sources_pb2 import FoundSource, FoundSources
 
-INDEXES = {each.INDEX.service.name: each.INDEX for each in (openalex, crossref, semanticscholar, arxiv, zenodo)}
+_ALL = openalex.INDEX, crossref.INDEX, semanticscholar.INDEX, arxiv.INDEX, zenodo.INDEX
+INDEXES = {index.service.name: index for index in _ALL}
 SEARCHABLE = [name for name, index in INDEXES.items() if index.search]
 
 # In one request, so that its address stays short.
