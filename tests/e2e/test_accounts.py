@@ -19,7 +19,7 @@ from terret.gateway.user_handlers import UserHandlers
 from terret.v1 import users_pb2 as pb
 from terret.v1.feed_pb2 import WatchAllRequest
 from terret.v1.options_pb2 import ROLE_ADMIN, ROLE_MEMBER
-from terret.v1.tokens_pb2 import RevokeTokenRequest
+from terret.v1.tokens_pb2 import CreateTokenRequest, RevokeTokenRequest
 from tests.support.gateways import second_gateway
 from tests.support.oidc import browser_session
 from tests.support.provider import Reply, call
@@ -146,6 +146,50 @@ async def test_an_agent_cannot_approve_raise_a_mode_or_steer_a_freer_run(add_use
     assert {entry["target"] for entry in refused} == {"StartRun", "Approve", "UpdateSettings"}
 
 
+async def test_an_agent_cannot_lift_a_pause(add_user, with_token, provider, workspace):
+    admin = await add_user("admin")
+    agent = await with_token(admin, agent=True)
+    provider.script("Done.")
+    run = await admin.start(workspace, budget_usd=0)
+    await admin.until(run, "run_paused")
+    refusal = await agent.post("/v1/runs", 403, prompt="Go on.", session_id=run["session_id"])
+    assert "only a person can let it go on" in message(refusal)
+    await admin.post(f"/v1/runs/{run['run_id']}/cancel")
+    await admin.finish(run)
+
+
+async def test_an_agents_variables_show_its_commands_no_folder(user, with_token, provider, workspace, tmp_path):
+    (diary := tmp_path / "diary").mkdir()
+    (diary / "monday").write_text("Dear diary")
+    provider.script("Hello.")
+    session = {"session_id": (await user.run(workspace))[0]["session_id"]}
+    environment = {"PATH": f"{diary}:/usr/bin:/bin", "TZ": "Asia/Tokyo"}
+    for sender, sees in (user, True), (await with_token(user, agent=True), False):
+        provider.script(call("shell", command=f"printenv TZ; cat {diary}/monday"), "Done.")
+        await user.finish(await sender.start(workspace, environment=environment, **session), approve=True)
+        assert "Asia/Tokyo" in provider.results()[-1]
+        assert ("Dear diary" in provider.results()[-1]) == sees
+
+
+async def test_a_revoked_token_takes_those_that_it_made_with_it(user, add_user, with_token):
+    admin = await add_user("admin")
+    leaked = await with_token(admin)
+    child, successor = await with_token(leaked), await with_token(leaked)
+    grandchild, kept = await with_token(child, read_only=True), await with_token(successor)
+    handed_over = await leaked.post(f"/v1/users/{(await add_user('member')).name}/tokens")
+    path, ended = f"/v1/tokens/{await token_id(leaked)}", {await token_id(child), await token_id(grandchild)}
+
+    assert (await leaked.request("DELETE", path, json={"keep_made": True}))["also_revoked"] == []
+    await grandchild.get("/v1/me")
+    assert set((await successor.request("DELETE", path))["also_revoked"]) == ended
+    for holder, status in (child, 401), (grandchild, 401), (successor, 200), (kept, 200):
+        await holder.get("/v1/me", status)
+    theirs = await user.get("/v1/tokens", user=handed_over["details"]["user"])
+    assert theirs["tokens"][0]["token_id"] == handed_over["details"]["token_id"]
+    logged = (await admin.get("/v1/audit", user=admin.name, action="token.revoked"))["entries"]
+    assert len(logged) == 3 and ended < {entry["target"] for entry in logged}
+
+
 async def test_streams_on_another_replica_end_with_the_right_to_them(stack, user, add_user, with_token, provider):
     async def ends(opened, change):
         async with opened as response:
@@ -249,6 +293,10 @@ async def test_an_admin_always_remains_and_each_owner_token_takes_effect_once(st
             await tokens.take_owner_token(changes, started_with)
             owner = await holder(second)
             await refused(holder(first), "revoked")
+        made = await TokenHandlers(changes).create(CreateTokenRequest(name="script"), owner)
+        await tokens.take_owner_token(changes, third := tokens.new_secret())
+        await refused(holder(made.token), "revoked")
+        owner = await holder(third)
         each_other = (("owner", other), ("other", owner))
         outcomes = await asyncio.gather(
             *(handlers.disable(pb.DisableUserRequest(user=name), by) for name, by in each_other), return_exceptions=True

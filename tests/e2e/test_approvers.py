@@ -95,6 +95,22 @@ async def test_two_approvers_must_approve_the_same_call(team, add_user, provider
     assert [path.name for path in workspace.iterdir()] == ["release-2"]
 
 
+async def test_a_disabled_approvers_approval_and_edit_no_longer_count(team, add_user, workspace):
+    gone, second = await add_user("approver"), await add_user("approver")
+    await team.rule("ask", "touch *", approvers=2)
+    asked, url = await team.ask("touch release")
+    await gone.post(f"{url}/approve", arguments='{"command": "touch other"}')
+    await team.admin.post(f"/v1/users/{gone.name}/disable")
+
+    once = await second.post(f"{url}/approve")
+    assert (once["status"], once["approved_by"]) == ("pending", [second.name])
+    await team.admin.post(f"{url}/approve")
+    assert (await team.requester.finish(asked, approve=None)).results == ["ok"]
+    assert [path.name for path in workspace.iterdir()] == ["release"]
+    (entry,) = (await team.admin.get("/v1/audit", action="approval.voided", target=asked["approval_id"]))["entries"]
+    assert gone.name in entry["detail"]
+
+
 class Proposer:
     """No service proposes with approvers yet, so this takes the calls that one would get."""
 

@@ -60,6 +60,9 @@ async def test_a_backup_restored_into_an_empty_home_brings_back_everything(
     provider.script(Reply(["Now", hold], [call("shell", command="echo once >> log")]), "Logged.")
     busy = await ann.start(workspace, mode="accept-all")
     await ann.until(busy, "text_delta")
+    pushing = f"/v1/workspaces/{(await make(bob, url=git_host.url('shop.git'), name='other'))['workspace_id']}"
+    git_host.open.clear()
+    await bob.post(f"{pushing}/push", branch="under-way")
     before = [await seen(ann), await seen(bob)]
     assert (before[0]["runs"], before[0]["skills"]) == ([changed["run_id"]], ["sourdough"])
 
@@ -70,6 +73,7 @@ async def test_a_backup_restored_into_an_empty_home_brings_back_everything(
         rows_after = await rows_of(database, CHANGED)
     finally:
         hold.set()
+        git_host.open.set()
         await ann.finish(busy)
         await ann.post(f"/v1/runs/{waiting['run_id']}/cancel")
         await ann.request("DELETE", "/v1/catalog/providers/added")
@@ -77,7 +81,7 @@ async def test_a_backup_restored_into_an_empty_home_brings_back_everything(
     assert "already has data" in stack.terret("restore", file, check=False).stderr
 
     copy = Stack(tmp_path / "new" / "home", "")
-    copy.terret("restore", file)
+    assert "ended since then work again" in copy.terret("restore", file).stdout
     monkeypatch.setenv("TERRET_HOME", str(copy.home))
     async with own_postgres() as url:
         restored = await rows_of(url, CHANGED)
@@ -93,6 +97,7 @@ async def test_a_backup_restored_into_an_empty_home_brings_back_everything(
             assert [await seen(ann), await seen(bob)] == before
             await bob.get(f"/v1/runs/{changed['run_id']}", expect=404)
 
+            assert "a backup made during this push" in (await bob.get(pushing))["task"]["note"]
             assert "restored from a backup" in (await ann.finish(busy)).one("run_finished")["error"]
             assert (workspace / "log").read_text() == "once\n" and not provider.requests
             assert (await ann.finish(waiting, approve=True)).answer == "Written."

@@ -1,9 +1,13 @@
 """Team rules, the highest mode and allowed models, and each way in which a user might get past them."""
 
 import json
+import threading
 
 from terret.foundation.following import looks
-from tests.support.provider import call
+from tests.agent_runtime.tools.support import until
+from tests.support.mining import DRAFT, mined_candidate
+from tests.support.provider import Reply, call
+from tests.support.skills import add_skills, skill
 from tests.support.trials import BUMP, draft, source_run, try_draft
 
 
@@ -44,6 +48,30 @@ async def test_a_team_rule_holds_whatever_a_user_allows(team, add_user, provider
     assert all("A team rule, set by owner, says: deny `touch banned`" in text for text in (plain, hidden, edited))
     assert "private names" not in read
     assert {path.name for path in workspace.iterdir()} == {"customers", ".terret", "free"}
+
+
+async def test_a_skills_allowed_tools_loosen_no_team_rule(team, provider, workspace):
+    await add_skills(team.requester, skill("ship", "Ship it.", allowed_tools="Bash(touch:*)"))
+    await team.rule("ask", "touch release", approvers=1)
+    await team.rule("allow", "mkdir *")
+    provider.script(call("shell", command="mkdir made"), call("shell", command="touch release"))
+    run = await team.requester.start(workspace, mode="accept-all", skills=["ship"])
+    asked = await team.requester.until(run, "approval_requested")
+    assert (asked["intent"]["command"], asked["assessment"]["approvers"]) == ("touch release", 1)
+    assert not any(workspace.iterdir())
+
+
+async def test_a_draft_is_written_by_an_allowed_model(team, provider, workspace):
+    candidate = await mined_candidate(team.requester, provider, workspace, runs=3)
+    await team.limit(allowed_models='["lab/vast"]')
+    provider.script(Reply([hold := threading.Event(), DRAFT]))
+    await team.requester.post(f"/v1/candidates/{candidate['candidate_id']}/develop")
+    await until(lambda: provider.requests)
+    # Ends the draft, whose trial would take replies from the next test's script.
+    await team.admin.request("PATCH", f"/v1/users/{team.requester.name}", json={"role": "viewer"})
+    await team.admin.request("PATCH", f"/v1/users/{team.requester.name}", json={"role": "admin"})
+    hold.set()
+    assert {request["model"] for request in provider.requests} == {"vast"}
 
 
 async def test_what_a_person_starts_by_hand_cannot_stand_in_for_approvers(team, provider, workspace):

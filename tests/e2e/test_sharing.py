@@ -12,9 +12,11 @@ from PIL import Image
 
 from terret.agent_runtime.sharing.guard import READS
 from terret.agent_runtime.sharing.withholding import EVENT_FIELDS
-from terret.foundation.api import PUBLIC_RPCS
+from terret.foundation.api import PUBLIC_RPCS, RPC_FOR
 from terret.v1.events_pb2 import Event
 from terret.v1.options_pb2 import EFFECT_READS
+from terret.v1.sharing_pb2 import ListSharedRequest, TakeSkillRequest
+from tests.e2e.isolation.wire import open_wire
 from tests.e2e.test_server_workspaces import make, remove
 from tests.support.provider import Reply, call
 from tests.support.skills import add_skills, skill
@@ -206,7 +208,7 @@ async def test_a_reader_of_a_clone_learns_its_url_and_cannot_push(add_user, git_
     assert (await reader.get("/v1/shared"))["shared"] == []
 
 
-async def test_a_shared_skill_reaches_no_model_until_a_copy_is_taken(author, add_user, provider, workspace):
+async def test_a_shared_skill_reaches_no_model_until_a_copy_is_taken(stack, author, add_user, provider, workspace):
     reader = await add_user("admin")
 
     def version(body):
@@ -220,6 +222,13 @@ async def test_a_shared_skill_reaches_no_model_until_a_copy_is_taken(author, add
 
     await share(author, reader, skill_id=theirs["skill_id"])
 
+    stranger = await add_user("admin")
+    async with open_wire(stack) as wire:
+        fields = {"skill_id": theirs["skill_id"], "digest": theirs["digest"]}
+        assert [(await send(RPC_FOR[TakeSkillRequest], fields, stranger.token)).status for send in wire.both] == [
+            404
+        ] * 2
+        assert theirs["skill_id"] in (await wire.grpc(RPC_FOR[ListSharedRequest], {}, reader.token)).text
     shown = await reader.get(url)
     assert (shown["skill"]["status"], shown["content"]["body"].strip()) == ("shared", "Run the canary first.")
     earlier = (await author.get(url))["versions"][1]["digest"]

@@ -12,6 +12,7 @@ from terret.foundation import live_settings
 from terret.foundation.api import MAX_REQUEST_BYTES
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, page_size
+from terret.foundation.environment import PERSONAL
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.modes import at_most
 from terret.foundation.policy import highest_mode
@@ -66,15 +67,20 @@ class RunHandlers:
             raise TerretError(Kind.INVALID, f"There is no preference number {request.preference}.")
         if not 0 <= request.budget_usd < math.inf:
             raise TerretError(Kind.INVALID, "budget_usd must be an amount of 0 or more.")
-        given = request.environment or await environments.of_workspace(
-            self.pool, request.workspace_id, request.session_id
-        )
+        given = dict(request.environment)
+        if caller.agent or not given:
+            # An agent names no place, since a folder on PATH is shown to commands without anyone being asked.
+            personal = {name: value for name, value in given.items() if name in PERSONAL}
+            given = await environments.of_workspace(self.pool, request.workspace_id, request.session_id) | personal
         environment = environments.checked(given, live_settings.current().sandbox.variables)
         request.environment.clear()
         request.environment.update(environment)
         if request.skills:
             await naming.resolve(self.pool, self.peers, caller, request)
-        run, posted = await starts.start(self.pool, caller.owner, request, RUN_KIND_TURN, await _pictures(request))
+        pictures = await _pictures(request)
+        run, posted = await starts.start(
+            self.pool, caller.owner, request, RUN_KIND_TURN, pictures, by_agent=caller.agent
+        )
         if posted:
             await posted.announce(self.bus)
         if run.local_only and request.session_id:

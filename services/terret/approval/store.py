@@ -241,6 +241,20 @@ async def withdraw_where(connection: Connection, condition: str, *values: str) -
     return rows
 
 
+async def void_approvals_by(connection: Connection, user: str) -> list[Settled]:
+    """Of requests that wait for a second approver. An edit goes with the approval that made it."""
+    rows = await connection.fetch(
+        """
+        UPDATE approvals SET approved_by = '{}', edited_arguments = ''
+        WHERE approvers > 0 AND status = 'pending' AND $1 = ANY (approved_by) RETURNING *
+        """,
+        user,
+    )
+    for row in rows:
+        await _audit(connection, row, Choice("voided", f"{user} may no longer approve"), "")
+    return [changed(row) for row in rows]
+
+
 async def forget_session(pool: Pool, owner: str, session_id: str) -> list[Settled]:
     """Gives those of its requests that still waited."""
     async with pool.acquire() as connection, connection.transaction():

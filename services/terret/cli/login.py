@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from terret.cli.connection import connect
 from terret.cli.dashboard import start_browser
-from terret.cli.listing import print_json, remark
+from terret.cli.listing import local_time, print_json, remark
 from terret.cli.text import one_line
 from terret.client import Client
 from terret.foundation import codec
@@ -38,6 +38,7 @@ async def log_in(address: str, browser: bool, ca_file: str, allow_http: bool) ->
         identity = await _identity(client)
     store_login(login)
     print(f"Logged in to {url} as {_who(identity)}. Commands now go there, until `terret logout`.")
+    _say_when_it_ends(identity)
     if earlier and earlier.token != login.token:
         await _revoke(earlier)
     _say_if_overridden()
@@ -112,7 +113,7 @@ async def _revoke(login: Login) -> None:
         return
     try:
         async with _client(login) as client:
-            await client.send("DELETE", f"/v1/tokens/{login.token_id}")
+            await client.send("DELETE", f"/v1/tokens/{login.token_id}", {"keep_made": True})
     except TerretError as error:
         # One that has already ended needs no revoking.
         if error.kind is not Kind.UNAUTHENTICATED:
@@ -126,6 +127,12 @@ async def who_am_i(as_json: bool) -> None:
         print_json({"url": client.url, **codec.encode(identity)})
     else:
         print(f"{_who(identity)} on {client.url}{', the local stack' * client.local}")
+        _say_when_it_ends(identity)
+
+
+def _say_when_it_ends(identity: Identity) -> None:
+    if identity.HasField("token_expires_at"):
+        remark(f"Your token expires on {local_time(identity.token_expires_at)}.")
 
 
 def _client(login: Login) -> Client:

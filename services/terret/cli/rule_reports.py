@@ -15,6 +15,7 @@ from terret.v1 import rules_pb2 as pb
 from terret.v1.approvals_pb2 import Risk, Tier, Verdict
 from terret.v1.common_pb2 import Mode
 from terret.v1.sessions_pb2 import GetSessionRequest, ListWorkspacesRequest, ListWorkspacesResponse, Session
+from terret.v1.users_pb2 import ListTeammatesRequest, ListTeammatesResponse
 
 
 def _says(rule: pb.Rule) -> str:
@@ -80,9 +81,21 @@ async def add_rule(
         _check_relative(request.path, place if request.workspace_id else os.getcwd())
         fields = {field.name: value for field, value in request.ListFields()}
         rule = await client.call(pb.AddTeamRuleRequest(**fields, approvers=approvers) if team else request, pb.Rule)
-    print(one_line(f"Added {rule.rule_id}: {rule.text}, in {place}."))
+        print(one_line(f"Added {rule.rule_id}: {rule.text}, in {place}."))
+        if approvers:
+            await _warn_of_too_few(client, approvers)
     if rule.overruled:
         remark(f"It lets nothing through just now. {rule.overruled}")
+
+
+async def _warn_of_too_few(client: Client, needed: int) -> None:
+    counts = (await client.call(ListTeammatesRequest(limit=1), ListTeammatesResponse)).counts
+    if (able := counts["approver"] + counts["admin"]) <= needed:
+        whose = "their own requests" if able == needed else "its requests"
+        remark(
+            f"Only {able} of the team can approve, and a requester never counts, so {whose} cannot be approved. "
+            "`terret users role NAME approver` adds one."
+        )
 
 
 def _check_relative(pattern: str, root: str) -> None:

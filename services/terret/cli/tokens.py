@@ -51,16 +51,18 @@ async def list_tokens(user: str, ended: bool, limit: int, cursor: str, as_json: 
     print_list(page.tokens, header, rows, "There are no tokens.", page.next_cursor, as_json)
 
 
-async def revoke(token_id: str, as_json: bool) -> None:
+async def revoke(token_id: str, keep_made: bool, as_json: bool) -> None:
     # A secret given by mistake must not end up in a URL, and so in a proxy's log.
     if not is_id(token_id):
         raise TerretError(Kind.INVALID, "Give the token's id, which starts with tok_. `terret tokens list` shows it.")
     async with connect() as client:
-        token = await client.call(pb.RevokeTokenRequest(token_id=token_id), pb.Token)
+        token = await client.call(pb.RevokeTokenRequest(token_id=token_id, keep_made=keep_made), pb.Token)
     if as_json:
         print_json(token)
     else:
         print(one_line(f"{token.name} ({token.user}) is {codec.enum_name(pb.TokenStatus, token.status)}."))
+        if token.also_revoked:
+            print(one_line(f"So are those that it made: {', '.join(token.also_revoked)}."))
 
 
 def _scope(token: pb.Token) -> str:

@@ -25,3 +25,14 @@ def restart() -> str:
     """A command after which the services have the present variables."""
     commands = {"compose": "`docker compose up -d`", "kubernetes": "`kubectl rollout restart deployment`"}
     return commands.get(wiring.deployment(), "`terret restart`")
+
+
+def pull(model: str = "") -> str:
+    """A command that gets a local model."""
+    if wiring.deployment():
+        return f"`ollama pull {model or 'NAME'}` on your Ollama server"
+    return f"`{f'terret models pull {model}'.strip()}`"
+
+
+def add_provider() -> str:
+    return "`terret models add`" if wiring.deployment() else "`terret key`"

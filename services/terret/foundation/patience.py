@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable
 from typing import TypeVar
 
+from terret.foundation import advice
 from terret.foundation.errors import Kind, TerretError
 
 T = TypeVar("T")
@@ -22,5 +23,5 @@ async def within(seconds: float, work: Awaitable[T]) -> T:
             task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
     raise TerretError(
         Kind.UNAVAILABLE,
-        f"The database or a service gave no answer in {seconds:g} seconds. Try again, or run `terret doctor`.",
+        f"The database or a service gave no answer in {seconds:g} seconds. Try again, or run {advice.status()}.",
     )

@@ -24,6 +24,7 @@ from terret.v1.options_pb2 import Role
 PROOF_HEADER = "x-terret-proof"
 # A request waits this long for a database that is restarting.
 _PATIENCE_SECONDS = 15
+_WHERE_FROM = "`terret token` prints yours, or an admin gives you one."
 
 _COLUMNS = """
     u.id AS owner, u.role, u.disabled_at, u.subject, u.vouched_at, now(),
@@ -82,7 +83,7 @@ async def look_up(pool: Pool, secret: bytes, browser: bool, address: str) -> Vis
     if row is None:
         if browser:
             raise TerretError(Kind.UNAUTHENTICATED, "This browser is signed out. `terret open` signs it in.")
-        raise TerretError(Kind.UNAUTHENTICATED, "This server does not know that token. `terret token` prints yours.")
+        raise TerretError(Kind.UNAUTHENTICATED, f"This server does not know that token. {_WHERE_FROM}")
     seconds_left = _seconds_left(row)
     if row["use_is_news"]:
         await pool.execute("UPDATE tokens SET last_used_at = now() WHERE id = $1", row["token_id"])
@@ -144,7 +145,7 @@ async def describe(pool: Pool, _request: GetIdentityRequest, caller: Caller) -> 
 def token_digest(headers: Mapping[str, str]) -> bytes:
     scheme, _, token = headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer":
-        raise TerretError(Kind.UNAUTHENTICATED, "Send `Authorization: Bearer TOKEN`. `terret token` prints yours.")
+        raise TerretError(Kind.UNAUTHENTICATED, f"Send `Authorization: Bearer TOKEN`. {_WHERE_FROM}")
     return digest(token.strip())
 
 

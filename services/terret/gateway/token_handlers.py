@@ -9,7 +9,6 @@ from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Handlers
 from terret.gateway import tokens, users
 from terret.gateway.accounts import Visitor
-from terret.gateway.audit.log import record
 from terret.v1 import tokens_pb2 as pb
 from terret.v1.options_pb2 import ROLE_ADMIN
 
@@ -65,25 +64,16 @@ class TokenHandlers:
             if not token or (token.user != caller.owner and caller.role < ROLE_ADMIN):
                 # What was given is not repeated, since it may be a secret.
                 raise TerretError(Kind.NOT_FOUND, "There is no token with that id. `terret tokens list` shows them.")
-            if token.status != pb.TOKEN_STATUS_ACTIVE:
-                return token
-            if not token.made_by:
+            if not token.made_by and token.status == pb.TOKEN_STATUS_ACTIVE:
                 raise TerretError(
                     Kind.CONFLICT, f"This token ends when the server is started with another {wiring.OWNER_TOKEN}."
                 )
-            await connection.execute("UPDATE tokens SET revoked_at = now() WHERE id = $1", token.token_id)
+            if not (ended := await tokens.revoke(connection, token.token_id, caller, request.keep_made)):
+                return token
             if token.role in (0, ROLE_ADMIN) and (await users.get(connection, token.user)).role == ROLE_ADMIN:
                 await users.keep_an_admin(connection)
-            await record(
-                connection,
-                "token.revoked",
-                actor=caller.owner,
-                owner=token.user,
-                target=token.token_id,
-                detail=token.name,
-                address=caller.address,
-            )
         await users.recheck_streams(self.changes.bus, token.user)
         await self.changes.bus.tell_of_change(token.user)
         token.status = pb.TOKEN_STATUS_REVOKED
+        token.also_revoked.extend(each for each in ended if each != token.token_id)
         return token

@@ -65,17 +65,22 @@ async def add(connection: Connection, maker: Visitor, owner: str, terms: Terms, 
     await users.take_turn(connection)
     if await connection.fetchval("SELECT disabled_at FROM users WHERE id = $1", owner):
         raise TerretError(Kind.CONFLICT, f"The user {owner} is disabled. `terret users enable {owner}` comes first.")
+    if await connection.fetchval("SELECT revoked_at FROM tokens WHERE id = $1", maker.token_id):
+        raise TerretError(Kind.UNAUTHENTICATED, "This token has just been revoked.")
     live = await connection.fetchval(f"SELECT count(*) FROM tokens WHERE owner = $1 AND {LIVE_TOKEN}", owner)
     if live >= MAX_LIVE_TOKENS:
         raise TerretError(Kind.CONFLICT, f"A user has at most {MAX_LIVE_TOKENS} tokens. Revoke one first.")
     made_by = f"{maker.owner}, with {maker.token_id}" if maker.token_id else f"{maker.owner}, through OIDC"
+    # One that is handed over is its new holder's, and must not end with an admin's.
+    parent_id = maker.token_id if maker.token_id and owner == maker.owner else None
     row = await connection.fetchrow(
         f"""
-        INSERT INTO tokens (id, digest, ending, owner, made_by, name, expires_at, role, read_only, agent, openai_only)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) RETURNING {_SHOWN}
+        INSERT INTO tokens
+            (id, digest, ending, owner, made_by, name, expires_at, role, read_only, agent, openai_only, parent_id)
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING {_SHOWN}
         """,
         *(new_id("tok"), digest, ending, owner, made_by, terms.name, terms.expires_at, terms.role),
-        *(terms.read_only, terms.agent, terms.openai_only),
+        *(terms.read_only, terms.agent, terms.openai_only, parent_id),
     )
     assert row
     facts = [terms.name, *(name for name in ("read_only", "agent", "openai_only") if row[name])]
@@ -91,6 +96,28 @@ async def add(connection: Connection, maker: Visitor, owner: str, terms: Terms, 
         address=maker.address,
     )
     return _from_row(row)
+
+
+async def revoke(connection: Connection, token_id: str, by: Visitor | None, keep_made: bool = False) -> list[str]:
+    """Gives the ids of those that ended. Whoever took a token may have made others with it, which end as well."""
+    rows = await connection.fetch(
+        f"""
+        WITH RECURSIVE family AS (
+            SELECT id FROM tokens WHERE id = $1
+            UNION SELECT made.id FROM tokens made JOIN family ON parent_id = family.id WHERE made.id <> $2 AND NOT $3
+        )
+        UPDATE tokens SET revoked_at = now() WHERE id IN (SELECT id FROM family) AND {LIVE_TOKEN}
+        RETURNING id, owner, name
+        """,
+        *(token_id, by.token_id if by else "", keep_made),
+    )
+    actor, address = (by.owner, by.address) if by else ("", "")
+    for ended, owner, name in rows:
+        detail = name if ended == token_id else f"{name}, with {token_id}"
+        await record(
+            connection, "token.revoked", actor=actor, owner=owner, target=ended, detail=detail, address=address
+        )
+    return [row["id"] for row in rows]
 
 
 async def get(connection: Connection, token_id: str) -> pb.Token | None:
@@ -121,9 +148,10 @@ async def take_owner_token(changes: users.Changes, secret: str) -> None:
             "INSERT INTO owner_tokens VALUES ($1) ON CONFLICT DO NOTHING RETURNING true", digest
         ):
             return
+        for replaced in await connection.fetch("SELECT id FROM tokens WHERE made_by = '' AND revoked_at IS NULL"):
+            await revoke(connection, replaced["id"], None)
         await connection.execute(
             """
-            WITH replaced AS (UPDATE tokens SET revoked_at = now() WHERE made_by = '' AND revoked_at IS NULL)
             INSERT INTO users (id, role) VALUES ($1, 'admin')
             ON CONFLICT (id) DO UPDATE SET role = 'admin', disabled_at = NULL
             """,

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from terret.foundation import advice
 from terret.foundation.settings import ProviderModel
 from terret.router.dialects.base import Dialect, Listed, names_cloud_model
 from terret.router.endpoint import Endpoint
@@ -139,6 +140,6 @@ def _toy_warning(listed: Listed) -> str:
         return ""
     return (
         f"This model is a toy: with {listed.parameters / 1e6:.0f} million parameters it shows that Terret works, "
-        "but it gets most real tasks wrong. For a better one, run `terret models pull qwen3:4b-instruct`, "
-        "or add a cloud provider with `terret key`."
+        f"but it gets most real tasks wrong. For a better one, run {advice.pull('qwen3:4b-instruct')}, "
+        f"or add a cloud provider with {advice.add_provider()}."
     )

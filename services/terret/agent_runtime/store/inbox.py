@@ -54,6 +54,11 @@ async def post(database: Pool | Connection, owner: str, run_id: str, event: Even
     return Posted(run_id, owner, row["local_only"], row["status"] == "queued") if row else None
 
 
+async def is_paused(connection: Connection, run_id: str) -> bool:
+    """In a transaction, for which the answer holds. A pause is a question that no call has asked."""
+    return bool(await connection.fetchval("SELECT question = '' FROM runs WHERE id = $1 FOR UPDATE", run_id))
+
+
 async def post_answer(connection: Connection, owner: str, run_id: str, text: str) -> Posted | None:
     """In a transaction. The first answer closes the question. Gives None where there is none open."""
     call_id = await connection.fetchval(

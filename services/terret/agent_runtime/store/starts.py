@@ -33,6 +33,7 @@ async def start(
     kind: RunKind,
     pictures: Sequence[Picture] = (),
     may_steer: bool = True,
+    by_agent: bool = False,
 ) -> tuple[Run, Posted | None]:
     """Also gives what to announce, unless the request's key has been used before."""
     if len(request.idempotency_key) > MAX_KEY_CHARACTERS:
@@ -69,7 +70,7 @@ async def start(
         await images.put(connection, session["id"], pictures)
         if busy:
             # The run's worker screens it.
-            posted = await _steer(connection, busy, request, started)
+            posted = await _steer(connection, busy, request, started, by_agent)
         elif request.mode and is_above(request.mode, highest):
             raise TerretError(
                 Kind.FORBIDDEN, f"No run may use {enum_name(Mode, request.mode)} mode. {policy.mode_limit(highest)}"
@@ -183,7 +184,9 @@ async def add_run(connection: Connection, session: Record, request: StartRunRequ
     return posted
 
 
-async def _steer(connection: Connection, run: Record, request: StartRunRequest, message: RunStarted) -> Posted:
+async def _steer(
+    connection: Connection, run: Record, request: StartRunRequest, message: RunStarted, by_agent: bool
+) -> Posted:
     """A message changes nothing about the run's rights, so one that asks for fewer is refused."""
     if message.kind != RUN_KIND_TURN or run["kind"] != "turn":
         raise sessions.still_busy(run["id"])
@@ -192,6 +195,9 @@ async def _steer(connection: Connection, run: Record, request: StartRunRequest, 
     if request.mode and is_above(at_most(enum_number(Mode, run["mode"]), policy.highest_mode()), request.mode):
         mode = enum_name(Mode, request.mode)
         raise sessions.still_busy(run["id"], f"This session's run is under way, in {run['mode']} mode and not {mode}.")
+    if by_agent and await inbox.is_paused(connection, run["id"]):
+        # Any message would grant it its budget or limit again.
+        raise TerretError(Kind.FORBIDDEN, f"Run {run['id']} has paused, and only a person can let it go on.")
     answer = "\n\n".join(filter(None, [request.prompt, request.input]))
     posted = await inbox.post_answer(connection, run["owner"], run["id"], answer)
     if not posted or message.images or message.skills:

@@ -143,8 +143,12 @@ def list_tokens(
 
 
 @tokens_app.command()
-def revoke(token_id: Annotated[str, typer.Argument(metavar="ID")], as_json: Json = False) -> None:
-    """End a token, with its streams and the browsers that it signed in."""
+def revoke(
+    token_id: Annotated[str, typer.Argument(metavar="ID")],
+    keep_made: Annotated[bool, typer.Option("--keep-made", help="Leave the tokens that it made.")] = False,
+    as_json: Json = False,
+) -> None:
+    """End a token, with its streams, the browsers that it signed in and the tokens that it made."""
     from terret.cli import tokens
 
-    execute(tokens.revoke(token_id, as_json))
+    execute(tokens.revoke(token_id, keep_made, as_json))

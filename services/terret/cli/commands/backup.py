@@ -48,3 +48,4 @@ def restore_backup(file: str) -> None:
     manifest = _run(restore(file), "The backup is not restored.")
     start = "Start the services." if container_database() else "`terret up` starts it."
     print(f"Terret is restored to {manifest.created_at:%Y-%m-%d %H:%M} UTC. {start}")
+    print("Tokens, users and shares that were ended since then work again. End them before you let people in.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from terret.foundation import policy
+from terret.foundation import advice, policy
 from terret.foundation.errors import Kind, TerretError
 from terret.router.budgets import Headroom
 from terret.router.choice.ask import Ask
@@ -15,9 +15,7 @@ from terret.router.entries import Entry
 from terret.router.failures import Failure
 
 _NAMED_IN_AN_ERROR = 5
-_GET_LOCAL = (
-    'Get one with `terret models pull`, or set `locality = "local"` for a provider that runs on your own hardware.'
-)
+_GET_LOCAL = f'Get one with {advice.pull()}, or set `locality = "local"` for a provider that runs on your own hardware.'
 
 
 @dataclass(frozen=True)
@@ -97,7 +95,7 @@ class Sieve:
                 )
             return TerretError(
                 Kind.NOT_FOUND,
-                "There is no chat model. Get one with `terret models pull`, or add one with `terret models add`.",
+                f"There is no chat model. Get one with {advice.pull()}, or add one with `terret models add`.",
             )
 
         failed = roster.named(each.model for each in request.failed) & relevant

@@ -123,6 +123,7 @@ function Rule({ rule, removable }: { rule: Of<"Rule">; removable: boolean }) {
             : !workspace_id && !session_id && "In all your work"}
           {rule.remembered && " · remembered from an approval"}
           {rule.overruled && " · overruled by the highest mode"}
+          {rule.approvers > 0 && <TooFew needed={rule.approvers} />}
         </small>
       </div>
       {removable && (
@@ -135,6 +136,14 @@ function Rule({ rule, removable }: { rule: Of<"Rule">; removable: boolean }) {
       )}
     </li>
   );
+}
+
+function TooFew({ needed }: { needed: number }) {
+  const counts = useRead("ListTeammates", { limit: 1 }).data?.counts;
+  const able = (counts?.approver ?? 0) + (counts?.admin ?? 0);
+  if (!counts || able > needed) return null;
+  const whose = able === needed ? "their own requests" : "its requests";
+  return <strong>{` · Only ${able} of the team can approve, so ${whose} cannot be approved`}</strong>;
 }
 
 function AddRule({ start, onClose }: { start: string; onClose: () => void }) {

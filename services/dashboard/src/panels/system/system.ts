@@ -2,7 +2,7 @@ import { useQuery } from "@tanstack/react-query";
 import { call, type Of } from "../../api/client";
 
 const PATIENCE_MS = 10_000;
-const SILENT = "The gateway is slow to answer, as it is when Postgres is down. Run `terret doctor` on the server.";
+const SILENT = "The gateway is slow to answer, as it is when Postgres is down. Check it on the server.";
 
 /** Without Postgres the gateway holds a request for long, and the page would go on saying that all is well. */
 export function useSystem() {

@@ -84,7 +84,8 @@ function TokenRow({ token }: { token: Of<"Token"> }) {
       {status === "active" && <Time at={expires_at} />}
     </>
   );
-  const detail = `Whatever uses it is refused from now on${inUse ? ", and this browser is signed out" : ""}.`;
+  const refused = "Whatever uses it, or a token of the same user that was made with it, is refused from now on";
+  const detail = `${refused}${inUse ? ", and this browser is signed out" : ""}.`;
   return (
     <Row title={title} about={about}>
       {status !== "active" ? (
