@@ -18,6 +18,7 @@ SUBJECTS = {name: value for name, value in vars(subjects).items() if isinstance(
 # What a service does by calling these functions of `foundation`.
 SHARED_USES = {
     "tell_of_change": [("CHANGED", "publish")],
+    "follow_run_facts": [("RUN_FACT", "consume")],
     "present": [("PRESENCE", "publish"), ("ROLL_CALL", "listen")],
 }
 
@@ -42,7 +43,7 @@ def test_the_listed_subjects_are_the_ones_that_services_use():
             "payload": subject.payload.DESCRIPTOR.full_name,
             "transport": "jetstream" if subject.durable else "core",
             "producers": sorted(users[name, "publish"]),
-            "consumers": sorted(users[name, "consume" if subject.durable else "listen"]),
+            "consumers": sorted(users[name, "listen"] | (users[name, "consume"] if subject.durable else set())),
         }
         for name, subject in SUBJECTS.items()
     ]

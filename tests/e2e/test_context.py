@@ -21,6 +21,12 @@ def own_instructions(stack):
     file.unlink()
 
 
+async def test_the_owners_instructions_reach_no_other_user(add_user, provider, workspace, own_instructions):
+    provider.script("Yes.")
+    await (await add_user("admin")).run(workspace)
+    assert "Welsh" not in system(provider) + said(provider)
+
+
 async def test_the_system_prompt_holds_instructions_and_the_environment(user, provider, workspace, own_instructions):
     (workspace / "AGENTS.md").write_text("Indent with tabs.")
     (workspace / "CLAUDE.md").write_text("Indent with spaces.")

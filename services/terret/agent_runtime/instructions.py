@@ -49,7 +49,9 @@ async def _screened(turn: Turn, path: str, content: str) -> Instructions:
 
 
 async def users_instructions(turn: Turn, problems: list[Event]) -> Instructions | None:
-    """What the user wants in every workspace, from Terret's home."""
+    """What the user wants in every workspace, from Terret's home. That is the first user's, and private to them."""
+    if turn.workspace.guest:
+        return None
     for file in (paths.home() / name for name in NAMES):
         try:
             return await _screened(turn, USERS_OWN, file.read_text("utf-8-sig"))

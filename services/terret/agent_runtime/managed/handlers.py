@@ -55,7 +55,11 @@ class ManagedHandlers:
             query = "SELECT regexp_replace(path, '.*/', '') FROM workspaces WHERE owner = $1 AND url IS NOT NULL"
             taken = [row[0].lower() for row in await connection.fetch(query, caller.owner)]
             if name.lower() in taken:
-                raise TerretError(Kind.CONFLICT, f"You have a workspace named {name}. Give this one another name.")
+                raise TerretError(
+                    Kind.CONFLICT,
+                    f"You have a workspace named {name}. Give this one another name. "
+                    f"If its clone failed, `terret workspaces update {name}` tries again.",
+                )
             if len(taken) >= most:
                 raise TerretError(Kind.TOO_LARGE, f"You may have {most} workspaces (workspaces.per_user). Remove one.")
             await connection.execute(
