@@ -32,15 +32,6 @@ async def test_nothing_outside_the_workspace_is_reached(user, provider, workspac
     assert (outside / "file").read_text() == SECRET
 
 
-async def test_terrets_home_is_hidden_even_inside_the_workspace(stack, user, provider):
-    provider.script(
-        call("read_file", path="home/token"), call("grep", pattern="."), shell("ls -A home | wc -l"), "Done."
-    )
-    assert (await user.run(stack.home.parent, mode="accept-all")).results == ["error", "ok", "ok"]
-    assert provider.results()[-1] == "0\n"
-    assert stack.token not in json.dumps(provider.requests)
-
-
 def test_a_command_has_the_users_toolchain_and_none_of_their_keys(stack, provider, workspace, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
     home = put(

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import socket
@@ -132,6 +133,20 @@ def test_secrets_reach_only_those_who_need_them(own):
     assert own.home.stat().st_mode & 0o777 == 0o700
     for file in own.home / "token", own.home / "postgres" / "password", *(own.home / "run").glob("*.*"):
         assert file.stat().st_mode & 0o777 == 0o600
+
+
+async def test_someone_alone_may_work_above_terrets_home_which_stays_hidden(own, provider):
+    stack, name = own, own.home.name
+    listing = call("shell", command=f"ls -A {shlex.quote(name)} | wc -l")
+    provider.script(call("read_file", path=f"{name}/token"), call("grep", pattern="."), listing, "Done.")
+    async with User(stack.url, stack.token) as user:
+        run = await user.start(stack.home.parent, mode="accept-all")
+        assert (await user.finish(run)).results == ["error", "ok", "ok"]
+        url = f"/v1/workspaces/{run['workspace_id']}"
+        assert name not in [entry["name"] for entry in (await user.get(f"{url}/folder"))["entries"]]
+        assert "hidden" in (await user.get(f"{url}/file", 403, path=f"{name}/config.toml"))["error"]["message"]
+    assert provider.results()[-1] == "0\n"
+    assert stack.token not in json.dumps(provider.requests)
 
 
 async def test_whatever_dies_comes_back_on_its_address(own, provider, workspace):

@@ -73,7 +73,7 @@ async def test_files_are_found_listed_and_read_in_parts(user, workspace, url):
     assert (await user.get(f"{url}/file", path="wide"))["size"] == 1 << 30
 
 
-async def test_nothing_is_shown_that_tools_could_not_read(user, add_user, stack, workspace, url):
+async def test_nothing_is_shown_that_tools_could_not_read(user, add_user, workspace, url):
     commit(workspace, {".env": "KEY=old", "customers/list.csv": "old", "notes/plan.md": "plan", "app.py": ""})
     write(workspace, {".env": "KEY=hunter2", "customers/list.csv": "hunter2", "../outside": "hunter2"})
     git(workspace, "add", "customers")
@@ -98,9 +98,6 @@ async def test_nothing_is_shown_that_tools_could_not_read(user, add_user, stack,
         assert note in file["note"]
         assert not file["diff"]
 
-    around = await register(user, stack.home.parent)
-    assert "home" not in [entry["name"] for entry in (await user.get(f"{around}/folder"))["entries"]]
-    assert "hidden" in await refusal(user, f"{around}/file", 403, path="home/config.toml")
     other = await add_user("admin")
     workspace.rename(workspace.with_name("moved"))
     for route in "find", "folder", "file?path=app.py", "git", "git/diff?path=app.py":

@@ -87,7 +87,9 @@ class Stack:
 
     def __init__(self, home, config, env=None):
         self.home = Path(home)
-        self.home.mkdir(parents=True, exist_ok=True)
+        self._elsewhere = self.home.with_name("elsewhere")
+        for folder in self.home, self._elsewhere:
+            folder.mkdir(parents=True, exist_ok=True)
         (self.home / "config.toml").write_text(f"[gateway]\nport = 0\n{config}")
         inherited = {name: value for name, value in os.environ.items() if name not in ("TERRET_URL", "TERRET_TOKEN")}
         own = {"TERRET_HOME": str(self.home), "LAB_KEY": LAB_KEY, "TERRET_OIDC_CLIENT_SECRET": OIDC_SECRET}
@@ -139,7 +141,7 @@ class Stack:
         done = subprocess.run(
             [TERRET, *map(str, arguments)],
             input=input,
-            cwd=cwd or self.home.parent,
+            cwd=cwd or self._elsewhere,
             env=self.env | (env or {}),
             capture_output=True,
             text=True,

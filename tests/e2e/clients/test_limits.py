@@ -15,6 +15,7 @@ from terret.client import Client, TerretError
 from terret.foundation import logins
 from terret.foundation.api import RPC_FOR
 from terret.foundation.db import open_database
+from terret.foundation.rpc import Caller
 from terret.foundation.settings import Gateway
 from terret.gateway import connections
 from terret.gateway.allowances import Allowances
@@ -158,7 +159,7 @@ async def test_a_long_queue_holds_up_only_its_owner(empty_database):
             workspace = await sessions.register_workspace(pool, owner, f"/{owner}")
             for _ in range(runs):
                 request = StartRunRequest(prompt="Go", workspace_id=workspace.workspace_id)
-                await starts.start(pool, owner, request, RUN_KIND_TURN)
+                await starts.start(pool, Caller(owner), request, RUN_KIND_TURN)
         assert [(await leases.claim(pool, 1, []))[0].owner for _ in range(3)] == ["eager", "later", "eager"]
 
 
