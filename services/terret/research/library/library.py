@@ -223,7 +223,8 @@ async def _twins(connection: Connection, owner: str, origin_id: str, likeness: L
     for document_id, text_id in rows:
         if document_id not in twins:
             text = await connection.fetchrow("SELECT kind, source_id, body, work FROM texts WHERE id = $1", text_id)
-            if text and await asyncio.to_thread(likeness.is_same, Likeness(texts.as_incoming(text))):
+            assert text
+            if await asyncio.to_thread(likeness.is_same, Likeness(texts.as_incoming(text))):
                 twins.add(document_id)
     return twins
 
