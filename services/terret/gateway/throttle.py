@@ -69,7 +69,8 @@ class Throttle:
         def unary(handler: Handler) -> Handler:
             async def answer(request: Message, caller: Caller) -> Any:
                 check_fields(request)
-                return await within(ANSWER_SECONDS, handler(request, caller))
+                action = RPC_FOR[type(request)].action
+                return await within(max(ANSWER_SECONDS, action.seconds if action else 0), handler(request, caller))
 
             return answer
 
