@@ -6,7 +6,9 @@ import pytest
 
 from terret.foundation.wiring import POSTGRES_URL
 from tests.support.provider import Reply, call
+from tests.support.skills import skill_text
 from tests.support.tables import sql
+from tests.support.trials import try_draft
 
 PORT = "The staging database listens on port 5432."
 MOVED = "The staging database listens on port 6543."
@@ -158,6 +160,12 @@ async def test_a_newer_fact_supersedes_an_older_one_which_can_be_put_back(person
     assert [memory["text"] for memory in found["memories"]] == ["CI ships each release."]
 
 
+async def test_a_workspaces_newer_value_is_recalled_in_place_of_the_general_one(person, provider, workspace):
+    await add(person, PORT)
+    await learn(person, provider, workspace, MOVED)
+    assert recalled(await ask(person, provider, workspace)) == [MOVED] and len(await listed(person)) == 2
+
+
 async def test_an_import_adds_nothing_twice_and_undoes_no_correction(person):
     file = {
         "text": f"# Memory\n- {PORT}\n- password: hunter22\n- [Style](style.md)\n- [Gone](gone.md)",
@@ -258,3 +266,18 @@ async def test_a_repeated_correction_is_proposed_once(person, provider, workspac
     for _ in range(3):
         await ask(person, provider, workspace, "Again, never add comments. Again, use pnpm. Again, indent with tabs.")
     assert list(await eventually(lambda: waiting(1))) == ["indent with tabs."]
+
+
+async def test_a_trial_is_given_no_memories_and_stores_none(person, provider, workspace):
+    await add(person, PORT)
+    earlier = await ask(person, provider, workspace)
+    source, requests = await ask(person, provider, workspace, session_id=earlier[0]["session_id"]), []
+
+    def reply(body):
+        requests.append(json.dumps(body))
+        return call("remember", text=MOVED) if body.get("tools") and body["messages"][-1]["role"] == "user" else "Done."
+
+    provider.always(reply)
+    await try_draft(person, skill_text("ports", "Finds ports."), source[0])
+    assert any("This run has no memory" in each for each in requests) and not any(PORT in each for each in requests)
+    assert set(await listed(person)) == {PORT}

@@ -45,7 +45,7 @@ class Placed:
     known: bool = False
 
     def describe(self) -> StoredMemory:
-        replaced = self.replaced and self.replaced.describe()
+        replaced = self.replaced.describe() if self.replaced else None
         return StoredMemory(memory=self.entry.describe(), replaced=replaced, known=self.known)
 
 

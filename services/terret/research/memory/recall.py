@@ -46,6 +46,7 @@ class Recall:
             newer = {key: entry for key, entry in given.items() if entry and entry.id != key}
             standing = _standing(view)
             relevant = await self._relevant(shelf, view, request.query, standing)
+            relevant = [entry for entry in relevant if not view.overruled(entry, audience.workspace_id)]
             wanted = [*newer.values(), *standing, *relevant]
             said = {shelf.features[key].gist for key in request.present if (e := given[key]) and e.id == key}
             chosen: dict[str, Entry] = {}

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from uuid import UUID
 
@@ -100,6 +100,13 @@ class View:
         # Two subjects that differ say that both hold.
         alike = [entry for entry in alike if not (new.subject and entry.subject)]
         return alike[0] if len(alike) == 1 else None
+
+    def overruled(self, entry: Entry, workspace_id: str) -> bool:
+        """It is a fact for every workspace, to which this one has since given another value."""
+        if entry.workspace_id or entry.kind != FACT:
+            return False
+        own = self.outdated_by(replace(entry, workspace_id=workspace_id))
+        return bool(own and own.id > entry.id)
 
 
 @dataclass
