@@ -10,12 +10,12 @@ from terret.foundation.errors import Kind, TerretError
 from terret.foundation.following import looks
 from terret.foundation.ids import new_id
 from terret.foundation.patterns import matcher
+from terret.foundation.research_sources import checked_url
 from terret.foundation.rpc import Caller, Handlers
 from terret.research.intake.leases import WAIT_SECONDS
 from terret.research.intake.polling import ARXIV, Poller, address_of, why_paused
 from terret.research.intake.topics import set_topics, topics_of
 from terret.research.library import identifiers
-from terret.research.sources.getter import checked_url
 from terret.v1 import research_feeds_pb2 as pb
 from terret.v1.research_parts_pb2 import Work
 

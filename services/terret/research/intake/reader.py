@@ -39,7 +39,7 @@ class Reader:
             raise unreadable("It is empty.")
         if kind in (Format.HTML, Format.PDF):
             answer = await self.parse(data, kind.value, charset, url, seconds)
-            return Reading(**answer | {"work": Work.FromString(b64decode(answer["work"]))})
+            return Reading(answer["text"], Work.FromString(b64decode(answer["work"])), answer["note"])
         read = read_markdown if kind is Format.MARKDOWN else read_text
         return read(data, charset) if len(data) < _SMALL_BYTES else await asyncio.to_thread(read, data, charset)
 
