@@ -85,6 +85,7 @@ class Transcript(Printer):
         self._cited.add(event)
         self._add_persons_word(event)
         self._add_terrets_word(event)
+        self._add_evidence(event)
         match event.WhichOneof("body"):
             case "run_started":
                 self._started, self._stopping = event.time.seconds, False
@@ -128,13 +129,6 @@ class Transcript(Printer):
                 self.note(wording.dropping(event.skill_dropped))
             case "skills_listed" if self._whole and event.skills_listed.text:
                 self.note(f"Skills listed: {one_line(', '.join(each.name for each in event.skills_listed.skills))}")
-            case "answer_checked":
-                self._show_check(event.answer_checked)
-            case "research_ended" if event.research_ended.report_id:
-                self.note(f"With its references: terret research report {one_line(event.research_ended.report_id)}")
-            case "run_finished" if event.run_finished.status == events_pb2.RUN_STATUS_COMPLETED:
-                for line in self._cited.lines():
-                    self.note(line, mark="  ")
             case "compacted":
                 self.note(wording.compaction(event.compacted))
             case "route_chosen":
@@ -144,6 +138,16 @@ class Transcript(Printer):
                 elif route.model != self._model and not route.choice.named:
                     self.note(f"{one_line(route.model)} · {one_line(route.reason)}")
                 self._model = route.model
+
+    def _add_evidence(self, event: Event) -> None:
+        match event.WhichOneof("body"):
+            case "answer_checked":
+                self._show_check(event.answer_checked)
+            case "research_ended" if event.research_ended.report_id:
+                self.note(f"With its references: terret research report {one_line(event.research_ended.report_id)}")
+            case "run_finished" if event.run_finished.status == events_pb2.RUN_STATUS_COMPLETED:
+                for line in self._cited.lines():
+                    self.note(line, mark="  ")
 
     def _add_persons_word(self, event: Event) -> None:
         match event.WhichOneof("body"):
