@@ -1,5 +1,6 @@
 """Search: the nearest passages by keyword and by meaning, blended, and then checked in Postgres."""
 
+import asyncio
 import heapq
 import math
 import statistics
@@ -39,9 +40,10 @@ class Finder:
         labels = {"owner": [reader.owner]} if reader.local_only else {SHELF: [shelf(reader.owner, False)]}
         depth = max(_CANDIDATES, 2 * limit)
         queries = [Query(keywords.of_query(query), depth, labels)]
-        if (vector := await self._embedder.embed(query)) is not None:
+        found, vector = await asyncio.gather(self._index.search(queries), self._embedder.embed(query))
+        if vector is not None:
             queries.append(Query(vector.tolist(), depth, labels))
-        found = await self._index.search(queries)
+            found += await self._index.search(queries[1:], follow_up=True)
         for asked, hits in zip(queries, found, strict=True):
             await self._look_past_long_documents(asked, hits, limit)
         documents = {key: hit.labels[DOCUMENT] for hits in found for key, hit in hits.items()}
