@@ -271,7 +271,9 @@ async def test_a_repeated_correction_is_proposed_once(person, provider, workspac
 async def test_a_trial_is_given_no_memories_and_stores_none(person, provider, workspace):
     await add(person, PORT)
     earlier = await ask(person, provider, workspace)
-    source, requests = await ask(person, provider, workspace, session_id=earlier[0]["session_id"]), []
+    provider.script(call("write_file", path="port.txt", content="5432"), "Done.")
+    source = await person.run(workspace, ASK, session_id=earlier[0]["session_id"], mode="accept-all")
+    requests = []
 
     def reply(body):
         requests.append(json.dumps(body))
