@@ -38,13 +38,15 @@ export function CitationMark({ cite }: { cite: Cite }) {
   const source = sources.get(number);
   const named = source ?? checked?.passage;
   const [state, words] = standing(cite);
-  const name = `Source${number ? ` ${number}` : ""}${named ? `, ${titleOf(named)}` : ""}: ${words}`;
+  const notice = named?.work?.notices[0]?.kind;
+  const name = `Source${number ? ` ${number}` : ""}${named ? `, ${titleOf(named)}` : ""}: ${words}${notice ? `, with a notice of ${notice}` : ""}`;
   const mark = {
     className: style.mark,
     "data-state": state,
+    "data-notice": Boolean(notice),
     "aria-label": name,
     title: quote ? `${name}\n\n“${quote}”` : name,
-    children: number || "•",
+    children: `${number || "•"}${notice ? " !" : ""}`,
   };
   const textId = checked?.passage?.text_id || source?.text_id;
   if (shared || !textId) return <button type="button" aria-haspopup="dialog" {...mark} onClick={() => show(cite)} />;

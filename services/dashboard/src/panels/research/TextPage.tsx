@@ -105,7 +105,7 @@ async function findQuote(text_id: string, quote: string, signal: AbortSignal): P
 
 function Head({ passage, marked }: { passage: Of<"Passage">; marked: boolean }) {
   return (
-    <div className={style.head}>
+    <div className={marked ? style.pinned : style.head}>
       <p className={style.title}>{titleOf(passage)}</p>
       <Byline of={passage}>
         {marked && passage.page > 0 && <span>Page {passage.page}</span>}

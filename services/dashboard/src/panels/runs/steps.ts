@@ -141,7 +141,7 @@ export class Steps {
         const answer = parts.map((part) => eventOf(part, "message")?.text).join("");
         for (const part of parts) if (part) Object.assign(part, { answer }).events.push(event);
         const { usage, action } = event;
-        step("check", "Checked", event.summary, {
+        step("check", "Gate", event.summary, {
           ...since,
           usage,
           trouble: CHECK_TROUBLE[action],
