@@ -56,7 +56,7 @@ async def build_world(stack, user, reader, provider, folder):
     found.append({"rule_id": (await _rule(user, run))["rule_id"]})
     found.append({"check_id": await _check(user, place)})
     found.append(await _document(stack, user))
-    found.append({"report_id": await _report(user, provider)})
+    found.append({"report_id": await _report(stack, user, provider, run)})
     found.append(await _feed(stack, user))
     found.append({"import_id": await _import(user)})
     found.append({"trial_id": (trial := await _trial(user, provider, run))})
@@ -141,10 +141,13 @@ async def _document(stack, user):
     return document["origins"][1] | {"document_id": added.document_id}
 
 
-async def _report(user, provider):
+async def _report(stack, user, provider, run):
+    """It is filed under the shared session, whose last run has to stay the one that changed files."""
     provider.script(call("search_library", query=WORD), f'It is a {TEXT} [1: "{TEXT}"].', judge())
     events = await user.finish(await user.post("/v1/runs", prompt=TEXT, research=True))
     assert events.status == "completed", events[-1]
+    async with open_database(stack.wiring()[POSTGRES_URL], "research") as pool:
+        await pool.execute("UPDATE reports SET session_id = $1 WHERE owner = $2", run["session_id"], user.name)
     return events.one("research_ended")["report_id"]
 
 
