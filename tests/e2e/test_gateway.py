@@ -162,3 +162,8 @@ async def test_the_schema_needs_no_token(stack):
         schema = await response.json()
 
     assert schema["paths"]["/v1/runs"]["post"]["operationId"] == "StartRun"
+
+
+async def test_a_query_counts_beside_a_body(user):
+    refusal = await user.request("DELETE", "/v1/rules/rul_1?only=this", 400)
+    assert "only is not a field" in refusal["error"]["message"]

@@ -139,6 +139,7 @@ def test_a_quote_is_placed_in_its_source():
         ("139 195 cases", "139,195 cases", "139,196 cases"),
         ("version 3.11.2", "v3.11.2", "3.11.3"),
         ("IL-6", "IL6", "IL-8"),
+        ("IL-6 in types 3 and 4", "type 4", "type 6"),
     ],
 )
 def test_figures(given, same, other):

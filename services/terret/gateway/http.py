@@ -107,10 +107,7 @@ def _endpoint(door: Door, rpc: Rpc, handler: Handler, heartbeat: float) -> Calla
 
 
 async def _read(rpc: Rpc, http: Request) -> Message:
-    if rpc.http[0] == "GET":
-        fields = codec.from_query(rpc.request, http.query_params)
-    else:
-        fields = await read_json(http, rpc.max_request_bytes)
+    fields = {} if rpc.http[0] == "GET" else await read_json(http, rpc.max_request_bytes)
     if isinstance(fields, dict):
         known = rpc.request.DESCRIPTOR.fields_by_name
         given = {
@@ -118,7 +115,8 @@ async def _read(rpc: Rpc, http: Request) -> Message:
         }
         if not given.get("after_seq", "0").isdecimal():
             raise TerretError(Kind.INVALID, "Last-Event-ID must be the number of an event.")
-        fields |= codec.from_query(rpc.request, given) | http.path_params
+        # Also beside a body: a DELETE whose narrowing query was ignored would remove more than was meant.
+        fields |= codec.from_query(rpc.request, {**http.query_params, **given}) | http.path_params
     return codec.decode(rpc.request, fields)
 
 

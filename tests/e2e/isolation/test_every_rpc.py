@@ -39,6 +39,7 @@ ADJUSTED = {
     "DropSkill.session_id": {"name": Kind("other_skill_name")},
     "SearchSkills": {"query": WORD},
     "SearchMemories": {"query": WORD},
+    "ListDocuments": {"search": None},
     "ListMemories": {"kind": None},
     "TrustSkills": {"skills": [{"skill_id": Kind("workspace_skill"), "digest": "9f2c41d7"}]},
     "ResolveSkills.workspace_id": {"skills": Kind("workspace_skill_name")},
@@ -269,4 +270,4 @@ def least_harm_first(case):
     deletes = case.rpc.http[0] == "DELETE"
     holds = ["session", "workspace"]
     kind = case.named[case.tried]
-    return case.rpc.action.effect, deletes, deletes and kind in holds and holds.index(kind) + 1
+    return case.rpc.action.effect, deletes, deletes and kind in holds and holds.index(kind) + 1, -len(case.named)

@@ -178,7 +178,7 @@ def _check_numerals(examined: Examined) -> None:
             theirs = ", ".join(islice(kin[0].values(), 3))
             examined.fault(pb.FAULT_KIND_ABSENT_FIGURE, f"The source has {theirs}, and never {name.written}.")
     for name in named_numbers(text):
-        if indexes and not any(index.says(name.number) for index in indexes):
+        if indexes and not any(name.number in index.numbers_for_names for index in indexes):
             examined.fault(pb.FAULT_KIND_ABSENT_FIGURE, f"The source never has the number in {name.written}.")
 
 

@@ -10,6 +10,7 @@ from terret.research.grounding.words import tokens
 LABELS = "type|phase|stage|grade|class|group|level|figure|fig|table|chapter|section|step|part|line|exon|chromosome"
 _LETTERS_FIRST = re.compile(rf"(?<![^\W_])(?:([^\W\d_]{{1,30}})[-‐‑]?|({LABELS}) )(\d++(?:\.\d++)?+)(?!/\d)", re.I)
 _NUMBER_FIRST = re.compile(r"(?<![\w.,·])(\d+)[A-Z]\w*")
+_ANY_NUMBER = re.compile(r"(\d+(?:\.\d+)?)([A-Z]?)")
 _SHORTEST_COPY = 5
 
 
@@ -29,6 +30,16 @@ def named_numbers(text: str) -> Iterator[Name]:
     """The names whose numbers stand apart, as a figure does: "phase 3" and "3T3"."""
     yield from (name for name in names_in(text) if " " in name.written)
     yield from (Name(match[0], "", match[1]) for match in _NUMBER_FIRST.finditer(text))
+
+
+def numbers_for_names(text: str) -> set[str]:
+    """Those that can bear such a name out. The 2 of "IL-2" says nothing for "type 2"."""
+    borrowed = {match.start(3) for match in _LETTERS_FIRST.finditer(text) if match[1] and not _is_label(match[1])}
+    return {match[1] for match in _ANY_NUMBER.finditer(text) if match[2] or match.start() not in borrowed}
+
+
+def _is_label(word: str) -> bool:
+    return word.casefold() in LABELS.split("|")
 
 
 def miscopied(claim: str, sentence: str) -> list[tuple[str, str]] | None:

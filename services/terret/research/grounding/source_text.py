@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from itertools import islice, pairwise
 
 from terret.research.grounding.figures import Figure, figures_in
-from terret.research.grounding.numerals import names_in
+from terret.research.grounding.numerals import names_in, numbers_for_names
 from terret.research.grounding.sentences import sentences
 from terret.research.grounding.words import negates, stem, tokens, topics
 
@@ -136,6 +136,10 @@ class SourceText:
         for name in names_in(self.text):
             names.setdefault(name.letters, {})[name.number] = name.written
         return names
+
+    @cached_property
+    def numbers_for_names(self) -> set[str]:
+        return numbers_for_names(self.text)
 
     def says(self, *words: str) -> bool:
         return next(self._occurrences(list(words)), None) is not None
