@@ -7,8 +7,10 @@ from pathlib import Path
 from terret.foundation.wiring import POSTGRES_URL
 from terret.launcher.backup.places import own_postgres
 from tests.agent_runtime.tools.support import git
+from tests.e2e.test_research import add_document
 from tests.e2e.test_server_workspaces import do, make
 from tests.support.git_host import TOKEN
+from tests.support.library import search
 from tests.support.provider import Reply, call
 from tests.support.skills import add_skills, skill
 from tests.support.stack import Stack
@@ -22,6 +24,7 @@ CHANGED = {
     "agent_runtime.attempts": ["stopped"],
     "agent_runtime.workspace_tasks": ["status", "note"],
     "approval.approvals": ["expires_at"],
+    "research.vector_collections": ["identity"],
     "skill.trials": ["stopped"],
     "skill.vector_collections": ["identity"],
 }
@@ -34,6 +37,8 @@ async def seen(user):
         "sessions": [(each["session_id"], each["title"]) for each in (await user.get("/v1/sessions"))["sessions"]],
         "runs": [each["run_id"] for each in (await user.get("/v1/runs", search="zeppelin"))["runs"]],
         "skills": [each["name"] for each in skills["skills"] if each["close"]],
+        "passages": [hit["text"] for hit in await search(user, "pump")],
+        "memories": [each["text"] for each in (await user.get("/v1/memories"))["memories"]],
     }
 
 
@@ -42,6 +47,8 @@ async def test_a_backup_restored_into_an_empty_home_brings_back_everything(
 ):
     ann, bob = await add_user("admin"), await add_user("member")
     await add_skills(ann, skill("sourdough", "Bake bread with a sourdough starter."))
+    await add_document(bob)
+    await bob.post("/v1/memories", text="The kiln is in the yard.")
     (workspace / "a.txt").write_text("old\n")
     provider.script(call("shell", command="echo new > a.txt"), "Changed.")
     changed = await ann.start(workspace, "Paint the zeppelin.", mode="accept-all")
@@ -65,6 +72,7 @@ async def test_a_backup_restored_into_an_empty_home_brings_back_everything(
     await bob.post(f"{pushing}/push", branch="under-way")
     before = [await seen(ann), await seen(bob)]
     assert (before[0]["runs"], before[0]["skills"]) == ([changed["run_id"]], ["sourdough"])
+    assert before[1]["passages"] and before[1]["memories"]
 
     database = stack.wiring()[POSTGRES_URL]
     rows = await rows_of(database, CHANGED)

@@ -144,6 +144,21 @@ async def test_the_judge_keeps_to_local_only_and_to_the_budget(user, provider, m
     assert actions(await user.finish(run)) == ["passed"]
 
 
+async def test_a_private_pattern_keeps_evidence_from_a_cloud_judge(user, provider, configure):
+    configure('[privacy]\npatterns = ["^The pump"]')
+    provider.script(judge())
+    grounding = await check(user, f'{RIGHT[:-1]} [1: "moves 12 litres a minute"].', model="far/big")
+    assert "local-only" in grounding["problem"] and not provider.requests
+
+
+async def test_the_judge_keeps_to_the_allowed_models(user, provider, manual, configure):
+    configure('judge = "far/big"\n[policy]\nallowed_models = ["lab/*"]')
+    provider.script(reads(), RIGHT, judge())
+    events = await user.run(manual, QUESTION, factual=True, unattended=True)
+    assert (events.status, [request["model"] for request in provider.requests]) == ("failed", ["coder"] * 2)
+    assert "far/big" in events.one("run_finished")["error"]
+
+
 async def test_failed_answers_lower_their_models_standing(add_user, provider, workspace, configure):
     configure("send_backs = 0")
     user = await add_user("admin")

@@ -94,6 +94,7 @@ def test_an_installed_terret_reads_a_file_with_a_real_model(terret, workspace, t
     (home / "config.toml").write_text(f'[gateway]\nport = 0\n[local]\nmodel = "{TOY_MODEL}"\n')
     ignored = "TERRET_URL", "TERRET_TOKEN", "PYTHONPATH", "VIRTUAL_ENV"
     env = {name: value for name, value in os.environ.items() if name not in ignored} | {"TERRET_HOME": str(home)}
+    env["TERRET_RESEARCH_REACH"] = "internal"
     words = ["walnut", "lantern", "falcon", "meadow", "copper", "violin", "glacier", "pepper", "tunnel", "orchid"]
     try:
         for word in random.Random(0).sample(words, ATTEMPTS):

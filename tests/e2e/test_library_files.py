@@ -6,9 +6,11 @@ from base64 import b64encode
 
 import pytest
 
-from terret.cli import library_adding
+from terret.cli import grounding, library_adding, memory_import
+from terret.cli.memory import Place
 from terret.foundation.db import open_database
 from terret.foundation.wiring import POSTGRES_URL
+from tests.support.judging import judge
 from tests.support.pdfs import pdf
 
 TIDES = "The moon pulls the sea, so that harbours flood twice a day."
@@ -69,7 +71,9 @@ async def test_a_folder_is_added_and_then_only_what_changed(member, add, workspa
     assert {each["path"]: each["reason"] for each in first["skipped"]} == {
         **dict.fromkeys((".gitignore", ".notes.md"), "hidden"),
         **dict.fromkeys(("passwords.txt", "deploy"), "like secrets"),
-        "out/": "ignored", "a.png": "in other formats", "link.md": "links that leave the folder",
+        "out/": "ignored",
+        "a.png": "in other formats",
+        "link.md": "links that leave the folder",
     }
     best = (await hits(member, "glaciers"))[0]
     assert (best["source_id"], best["page"]) == ("Book.PDF", 2)
@@ -85,6 +89,9 @@ async def test_a_folder_is_added_and_then_only_what_changed(member, add, workspa
     assert (second["status"], second["sent"]) == (0, ["empty.txt", "gone.md", "sea/tides.md"])
     assert second["changes"] == added | {"empty.txt": "added", "sea/tides.md": "updated", "Book.PDF": "unchanged"}
     assert TIDES not in [hit["text"] for hit in await hits(member, TIDES)]
+
+    (workspace / "gone.md").unlink()
+    assert (second["gone"], (await add(workspace))["gone"]) == ([], ["gone.md"])
 
     write(workspace, {"sea/tides.md": "Salt makes water dense."})
     assert (await add(workspace / "sea/tides.md"))["changes"] == {"tides.md": "added"}
@@ -134,3 +141,21 @@ async def test_an_upload_is_its_owners_and_needs_a_plain_path(member, add_user):
     assert (good["change"], bad["reason"]) == ("added", "It is not Markdown, text, HTML or PDF.")
     other = await add_user("member")
     assert (await other.post("/v1/research/files/check", files=[{"path": "a.md"}]))["files"][0]["change"] == "missing"
+
+
+async def test_a_private_folders_file_reaches_no_cloud_judge_and_no_open_memory(
+    member, provider, workspace, config_file
+):
+    config_file.write_text(f'{config_file.read_text()}\n[grounding]\njudge = "far/big"\n')
+    write(workspace, {"ruled/.terret/rules.toml": "local_only = true", "ruled/a.md": TIDES, "open.md": TIDES})
+    write(workspace, {"report.md": f'The moon pulls the sea [1: "{TIDES}"].'})
+    provider.script(judge(), judge())
+
+    for source in "open.md", "ruled/a.md":
+        assert (
+            await grounding.check(str(workspace / "report.md"), [str(workspace / source)], "", False, False, True) == 0
+        )
+    await memory_import.import_file(workspace / "ruled/a.md", Place(None, True), False, False, True)
+
+    assert [request["model"] for request in provider.requests] == ["big", "coder"]
+    assert [each["local_only"] for each in (await member.get("/v1/memories"))["memories"]] == [True]

@@ -76,3 +76,8 @@ async def test_a_local_only_check_uses_the_library_alone_and_is_never_novel(memb
     assert known["verdict"] == "known" and known["nearest"][0]["passage"]["text"] == ABSTRACT
     assert unknown["verdict"] == "incomplete" and unknown["local_only"] and "No index was asked" in unknown["gaps"][0]
     assert not outside.requests
+
+    place = f"{NOVELTY}/{known['assessment_id']}"
+    assert await member.get(place) == known
+    await member.request("DELETE", f"/v1/research/documents/{known['nearest'][0]['passage']['document_id']}")
+    assert (await member.get(place))["nearest"][0]["passage"]["text"] == ""

@@ -139,6 +139,36 @@ async def test_with_no_sources_there_is_no_answer_and_an_outage_is_not_nothing(m
     assert not await reports(member)
 
 
+async def test_a_model_that_finds_no_answer_in_weak_hits_does_not_hide_an_outage(member, provider, outside):
+    await add_document(member)
+    outside.papers()
+    outside.answer(SEARCHES["arxiv"], status=429, Retry_After="50000")
+    searches = [call("search_library", query="pump noise"), call("search_papers", query="pump noise")]
+    provider.script(searches, "I could not find how loud it is.")
+
+    _, events = await research(member)
+
+    error = events.one("run_finished")["error"]
+    assert "unavailable" in error and "arxiv" in error and "Nothing was found" not in error
+    assert events.one("research_ended")["outcome"] == "source_unavailable"
+
+
+async def test_a_reader_of_the_session_gets_no_more_of_the_library_than_the_model_wrote(member, add_user, provider):
+    await add_document(member, "# Ledger\n\nThe pump moves 12 litres a minute, and Ingrid stole it.", "theft.md")
+    cited = 'It moves 12 litres a minute [1: "{} 12 litres a minute"]. The pump was taken [1].'
+    steps = call("search_library", query="pump"), call("read_source", number=1)
+    provider.script(*steps, cited.format("lifts"), judge(taken="contradicted"), cited.format("moves"), judge())
+    run, events = await research(member)
+    reader = await add_user("member")
+    await member.post("/v1/shares", session_id=run["session_id"], users=[reader.name])
+
+    shared = await reader.finish(run)
+
+    assert shared.of("answer_checked")[1]["grounding"]["claims"][0]["citations"][0]["verified"]
+    for word in "Ingrid", "theft.md", "Ledger":
+        assert word in json.dumps(events) and word not in json.dumps(shared)
+
+
 async def test_the_command_gets_a_report_from_a_model_without_tool_calls(stack, member, provider, tmp_path):
     await add_document(member)
     provider.script(json.dumps({"answer": "The Varn pump moves 12 litres a minute [1]."}), judge())
@@ -176,6 +206,10 @@ async def test_a_chat_has_the_tools_that_can_work_and_keeps_them(person, provide
     assert await offered(session_id=session_id) == (expected, 1, session_id)
     outside.configure(internal_hosts=[])
     assert await offered(session_id=session_id) == (expected, 0, session_id)
+
+    provider.script(call("search_library", query="pump diary"), call("read_source", number=1), CITED)
+    assert (await person.run(workspace, session_id=session_id)).results == ["ok", "ok"]
+    assert all(PUMP in text and "private diary" not in text for text in provider.results())
 
 
 async def test_a_chat_asks_before_a_search_and_for_each_host(person, provider, workspace, outside):

@@ -73,6 +73,8 @@ I could not find its price.
         "# It moves 40 litres",
         "It moves 40 litres, as follows:",
         "I found no manual, but it is silent.",
+        "I could not find its price, and it moves 40 litres a minute.",
+        "Let me know if you need more: it is silent.",
         "    It is silent.",
     ],
 )
@@ -108,6 +110,13 @@ SOURCE = (
 )
 def test_quotes(quote, fault):
     assert faults(f'So it went [1: "{quote}"].', SOURCE) == ({fault} if fault else set())
+
+
+@pytest.mark.parametrize(("written", "quoted"), [("10⁻³", "10³"), ("↓ growth", "↑ growth")])
+def test_a_quote_keeps_its_signs(written, quoted):
+    assert faults(f'So it went [1: "The dose gave {quoted} in mice"].', f"The dose gave {written} in mice.") == {
+        "altered_quote"
+    }
 
 
 def test_a_quote_is_placed_in_its_source():

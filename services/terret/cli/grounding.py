@@ -5,6 +5,7 @@ from pathlib import Path
 
 from terret.cli.connection import start_and_connect
 from terret.cli.listing import print_json
+from terret.cli.private_files import is_local_only
 from terret.cli.text import one_line, well_formed
 from terret.cli.verdicts import claim_lines, faulty
 from terret.foundation.api import MAX_REQUEST_BYTES
@@ -18,6 +19,7 @@ INCOMPLETE = 3
 
 
 async def check(text: str, sources: list[str], model: str, local_only: bool, no_judge: bool, as_json: bool) -> int:
+    local_only |= is_local_only(*(name for name in (text, *sources) if name != "-"))
     request = CheckTextRequest(text=_read(text), model=model, local_only=local_only, without_judge=no_judge)
     for name in sources:
         request.sources.add(name=well_formed(Path(name).name), text=_read(name))

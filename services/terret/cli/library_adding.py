@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import TypeVar
 
 from google.protobuf.message import Message
@@ -15,6 +16,7 @@ from terret.cli.connection import start_and_connect, team_url
 from terret.cli.library import until_searchable
 from terret.cli.library_files import Choice, Chosen, choose
 from terret.cli.listing import print_json, remark
+from terret.cli.private_files import local_only_folders
 from terret.cli.text import count, one_line, well_formed
 from terret.client import Client
 from terret.foundation.codec import enum_name
@@ -22,6 +24,7 @@ from terret.foundation.documents import MAX_FILE_BYTES, TOO_LARGE, in_folders
 from terret.foundation.errors import TerretError
 from terret.launcher.progress import progress
 from terret.v1 import intake_pb2 as pb
+from terret.v1.library_pb2 import ListDocumentsRequest
 
 # Up to this many are each named.
 _FEW = 10
@@ -39,18 +42,21 @@ Batch = list[tuple[Chosen, bytes]]
 async def add(place: str, local_only: bool, use_ignores: bool, as_json: bool) -> int:
     choice = choose(place, use_ignores)
     # A team's server does not know this machine's settings.
-    private = _local_only_folders() if team_url() else []
+    private = local_only_folders() if team_url() else []
     choice.files = [
         replace(one, local_only=True) if local_only or in_folders(str(one.file), private) else one
         for one in choice.files
     ]
     results: list[pb.FileResult] = []
+    gone: list[str] = []
     if choice.files:
         async with await start_and_connect() as client:
             client.remarks = True
             try:
                 await _send_all(client, choice, results)
                 await _patiently(lambda: until_searchable(client))
+                if os.path.isdir(os.path.expanduser(place)):
+                    gone = await _patiently(lambda: _gone(client, choice.origin))
             except (asyncio.CancelledError, TerretError):
                 remark("Stopped. What was sent is kept, and the same command goes on from there.")
                 raise
@@ -63,17 +69,25 @@ async def add(place: str, local_only: bool, use_ignores: bool, as_json: bool) ->
         skipped = [
             {"path": well_formed(path), "reason": why} for why, paths in choice.skipped.items() for path in paths
         ]
-        print_json({"files": results, "skipped": skipped})
+        print_json({"files": results, "skipped": skipped, "gone": gone})
     else:
         _report(results, choice.skipped)
+        if gone:
+            print(one_line(f"Gone from the folder, but in the library until `terret research remove`: {_few(gone)}"))
     return int(not results or any(one.change == pb.UPLOAD_CHANGE_FAILED for one in results))
 
 
-def _local_only_folders() -> list[str]:
-    from terret.foundation.settings import load_settings
-
-    privacy = load_settings().privacy
-    return ["/"] if privacy.local_only else privacy.workspaces
+async def _gone(client: Client, folder: Path) -> list[str]:
+    """What came from this folder earlier, and is no longer in it."""
+    origin = well_formed(str(folder))
+    paths = [
+        each.source_id
+        async for page in client.pages(ListDocumentsRequest(origin=origin))
+        for document in page.documents
+        for each in document.origins
+        if each.origin == origin
+    ]
+    return sorted(path for path in paths if not os.path.exists(folder / path))
 
 
 async def _send_all(client: Client, choice: Choice, results: list[pb.FileResult]) -> None:
@@ -168,14 +182,17 @@ async def _patiently(attempt: Callable[[], Awaitable[T]]) -> T:
     return await attempt()
 
 
+def _few(paths: list[str]) -> str:
+    return ", ".join(paths[:_FEW]) + f", and {len(paths) - _FEW:,} more that --json lists" * (len(paths) > _FEW)
+
+
 def _report(results: list[pb.FileResult], skipped: dict[str, list[str]]) -> None:
     for one in results:
         if len(results) <= _FEW or one.reason:
             change = enum_name(pb.UploadChange, one.change).capitalize()
             print(one_line(f"{change}: {one.path}{', local-only' * one.local_only}. {one.reason}"))
     for reason, paths in skipped.items():
-        more = f", and {len(paths) - _FEW:,} more that --json lists" if len(paths) > _FEW else ""
-        print(one_line(f"Skipped, {reason}: {', '.join(paths[:_FEW])}{more}"))
+        print(one_line(f"Skipped, {reason}: {_few(paths)}"))
     if not results:
         remark("Nothing was added: there is no Markdown, text, HTML or PDF file to add there.")
     elif len(results) > 1:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
+from terret.cli.private_files import has_rule
 from terret.cli.text import well_formed
 from terret.foundation import secrets
 from terret.foundation.documents import format_of_name
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rules_file import RULES_FILE, by_rules_file
 
 _BYPRODUCTS = ("node_modules", "__pycache__", "__MACOSX")
 # Notes in which people keep secrets. An essay named passwords.md is not one.
@@ -53,7 +53,7 @@ def choose(place: str, use_ignores: bool) -> Choice:
         raise TerretError(Kind.NOT_FOUND, f"There is no file or folder at {place}.")
     if secrets.in_secret_folder(str(real)):
         raise TerretError(Kind.INVALID, f"{place} is in a folder of keys and passwords, so it is not added.")
-    private = any(_is_local_only(folder) for folder in real.parents)
+    private = any(has_rule(folder) for folder in real.parents)
     if real.is_dir():
         choice = Choice(real)
         _walk(choice, _ignores_above(real) if use_ignores else (), use_ignores, private)
@@ -78,7 +78,7 @@ def _walk(choice: Choice, above: Ignores, use_ignores: bool, private: bool) -> N
             choice.failed[under or "."] = f"{error.strerror}."
             continue
         ignores += _ignores_in(folder) if use_ignores else ()
-        private = private or _is_local_only(folder)
+        private = private or has_rule(folder)
         for entry in entries:
             file, is_folder = folder / entry.name, entry.is_dir(follow_symlinks=False)
             path = under + entry.name + "/" * is_folder
@@ -133,10 +133,3 @@ def _ignores_above(folder: Path) -> Ignores:
     top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
     found = sum((_ignores_in(each) for each in reversed(folder.parents) if each.is_relative_to(top)), ())
     return () if _is_ignored(folder, True, found) else found
-
-
-def _is_local_only(folder: Path) -> bool:
-    try:
-        return bool(by_rules_file(secrets.peek(str(folder / RULES_FILE)).decode("utf-8-sig", "replace")))
-    except TerretError:
-        raise TerretError(Kind.INVALID, f"Mend `local_only` in {folder / RULES_FILE}. Nothing was added.") from None

@@ -6,6 +6,7 @@ from pathlib import Path
 from terret.cli.connection import connect
 from terret.cli.listing import print_json, print_table, remark
 from terret.cli.memory import Place, kind_of, where
+from terret.cli.private_files import is_local_only
 from terret.cli.text import one_line, shorten, well_formed
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.memory_links import MAX_CHARACTERS, MAX_TOPICS, linked_paths
@@ -14,7 +15,7 @@ from terret.v1 import memory_pb2 as pb
 
 async def import_file(file: Path, place: Place, local_only: bool, preview: bool, as_json: bool) -> None:
     request, problems = await asyncio.to_thread(_request, file)
-    request.local_only, request.preview = local_only, preview
+    request.local_only, request.preview = local_only or is_local_only(file), preview
     async with connect() as client:
         request.workspace_id = await place.workspace_id(client)
         done = await client.call(request, pb.ImportMemoriesResponse)

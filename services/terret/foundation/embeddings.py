@@ -47,6 +47,10 @@ class Embedder:
         # Why `name` is empty.
         self.problem = ""
 
+    @property
+    def is_in_use(self) -> bool:
+        return self._loading is not None
+
     async def name(self) -> str:
         """Vectors can be compared only where this is the same. It is empty while there is no usable model."""
         model = await self._model()

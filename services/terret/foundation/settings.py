@@ -479,7 +479,9 @@ class Research(Section):
 
 class GroundingSettings(Section):
     mode: Literal["off", "shadow", "enforced"] = Field(
-        "enforced", title="Gate for factual runs", description="Shadow only records. Research is always enforced."
+        "enforced",
+        title="Gate for factual runs",
+        description="Shadow holds no answer back, though routing learns from it. Research is always enforced.",
     )
     judge: str | None = Field(
         None,

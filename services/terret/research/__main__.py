@@ -36,7 +36,7 @@ from terret.research.reports.handlers import ReportHandlers, follow_session
 from terret.research.sources.handlers import SourceHandlers
 from terret.research.sources.pace import Pace
 from terret.research.sources.sources import Sources
-from terret.research.standing import StandingHook, take_standing
+from terret.research.standing import take_standing
 from terret.v1.standing_pb2 import TakeResearchStandingRequest
 
 
@@ -57,7 +57,6 @@ async def serve(settings: Settings) -> None:
         parts: list[_Part] = [LibraryHandlers(library)]
         loops: list[Callable[[], Coroutine[None, None, None]]] = [library.keep_up]
         fact_hooks: list[FactHook] = [library.note_fact]
-        standing_hooks: list[StandingHook] = []
         parts.append(GroundingHandlers(library.texts, peers))
         parts.append(ReportHandlers(pool, bus))
         fact_hooks.append(follow_session)
@@ -75,7 +74,7 @@ async def serve(settings: Settings) -> None:
         fact_hooks.append(partial(memory_facts.note_fact, proposals.wake))
 
         handlers = {request: handler for part in parts for request, handler in part.table().items()}
-        handlers[TakeResearchStandingRequest] = partial(take_standing, pool, standing_hooks)
+        handlers[TakeResearchStandingRequest] = partial(take_standing, pool)
         async with (
             internal_server("research", handlers) as health,
             present("research", bus, pool, library.index.report),

@@ -7,6 +7,7 @@ from terret.agent_runtime.grounding import wording
 from terret.agent_runtime.grounding.readings import readings
 from terret.agent_runtime.grounding.state import writers_fault
 from terret.agent_runtime.reply import discard_draft
+from terret.agent_runtime.research.wording import problems, still_down
 from terret.agent_runtime.turn import Turn, note
 from terret.foundation import live_settings
 from terret.foundation.db import through_outages
@@ -32,6 +33,8 @@ async def passes(turn: Turn) -> bool:
     if checked and checked.action == pb.GATE_ACTION_ABSTAINED:
         raise TerretError(Kind.CONFLICT, wording.abstention(checked.grounding))
     grounding = await _check(turn)
+    if grounding.declined and (down := still_down(run.searches)):
+        grounding.reason = f"A source was unavailable, so there may be an answer. {problems(down)}"
     action = _action(turn, grounding)
     checked = pb.AnswerChecked(
         message_id=run.gate.replies[-1].message_id,

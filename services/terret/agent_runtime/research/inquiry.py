@@ -10,6 +10,7 @@ from terret.agent_runtime.tools.research import LIBRARY, MAX_QUERY_CHARACTERS, S
 from terret.agent_runtime.turn import Turn
 from terret.foundation.errors import Kind, TerretError
 from terret.v1 import events_pb2 as pb
+from terret.v1.grounding_parts_pb2 import GATE_ACTION_ABSTAINED
 from terret.v1.reports_pb2 import KeepReportRequest, KeepReportResponse
 
 
@@ -20,6 +21,12 @@ async def may_ask_model(turn: Turn) -> bool:
 
 async def conclude(turn: Turn) -> bool:
     """Says whether the run may end with its last reply. If not, the log now says what comes next."""
+    run = turn.view.run
+    if (checked := run.gate.settled) and checked.action == GATE_ACTION_ABSTAINED and checked.grounding.declined:
+        # A search gives the nearest texts that there are, so it is the model that finds them to hold no answer.
+        down = wording.still_down(run.searches)
+        outcome = pb.RESEARCH_OUTCOME_SOURCE_UNAVAILABLE if down else pb.RESEARCH_OUTCOME_NOTHING_FOUND
+        await turn.writer.append(pb.Event(research_ended=pb.ResearchEnded(outcome=outcome)))
     if passed := await _has_evidence(turn) and await gate.passes(turn):
         await _keep_report(turn)
     return passed

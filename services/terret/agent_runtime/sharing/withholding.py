@@ -8,7 +8,14 @@ from google.protobuf.message import Message
 
 from terret.v1 import events_pb2 as pb
 from terret.v1.checks_pb2 import Check, CheckOutput, Checks
-from terret.v1.grounding_parts_pb2 import AnswerChecked
+from terret.v1.grounding_parts_pb2 import (
+    FAULT_KIND_ABSENT_FIGURE,
+    FAULT_KIND_ALTERED_QUOTE,
+    FAULT_KIND_CONTRADICTED,
+    FAULT_KIND_SHORT_QUOTE,
+    AnswerChecked,
+    Claim,
+)
 from terret.v1.runs_pb2 import ListRunsResponse, ReadLogResponse, Run
 from terret.v1.session_log_pb2 import ReadSessionLogResponse
 from terret.v1.sessions_pb2 import ListSessionsResponse, Session
@@ -54,6 +61,7 @@ EVENT_FIELDS: dict[str, tuple[str, ...]] = {
 # What a summary says of the turns before.
 _EARLIER_TURNS = ("summary", "drafts", "kept_images")
 _WORKSPACE_FIELDS = ("workspace_id", "name", "gone", "branch", "check_status", "url", "follows")
+_REPEATS_SOURCE = FAULT_KIND_ALTERED_QUOTE, FAULT_KIND_SHORT_QUOTE, FAULT_KIND_ABSENT_FIGURE, FAULT_KIND_CONTRADICTED
 # A refusal by a budget says what its owner has spent.
 _AMOUNT = re.compile(r"\$[0-9][0-9,]*(\.[0-9]+)?")
 
@@ -109,7 +117,7 @@ def _event(event: pb.Event, alone: bool) -> None:
         case pb.Compacted() if alone:
             _clear(body, *_EARLIER_TURNS)
         case pb.ToolFinished() if body.owner_only:
-            _clear(body, "images")
+            _clear(body, "images", "summary")
             body.output = WITHHELD
         case pb.ToolFinished() if body.status == pb.TOOL_STATUS_DENIED:
             # It may quote a rule. What a person said is in `approval_decided`.
@@ -118,9 +126,10 @@ def _event(event: pb.Event, alone: bool) -> None:
             body.content.CopyFrom(type(body.content)(skill=body.content.skill))
         case AnswerChecked():
             body.summary, body.grounding.problem = map(_without_amounts, (body.summary, body.grounding.problem))
-            if alone:
-                # Their evidence may be what an earlier turn read.
-                _clear(body.grounding, "claims")
+            # Their evidence may be what an earlier turn read.
+            _clear(body.grounding, *["claims"] * alone)
+            for claim in body.grounding.claims:
+                _without_library(claim)
         case pb.RunPaused():
             body.text = _without_amounts(body.text)
         case pb.RouteChosen():
@@ -131,6 +140,16 @@ def _event(event: pb.Event, alone: bool) -> None:
         setattr(body, name, WITHHELD)
     if alone and event.compacted.summarised:
         event.compacted.summary = WITHHELD
+
+
+def _without_library(claim: Claim) -> None:
+    """A check holds more of a document than the model quoted. A fault does not say whose words it repeats."""
+    for citation in claim.citations:
+        if citation.passage.document_id:
+            _clear(citation, "passage", *["quote"] * citation.supplied)
+    for fault in claim.faults:
+        if fault.kind in _REPEATS_SOURCE and any(citation.number for citation in claim.citations):
+            fault.text = WITHHELD
 
 
 def _clear(message: Any, *names: str) -> None:

@@ -45,6 +45,8 @@ def evaluate(
     """Measure how well a model judges entailment."""
     from terret.cli import entailment
     from terret.cli.labelled_claims import read_claims
+    from terret.cli.private_files import is_local_only
 
     claims = entailment.shuffled(read_claims(file, corpus), seed)[:sample]
+    local_only |= is_local_only(file, corpus or file)
     execute(entailment.evaluate(claims, model, batch, local_only, as_json))

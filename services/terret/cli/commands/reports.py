@@ -37,11 +37,14 @@ def ask(
     """
     from terret.cli import reports
     from terret.cli.piped import read_piped
+    from terret.cli.private_files import is_local_only
 
     if not math.isfinite(budget or 0):
         raise TerretError(Kind.INVALID, "--budget must be a number of dollars.")
     if not (text := " ".join(question or []).strip() or (read_piped(wait=True) or "").strip()):
         raise TerretError(Kind.INVALID, 'Give a question, as in `terret research ask "Why do bridges hum?"`.')
+    # Its session has no workspace, from which it could take the label.
+    local_only |= not session and is_local_only(".")
     options = Options(model=model, local_only=local_only, session_id=session, preference=prefer, budget_usd=budget)
     execute(reports.ask(text, options, reports.Wanted(output, force, as_json)))
 

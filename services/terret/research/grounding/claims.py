@@ -19,7 +19,8 @@ _LINK = re.compile(r"!?\[([^\[\]]{0,500})\]\([^\s()]{0,2000}\)")
 _EMPHASIS = re.compile(r"\*{2,3}|`|(?<!\w)[*_]{1,2}(?=\w)|(?<=[\w.:])[*_]{1,2}(?!\w)|(?<=\n)[ \t]*>+")
 _SOURCE_LIST = re.compile(r"(?:sources?|references?|bibliography|works cited|citations):?", re.I)
 _COURTESY = re.compile(
-    r"(?:hello|hi|sure|okay|ok|thanks|thank you|you['’]re welcome|sorry|i hope (?:this|that) helps)\W*|let me know\b.*",
+    r"(?:hello|hi|sure|okay|ok|thanks|thank you|you['’]re welcome|sorry|i hope (?:this|that) helps)\W*"
+    r"|let me know\b[^;:—]*",
     re.I,
 )
 _NOT_FOUND = re.compile(
@@ -37,6 +38,7 @@ _NOT_FOUND = re.compile(
     )\b(?!.*(?:;|\b(?:but|so|though|although|yet)\b))""",
     re.I | re.X,
 )
+_FURTHER_CLAUSE = re.compile(r"(?<=.{20})(?:[,:] |—| [-–] | \()")
 _REFERS_BACK = re.compile(r"(?:it|its|they|their|this|these|that|those|he|she|his|her|both|such)\b", re.I)
 
 
@@ -112,7 +114,7 @@ class _Splitter:
                 self._add_lead(statement)
             elif statement.cited:
                 self._add(statement)
-            elif _NOT_FOUND.match(text):
+            elif _NOT_FOUND.match(text) and not _gives_measure("".join(_FURTHER_CLAUSE.split(text, 1)[1:])):
                 self._result.admits = True
             elif not (text.endswith("?") or _COURTESY.fullmatch(text)):
                 self._add(statement)
@@ -120,7 +122,7 @@ class _Splitter:
     def _add_lead(self, statement: Statement) -> None:
         """A heading or a lead-in is a claim only where it cites, or gives a measure."""
         self._lead = statement.text[:300]
-        if statement.cited or any(figure.unit for figure in figures_in(statement.text) if not figure.loose):
+        if statement.cited or _gives_measure(statement.text):
             self._add(statement)
 
     def _add(self, statement: Statement) -> None:
@@ -182,6 +184,10 @@ def _blocks(answer: str) -> Iterator[tuple[str, int, int]]:
         # Prose that is indented by accident is far more common than code without a fence.
         elif token.type in ("paragraph_open", "code_block"):
             yield "paragraph", lines[first], lines[last]
+
+
+def _gives_measure(text: str) -> bool:
+    return any(figure.unit and not figure.loose for figure in figures_in(text))
 
 
 def _plain(masked: str) -> str:

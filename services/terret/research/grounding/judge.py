@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 
 import orjson
 
+from terret.foundation import live_settings
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.patterns import matcher
 from terret.foundation.rpc import Caller, Peers
 from terret.v1 import grounding_parts_pb2 as pb
 from terret.v1.common_pb2 import Usage
@@ -73,6 +75,9 @@ class Judge:
     async def _ask(self, batch: Sequence[Item]) -> AsyncGenerator[Usage]:
         call = _request(batch, self.question)
         call.MergeFrom(self.terms)
+        # The router looks too, but at JSON, whose escapes hide where lines and words begin.
+        texts = (text for item in batch for text in (item.claim, item.context, *item.evidence))
+        call.local_only |= any(map(matcher(tuple(live_settings.current().privacy.patterns)), texts))
         reply = Reply()
         async with aclosing(self.peers.stream(CompleteRequest(call=call), Generation, self.caller)) as parts:
             async for part in parts:

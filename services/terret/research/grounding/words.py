@@ -17,7 +17,7 @@ _HYPHENS = "-‐‑\xad\ufffe\x02"
 _TOKEN = re.compile(
     rf"""{_LETTERS}(?:(?:[{_HYPHENS}]\s{{0,12}}|['’ʼ\u200b]){_LETTERS})*+
     |(?:(?<![\w%)])[-−–])?(?:(?<!\w)\.)?\d++(?:[.,·]\d++)*+
-    |[{_UNSPACED}%<>=≤≥≠±~$€£+]|!(?==)""",
+    |[{_UNSPACED}%<>=≤≥≠±~$€£+⁻‰↑↓]|!(?==)""",
     re.X,
 )
 _UNSEEN = re.compile(rf"[{_HYPHENS}\s\u200b]")

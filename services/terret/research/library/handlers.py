@@ -18,13 +18,14 @@ _WAIT_SECONDS = 1
 _MAX_READ, _MAX_CONTEXT = 200_000, 20_000
 _MAX_SEARCH_WORDS = 50
 _VISIBLE = "d.owner = $1 AND ($2 OR NOT d.local_only)"
-# By words, kind, source_id, and the DOI or arXiv id that the source_id spells.
+# By words, kind, source_id, the DOI or arXiv id that the source_id spells, and folder.
 _FILTERED = """
     NOT EXISTS (SELECT FROM unnest($3::text[]) word WHERE strpos(names, word) = 0)
     AND ($4 = 0 OR d.id IN (SELECT document_id FROM origins o JOIN texts ON texts.id = o.text_id
                             WHERE o.owner = $1 AND texts.kind = $4))
     AND ($5 = '' OR d.id IN (SELECT document_id FROM origins WHERE source_id = $5)
          OR $6 <> '' AND $6 = ANY (string_to_array(names, chr(10))))
+    AND ($7 = '' OR d.id IN (SELECT document_id FROM origins WHERE owner = $1 AND place = $7))
 """
 
 
@@ -82,8 +83,8 @@ class LibraryHandlers:
         if len(words) > _MAX_SEARCH_WORDS:
             raise TerretError(Kind.INVALID, f"search can have at most {_MAX_SEARCH_WORDS} words.")
         identifier = identifiers.arxiv_id(name) or identifiers.doi(name)
-        reader, filters = Reader.of(caller), (words, request.kind, name, identifier)
-        paged = f"{_FILTERED} AND ($7 = '' OR d.id < $7) ORDER BY d.id DESC LIMIT $8"
+        reader, filters = Reader.of(caller), (words, request.kind, name, identifier, request.origin)
+        paged = f"{_FILTERED} AND ($8 = '' OR d.id < $8) ORDER BY d.id DESC LIMIT $9"
         documents = await self._documents(reader, paged, *filters, request.cursor, limit + 1)
         counted = f"SELECT count(*) FROM documents d WHERE {_VISIBLE} AND {_FILTERED}"
         return pb.ListDocumentsResponse(

@@ -128,7 +128,8 @@ class Indexer:
 
     async def _work(self, asked: bool) -> None:
         await self._copy()
-        # The model is loaded only when there is work for it.
+        # The model is loaded only when there is work for it. After a search has, another model's vectors are found.
+        asked |= self._embedder.is_in_use
         if not is_downloaded() or not (
             asked or await self._pool.fetchval("SELECT true FROM passages WHERE embedder = ''")
         ):

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from terret.foundation.embeddings import Embedder
-from terret.foundation.errors import TerretError
+from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.research.library.library import Library
 from terret.research.library.model import Reader
@@ -50,6 +50,21 @@ class Assessor:
         made.nearest.extend(nearest[:_KEPT])
         made.verdict = overlap.verdict(made.score, made.gaps, made.terms)
         return made
+
+    async def with_passages(self, owner: str, stored: pb.NoveltyAssessment) -> pb.NoveltyAssessment:
+        """Reads again what the store leaves to the library, where that still has it."""
+        reader = Reader(owner, local_only=True)
+        for near in (near for near in stored.nearest if near.passage.text_id):
+            hit = near.passage
+            try:
+                found = (await self._library.texts.read(reader, hit.text_id, hit.start, hit.end)).passage
+            except TerretError as error:
+                if error.kind is not Kind.NOT_FOUND:
+                    raise
+            else:
+                hit.text = found.text
+                near.work.abstract = hit.work.abstract = found.work.abstract
+        return stored
 
     async def _search(self, name: str, words: list[str], barred: str, made: pb.NoveltyAssessment) -> Answer:
         for count in dict.fromkeys(min(count, len(words)) for count in _WORDS_BY_INDEX.get(name, (_WORDS,))):

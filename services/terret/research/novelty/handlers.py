@@ -37,10 +37,11 @@ class NoveltyHandlers:
                 return made
         if earlier.text != text or (request.local_only and not earlier.local_only):
             raise TerretError(Kind.CONFLICT, "That idempotency_key was used for another check.")
-        return earlier
+        return await self._assessor.with_passages(caller.owner, earlier)
 
     async def get(self, request: pb.GetAssessmentRequest, caller: Caller) -> pb.NoveltyAssessment:
-        return await store.get(self._pool, caller.owner, request.assessment_id)
+        stored = await store.get(self._pool, caller.owner, request.assessment_id)
+        return await self._assessor.with_passages(caller.owner, stored)
 
     async def list_all(self, request: pb.ListAssessmentsRequest, caller: Caller) -> pb.ListAssessmentsResponse:
         limit = page_size(request.limit)

@@ -13,6 +13,10 @@ async def add(pool: Pool, owner: str, key: str, assessment: NoveltyAssessment) -
     evidence = NoveltyAssessment(**{name: getattr(assessment, name) for name in _EVIDENCE})
     for name in _EVIDENCE:
         del getattr(summary, name)[:]
+    # What the library has is read from there, so that it goes when its document does.
+    for near in evidence.nearest:
+        if near.passage.text_id:
+            near.passage.text = near.work.abstract = near.passage.work.abstract = ""
     query = "INSERT INTO assessments VALUES ($1, $2, $3, nullif($4, ''), $5, $6) ON CONFLICT DO NOTHING RETURNING true"
     parts = summary.SerializeToString(), evidence.SerializeToString()
     return bool(await pool.fetchval(query, assessment.assessment_id, owner, assessment.local_only, key, *parts))
