@@ -147,8 +147,9 @@ async def test_the_judge_keeps_to_local_only_and_to_the_budget(user, provider, m
 async def test_a_private_pattern_keeps_evidence_from_a_cloud_judge(user, provider, configure):
     configure('[privacy]\npatterns = ["^The pump"]')
     provider.script(judge())
-    grounding = await check(user, f'{RIGHT[:-1]} [1: "moves 12 litres a minute"].', model="far/big")
-    assert "local-only" in grounding["problem"] and not provider.requests
+    text = f'{RIGHT[:-1]} [1: "moves 12 litres a minute"].'
+    refused = await user.post("/v1/research/check", 403, text=text, sources=[{"text": MANUAL}], model="far/big")
+    assert "local-only" in refused["error"]["message"] and not provider.requests
 
 
 async def test_the_judge_keeps_to_the_allowed_models(user, provider, manual, configure):
