@@ -86,3 +86,8 @@ def test_a_key_follows_from_the_work_alone():
     assert first.key == again.key != other.key
     assert re.findall("@article{(.*),", bibtex.write([first, again, other])) == [first.key, other.key]
     assert reference(title="泵", source_id="泵").key.startswith("source-")
+
+
+def test_fenced_text_does_not_pass_for_checked():
+    page = html(report("Plain.\n\n```\nIt is silent [9].\n```", [], reference()))
+    assert page.count("not checked") == 1 and "not checked.)</em></p>\n<pre>" in page

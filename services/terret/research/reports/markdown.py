@@ -43,6 +43,8 @@ def _lines(report: Report) -> Iterator[str]:
     for number, line in enumerate(answer.split("\n")):
         marker = _FENCE.match(line)
         if fence or marker:
+            if not fence:
+                yield f"{line[: len(line) - len(line.lstrip())]}*(This block was not checked.)*"
             closes = fence and line.strip().startswith(fence) and not line.strip().strip(fence[0])
             fence = "" if closes else fence or (marker[1] if marker else "")
             yield line
