@@ -21,9 +21,10 @@ else
 	$(BIN)/pytest -q -m "real_model and not slow"
 endif
 
-# Adds the few tests that would take `make test` past 15 minutes on two cores.
+# Adds the tests that would take `make test` past 15 minutes on two cores.
 test-all: test
-	$(BIN)/pytest -q -m slow
+	$(BIN)/pytest -q --numprocesses 3 -m "slow and not real_model"
+	$(BIN)/pytest -q -m "slow and real_model"
 
 lint: setup
 	@$(MAKE) --no-print-directory --jobs 2 --output-sync lint-python lint-dashboard

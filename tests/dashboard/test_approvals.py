@@ -2,6 +2,7 @@
 
 import time
 
+import pytest
 from playwright.async_api import expect
 
 from tests.support.browser import PHONE, assert_accessible
@@ -26,6 +27,7 @@ async def hold_time(page):
     await page.clock.pause_at(time.time() + 30)
 
 
+@pytest.mark.slow
 async def test_the_inbox_is_worked_through_from_the_keyboard(open_page, person, provider, workspace):
     (workspace / "build").mkdir()
     notes = "".join(f"note number {number}\n" for number in range(450))

@@ -3,6 +3,7 @@
 import csv
 import json
 
+import pytest
 from playwright.async_api import expect
 
 from tests.support.browser import assert_accessible
@@ -15,6 +16,7 @@ async def saved(page, button):
     return (await (await started.value).path()).read_text("utf-8-sig").splitlines()
 
 
+@pytest.mark.slow
 async def test_an_admin_filters_and_exports_the_log_and_a_users_spend(open_page, person, provider, workspace):
     provider.script(call("shell", command="touch '<b>bold</b>'"), "Not done.")
     await person.run(workspace)

@@ -100,6 +100,7 @@ async def test_from_chat_to_approval_to_diff_to_undo_across_a_reload_and_a_resta
     assert ("/workspaces/" in page.url) == bool(device)
 
 
+@pytest.mark.slow
 async def test_a_conversation_is_planned_steered_stopped_and_managed(open_page, person, provider, workspace):
     write_skill(workspace / ".agents/skills", "tidy", "Tidies things up.", "Sort the imports.")
     held = threading.Event()
@@ -221,6 +222,7 @@ async def test_a_conversation_is_planned_steered_stopped_and_managed(open_page, 
     await expect(page).to_have_url("/chat")
 
 
+@pytest.mark.slow
 async def test_what_goes_wrong_stands_out(open_page, person, provider, workspace):
     broken = threading.Event()
     provider.script(
@@ -273,6 +275,7 @@ async def test_what_goes_wrong_stands_out(open_page, person, provider, workspace
     assert "Private words" not in await page.evaluate("JSON.stringify(localStorage)")
 
 
+@pytest.mark.slow
 async def test_a_long_chat_opens_at_its_end_and_keeps_the_readers_place(open_page, person, provider, workspace):
     steps = [[call("todo", items=[{"text": f"{a} {b}", "status": "done"}]) for b in range(25)] for a in range(6)]
     provider.script(*(Reply(f"Step {number}.", calls) for number, calls in enumerate(steps)), "The end.")

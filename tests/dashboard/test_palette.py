@@ -3,6 +3,7 @@
 import asyncio
 import re
 
+import pytest
 from playwright.async_api import expect
 
 from terret.foundation.manifest import manifest
@@ -47,6 +48,7 @@ async def press(page, *keys):
         await page.keyboard.press(key)
 
 
+@pytest.mark.slow
 async def test_a_form_by_keyboard_alone_its_results_and_a_confirmation(open_page, person, provider, workspace):
     provider.script(call("write_file", path="notes.txt", content="walnut\n"), "Written.", "Second.")
     run = (await person.run(workspace, "Write the notes", mode="accept-edits"))[0]
@@ -145,6 +147,7 @@ async def test_every_form_opens_and_a_nested_one_sends_a_file_from_a_phone(chrom
     assert {"path": "a.bin", "data": "/wA=", "executable": True} in files
 
 
+@pytest.mark.slow
 async def test_an_answer_that_comes_after_closing_is_a_toast_and_toasts_keep_their_rules(open_page, workspace):
     page = await open_page("/settings")
     await page.clock.install()

@@ -4,6 +4,7 @@ import json
 import re
 import threading
 
+import pytest
 from playwright.async_api import expect
 
 from tests.support.browser import PHONE, assert_accessible
@@ -78,6 +79,7 @@ async def test_a_run_is_watched_reviewed_and_run_again(open_page, person, provid
     assert (await person.get("/v1/runs", model="lab/vast"))["runs"][0]["local_only"]
 
 
+@pytest.mark.slow
 async def test_runs_are_filtered_and_one_is_cancelled_on_a_phone(open_page, person, provider, workspace):
     provider.script(
         "The marmot did it.", REFUSAL, call("ask_user", question="Which colour?"), Reply(["So", threading.Event()])

@@ -29,7 +29,7 @@ async def test_settings_change_a_run_and_a_frozen_service_shows(
     await expect(page.get_by_text("Today: $0.00")).to_be_visible()
 
     # The settings are edited while the watch takes its time.
-    with frozen(*stack.pids("skill"), stack.pids("agent-runtime")[0]):
+    with frozen(*stack.pids("skill"), *stack.pids("research"), stack.pids("agent-runtime")[0]):
         await model.fill("lab/vast")
         await main.get_by_label("Exploration budget").fill("-1")
         await save.click()
@@ -60,8 +60,8 @@ async def test_settings_change_a_run_and_a_frozen_service_shows(
         await main.get_by_role("radio", name="Dark").check()
         await expect(page.locator("html")).to_have_attribute("data-theme", "dark")
 
-        await expect(system.get_by_text("agent-runtime is impaired and skill is down")).to_be_visible()
-        await expect(system.get_by_text("Not answering")).to_have_count(2)
+        await expect(system.get_by_text("agent-runtime is impaired, skill is down, and research is down")).to_be_visible()
+        await expect(system.get_by_text("Not answering")).to_have_count(3)
         await expect(system.get_by_role("listitem", name="Vector index")).to_contain_text("Unknown")
         await assert_accessible(system)
     await expect(system.get_by_text("Everything is working")).to_be_visible()

@@ -3,6 +3,7 @@
 import os
 import signal
 
+import pytest
 from playwright.async_api import expect
 
 from tests.support.browser import PHONE, assert_accessible, visit
@@ -47,6 +48,7 @@ async def test_a_new_user_can_reach_every_place_on_a_phone(open_page):
         await assert_accessible(page)
 
 
+@pytest.mark.slow
 async def test_every_panel_docks_and_what_is_closed_stays_closed(open_page):
     page = await open_page()
     dock = page.get_by_role("complementary", name="Docked panels")

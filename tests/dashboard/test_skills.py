@@ -4,6 +4,7 @@ import base64
 import io
 from zipfile import ZipFile
 
+import pytest
 from playwright.async_api import expect
 
 from tests.agent_runtime.undo.trees import write
@@ -102,6 +103,7 @@ async def test_skills_are_added_found_changed_and_trusted(open_page, person, pro
     assert (await person.get("/v1/skills/glaze", workspace_id=workspace_id))["skill"]["status"] == "active"
 
 
+@pytest.mark.slow
 async def test_a_candidate_is_followed_live_then_promoted_and_rolled_back(open_page, person, provider, workspace):
     page = await open_page("/skills/candidates")
     await expect(page.get_by_text("No candidate is undecided")).to_be_visible()

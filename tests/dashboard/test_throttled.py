@@ -1,6 +1,8 @@
+import pytest
 from playwright.async_api import expect
 
 
+@pytest.mark.slow
 async def test_a_page_that_is_throttled_waits_and_asks_again(open_page, person, workspace):
     await person.post("/v1/workspaces", path=str(workspace.rename(workspace.with_name("patient"))))
     page = await open_page("/")

@@ -4,6 +4,7 @@ import io
 import re
 from pathlib import Path
 
+import pytest
 from PIL import Image
 from playwright.async_api import expect
 
@@ -14,6 +15,7 @@ from tests.support.git_host import TOKEN
 from tests.support.provider import call
 
 
+@pytest.mark.slow
 async def test_a_workspace_is_added_browsed_and_checked(open_page, workspace):
     picture = io.BytesIO()
     Image.new("RGB", (30, 20)).save(picture, "png")
@@ -74,6 +76,7 @@ async def test_a_workspace_is_added_browsed_and_checked(open_page, workspace):
     await assert_accessible(page)
 
 
+@pytest.mark.slow
 async def test_changes_are_reviewed_and_taken_back_on_a_phone(open_page, person, provider, workspace):
     def contents():
         return "".join((workspace / name).read_text().strip() for name in "abc")

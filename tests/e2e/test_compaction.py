@@ -28,6 +28,7 @@ def reader(steps, first=()):
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.slow
 async def test_a_thousand_steps_fit_a_small_window(user, provider, workspace, pages):
     provider.always(model := Strict(WINDOW, reader(1000)))
 

@@ -98,6 +98,7 @@ async def test_a_first_start_falls_back_to_the_toy_and_a_pull_replaces_it(manife
     assert not alive(everything)
 
 
+@pytest.mark.slow
 async def test_a_pull_adds_to_configured_providers_and_changes_no_default(
     manifest, proxy, provider, workspace, tmp_path
 ):

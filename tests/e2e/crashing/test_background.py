@@ -68,7 +68,7 @@ async def test_the_end_of_a_listed_command_is_pushed(stack, add_user, provider, 
             pass
 
 
-@pytest.mark.parametrize("ending", ["stop", "delete", "down"])
+@pytest.mark.parametrize("ending", ["stop", "delete", pytest.param("down", marks=pytest.mark.slow)])
 async def test_it_ends_with_its_session_or_with_terret(stack, user, add_user, do, ending):
     run, _, _ = await do(call("shell", command="sleep 600.7701", background=True))
     path = f"/v1/sessions/{run['session_id']}"
@@ -82,4 +82,5 @@ async def test_it_ends_with_its_session_or_with_terret(stack, user, add_user, do
     else:
         stack.down()
         assert (stack.home / "background" / run["session_id"] / "1" / "ended.json").exists()
+        stack.up()
     assert not running("sleep 600.7701")

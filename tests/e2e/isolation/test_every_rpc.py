@@ -40,6 +40,7 @@ ADJUSTED = {
     "SearchSkills": {"query": WORD},
     "SearchMemories": {"query": WORD},
     "ListDocuments": {"search": None},
+    "RemoveOrigin.document_id": {"origin_id": Kind("spare_origin")},
     "ListMemories": {"kind": None},
     "TrustSkills": {"skills": [{"skill_id": Kind("workspace_skill"), "digest": "9f2c41d7"}]},
     "ResolveSkills.workspace_id": {"skills": Kind("workspace_skill_name")},

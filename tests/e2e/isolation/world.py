@@ -132,13 +132,14 @@ async def _check(user, place):
 
 
 async def _document(stack, user):
-    """With two origins, so that it is still there when one has been removed."""
+    """With three origins, so that it is still there when two have been removed."""
     async with open_library(stack) as library:
-        for name in "first", "second":
+        for name in "first", "second", "third":
             added = await library.add(user.name, file(f"{MARK}-{name}", TEXT, title=TEXT))
     await until_embedded(user)
     document = await user.get(f"/v1/research/documents/{added.document_id}")
-    return document["origins"][1] | {"document_id": added.document_id}
+    spare = document["origins"][2]["origin_id"]
+    return document["origins"][1] | {"document_id": added.document_id, "spare_origin_id": spare}
 
 
 async def _report(stack, user, provider, run):

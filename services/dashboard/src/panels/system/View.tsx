@@ -21,10 +21,11 @@ const JOBS: Record<string, string> = {
   router: "Chooses and calls models",
   approval: "Decides what must ask first",
   skill: "Finds and grows skills",
+  research: "Keeps the library and memory, and checks claims",
   Postgres: "Holds all data",
   Redis: "Shares caches and providers' health",
   NATS: "Carries live events",
-  "Vector index": "Searches skills by meaning",
+  "Vector index": "Searches skills and the library",
   Sandbox: "Confines commands",
 };
 
