@@ -60,7 +60,9 @@ async def test_settings_change_a_run_and_a_frozen_service_shows(
         await main.get_by_role("radio", name="Dark").check()
         await expect(page.locator("html")).to_have_attribute("data-theme", "dark")
 
-        await expect(system.get_by_text("agent-runtime is impaired, skill is down, and research is down")).to_be_visible()
+        await expect(
+            system.get_by_text("agent-runtime is impaired, skill is down, and research is down")
+        ).to_be_visible()
         await expect(system.get_by_text("Not answering")).to_have_count(3)
         await expect(system.get_by_role("listitem", name="Vector index")).to_contain_text("Unknown")
         await assert_accessible(system)

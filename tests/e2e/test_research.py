@@ -49,7 +49,9 @@ async def reports(user):
     return (await user.get("/v1/research/reports"))["reports"]
 
 
-async def test_a_whole_research_run_ends_in_a_report_that_goes_with_its_session(member, provider, outside, with_token):
+async def test_a_whole_research_run_ends_in_a_report_that_goes_with_its_session(
+    stack, member, provider, outside, with_token
+):
     await add_document(member)
     outside.papers(PAPER | {"retracted": True})
     outside.answer(SEARCHES["arxiv"], status=429, Retry_After="50000")
@@ -97,7 +99,10 @@ async def test_a_whole_research_run_ends_in_a_report_that_goes_with_its_session(
 
     # A fork has its sources' numbers from the log alone, and their texts outlive its origin. Its turns are research.
     fork = await member.post(f"/v1/sessions/{run['session_id']}/fork")
+    (others := stack.home / "snapshots" / "wsp_another").mkdir(parents=True)
+    (others / "latest").touch()
     await member.request("DELETE", f"/v1/sessions/{run['session_id']}")
+    assert (others / "latest").exists()
 
     async def gone():
         return not await reports(member)

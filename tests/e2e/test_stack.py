@@ -97,7 +97,7 @@ def test_two_ups_at_once_start_one_stack(awkward_stack):
 def test_everything_listens_on_loopback_alone(own):
     sockets = [each for process in family_of_members(own) for each in process.net_connections("all")]
     listening = [each.laddr for each in sockets if each.status == psutil.CONN_LISTEN]
-    assert len(listening) == 9
+    assert len(listening) == 10
     assert {address.ip.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
     assert not [each for each in sockets if each.family == socket.AF_UNIX and each.laddr]
 

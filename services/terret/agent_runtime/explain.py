@@ -10,7 +10,7 @@ from terret.agent_runtime.hosting import as_used_by
 from terret.agent_runtime.privacy import by_place
 from terret.agent_runtime.store import sessions
 from terret.agent_runtime.tools.base import Plan, ToolContext
-from terret.agent_runtime.tools.catalog import tool_specs, validate
+from terret.agent_runtime.tools.catalog import REMEMBERING, tool_specs, validate
 from terret.agent_runtime.tools.research import FETCH, OUTSIDE, PAPERS, WEB
 from terret.agent_runtime.workspace.limits import workspace_rules
 from terret.agent_runtime.workspace.workspace import Workspace
@@ -90,7 +90,7 @@ async def _intent(called: ToolCalled, workspace: Workspace) -> Intent:
     async def never_runs(*_: object) -> NoReturn:
         raise AssertionError
 
-    tool, arguments = validate(called, tool_specs(True, OUTSIDE))
+    tool, arguments = validate(called, tool_specs(True, (*REMEMBERING, *OUTSIDE)))
     plan = await tool.plan(arguments, ToolContext(workspace, {}, 0, show=never_runs, read_output=never_runs))
     assert isinstance(plan, Plan)
     # The content was made up, so the diff says nothing.

@@ -1,6 +1,7 @@
-"""Which research tools a model is given."""
+"""Which of the research service's tools a model is given."""
 
 from terret.agent_runtime.research.service import ask
+from terret.agent_runtime.tools.catalog import REMEMBERING
 from terret.agent_runtime.tools.research import FETCH, LIBRARY, OUTSIDE, PAPERS, READ, WEB
 from terret.agent_runtime.turn import Turn
 from terret.foundation import live_settings
@@ -48,4 +49,5 @@ def tools_for(turn: Turn, model: Model, library: bool) -> tuple[str, ...]:
     ordered = [*[LIBRARY] * library, *(name for name in OUTSIDE if name in names)]
     if not model.tools:
         return tuple(name for name in ordered if research and name != FETCH)
-    return (*ordered, READ) if ordered else ()
+    remembering = REMEMBERING if model.context >= _LEAST_WINDOW and not research else ()
+    return (*remembering, *ordered, READ) if ordered else remembering

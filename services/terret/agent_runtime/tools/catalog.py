@@ -19,9 +19,8 @@ TOOLS: dict[str, Tool[Any]] = {
     for module in (files, search, shell, background, git, conversation, memory, skills, research)
     for tool in module.TOOLS
 }
-_USUAL = [
-    tool.name for module in (files, search, shell, background, git, conversation, memory) for tool in module.TOOLS
-]
+_USUAL = [tool.name for module in (files, search, shell, background, git, conversation) for tool in module.TOOLS]
+REMEMBERING = tuple(tool.name for tool in memory.TOOLS)
 RUN_COMMANDS = frozenset(tool.name for module in (shell, background, git) for tool in module.TOOLS)
 _MAX_PROBLEMS = 10
 

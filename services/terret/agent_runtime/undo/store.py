@@ -67,6 +67,8 @@ def stores_folder() -> Path:
 
 class Store:
     def __init__(self, workspace_id: str) -> None:
+        # A research session has no workspace, and its store must not be the folder that holds all the others.
+        workspace_id = workspace_id or "none"
         self.path = f"{stores_folder()}/{workspace_id}"
         # A lock on a folder would hold on one machine only.
         self.lock = paths.home() / "locks" / f"snapshots-{workspace_id}"
