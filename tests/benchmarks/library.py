@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 
 from terret.foundation.embeddings import DIMENSIONS
-from terret.foundation.settings import Servers
+from terret.foundation.settings.serving import Servers
 from terret.foundation.vectors.index import Index
 from terret.research.library.indexer import Indexer
 from tests.benchmarks.measure import report

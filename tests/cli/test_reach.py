@@ -14,7 +14,7 @@ from terret.cli.main import app
 from terret.foundation import codec
 from terret.foundation.api import PUBLIC_RPCS
 from terret.foundation.db import open_database
-from terret.foundation.settings import Gateway
+from terret.foundation.settings.serving import Gateway
 from terret.foundation.wiring import POSTGRES_URL
 from terret.gateway.allowances import Allowances
 from terret.gateway.door import Door

@@ -6,7 +6,8 @@ import pytest
 from terret.cli.commands.migrate import migrate_all
 from terret.foundation import wiring
 from terret.foundation.errors import TerretError
-from terret.foundation.settings import Provider, load_settings
+from terret.foundation.settings import load_settings
+from terret.foundation.settings.models import Provider
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from tests.support.collector import attributes, collector
 SERVICE = """
 import contextlib, threading
 from terret.foundation import metrics, otlp, telemetry
-from terret.foundation.settings import Telemetry
+from terret.foundation.settings.serving import Telemetry
 
 with otlp.exporting("probe", Telemetry()), contextlib.suppress(KeyError), telemetry.span("work") as span:
     metrics.RUNS_FINISHED.add(1)

@@ -10,7 +10,8 @@ import pytest
 from terret.foundation.db import open_database
 from terret.foundation.embeddings import DIMENSIONS
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.settings import Servers, Settings
+from terret.foundation.settings import Settings
+from terret.foundation.settings.serving import Servers
 from terret.foundation.vectors import keywords
 from terret.foundation.vectors.embedded import EmbeddedStore
 from terret.foundation.vectors.index import Index

@@ -4,7 +4,7 @@ import pytest
 
 from terret.foundation import wiring
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.settings import Provider
+from terret.foundation.settings.models import Provider
 from terret.router import added
 from terret.router.adding import read_provider
 from terret.v1.catalog_pb2 import AddProviderRequest, RemoveProviderRequest

@@ -10,7 +10,7 @@ from terret.foundation import wiring
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.keys import store_key
 from terret.foundation.rpc import Caller
-from terret.foundation.settings import Provider
+from terret.foundation.settings.models import Provider
 from terret.router import source
 from terret.v1.catalog_pb2 import ShowModelRequest
 from tests.support.model_server import ollama_reply, refusal, shown, unserved_socket

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from terret.foundation.settings import Provider
+from terret.foundation.settings.models import Provider
 from terret.router.filters import Blanker, Stopper
 from tests.support.model_server import refusal
 from tests.support.provider import Reply, call

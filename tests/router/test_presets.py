@@ -7,7 +7,7 @@ import pytest
 from pydantic import ValidationError
 
 from terret.foundation.presets import PRESETS
-from terret.foundation.settings import Provider
+from terret.foundation.settings.models import Provider
 from terret.router.profiles import PROFILES
 from terret.v1.models_pb2 import SPEAKER_USER, ChatMessage
 from tests.router.test_dialects import ASK, SCHEMA, answered, image, server, working  # noqa: F401

@@ -9,7 +9,7 @@ from terret.foundation import codec, embeddings
 from terret.foundation.db import open_database
 from terret.foundation.errors import TerretError
 from terret.foundation.rpc import Caller
-from terret.foundation.settings import Servers
+from terret.foundation.settings.serving import Servers
 from terret.skill.library.handlers import LibraryHandlers
 from terret.skill.library.library import Library, Viewer
 from terret.skill.reliability.reliability import Reliability

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 from terret.foundation.bus import open_bus
 from terret.foundation.db import open_database
-from terret.foundation.settings import Servers
+from terret.foundation.settings.serving import Servers
 from terret.foundation.wiring import NATS_URL, POSTGRES_URL
 from terret.research.library.library import Library
 from terret.research.library.model import Incoming

@@ -10,7 +10,7 @@ import orjson
 
 from terret.foundation.patterns import matcher
 from terret.foundation.secrets import within
-from terret.foundation.settings import Privacy
+from terret.foundation.settings.models import Privacy
 from terret.v1 import events_pb2 as pb
 
 ASKED_FOR = "Local-only was asked for."

@@ -15,7 +15,7 @@ from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.db import Pool
 from terret.foundation.errors import TerretError
 from terret.foundation.rpc import Caller, Peers
-from terret.foundation.settings import Agent
+from terret.foundation.settings.runs import Agent
 from terret.foundation.tokens import BYTES_PER_TOKEN
 from terret.v1.common_pb2 import Usage
 from terret.v1.events_pb2 import CONTEXT_KIND_NOTE, ContextAdded, Event, Notice

@@ -27,7 +27,7 @@ from terret.foundation.bus import Bus
 from terret.foundation.db import OUTAGES, Pool, through_outages
 from terret.foundation.following import doze
 from terret.foundation.rpc import DRAIN_SECONDS, Peers
-from terret.foundation.settings import Agent
+from terret.foundation.settings.runs import Agent
 from terret.foundation.subjects import RUN_INBOX, RUN_READY, RUN_WATCHED
 from terret.foundation.telemetry import log, trace_context
 from terret.v1.runs_pb2 import RunRef

@@ -13,7 +13,7 @@ from urllib.parse import quote
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.keys import KNOWN_PROVIDERS, clean_key, key_path, preset_provider, store_key
 from terret.foundation.presets import PRESETS, find_preset
-from terret.foundation.settings import Provider
+from terret.foundation.settings.models import Provider
 from terret.launcher.progress import say
 
 _TEST_SECONDS = 45

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.settings import Gateway
+from terret.foundation.settings.serving import Gateway
 from terret.foundation.telemetry import log
 
 _CERT, _KEY = "gateway.tls_cert_file", "gateway.tls_key_file"

@@ -11,7 +11,7 @@ from yarl import URL
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.keys import find_key
 from terret.foundation.presets import is_loopback
-from terret.foundation.settings import Provider
+from terret.foundation.settings.models import Provider
 
 HEADER_VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _VERSION = re.compile(r"/v[0-9]+((alpha|beta)[0-9]*)?$")

@@ -9,7 +9,7 @@ from terret.foundation import paths
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.presets import PRESETS, Preset
 from terret.foundation.private import private_home, write_private
-from terret.foundation.settings import Provider
+from terret.foundation.settings.models import Provider
 
 _OLLAMA_PORT = 11434
 _OLLAMA_SECONDS = 2

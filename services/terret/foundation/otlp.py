@@ -13,7 +13,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
-from terret.foundation.settings import Telemetry
+from terret.foundation.settings.serving import Telemetry
 from terret.foundation.telemetry import log
 
 # What a service that stops gives its last export.

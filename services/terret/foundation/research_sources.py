@@ -6,7 +6,8 @@ from yarl import URL
 
 from terret.foundation import outbound
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.settings import IndexName, Settings
+from terret.foundation.settings import Settings
+from terret.foundation.settings.research import IndexName
 
 MAX_URL_CHARACTERS = 4000
 

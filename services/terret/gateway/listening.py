@@ -17,7 +17,7 @@ from terret.foundation.api import MAX_UPLOAD_BYTES, PUBLIC_RPCS, Rpc
 from terret.foundation.certificate import Certificate
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Authenticate, Caller, Handlers, Public, grpc_server
-from terret.foundation.settings import Gateway
+from terret.foundation.settings.serving import Gateway
 from terret.gateway.addresses import GrpcAddresses
 from terret.gateway.connections import BoundedConnection
 from terret.gateway.sizes import MAX_HEAD_BYTES, too_long

@@ -6,7 +6,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.settings import Gateway
+from terret.foundation.settings.serving import Gateway
 from terret.gateway.bodies import failure
 
 _LOOPBACK = {"127.0.0.1", "localhost", "::1"}

@@ -15,8 +15,6 @@ from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.foundation.settings import (
     LIVE_TABLES,
-    Provider,
-    Section,
     Settings,
     check_settings,
     read_settings_file,
@@ -24,6 +22,8 @@ from terret.foundation.settings import (
     settings_path,
     with_variables,
 )
+from terret.foundation.settings.models import Provider
+from terret.foundation.settings.values import Section
 from terret.foundation.subjects import EVERYONE
 from terret.foundation.telemetry import log
 from terret.gateway import settings_file

@@ -13,7 +13,7 @@ from terret.foundation import cipher, wiring
 from terret.foundation.db import OUTAGES, Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
-from terret.foundation.settings import Provider
+from terret.foundation.settings.models import Provider
 from terret.foundation.telemetry import log
 
 # No replica uses a copy of the table that is older, so a change is in use everywhere after this long.

@@ -13,7 +13,7 @@ from yarl import URL
 from terret.foundation import advice, codec
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.presets import PRESETS, find_preset, is_loopback
-from terret.foundation.settings import Provider
+from terret.foundation.settings.models import Provider
 from terret.router.added import already_added
 from terret.router.failures import Cause, Failure
 from terret.router.source import Source

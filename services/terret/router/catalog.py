@@ -12,7 +12,7 @@ from terret.foundation import live_settings, paths, wiring
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.keys import find_providers
-from terret.foundation.settings import Provider
+from terret.foundation.settings.models import Provider
 from terret.router.added import Added, AddedProviders
 from terret.router.circuits import PROVIDER
 from terret.router.entries import Entry

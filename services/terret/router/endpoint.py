@@ -13,7 +13,7 @@ from terret.foundation import connection
 from terret.foundation.errors import TerretError
 from terret.foundation.keys import find_key
 from terret.foundation.secrecy import BLANK, Secrets
-from terret.foundation.settings import Provider
+from terret.foundation.settings.models import Provider
 from terret.router.draft import well_formed
 from terret.router.failures import Cause, Failure, from_error, retry_after
 from terret.router.fixes import fix_for

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from terret.foundation import advice
-from terret.foundation.settings import ProviderModel
+from terret.foundation.settings.models import ProviderModel
 from terret.router.dialects.base import Dialect, Listed, names_cloud_model
 from terret.router.endpoint import Endpoint
 from terret.router.prices import FlatPrices, Prices, PublishedPrices, TieredPrices

@@ -1,7 +1,7 @@
 """What the user can do about a provider's failure."""
 
 from terret.foundation import advice, wiring
-from terret.foundation.settings import Provider
+from terret.foundation.settings.models import Provider
 from terret.router.failures import Cause
 
 _ENDINGS = {"ollama": "has no path", "gemini": "usually ends in /v1beta"}

@@ -11,7 +11,7 @@ import aiohttp
 import orjson
 from yarl import URL
 
-from terret.foundation.settings import Provider
+from terret.foundation.settings.models import Provider
 from terret.router.circuits import PROVIDER, Circuits
 from terret.router.dialects import DIALECTS
 from terret.router.dialects.base import MISSHAPEN, Dialect, Listed

@@ -16,7 +16,7 @@ from terret.foundation import logins
 from terret.foundation.api import RPC_FOR
 from terret.foundation.db import open_database
 from terret.foundation.rpc import Caller
-from terret.foundation.settings import Gateway
+from terret.foundation.settings.serving import Gateway
 from terret.gateway import connections
 from terret.gateway.allowances import Allowances
 from terret.gateway.listening import http_server

@@ -14,7 +14,8 @@ from cryptography.hazmat.primitives.serialization import BestAvailableEncryption
 
 from terret.client import Client, Kind, TerretError
 from terret.foundation.certificate import Certificate
-from terret.foundation.settings import Gateway, check_settings
+from terret.foundation.settings import check_settings
+from terret.foundation.settings.serving import Gateway
 from terret.launcher import programs
 from terret.v1.identity_pb2 import GetIdentityRequest
 from tests.support.provider import call

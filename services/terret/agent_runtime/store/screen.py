@@ -8,7 +8,7 @@ from terret.agent_runtime.store.leases import Lease
 from terret.agent_runtime.store.log import read_session
 from terret.foundation import live_settings
 from terret.foundation.db import Pool, through_outages
-from terret.foundation.settings import Privacy
+from terret.foundation.settings.models import Privacy
 
 
 class Screen:

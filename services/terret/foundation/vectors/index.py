@@ -19,7 +19,7 @@ from terret.foundation.db import Connection, Pool
 from terret.foundation.embeddings import DIMENSIONS
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.presence import INDEX, check
-from terret.foundation.settings import Servers
+from terret.foundation.settings.serving import Servers
 from terret.foundation.telemetry import log
 from terret.foundation.vectors.points import Hits, Point, Query, Sparse, Store
 from terret.v1.system_pb2 import CONDITION_DOWN, CONDITION_UP, Presence

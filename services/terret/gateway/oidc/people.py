@@ -10,7 +10,7 @@ from asyncpg import Record
 
 from terret.foundation.db import Connection, as_text
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.settings import Oidc
+from terret.foundation.settings.team import Oidc
 from terret.gateway import users
 from terret.gateway.accounts import Ended
 from terret.gateway.audit.log import record

@@ -12,7 +12,7 @@ from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.starlette_client import StarletteIntegration, StarletteOAuth2App
 
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.settings import Oidc
+from terret.foundation.settings.team import Oidc
 from terret.gateway.oidc.people import groups_in
 
 _SECONDS = 10

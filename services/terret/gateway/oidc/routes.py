@@ -15,7 +15,7 @@ from starlette.routing import Route
 from terret.foundation import live_settings
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import as_terret_error
-from terret.foundation.settings import Oidc
+from terret.foundation.settings.team import Oidc
 from terret.gateway import accounts, users
 from terret.gateway.addresses import client_address
 from terret.gateway.audit.log import fitted, record_refusal

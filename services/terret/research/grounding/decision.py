@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from terret.foundation.settings import GroundingSettings
+from terret.foundation.settings.research import GroundingSettings
 from terret.v1 import grounding_parts_pb2 as pb
 
 

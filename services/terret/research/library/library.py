@@ -12,7 +12,7 @@ from terret.foundation.embeddings import Embedder
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.foundation.schedule import every
-from terret.foundation.settings import Servers
+from terret.foundation.settings.serving import Servers
 from terret.foundation.vectors.index import Index
 from terret.research.library import texts
 from terret.research.library.duplicates import Likeness, folded, joined

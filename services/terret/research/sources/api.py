@@ -21,7 +21,7 @@ from terret.foundation.connection import proxy_from_variables
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.keys import find_key
 from terret.foundation.research_sources import why_closed
-from terret.foundation.settings import Research
+from terret.foundation.settings.research import Research
 from terret.foundation.telemetry import span
 from terret.research.sources import getter
 from terret.research.sources.pace import Pace, resting

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from terret.foundation.settings import Routing
+from terret.foundation.settings.models import Routing
 from terret.router.choice.classify import Task
 from terret.v1.models_pb2 import ChooseModelRequest
 

@@ -9,7 +9,7 @@ from operator import mul
 from terret.foundation.db import Pool
 from terret.foundation.embeddings import Embedder
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.settings import Servers
+from terret.foundation.settings.serving import Servers
 from terret.foundation.vectors import keywords
 from terret.foundation.vectors.points import Dense, Query, Sparse
 from terret.skill.library.library import Library, Offered, Shelf, Viewer

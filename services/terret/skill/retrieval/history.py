@@ -8,7 +8,7 @@ from typing import NamedTuple
 from terret.foundation.db import Connection, Pool
 from terret.foundation.embeddings import Embedder
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.settings import Servers
+from terret.foundation.settings.serving import Servers
 from terret.foundation.skill_limits import MAX_IMPORTED_USES
 from terret.foundation.vectors import keywords
 from terret.foundation.vectors.index import Index

@@ -7,7 +7,7 @@ from asyncpg import Record
 
 from terret.foundation.db import Connection, Pool
 from terret.foundation.embeddings import Embedder
-from terret.foundation.settings import Servers
+from terret.foundation.settings.serving import Servers
 from terret.foundation.vectors.index import Index
 from terret.foundation.vectors.points import Dense, Point
 from terret.skill.library.library import Viewer

@@ -1,0 +1,69 @@
+"""Settings for runs, their commands and their skills."""
+
+from typing import Annotated
+
+from pydantic import (
+    AfterValidator,
+    Field,
+)
+
+from terret.foundation.settings.values import Price, Section, VariableName, absolute
+
+
+class Agent(Section):
+    workers: int = Field(2, ge=1, le=64, title="Workers", description="How many `terret up` starts.")
+    max_steps: int = Field(
+        3000, ge=1, title="Steps before a pause", description="After this many model calls, a run pauses and asks."
+    )
+    max_cost_usd: float = Field(
+        25.0, gt=0, title="Cost before a pause", description="After costing this much, a run pauses and asks."
+    )
+
+
+class Skills(Section):
+    listing_tokens: int = Field(
+        4000,
+        ge=0,
+        title="Room for the list of skills",
+        description="A library whose names and descriptions take more is searched instead of listed.",
+    )
+    mining: bool = Field(
+        True,
+        title="Grow skills from runs",
+        description="Drafts skills from work that recurs. None is used until a person accepts it.",
+    )
+    mining_daily_usd: Price = Field(
+        1.0,
+        title="Budget for drafts and trials",
+        description="For one user in a UTC day. With 0, they call no model unless asked to.",
+    )
+    quiet_seconds: float = Field(
+        120,
+        ge=0,
+        title="Pause before drafting",
+        description="Drafts and trials wait until the user's runs have been quiet for this long.",
+    )
+
+
+class Approvals(Section):
+    expiry_seconds: float = Field(
+        24 * 3600,
+        gt=0,
+        le=366 * 24 * 3600,
+        title="Approval expiry",
+        description="After this long, a run's unanswered request is denied.",
+    )
+
+
+class Sandbox(Section):
+    variables: list[VariableName] = Field(
+        [], title="Variables", description="Passed to shell commands, besides the built-in list."
+    )
+    programs: list[Annotated[str, AfterValidator(absolute)]] = Field(
+        [], title="Programs", description="Folders on the PATH of all but the first user, before the system's."
+    )
+    memory_mb: int | None = Field(
+        None, ge=32, title="Memory", description="For one command, in MiB. By default, half of the machine's."
+    )
+    processes: int = Field(2048, ge=16, le=1 << 20, title="Processes", description="For one command, with threads.")
+    output_mb: int = Field(1024, ge=1, title="Output", description="A command that prints more MiB is stopped.")
