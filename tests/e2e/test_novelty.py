@@ -23,10 +23,9 @@ async def member(add_user):
 
 
 @pytest.mark.parametrize(
-    ("papers", "verdict", "with_one_down"),
-    [([FAR], "novel", "incomplete"), ([FAR, NEAR], "similar", "incomplete"), ([FAR, NEAR, SAME], "known", "known")],
+    ("papers", "verdict"), [([FAR], "novel"), ([FAR, NEAR], "similar"), ([FAR, NEAR, SAME], "known")]
 )
-async def test_the_verdict_goes_by_the_nearest_work(member, outside, papers, verdict, with_one_down):
+async def test_the_verdict_goes_by_the_nearest_work(member, outside, papers, verdict):
     outside.papers(*papers)
 
     made = await member.post(NOVELTY, text=ABSTRACT)
@@ -38,7 +37,7 @@ async def test_the_verdict_goes_by_the_nearest_work(member, outside, papers, ver
     outside.configure()
     outside.answer(SEARCHES["arxiv"], status=429, Retry_After="50000")
     partial = await member.post(NOVELTY, text=ABSTRACT)
-    assert partial["verdict"] == with_one_down and partial["gaps"][0].startswith("arXiv has had too many requests")
+    assert partial["verdict"] == "incomplete" and partial["gaps"][0].startswith("arXiv has had too many requests")
 
 
 async def test_the_evidence_is_stored(member, outside):
@@ -73,7 +72,7 @@ async def test_a_local_only_check_uses_the_library_alone_and_is_never_novel(memb
     known = await member.post(NOVELTY, text=ABSTRACT, local_only=True)
     unknown = await member.post(NOVELTY, text="Project Falcon cures hiccups.")
 
-    assert known["verdict"] == "known" and known["nearest"][0]["passage"]["text"] == ABSTRACT
+    assert known["score"] >= 0.75 and known["nearest"][0]["passage"]["text"] == ABSTRACT
     assert unknown["verdict"] == "incomplete" and unknown["local_only"] and "No index was asked" in unknown["gaps"][0]
     assert not outside.requests
 

@@ -54,11 +54,10 @@ def blend(lexical: float, semantic: float, terms: pb.NoveltyTerms) -> float:
 
 
 def verdict(score: float, gaps: Sequence[str], terms: pb.NoveltyTerms) -> pb.NoveltyVerdict:
-    """What was missed can only raise the score, so no verdict but the last stands despite a gap."""
-    if score >= terms.known_from:
-        return pb.NOVELTY_VERDICT_KNOWN
     if gaps:
         return pb.NOVELTY_VERDICT_INCOMPLETE
+    if score >= terms.known_from:
+        return pb.NOVELTY_VERDICT_KNOWN
     return pb.NOVELTY_VERDICT_SIMILAR if score >= terms.similar_from else pb.NOVELTY_VERDICT_NOVEL
 
 
