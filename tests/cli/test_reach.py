@@ -69,6 +69,7 @@ def terret(capfd):
     return run
 
 
+@pytest.mark.slow
 async def test_each_example_of_each_action_arrives_as_flags_and_as_json(terret, arrived):
     listed = json.loads(await terret("actions", "--json"))
     assert [action["name"] for action in listed] == [rpc.name for rpc in PUBLIC_RPCS]

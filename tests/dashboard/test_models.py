@@ -23,6 +23,7 @@ async def shop(person):
         (await person.http.delete("/v1/catalog/providers/shop")).release()
 
 
+@pytest.mark.slow
 async def test_a_provider_from_adding_to_removing(open_page, person, shop, workspace):
     page = await open_page("/models/spend")
     main = page.get_by_role("main")

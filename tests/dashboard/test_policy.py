@@ -1,10 +1,12 @@
 """A team rule from the form to two approvers' decisions."""
 
+import pytest
 from playwright.async_api import expect
 
 from tests.support.browser import assert_accessible
 
 
+@pytest.mark.slow
 async def test_a_team_rule_is_set_and_two_approvers_decide(open_page, person, team, workspace):
     page = await open_page("/approvals/rules")
     await page.get_by_role("button", name="Add a rule").click()

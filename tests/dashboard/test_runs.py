@@ -19,6 +19,7 @@ async def saved(page, name):
     return await (await coming.value).path()
 
 
+@pytest.mark.slow
 async def test_a_run_is_watched_reviewed_and_run_again(open_page, person, provider, workspace):
     held = threading.Event()
     side_by_side = [call("shell", command=f"sleep 0.5; seq {last}", read_only=True) for last in (200_000, 3)]

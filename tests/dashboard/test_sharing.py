@@ -2,12 +2,14 @@
 
 import threading
 
+import pytest
 from playwright.async_api import expect
 
 from tests.support.browser import assert_accessible, signed_in
 from tests.support.provider import Reply, call
 
 
+@pytest.mark.slow
 async def test_a_viewer_reads_a_shared_chat_until_it_is_taken_back(
     open_page, chromium, stack, person, add_user, provider, workspace
 ):

@@ -76,6 +76,7 @@ async def test_every_panel_docks_and_what_is_closed_stays_closed(open_page):
     await expect(page.get_by_role("heading", name="Runs")).to_have_count(0)
 
 
+@pytest.mark.slow
 async def test_news_is_pushed_and_a_lost_connection_shows(open_page, stack, person, provider, workspace):
     page = await open_page("/overview")
     await expect(page.get_by_text("Today: $0.00")).to_be_visible()

@@ -15,6 +15,7 @@ from tests.support.skills import add_skills, skill, skill_text, write_skill
 KILN = skill_text("fire-kiln", "Fires a pottery kiln on a schedule.", "Candle overnight.")
 
 
+@pytest.mark.slow
 async def test_skills_are_added_found_changed_and_trusted(open_page, person, provider, workspace, tmp_path):
     tree = {
         "fire-kiln/SKILL.md": KILN,

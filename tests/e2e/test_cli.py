@@ -231,6 +231,7 @@ def test_run_steers_a_busy_session_and_a_key_starts_nothing_twice(terret, spawn,
     assert len(provider.requests) == 2
 
 
+@pytest.mark.slow
 async def test_a_session_is_exported_forked_compacted_reset_and_deleted(terret, stack, user, provider, workspace):
     provider.script(call("shell", command="seq 60000; echo '```'"), "Counted.\x1b[2J", "The summary.")
     finished = (await user.run(workspace, "Count", mode="accept-all")).one("tool_finished")

@@ -17,6 +17,8 @@ from tests.support.offers import eventually
 from tests.support.provider import Reply
 from tests.support.stack import Stack, lab_config
 
+pytestmark = pytest.mark.slow
+
 
 def set_budget(stack, provider, usd):
     config = lab_config(provider).replace("mining_daily_usd = 0.0", f"mining_daily_usd = {usd}\nquiet_seconds = 0.5")

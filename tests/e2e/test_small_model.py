@@ -16,7 +16,7 @@ from tests.support.stack import Stack
 from tests.support.user import Events, User
 
 SEED = int(os.environ.get("SMALL_MODEL_SEED", "0"))
-TRIALS = int(os.environ.get("SMALL_MODEL_TRIALS", "5"))
+TRIALS = int(os.environ.get("SMALL_MODEL_TRIALS", "10"))
 # Another workspace is another system prompt, which the model takes a while to read.
 TRIALS_A_WORKSPACE = 5
 MAX_CALLS = 3
@@ -39,7 +39,7 @@ FILES = [
 STEMS = ["notes", "memo", "diary", "agenda", "scratch", "handover", "minutes", "inbox"]
 WORDS = ["pelican", "saffron", "obsidian", "marzipan", "tundra", "bassoon", "kestrel", "nutmeg", "zeppelin", "lagoon"]
 
-pytestmark = pytest.mark.real_model
+pytestmark = [pytest.mark.real_model, pytest.mark.slow]
 
 
 def make_task(rng):

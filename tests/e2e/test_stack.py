@@ -269,6 +269,7 @@ async def test_urls_replace_the_managed_servers(own, provider, workspace, tmp_pa
     assert guest.terret("down").stdout == "Terret is not running.\n"
 
 
+@pytest.mark.slow
 def test_a_stack_whose_home_is_removed_stops(own):
     everything, redis = processes_of(own), members(own)["redis"]["pid"]
     own.home.rename(moved := own.home.with_name("moved"))

@@ -1,6 +1,7 @@
 """Real providers' recorded responses. Their own packages, reading the same bytes, say what they hold."""
 
 import functools
+import importlib
 import json
 import random
 from pathlib import Path
@@ -13,7 +14,6 @@ from terret.router.dialects.listing import openai_model
 from terret.router.draft import Draft
 from terret.router.failures import Failure
 from terret.router.framing import Framer
-from tests.router import sdks
 from tests.support.model_server import shown
 from tests.support.provider import Raw
 from tests.support.vendors import Vendors
@@ -47,10 +47,15 @@ def server():
         yield server
 
 
+def sdks():
+    """They take seconds to import, which only the worker that runs this file should pay."""
+    return importlib.import_module("tests.router.sdks")
+
+
 @functools.cache
 def load(file):
     body = (STREAMS / file).read_bytes()
-    return body, sdks.expected(body, next(entry for entry in INDEX if entry["file"] == file))
+    return body, sdks().expected(body, next(entry for entry in INDEX if entry["file"] == file))
 
 
 def summary(message, usage, stop_reason, dialect):
@@ -140,7 +145,7 @@ async def test_anthropics_blocks_go_back_as_its_package_holds_them(entry, start,
 
     await rig.generate(messages=[said])
 
-    held = [block.to_dict() for block in sdks.anthropic_message(body, entry).content]
+    held = [block.to_dict() for block in sdks().anthropic_message(body, entry).content]
     sent = server.requests[1]["messages"][1]["content"][: len(held)]
     assert sent == [
         {

@@ -104,6 +104,8 @@ def command(prefix: list[str], host: str, port: int) -> list[str]:
         str(programs.require(programs.POSTGRES)),
         *("-D", str(_folder() / "data"), "-h", host, "-p", str(port)),
         *("-c", "unix_socket_directories="),
+        # Each process of each service opens up to ten, and there can be 64 workers.
+        *("-c", "max_connections=800"),
         # A failed statement's text and values may hold a conversation.
         *("-c", "log_min_error_statement=panic", "-c", "log_error_verbosity=terse"),
     ]
