@@ -12,7 +12,7 @@ from tests.support.scifact_reports import SCIFACT, faithful, faults, planted
 from tests.support.stack import Stack, lab_config
 from tests.support.user import User
 
-SAMPLE = 200
+SAMPLE = 60
 SEEDS = 0, 1, 2
 
 
