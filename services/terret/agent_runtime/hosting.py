@@ -6,7 +6,6 @@ The first user runs Terret, and the machine is theirs. Everyone else is a guest 
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 import orjson
@@ -16,6 +15,7 @@ from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation import live_settings, wiring
 from terret.foundation.db import Pool, through_outages
 from terret.foundation.environment import ALLOWED, NETWORK_SETTINGS, PERSONAL
+from terret.foundation.presets import is_loopback
 
 _GUESTS_HOME = "/home/guest"
 
@@ -24,19 +24,12 @@ async def is_shared(pool: Pool) -> bool:
     """Worked out, so that it cannot be left unsaid: others can reach the server, or keep something on it."""
     gateway = live_settings.current().gateway
     hosts = urlsplit(gateway.public_url or "").hostname or "localhost", gateway.listen
-    if wiring.deployment() == "kubernetes" or not all(map(_is_loopback, hosts)):
+    if wiring.deployment() == "kubernetes" or not all(map(is_loopback, hosts)):
         return True
     query = """
     SELECT EXISTS (SELECT FROM workspaces WHERE owner <> $1) OR EXISTS (SELECT FROM git_credentials WHERE owner <> $1)
     """
     return bool(await through_outages(lambda: pool.fetchval(query, wiring.FIRST_USER)))
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 async def as_used_by(pool: Pool, user: str, workspace: Workspace) -> Workspace:

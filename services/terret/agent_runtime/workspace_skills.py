@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from terret.agent_runtime.skills.service import PATIENCE_SECONDS
+from terret.agent_runtime.advisers import PATIENCE_SECONDS
 from terret.agent_runtime.workspace import disk
 from terret.agent_runtime.workspace.limits import workspace_rules
 from terret.agent_runtime.workspace.workspace import Workspace

@@ -16,6 +16,7 @@ from terret.foundation import live_settings, wiring
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, through_outages
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.following import doze
 from terret.foundation.ids import new_id
 from terret.foundation.keys import find_key
 from terret.foundation.rpc import Caller, Handlers
@@ -157,8 +158,7 @@ class Webhook:
             while True:
                 self._wake.clear()
                 wait = await through_outages(self._send_due)
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._wake.wait(), wait)
+                await doze(self._wake, wait)
 
     async def _send_due(self) -> float:
         """Gives the seconds until it should look again."""

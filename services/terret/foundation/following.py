@@ -31,7 +31,7 @@ async def follow(
             await doze(wake, sweep_seconds)
 
 
-async def doze(wake: asyncio.Event, seconds: float) -> None:
+async def doze(wake: asyncio.Event, seconds: float | None) -> None:
     """Until the wake-up, or until it is time to look anyway."""
     with suppress(TimeoutError):
         await asyncio.wait_for(wake.wait(), seconds)

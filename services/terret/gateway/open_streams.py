@@ -3,12 +3,13 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from terret.foundation.db import OUTAGES, Pool
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.following import doze
 from terret.foundation.rpc import Caller
 from terret.gateway import accounts
 from terret.gateway.accounts import Visitor
@@ -67,8 +68,7 @@ class OpenStreams:
     async def _watch(self, stream: _Stream, caller: Visitor) -> None:
         seconds = min(caller.seconds_left, _FIRST_CHECK_SECONDS)
         while not stream.refusal:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(stream.news.wait(), seconds)
+            await doze(stream.news, seconds)
             stream.news.clear()
             try:
                 now = await accounts.look_up(self._pool, caller.digest, caller.browser, caller.address)

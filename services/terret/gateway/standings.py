@@ -11,6 +11,7 @@ from asyncpg import Record
 from terret.foundation.api import RPCS
 from terret.foundation.db import OUTAGES, Connection, Pool
 from terret.foundation.errors import TerretError
+from terret.foundation.following import doze
 from terret.foundation.rpc import Caller, Peers
 from terret.foundation.telemetry import log
 from terret.v1.standing_pb2 import StandingTaken, UserStanding
@@ -67,8 +68,7 @@ class Standings:
                     if wait <= timedelta():
                         await self._tell_due("")
                     seconds = min(wait.total_seconds(), seconds)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._wake.wait(), seconds)
+            await doze(self._wake, seconds)
 
     async def _tell_due(self, name: str) -> None:
         rows = await self.pool.fetch(

@@ -15,6 +15,7 @@ from terret.foundation import live_settings
 from terret.foundation.bus import Bus
 from terret.foundation.db import OUTAGES, Pool, as_text, through_outages
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.following import doze
 from terret.foundation.rpc import Peers, as_terret_error
 
 # In each worker. More wait their turn.
@@ -83,8 +84,7 @@ class TaskRunner:
         while True:
             self._wake.clear()
             any_working = await through_outages(self._claim)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._wake.wait(), 1 if any_working else None)
+            await doze(self._wake, 1 if any_working else None)
 
     async def _claim(self) -> bool:
         while len(self._held) < AT_ONCE:

@@ -1,7 +1,7 @@
 """Once for each message of the user's: asks what memory has for it, and tells the model what it lacks."""
 
+from terret.agent_runtime.advisers import ask
 from terret.agent_runtime.memory import wording
-from terret.agent_runtime.research.service import ask
 from terret.agent_runtime.turn import Turn, notice
 from terret.foundation.errors import TerretError
 from terret.foundation.tokens import estimate_tokens

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from google.protobuf.message import Message
 
-from terret.agent_runtime.research.service import PATIENCE_SECONDS, M, ask
+from terret.agent_runtime.advisers import PATIENCE_SECONDS, M, ask
 from terret.agent_runtime.turn import Turn
 from terret.v1.events_pb2 import Event, SourcesGiven
 from terret.v1.research_parts_pb2 import Passage, Source

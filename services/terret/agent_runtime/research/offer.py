@@ -1,6 +1,6 @@
 """Which of the research service's tools a model is given."""
 
-from terret.agent_runtime.research.service import ask
+from terret.agent_runtime.advisers import ask
 from terret.agent_runtime.tools.catalog import REMEMBERING
 from terret.agent_runtime.tools.research import FETCH, LIBRARY, OUTSIDE, PAPERS, READ, WEB
 from terret.agent_runtime.turn import Turn

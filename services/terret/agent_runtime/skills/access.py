@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from terret.agent_runtime.advisers import ask
 from terret.agent_runtime.skills import bundles, wording
 from terret.agent_runtime.skills.activation import Activations
-from terret.agent_runtime.skills.service import ask, audience
+from terret.agent_runtime.skills.audience import audience
 from terret.agent_runtime.tools.base import Arguments, Outcome, Plan, Question, Tool, ToolContext
 from terret.agent_runtime.tools.wording import counted
 from terret.agent_runtime.turn import Turn

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from terret.agent_runtime.skills.service import ask, audience
+from terret.agent_runtime.advisers import ask
+from terret.agent_runtime.skills.audience import audience
 from terret.agent_runtime.turn import Turn, notice
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation import paths

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from terret.agent_runtime import workspace_skills
+from terret.agent_runtime.advisers import ask
 from terret.agent_runtime.skills import wording
 from terret.agent_runtime.skills.activation import Activations, dropped, room_for_skills
-from terret.agent_runtime.skills.service import ask, audience
+from terret.agent_runtime.skills.audience import audience
 from terret.agent_runtime.skills.state import Shown
 from terret.agent_runtime.tools.skills import LOAD, SEARCH
 from terret.agent_runtime.turn import Turn, notice

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from terret.agent_runtime.advisers import PATIENCE_SECONDS
 from terret.agent_runtime.privacy import by_place
-from terret.agent_runtime.skills.service import PATIENCE_SECONDS
 from terret.agent_runtime.store import sessions
 from terret.foundation import live_settings
 from terret.foundation.db import Pool, as_text

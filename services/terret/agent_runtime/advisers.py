@@ -1,4 +1,4 @@
-"""Calls the research service, which is an adviser: a run does not wait long for it."""
+"""Calls the skill and research services, which are advisers: a run does not wait long for them."""
 
 from typing import TypeVar
 
