@@ -52,6 +52,7 @@ x-wiring: &wiring
   TERRET_APPROVAL_ADDRESS: approval:7411
   TERRET_SKILL_ADDRESS: skill:7411
   TERRET_RESEARCH_ADDRESS: research:7411
+  TERRET_SCIENTIA_ATLAS_ADDRESS: scientia-atlas:7411
   TERRET_QDRANT_URL: http://qdrant:6333
   TERRET_PUBLIC_URL: ${TERRET_PUBLIC_URL:-}
   TERRET_HEALTH_FILE: /tmp/healthy
@@ -164,6 +165,14 @@ services:
       <<: [*wiring, *redis]
       TERRET_RESEARCH_ADDRESS: 0.0.0.0:7411
       TERRET_QDRANT_KEY: ${TERRET_QDRANT_KEY:?run deploy/setup.sh FOLDER first}
+
+  scientia-atlas:
+    <<: *service
+    command: [python, -P, -m, terret.scientia_atlas]
+    env_file: [{path: .env.atlas, required: false}]
+    environment:
+      <<: *wiring
+      TERRET_SCIENTIA_ATLAS_ADDRESS: 0.0.0.0:7411
 
   migrate:
     <<: *terret

@@ -15,5 +15,4 @@ class Generate(BuildHookInterface):
         # In a checkout, `make` builds the dashboard.
         if self.target_name == "wheel" and version != "editable":
             subprocess.run([sys.executable, Path(self.root, "scripts", "build_dashboard.py")], check=True)
-            contract = str(Path(self.root, "contracts", "novelty.json"))
-            build_data["force_include"][contract] = "terret/research/novelty/novelty.json"
+            build_data["force_include"][str(Path(self.root, "contracts"))] = "terret/contracts"

@@ -67,6 +67,8 @@ services:
     resources:
       requests: {memory: 384Mi}
       limits: {memory: 2Gi}
+  scientia-atlas:
+    uses: [outside]
 
 sandbox:
   # userNamespace, privileged or none. docs/containers.md compares them.

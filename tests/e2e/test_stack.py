@@ -88,16 +88,16 @@ def test_two_ups_at_once_start_one_stack(awkward_stack):
     assert all(status["url"] in up.stdout for up in ups)
     assert log.read_text().count('"ready"') == 1
     assert [service["name"] for service in status["services"]] == [
-        *("gateway", "agent-runtime", "agent-runtime", "router", "approval", "skill", "research")
+        *("gateway", "agent-runtime", "agent-runtime", "router", "approval", "skill", "research", "scientia-atlas")
     ]
-    assert len({status["pid"], *(member["pid"] for member in members(awkward_stack).values())}) == 10
+    assert len({status["pid"], *(member["pid"] for member in members(awkward_stack).values())}) == 11
 
 
 @linux_only
 def test_everything_listens_on_loopback_alone(own):
     sockets = [each for process in family_of_members(own) for each in process.net_connections("all")]
     listening = [each.laddr for each in sockets if each.status == psutil.CONN_LISTEN]
-    assert len(listening) == 10
+    assert len(listening) == 11
     assert {address.ip.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
     assert not [each for each in sockets if each.family == socket.AF_UNIX and each.laddr]
 

@@ -14,6 +14,7 @@ from terret.cli.commands import (
     accounts,
     actions,
     approvals,
+    atlas,
     audit,
     background,
     backup,
@@ -82,6 +83,7 @@ for commands in skill_search, skill_uses, candidates, trials, promotion:
 skills.app.add_typer(sharing.skills_app)
 app.add_typer(skills.app, name="skills")
 app.add_typer(research.app, name="research")
+app.add_typer(atlas.app, name="atlas")
 app.add_typer(memory.app, name="memory")
 app.add_typer(sharing.app)
 for kind, group in {"session": sessions, "run": runs, "skill": skills, "workspace": workspaces}.items():

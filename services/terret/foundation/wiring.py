@@ -39,7 +39,7 @@ HEALTH_FILE = "TERRET_HEALTH_FILE"
 # The user whom TERRET_OWNER_TOKEN is for, and the only one of a local stack.
 FIRST_USER = "owner"
 
-SERVICES = ("gateway", "agent-runtime", "router", "approval", "skill", "research")
+SERVICES = ("gateway", "agent-runtime", "router", "approval", "skill", "research", "scientia-atlas")
 
 
 def address_variable(service: str) -> str:

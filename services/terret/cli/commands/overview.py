@@ -10,7 +10,7 @@ HEADINGS = {
     "Review and take back changes": ["diff", "check", "undo", "redo", "restore", "steps"],
     "Look up and manage": ["sessions", "runs", "background", "skills", "memory", "shared", "audit"],
     "Work on a git repository by its URL": ["workspaces", "credentials"],
-    "Models and their cost": ["models", "route", "rate", "usage"],
+    "Models and their cost": ["models", "route", "rate", "usage", "atlas"],
     "All that the API can do": ["actions", "call"],
     "Use a team's server": ["login", "logout", "whoami", "users", "tokens"],
     "The local stack": ["up", "down", "restart", "status", "logs", "doctor", "backup", "migrate", "key", "token"],

@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 
 from terret.foundation import paths
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.settings.atlas import Atlas
 from terret.foundation.settings.models import Budget, Local, Privacy, Provider, Routing
 from terret.foundation.settings.research import GroundingSettings, Memory, Research
 from terret.foundation.settings.runs import Agent, Approvals, Sandbox, Skills
@@ -32,6 +33,7 @@ LIVE_TABLES = (
     "grounding",
     "research",
     "memory",
+    "atlas",
     "oidc",
     "sandbox",
     "workspaces",
@@ -62,6 +64,7 @@ class Settings(Section):
     research: Research = Research()
     grounding: GroundingSettings = GroundingSettings()
     memory: Memory = Memory()
+    atlas: Atlas = Atlas()
     approvals: Approvals = Approvals()
     policy: Policy = Policy()
     webhook: Webhook = Webhook()

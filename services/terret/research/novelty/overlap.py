@@ -4,8 +4,8 @@ import json
 import math
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
+from terret.foundation.contracts import read_contract
 from terret.foundation.vectors import keywords
 from terret.research.sources.words import COMMON, words_of
 from terret.v1 import novelty_pb2 as pb
@@ -25,10 +25,7 @@ _SAYS_LITTLE = COMMON | {
 
 
 def terms() -> pb.NoveltyTerms:
-    """A wheel carries its copy of contracts/novelty.json beside this file, and a checkout reads the original."""
-    here = Path(__file__).parent
-    packed = here / "novelty.json"
-    return read_terms((packed if packed.exists() else here.parents[3] / "contracts/novelty.json").read_bytes())
+    return read_terms(read_contract("novelty.json"))
 
 
 def read_terms(content: bytes) -> pb.NoveltyTerms:

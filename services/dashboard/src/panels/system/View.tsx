@@ -22,6 +22,7 @@ const JOBS: Record<string, string> = {
   approval: "Decides what must ask first",
   skill: "Finds and grows skills",
   research: "Keeps the library and memory, and checks claims",
+  "scientia-atlas": "Measures the models, and publishes what it finds",
   Postgres: "Holds all data",
   Redis: "Shares caches and providers' health",
   NATS: "Carries live events",

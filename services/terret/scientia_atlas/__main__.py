@@ -1,0 +1,49 @@
+"""Wires up scientia-atlas."""
+
+import terret.foundation.quick_start  # noqa: F401
+
+# isort: split
+import asyncio
+from collections.abc import Callable, Coroutine
+from contextlib import aclosing
+from functools import partial
+from typing import Protocol
+
+from terret.foundation import wiring
+from terret.foundation.bus import open_bus
+from terret.foundation.db import open_database
+from terret.foundation.presence import present
+from terret.foundation.rpc import Handlers, Peers
+from terret.foundation.service import internal_server, report_health, run_service
+from terret.foundation.settings import Settings
+from terret.scientia_atlas.standing import take_standing
+from terret.v1.standing_pb2 import TakeAtlasStandingRequest
+
+
+class _Part(Protocol):
+    def table(self) -> Handlers: ...
+
+
+async def serve(settings: Settings) -> None:
+    async with (
+        open_database(wiring.require(wiring.POSTGRES_URL), "scientia_atlas") as pool,
+        open_bus(wiring.require(wiring.NATS_URL)) as bus,
+        aclosing(Peers()) as peers,  # noqa: F841
+    ):
+        parts: list[_Part] = []
+        loops: list[Callable[[], Coroutine[None, None, None]]] = []
+
+        handlers = {request: handler for part in parts for request, handler in part.table().items()}
+        handlers[TakeAtlasStandingRequest] = partial(take_standing, pool)
+        async with (
+            internal_server("scientia-atlas", handlers) as health,
+            present("scientia-atlas", bus, pool),
+            asyncio.TaskGroup() as tasks,
+        ):
+            for loop in loops:
+                tasks.create_task(loop())
+            await report_health(health, pool)
+
+
+if __name__ == "__main__":
+    run_service("scientia-atlas", serve)

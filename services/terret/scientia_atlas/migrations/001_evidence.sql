@@ -1,0 +1,2 @@
+-- Those for whom no work may be done.
+CREATE TABLE paused_owners (owner text PRIMARY KEY);
