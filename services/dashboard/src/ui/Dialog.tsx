@@ -4,6 +4,7 @@ import { type ComponentProps, type MouseEvent, type ReactNode, useId, useLayoutE
 import { create } from "zustand";
 import { Button } from "./Button";
 import style from "./Dialog.module.css";
+import { Problem } from "./States";
 
 type ModalProps = Omit<ComponentProps<"dialog">, "onClose"> & { onClose: () => void };
 
@@ -60,6 +61,30 @@ export function Dialog({ title, wide, onClose, children }: DialogProps) {
 /** The row of buttons that ends a form or dialog. */
 export function Buttons({ children }: { children: ReactNode }) {
   return <div className={style.buttons}>{children}</div>;
+}
+
+interface FormEndProps {
+  /** The word on the button that submits. */
+  verb: string;
+  danger?: boolean;
+  error: Error | null | undefined;
+  busy: boolean;
+  onClose: () => void;
+}
+
+/** Ends a dialog's form: its failure, Cancel, and the button that sends it. */
+export function FormEnd({ verb, danger, error, busy, onClose }: FormEndProps) {
+  return (
+    <>
+      <Problem error={error} />
+      <Buttons>
+        <Button onClick={onClose}>Cancel</Button>
+        <Button type="submit" look={danger ? "danger" : "primary"} busy={busy}>
+          {verb}
+        </Button>
+      </Buttons>
+    </>
+  );
 }
 
 export interface Question {

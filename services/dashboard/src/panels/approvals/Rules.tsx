@@ -5,7 +5,7 @@ import { call, type Of } from "../../api/client";
 import { useChange, useMay, usePages, useRead, useTeam } from "../../api/queries";
 import { useBeside } from "../../shell/layout";
 import { Action, Button } from "../../ui/Button";
-import { Buttons, Dialog } from "../../ui/Dialog";
+import { Dialog, FormEnd } from "../../ui/Dialog";
 import { Checkbox, Choices, Field, Input, Select } from "../../ui/Form";
 import { words } from "../../ui/format";
 import { Badge, Ticks } from "../../ui/Marks";
@@ -230,13 +230,7 @@ function AddRule({ start, onClose }: { start: string; onClose: () => void }) {
             </Select>
           </Field>
         )}
-        <Problem error={add.error} />
-        <Buttons>
-          <Button onClick={onClose}>Cancel</Button>
-          <Button type="submit" look="primary" busy={add.isPending}>
-            Add
-          </Button>
-        </Buttons>
+        <FormEnd verb="Add" error={add.error} busy={add.isPending} onClose={onClose} />
       </form>
     </Dialog>
   );

@@ -6,11 +6,10 @@ import { useLocation } from "wouter";
 import { call, type Of } from "../../api/client";
 import { refresh, useMay } from "../../api/queries";
 import { Button } from "../../ui/Button";
-import { Buttons, Dialog } from "../../ui/Dialog";
+import { Dialog, FormEnd } from "../../ui/Dialog";
 import { Choices, Field, Input } from "../../ui/Form";
 import { plural } from "../../ui/format";
 import { Menu, MenuItem, MenuLine } from "../../ui/Menu";
-import { Problem } from "../../ui/States";
 import { forgetDraft } from "./draft";
 import { exportSession } from "./export";
 import { useShowBeside } from "./parts";
@@ -109,13 +108,7 @@ function TaskDialog({ task, session, close }: { task: Task; session: Of<"Session
         }}
       >
         {content}
-        <Problem error={action.error} />
-        <Buttons>
-          <Button onClick={close}>Cancel</Button>
-          <Button type="submit" look={task === "Delete" ? "danger" : "primary"} busy={action.isPending}>
-            {task}
-          </Button>
-        </Buttons>
+        <FormEnd verb={task} danger={task === "Delete"} error={action.error} busy={action.isPending} onClose={close} />
       </form>
     </Dialog>
   );

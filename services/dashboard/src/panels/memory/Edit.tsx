@@ -4,10 +4,8 @@ import { useLocation } from "wouter";
 import type { Of } from "../../api/client";
 import { useChange } from "../../api/queries";
 import { useBeside } from "../../shell/layout";
-import { Button } from "../../ui/Button";
-import { Buttons, Dialog } from "../../ui/Dialog";
+import { Dialog, FormEnd } from "../../ui/Dialog";
 import { Checkbox, Choices, Field, TextArea } from "../../ui/Form";
-import { Problem } from "../../ui/States";
 import { type Memory, memoryUrl, Place } from "./parts";
 
 const KINDS = [
@@ -52,13 +50,12 @@ export function Edit({ memory, onClose }: { memory?: Memory; onClose: () => void
             </Checkbox>
           </>
         )}
-        <Problem error={add.error ?? correct.error} />
-        <Buttons>
-          <Button onClick={onClose}>Cancel</Button>
-          <Button type="submit" look="primary" busy={add.isPending || correct.isPending}>
-            Save
-          </Button>
-        </Buttons>
+        <FormEnd
+          verb="Save"
+          error={add.error ?? correct.error}
+          busy={add.isPending || correct.isPending}
+          onClose={onClose}
+        />
       </form>
     </Dialog>
   );

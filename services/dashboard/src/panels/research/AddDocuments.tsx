@@ -2,7 +2,7 @@ import { type FormEvent, useState } from "react";
 import { useLocation } from "wouter";
 import { useChange } from "../../api/queries";
 import { Button } from "../../ui/Button";
-import { Buttons, Dialog } from "../../ui/Dialog";
+import { Buttons, Dialog, FormEnd } from "../../ui/Dialog";
 import { Checkbox, Choices, Field, Input } from "../../ui/Form";
 import { count, plural, visible } from "../../ui/format";
 import { Badge, Ticks } from "../../ui/Marks";
@@ -79,13 +79,7 @@ function Choose({ onClose }: { onClose: () => void }) {
         </Field>
       )}
       <Checkbox name="local_only">Only for local-only chats</Checkbox>
-      <Problem error={way === "link" ? add.error : undefined} />
-      <Buttons>
-        <Button onClick={onClose}>Cancel</Button>
-        <Button look="primary" type="submit" busy={add.isPending}>
-          Add
-        </Button>
-      </Buttons>
+      <FormEnd verb="Add" error={way === "link" ? add.error : undefined} busy={add.isPending} onClose={onClose} />
     </form>
   );
 }

@@ -5,12 +5,12 @@ import { useSearchParams } from "wouter";
 import { call, type Of } from "../../api/client";
 import { useChange, useMay, usePages, useRead } from "../../api/queries";
 import { Action, Button } from "../../ui/Button";
-import { Buttons, Dialog } from "../../ui/Dialog";
+import { Dialog, FormEnd } from "../../ui/Dialog";
 import { Checkbox, Choices, Field, Input, TextArea } from "../../ui/Form";
 import { count, plural, visible } from "../../ui/format";
 import { Badge, Status, Ticks, Time } from "../../ui/Marks";
 import { Section } from "../../ui/Page";
-import { Empty, Loaded, More, Problem } from "../../ui/States";
+import { Empty, Loaded, More } from "../../ui/States";
 import { Item, List, Score } from "./parts";
 import style from "./Research.module.css";
 import { Byline, Notices, titleOf } from "./Work";
@@ -127,13 +127,7 @@ function AddFeed({ onClose }: { onClose: () => void }) {
           <Input name="minutes" type="number" min={15} />
         </Field>
         <Checkbox name="keep_all">Keep every item, whatever its score</Checkbox>
-        <Problem error={add.error} />
-        <Buttons>
-          <Button onClick={onClose}>Cancel</Button>
-          <Button look="primary" type="submit" busy={add.isPending}>
-            Follow
-          </Button>
-        </Buttons>
+        <FormEnd verb="Follow" error={add.error} busy={add.isPending} onClose={onClose} />
       </form>
     </Dialog>
   );
@@ -184,13 +178,7 @@ function EditTopics({ now, onClose }: { now: Of<"Topics">; onClose: () => void }
         <Field label="Threshold" hint="From 0 to 1. A score is a similarity, not a probability.">
           <Input name="threshold" type="number" required min={0} max={1} step="any" defaultValue={now.threshold} />
         </Field>
-        <Problem error={set.error} />
-        <Buttons>
-          <Button onClick={onClose}>Cancel</Button>
-          <Button look="primary" type="submit" busy={set.isPending}>
-            Save
-          </Button>
-        </Buttons>
+        <FormEnd verb="Save" error={set.error} busy={set.isPending} onClose={onClose} />
       </form>
     </Dialog>
   );

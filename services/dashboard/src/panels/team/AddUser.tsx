@@ -1,10 +1,8 @@
 import { type FormEvent, useState } from "react";
 import { useChange } from "../../api/queries";
-import { Button } from "../../ui/Button";
-import { Buttons, Dialog } from "../../ui/Dialog";
+import { Dialog, FormEnd } from "../../ui/Dialog";
 import { Field, Input, Select } from "../../ui/Form";
 import { words } from "../../ui/format";
-import { Problem } from "../../ui/States";
 import { ROLE_NAMES, ROLES, type RoleName } from "./roles";
 import { Secret } from "./Secret";
 
@@ -43,13 +41,7 @@ export function AddUser({ onClose }: { onClose: () => void }) {
         <Field label="Email (optional)">
           <Input name="email" type="email" />
         </Field>
-        <Problem error={add.error} />
-        <Buttons>
-          <Button onClick={onClose}>Cancel</Button>
-          <Button type="submit" look="primary" busy={add.isPending}>
-            Add
-          </Button>
-        </Buttons>
+        <FormEnd verb="Add" error={add.error} busy={add.isPending} onClose={onClose} />
       </form>
     </Dialog>
   );

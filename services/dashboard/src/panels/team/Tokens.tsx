@@ -3,12 +3,12 @@ import { type FormEvent, useState } from "react";
 import { call, type Of } from "../../api/client";
 import { useChange, usePages, useRead } from "../../api/queries";
 import { Action, Button } from "../../ui/Button";
-import { Buttons, Dialog } from "../../ui/Dialog";
+import { Dialog, FormEnd } from "../../ui/Dialog";
 import { Checkbox, Field, Input, Select } from "../../ui/Form";
 import { plural, words } from "../../ui/format";
 import { Badge, Time } from "../../ui/Marks";
 import { Section } from "../../ui/Page";
-import { Empty, Loaded, More, Problem } from "../../ui/States";
+import { Empty, Loaded, More } from "../../ui/States";
 import { Row, Rows } from "../settings/Row";
 import { ROLE_NAMES, type RoleName } from "./roles";
 import { Secret } from "./Secret";
@@ -160,13 +160,7 @@ function CreateToken({ onClose }: { onClose: () => void }) {
             {label}: <span className="muted">{about}</span>
           </Checkbox>
         ))}
-        <Problem error={create.error} />
-        <Buttons>
-          <Button onClick={onClose}>Cancel</Button>
-          <Button type="submit" look="primary" busy={create.isPending}>
-            Create
-          </Button>
-        </Buttons>
+        <FormEnd verb="Create" error={create.error} busy={create.isPending} onClose={onClose} />
       </form>
     </Dialog>
   );

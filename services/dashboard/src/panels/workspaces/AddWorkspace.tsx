@@ -2,10 +2,8 @@ import { useMutation } from "@tanstack/react-query";
 import { type ComponentProps, type FormEvent, useState } from "react";
 import { call } from "../../api/client";
 import { refresh, useMay, useRead, useTeam } from "../../api/queries";
-import { Button } from "../../ui/Button";
-import { Buttons, Dialog } from "../../ui/Dialog";
+import { Dialog, FormEnd } from "../../ui/Dialog";
 import { Choices, Field, Input } from "../../ui/Form";
-import { Problem } from "../../ui/States";
 
 interface Props {
   onAdded: (workspace: { workspace_id: string }) => void;
@@ -101,13 +99,7 @@ export default function AddWorkspace({ onAdded, onClose }: Props) {
           </>
         )}
         {source === "empty" && <Field label="Name">{input("name", first)}</Field>}
-        <Problem error={add.error} />
-        <Buttons>
-          <Button onClick={onClose}>Cancel</Button>
-          <Button type="submit" look="primary" busy={add.isPending}>
-            Add workspace
-          </Button>
-        </Buttons>
+        <FormEnd verb="Add workspace" error={add.error} busy={add.isPending} onClose={onClose} />
       </form>
     </Dialog>
   );

@@ -4,11 +4,10 @@ import { type FormEvent, useState } from "react";
 import { call, type Of } from "../../api/client";
 import { useChange, useMay, useRead } from "../../api/queries";
 import { Action, Button } from "../../ui/Button";
-import { Buttons, Dialog } from "../../ui/Dialog";
+import { Dialog, FormEnd } from "../../ui/Dialog";
 import { download, fromBase64 } from "../../ui/download";
 import { Checkbox, Field, Input, TextArea } from "../../ui/Form";
 import { visible } from "../../ui/format";
-import { Problem } from "../../ui/States";
 import Task from "./Task";
 
 export function Remote({ workspaceId: workspace_id }: { workspaceId: string }) {
@@ -82,13 +81,7 @@ function Push({ workspace, onClose }: { workspace: Of<"WorkspaceSummary">; onClo
         <Checkbox checked={existing} onChange={(event) => setExisting(event.target.checked)}>
           Allow a branch that this workspace did not make, such as {visible(workspace.follows)}
         </Checkbox>
-        <Problem error={push.error} />
-        <Buttons>
-          <Button onClick={onClose}>Cancel</Button>
-          <Button type="submit" look="primary" busy={push.isPending}>
-            Commit and push
-          </Button>
-        </Buttons>
+        <FormEnd verb="Commit and push" error={push.error} busy={push.isPending} onClose={onClose} />
       </form>
     </Dialog>
   );
