@@ -4,11 +4,12 @@ import asyncio
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 from terret.launcher.local import TOY_MODEL
 from tests.support.provider import Provider
-from tests.support.scifact_reports import SCIFACT, faithful, faults, planted
+from tests.support.scifact_reports import SCIFACT, changed_figures, faithful, faults, planted
 from tests.support.stack import Stack, lab_config
 from tests.support.user import User
 
@@ -39,6 +40,13 @@ async def _citations(stack):
         for name, (kind, _) in plantings[0].items():
             some = [line for planting in plantings for line in planting[name][1]]
             print(f"{name}: {sum(kind in kinds for kinds in await faults(user, some))} of {len(some)} caught")
+        more = [line for seed in range(60) for line in changed_figures(lines, seed)]
+        missed = Counter(
+            line.claim
+            for line, kinds in zip(more, await faults(user, more), strict=True)
+            if "absent_figure" not in kinds
+        )
+        print(f"changed figure, 60 more seeds: {len(more) - missed.total()} of {len(more)} caught; passed: {missed}")
         for count in 150, 600:
             source = "\n\n".join(line.source for line in lines[:count])
             text = "\n\n".join(f'{line.claim} [1: "{line.quotes[0]}"]' for line in lines[:count])

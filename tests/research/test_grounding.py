@@ -149,6 +149,11 @@ def test_a_quote_is_placed_in_its_source():
         ("version 3.11.2", "v3.11.2", "3.11.3"),
         ("IL-6", "IL6", "IL-8"),
         ("IL-6 in types 3 and 4", "type 4", "type 6"),
+        ("type 1 on chromosome 3", "type 1", "type 3"),
+        ("NIH3T3 cells after 5 h", "NIH 3T3 cells", "NIH 5T3 cells"),
+        ("ages 16-24", "ages 16 to 24", "ages 24 to 24"),
+        ("23, 15 and 216 kD", "15, 23 and 216 kD", "23, 23 and 216 kD"),
+        ("a change from 5 to 5", "a change from 5 to 5", "a change from 5 to 6"),
     ],
 )
 def test_figures(given, same, other):

@@ -54,6 +54,10 @@ def planted(lines, seed):
     }
 
 
+def changed_figures(lines, seed):
+    return _changed(lines, _NUMBER, random.Random(f"figures {seed}"))
+
+
 def _altered(line, chance):
     """One inner word is replaced, dropped or negated."""
     words = line.quotes[0].split()

@@ -9,7 +9,7 @@ from itertools import accumulate, islice
 from terret.research.grounding.citations import Cited
 from terret.research.grounding.claims import Statement
 from terret.research.grounding.figures import Figure, bears_out, figures_in, same_kind
-from terret.research.grounding.numerals import miscopied, named_numbers, names_in
+from terret.research.grounding.numerals import bears_name, miscopied, named_numbers, names_in
 from terret.research.grounding.source_text import QuoteFault, SourceText, Span
 from terret.research.grounding.words import topics
 from terret.research.library.passages import Cut, cut
@@ -139,6 +139,9 @@ def _check_figures(examined: Examined) -> None:
     given = [figure for material, number in quoted for figure in material.index.figures(number)]
     unused = [figure for figure in given if not (figure.loose or any(bears_out(figure, one) for one in claimed))]
     for figure in claimed:
+        # Otherwise one figure of the source's would bear out both ends of "24 to 24".
+        if figure.repeated and not any(one.repeated and bears_out(one, figure) for one in given):
+            examined.fault(pb.FAULT_KIND_ABSENT_FIGURE, f"The evidence does not have {figure.written} twice in a row.")
         if any(bears_out(one, figure) for one in given) or _is_name(figure, given, quoted):
             continue
         # Where the quote gives another value for the same thing, no other sentence can make up for it.
@@ -178,7 +181,7 @@ def _check_numerals(examined: Examined) -> None:
             theirs = ", ".join(islice(kin[0].values(), 3))
             examined.fault(pb.FAULT_KIND_ABSENT_FIGURE, f"The source has {theirs}, and never {name.written}.")
     for name in named_numbers(text):
-        if indexes and not any(name.number in index.numbers_for_names for index in indexes):
+        if indexes and not any(bears_name(index.numbers_for_names, name) for index in indexes):
             examined.fault(pb.FAULT_KIND_ABSENT_FIGURE, f"The source never has the number in {name.written}.")
 
 

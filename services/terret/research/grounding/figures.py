@@ -80,6 +80,8 @@ class Figure:
     loose: bool = False
     # The word before a plain whole number, with which it may make a name, as in "factor 21".
     follows: str = ""
+    # The next in its range or list has the same value.
+    repeated: bool = False
 
 
 def figures_in(sentence: str) -> list[Figure]:
@@ -94,6 +96,7 @@ def figures_in(sentence: str) -> list[Figure]:
             scale = _scale(following[0]) if _scale(match) == 1 and figure.value < 1000 else 1
             figure = replace(figure, unit=figure.unit or after.unit, per=after.per, noun=after.noun)
             figure = replace(figure, value=figure.value * scale, step=figure.step * scale)
+            figure = replace(figure, repeated=figure.value == after.value)
         following = match, figure
         figures.append(replace(figure, falls=falls, ratio=ratio))
     return [*reversed(figures), *_spaced(sentence)]

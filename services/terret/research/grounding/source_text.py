@@ -138,7 +138,7 @@ class SourceText:
         return names
 
     @cached_property
-    def numbers_for_names(self) -> set[str]:
+    def numbers_for_names(self) -> dict[str, set[str]]:
         return numbers_for_names(self.text)
 
     def says(self, *words: str) -> bool:
