@@ -19,25 +19,30 @@ MAX_RULES_BYTES = 64 << 10
 
 async def workspace_rules(workspace: Workspace) -> str:
     """The text of .terret/rules.toml. A file that is there but cannot be used stops the run."""
-    path = f"{workspace.root}/{RULES_FILE}"
+    return configuration_text(workspace, RULES_FILE, MAX_RULES_BYTES, "No call runs")
+
+
+def configuration_text(workspace: Workspace, name: str, most_bytes: int, consequence: str) -> str:
+    """Empty where there is no such file. `consequence` begins the error for one that cannot be used."""
+
+    def unusable(fault: str) -> TerretError:
+        return TerretError(Kind.INVALID, f"{consequence} until {name} is mended: it {fault}.")
+
+    path = f"{workspace.root}/{name}"
     try:
         status = os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
         return ""
     except OSError as error:
-        raise _unusable(f"cannot be read ({error.strerror})") from None
+        raise unusable(f"cannot be read ({error.strerror})") from None
     if os.path.realpath(path) != path or (os.path.isfile(path) and status.st_nlink > 1):
-        raise _unusable("is a link, or is in one, so a command could change it by its other name. Use a plain file")
-    if status.st_size > MAX_RULES_BYTES:
-        raise _unusable(f"is over {MAX_RULES_BYTES >> 10} KiB")
-    data = disk.read_unlinked(path, MAX_RULES_BYTES)
+        raise unusable("is a link, or is in one, so a command could change it by its other name. Use a plain file")
+    if status.st_size > most_bytes:
+        raise unusable(f"is over {most_bytes >> 10} KiB")
+    data = disk.read_unlinked(path, most_bytes)
     if not os.path.isfile(path) or (status.st_size and not data):
-        raise _unusable("is not a file that Terret's user may read")
-    return printable(decode(data, RULES_FILE).text)
-
-
-def _unusable(fault: str) -> TerretError:
-    return TerretError(Kind.INVALID, f"No call runs until {RULES_FILE} is mended: it {fault}.")
+        raise unusable("is not a file that Terret's user may read")
+    return printable(decode(data, name).text)
 
 
 class Limits:
