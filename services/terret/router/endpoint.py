@@ -16,6 +16,7 @@ from terret.foundation.secrecy import BLANK, Secrets
 from terret.foundation.settings.models import Provider
 from terret.router.draft import well_formed
 from terret.router.failures import Cause, Failure, from_error, retry_after
+from terret.router.fingerprints import fingerprint
 from terret.router.fixes import fix_for
 from terret.router.framing import parse_json
 from terret.router.profiles import Profile, profile_of
@@ -45,6 +46,8 @@ class Endpoint:
         self._session = session
         self._base = URL(provider.base_url)
         self.address = str(self._base.with_user(None).with_query(None)) if self._base.host else provider.base_url
+        # Stands for the address, which may be private.
+        self.fingerprint = fingerprint("endpoint", self.address.rstrip("/").encode(), 6)
         self._roots = connection.api_roots(provider)
         self._proxy = connection.proxy_for(provider)
         self._given_key, self._key = key, ""
@@ -74,6 +77,10 @@ class Endpoint:
             raise Failure(Cause.BAD_SETTING, error.message) from None
         self._secrets.add(key, provider.headers)
         return key
+
+    def key_fingerprint(self) -> str:
+        """Of the key that was last sent. Empty where there was none."""
+        return self._key and fingerprint("key", self._key.encode(), 6)
 
     def long_secrets(self) -> Collection[str]:
         """The secrets that it is sent, where they are too long to be in a text by chance."""
