@@ -1,0 +1,1 @@
+"""Turns the calls that users make into observations, and those into evidence."""

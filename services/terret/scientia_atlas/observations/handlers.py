@@ -1,0 +1,66 @@
+"""The RPCs for observations and notes."""
+
+from dataclasses import dataclass
+
+from terret.foundation.bus import Bus
+from terret.foundation.db import Pool, page_size
+from terret.foundation.errors import Kind, TerretError
+from terret.foundation.rpc import Caller, Handlers
+from terret.foundation.subjects import EVERYONE
+from terret.scientia_atlas.observations.notes import add_note, notes_on
+from terret.v1 import atlas_observations_pb2 as pb
+from terret.v1.atlas_traits_pb2 import AtlasNote
+from terret.v1.call_facts_pb2 import AtlasObservation
+
+
+@dataclass(frozen=True)
+class ObservationHandlers:
+    pool: Pool
+    bus: Bus
+
+    def table(self) -> Handlers:
+        return {
+            pb.ListAtlasObservationsRequest: self.observations,
+            pb.AddAtlasNoteRequest: self.add,
+            pb.ListAtlasNotesRequest: self.notes,
+            pb.DeleteAtlasNoteRequest: self.delete,
+        }
+
+    async def observations(
+        self, request: pb.ListAtlasObservationsRequest, caller: Caller
+    ) -> pb.ListAtlasObservationsResponse:
+        limit = page_size(request.limit)
+        rows = await self.pool.fetch(
+            f"""SELECT body, local_only FROM observations
+                WHERE owner = $1 AND NOT (local_only AND $2) AND $3 IN ('', model) AND id < $5
+                    AND {"run_id = $4 AND run_id <> ''" if request.run_id else "$4 = ''"}
+                ORDER BY id DESC LIMIT $6""",
+            *(caller.owner, caller.agent, request.model, request.run_id, request.cursor or "~", limit + 1),
+        )
+        page = pb.ListAtlasObservationsResponse()
+        for row in rows[:limit]:
+            page.observations.append(AtlasObservation.FromString(row["body"]))
+            page.observations[-1].local_only = row["local_only"]
+        page.next_cursor = page.observations[-1].observation_id if rows[limit:] else ""
+        return page
+
+    async def add(self, request: pb.AddAtlasNoteRequest, caller: Caller) -> AtlasNote:
+        async with self.pool.acquire() as connection, connection.transaction():
+            note = await add_note(connection, request, caller.owner)
+        await self.bus.tell_of_change(EVERYONE)
+        return note
+
+    async def notes(self, request: pb.ListAtlasNotesRequest, caller: Caller) -> pb.ListAtlasNotesResponse:
+        limit = page_size(request.limit)
+        found = await notes_on(
+            self.pool, request.model, local_only=not caller.agent, before=request.cursor, limit=limit + 1
+        )
+        return pb.ListAtlasNotesResponse(
+            notes=found[:limit], next_cursor=found[limit - 1].note_id if found[limit:] else ""
+        )
+
+    async def delete(self, request: pb.DeleteAtlasNoteRequest, _caller: Caller) -> pb.DeleteAtlasNoteResponse:
+        if not await self.pool.fetchval("DELETE FROM notes WHERE id = $1 RETURNING true", request.note_id):
+            raise TerretError(Kind.NOT_FOUND, "There is no such note.")
+        await self.bus.tell_of_change(EVERYONE)
+        return pb.DeleteAtlasNoteResponse()

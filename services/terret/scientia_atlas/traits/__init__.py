@@ -1,0 +1,1 @@
+"""What is known of each model: the list of traits, the evidence, and what is learned from it."""
