@@ -16,7 +16,10 @@ from terret.foundation.presence import present
 from terret.foundation.rpc import Handlers, Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
+from terret.scientia_atlas.observations.handlers import ObservationHandlers
 from terret.scientia_atlas.standing import take_standing
+from terret.scientia_atlas.traits.handlers import TraitHandlers
+from terret.scientia_atlas.traits.store import Evidence
 from terret.v1.standing_pb2 import TakeAtlasStandingRequest
 
 
@@ -30,7 +33,8 @@ async def serve(settings: Settings) -> None:
         open_bus(wiring.require(wiring.NATS_URL)) as bus,
         aclosing(Peers()) as peers,  # noqa: F841
     ):
-        parts: list[_Part] = []
+        evidence = Evidence(pool, bus)
+        parts: list[_Part] = [TraitHandlers(evidence), ObservationHandlers(pool, bus)]
         loops: list[Callable[[], Coroutine[None, None, None]]] = []
 
         handlers = {request: handler for part in parts for request, handler in part.table().items()}
