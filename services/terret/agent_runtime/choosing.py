@@ -93,7 +93,8 @@ def _request(turn: Turn, coming: Coming, no_exploring: bool) -> ChooseModelReque
     del previous.candidates[:], previous.rejected[:]
     tokens = view.tokens + coming.tokens + (0 if view.epoch.model else _tools_tokens(native=True))
     # No compaction takes away the request, or the fewest tools that a model is given.
-    least = (_tools_tokens(native=False) + sum(map(estimate_tokens, run.requests))) * _LIKELY_SHARE
+    requests = sum(map(estimate_tokens, run.requests))
+    least = (_tools_tokens(native=False) + requests) * _LIKELY_SHARE
     return ChooseModelRequest(
         model=asked.model,
         previous=previous if previous.model else None,
@@ -102,6 +103,7 @@ def _request(turn: Turn, coming: Coming, no_exploring: bool) -> ChooseModelReque
         input_tokens=tokens,
         cached_tokens=view.cached_tokens if now - view.cached_at < _CACHE_SECONDS else 0,
         least_tokens=max([min(int(least), tokens), *(failed.least_tokens for failed in run.fresh_failures)]),
+        fixed_tokens=(view.prefix_tokens or _tools_tokens(native=True)) + coming.tokens + requests,
         needs_tools=bool(run.requests),
         needs_images=bool(run.requests and (coming.images or view.history.images)),
         failed=[_rejection(f.failed) for f in run.failures.values() if f.fresh or now - f.at < _FAILURE_SECONDS],

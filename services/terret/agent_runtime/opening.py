@@ -121,7 +121,13 @@ def _reason_for_epoch(epoch: EpochStarted, model: Model, tools: list[ToolSpec], 
         return "the dialect changed"
     if moved:
         return "the workspace moved"
+    if (epoch.constrained_tools, epoch.lowered_context) != _adaptation(model):
+        return "a measured trait of the model changed"
     return "the tools changed" if list(epoch.tools) != tools else ""
+
+
+def _adaptation(model: Model) -> tuple[bool, int]:
+    return model.declared_tools and not model.tools, model.context if model.context < model.declared_context else 0
 
 
 def _epoch(model: Model, reason: str, system: str, tools: list[ToolSpec], instructions: list[Instructions]) -> Event:
@@ -134,4 +140,5 @@ def _epoch(model: Model, reason: str, system: str, tools: list[ToolSpec], instru
         native_tools=model.tools,
         instructions={file.path: file.digest for file in instructions},
     )
+    epoch.constrained_tools, epoch.lowered_context = _adaptation(model)
     return Event(epoch_started=epoch)

@@ -55,6 +55,7 @@ def request_for(view: SessionView) -> GenerateRequest:
         tools=view.epoch.tools,
         messages=view.history.messages,
         examples=[] if view.epoch.native_tools else examples,
+        constrained_tools=view.epoch.constrained_tools,
     )
 
 

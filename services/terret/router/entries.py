@@ -93,6 +93,7 @@ def make_entry(endpoint: Endpoint, dialect: Dialect, listed: Listed, configured:
         images=images is not False,
         max_output=fact("max_output"),
     )
+    model.declared_context, model.declared_tools = model.context, model.tools
     return Entry(
         listed.id,
         model,

@@ -42,7 +42,7 @@ def author(entry: Entry) -> str:
 def is_emulated(request: GenerateRequest, entry: Entry) -> bool:
     """Ollama cannot be told to make a call, but it can be held to a schema of one."""
     forced = request.options.tool_choice == "required" and entry.endpoint.provider.dialect == "ollama"
-    return bool(request.tools) and (forced or not entry.model.tools)
+    return bool(request.tools) and (forced or request.constrained_tools or not entry.model.tools)
 
 
 def make_prompt(request: GenerateRequest, entry: Entry, profile: Profile) -> tuple[Prompt, list[str]]:

@@ -85,7 +85,8 @@ class Chooser:
             preference=request.preference,
             local_only=request.local_only or private,
             input_tokens=estimate_tokens(request.prompt),
-            needs_tools=True,
+            needs_tools=not request.wants_json,
+            needs_schema=request.wants_json,
             no_exploring=True,
         )
         route = await self.choose(as_a_run, caller, everything=True)
