@@ -36,6 +36,8 @@ dialect = "openai-chat"
 base_url = "{provider.url}"
 api_key_env = "LAB_KEY"
 locality = "local"
+# Tests make these models fail on purpose.
+overlay = false
 
 [[providers.models]]
 id = "coder"
@@ -61,6 +63,7 @@ tools = false
 
 [[providers]]
 name = "far"
+overlay = false
 dialect = "openai-chat"
 base_url = "{provider.url}"
 

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from terret.cli.text import count, dollars, one_line
 from terret.foundation.codec import enum_name
-from terret.v1.choice_pb2 import Candidate, Choice, Preference
+from terret.v1.choice_pb2 import Candidate, Choice, Preference, ProfileEffect
 
 _SHOWN = 5
 _NAMES_A_REASON = 3
@@ -22,6 +22,8 @@ def render(choice: Choice, everything: bool = False) -> RenderableType:
     ]
     if choice.candidates:
         parts += [Text(), *_candidates(choice, everything)]
+    if effects := _effects(choice, everything):
+        parts += [Text(), Text("MEASURED TRAITS", "dim"), *(Text(line) for line in effects)]
     if choice.rejected:
         parts += [Text(), *_rejections(choice, everything)]
     if choice.warning:
@@ -37,16 +39,33 @@ def is_shortened(choice: Choice) -> bool:
     )
 
 
+def effect_line(effect: ProfileEffect) -> str:
+    return one_line(f"{effect.model}{'' if effect.acting else ', in shadow'}: {effect.text}")
+
+
 def seconds(milliseconds: float) -> str:
     return f"{milliseconds:.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:.1f} s"
 
 
-def _candidates(choice: Choice, everything: bool) -> list[RenderableType]:
-    shown = [
+def _shown(choice: Choice, everything: bool) -> list[Candidate]:
+    notable = choice.model, choice.without_traits, choice.with_traits
+    return [
         candidate
         for place, candidate in enumerate(choice.candidates)
-        if everything or place < _SHOWN or candidate.model == choice.model
+        if everything or place < _SHOWN or candidate.model in notable
     ]
+
+
+def _effects(choice: Choice, everything: bool) -> list[str]:
+    models = {choice.model, *(candidate.model for candidate in _shown(choice, everything))}
+    lines = [effect_line(effect) for effect in choice.effects if effect.model in models]
+    if choice.with_traits not in ("", choice.model) and not (choice.on_trial or choice.exploring):
+        lines.append(one_line(f"If those in shadow acted, it would go to {choice.with_traits}."))
+    return lines
+
+
+def _candidates(choice: Choice, everything: bool) -> list[RenderableType]:
+    shown = _shown(choice, everything)
     table = Table(box=None, pad_edge=False, header_style="dim")
     table.add_column("MODEL", overflow="fold")
     for heading in "SCORE", "QUALITY", "OUTCOMES", "A CALL", "LATENCY":

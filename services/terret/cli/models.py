@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 
+from terret.cli.choices import effect_line
 from terret.cli.connection import connect
 from terret.cli.listing import print_fields, print_json, print_table, remark
 from terret.cli.text import count, dollars, one_line, round_tokens
@@ -24,6 +25,7 @@ _FACT_ORIGINS = {
     "genai-prices": "from genai-prices",
     "preset": "from the preset",
     "assumed": "assumed",
+    "atlas": "by a measured trait",
 }
 
 
@@ -68,6 +70,7 @@ async def list_models(search: str, provider: str, local_only: bool, as_json: boo
     elif listed.models:
         print_models(listed.models)
         notes += [f"{model.name}: {model.warning}" for model in listed.models if model.warning]
+        notes += [effect_line(effect) for model in listed.models for effect in model.effects if effect.acting]
         notes += [f"{subject}: {problem}" for subject, problem in model_problems(listed)]
         if len(listed.models) > _SCREENFUL:
             notes.append(f"{len(listed.models):,} models. `terret models list WORD` or --provider NAME narrows them.")
@@ -138,6 +141,7 @@ async def show(name: str, local_only: bool, as_json: bool) -> None:
             ],
             "Cache price": cache if model.input_price else "",
             "Health": model.problem or "no known problem",
+            "Traits": [f"{'' if each.acting else 'In shadow: '}{each.text}" for each in model.effects],
             "Your use": count(model.calls, "call") + (f", {dollars(model.spent_usd)}" if priced else ""),
             "Warning": model.warning,
         }

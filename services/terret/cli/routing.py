@@ -11,8 +11,10 @@ from terret.v1.choice_pb2 import Choice, Preference
 from terret.v1.routing_pb2 import ExplainRouteRequest, GetScoreboardRequest, Scoreboard, Standing
 
 
-async def route(prompt: str, prefer: str, model: str, local_only: bool, everything: bool, as_json: bool) -> None:
-    request = ExplainRouteRequest(prompt=prompt, model=model, local_only=local_only)
+async def route(
+    prompt: str, prefer: str, model: str, local_only: bool, wants_json: bool, everything: bool, as_json: bool
+) -> None:
+    request = ExplainRouteRequest(prompt=prompt, model=model, local_only=local_only, wants_json=wants_json)
     if prefer:
         request.preference = enum_number(Preference, prefer)
     async with connect() as client:

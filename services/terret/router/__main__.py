@@ -27,8 +27,11 @@ from terret.router.endpoint import http_session
 from terret.router.hot import Hot
 from terret.router.learning.learner import Learner
 from terret.router.ledger import Ledger
+from terret.router.overlay.bearing import Overlay
+from terret.router.overlay.mirror import Mirror
 from terret.router.retention import merge_calls
 from terret.router.standing import PausedOwners
+from terret.v1.overlay_pb2 import AwaitProfilesRequest
 
 
 class Router:
@@ -37,11 +40,13 @@ class Router:
         self.ledger = Ledger(pool)
         self.budgets = Budgets(pool, self.ledger)
         self.learner = Learner(pool, self.catalog)
-        self.chooser = Chooser(pool, self.catalog, self.budgets, self.ledger, self.learner)
+        self.mirror = Mirror(pool)
+        overlay = Overlay(self.mirror)
+        self.chooser = Chooser(pool, self.catalog, self.budgets, self.ledger, self.learner, overlay)
         calls = Calls(self.catalog, self.budgets, self.ledger, PausedOwners(pool))
         self.handlers = {
             **calls.paused.table(),
-            **CatalogHandlers(self.catalog, self.ledger).table(),
+            **CatalogHandlers(self.catalog, self.ledger, overlay).table(),
             **self.budgets.table(),
             **self.learner.table(),
             **self.chooser.table(),
@@ -59,7 +64,8 @@ async def serve(settings: Settings) -> None:
         http_session() as session,
     ):
         router = Router(pool, hot, session)
-        await router.catalog.start()
+        await asyncio.gather(router.catalog.start(), router.mirror.load())
+        router.handlers[AwaitProfilesRequest] = partial(router.mirror.await_profiles, peers)
         # Calls that are draining still need these, so they outlive the server.
         upkeep = asyncio.gather(
             router.ledger.keep_writing(),
@@ -67,6 +73,7 @@ async def serve(settings: Settings) -> None:
             router.chooser.keep_up(),
             keep_for(pool, "calls", settings.retention.calls_days, partial(merge_calls, pool)),
             router.learner.keep_up(bus, peers),
+            router.mirror.keep_up(bus, peers),
         )
         try:
             async with (
@@ -78,7 +85,7 @@ async def serve(settings: Settings) -> None:
             upkeep.cancel()
             await asyncio.gather(upkeep, return_exceptions=True)
             with suppress(*OUTAGES, OSError):
-                await asyncio.wait_for(router.ledger.flush(), 2)
+                await asyncio.wait_for(asyncio.gather(router.ledger.flush(), router.chooser.decisions.flush()), 2)
 
 
 if __name__ == "__main__":

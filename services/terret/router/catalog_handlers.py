@@ -17,6 +17,7 @@ from terret.router.dialects import DIALECTS
 from terret.router.entries import Entry
 from terret.router.exchange import PRINTED_CALL_ADVICE
 from terret.router.ledger import Ledger, Tally
+from terret.router.overlay.bearing import Overlay, adapt
 from terret.router.source import Declared, Source
 from terret.v1 import catalog_pb2
 from terret.v1.catalog_pb2 import (
@@ -45,6 +46,7 @@ _NOT_ADDED = {
 class CatalogHandlers:
     catalog: Catalog
     ledger: Ledger
+    overlay: Overlay
 
     def table(self) -> Handlers:
         return {
@@ -80,7 +82,7 @@ class CatalogHandlers:
             for entry in source.entries:
                 if (entry.model.local or not local_only) and all(word in entry.model.name.lower() for word in words):
                     if policy.allows_model(entry.model.name, allowed):
-                        response.models.append(_model(entry, problems, tallies))
+                        response.models.append(self._model(entry, problems, tallies, caller))
                     else:
                         response.barred += 1
         return response
@@ -92,13 +94,17 @@ class CatalogHandlers:
         source, prices, window = self.catalog.source_of(entry), entry.prices, entry.model.context
         problems, tallies = await asyncio.gather(self.catalog.problems([source]), self.ledger.tallies(caller.owner))
         details = ModelDetails(
-            model=_model(entry, problems, tallies),
+            model=self._model(entry, problems, tallies, caller),
             provider=_info(source),
             description=entry.listed.description,
             schemas=entry.schemas,
             origins=entry.origins,
             by_default=entry.by_default,
         )
+        if details.model.context < window:
+            details.origins["context"] = "atlas"
+        if details.model.tools != entry.model.tools:
+            details.origins["tools"] = "atlas"
         barred = not policy.allows_model(entry.model.name, policy.model_patterns())
         details.model.problem = policy.BARRED if barred else details.model.problem or source.problem
         if prices:
@@ -150,6 +156,19 @@ class CatalogHandlers:
         declared = Declared(added[name].provider, catalog_pb2.PROVIDER_ORIGIN_ADDED, added_by=added[name].owner)
         return _info(self.catalog.make_source(declared))
 
+    def _model(self, entry: Entry, problems: Mapping[str, str], tallies: Mapping[str, Tally], caller: Caller) -> Model:
+        model = Model(effects=self.overlay.effects(entry, None, public=caller.agent))
+        model.MergeFrom(entry.model)
+        adapt(model, model.effects)
+        model.problem = problems.get(model.provider) or problems.get(model.name, "")
+        if tally := tallies.get(model.name):
+            model.calls, model.spent_usd = tally.calls, tally.spent_usd
+            # The advice is for the first such call, long before a trait could act on it.
+            if tally.printed_calls and model.tools and not entry.text_calls:
+                printed = f"It printed a tool call as text in {tally.printed_calls} of your calls."
+                model.warning = f"{model.warning} {printed} {PRINTED_CALL_ADVICE}".lstrip()
+        return model
+
     async def _not_in_use(self) -> list[str]:
         configured = {provider.name for provider in live_settings.current().providers}
         hidden = [
@@ -180,15 +199,3 @@ def _info(source: Source) -> ProviderInfo:
         local=source.local,
         added_by=source.declared.added_by,
     )
-
-
-def _model(entry: Entry, problems: Mapping[str, str], tallies: Mapping[str, Tally]) -> Model:
-    model = Model()
-    model.CopyFrom(entry.model)
-    model.problem = problems.get(model.provider) or problems.get(model.name, "")
-    if tally := tallies.get(model.name):
-        model.calls, model.spent_usd = tally.calls, tally.spent_usd
-        if tally.printed_calls and model.tools and not entry.text_calls:
-            printed = f"It printed a tool call as text in {tally.printed_calls} of your calls."
-            model.warning = f"{model.warning} {printed} {PRINTED_CALL_ADVICE}".lstrip()
-    return model

@@ -13,6 +13,8 @@ from terret.router.calls import Calls
 from terret.router.choice.chooser import Chooser
 from terret.router.choice.follow_up import task_for
 from terret.router.hot import Hot
+from terret.router.overlay.decisions import as_asked
+from terret.router.overlay.telling import constrains
 from terret.router.recall import Recall
 from terret.v1 import models_pb2 as pb
 from terret.v1.choice_pb2 import Choice
@@ -54,11 +56,14 @@ class Completions:
         call = request.call
         recall = await Recall.of(self.hot, caller.owner, call)
         wish = _wish(request, recall.last_choice)
-        route = await self._tool_loops_route(call, wish) or await self.chooser.choose(wish, caller)
+        in_tool_loop = await self._tool_loops_route(call, wish)
+        route = in_tool_loop or await self.chooser.choose(wish, caller)
         while True:
             choice = route.choice
             call.model, call.category, call.exploring = route.model.name, choice.category, choice.exploring
-            call.has_fallback = choice.has_fallback
+            call.has_fallback, call.constrained_tools = choice.has_fallback, constrains(choice)
+            # Only a first choice is compared, and a tool's result is none.
+            decided = not wish.failed and route is not in_tool_loop
             recall.restore(call)
             yield pb.Generation(route=pb.Route(model=route.model, choice=_brief(choice), warning=route.warning))
             delivered = False
@@ -68,6 +73,9 @@ class Completions:
                         if part.HasField("reply"):
                             _name_calls(part.reply.message)
                             recall.keep(_brief(choice), part.reply.message)
+                            if decided and choice.without_traits:
+                                verdict, cost = as_asked(call, part.reply), part.reply.usage.cost_usd
+                                self.chooser.decisions.record(choice, caller.owner, succeeded=verdict, cost_usd=cost)
                         elif delivered and part.HasField("retry"):
                             # The format has no way to take text back.
                             raise TerretError(Kind.PROVIDER, part.retry.error)
@@ -78,6 +86,8 @@ class Completions:
                         yield part
                 return
             except TerretError as error:
+                if decided and error.kind is Kind.PROVIDER:
+                    self.chooser.decisions.record(choice, caller.owner, succeeded=False)
                 if delivered or not _may_move(choice, error, len(wish.failed) + 1):
                     raise
                 wish.no_exploring = True

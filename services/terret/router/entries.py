@@ -92,6 +92,7 @@ def make_entry(endpoint: Endpoint, dialect: Dialect, listed: Listed, configured:
         warning=_toy_warning(listed),
         images=images is not False,
         max_output=fact("max_output"),
+        endpoint=endpoint.fingerprint,
     )
     model.declared_context, model.declared_tools = model.context, model.tools
     return Entry(

@@ -2,4 +2,7 @@
 
 import typer
 
+from terret.cli.commands import overlay
+
 app = typer.Typer(no_args_is_help=True, help="Measure the models, see what that changes, and publish it.")
+app.add_typer(overlay.app)

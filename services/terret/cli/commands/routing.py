@@ -23,6 +23,7 @@ def route(
         str, typer.Option("--model", "-m", metavar="NAME", help="`auto` ranks even where routing.model is set.")
     ] = "",
     local_only: Annotated[bool, typer.Option("--local-only", help="Only local models.")] = False,
+    wants_json: Annotated[bool, typer.Option("--wants-json", help="As a request for a JSON reply, not a run.")] = False,
     everything: Annotated[bool, typer.Option("--all", help="Show every candidate and rejection.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -33,7 +34,7 @@ def route(
     text = " ".join(prompt or []).strip() or (read_piped(wait=True) or "").strip()
     if not text:
         raise TerretError(Kind.INVALID, 'Give a prompt, as in `terret route "Explain this project"`, or pipe one in.')
-    execute(routing.route(text, prefer or "", model, local_only, everything, as_json))
+    execute(routing.route(text, prefer or "", model, local_only, wants_json, everything, as_json))
 
 
 @models_app.command()

@@ -1,7 +1,26 @@
 """The settings of scientia-atlas."""
 
+from typing import Literal
+
+from pydantic import Field
+
 from terret.foundation.settings.values import Section
 
 
 class Atlas(Section):
-    pass
+    overlay: Literal["off", "shadow", "on"] = Field(
+        "on", title="Traits in routing", description="In shadow, measured traits are compared but change nothing."
+    )
+    overlay_support: Literal["strong", "supporting"] = Field(
+        "strong", title="Support needed to act", description="Traits with less evidence stay in shadow."
+    )
+    overlay_weight: float = Field(
+        0.3, ge=0, le=1, title="Weight of traits", description="The most that traits take off a model's score."
+    )
+    trial_share: float = Field(
+        0.05,
+        ge=0,
+        le=1,
+        title="Share of trials",
+        description="Of the new sessions that a model lost to a trait, this share goes to it, so that it can recover.",
+    )

@@ -67,6 +67,8 @@ class Provider(Section):
     extra_body: dict[str, Any] = Field({})
     # The longest silence that is waited out.
     timeout_seconds: float = Field(600, gt=0)
+    # Without it, its models' measured traits stay in shadow.
+    overlay: bool = True
     models: list[ProviderModel] = Field([])
 
     @model_validator(mode="wrap")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from terret.foundation.settings.models import Routing
 from terret.router.choice.classify import Task
+from terret.router.overlay.rules import Work
 from terret.v1.models_pb2 import ChooseModelRequest
 
 
@@ -14,6 +15,9 @@ class Ask:
     follow_up: bool
     preference: str
     settings: Routing
+    work: Work
+    # Profiles that rest on local-only work are left out.
+    public: bool
 
     @property
     def falling_back(self) -> bool:

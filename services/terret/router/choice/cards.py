@@ -190,7 +190,7 @@ def _billions(facts: Facts) -> float | None:
 
 
 def _aptitudes(name: str) -> dict[str, float]:
-    """Where a model does better or worse than its strength says. Measured traits of a model belong here too."""
+    """Where a model does better or worse than its strength says."""
     if re.search(r"code|devstral", name):
         return {"code": 0.06, "writing": -0.1, "translation": -0.1, "general": -0.05}
     if re.search(r"think|reason|math|\b(?:r1|qwq)\b", name):

@@ -1,5 +1,6 @@
 """The one place where a model is chosen."""
 
+import asyncio
 import random
 
 import numpy as np
@@ -17,14 +18,18 @@ from terret.router.choice.ask import Ask
 from terret.router.choice.classify import CATEGORIES, Task
 from terret.router.choice.experience import Experiences
 from terret.router.choice.follow_up import task_for
-from terret.router.choice.named import named_route
+from terret.router.choice.named import named_model
 from terret.router.choice.ranking import Ranking, describe
 from terret.router.choice.roster import Roster
 from terret.router.choice.scoreboard import scoreboard
 from terret.router.choice.sieve import Sieve
 from terret.router.learning.learner import Learner
 from terret.router.ledger import Ledger
-from terret.v1.choice_pb2 import Choice, Preference
+from terret.router.overlay import telling
+from terret.router.overlay.bearing import Overlay, adapt
+from terret.router.overlay.decisions import Decisions
+from terret.router.overlay.rules import Work
+from terret.v1.choice_pb2 import Choice, Preference, ProfileEffect
 from terret.v1.models_pb2 import ChooseModelRequest, Route
 from terret.v1.routing_pb2 import ExplainRouteRequest, GetScoreboardRequest, Scoreboard
 
@@ -37,8 +42,11 @@ _BARE_CHARACTERS = 30
 
 
 class Chooser:
-    def __init__(self, pool: Pool, catalog: Catalog, budgets: Budgets, ledger: Ledger, learner: Learner) -> None:
+    def __init__(
+        self, pool: Pool, catalog: Catalog, budgets: Budgets, ledger: Ledger, learner: Learner, overlay: Overlay
+    ) -> None:
         self._pool, self.catalog, self._budgets, self._ledger, self._learner = pool, catalog, budgets, ledger, learner
+        self._overlay, self.decisions = overlay, Decisions(pool, catalog, overlay)
         self._experiences = Experiences(pool)
         self._roster = Roster(())
         self.dice = random.Random()
@@ -48,11 +56,12 @@ class Chooser:
             ChooseModelRequest: self.choose,
             ExplainRouteRequest: self.explain,
             GetScoreboardRequest: self.scoreboard,
+            **self.decisions.table(),
         }
 
     async def keep_up(self) -> None:
         """Runs for the life of the router."""
-        await self._experiences.keep_fresh()
+        await asyncio.gather(self._experiences.keep_fresh(), self.decisions.keep_up())
 
     async def choose(self, request: ChooseModelRequest, caller: Caller, *, everything: bool = False) -> Route:
         """With `everything`, no candidate or rejection is left out."""
@@ -63,11 +72,24 @@ class Chooser:
         preference = enum_name(Preference, request.preference) or settings.routing.preference
         warnings: list[str] = []
 
-        route = await named_route(self.catalog, request, settings.routing.model, warnings)
+        work = Work(task.category, request.needs_tools, request.needs_schema)
+        # An agent is shown the choice that would be made without local-only evidence.
+        public = everything and caller.agent
+
+        named = await named_model(self.catalog, request, settings.routing.model, warnings)
         passed_over = bool(warnings)
-        if route is None:
-            ask = Ask(request, task, follow_up, preference, settings.routing)
-            route = await self._ranked(ask, caller.owner, warnings, everything)
+        if named:
+            entry, reason = named
+            route = Route(model=entry.model, choice=Choice(model=entry.model.name, reason=reason, named=True))
+            effects = self._overlay.effects(entry, work, public=public)
+        else:
+            ask = Ask(request, task, follow_up, preference, settings.routing, work, public)
+            route, effects = await self._ranked(ask, caller.owner, warnings, everything)
+        if effects or request.previous.effects:
+            # The log of a run that is not local-only is open to agents.
+            warnings += _apply(effects, route, request, public=caller.agent or not (everything or request.local_only))
+        if request.spender.run_id and request.prompt and not request.failed:
+            self.decisions.record(route.choice, caller.owner, request.spender.run_id)
         route.choice.category, route.choice.complexity = task.category, task.complexity
         route.choice.preference = enum_number(Preference, preference)
         if passed_over:
@@ -99,7 +121,10 @@ class Chooser:
         await self._ledger.flush()
         return await scoreboard(self._pool, caller.owner, request.days)
 
-    async def _ranked(self, ask: Ask, owner: str, warnings: list[str], everything: bool) -> Route:
+    async def _ranked(
+        self, ask: Ask, owner: str, warnings: list[str], everything: bool
+    ) -> tuple[Route, list[ProfileEffect]]:
+        """Also gives the effects on the candidates that it lists."""
         request = ask.request
         offer = await self.catalog.offer(request.local_only)
         if offer.entries is not self._roster.entries:
@@ -115,14 +140,17 @@ class Chooser:
         if not request.previous.model:
             warnings += [f"A provider was passed over. {problem}" for problem in sieve.silent_providers()]
         ranking = await self._rank(roster, sieve, ask, owner, warnings, everything)
-        explored = await self._explore(ranking, owner)
-        first = ranking.order[0] if explored is None else explored
+        tried = exploration.trial(ranking, live_settings.current().atlas.trial_share, self.dice)
+        explored = await self._explore(ranking, owner) if tried is None else None
+        first = next(place for place in (tried, explored, ranking.order[0]) if place is not None)
         index = int(ranking.indexes[first])
         route = Route(model=roster.entries[index].model)
         choice = route.choice
         choice.model, choice.reason, choice.has_fallback = route.model.name, ranking.reason(), len(ranking.order) > 1
-        choice.exploring = explored is not None
-        if first != ranking.order[0]:
+        choice.exploring, choice.on_trial = explored is not None, tried is not None
+        if choice.on_trial:
+            choice.reason = f"{describe(ask.task)}. A trial, to see whether a measured trait still holds."
+        elif choice.exploring:
             choice.reason = (
                 f"{describe(ask.task)}. Exploring: little is known of it, "
                 f"and it scores nearly as well as {ranking.name(ranking.order[0])}."
@@ -132,7 +160,10 @@ class Chooser:
         if roster.free_cloud[index]:
             warnings.append(f"Only a free cloud model is left, {choice.model}. Its provider may keep prompts.")
         _show_the_rest(choice, ranking, sieve, first, everything)
-        return route
+        if not (bearing := ranking.bearing):
+            return route, []
+        choice.without_traits, choice.with_traits = map(ranking.name, (ranking.without_traits, ranking.with_traits))
+        return route, [effect for each in choice.candidates for effect in bearing.effects.get(each.model, ())]
 
     async def _rank(
         self, roster: Roster, sieve: Sieve, ask: Ask, owner: str, warnings: list[str], everything: bool
@@ -150,7 +181,8 @@ class Chooser:
         for name, usual in (await self._experiences.of(owner)).seconds.items():
             if name in roster.index:
                 seconds[roster.index[name]] = usual
-        return Ranking(roster, indexes, ask, estimates, seconds[indexes])
+        bearing = self._overlay.bearing(roster, ask.work, public=ask.public)
+        return Ranking(roster, indexes, ask, estimates, seconds[indexes], bearing)
 
     async def _explore(self, ranking: Ranking, owner: str) -> int | None:
         """The place of the candidate whose calls the exploration budget is to pay for."""
@@ -163,10 +195,24 @@ class Chooser:
         return place if needed <= await self._budgets.exploration_left() else None
 
 
+def _apply(effects: list[ProfileEffect], route: Route, request: ChooseModelRequest, *, public: bool) -> list[str]:
+    """Adapts the chosen model, and says why. Gives the warnings."""
+    choice = route.choice
+    own = [effect for effect in effects if effect.model == choice.model]
+    adapt(route.model, own, request.fixed_tokens or request.input_tokens)
+    if choice.on_trial:
+        route.model.tools = route.model.declared_tools
+    telling.list_effects(choice, effects, public=public)
+    if not (choice.named or choice.exploring):
+        choice.reason += telling.reason(choice)
+    return list(telling.warnings(choice, request.previous))
+
+
 def _show_the_rest(choice: Choice, ranking: Ranking, sieve: Sieve, first: int, everything: bool) -> None:
     request, roster = ranking.ask.request, ranking.roster
     places = ranking.order if everything else ranking.order[:_KEPT]
     places = [*places, first, first if ranking.previous is None else ranking.previous]
+    places += [ranking.without_traits, ranking.with_traits] if ranking.bearing else []
     ranking.list_in(choice, list(dict.fromkeys(places)))
 
     rejections, others = [], None

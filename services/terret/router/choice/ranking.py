@@ -9,9 +9,10 @@ from terret.foundation.codec import enum_name
 from terret.router.choice import tradeoff
 from terret.router.choice.ask import Ask
 from terret.router.choice.classify import HARD, Task
-from terret.router.choice.roster import Roster
+from terret.router.choice.roster import Mask, Roster
 from terret.router.choice.tradeoff import Floats
 from terret.router.learning.learner import Estimates
+from terret.router.overlay.bearing import Bearing, Weights
 from terret.v1.choice_pb2 import Choice, Preference
 
 # All in points of quality.
@@ -32,6 +33,7 @@ _HELD_BACK = (
     "It is a toy.",
     "Free cloud models are a last resort.",
 )
+_RULED_OUT = "A measured trait rules it out."
 _GROUNDS = {
     "cheapest": "It gives the most for the least money",
     "balanced": "It has the best balance of quality, cost and latency",
@@ -43,7 +45,13 @@ class Ranking:
     """Its arrays are in the order of `indexes`, which are the candidates' places in the roster."""
 
     def __init__(
-        self, roster: Roster, indexes: NDArray[np.intp], ask: Ask, estimates: Estimates, seconds: Floats
+        self,
+        roster: Roster,
+        indexes: NDArray[np.intp],
+        ask: Ask,
+        estimates: Estimates,
+        seconds: Floats,
+        bearing: Bearing | None,
     ) -> None:
         self.roster, self.indexes, self.ask = roster, indexes, ask
         self.quality, self.evidence, self._seconds = estimates.quality, estimates.evidence, seconds
@@ -64,7 +72,8 @@ class Ranking:
 
         self.score = self.quality - tradeoff.price_penalty(price, ask.preference, ask.task.complexity)
         self.score -= tradeoff.wait_penalty(seconds, ask.preference)
-        self.score -= _COMPACTION_PENALTY * (roster.context[indexes] < request.input_tokens)
+        self._compacts = roster.context[indexes] < request.input_tokens
+        self.score -= _COMPACTION_PENALTY * self._compacts
         if ask.settings.prefer_local:
             self.score += _LOCAL_BONUS * roster.local[indexes]
         if ask.task.category == "chat":
@@ -74,17 +83,26 @@ class Ranking:
             self.score[self.previous] += self._worth_of_staying()
 
         self.held_back = self._held_back()
+        self.ruled_out: Mask = np.zeros(len(indexes), dtype=bool)
+        self.bearing = bearing if bearing and bearing.touched[indexes].any() else None
+        # The winners without measured traits and with all of them, where one bears on a candidate.
+        self.without_traits = self.with_traits = -1
+        if self.bearing:
+            acting, every = self._under(self.bearing.acting), self.bearing.every
+            self.without_traits = self._winner(self.score, self.ruled_out)
+            self.with_traits = self._winner(*(acting if every is self.bearing.acting else self._under(every)))
+            self.score, self.ruled_out = acting
         # The sort is stable, so the settings' order breaks ties.
-        self.order: list[int] = np.lexsort((-self.score.round(9), self.held_back)).tolist()
+        self.order: list[int] = np.lexsort((-self.score.round(9), self._tiers(self.ruled_out))).tolist()
 
     def name(self, place: int) -> str:
         return self.roster.names[int(self.indexes[place])]
 
     def list_in(self, choice: Choice, places: list[int]) -> None:
-        columns = self.indexes, self.quality, self.evidence, self.cost, self._seconds, self.score, self.held_back
+        columns = self.indexes, self.quality, self.evidence, self.cost, self._seconds, self.score
         wanted = np.array(places)
-        for index, quality, evidence, cost, seconds, score, held_back in zip(
-            *(column[wanted].tolist() for column in columns), strict=True
+        for index, quality, evidence, cost, seconds, score, held_back, ruled_out in zip(
+            *(column[wanted].tolist() for column in (*columns, self.held_back, self.ruled_out)), strict=True
         ):
             choice.candidates.add(
                 model=self.roster.names[index],
@@ -93,7 +111,7 @@ class Ranking:
                 cost_usd=None if math.isnan(cost) else cost,
                 latency_ms=None if math.isnan(seconds) else round(seconds * 1000),
                 score=score,
-                held_back=_HELD_BACK[held_back],
+                held_back=_RULED_OUT if ruled_out else _HELD_BACK[held_back],
             )
         choice.more_candidates = len(self.order) - len(places)
 
@@ -113,6 +131,22 @@ class Ranking:
         if self.previous is not None:
             grounds += f", by enough to leave {request.previous.model} and lose its {cache}"
         return f"{grounds}."
+
+    def _under(self, weights: Weights) -> tuple[Floats, Mask]:
+        """The scores, and who is ruled out."""
+        request, context = self.ask.request, weights.context[self.indexes]
+        outgrown = (context < request.input_tokens) & ~self._compacts
+        score = self.score - weights.penalty[self.indexes] - _COMPACTION_PENALTY * outgrown
+        too_short = outgrown & (context < (request.fixed_tokens or request.input_tokens))
+        return score, weights.ruled_out[self.indexes] | too_short
+
+    def _tiers(self, ruled_out: Mask) -> NDArray[np.int_]:
+        """A model that is ruled out stays a last resort, ahead of a toy or one that may be blind to the images."""
+        return 2 * self.held_back + 3 * ruled_out
+
+    def _winner(self, score: Floats, ruled_out: Mask) -> int:
+        tiers = self._tiers(ruled_out)
+        return int(np.where(tiers == tiers.min(), score.round(9), -np.inf).argmax())
 
     def _worth_of_staying(self) -> float:
         request = self.ask.request

@@ -184,6 +184,8 @@ export class Rows {
       case "route_chosen":
         if ((this.turn.routes.at(-1) ?? event).model !== event.model) {
           this.note(event, "route", `${event.model} took over. ${event.reason}`);
+        } else if (!this.turn.routes.length && byTraits(event.choice)) {
+          this.note(event, "route", `${event.model} has this turn. ${event.reason}`);
         }
         return this.turn.routes.push(event);
       case "searched": {
@@ -280,4 +282,10 @@ export class Rows {
 /** The same while a reply grows and once it is stored, so that its row stays in place. */
 export function replyKey(runId: string, messageId: string): string {
   return `${runId} reply ${messageId}`;
+}
+
+/** Whether a measured trait decided a choice, which the user would otherwise not expect. */
+function byTraits(choice?: Of<"Choice">): boolean {
+  if (!choice || choice.exploring) return false;
+  return choice.on_trial || !["", choice.model].includes(choice.without_traits);
 }

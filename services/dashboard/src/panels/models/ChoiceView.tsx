@@ -9,6 +9,7 @@ import { count, duration, money, plural, words } from "../../ui/format";
 import { Badge, Ticks } from "../../ui/Marks";
 import { Table } from "../../ui/Table";
 import style from "./ChoiceView.module.css";
+import { Effects } from "./Effects";
 import { modelUrl } from "./links";
 import { ModelName } from "./ModelName";
 import stacked from "./stacked.module.css";
@@ -30,6 +31,7 @@ export function ChoiceView({ choice }: { choice: Choice }) {
           {choice.category && <Badge>Complexity {choice.complexity.toFixed(2)}</Badge>}
           <Badge>{choice.named ? "Named" : `Prefer ${choice.preference || "balanced"}`}</Badge>
           {choice.exploring && <Badge tone="warn">Trying it out</Badge>}
+          {choice.on_trial && <Badge tone="warn">On trial</Badge>}
         </div>
         <p className="muted">
           <Ticks text={choice.reason} />
@@ -40,7 +42,7 @@ export function ChoiceView({ choice }: { choice: Choice }) {
           </p>
         )}
       </div>
-      {choice.candidates.length > 0 && <Candidates choice={choice} />}
+      {choice.candidates.length > 0 ? <Candidates choice={choice} /> : <Effects effects={choice.effects} />}
       {choice.rejected.length > 0 && <Rejections choice={choice} />}
     </div>
   );
@@ -52,8 +54,11 @@ function isGuess({ evidence }: Candidate): boolean {
 
 function Candidates({ choice }: { choice: Choice }) {
   const [all, setAll] = useState(false);
-  const first = choice.candidates.filter(({ model }, place) => place < SHOWN || model === choice.model);
+  const notable = [choice.model, choice.without_traits, choice.with_traits];
+  const first = choice.candidates.filter(({ model }, place) => place < SHOWN || notable.includes(model));
   const shown = all ? choice.candidates : first;
+  const names = new Set(shown.map(({ model }) => model));
+  const shadowed = !["", choice.model].includes(choice.with_traits) && !choice.on_trial && !choice.exploring;
   return (
     <div className={clsx(style.part, stacked.stacked)}>
       <Table
@@ -106,6 +111,8 @@ function Candidates({ choice }: { choice: Choice }) {
         quality less what price and latency are worth, and only the differences matter.
         {shown.some(isGuess) && " Without outcomes, quality is a guess from a model's name, size and price."}
       </small>
+      <Effects named effects={choice.effects.filter(({ model }) => names.has(model))} />
+      {shadowed && <small>If the traits in shadow acted, it would go to {choice.with_traits}.</small>}
     </div>
   );
 }

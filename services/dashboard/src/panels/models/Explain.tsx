@@ -21,7 +21,13 @@ export function Explain() {
   const { draft, prompt, times } = usePrompt();
   const [option, setOption] = useOptions();
   const preference = PREFERENCES.find((each) => each === option("prefer"));
-  const request = { prompt, preference, local_only: option("local") !== "", model: option("model") };
+  const request = {
+    prompt,
+    preference,
+    local_only: option("local") !== "",
+    wants_json: option("json") !== "",
+    model: option("model"),
+  };
   const { data, error, isFetching } = useQuery({
     queryKey: ["ExplainRoute", request, times],
     queryFn: ({ signal }) => call("ExplainRoute", request, signal),
@@ -64,6 +70,9 @@ export function Explain() {
             onChange={({ target }) => setOption("local", target.checked ? "1" : "")}
           >
             Local only
+          </Checkbox>
+          <Checkbox checked={request.wants_json} onChange={({ target }) => setOption("json", target.checked ? "1" : "")}>
+            Wants JSON
           </Checkbox>
           {(data?.named || request.model || error) && (
             <Checkbox
