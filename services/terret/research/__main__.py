@@ -18,10 +18,12 @@ from terret.foundation.service import internal_server, report_health, run_servic
 from terret.foundation.settings import Settings
 from terret.research.facts import FactHook, follow_facts
 from terret.research.grounding.handlers import GroundingHandlers
+from terret.research.grounding.manuscript import ManuscriptHandlers
 from terret.research.intake.feeds import Feeds
 from terret.research.intake.polling import Poller
 from terret.research.intake.reader import Reader
 from terret.research.intake.uploads import Uploads
+from terret.research.leaderboards.handlers import LeaderboardHandlers
 from terret.research.library.handlers import LibraryHandlers
 from terret.research.library.library import Library
 from terret.research.memory import facts as memory_facts
@@ -64,7 +66,9 @@ async def serve(settings: Settings) -> None:
         uploads, poller = Uploads(library, bus, reader), Poller(library, bus, reader, sources.polite_get)
         parts += [uploads, Feeds(poller)]
         loops += [uploads.keep_up, poller.keep_up]
-        parts += [SourceHandlers(sources, library, reader, peers), NoveltyHandlers(pool, Assessor(sources, library))]
+        assessor = Assessor(sources, library)
+        parts += [SourceHandlers(sources, library, reader, peers), NoveltyHandlers(pool, assessor)]
+        parts += [LeaderboardHandlers(pool, assessor), ManuscriptHandlers(library)]
 
         shelves = Shelves(pool, bus, peers, library.embedder)
         keeper = Keeper(shelves)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from terret.foundation.embeddings import Embedder
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
+from terret.research.leaderboards import store as leaderboards
 from terret.research.library.library import Library
 from terret.research.library.model import Reader
 from terret.research.novelty import overlap
@@ -25,26 +26,33 @@ _WORDS_BY_INDEX = {"semanticscholar": (6, 3)}
 class Assessor:
     def __init__(self, sources: Sources, library: Library) -> None:
         self._sources, self._library = sources, library
-        self._terms = overlap.terms()
+        self.terms = overlap.terms()
 
-    async def assess(self, owner: str, text: str, words: list[str], barred: str) -> pb.NoveltyAssessment:
-        """`barred` says why the text must stay on this machine, if it must."""
-        made = pb.NoveltyAssessment(assessment_id=new_id("nov"), text=text, local_only=bool(barred), terms=self._terms)
+    async def assess(
+        self, owner: str, text: str, words: list[str], barred: str, *, to_publish: bool = False
+    ) -> pb.NoveltyAssessment:
+        """`barred` says why the text must stay on this machine, if it must. Without an owner there is no library."""
+        made = pb.NoveltyAssessment(assessment_id=new_id("nov"), text=text, local_only=bool(barred), terms=self.terms)
         made.created_at.GetCurrentTime()
         answers, works = await asyncio.gather(
             asyncio.gather(*(self._search(name, words, barred, made) for name in SEARCHABLE)),
-            self._search_library(Reader(owner, local_only=made.local_only), made),
+            self._search_library(Reader(owner, local_only=made.local_only and not to_publish), made),
         )
+        if (results := await leaderboards.nearest(self._library.pool, text, _FROM_EACH)) is not None:
+            made.statuses.add(index="leaderboards", state=parts.INDEX_STATE_ANSWERED, found=len(results))
+            works += [pb.NearWork(work=work, indexes=["leaderboards"]) for work in results]
         outside = await self._sources.combine(answers)
         works += [pb.NearWork(work=each.work, indexes=each.indexes) for each in outside.found]
         made.statuses.extend(outside.statuses)
         made.queries.sort(key=lambda query: query.index)
         made.gaps.extend(_gaps(made.statuses))
-        embedder = self._library.embedder
-        made.embedder = await embedder.name()
-        if not made.embedder:
-            made.gaps.append(f"Meanings could not be compared. {embedder.problem}")
-        await score(text, works, embedder, made.terms)
+        # A finding that has nothing to be compared with is no reason to load the model.
+        if works or owner:
+            embedder = self._library.embedder
+            made.embedder = await embedder.name()
+            if not made.embedder:
+                made.gaps.append(f"Meanings could not be compared. {embedder.problem}")
+            await score(text, works, embedder, made.terms)
         nearest = _distinct(sorted(works, key=lambda work: -work.score))
         made.compared, made.score = len(nearest), nearest[0].score if nearest else 0
         made.nearest.extend(nearest[:_KEPT])
@@ -77,6 +85,8 @@ class Assessor:
         return answer
 
     async def _search_library(self, reader: Reader, made: pb.NoveltyAssessment) -> list[pb.NearWork]:
+        if not reader.owner:
+            return []
         made.queries.add(index="library", query=made.text)
         try:
             found = await self._library.finder.search(reader, made.text, _FROM_EACH)
@@ -103,7 +113,7 @@ async def score(text: str, works: Sequence[pb.NearWork], embedder: Embedder, ter
 def _gaps(statuses: Sequence[parts.IndexStatus]) -> list[str]:
     """An index that is turned off is no gap, unless all are."""
     gaps = [each.problem for each in statuses if each.problem and each.state != parts.INDEX_STATE_SKIPPED]
-    outside = [each for each in statuses if each.index != "library"]
+    outside = [each for each in statuses if each.index not in ("library", "leaderboards")]
     if all(each.state == parts.INDEX_STATE_SKIPPED for each in outside):
         gaps.append(f"No index was asked. {outside[0].problem}")
     return gaps
