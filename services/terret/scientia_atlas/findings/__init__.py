@@ -1,0 +1,1 @@
+"""What enough publishable evidence shows of a model or its provider."""

@@ -1,0 +1,1 @@
+"""Decides whether a manuscript is worth publishing."""
