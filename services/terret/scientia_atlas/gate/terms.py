@@ -20,6 +20,8 @@ class Terms:
     replayability: float
     # The fewest for each model.
     observations: int
+    # A claim is dated, so it may be published for longer than its profile may steer the router.
+    evidence_days: int
     # What novelty is worth, by how far the search went.
     novelty_credit: dict[str, float]
     # Their titles, by key.
