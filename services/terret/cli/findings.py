@@ -35,7 +35,8 @@ async def show(finding_id: str, search: bool, local_only: bool, as_json: bool) -
         else:
             weighed = await client.call(pb.GetAtlasFindingRequest(finding_id=finding_id), pb.WeighedFinding)
     if as_json:
-        return print_json(weighed)
+        print_json(weighed)
+        return
     finding, novelty = weighed.finding, weighed.finding.novelty
     nearest = f"It overlaps by {novelty.overlap:.2f} with {novelty.nearest or 'a document in a library'}."
     print_fields(
@@ -74,7 +75,9 @@ def print_gate(gate: parts.GateResult) -> None:
 
 async def list_contradictions(resolved: bool, cursor: str, as_json: bool) -> None:
     async with await start_and_connect() as client:
-        listed = await client.call(pb.ListContradictionsRequest(all=resolved, cursor=cursor), pb.ListContradictionsResponse)
+        listed = await client.call(
+            pb.ListContradictionsRequest(all=resolved, cursor=cursor), pb.ListContradictionsResponse
+        )
     rows = [
         [
             each.contradiction_id,

@@ -50,6 +50,9 @@ async def calibrate(as_json: bool) -> None:
     async with await start_and_connect() as client:
         proposed = await client.call(pb.ProposeGateWeightsRequest(), pb.GateCalibration)
     if as_json:
-        return print_json(proposed)
+        print_json(proposed)
+        return
     print(proposed.text, end="")
-    remark(proposed.reason + " To take the patch, review it and `git apply` it in Terret's source." * bool(proposed.text))
+    remark(
+        proposed.reason + " To take the patch, review it and `git apply` it in Terret's source." * bool(proposed.text)
+    )

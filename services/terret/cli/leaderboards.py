@@ -30,8 +30,11 @@ async def import_file(path: str, about: dict[str, str], as_json: bool) -> None:
     async with await start_and_connect() as client:
         board = await client.call(request, pb.Leaderboard)
     if as_json:
-        return print_json(board)
-    held = f"{count(board.results, 'result')} of {count(board.models, 'model')} on {count(board.benchmarks, 'benchmark')}"
+        print_json(board)
+        return
+    held = (
+        f"{count(board.results, 'result')} of {count(board.models, 'model')} on {count(board.benchmarks, 'benchmark')}"
+    )
     print(f"{board.leaderboard_id} has {held}.")
     for line in board.left_out:
         remark(f"Left out. {line}")
@@ -40,9 +43,13 @@ async def import_file(path: str, about: dict[str, str], as_json: bool) -> None:
 async def list_all(cursor: str, as_json: bool) -> None:
     async with await start_and_connect() as client:
         listed = await client.call(pb.ListLeaderboardsRequest(cursor=cursor), pb.ListLeaderboardsResponse)
-    rows = [[each.leaderboard_id, each.date, str(each.results), each.license, each.source] for each in listed.leaderboards]
+    rows = [
+        [each.leaderboard_id, each.date, str(each.results), each.license, each.source] for each in listed.leaderboards
+    ]
     none = "There is no leaderboard. `terret atlas leaderboards import FILE` adds one."
-    print_list(listed.leaderboards, ["ID", "DATE", "RESULTS", "LICENCE", "SOURCE"], rows, none, listed.next_cursor, as_json)
+    print_list(
+        listed.leaderboards, ["ID", "DATE", "RESULTS", "LICENCE", "SOURCE"], rows, none, listed.next_cursor, as_json
+    )
 
 
 async def show(leaderboard_id: str, search: str, cursor: str, as_json: bool) -> None:

@@ -16,6 +16,8 @@ from terret.foundation.presence import present
 from terret.foundation.rpc import Handlers, Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
+from terret.scientia_atlas.findings.maker import keep_finding
+from terret.scientia_atlas.gate.handlers import GateHandlers
 from terret.scientia_atlas.observations.handlers import ObservationHandlers
 from terret.scientia_atlas.standing import take_standing
 from terret.scientia_atlas.traits.handlers import TraitHandlers
@@ -31,11 +33,13 @@ async def serve(settings: Settings) -> None:
     async with (
         open_database(wiring.require(wiring.POSTGRES_URL), "scientia_atlas") as pool,
         open_bus(wiring.require(wiring.NATS_URL)) as bus,
-        aclosing(Peers()) as peers,  # noqa: F841
+        aclosing(Peers()) as peers,
     ):
         evidence = Evidence(pool, bus)
         parts: list[_Part] = [TraitHandlers(evidence), ObservationHandlers(pool, bus)]
         loops: list[Callable[[], Coroutine[None, None, None]]] = []
+        parts.append(GateHandlers(pool, bus, peers))
+        loops.append(partial(keep_finding, pool, bus, peers))
 
         handlers = {request: handler for part in parts for request, handler in part.table().items()}
         handlers[TakeAtlasStandingRequest] = partial(take_standing, pool)

@@ -9,7 +9,19 @@ from terret.foundation.manifest import describe
 from terret.v1.options_pb2 import ROLE_ADMIN
 
 # These are the whole server's, or name nothing. A sign-in's code belongs to whoever is shown it.
-NOT_PRIVATE = {"model", "note", "profile", "provider", "upload", "user_code"}
+NOT_PRIVATE = {
+    "contradiction",
+    "finding",
+    "leaderboard",
+    "result",
+    "target",
+    "model",
+    "note",
+    "profile",
+    "provider",
+    "upload",
+    "user_code",
+}
 # Each exists only within another, and counts from the same start there for everyone.
 NUMBERED = {"command"}
 

@@ -2,7 +2,8 @@
 
 import typer
 
-from terret.cli.commands import overlay
+from terret.cli.commands import findings, overlay
 
 app = typer.Typer(no_args_is_help=True, help="Measure the models, see what that changes, and publish it.")
 app.add_typer(overlay.app)
+app.add_typer(findings.app)

@@ -38,7 +38,9 @@ def list_findings(
 @app.command()
 def finding(
     finding_id: Annotated[str, typer.Argument(metavar="FINDING")],
-    search: Annotated[bool, typer.Option("--search", help="First ask the indexes and your library for prior art.")] = False,
+    search: Annotated[
+        bool, typer.Option("--search", help="First ask the indexes and your library for prior art.")
+    ] = False,
     local_only: Annotated[bool, typer.Option("--local-only", help="With --search: your library alone.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -77,7 +79,9 @@ def regret(
     target_id: Annotated[str, typer.Argument(metavar="EDITION|FINDING")],
     should_have: Decided,
     reason: Reason,
-    about: Annotated[str, typer.Option("--about", metavar="SCORE", help="The score that misled, such as novelty.")] = "",
+    about: Annotated[
+        str, typer.Option("--about", metavar="SCORE", help="The score that misled, such as novelty.")
+    ] = "",
     as_json: Json = False,
 ) -> None:
     """Record what the gate should have decided."""
@@ -88,7 +92,10 @@ def regret(
 
 @app.command()
 def override(
-    edition_id: Annotated[str, typer.Argument(metavar="EDITION")], decision: Decided, reason: Reason, as_json: Json = False
+    edition_id: Annotated[str, typer.Argument(metavar="EDITION")],
+    decision: Decided,
+    reason: Reason,
+    as_json: Json = False,
 ) -> None:
     """Decide in the gate's place. It never passes a red line."""
     from terret.cli import judgements

@@ -24,3 +24,11 @@ class Atlas(Section):
         title="Share of trials",
         description="Of the new sessions that a model lost to a trait, this share goes to it, so that it can recover.",
     )
+    search_prior_art: bool = Field(
+        False,
+        title="Search for findings' prior art",
+        description="Sends each finding's model and traits to the scholarly indexes, without being asked.",
+    )
+    no_generated_figures: list[str] = Field(
+        [], title="Venues without generated figures", description="The gate stops a generated figure for these too."
+    )

@@ -59,7 +59,9 @@ class ManuscriptHandlers:
         return (await self.library.texts.whole(Reader(owner), [text_id])).get(text_id) if text_id else None
 
 
-def _check(request: pb.CheckManuscriptRequest, held: Mapping[str, Passage | None], answer: Answer) -> pb.ManuscriptCheck:
+def _check(
+    request: pb.CheckManuscriptRequest, held: Mapping[str, Passage | None], answer: Answer
+) -> pb.ManuscriptCheck:
     checked = pb.ManuscriptCheck()
     materials = {name: Material([passage]) for name, passage in held.items() if passage}
     sources = {}

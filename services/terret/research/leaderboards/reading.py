@@ -37,16 +37,7 @@ Row = dict[str, str]
 
 def read(request: pb.ImportLeaderboardRequest) -> tuple[list[pb.LeaderboardResult], list[str]]:
     """The results, and what was left out."""
-    if len(request.text) > MAX_CHARACTERS:
-        raise TerretError(Kind.TOO_LARGE, f"A leaderboard can have at most {MAX_CHARACTERS:,} characters.")
-    text = request.text.removeprefix("\ufeff")
-    first = next(iter(text.lstrip().splitlines()), "")
-    if first.startswith("["):
-        raise _refusal("It is one JSON array. Save it with an object on each line, as `jq -c '.[]'` does.")
-    delimiter = "" if first.startswith("{") else max(",;\t", key=first.count)
-    rows = list(_csv_rows(text, delimiter) if delimiter else _json_rows(text))
-    if not rows:
-        raise _refusal("It has no rows.")
+    rows, delimiter = _rows(request.text)
     names = {_key(name): name for _, row in rows for name in row}
     columns = {
         role: found
@@ -59,7 +50,7 @@ def read(request: pb.ImportLeaderboardRequest) -> tuple[list[pb.LeaderboardResul
     # Where ; parts the cells, the comma is the decimal mark.
     comma = delimiter == ";"
     others = [key for key in names if key not in columns.values()]
-    scored = [columns["score"]] if "score" in columns else _benchmark_columns(keyed, others, comma)
+    scored = {columns["score"]} if "score" in columns else _benchmark_columns(keyed, others, comma)
     if not scored:
         raise _refusal("It has no `score` column, and no other column of numbers.")
 
@@ -111,6 +102,21 @@ def _tidy(cell: str) -> str:
     return " ".join(cell.replace("\0", " ").split())
 
 
+def _rows(text: str) -> tuple[list[tuple[int, Row]], str]:
+    """Each with its line, and what parts their cells."""
+    if len(text) > MAX_CHARACTERS:
+        raise TerretError(Kind.TOO_LARGE, f"A leaderboard can have at most {MAX_CHARACTERS:,} characters.")
+    text = text.removeprefix("\ufeff")
+    first = next(iter(text.lstrip().splitlines()), "")
+    if first.startswith("["):
+        raise _refusal("It is one JSON array. Save it with an object on each line, as `jq -c '.[]'` does.")
+    delimiter = "" if first.startswith("{") else max(",;\t", key=first.count)
+    rows = list(_csv_rows(text, delimiter) if delimiter else _json_rows(text))
+    if not rows:
+        raise _refusal("It has no rows.")
+    return rows, delimiter
+
+
 def _csv_rows(text: str, delimiter: str) -> Iterator[tuple[int, Row]]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     header: list[str] = []
@@ -148,14 +154,14 @@ def _json_rows(text: str) -> Iterator[tuple[int, Row]]:
         yield line, {_tidy(name): "" if value is None else _tidy(str(value)) for name, value in row.items()}
 
 
-def _benchmark_columns(rows: list[tuple[int, Row]], others: list[str], comma: bool) -> list[str]:
+def _benchmark_columns(rows: list[tuple[int, Row]], others: list[str], comma: bool) -> set[str]:
     """Those in which most of what is written is a number."""
     lead = dict.fromkeys((key for key in others if key not in _NO_BENCHMARK), 0)
     for _, row in rows:
         for key, cell in row.items():
             if key in lead and cell.lower() not in _NO_SCORE:
                 lead[key] += 1 if _number(cell, comma) else -1
-    return [key for key, numbers in lead.items() if numbers > 0]
+    return {key for key, numbers in lead.items() if numbers > 0}
 
 
 def _number(cell: str, comma: bool) -> tuple[float, str] | None:

@@ -19,7 +19,9 @@ _OUTSIDE_SECONDS = 50
 
 def query_of(finding: AtlasFinding) -> str:
     """It has no figure, and not the provider's name in the settings."""
-    traits = "; ".join(claim.profile.trait.replace("_", " ") for claim in finding.claims if claim.profile.trait in TRAITS)
+    traits = "; ".join(
+        claim.profile.trait.replace("_", " ") for claim in finding.claims if claim.profile.trait in TRAITS
+    )
     return f"{finding.subject.model.partition('/')[2]} language model: {traits}"
 
 

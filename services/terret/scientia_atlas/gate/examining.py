@@ -1,13 +1,14 @@
 """Replays each claim, and sets it beside what is known today."""
 
 import asyncio
+import hashlib
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
+from terret.foundation.contracts import read_contract
 from terret.foundation.db import Pool
 from terret.scientia_atlas.findings.claims import sentence
 from terret.scientia_atlas.findings.evidence import bundles_of
-from terret.scientia_atlas.probes.store import is_pinned
 from terret.scientia_atlas.traits.definitions import TRAITS, Trait
 from terret.scientia_atlas.traits.learning import replay
 from terret.scientia_atlas.traits.store import Evidence
@@ -38,16 +39,19 @@ async def examine(pool: Pool, findings: Sequence[AtlasFinding]) -> list[Examined
     bundles = await bundles_of(pool, findings)
     profiles = await Evidence(pool).profiles(ids=[claim.profile.profile_id for claim in claims])
     today = {profile.profile_id: profile for profile in profiles}
-    suites = {digest for bundle in bundles.values() for digest in _suites(bundle.windows)}
-    pinned = {digest for digest in suites if await is_pinned(pool, digest)}
-    return await asyncio.to_thread(lambda: [_one(claim, bundles.get(claim.claim_id), today, pinned) for claim in claims])
+    pinned = {hashlib.sha3_256(read_contract("probes.json")).hexdigest()}
+    return await asyncio.to_thread(
+        lambda: [_one(claim, bundles.get(claim.claim_id), today, pinned) for claim in claims]
+    )
 
 
 def _suites(windows: Sequence[EvidenceWindow]) -> set[str]:
     return {window.suite_digest for window in windows if window.source != EVIDENCE_SOURCE_TRAFFIC}
 
 
-def _one(claim: FindingClaim, bundle: EvidenceBundle | None, today: Mapping[str, Profile], pinned: Set[str]) -> Examined:
+def _one(
+    claim: FindingClaim, bundle: EvidenceBundle | None, today: Mapping[str, Profile], pinned: Set[str]
+) -> Examined:
     profile = claim.profile
     one = Examined(profile, TRAITS.get(profile.trait), today.get(profile.profile_id))
     if not bundle:

@@ -15,8 +15,6 @@ from terret.scientia_atlas.gate.examining import Examined, examine
 from terret.scientia_atlas.gate.limits import check_front
 from terret.scientia_atlas.gate.terms import TERMS
 from terret.scientia_atlas.gate.writing import check_writing
-from terret.scientia_atlas.probes.suite import PINNED, suite_digest
-from terret.foundation.contracts import read_contract
 from terret.v1 import atlas_gate_parts_pb2 as pb
 from terret.v1.leaderboards_pb2 import ManuscriptCheck
 
@@ -34,7 +32,7 @@ _REMEDIES = {
     "unresolved_contradiction": "Look into it, and then: terret atlas resolve ID RESOLUTION",
     "too_few_observations": "Run `terret atlas probe`, and make the edition again. Or leave the model out.",
     "incomplete_attribution": "Name the authors, the licence, each cited work's title and each figure's maker.",
-    "unpinned_probe_suite": "Probe again with the pinned suite or a set that is kept, and make the edition again.",
+    "unpinned_probe_suite": "Probe again with the suite as it is pinned, and make the edition again.",
 }
 _SHOWN = 5
 
@@ -64,7 +62,9 @@ async def weigh(pool: Pool, peers: Peers, manuscript: pb.Manuscript, venue: str 
                 crossed.append(("incomparable_delta", str(reason)))
     result.red_lines.extend(_red_lines(crossed))
 
-    borne_out = sum(one.has_evidence and not one.mismatched for one in claims) + checked.claims - len(checked.unsupported)
+    borne_out = (
+        sum(one.has_evidence and not one.mismatched for one in claims) + checked.claims - len(checked.unsupported)
+    )
     result.claim_coverage = round(borne_out / max(len(claims) + checked.claims, 1), 4)
     result.replayability = round(scores.mean(one.replays for one in claims), 4)
     if not answered:
@@ -137,14 +137,12 @@ def _of_evidence(findings: Sequence[pb.AtlasFinding], claims: Sequence[Examined]
         if one.mismatched:
             yield "claim_evidence_mismatch", f"The evidence of {one} does not give what is claimed."
         for digest in sorted(one.unpinned):
-            yield "unpinned_probe_suite", f"{one} was probed with {digest[:12]!r}, which is not a suite that is kept."
+            yield "unpinned_probe_suite", f"{one} was probed with {digest[:12]!r}, which is not the pinned suite."
     if not findings:
         yield "too_few_observations", "There is no finding."
     for model, count in samples.items():
         if count < TERMS.observations:
             yield "too_few_observations", f"The claims on {model} have {count} of the {TERMS.observations} needed."
-    if suite_digest(read_contract("probes.json")) != PINNED:
-        yield "unpinned_probe_suite", "contracts/probes.json has been edited since it was pinned."
 
 
 def _of_front(
@@ -156,7 +154,10 @@ def _of_front(
         ("claim_evidence_mismatch", checked.mismatches),
         ("undisclosed_ai_content", front.undisclosed(written)),
         ("ai_as_author", front.ai_authors(written, [finding.subject.model for finding in findings])),
-        ("forbidden_generated_figure", front.forbidden_figures(written, venue, {*TERMS.generated_figures_allowed} - barred)),
+        (
+            "forbidden_generated_figure",
+            front.forbidden_figures(written, venue, {*TERMS.generated_figures_allowed} - barred),
+        ),
         ("incomplete_attribution", front.unattributed(written)),
     ):
         yield from ((key, detail) for detail in details)
@@ -167,7 +168,9 @@ def _red_lines(crossed: Iterable[tuple[str, str]]) -> Iterator[pb.GateRedLine]:
     for key, remedy in _REMEDIES.items():
         if details := [detail for line, detail in different if line == key]:
             more = f" There are {len(details) - _SHOWN} more." if len(details) > _SHOWN else ""
-            yield pb.GateRedLine(key=key, title=TERMS.red_lines[key], detail=" ".join(details[:_SHOWN]) + more, remedy=remedy)
+            yield pb.GateRedLine(
+                key=key, title=TERMS.red_lines[key], detail=" ".join(details[:_SHOWN]) + more, remedy=remedy
+            )
 
 
 def _digest(manuscript: pb.Manuscript) -> str:

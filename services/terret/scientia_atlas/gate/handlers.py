@@ -1,6 +1,5 @@
 """The RPCs of findings, contradictions, regrets and overrides."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -26,8 +25,6 @@ class GateHandlers:
     pool: Pool
     bus: Bus
     peers: Peers
-    # Takes an edition's id.
-    manuscript_of: Callable[[str], Awaitable[parts.Manuscript]]
 
     def table(self) -> Handlers:
         return {
@@ -83,7 +80,7 @@ class GateHandlers:
             raise TerretError(Kind.INVALID, f"about must be one of {', '.join(SCORES)}.")
         made = _judgement("regret", request.should_have, request.reason, caller)
         made.about = request.about
-        load = self._alone if request.target_id.startswith("fnd_") else self.manuscript_of
+        load = self._alone if request.target_id.startswith("fnd_") else self._edition
         await self._weigh_for(made, await load(request.target_id))
         return await self._keep(made, None)
 
@@ -91,7 +88,7 @@ class GateHandlers:
         made = _judgement("override", request.decision, request.reason, caller)
         if request.target_id.startswith("fnd_"):
             raise TerretError(Kind.INVALID, "Only editions are published, so override an edition and not a finding.")
-        result = await self._weigh_for(made, await self.manuscript_of(request.target_id))
+        result = await self._weigh_for(made, await self._edition(request.target_id))
         if result.red_lines and made.decision == parts.WORTHINESS_PUBLISH:
             raise TerretError(Kind.CONFLICT, f"No override passes a red line. {result.reason}")
         return await self._keep(made, result.manuscript_digest)
@@ -109,6 +106,9 @@ class GateHandlers:
         recent = await judgements.since(self.pool, now - timedelta(days=TERMS.window_days))
         worthiness, blend = (read_contract(name).decode() for name in ("worthiness.json", "novelty.json"))
         return calibration.propose(recent, worthiness, blend, now.date())
+
+    async def _edition(self, edition_id: str) -> parts.Manuscript:
+        raise TerretError(Kind.NOT_FOUND, "There is no such edition.")
 
     async def _alone(self, finding_id: str) -> parts.Manuscript:
         return parts.Manuscript(findings=[await store.get(self.pool, finding_id)], target_id=finding_id)

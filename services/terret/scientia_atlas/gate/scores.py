@@ -83,7 +83,9 @@ def novelty(findings: Sequence[AtlasFinding]) -> Score:
             what = f"A search for prior art on {finding.subject.model}. {finding.novelty.gaps[0]}"
             wanted.append(GateWant(what=what, how=f"terret atlas finding {finding.finding_id} --search"))
         if _distance(finding.novelty) < 1:
-            what = f"Something of {finding.subject.model} that {finding.novelty.nearest or 'the library'} does not have."
+            what = (
+                f"Something of {finding.subject.model} that {finding.novelty.nearest or 'the library'} does not have."
+            )
             wanted.append(GateWant(what=what, how=f"terret atlas probe --model {finding.subject.model}"))
     complete = sum(not finding.novelty.gaps for finding in findings)
     nearest = max((finding.novelty.overlap for finding in findings), default=0)
@@ -140,7 +142,9 @@ def metadata(findings: Sequence[AtlasFinding], claims: Sequence[Examined], front
             "a title": bool(front.title.strip()),
             "a summary": bool(front.summary.strip()),
             "authors": bool(front.authors),
-            "each author's affiliation or ORCID iD": mean(bool(a.affiliation.strip() or a.orcid) for a in front.authors),
+            "each author's affiliation or ORCID iD": mean(
+                bool(a.affiliation.strip() or a.orcid) for a in front.authors
+            ),
             "a licence": bool(front.license.strip()),
             "a disclosure": bool(front.disclosure.strip()),
         }

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Peers
 from terret.scientia_atlas.findings.claims import amount
+from terret.scientia_atlas.traits.definitions import TRAITS
 from terret.v1.atlas_gate_parts_pb2 import Manuscript
 from terret.v1.leaderboards_pb2 import CheckManuscriptRequest, ManuscriptCheck, ManuscriptFact
-from terret.scientia_atlas.traits.definitions import TRAITS
 
 _SECONDS = 20
 
