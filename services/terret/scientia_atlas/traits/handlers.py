@@ -50,7 +50,12 @@ class TraitHandlers:
             *(request.model, request.trait, request.category, request.all_categories, limit + 1, *after),
         )
         found = [Profile.FromString(row[0]) for row in rows[:limit]]
-        return pb.ListAtlasProfilesResponse(profiles=found, next_cursor=found[-1].profile_id if rows[limit:] else "")
+        used = await pool.fetch(f"SELECT DISTINCT category FROM profiles WHERE {shown} IS NOT NULL ORDER BY 1")
+        return pb.ListAtlasProfilesResponse(
+            profiles=found,
+            next_cursor=found[-1].profile_id if rows[limit:] else "",
+            categories=[row[0] for row in used if row[0]],
+        )
 
     async def profile(self, request: pb.GetAtlasProfileRequest, caller: Caller) -> pb.GetAtlasProfileResponse:
         local_only, pool = not caller.agent, self.evidence.pool
