@@ -26,6 +26,7 @@ class Aim:
             # A preset brings its vendor's address.
             "AddProvider": {"url": self.provider_url, "preset": ""},
             "UpdateSettings": {"values": {"skills.listing_tokens": _first(fields.get("values"))}},
+            "StartProbe": {"options": {"model": "lab/plain", "probes": ["json_mode"], "samples": 1}},
             "Share": {"team": False, "users": [self.teammate]},
         }
         return fields | given.get(rpc.name, {})

@@ -89,7 +89,7 @@ class Solver:
             whole, tokens = whole[-int(self.window * self.characters_a_token) :], self.window
         if self.memory:
             kept = int(self.memory * self.characters_a_token)
-            whole = whole[-kept:] if self.forgets == "start" else whole[:kept] + whole[kept:][-200:]
+            whole = whole[-kept:] if self.forgets == "start" else whole[:kept] + whole[whole.rfind("\n") :]
         reply = self._use_tools(body, whole, chance) or Reply(self._answer(body, whole, chance))
         reply.usage = (tokens, len(reply.text) // 4 + 10) if self.reports_usage else None
         if self.delay:

@@ -18,6 +18,7 @@ from terret.agent_runtime.managed.credentials import CredentialHandlers
 from terret.agent_runtime.managed.handlers import ManagedHandlers
 from terret.agent_runtime.managed.runner import TaskRunner
 from terret.agent_runtime.memory.handlers import MemoryHandlers
+from terret.agent_runtime.probe_code import ProbeCodeHandlers
 from terret.agent_runtime.retention import delete_sessions
 from terret.agent_runtime.review.handlers import ReviewHandlers
 from terret.agent_runtime.session_handlers import SessionHandlers
@@ -87,6 +88,7 @@ async def serve(settings: Settings) -> None:
             **CredentialHandlers(pool).table(),
             **CheckHandlers(pool, peers, checks).table(),
             **attempts.table(),
+            **ProbeCodeHandlers().table(),
             KeepRuntimeSharesRequest: lambda request, caller: shares.keep(request.change, caller),
             ListRuntimeSharedRequest: lambda request, caller: shares.page(request.query, caller),
             TakeRuntimeStandingRequest: partial(take_standing, pool, bus),

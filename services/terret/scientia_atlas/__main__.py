@@ -19,6 +19,9 @@ from terret.foundation.settings import Settings
 from terret.scientia_atlas.findings.maker import keep_finding
 from terret.scientia_atlas.gate.handlers import GateHandlers
 from terret.scientia_atlas.observations.handlers import ObservationHandlers
+from terret.scientia_atlas.probes.handlers import ProbeHandlers
+from terret.scientia_atlas.probes.runner import Runner
+from terret.scientia_atlas.probes.schedule import Schedule
 from terret.scientia_atlas.standing import take_standing
 from terret.scientia_atlas.traits.handlers import TraitHandlers
 from terret.scientia_atlas.traits.store import Evidence
@@ -40,6 +43,10 @@ async def serve(settings: Settings) -> None:
         loops: list[Callable[[], Coroutine[None, None, None]]] = []
         parts.append(GateHandlers(pool, bus, peers))
         loops.append(partial(keep_finding, pool, bus, peers))
+
+        prober = Runner(pool, bus, peers, evidence)
+        parts.append(ProbeHandlers(pool, peers, prober))
+        loops += [prober.keep_up, Schedule(pool, peers, evidence, prober).keep_up]
 
         handlers = {request: handler for part in parts for request, handler in part.table().items()}
         handlers[TakeAtlasStandingRequest] = partial(take_standing, pool)

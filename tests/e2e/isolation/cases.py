@@ -17,6 +17,7 @@ NOT_PRIVATE = {
     "target",
     "model",
     "note",
+    "probe",
     "profile",
     "provider",
     "upload",

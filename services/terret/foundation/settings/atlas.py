@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from terret.foundation.settings.values import Section
+from terret.foundation.settings.values import Price, Section
 
 
 class Atlas(Section):
@@ -31,4 +31,13 @@ class Atlas(Section):
     )
     no_generated_figures: list[str] = Field(
         [], title="Venues without generated figures", description="The gate stops a generated figure for these too."
+    )
+    probe_daily_usd: Price | None = Field(
+        None,
+        title="Daily budget for scheduled probes",
+        description="Without one, none is scheduled. With 0, only models that cost nothing are probed.",
+    )
+    probe_every_days: int = Field(7, ge=1, le=366, title="Days between probes", description="For each model.")
+    probe_models: list[str] = Field(
+        [], title="Models to probe", description="Each as `provider/id`. By default, those that have a profile."
     )

@@ -21,3 +21,8 @@ UPDATE agent_runtime.attempts SET stopped = true WHERE result IS NULL;
 UPDATE agent_runtime.workspace_tasks
 SET status = 'failed', note = 'Terret was restored from a backup made during this push. See whether the branch arrived.'
 WHERE kind = 'push' AND status = 'working';
+
+-- A probe would spend again. 4 is PROBE_STATUS_CANCELLED.
+UPDATE scientia_atlas.probes
+SET status = 4, finished_at = now(), notes = array_append(notes, 'Terret was restored from a backup made during it.')
+WHERE finished_at IS NULL AND NOT closing;

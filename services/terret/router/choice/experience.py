@@ -23,6 +23,7 @@ _RECENT = """
     FROM (
         SELECT * FROM calls
         WHERE owner = $1 AND outcome = 'ok' AND first_token_ms IS NOT NULL AND started_at > now() - interval '14 days'
+            AND NOT starts_with(run_id, 'prb_')
         ORDER BY started_at DESC LIMIT 5000
     ) AS recent
     GROUP BY model

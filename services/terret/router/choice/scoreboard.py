@@ -8,11 +8,12 @@ from terret.v1.routing_pb2 import Scoreboard, Standing
 _DEFAULT_DAYS, _MOST_DAYS = 30, 366
 
 # A run is judged by its outcome. A call outside any run is a task of its own, and so is a run in which the model
-# failed and another took over, or which ended with no verdict because the model never answered.
+# failed and another took over, or which ended with no verdict because the model never answered. Probes are left out.
 _STANDINGS = """
     WITH recent AS (
         SELECT *, outcome IN ('ok', 'printed_call') AS answered FROM calls
         WHERE owner = $1 AND started_at > now() - make_interval(days => $2) AND merged IS NULL
+            AND NOT starts_with(run_id, 'prb_')
     ), used AS (
         SELECT model, category, count(*) AS calls, count(*) FILTER (WHERE outcome = 'failed') AS failed_calls,
             percentile_disc(0.5) WITHIN GROUP (ORDER BY latency_ms) FILTER (WHERE answered) AS p50_ms,
