@@ -1,13 +1,14 @@
 import pytest
 
-from terret.research.grounding.claims import split
-from terret.research.grounding.manuscript import _check
+from terret.research.grounding.manuscript import check_written
 from terret.v1.leaderboards_pb2 import CheckManuscriptRequest, ManuscriptFact
 from terret.v1.research_parts_pb2 import Passage, Work
 
 FACTS = [
     ManuscriptFact(figures=["2 models", "in 2026"]),
-    ManuscriptFact(model="a/llama-3.1-8b", names=["JSON mode"], figures=["80.2%", "60 samples"], bounds=["70.1%", "88.0%"]),
+    ManuscriptFact(
+        model="a/llama-3.1-8b", names=["JSON mode"], figures=["80.2%", "60 samples"], bounds=["70.1%", "88.0%"]
+    ),
     ManuscriptFact(model="a/llama-3.1-8b", names=["Recall"], figures=["50.0%", "30 samples"]),
     ManuscriptFact(model="b/coder", names=["JSON mode"], figures=["99.0%", "60 samples"]),
     ManuscriptFact(model="b/coder", names=["Effective context"], figures=["4,012 tokens", "5 samples"]),
@@ -16,8 +17,10 @@ PAPER = Passage(work=Work(title="Flat schemas"), text="Small models broke JSON i
 
 
 def check(summary):
-    request = CheckManuscriptRequest(facts=FACTS, front={"citations": [{"source": "p", "title": "Flat Schemas."}]})
-    return _check(request, {"p": PAPER}, split(summary))
+    request = CheckManuscriptRequest(
+        facts=FACTS, front={"summary": summary, "citations": [{"source": "p", "title": "Flat Schemas."}]}
+    )
+    return check_written(request, {"p": PAPER})
 
 
 @pytest.mark.parametrize(
@@ -56,4 +59,4 @@ def test_a_figure_of_another_model_or_trait_or_of_none_is_a_mismatch(summary):
 
 def test_praise_without_a_figure_lacks_evidence_and_framing_claims_nothing():
     checked = check("This is our first edition. coder is the best there is.")
-    assert (checked.claims, checked.unsupported, checked.mismatches) == (1, ["coder is the best there is."], [])
+    assert (checked.claims, checked.unsupported, checked.mismatches) == (1, ["Coder is the best there is."], [])

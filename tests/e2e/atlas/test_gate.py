@@ -82,7 +82,9 @@ async def test_one_run_asks_for_another_and_an_override_holds_for_that_text_alon
     assert "red line" in str(await admin.post("/v1/atlas/overrides", 409, **override))
 
     await rewrite(user, edition)
-    regret = await user.post("/v1/atlas/regrets", target_id=edition["edition_id"], should_have="publish", reason="Late.")
+    regret = await user.post(
+        "/v1/atlas/regrets", target_id=edition["edition_id"], should_have="publish", reason="Late."
+    )
     assert (await user.get("/v1/atlas/judgements", limit=2))["judgements"] == [regret, made]
     proposed = await user.get("/v1/atlas/calibration")
     assert proposed["text"].startswith("--- a/contracts/worthiness.json")
@@ -106,7 +108,9 @@ async def test_a_fabricated_citation(atlas, stack, user):
     cited = {"source": f"https://doi.org/{doi}", "title": "Flat schemas", "quote": "broke in 35% of all calls"}
     assert crossed(await atlas.weigh(citations=[cited])) == ["fabricated_citation"]
     async with open_library(stack) as library:
-        added = await library.add(user.name, paper(doi, "Output broke in 35% of all calls.", title="Flat schemas", doi=doi))
+        added = await library.add(
+            user.name, paper(doi, "Output broke in 35% of all calls.", title="Flat schemas", doi=doi)
+        )
         try:
             summary = 'Others saw 35% [1: "broke in 35% of all calls"].'
             assert (await atlas.weigh(citations=[cited], summary=summary))["decision"] == "publish"
@@ -143,7 +147,8 @@ async def test_an_incomparable_delta(atlas, user):
     rows += [f"other,JSON mode,{suite},50%"]
     async with leaderboard(user, "\n".join(["model,benchmark,version,score", *rows])) as board:
         same, *others = [
-            {"model": atlas.model, "trait": "json_mode_compliance", "result_id": f"{board}:{number}"} for number in "1234"
+            {"model": atlas.model, "trait": "json_mode_compliance", "result_id": f"{board}:{number}"}
+            for number in "1234"
         ]
         result = await atlas.weigh(comparisons=[same])
         assert crossed(result) == []

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from terret.foundation.db import as_text
 from terret.foundation.rpc import Caller, Handlers
-from terret.research.grounding.check import read_answer
-from terret.research.grounding.claims import Answer, Statement
+from terret.research.grounding.claims import Statement, split
 from terret.research.grounding.evidence import Material, examine
 from terret.research.grounding.figures import Figure, bears_out, figures_in
 from terret.research.grounding.source_text import QuoteFault
@@ -23,6 +22,7 @@ from terret.v1.research_parts_pb2 import Passage, Work
 
 _FALSE = (parts.FAULT_KIND_UNKNOWN_SOURCE, parts.FAULT_KIND_ALTERED_QUOTE)
 _LEVEL = re.compile(r"95 ?% (?=(?:confidence |credible )?(?:intervals?|CI)\b)", re.I)
+_SENTENCE_START = re.compile(r"[.!?]\s+[a-z]")
 _RANGE = re.compile(r"\b(?:interval|CI|between|at least|at most|range)\b", re.I)
 
 
@@ -36,10 +36,7 @@ class ManuscriptHandlers:
     async def check(self, request: pb.CheckManuscriptRequest, caller: Caller) -> pb.ManuscriptCheck:
         front = request.front
         held = {name: await self._find(caller.owner, name) for name in {each.source for each in front.citations}}
-        # As headings, the title and the captions are claims only where they give a measure.
-        leads = [" ".join(text.split()) for text in (front.title, *(figure.caption for figure in front.figures))]
-        answer = await read_answer("".join(f"# {lead}\n\n" for lead in leads) + f"# .\n\n{front.summary}")
-        checked = await asyncio.to_thread(_check, request, held, answer)
+        checked = await asyncio.to_thread(check_written, request, held)
         checked.results.extend(
             await leaderboards.named(self.library.pool, (each.result_id for each in front.comparisons))
         )
@@ -59,9 +56,8 @@ class ManuscriptHandlers:
         return (await self.library.texts.whole(Reader(owner), [text_id])).get(text_id) if text_id else None
 
 
-def _check(
-    request: pb.CheckManuscriptRequest, held: Mapping[str, Passage | None], answer: Answer
-) -> pb.ManuscriptCheck:
+def check_written(request: pb.CheckManuscriptRequest, held: Mapping[str, Passage | None]) -> pb.ManuscriptCheck:
+    """`held` has what each citation's source names."""
     checked = pb.ManuscriptCheck()
     materials = {name: Material([passage]) for name, passage in held.items() if passage}
     sources = {}
@@ -74,8 +70,11 @@ def _check(
         if problem:
             checked.false_citations.append(f"[{number}] {problem}.")
 
-    facts = _Facts(request.facts)
-    for statement in answer.statements:
+    facts, front = _Facts(request.facts), request.front
+    # As headings, the title and the captions are claims only where they give a measure.
+    leads = [f"# {' '.join(text.split())}" for text in (front.title, *(figure.caption for figure in front.figures))]
+    texts = [*leads, facts.with_capitals(front.summary)]
+    for statement in (statement for text in texts for statement in split(text).statements):
         examined = examine(statement, sources, None)
         if false := [fault.text for fault in examined.claim.faults if fault.kind in _FALSE]:
             checked.false_citations.extend(false)
@@ -126,6 +125,10 @@ class _Facts:
         self._models = _any_of([name for name in self._by_name if name])
         self._traits = _any_of([*{name for fact in facts for name in fact.names}])
         self._read: dict[str, list[Figure]] = {}
+
+    def with_capitals(self, text: str) -> str:
+        """A sentence that begins with a model's name would otherwise be read as part of the one before."""
+        return _SENTENCE_START.sub(lambda at: at[0].upper() if self._models.match(text, at.end() - 1) else at[0], text)
 
     def is_about(self, text: str) -> bool:
         return bool(self._models.search(text) or self._traits.search(text))

@@ -137,7 +137,10 @@ def _of_evidence(findings: Sequence[pb.AtlasFinding], claims: Sequence[Examined]
         if one.mismatched:
             yield "claim_evidence_mismatch", f"The evidence of {one} does not give what is claimed."
         for digest in sorted(one.unpinned):
-            yield "unpinned_probe_suite", f"{one} was probed with {digest[:12]!r}, which is not the pinned suite."
+            yield (
+                "unpinned_probe_suite",
+                f"{one} was probed with {digest[:12]!r}, and contracts/probes.json is not that, as pinned.",
+            )
     if not findings:
         yield "too_few_observations", "There is no finding."
     for model, count in samples.items():

@@ -34,8 +34,9 @@ def _facts(manuscript: Manuscript) -> Sequence[ManuscriptFact]:
         "traits": len({profile.trait for profile in profiles}),
         "samples": sum(profile.samples for profile in profiles),
     }
-    years = {f"in {time.ToDatetime().year}" for each in profiles for time in (each.window_began, each.window_ended)}
-    facts = [ManuscriptFact(figures=[*(f"{count} {noun}" for noun, count in counts.items()), *sorted(years)])]
+    days = {time.ToDatetime().date() for each in profiles for time in (each.window_began, each.window_ended)}
+    dates = {text for day in days for text in (f"in {day.year}", f"on {day}")}
+    facts = [ManuscriptFact(figures=[*(f"{count} {noun}" for noun, count in counts.items()), *sorted(dates)])]
     for profile in profiles:
         if trait := TRAITS.get(profile.trait):
             value, bounds = (profile.low, []) if profile.at_least else (profile.value, [profile.low, profile.high])
