@@ -44,11 +44,11 @@ async def follow_leaderboards(pool: Pool, peers: Peers, finding_ids: Collection[
 
 
 async def search(pool: Pool, peers: Peers, finding: AtlasFinding, caller: Caller, *, outside: bool) -> None:
-    """A search that missed a source cannot take back the nearer work that an earlier one found."""
+    """A search that missed a source, or had no library, cannot take back the nearer work that an earlier one found."""
     request = AssessPriorArtRequest(text=query_of(finding), outside=outside)
     found = (await peers.call_once(request, PriorArt, caller, _OUTSIDE_SECONDS, wait_for_ready=False)).novelty
     stored = await pool.fetchval("SELECT searched_novelty FROM findings WHERE id = $1", finding.finding_id)
-    kept = combined(stored, found.SerializeToString()) if found.gaps else found
+    kept = combined(stored, found.SerializeToString()) if found.gaps or not caller.owner else found
     query = "UPDATE findings SET searched_novelty = $2 WHERE id = $1"
     await pool.execute(query, finding.finding_id, kept.SerializeToString())
 

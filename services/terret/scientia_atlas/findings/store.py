@@ -6,7 +6,7 @@ from asyncpg import Record
 
 from terret.foundation.db import Pool, as_text
 from terret.foundation.errors import Kind, TerretError
-from terret.scientia_atlas.findings.novelty import combined
+from terret.scientia_atlas.findings.novelty import combined, query_of
 from terret.v1.atlas_gate_parts_pb2 import AtlasFinding
 
 
@@ -16,10 +16,16 @@ async def replace(pool: Pool, topic: str, earlier: AtlasFinding | None, finding:
         query = "UPDATE findings SET current = false, superseded_by = $2 WHERE id = $1 AND current RETURNING true"
         if earlier and not await connection.fetchval(query, earlier.finding_id, finding.finding_id if finding else ""):
             return False
-        return not finding or bool(
+        if not finding:
+            return True
+        # A search is the same for both where they have the same traits.
+        searched = earlier.finding_id if earlier and query_of(earlier) == query_of(finding) else ""
+        return bool(
             await connection.fetchval(
-                "INSERT INTO findings VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING true",
-                *(finding.finding_id, topic, finding.subject.model, finding.SerializeToString()),
+                """INSERT INTO findings (id, topic, model, finding, searched_novelty)
+                   VALUES ($1, $2, $3, $4, coalesce((SELECT searched_novelty FROM findings WHERE id = $5), ''))
+                   ON CONFLICT DO NOTHING RETURNING true""",
+                *(finding.finding_id, topic, finding.subject.model, finding.SerializeToString(), searched),
             )
         )
 
