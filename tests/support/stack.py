@@ -14,6 +14,13 @@ OIDC_SECRET = "oidc-0123456789abcdef0123456789abcdef"
 RESEARCH_KEYS = {
     name: f"k-{name.lower()}" for name in ("OPENALEX_API_KEY", "SEMANTIC_SCHOLAR_API_KEY", "TAVILY_API_KEY")
 }
+CHANNEL_SECRETS = {
+    "TERRET_ZENODO_TOKEN": "zenodo-0123456789abcdef",
+    "TERRET_GITHUB_TOKEN": "github-0123456789abcdef",
+    "TERRET_MASTODON_TOKEN": "mastodon-0123456789abcdef",
+    "TERRET_BLUESKY_PASSWORD": "abcd-efgh-ijkl-mnop",
+    "TERRET_DISCORD_WEBHOOK": "http://127.0.0.1/api/webhooks/1234567890/discord-0123456789abcdef",
+}
 
 
 def lab_config(provider):
@@ -98,7 +105,7 @@ class Stack:
         own = {"TERRET_HOME": str(self.home), "LAB_KEY": LAB_KEY, "TERRET_OIDC_CLIENT_SECRET": OIDC_SECRET}
         # Whatever a test writes to the settings, research reaches only the servers in research.internal_hosts.
         own["TERRET_RESEARCH_REACH"] = "internal"
-        own |= RESEARCH_KEYS
+        own |= RESEARCH_KEYS | CHANNEL_SECRETS
         self.env = inherited | own | (env or {})
 
     def __enter__(self):

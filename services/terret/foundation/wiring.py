@@ -31,6 +31,14 @@ SHELL_VARIABLES = "TERRET_SHELL_VARIABLES"
 CREDENTIAL_SECRET = "TERRET_CREDENTIAL_SECRET"
 # For skill and research: the Qdrant server's key, unless the settings name another variable.
 QDRANT_KEY = "TERRET_QDRANT_KEY"
+# For scientia-atlas: the secrets of the channels that it publishes on.
+CHANNEL_SECRETS = ZENODO_TOKEN, GITHUB_TOKEN, MASTODON_TOKEN, BLUESKY_PASSWORD, DISCORD_WEBHOOK = (
+    "TERRET_ZENODO_TOKEN",
+    "TERRET_GITHUB_TOKEN",
+    "TERRET_MASTODON_TOKEN",
+    "TERRET_BLUESKY_PASSWORD",
+    "TERRET_DISCORD_WEBHOOK",
+)
 # In containers: "compose" or "kubernetes".
 DEPLOYMENT = "TERRET_DEPLOYMENT"
 # In containers: a file that a service touches while it is healthy, so that a check need not start Python.

@@ -104,8 +104,8 @@ class Plan:
         elif name in ("skill", "research"):
             environment["OPENBLAS_NUM_THREADS"] = "1"
             environment |= {variable: value for variable, value in os.environ.items() if variable == self._qdrant_key}
-        if name == "research":
-            keys = self._research_keys
+        if name in ("research", "scientia-atlas"):
+            keys = self._research_keys if name == "research" else wiring.CHANNEL_SECRETS
             environment |= {k: v for k, v in os.environ.items() if k in keys or k.lower() in _PROXY_VARIABLES}
         listen, host = (self._listen, self._gateway_host) if name == "gateway" else (HOST, HOST)
         environment |= {each: os.environ[each] for each in ("TERRET_CONFIG", *FROM_VARIABLES) if each in os.environ}

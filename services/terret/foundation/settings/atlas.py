@@ -7,7 +7,7 @@ from pydantic import Field
 from terret.foundation.settings.values import Price, Section
 
 
-class Atlas(Section):
+class Atlas(Publishing):
     overlay: Literal["off", "shadow", "on"] = Field(
         "on", title="Traits in routing", description="In shadow, measured traits are compared but change nothing."
     )
