@@ -1,5 +1,6 @@
 """Probes through the gateway, against endpoints with planted limits."""
 
+import asyncio
 import json
 import os
 import secrets
@@ -13,6 +14,7 @@ from terret.foundation.following import looks
 from terret.scientia_atlas.probes.suite import PINNED
 from tests.support.planted import Planted, finished, probe
 from tests.support.provider import Reply
+from tests.support.stack import TERRET
 
 PRICED = {"locality": "cloud", "input_price": 10.0, "output_price": 100.0}
 
@@ -189,6 +191,48 @@ async def test_a_cancelled_probe_hangs_up_and_changes_nothing(admin, plant):
 
     await until(endpoint.provider.hung_up.is_set)
     assert (await admin.get("/v1/atlas/profiles", model=endpoint.model))["profiles"] == []
+
+
+@pytest.mark.slow
+async def test_a_disabled_users_probe_stops(user, admin, plant):
+    endpoint = plant(delay=threading.Event())
+    run = await admin.post("/v1/atlas/probes", options={"model": endpoint.model})
+    await until(lambda: endpoint.calls)
+
+    await user.post(f"/v1/users/{admin.name}/disable")
+
+    assert (await finished(user, run))["status"] == "cancelled"
+    await until(endpoint.provider.hung_up.is_set)
+
+
+@pytest.mark.slow
+async def test_a_budget_starts_scheduled_probes_and_bounds_them(user, plant, config_file):
+    endpoint = plant(PRICED)
+    settings = f'probe_models = ["{endpoint.model}"]\nprobe_daily_usd = 3.0\n'
+    config_file.write_text(f"{config_file.read_text()}\n[atlas]\n{settings}")
+    await until(lambda: endpoint.calls)
+
+    (run,) = (await user.get("/v1/atlas/probes", model=endpoint.model))["probes"]
+    run = await finished(user, run)
+
+    assert (run["scheduled"], run["status"], run["notes"]) == (True, "completed", [])
+    assert 0 < run["cost_usd"] < run["options"]["budget_usd"] <= 3
+    assert 0 < len(run["traits"]) < 10
+
+
+@pytest.mark.slow
+async def test_ctrl_c_stops_the_probe(user, plant, stack):
+    endpoint = plant(delay=threading.Event())
+    command = await asyncio.create_subprocess_exec(
+        TERRET, "atlas", "probe", "--model", endpoint.model, env=stack.env, stdin=asyncio.subprocess.DEVNULL
+    )
+    await until(lambda: endpoint.calls)
+
+    command.send_signal(signal.SIGINT)
+
+    assert await command.wait() == 130
+    (run,) = (await user.get("/v1/atlas/probes", model=endpoint.model))["probes"]
+    assert run["status"] == "cancelled"
 
 
 @pytest.mark.slow

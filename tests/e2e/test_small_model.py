@@ -3,6 +3,7 @@
 SMALL_MODEL_SEED and SMALL_MODEL_TRIALS measure the rate on more tasks, or other ones.
 """
 
+import json
 import os
 import random
 import string
@@ -102,3 +103,21 @@ async def test_a_toy_model_reads_a_file_and_answers_from_it(local_stack, tmp_pat
     with capsys.disabled():
         print(f"\nSmolLM2 solved {TRIALS - len(failures)} of {TRIALS} tasks (seed {SEED}).", *failures, sep="\n  ")
     assert len(failures) <= TRIALS / 2
+
+
+@pytest.mark.timeout(900)
+def test_a_toy_model_can_be_probed(local_stack, capsys):
+    (model,) = json.loads(local_stack.terret("call", "ListModels", "--json").stdout)["models"]
+
+    done = local_stack.terret(
+        "atlas", "probe", "--model", model["name"], "--samples", 2, "--seed", SEED, "--json", timeout=800
+    )
+
+    run = json.loads(done.stdout)
+    with capsys.disabled():
+        print(
+            "\nSmolLM2:", *(f"{trait['key']} {trait['value']:g}" for trait in run["traits"]), *run["notes"], sep="\n  "
+        )
+    # It may be too weak for effective_context to be measured.
+    assert len(run["traits"]) >= 9
+    assert not any(trait["unscored"] for trait in run["traits"] if trait["key"] != "effective_context")

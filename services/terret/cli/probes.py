@@ -36,11 +36,12 @@ async def probe(options: pb.ProbeOptions, only_estimate: bool, yes: bool, as_jso
         if asks and not await confirmed(f"Probe {estimate.model}?", "Probing"):
             remark("Nothing was spent.")
             return 1
-        run = await client.call(pb.StartProbeRequest(options=options))
+        # Ctrl-C must stop it even before its id is known.
+        starting = asyncio.create_task(client.call(pb.StartProbeRequest(options=options)))
         try:
-            run = await _finished(client, run)
+            run = await _finished(client, await asyncio.shield(starting))
         except asyncio.CancelledError:
-            _print(await client.call(pb.CancelProbeRequest(probe_id=run.probe_id)), as_json)
+            _print(await client.call(pb.CancelProbeRequest(probe_id=(await starting).probe_id)), as_json)
             raise
     _print(run, as_json)
     return int(run.status != pb.PROBE_STATUS_COMPLETED)

@@ -19,7 +19,8 @@ from terret.v1.catalog_pb2 import ListModelsRequest, ListModelsResponse
 from terret.v1.models_pb2 import Model
 from terret.v1.probes_pb2 import PROBE_STATUS_COMPLETED, ProbeOptions, ProbeRun
 
-_LOOK_SECONDS = 60
+# Between looks at the settings, and between the starts of two probes.
+_LOOK_SECONDS, _EVERY_SECONDS = 10, 300
 # The router reserves more for a call than it comes to.
 _MARGIN = 2.5
 _DAY = timedelta(days=1)
@@ -68,7 +69,7 @@ class Schedule:
             await asyncio.sleep(_LOOK_SECONDS)
             if live_settings.current().atlas.probe_daily_usd is not None:
                 try:
-                    await when_due(self._pool, "scheduled probes", _LOOK_SECONDS * 4.5, self.start_next)
+                    await when_due(self._pool, "scheduled probes", _EVERY_SECONDS, self.start_next)
                 except (TerretError, *OUTAGES) as error:
                     log.warning("cannot schedule probes", error=str(error))
 
