@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from terret.foundation.settings.values import Price, Section
+from terret.foundation.settings.publishing import Publishing
+from terret.foundation.settings.values import Price
 
 
 class Atlas(Publishing):
