@@ -24,6 +24,7 @@ from terret.gateway.audit.handlers import AuditHandlers
 from terret.gateway.audit.requests import recording
 from terret.gateway.audit.sources import Sources
 from terret.gateway.door import Door
+from terret.gateway.edition_links import EditionViews, link_file
 from terret.gateway.feed import Feed
 from terret.gateway.following import with_runs
 from terret.gateway.http import build_app
@@ -45,6 +46,7 @@ from terret.gateway.tokens import take_owner_token
 from terret.gateway.user_handlers import UserHandlers
 from terret.gateway.users import Changes
 from terret.gateway.watch import Watches
+from terret.v1.editions_pb2 import LinkEditionFileRequest
 from terret.v1.events_pb2 import WatchRunRequest
 from terret.v1.feed_pb2 import WatchAllRequest
 from terret.v1.identity_pb2 import GetIdentityRequest
@@ -92,6 +94,7 @@ async def serve(settings: Settings) -> None:
         handlers[GetIdentityRequest] = partial(accounts.describe, pool)
         handlers |= {**UserHandlers(changes).table(), **TokenHandlers(changes).table(), **logins.table()}
         handlers[ArchiveSkillRequest] = partial(archive_skill, peers)
+        handlers[LinkEditionFileRequest] = partial(link_file, peers)
         sources = Sources(pool, peers, bus)
         handlers = recording(pool, {**handlers, **AuditHandlers(pool, sources).table()})
         allowances = Allowances(wiring.require(wiring.REDIS_URL))
@@ -100,7 +103,7 @@ async def serve(settings: Settings) -> None:
         handlers = throttle.bounded(door.guarded(handlers))
         certificate = Certificate(settings.gateway) if settings.gateway.tls_cert_file else None
         sign_in = [*SignIn(pool, bus).table(), *OidcRoutes(changes).table(), *logins.routes()]
-        app = build_app(pool, door, peers, handlers, sign_in, settings.gateway)
+        app = build_app(pool, door, peers, handlers, [*sign_in, EditionViews(door, peers).route()], settings.gateway)
         http_address = wiring.require(wiring.HTTP_ADDRESS)
         grpc_address = wiring.require(wiring.address_variable("gateway"))
         async with (

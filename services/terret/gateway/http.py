@@ -37,7 +37,7 @@ _HEADERS = {"after_seq": "last-event-id", "idempotency_key": "idempotency-key"}
 
 
 def build_app(
-    pool: Pool, door: Door, peers: Peers, handlers: Handlers, sign_in: list[Route], settings: Gateway
+    pool: Pool, door: Door, peers: Peers, handlers: Handlers, routes: list[Route], settings: Gateway
 ) -> FastAPI:
     # `Traced` makes the spans, so that HTTP and gRPC are traced alike and nothing is exported unasked.
     quiet: TelemetryConfig = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
@@ -46,7 +46,7 @@ def build_app(
     app.add_middleware(Edge, door.throttle)
     app.add_middleware(Traced)
     app.router.routes.extend(OpenAIRoutes(door, peers, settings.heartbeat_seconds).table())
-    app.router.routes.extend([*sign_in, dashboard.assets()])
+    app.router.routes.extend([*routes, dashboard.assets()])
     for rpc in PUBLIC_RPCS:
         method, path = rpc.http
         app.router.add_route(path, _endpoint(door, rpc, handlers[rpc.request], settings.heartbeat_seconds), [method])

@@ -16,6 +16,9 @@ from terret.foundation.presence import present
 from terret.foundation.rpc import Handlers, Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
+from terret.scientia_atlas.editions.handlers import EditionHandlers
+from terret.scientia_atlas.editions.press import Press
+from terret.scientia_atlas.editions.schedule import keep_schedule
 from terret.scientia_atlas.findings.maker import keep_finding
 from terret.scientia_atlas.gate.handlers import GateHandlers
 from terret.scientia_atlas.observations.handlers import ObservationHandlers
@@ -43,6 +46,9 @@ async def serve(settings: Settings) -> None:
         loops: list[Callable[[], Coroutine[None, None, None]]] = []
         parts.append(GateHandlers(pool, bus, peers))
         loops.append(partial(keep_finding, pool, bus, peers))
+        press = Press(evidence, peers)
+        parts.append(EditionHandlers(press))
+        loops.append(partial(keep_schedule, press, bus))
 
         prober = Runner(pool, bus, peers, evidence)
         parts.append(ProbeHandlers(pool, peers, prober))

@@ -10,6 +10,9 @@ from terret.v1.options_pb2 import ROLE_ADMIN
 
 # These are the whole server's, or name nothing. A sign-in's code belongs to whoever is shown it.
 NOT_PRIVATE = {
+    "edition",
+    "name",
+    "reply",
     "contradiction",
     "finding",
     "leaderboard",

@@ -58,6 +58,10 @@ const LISTS = {
     (await call("ListCandidates", { limit, all: true })).candidates.map((it) =>
       option(it.candidate_id, it.name || it.steps.join(", "), words(it.state)),
     ),
+  edition: async () =>
+    (await call("ListEditions", { limit })).editions.map((it) =>
+      option(it.edition_id, it.front?.title ?? "", words(it.kind)),
+    ),
   feed: async () => (await call("ListFeeds", { limit })).feeds.map((it) => option(it.feed_id, it.title, it.url)),
   feed_item: async () =>
     (await call("ListFeedItems", { limit })).items.map((it) => option(it.item_id, it.work?.title ?? "")),
@@ -84,6 +88,7 @@ export function useOptions(referent: Referent, scope: Scope, enabled: boolean) {
 const PAGES: [prefix: string, referent: Referent, path: string][] = [
   ["apr_", "approval", "/approvals/"],
   ["cnd_", "candidate", "/skills/candidates/"],
+  ["edn_", "edition", "/atlas/editions/"],
   ["skl_", "skill", "/skills/skill/"],
   ["mem_", "memory", "/memory/"],
   ["rep_", "report", "/research/reports/"],

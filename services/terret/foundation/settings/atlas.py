@@ -18,6 +18,11 @@ class Atlas(Publishing):
     overlay_weight: float = Field(
         0.3, ge=0, le=1, title="Weight of traits", description="The most that traits take off a model's score."
     )
+    scheduled_editions: bool = Field(
+        True,
+        title="Scheduled editions",
+        description="Make a snapshot each week, a draft each month and a candidate each quarter. None is published.",
+    )
     trial_share: float = Field(
         0.05,
         ge=0,
