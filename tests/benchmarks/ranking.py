@@ -23,7 +23,9 @@ from terret.foundation.rpc import Caller
 from terret.router.__main__ import Router
 from terret.router.endpoint import http_session
 from terret.router.hot import Hot
+from terret.router.overlay.rules import RULES
 from terret.v1 import outcomes_pb2 as outcomes
+from terret.v1.atlas_parts_pb2 import SUPPORT_STRONG, SUPPORT_SUPPORTING, AtlasSubject, Profile
 from terret.v1.models_pb2 import ChooseModelRequest
 from terret.v1.routing_pb2 import ExplainRouteRequest
 from tests.benchmarks.measure import report
@@ -91,6 +93,18 @@ async def teach(send, models, texts):
         pass
 
 
+async def give_profiles(router):
+    """Gives every model a profile of every trait, and every fourth model bad ones, half of them in shadow."""
+    entries = (await router.catalog.offer(local_only=False)).entries
+    for (number, entry), (trait, rule) in itertools.product(enumerate(entries), RULES.items()):
+        value = rule.tolerated if number % 4 else rule.worst
+        subject = AtlasSubject(model=entry.model.name, endpoint=entry.model.endpoint)
+        profile = Profile(profile_id=f"{number} {trait}", subject=subject, trait=trait, low=value, high=value)
+        profile.support = SUPPORT_STRONG if number % 8 else SUPPORT_SUPPORTING
+        profile.expires_at.FromSeconds(int(time.time()) + 3600)
+        router.mirror.take([profile])
+
+
 async def measure(stack):
     urls, texts = stack.wiring(), prompts()
     async with (
@@ -120,6 +134,9 @@ async def measure(stack):
         with (stack.home / "config.toml").open("a") as settings:
             settings.write("\n[budget]\ndaily_usd = 20.0\n")
         await timed("ranking 413 models, with those outcomes and a budget", choose, texts, 2)
+        await give_profiles(router)
+        assert (await explain(next(texts))).effects
+        await timed("the same, with profiles of every model that count against a quarter", choose, texts, 2)
 
 
 def main():
