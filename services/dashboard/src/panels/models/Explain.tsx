@@ -71,7 +71,10 @@ export function Explain() {
           >
             Local only
           </Checkbox>
-          <Checkbox checked={request.wants_json} onChange={({ target }) => setOption("json", target.checked ? "1" : "")}>
+          <Checkbox
+            checked={request.wants_json}
+            onChange={({ target }) => setOption("json", target.checked ? "1" : "")}
+          >
             Wants JSON
           </Checkbox>
           {(data?.named || request.model || error) && (
