@@ -10,7 +10,6 @@ export function Effects({ effects, named = false }: { effects: Of<"ProfileEffect
   return (
     <ul className={style.effects} aria-label="Measured traits">
       {effects.map(({ model, acting, text, profile_id }, place) => (
-        // biome-ignore lint/suspicious/noArrayIndexKey: an effect whose evidence is withheld has no id
         <li key={place}>
           <div className="row wrap">
             <Badge tone={acting ? "warn" : undefined}>{acting ? "Measured trait" : "In shadow"}</Badge>
