@@ -44,7 +44,7 @@ def reason(choice: pb.Choice) -> str:
     if own and own[0].action == pb.PROFILE_ACTION_RULE_OUT:
         return f" No better model can serve, so it is used anyway. {own[0].text}"
     if choice.without_traits != choice.model and (against := acting_on(choice, choice.without_traits)):
-        return f" But for a measured trait, {choice.without_traits} would have had it. {against[0].text}"
+        return f" Without measured traits, {choice.without_traits} would have had it. {against[0].text}"
     return ""
 
 
