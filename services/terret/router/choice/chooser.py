@@ -124,7 +124,7 @@ class Chooser:
     async def _ranked(
         self, ask: Ask, owner: str, warnings: list[str], everything: bool
     ) -> tuple[Route, list[ProfileEffect]]:
-        """Also gives the effects on the candidates that it lists."""
+        """Also gives the effects on the models that it could have gone to, or with `everything` on all candidates."""
         request = ask.request
         offer = await self.catalog.offer(request.local_only)
         if offer.entries is not self._roster.entries:
@@ -163,7 +163,9 @@ class Chooser:
         if not (bearing := ranking.bearing):
             return route, []
         choice.without_traits, choice.with_traits = map(ranking.name, (ranking.without_traits, ranking.with_traits))
-        return route, [effect for each in choice.candidates for effect in bearing.effects.get(each.model, ())]
+        told = dict.fromkeys([choice.model, choice.without_traits, choice.with_traits])
+        told |= dict.fromkeys(each.model for each in choice.candidates) if everything else {}
+        return route, [effect for name in told for effect in bearing.effects.get(name, ())]
 
     async def _rank(
         self, roster: Roster, sieve: Sieve, ask: Ask, owner: str, warnings: list[str], everything: bool

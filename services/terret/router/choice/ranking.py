@@ -88,10 +88,9 @@ class Ranking:
         # The winners without measured traits and with all of them, where one bears on a candidate.
         self.without_traits = self.with_traits = -1
         if self.bearing:
-            acting, every = self._under(self.bearing.acting), self.bearing.every
             self.without_traits = self._winner(self.score, self.ruled_out)
-            self.with_traits = self._winner(*(acting if every is self.bearing.acting else self._under(every)))
-            self.score, self.ruled_out = acting
+            self.with_traits = self._winner(*self._under(self.bearing.every))
+            self.score, self.ruled_out = self._under(self.bearing.acting)
         # The sort is stable, so the settings' order breaks ties.
         self.order: list[int] = np.lexsort((-self.score.round(9), self._tiers(self.ruled_out))).tolist()
 
@@ -135,10 +134,11 @@ class Ranking:
     def _under(self, weights: Weights) -> tuple[Floats, Mask]:
         """The scores, and who is ruled out."""
         request, context = self.ask.request, weights.context[self.indexes]
-        outgrown = (context < request.input_tokens) & ~self._compacts
-        score = self.score - weights.penalty[self.indexes] - _COMPACTION_PENALTY * outgrown
-        too_short = outgrown & (context < (request.fixed_tokens or request.input_tokens))
-        return score, weights.ruled_out[self.indexes] | too_short
+        score, ruled_out = self.score - weights.penalty[self.indexes], weights.ruled_out[self.indexes]
+        if (outgrown := (context < request.input_tokens) & ~self._compacts).any():
+            score -= _COMPACTION_PENALTY * outgrown
+            ruled_out |= outgrown & (context < (request.fixed_tokens or request.input_tokens))
+        return score, ruled_out
 
     def _tiers(self, ruled_out: Mask) -> NDArray[np.int_]:
         """A model that is ruled out stays a last resort, ahead of a toy or one that may be blind to the images."""

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,6 @@ from numpy.typing import NDArray
 
 from terret.foundation import live_settings
 from terret.foundation.codec import enum_number
-from terret.foundation.settings.atlas import Atlas
 from terret.router.choice.roster import Mask, Roster
 from terret.router.entries import Entry
 from terret.router.overlay.mirror import Mirror
@@ -39,8 +39,15 @@ class Bearing:
     effects: Mapping[str, Sequence[pb.ProfileEffect]]
     touched: Mask
     acting: Weights
-    # With those in shadow too. It is `acting` itself where there are none.
+    # With those in shadow too.
     every: Weights
+
+
+@dataclass
+class _Sheet:
+    bearing: Bearing
+    # Of the mirror, when it was last brought up to date.
+    version: int = 0
 
 
 class Overlay:
@@ -48,7 +55,7 @@ class Overlay:
 
     def __init__(self, mirror: Mirror) -> None:
         self._mirror = mirror
-        self._bearings: dict[tuple[Work, bool], Bearing | None] = {}
+        self._sheets: dict[tuple[Work, bool], _Sheet] = {}
         self._made_from: tuple[object, ...] = ()
         self._good_until = math.inf
 
@@ -67,12 +74,13 @@ class Overlay:
         if not self._mirror.suspects:
             return None
         settings = live_settings.current().atlas
-        made_from = roster, self._mirror.version, settings
-        if made_from != self._made_from or time.time() >= self._good_until:
-            self._bearings, self._made_from, self._good_until = {}, made_from, math.inf
-        if (work, public) not in self._bearings:
-            self._bearings[work, public] = self._work_out(roster, work, public, settings)
-        return self._bearings[work, public]
+        if (roster, settings) != self._made_from or time.time() >= self._good_until:
+            self._sheets, self._made_from, self._good_until = {}, (roster, settings), math.inf
+        if not (sheet := self._sheets.get((work, public))):
+            sheet = self._sheets[work, public] = _Sheet(Bearing({}, roster.named(()), _plain(roster), _plain(roster)))
+        if sheet.version != self._mirror.version:
+            self._update(sheet, roster, work, public, settings.overlay_weight)
+        return sheet.bearing if sheet.bearing.effects else None
 
     def _fresh(self, entry: Entry, public: bool) -> list[Profile]:
         now = time.time()
@@ -86,28 +94,29 @@ class Overlay:
         self._good_until = min([self._good_until, *(profile.expires_at.seconds for profile in fresh)])
         return fresh
 
-    def _work_out(self, roster: Roster, work: Work, public: bool, settings: Atlas) -> Bearing | None:
-        effects = {
-            name: found
-            for name in self._mirror.suspects & roster.index.keys()
-            if (found := self.effects(roster.entries[roster.index[name]], work, public=public))
-        }
-        if not effects:
-            return None
-        acting = {name: [effect for effect in found if effect.acting] for name, found in effects.items()}
-        weights = _weights(roster, acting, settings.overlay_weight)
-        every = weights if acting == effects else _weights(roster, effects, settings.overlay_weight)
-        return Bearing(effects, roster.named(effects), weights, every)
+    def _update(self, sheet: _Sheet, roster: Roster, work: Work, public: bool, bound: float) -> None:
+        """Only for the models whose profiles have changed. A ranking under way keeps the bearing that it has."""
+        suspects, bearing = self._mirror.suspects, sheet.bearing
+        changed = {name for name, version in suspects.items() if version > sheet.version}
+        effects, acting, every = dict(bearing.effects), deepcopy(bearing.acting), deepcopy(bearing.every)
+        for name in (changed | (effects.keys() - suspects.keys())) & roster.index.keys():
+            index = roster.index[name]
+            found = effects[name] = self.effects(roster.entries[index], work, public=public)
+            _weigh(every, index, roster, found, bound)
+            _weigh(acting, index, roster, [effect for effect in found if effect.acting], bound)
+            if not found:
+                del effects[name]
+        sheet.bearing, sheet.version = Bearing(effects, roster.named(effects), acting, every), self._mirror.version
 
 
-def _weights(roster: Roster, effects: Mapping[str, Sequence[pb.ProfileEffect]], bound: float) -> Weights:
-    weights = Weights(np.zeros(len(roster.names)), roster.named(()), roster.context.copy())
-    for name, found in effects.items():
-        index = roster.index[name]
-        weights.penalty[index] = total_penalty(found, bound)
-        weights.ruled_out[index] = any(effect.action == pb.PROFILE_ACTION_RULE_OUT for effect in found)
-        weights.context[index] = min(filter(None, [weights.context[index], *(effect.context for effect in found)]))
-    return weights
+def _plain(roster: Roster) -> Weights:
+    return Weights(np.zeros(len(roster.names)), roster.named(()), roster.context.copy())
+
+
+def _weigh(weights: Weights, index: int, roster: Roster, effects: Sequence[pb.ProfileEffect], bound: float) -> None:
+    weights.penalty[index] = total_penalty(effects, bound)
+    weights.ruled_out[index] = any(effect.action == pb.PROFILE_ACTION_RULE_OUT for effect in effects)
+    weights.context[index] = min([roster.context[index], *(effect.context for effect in effects if effect.context)])
 
 
 def adapt(model: Model, effects: Sequence[pb.ProfileEffect], fixed_tokens: int = 0) -> None:

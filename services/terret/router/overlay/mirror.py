@@ -25,8 +25,8 @@ class Mirror:
         self._fetching = asyncio.Lock()
         self._by_model: dict[str, dict[str, Profile]] = {}
         self._model_of: dict[str, str] = {}
-        # The models with a profile that could have an effect, and a count of the changes to theirs.
-        self.suspects: set[str] = set()
+        # The models with a profile that could have an effect, each with the version at which its profiles changed.
+        self.suspects: dict[str, int] = {}
         self.version = 0
 
     def of(self, model: str) -> Iterable[Profile]:
@@ -51,10 +51,11 @@ class Mirror:
             model = self._model_of[profile.profile_id] = profile.subject.model
             self._by_model.setdefault(model, {})[profile.profile_id] = profile
             changed.add(model)
-        suspects = {model for model in changed if any(map(is_suspect, self.of(model)))}
-        if suspects or changed & self.suspects:
-            self.suspects = (self.suspects - changed) | suspects
-            self.version += 1
+        for model in changed:
+            if any(map(is_suspect, self.of(model))):
+                self.suspects[model] = self.version = self.version + 1
+            elif self.suspects.pop(model, 0):
+                self.version += 1
 
     async def keep_up(self, bus: Bus, peers: Peers) -> None:
         """Runs for the life of the router."""
