@@ -80,7 +80,7 @@ def regret(
     should_have: Decided,
     reason: Reason,
     about: Annotated[
-        str, typer.Option("--about", metavar="SCORE", help="The score that misled, such as novelty.")
+        str, typer.Option("--about", metavar="SCORE", help="The one score that it is about.")
     ] = "",
     as_json: Json = False,
 ) -> None:

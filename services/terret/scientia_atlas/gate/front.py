@@ -77,7 +77,7 @@ def _is_orcid(text: str) -> bool:
     """Its last character is the check of ISO 7064 MOD 11-2."""
     if not (found := _ORCID.fullmatch(text)):
         return False
-    *digits, check = found[1].replace("-", "")
+    digits, check = found[1][:-1].replace("-", ""), found[1][-1]
     total = 0
     for digit in digits:
         total = (total + int(digit)) * 2

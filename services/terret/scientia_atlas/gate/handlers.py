@@ -9,6 +9,7 @@ from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.foundation.subjects import EVERYONE
+from terret.scientia_atlas.editions.store import get_edition, load_manuscript
 from terret.scientia_atlas.findings import novelty, store
 from terret.scientia_atlas.findings.maker import current_findings
 from terret.scientia_atlas.gate import calibration, contradictions, judgements
@@ -18,6 +19,7 @@ from terret.scientia_atlas.gate.scores import mean
 from terret.scientia_atlas.gate.terms import SCORES, TERMS
 from terret.v1 import atlas_findings_pb2 as pb
 from terret.v1 import atlas_gate_parts_pb2 as parts
+from terret.v1.editions_pb2 import EDITION_KIND_SNAPSHOT
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,10 @@ class GateHandlers:
         return calibration.propose(recent, worthiness, blend, now.date())
 
     async def _edition(self, edition_id: str) -> parts.Manuscript:
-        raise TerretError(Kind.NOT_FOUND, "There is no such edition.")
+        edition = await get_edition(self.pool, edition_id)
+        if edition.kind == EDITION_KIND_SNAPSHOT:
+            raise TerretError(Kind.CONFLICT, "The gate weighs drafts and candidates, and this is a snapshot.")
+        return await load_manuscript(self.pool, edition.digest)
 
     async def _alone(self, finding_id: str) -> parts.Manuscript:
         return parts.Manuscript(findings=[await store.get(self.pool, finding_id)], target_id=finding_id)

@@ -113,7 +113,9 @@ def _reach(novelty: FindingNovelty) -> str:
 
 def reliability(claims: Sequence[Examined]) -> Score:
     standing = [one for one in claims if one.today and is_recent(one.profile) and _overlap(one.profile, one.today)]
-    wanted = [*_measure(standing, "A further measurement that agrees with", lambda one: not _is_steady(one))]
+    # The others are asked for under reproducibility.
+    repeated = [one for one in standing if _is_repeated(one)]
+    wanted = [*_measure(repeated, "A measurement, since its drift, of", lambda one: not _is_steady(one))]
     if fallen := [str(one) for one in claims if one not in standing]:
         wanted.append(GateWant(what=f"Newer claims: too old, or no longer so, are {', '.join(fallen)}.", how=REMAKE))
     return Score(
@@ -151,7 +153,7 @@ def metadata(findings: Sequence[AtlasFinding], claims: Sequence[Examined], front
     missing = ", ".join(name for name, share in parts.items() if share < 1)
     return Score(
         mean(parts.values()),
-        f"It lacks {missing}." if missing else f"It has all {len(parts)} parts.",
+        f"It lacks {missing}." if missing else "Nothing is missing.",
         [GateWant(what=f"The edition lacks {missing}.", how="Edit the edition.")] if missing and front else [],
     )
 
