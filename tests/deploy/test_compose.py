@@ -20,6 +20,7 @@ def ready(tmp_path_factory):
     checkout = Checkout(tmp_path_factory.mktemp("compose")).set_up()
     checkout.add(".env.router", "LAB_KEY=sk-for-the-router\n")
     checkout.add(".env.research", "TAVILY_API_KEY=tvly-for-research\n")
+    checkout.add(".env.atlas", "TERRET_ZENODO_TOKEN=for-the-atlas\n")
     return checkout
 
 
@@ -80,7 +81,9 @@ def test_each_secret_reaches_only_those_that_need_it(ready, services):
     holders = {
         secret: {name for name, service in services.items() if value in str(service)}
         for secret, value in (
-            secrets_of(ready) | {"LAB_KEY": "sk-for-the-router", "TAVILY_API_KEY": "tvly-for-research"}
+            secrets_of(ready)
+            | {"LAB_KEY": "sk-for-the-router", "TAVILY_API_KEY": "tvly-for-research"}
+            | {"ZENODO_TOKEN": "for-the-atlas"}
         ).items()
     }
     assert holders == {
@@ -94,6 +97,7 @@ def test_each_secret_reaches_only_those_that_need_it(ready, services):
         "CREDENTIAL_SECRET": {"agent-runtime", "backup"},
         "LAB_KEY": {"router"},
         "TAVILY_API_KEY": {"research"},
+        "ZENODO_TOKEN": {"scientia-atlas"},
     }
 
 

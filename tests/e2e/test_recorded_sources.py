@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.scientia_atlas.test_recorded_deposits import DEPOSITS
 from tests.support.indexes import SEARCHES
 
 RECORDED = Path(__file__).parents[3] / "shared/data/research/api"
@@ -128,9 +129,9 @@ def letters(text):
 
 
 def test_no_recording_is_left_out():
-    ours = {file for file in statuses() if not file.startswith(("feeds/", "zenodo/deposition", "zenodo/bucket"))}
+    ours = {file for file in statuses() if not file.startswith("feeds/")}
 
-    assert ours == {*RECORDS, *LISTS, *FAILURES, *OTHERS}
+    assert ours == {*RECORDS, *LISTS, *FAILURES, *OTHERS, *DEPOSITS}
 
 
 async def test_records(ask):

@@ -8,6 +8,7 @@ from terret.foundation.rpc import Caller, Peers
 from terret.v1.approvals_pb2 import APPROVAL_STATUS_APPROVED, Approval
 from terret.v1.memory_pb2 import CheckPreferenceProposalRequest, SettlePreferenceProposalRequest
 from terret.v1.promotion_pb2 import CheckSkillProposalRequest, SettleSkillProposalRequest
+from terret.v1.publishing_pb2 import CheckPublicationProposalRequest, SettlePublicationProposalRequest
 
 MAX_EDIT_CHARACTERS = 500_000
 
@@ -17,6 +18,7 @@ MAX_EDIT_CHARACTERS = 500_000
 _RPCS: dict[str, tuple[Any, Any]] = {
     "skill": (CheckSkillProposalRequest, SettleSkillProposalRequest),
     "preference": (CheckPreferenceProposalRequest, SettlePreferenceProposalRequest),
+    "publication": (CheckPublicationProposalRequest, SettlePublicationProposalRequest),
 }
 
 

@@ -25,6 +25,8 @@ from terret.scientia_atlas.observations.handlers import ObservationHandlers
 from terret.scientia_atlas.probes.handlers import ProbeHandlers
 from terret.scientia_atlas.probes.runner import Runner
 from terret.scientia_atlas.probes.schedule import Schedule
+from terret.scientia_atlas.publishing.courier import Courier
+from terret.scientia_atlas.publishing.handlers import PublishingHandlers
 from terret.scientia_atlas.standing import take_standing
 from terret.scientia_atlas.traits.handlers import TraitHandlers
 from terret.scientia_atlas.traits.store import Evidence
@@ -53,6 +55,10 @@ async def serve(settings: Settings) -> None:
         prober = Runner(pool, bus, peers, evidence)
         parts.append(ProbeHandlers(pool, peers, prober))
         loops += [prober.keep_up, Schedule(pool, peers, evidence, prober).keep_up]
+
+        courier = Courier(pool, bus, peers)
+        parts.append(PublishingHandlers(pool, peers, courier))
+        loops.append(courier.keep_sending)
 
         handlers = {request: handler for part in parts for request, handler in part.table().items()}
         handlers[TakeAtlasStandingRequest] = partial(take_standing, pool)

@@ -14,6 +14,7 @@ NOT_PRIVATE = {
     "name",
     "reply",
     "contradiction",
+    "delivery",
     "finding",
     "leaderboard",
     "result",

@@ -2,10 +2,11 @@
 
 import typer
 
-from terret.cli.commands import editions, findings, overlay, probes
+from terret.cli.commands import editions, findings, overlay, probes, publishing
 
 app = typer.Typer(no_args_is_help=True, help="Measure the models, see what that changes, and publish it.")
 app.add_typer(probes.app)
 app.add_typer(overlay.app)
 app.add_typer(findings.app)
 app.add_typer(editions.app)
+app.add_typer(publishing.app)

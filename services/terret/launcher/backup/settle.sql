@@ -26,3 +26,12 @@ WHERE kind = 'push' AND status = 'working';
 UPDATE scientia_atlas.probes
 SET status = 4, finished_at = now(), notes = array_append(notes, 'Terret was restored from a backup made during it.')
 WHERE finished_at IS NULL AND NOT closing;
+
+-- Any edition may have been published since, so each delivery needs new approvals, and then looks before it sends.
+INSERT INTO scientia_atlas.restores VALUES (now());
+UPDATE scientia_atlas.publications SET status = 'void', problem = 'Terret was restored from a backup since.'
+WHERE status <> 'void';
+UPDATE scientia_atlas.deliveries
+SET status = 'stopped', risked_at = coalesce(risked_at, 'epoch'),
+    problem = 'Terret was restored from a backup, and this may have been sent since. Publishing again looks first.'
+WHERE status NOT IN ('delivered', 'unknown');
