@@ -184,6 +184,6 @@ async def test_profiles_hold_in_a_router_that_starts_while_scientia_atlas_is_awa
             with frozen(stack.pid("scientia-atlas")):
                 os.kill(stack.pid("router"), signal.SIGKILL)
                 assert await moved()
-            for command in ["route", "--wants-json", PROMPT], ["models"], ["atlas", "overlay"]:
+            for command in ["route", "--wants-json", PROMPT], ["models", "list"], ["atlas", "overlay"]:
                 done = stack.terret(*command)
                 assert "usual/planted: Ruled out for JSON replies: json_violation_rate" in done.stdout + done.stderr

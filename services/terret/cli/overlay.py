@@ -44,8 +44,17 @@ async def report(days: int, everyone: bool, as_json: bool) -> None:
     print_table([f"LAST {period.upper()}", *figures], ([_COURSES[t.course], *_figures(t)] for t in found.totals))
     if differing := [each for each in found.comparisons if each.course != pb.OVERLAY_COURSE_AGREED]:
         print()
-        rows = ([each.without_traits, each.with_traits, each.chosen, *_figures(each)] for each in differing)
-        print_table(["WITHOUT TRAITS", "WITH TRAITS", "WENT TO", *figures], rows)
+        rows = (
+            [
+                each.without_traits,
+                each.with_traits,
+                each.chosen,
+                enum_name(pb.OverlayCourse, each.course),
+                *_figures(each),
+            ]
+            for each in differing
+        )
+        print_table(["WITHOUT TRAITS", "WITH TRAITS", "WENT TO", "COURSE", *figures], rows)
     if found.more_comparisons:
         remark(f"{found.more_comparisons:,} rarer rows are only in the totals.")
 
