@@ -27,6 +27,8 @@ class Aim:
             "AddProvider": {"url": self.provider_url, "preset": ""},
             "UpdateSettings": {"values": {"skills.listing_tokens": _first(fields.get("values"))}},
             "StartProbe": {"options": {"model": "lab/plain", "probes": ["json_mode"], "samples": 1}},
+            # Its text names programs and addresses.
+            "AddMcpServers": {"text": '{"mcpServers": {"fuzzed": {"command": "true", "disabled": true}}}'},
             "Share": {"team": False, "users": [self.teammate]},
         }
         return fields | given.get(rpc.name, {})

@@ -17,6 +17,7 @@ from terret.agent_runtime.handlers import RunHandlers
 from terret.agent_runtime.managed.credentials import CredentialHandlers
 from terret.agent_runtime.managed.handlers import ManagedHandlers
 from terret.agent_runtime.managed.runner import TaskRunner
+from terret.agent_runtime.mcp.handlers import McpHandlers
 from terret.agent_runtime.memory.handlers import MemoryHandlers
 from terret.agent_runtime.probe_code import ProbeCodeHandlers
 from terret.agent_runtime.retention import delete_sessions
@@ -87,6 +88,7 @@ async def serve(settings: Settings) -> None:
             **ManagedHandlers(pool, peers, transfers, summaries).table(),
             **CredentialHandlers(pool).table(),
             **CheckHandlers(pool, peers, checks).table(),
+            **McpHandlers(pool, peers).table(),
             **attempts.table(),
             **ProbeCodeHandlers().table(),
             KeepRuntimeSharesRequest: lambda request, caller: shares.keep(request.change, caller),

@@ -9,6 +9,8 @@ from functools import partial
 
 from terret.agent_runtime.changes import change, settle
 from terret.agent_runtime.instructions import instructions_for
+from terret.agent_runtime.mcp.aliases import PREFIX
+from terret.agent_runtime.mcp.calling import McpAccess
 from terret.agent_runtime.research.access import ResearchAccess
 from terret.agent_runtime.results import decider, denied, finished, refused
 from terret.agent_runtime.run_state import Call
@@ -16,8 +18,9 @@ from terret.agent_runtime.skills.access import SkillAccess
 from terret.agent_runtime.store import images
 from terret.agent_runtime.store.log import read_output
 from terret.agent_runtime.summary import clip
-from terret.agent_runtime.tools.base import Outcome, Plan, Question, Revealing, ToolContext
+from terret.agent_runtime.tools.base import Malformed, Outcome, Plan, Question, Revealing, ToolContext
 from terret.agent_runtime.tools.catalog import RUN_COMMANDS, validate
+from terret.agent_runtime.tools.mcp import CALL
 from terret.agent_runtime.tools.memory import SCRATCHPAD
 from terret.agent_runtime.tools.skills import LOAD
 from terret.agent_runtime.trials.permission import check_in_trial
@@ -107,7 +110,7 @@ async def _prepare(turn: Turn, call: Call, edited: str = "") -> Plan | Question 
         turn.output_tails[call_id] = (turn.output_tails.get(call_id, "") + text)[-_TAIL_CHARACTERS:]
         await turn.writer.show(pb.Event(tool_output=pb.ToolOutput(call_id=call_id, text=text)))
 
-    skills = SkillAccess(turn)
+    skills, mcp = SkillAccess(turn), McpAccess(turn)
     context = ToolContext(
         workspace=turn.workspace,
         seen_files=turn.view.seen_files,
@@ -118,24 +121,31 @@ async def _prepare(turn: Turn, call: Call, edited: str = "") -> Plan | Question 
         scratchpad=lambda: turn.view.memory.scratchpad,
         has_memory=not turn.lease.trial,
         research=ResearchAccess(turn),
+        mcp=mcp,
     )
     if call.called.name in RUN_COMMANDS and (off := await why_off(turn.workspace)):
         return _failure(call, TerretError(Kind.FORBIDDEN, off))
+    called = pb.ToolCalled(name=call.called.name, arguments=edited) if edited else call.called
+    offered = turn.view.epoch.tools
+    # A model that searches for its tools may call one that it has found by its own name.
+    by_alias = called.name.startswith(PREFIX) and any(spec.name in (called.name, CALL) for spec in offered)
     try:
-        tool, arguments = validate(
-            pb.ToolCalled(name=call.called.name, arguments=edited) if edited else call.called, turn.view.epoch.tools
-        )
-    except TerretError as error:
-        return replace(_failure(call, error), malformed=not (edited or call.called.cut_off))
-    try:
+        if by_alias and not called.cut_off:
+            return await mcp.plan(called.name, called.arguments)
+        try:
+            tool, arguments = validate(called, offered)
+        except TerretError as error:
+            raise Malformed(error.kind, error.message) from None
         step = await skills.plan(tool, arguments, context)
+    except Malformed as error:
+        return replace(_failure(call, error), malformed=not (edited or called.cut_off))
     except Revealing as error:
         failure = _failure(call, error)
         step = Plan(error.reading, lambda: asyncio.sleep(0, failure), refusal=True)
     except Exception as error:
         return _failure(call, error)
     if isinstance(step, Plan):
-        step.intent.tool = tool.name
+        step.intent.tool = "mcp" if step.intent.HasField("mcp") else tool.name
     return step
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 
 from terret.agent_runtime.checks.store import ask_to_give_way
 from terret.agent_runtime.results import interrupted
@@ -37,8 +38,8 @@ async def change(turn: Turn, call: Call, summary: str, run: Callable[[], Awaitab
                 # Once the lock is given up, the cancel would have to wait for whoever takes it next.
                 turn.cut_short[call.called.call_id] = await steps.end(turn, call)
             raise
-        await steps.end(turn, call, outcome.changed_files)
-    return outcome
+        changed = await steps.end(turn, call, outcome.changed_files)
+    return replace(outcome, changed_files=changed) if outcome.blind else outcome
 
 
 async def settle(turn: Turn, call: Call, cause: str) -> None:

@@ -28,6 +28,7 @@ async def is_shared(pool: Pool) -> bool:
         return True
     query = """
     SELECT EXISTS (SELECT FROM workspaces WHERE owner <> $1) OR EXISTS (SELECT FROM git_credentials WHERE owner <> $1)
+        OR EXISTS (SELECT FROM mcp_servers WHERE owner <> $1)
     """
     return bool(await through_outages(lambda: pool.fetchval(query, wiring.FIRST_USER)))
 

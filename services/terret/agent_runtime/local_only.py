@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from terret.agent_runtime.mcp.connections import stop_where
 from terret.agent_runtime.tools.wording import listed
 from terret.agent_runtime.turn import Turn, note, notice
 from terret.agent_runtime.workspace import background
@@ -24,6 +25,7 @@ async def seal(turn: Turn) -> None:
         return
     if not turn.workspace.local_only:
         turn.workspace = replace(turn.workspace, local_only=True)
+    await stop_where(lambda each: each.site.workspace.session_id == lease.session_id and not each.server.local)
     connected = [command for command in background.commands(lease.session_id) if command.running and command.connected]
     if connected:
         await background.stop(connected)

@@ -7,6 +7,7 @@ from terret.agent_runtime.attachments import Attached, attach
 from terret.agent_runtime.choosing import Coming, choose
 from terret.agent_runtime.grounding.wording import BRIEFING
 from terret.agent_runtime.instructions import Instructions, folder_instructions, users_instructions
+from terret.agent_runtime.mcp.offer import specs_for
 from terret.agent_runtime.memory import recall
 from terret.agent_runtime.privacy import texts_in
 from terret.agent_runtime.research import offer
@@ -65,6 +66,9 @@ async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
     optional = (*offer.tools_for(turn, model, library), *skills.tools)
     specs = (research_specs if research else tool_specs)(model.tools, optional)
     tools = [tool for tool in specs if not (off and tool.name in RUN_COMMANDS)]
+    served, left_out = ([], []) if research else await specs_for(turn, model)
+    tools += served
+    warnings += left_out
     # As after a restore into another home. A trial's copy keeps the original's prompt.
     moved = not (
         lease.trial or research or view.epoch.research or prompt.names_workspace(view.epoch.system, lease.root)

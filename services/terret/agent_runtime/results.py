@@ -15,9 +15,10 @@ def finished(call: Call, outcome: Outcome, limit: int) -> tuple[pb.Event, bytes 
     """Also gives the whole result, where the event holds a shortened one."""
     whole = outcome.text.encode(errors="replace")
     summary = _clean(outcome.summary)
+    status = pb.TOOL_STATUS_ERROR if outcome.failed else pb.TOOL_STATUS_OK
     result = pb.ToolFinished(
         call_id=call.called.call_id,
-        status=pb.TOOL_STATUS_ERROR if outcome.failed else pb.TOOL_STATUS_OK,
+        status=pb.TOOL_STATUS_UNKNOWN if outcome.unknown else status,
         output=_shorten(whole, limit, call.called.call_id),
         summary=summary if len(summary) <= _SUMMARY_CHARACTERS else f"{summary[:_SUMMARY_CHARACTERS]}…",
         diff=_clean(outcome.diff),

@@ -2,6 +2,7 @@
 
 from datetime import UTC
 
+from terret.agent_runtime.mcp import store as mcp_store
 from terret.agent_runtime.store import inbox
 from terret.agent_runtime.workspace import background
 from terret.foundation.bus import Bus
@@ -37,6 +38,7 @@ async def take_standing(pool: Pool, bus: Bus, request: TakeRuntimeStandingReques
     )
     commands = [command for session in sessions for command in background.commands(session["id"])]
     await background.stop([each for each in commands if each.running and each.started_at < before.timestamp()])
+    await mcp_store.forget(pool, owner)
     if unfinished:
         raise TerretError(Kind.UNAVAILABLE, "Some of the user's runs have not ended yet.")
     return StandingTaken()

@@ -12,6 +12,7 @@ import structlog
 from terret.agent_runtime.checks.runner import Runner
 from terret.agent_runtime.driver import drive
 from terret.agent_runtime.hosting import as_used_by
+from terret.agent_runtime.mcp.holding import held_elsewhere
 from terret.agent_runtime.reply import discard_draft, repeat_draft
 from terret.agent_runtime.store import leases
 from terret.agent_runtime.store.inbox import Posted, announce_change
@@ -69,6 +70,7 @@ class Worker:
         # By run id and fence, since a run can be claimed again while its last task is still ending.
         self._active: dict[tuple[str, int], Active] = {}
         self._passed: set[str] = set()
+        self._yielded: set[tuple[str, int]] = set()
         self._wake = asyncio.Event()
         self._draining = asyncio.Event()
 
@@ -152,7 +154,7 @@ class Worker:
             telemetry.RUN: lease.run_id,
         }
         try:
-            if not lease.recovered and background.runs_elsewhere(lease.session_id):
+            if not lease.recovered and (background.runs_elsewhere(lease.session_id) or self._yields(lease)):
                 self._passed.add(lease.run_id)
                 asyncio.get_running_loop().call_later(_PASS_SECONDS, self._passed.discard, lease.run_id)
                 return await self._release(lease, "queued")
@@ -177,6 +179,14 @@ class Worker:
         finally:
             del self._active[lease.run_id, lease.fence]
             self._wake.set()
+
+    def _yields(self, lease: Lease) -> bool:
+        """To the worker that has the session's MCP servers. Only once, since that one may be stuck."""
+        if (place := (lease.run_id, lease.last_seq)) in self._yielded or not held_elsewhere(lease.session_id):
+            return False
+        self._yielded.add(place)
+        asyncio.get_running_loop().call_later(20 * _PASS_SECONDS, self._yielded.discard, place)
+        return True
 
     async def _place(self, lease: Lease, deadline: Deadline) -> tuple[Workspace, Agent]:
         original, settings = None, self._settings

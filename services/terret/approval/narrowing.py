@@ -12,7 +12,7 @@ from terret.v1.approvals_pb2 import VERDICT_ALLOW, Intent, ToolLimit
 from terret.v1.rules_pb2 import Rule
 
 # These touch only the conversation.
-_ALWAYS = ("todo", "ask_user", "read_output", "load_skill", "search_skills", "scratchpad")
+_ALWAYS = ("todo", "ask_user", "read_output", "load_skill", "search_skills", "search_mcp_tools", "scratchpad")
 _BACKGROUND = ("background_output", "background_list", "background_stop")
 _GIT = ("git_status", "git_diff", "git_log", "git_blame")
 # The names that skills use, in lower case. Any other stands for Terret's tool of that name, if there is one.
@@ -50,6 +50,10 @@ def refusal(limit: ToolLimit) -> str:
 
 
 def _passes(limit: ToolLimit, intent: Intent, paths: Sequence[str], is_inert: Inert) -> bool:
+    if intent.HasField("mcp"):
+        server = f"mcp__{intent.mcp.server}".lower()
+        names = "*", server, f"{server}__*", f"{server}__{intent.mcp.tool.lower()}"
+        return any(entry.strip().lower() in names for entry in limit.tools)
     patterns = []
     for entry in limit.tools:
         if not (parsed := _ENTRY.fullmatch(entry.strip())):

@@ -76,7 +76,7 @@ def judge(call: pb.CheckCallRequest, stored: Sequence[Rule], highest: Mode = MOD
 
 def overruled(rule: Rule, highest: Mode) -> str:
     """Why a user's allow rule can let nothing through, if it cannot."""
-    edits = not (rule.command or rule.tool == "shell")
+    edits = not (rule.command or rule.server or rule.tool == "shell")
     if rule.team or rule.verdict != VERDICT_ALLOW or _own_rules_count(highest, edits):
         return ""
     return mode_limit(highest)
@@ -105,6 +105,8 @@ def objection(call: pb.CheckCallRequest, approval: pb.Approval, needed: int = 0)
         more.append("a file that may hold secrets")
     if now.host != asked.host:
         more.append(f"the host {now.host}")
+    if (now.mcp.server, now.mcp.tool) != (asked.mcp.server, asked.mcp.tool):
+        more.append(f"the tool {now.mcp.tool} of {now.mcp.server}")
     if now.unsandboxed and not asked.unsandboxed:
         more.append("running with no sandbox")
     if more:
@@ -155,6 +157,8 @@ class _Case:
         # Only the sandbox can hold a command to reading, so a claim counts for nothing once that is opened.
         self.reads = intent.access == pb.ACCESS_READ and not intent.opens and not intent.unsandboxed
         self.reads &= not intent.memory
+        # A user's trust in a server's annotations is like a rule of their own.
+        self.reads &= not intent.HasField("mcp") or highest == MODE_ACCEPT_ALL
         review = self.assessment.tier == pb.TIER_REVIEW
         self.own_rules_count = _own_rules_count(highest, intent.access == pb.ACCESS_EDIT)
         allowing = [
@@ -234,12 +238,15 @@ class _Case:
             return self._going_outside(text)
         if self.reads:
             return Finding(text=text, verdict=VERDICT_ALLOW, reason="It only reads.")
-        if not (network or git) and (mode == MODE_ACCEPT_ALL or (mode == MODE_ACCEPT_EDITS and edits)):
+        # No mode lets a call out of the sandbox, and most servers are outside it.
+        beyond = self.intent.HasField("mcp") and not self.intent.mcp.contained
+        if not (network or git or beyond) and (mode == MODE_ACCEPT_ALL or (mode == MODE_ACCEPT_EDITS and edits)):
             return Finding(text=text, verdict=VERDICT_ALLOW, reason=f"The mode is {enum_name(Mode, mode)}.")
         for rule in self.allowing:
             if rule.network >= network and rule.git_write >= git and self._allows(rule, part):
                 return _by_rule(rule, text)
         reason = self._opens() or ("It changes a file." if edits else "It can change the workspace.")
+        reason = "The server can act outside the sandbox." if beyond else reason
         return Finding(text=text, verdict=VERDICT_ASK, reason=reason)
 
     def _going_outside(self, text: str) -> Finding:
@@ -313,6 +320,8 @@ class _Case:
             offered = [Rule(tool="edit", path=remember.path_pattern(path)) for path in self.paths]
         elif self.intent.outside:
             offered = [Rule(host=self.intent.host) if self.intent.host else Rule(tool=self.intent.tool)]
+        elif self.intent.mcp.tool and "*" not in self.intent.mcp.tool:
+            offered = [Rule(server=self.intent.mcp.server, tool=self.intent.mcp.tool)]
         for part in self.parts:
             if self.finding(part).verdict == VERDICT_ASK:
                 network, git = self._grants_needed(part)

@@ -46,6 +46,7 @@ def assess(intent: pb.Intent, parts: Sequence[Part], paths: Sequence[str]) -> pb
     grave = list(dict.fromkeys([*_reach(intent), *_commands(parts), *_edits(intent, paths)]))
     mild = ["uses the network"] * intent.network + ["changes .git"] * intent.git_write
     mild += ["sends words out of Terret"] * intent.outside
+    mild += ["sends its arguments out of the sandbox"] * (intent.HasField("mcp") and not intent.mcp.contained)
     mild += ["keeps running in the background"] * intent.background
     mild += ["deletes files"] * (not grave and any(part.program in ("rm", "unlink") for part in parts))
     if grave:

@@ -51,15 +51,21 @@ def _fault(rule: Rule) -> str:
         return f"A rule needs at most {MAX_APPROVERS} approvers: give 1 or 2, or leave it out."
     if rule.approvers and rule.verdict != VERDICT_ASK:
         return "Only a rule that asks can need approvers."
+    if rule.server:
+        if rule.host or rule.path or for_shell:
+            return "A rule about an MCP server goes with no path, command or host."
+        plain = all(len(text.encode()) <= MAX_PATTERN_BYTES and text.isprintable() for text in (rule.server, rule.tool))
+        return "" if plain else f"A name has up to {MAX_PATTERN_BYTES:,} bytes, and no line break or tab."
     if rule.host:
         alone = not (rule.path or for_shell) and rule.tool in ("", "fetch_page")
         return hosts.fault(rule.host) if alone else "A host is for fetching pages, and goes with no path or command."
     if not (rule.tool or rule.path or for_shell):
-        return "A rule needs a tool, a path, a command or a host."
+        return "A rule needs a tool, a path, a command, a host or an MCP server."
     if rule.path and rule.tool in ("outside", *OUTSIDE_TOOLS):
         return f"{rule.tool} takes no path. For pages, name a host."
     if rule.tool and rule.tool not in TOOLS:
-        return f"There are no rules for a tool {rule.tool[:60]!r}. Use one of: {', '.join(TOOLS)}."
+        also = " For an MCP tool, name its server too."
+        return f"There are no rules for a tool {rule.tool[:60]!r}. Use one of: {', '.join(TOOLS)}.{also}"
     if rule.path and (for_shell or rule.tool == "shell"):
         return "A rule is about a path or about commands, not both. A path that is denied is closed to commands too."
     if for_shell and rule.tool not in ("", "shell"):
@@ -101,7 +107,10 @@ def _command_fault(command: str) -> str:
 
 
 def describe(rule: Rule) -> str:
-    if rule.host:
+    if rule.server:
+        server = "any MCP server" if rule.server == "*" else f"the MCP server {rule.server}"
+        subject = f"{f'`{rule.tool}`' if rule.tool else 'any tool'} on {server}"
+    elif rule.host:
         subject = f"fetching pages from {rule.host.lower()}"
     elif rule.path:
         actions = {"": "reading and changing", "read": "reading", "edit": "changing"}
@@ -114,6 +123,11 @@ def describe(rule: Rule) -> str:
 
 
 def covers_tool(rule: Rule, intent: Intent) -> bool:
+    if rule.server:
+        names = (rule.server, intent.mcp.server), (rule.tool or "*", intent.mcp.tool)
+        # A rule that restricts is not got past by another letter case.
+        fold = str if rule.verdict == VERDICT_ALLOW else str.lower
+        return intent.HasField("mcp") and all(_fits(fold(pattern), fold(name)) for pattern, name in names)
     if rule.tool == "shell" or rule.command or rule.network or rule.git_write:
         return bool(intent.command)
     if rule.host:

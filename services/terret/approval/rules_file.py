@@ -12,7 +12,7 @@ from terret.v1.rules_pb2 import Rule
 
 NAME = ".terret/rules.toml"
 _VERDICTS = {"allow": VERDICT_ALLOW, "ask": VERDICT_ASK, "deny": VERDICT_DENY}
-_KEYS = ("tool", "path", "command", "network", "git_write", "host")
+_KEYS = ("tool", "path", "command", "network", "git_write", "host", "server")
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def _parse(text: str) -> list[Rule]:
                 if strange := sorted(set(table) - set(_KEYS)):
                     raise TerretError(Kind.INVALID, f"{strange[0][:60]!r} is not one of {', '.join(_KEYS)}.")
                 rule = decode(Rule, table)
-                rule.verdict, rule.tool = verdict, rule.tool.lower()
+                rule.verdict, rule.tool = verdict, rule.tool if rule.server else rule.tool.lower()
                 rules.check(rule)
             except TerretError as error:
                 raise TerretError(Kind.INVALID, f"[[{name}]] number {number}: {error.message}") from None

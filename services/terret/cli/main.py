@@ -22,6 +22,7 @@ from terret.cli.commands import (
     checks,
     dashboard,
     login,
+    mcp,
     memory,
     migrate,
     models,
@@ -85,6 +86,7 @@ app.add_typer(skills.app, name="skills")
 app.add_typer(research.app, name="research")
 app.add_typer(atlas.app, name="atlas")
 app.add_typer(memory.app, name="memory")
+app.add_typer(mcp.app, name="mcp")
 app.add_typer(sharing.app)
 for kind, group in {"session": sessions, "run": runs, "skill": skills, "workspace": workspaces}.items():
     sharing.add_commands(group.app, kind)

@@ -15,6 +15,8 @@ def approval_lines(intent: Intent, reason: str, assessment: Assessment, width: i
     lines = wrap(exact("Run a command" if intent.command else intent.summary.replace("\n", "\\n"), "bold"), width)
     for index, row in enumerate(intent.command.split("\n") if intent.command else []):
         lines += prefixed(fold(exact(row, "cyan"), width - 4), Text("  ↪ ", "dim"), Text("    " if index else "  $ "))
+    for row in intent.mcp.arguments.split("\n") if intent.mcp.arguments else []:
+        lines += prefixed(fold(exact(row, "cyan"), width - 4), Text("  ↪ ", "dim"), Text("    "))
     if intent.diff:
         lines += diff_lines(intent.diff, width)
     warnings = [f"Opens {opened}" for opened in intent.opens]

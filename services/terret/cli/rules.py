@@ -47,6 +47,9 @@ def add(
     tool: Tool = "",
     path: Annotated[str, typer.Option("--path", metavar="PATTERN", help="As in .gitignore.")] = "",
     host: Annotated[str, typer.Option("--host", metavar="HOST", help="Pages from it. *.example.org works too.")] = "",
+    server: Annotated[
+        str, typer.Option("--server", metavar="NAME", help="An MCP server's tools, or with --tool some. * works.")
+    ] = "",
     network: Network = False,
     git: Git = False,
     workspace: Workspace = None,
@@ -64,7 +67,7 @@ def add(
     from terret.v1.rules_pb2 import AddRuleRequest
 
     request = AddRuleRequest(command=command, tool=tool, path=path, network=network, git_write=git, session_id=session)
-    request.host = host
+    request.host, request.server = host, server
     request.verdict = enum_number(Verdict, verdict.value)
     execute(rule_reports.add_rule(request, workspace, everywhere, team, approvers))
 

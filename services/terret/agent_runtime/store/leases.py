@@ -69,6 +69,8 @@ class Lease:
     trial: TrialLease | None = None
     # It was at work when the backup that it came from was made.
     restored: bool = False
+    # Its owner has some of their own. Read with the claim, so that others pay for no query.
+    has_mcp_servers: bool = False
 
 
 async def claim(pool: Pool, limit: int, held: Collection[Lease], passed: Collection[str] = ()) -> list[Lease]:
@@ -94,7 +96,8 @@ async def claim(pool: Pool, limit: int, held: Collection[Lease], passed: Collect
         SET status = 'running', fence = fence + 1, lease_until = now() + $2, recoveries = recoveries + recovered::int
         FROM due, sessions, workspaces {TRIAL_JOIN}
         WHERE runs.id = due.id AND workspaces.id = runs.workspace_id AND sessions.id = session_id
-        RETURNING runs.*, recovered, path, local_only_reason, screened, {TRIAL_COLUMNS}
+        RETURNING runs.*, recovered, path, local_only_reason, screened, {TRIAL_COLUMNS},
+            EXISTS (SELECT FROM mcp_servers WHERE owner = runs.owner) AS has_mcp_servers
         """,
         limit,
         LEASE,
@@ -120,6 +123,7 @@ async def claim(pool: Pool, limit: int, held: Collection[Lease], passed: Collect
             recoveries=row["recoveries"],
             trial=trial_lease(row),
             restored=row["restored"],
+            has_mcp_servers=row["has_mcp_servers"],
         )
         for row in rows
     ]

@@ -61,6 +61,13 @@ class Research(Protocol):
         """Makes their texts sources of the session, and gives each one's number by its `text_id`."""
 
 
+class Mcp(Protocol):
+    async def plan(self, alias: str, text: str) -> "Plan":
+        """For a call to a server's tool, with its arguments as JSON."""
+
+    async def search(self, query: str, limit: int) -> "Outcome": ...
+
+
 @dataclass(frozen=True)
 class ToolContext:
     workspace: Workspace
@@ -79,6 +86,7 @@ class ToolContext:
     # False in a trial, which neither reads nor changes the user's memories.
     has_memory: bool = False
     research: Research | None = None
+    mcp: Mcp | None = None
 
 
 @dataclass(frozen=True)
@@ -102,6 +110,10 @@ class Outcome:
     owner_only: bool = False
     # Stored with the result.
     events: Sequence[Event] = ()
+    # It began, and no word came of how it ended.
+    unknown: bool = False
+    # The tool cannot tell which files it changed, so the snapshots around it must.
+    blind: bool = False
 
 
 @dataclass(frozen=True)
@@ -116,6 +128,10 @@ class Plan:
     refusal: bool = False
     # It reads an active skill's own files, which no skill's allowed-tools keeps from the model.
     reads_skill: bool = False
+
+
+class Malformed(TerretError):
+    """The arguments do not fit a schema that only the tool's `plan` knows."""
 
 
 class Revealing(TerretError):

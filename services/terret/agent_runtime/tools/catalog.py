@@ -8,7 +8,18 @@ import orjson
 from pydantic import ValidationError
 
 from terret.agent_runtime import small_model
-from terret.agent_runtime.tools import background, conversation, files, git, memory, research, search, shell, skills
+from terret.agent_runtime.tools import (
+    background,
+    conversation,
+    files,
+    git,
+    mcp,
+    memory,
+    research,
+    search,
+    shell,
+    skills,
+)
 from terret.agent_runtime.tools.base import Arguments, Tool
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.common_pb2 import ToolSpec
@@ -16,7 +27,7 @@ from terret.v1.events_pb2 import ToolCalled
 
 TOOLS: dict[str, Tool[Any]] = {
     tool.name: tool
-    for module in (files, search, shell, background, git, conversation, memory, skills, research)
+    for module in (files, search, shell, background, git, conversation, memory, skills, research, mcp)
     for tool in module.TOOLS
 }
 _USUAL = [tool.name for module in (files, search, shell, background, git, conversation) for tool in module.TOOLS]
@@ -27,16 +38,16 @@ _MAX_PROBLEMS = 10
 
 def tool_specs(native: bool, optional: tuple[str, ...] = ()) -> list[ToolSpec]:
     """A model without native tool calls gets fewer tools."""
-    return _specs((*_USUAL, *optional) if native else small_model.TOOLS)
+    return specs_of((*_USUAL, *optional) if native else small_model.TOOLS)
 
 
 def research_specs(native: bool, optional: tuple[str, ...]) -> list[ToolSpec]:
     """A research run has no tool that touches a workspace."""
-    return _specs((*optional, "todo", "read_output") if native else optional)
+    return specs_of((*optional, "todo", "read_output") if native else optional)
 
 
 @cache
-def _specs(names: tuple[str, ...]) -> list[ToolSpec]:
+def specs_of(names: tuple[str, ...]) -> list[ToolSpec]:
     specs = []
     for name in names:
         schema = TOOLS[name].arguments.model_json_schema()

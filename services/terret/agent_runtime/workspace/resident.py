@@ -28,6 +28,7 @@ IDLE_SECONDS = 2 * 3600
 _FIRST_SECONDS = 1
 _TICK_SECONDS = 1
 _CHECK_SECONDS = 5
+_LAST_WORDS_BYTES = 1000
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Orders:
     notes: Path
     # The worker's parent, without which it does not go on.
     supervisor: int
+    # It is an MCP server. The request brings its input and output, and only its errors are kept.
+    serves: bool = False
 
 
 @cache
@@ -78,14 +81,16 @@ class _Resident:
         fcntl.flock(self._alive, fcntl.LOCK_EX)
         os.mkfifo(self._folder / STOP, 0o600)
         self._stop = os.open(self._folder / STOP, os.O_RDWR | os.O_NONBLOCK)
-        network = [os.dup(file) for file in keeper.brought()]
+        network = [os.dup(file) for file in keeper.brought() if not orders.serves]
         if orders.private and not network:
             network = loopback.create((orders.launch.outer or orders.launch.argv)[0])
         if orders.check:
             aftercare.owe(orders.notes, orders.check)
         self._pipe, writing = os.pipe()
         os.set_blocking(self._pipe, False)
-        self._program = keeper.start(orders.launch, [0, writing, writing], network)
+        self._program = keeper.start(
+            orders.launch, [*(keeper.brought() if orders.serves else (0, writing)), writing], network
+        )
         keeper.at_end.callback(self._finish)
         self._gauge = orders.launch.allowance and Gauge(orders.launch.allowance, self._program.pid)
         shared = [(f"/proc/{os.getpid()}/fd/{file}", os.fstat(file).st_ino) for file in network]
@@ -137,7 +142,7 @@ class _Resident:
         try:
             if not self._supervisor.is_running() or self._supervisor.status() == psutil.STATUS_ZOMBIE:
                 return "Terret stopped"
-            if time.time() - self._folder.parent.stat().st_mtime > IDLE_SECONDS:
+            if not self._orders.serves and time.time() - self._folder.parent.stat().st_mtime > IDLE_SECONDS:
                 return f"its session had no run for {IDLE_SECONDS // 3600} hours"
         except (psutil.NoSuchProcess, FileNotFoundError):
             return "Terret stopped"
@@ -187,6 +192,29 @@ def start(orders: Orders) -> bool:
     if not (running := _resident.attend(time.monotonic() + _FIRST_SECONDS)):
         keeper.at_end.close()
     return running
+
+
+def serve(orders: Orders) -> str:
+    """Runs a server until it ends or the worker stops it. Says why it ended, and then what it last wrote to stderr."""
+    folder, report = orders.folder, list[str]()
+
+    def read_and_remove() -> None:
+        with suppress(OSError):
+            ended = json.loads((folder / ENDED).read_bytes())
+            pieces = sorted(folder.glob(f"{OUTPUT}*"), key=lambda path: int(path.name.removeprefix(OUTPUT)))
+            errors = (
+                b"".join(path.read_bytes() for path in pieces)[-_LAST_WORDS_BYTES:].decode(errors="replace").strip()
+            )
+            report.append(
+                f"It ended: {ended['ending']}." if ended["ending"] else f"It exited with code {ended['code']}."
+            )
+            report.extend([f"The end of its stderr: {errors}"] if errors else [])
+        shutil.rmtree(folder, ignore_errors=True)
+
+    with keeper.at_end:
+        keeper.at_end.callback(read_and_remove)
+        _Resident(orders).attend()
+    return "\n".join(report) or "It ended."
 
 
 def stay() -> None:

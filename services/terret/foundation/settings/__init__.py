@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 from terret.foundation import paths
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.settings.atlas import Atlas
+from terret.foundation.settings.mcp import Mcp
 from terret.foundation.settings.models import Budget, Local, Privacy, Provider, Routing
 from terret.foundation.settings.research import GroundingSettings, Memory, Research
 from terret.foundation.settings.runs import Agent, Approvals, Sandbox, Skills
@@ -36,6 +37,7 @@ LIVE_TABLES = (
     "atlas",
     "oidc",
     "sandbox",
+    "mcp",
     "workspaces",
 )
 # What the compose file and the chart know better than the file does. Each variable replaces a setting.
@@ -69,6 +71,7 @@ class Settings(Section):
     policy: Policy = Policy()
     webhook: Webhook = Webhook()
     sandbox: Sandbox = Sandbox()
+    mcp: Mcp = Mcp()
     workspaces: Workspaces = Workspaces()
     telemetry: Telemetry = Telemetry()
     retention: Retention = Retention()
