@@ -27,6 +27,7 @@ from tests.benchmarks import (
     speed,
     system,
     tools,
+    traits,
 )
 from tests.support.provider import Provider
 from tests.support.stack import Stack, lab_config
@@ -59,6 +60,7 @@ BY_THEMSELVES = {
     "disclosure": disclosure.main,
     "grounding": grounding.main,
     "entailment": grounding.entailment,
+    "traits": traits.main,
     "dashboard": dashboard.main,
 }
 

@@ -18,6 +18,7 @@ from terret.foundation.rpc import Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
 from terret.router.budgets import Budgets
+from terret.router.call_facts import CallFacts
 from terret.router.calls import Calls
 from terret.router.catalog import Catalog
 from terret.router.catalog_handlers import CatalogHandlers
@@ -38,6 +39,7 @@ class Router:
     def __init__(self, pool: Pool, hot: Hot, session: aiohttp.ClientSession) -> None:
         self.catalog = Catalog(pool, hot, session)
         self.ledger = Ledger(pool)
+        self.facts = CallFacts(pool, self.ledger)
         self.budgets = Budgets(pool, self.ledger)
         self.learner = Learner(pool, self.catalog)
         self.mirror = Mirror(pool)
@@ -48,6 +50,7 @@ class Router:
             **calls.paused.table(),
             **CatalogHandlers(self.catalog, self.ledger, overlay).table(),
             **self.budgets.table(),
+            **self.facts.table(),
             **self.learner.table(),
             **self.chooser.table(),
             **calls.table(),
@@ -69,6 +72,7 @@ async def serve(settings: Settings) -> None:
         # Calls that are draining still need these, so they outlive the server.
         upkeep = asyncio.gather(
             router.ledger.keep_writing(),
+            router.facts.keep_up(bus),
             router.budgets.keep_up(),
             router.chooser.keep_up(),
             keep_for(pool, "calls", settings.retention.calls_days, partial(merge_calls, pool)),

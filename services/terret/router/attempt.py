@@ -52,6 +52,11 @@ class Attempt:
     def seconds(self) -> float:
         return time.monotonic() - self._started
 
+    @property
+    def body(self) -> bytes:
+        """What was last sent."""
+        return self._sending.body
+
     async def stream(self, visible: Callable[[str], str]) -> AsyncGenerator[Generation]:
         """Gives the pieces, through `visible`, and ends only when the draft is whole. Otherwise raises Failure."""
         # Reading is a task of its own, so that a piece held back never waits for the provider's next one.

@@ -14,6 +14,7 @@ from terret.router.entries import Entry
 from terret.router.exchange import Exchange
 from terret.router.failures import Cause, Failure
 from terret.router.ledger import Ledger, Outcome
+from terret.router.observing import observe
 from terret.router.reservation import Permit, Reserver
 from terret.router.source import Source
 from terret.v1.common_pb2 import STOP_REASON_LENGTH, Usage
@@ -70,7 +71,9 @@ async def generate(
             raise
         finally:
             usage = attempt.usage(cancelled=outcome == "cancelled")
-            ledger.settle(permit.call.ended(outcome, usage or Usage(), attempt.seconds, attempt.first_token_seconds))
+            ended = permit.call.ended(outcome, usage or Usage(), attempt.seconds, attempt.first_token_seconds)
+            ending = fault or (reply, outcome == "printed_call")
+            ledger.settle(ended, observe(request, entry, permit, attempt, usage, ending, retried=bool(retries)))
             span.attempt_ended(attempt, usage, fault)
 
         source.failed(entry, failure)

@@ -11,6 +11,7 @@ import orjson
 
 from terret.foundation.db import OUTAGES, Pool
 from terret.foundation.telemetry import log
+from terret.v1.call_facts_pb2 import CallFact
 from terret.v1.common_pb2 import Usage
 
 Outcome = Literal["ok", "printed_call", "failed", "cancelled", "orphaned"]
@@ -82,6 +83,9 @@ class Ledger:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._waiting: list[Call] = []
+        # Those of the waiting calls, by their ids.
+        self._facts: dict[str, bytes] = {}
+        self.facts_written = asyncio.Event()
         # How many calls have been written, and how many must be before the accounts are right.
         self._written = self._charged = 0
         # Held weakly, so that a call which a fault left unsettled expires as an orphan.
@@ -94,13 +98,15 @@ class Ledger:
         """Renews the call's reservation until it is settled."""
         self._reserved[call.id] = call
 
-    def settle(self, call: Call) -> None:
+    def settle(self, call: Call, fact: CallFact | None = None) -> None:
         """A call without an outcome only gives up its reservation."""
         reserved = call.id in self._reserved
         if len(self._waiting) >= _MAX_WAITING and not reserved:
             log.error("call not recorded", model=call.model, run_id=call.run_id, cost_usd=call.cost_usd)
             return
         self._waiting.append(call)
+        if fact:
+            self._facts[call.id] = fact.SerializeToString()
         if reserved:
             self.keep_reserved(call)
         if reserved or call.cost_usd:
@@ -159,7 +165,14 @@ class Ledger:
             async with self._writing:
                 if self._written < count:
                     batch = self._waiting[:_BATCH_CALLS]
+                    facts = {call.id: self._facts[call.id] for call in batch if call.id in self._facts}
                     # A batch whose commit went unconfirmed is sent again.
-                    await self._pool.execute("SELECT settle($1)", orjson.dumps(batch).decode())
+                    await self._pool.execute(
+                        "SELECT settle_with_facts($1, $2, $3)",
+                        *(orjson.dumps(batch).decode(), list(facts), list(facts.values())),
+                    )
+                    for call_id in facts:
+                        del self._facts[call_id]
+                        self.facts_written.set()
                     del self._waiting[: len(batch)]
                     self._written += len(batch)

@@ -22,6 +22,7 @@ from terret.scientia_atlas.editions.schedule import keep_schedule
 from terret.scientia_atlas.findings.maker import keep_finding
 from terret.scientia_atlas.gate.handlers import GateHandlers
 from terret.scientia_atlas.observations.handlers import ObservationHandlers
+from terret.scientia_atlas.observations.observer import Observer
 from terret.scientia_atlas.probes.handlers import ProbeHandlers
 from terret.scientia_atlas.probes.runner import Runner
 from terret.scientia_atlas.probes.schedule import Schedule
@@ -51,6 +52,7 @@ async def serve(settings: Settings) -> None:
         press = Press(evidence, peers)
         parts.append(EditionHandlers(press))
         loops.append(partial(keep_schedule, press, bus))
+        loops.append(Observer(evidence, bus, peers).keep_up)
 
         prober = Runner(pool, bus, peers, evidence)
         parts.append(ProbeHandlers(pool, peers, prober))

@@ -2,9 +2,10 @@
 
 import typer
 
-from terret.cli.commands import editions, findings, overlay, probes, publishing
+from terret.cli.commands import editions, findings, overlay, probes, publishing, traits
 
 app = typer.Typer(no_args_is_help=True, help="Measure the models, see what that changes, and publish it.")
+app.add_typer(traits.app)
 app.add_typer(probes.app)
 app.add_typer(overlay.app)
 app.add_typer(findings.app)

@@ -9,6 +9,9 @@ from terret.foundation.settings.values import Price
 
 
 class Atlas(Publishing):
+    observations_days: int = Field(
+        90, ge=1, le=400, title="Days to keep observations", description="With the evidence that was made from them."
+    )
     overlay: Literal["off", "shadow", "on"] = Field(
         "on", title="Traits in routing", description="In shadow, measured traits are compared but change nothing."
     )

@@ -8,10 +8,11 @@ CREATE TABLE observed_run_cursor (position bigint NOT NULL);
 INSERT INTO observed_run_cursor VALUES (0);
 
 CREATE TABLE observations (
-    -- Made from the id of its call, or for a grounding result from that of its run.
+    -- Made from the id of its call, or for a grounding result from the end of its run.
     id text COLLATE "C" PRIMARY KEY,
     owner text NOT NULL,
     local_only boolean NOT NULL,
+    -- Here and in the other tables, a run's id stands in where a call names no session.
     session_id text NOT NULL,
     run_id text NOT NULL,
     model text NOT NULL,

@@ -7,6 +7,7 @@ from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.subjects import EVERYONE
+from terret.scientia_atlas.gate import contradictions
 from terret.scientia_atlas.observations.notes import add_note, notes_on
 from terret.v1 import atlas_observations_pb2 as pb
 from terret.v1.atlas_traits_pb2 import AtlasNote
@@ -47,6 +48,11 @@ class ObservationHandlers:
     async def add(self, request: pb.AddAtlasNoteRequest, caller: Caller) -> AtlasNote:
         async with self.pool.acquire() as connection, connection.transaction():
             note = await add_note(connection, request, caller.owner)
+            if note.contradicts:
+                about = {"provider": note.model.partition("/")[0], "model": note.model, "trait": note.trait}
+                await contradictions.record(
+                    connection, source_id=note.note_id, kind="note", text=note.text, by=note.author, **about
+                )
         await self.bus.tell_of_change(EVERYONE)
         return note
 

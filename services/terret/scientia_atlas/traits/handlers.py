@@ -1,11 +1,13 @@
 """The RPCs that read traits and profiles."""
 
+import asyncio
 from dataclasses import dataclass
 
 from terret.foundation.db import page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers
 from terret.scientia_atlas.observations.notes import notes_on
+from terret.scientia_atlas.traits.calibration import calibrate
 from terret.scientia_atlas.traits.definitions import TRAITS, VERSION, Trait, find_trait
 from terret.scientia_atlas.traits.kalman import course, measured
 from terret.scientia_atlas.traits.store import Evidence, column
@@ -14,6 +16,7 @@ from terret.v1 import atlas_traits_pb2 as pb
 from terret.v1.atlas_parts_pb2 import Profile
 
 _HISTORY_WINDOWS = 500
+_MODELS_FITTED = 20
 _CHANGES_A_PAGE = 1000
 
 
@@ -26,6 +29,7 @@ class TraitHandlers:
             pb.ListAtlasTraitsRequest: self.traits,
             pb.ListAtlasProfilesRequest: self.profiles,
             pb.GetAtlasProfileRequest: self.profile,
+            pb.FitAtlasNoiseRequest: self.fit,
             pb.ListLearnedProfilesRequest: self.changes,
         }
 
@@ -64,11 +68,9 @@ class TraitHandlers:
             raise TerretError(Kind.NOT_FOUND, "There is no such profile.")
         profile, trait = bundle.profile, TRAITS[bundle.profile.trait]
         windows = await evidence_of(pool, trait, profile.profile_id, local_only, _HISTORY_WINDOWS + 1)
-        # The bundle's own course ends the history, so that its last point is the profile.
-        bundled = {each.window_id for each in bundle.windows}
         estimates = dict(zip((each.window_id for each in windows), course(trait, windows), strict=True))
-        if len(windows) > len(bundled):
-            estimates[bundle.windows[-1].window_id] = course(trait, bundle.windows)[-1]
+        # The bundle's own course ends the history, so that its last point is the profile.
+        estimates[bundle.windows[-1].window_id] = course(trait, bundle.windows)[-1]
         history = [
             pb.AtlasHistoryPoint(
                 window_id=window.window_id,
@@ -90,6 +92,22 @@ class TraitHandlers:
             history=history,
             history_shortened=len(windows) > _HISTORY_WINDOWS,
             notes=await notes_on(pool, profile.subject.model, trait=trait.key, local_only=local_only),
+        )
+
+    async def fit(self, request: pb.FitAtlasNoiseRequest, _caller: Caller) -> pb.AtlasNoiseFit:
+        trait, pool = find_trait(request.trait), self.evidence.pool
+        rows = await pool.fetch(
+            """SELECT id FROM profiles WHERE trait = $1 AND category = '' AND open IS NOT NULL
+               ORDER BY position DESC LIMIT $2""",
+            *(trait.key, _MODELS_FITTED),
+        )
+        histories = [await evidence_of(pool, trait, row["id"], local_only=False) for row in rows]
+        fitted = await asyncio.to_thread(calibrate, trait, histories)
+        return pb.AtlasNoiseFit(
+            trait=trait.key,
+            windows=sum(map(len, histories)),
+            measurement_noise=fitted.measurement_noise,
+            process_noise=fitted.process_noise,
         )
 
     async def changes(self, request: pb.ListLearnedProfilesRequest, _caller: Caller) -> pb.ListLearnedProfilesResponse:

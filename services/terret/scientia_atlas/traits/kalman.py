@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from terret.scientia_atlas.traits.definitions import Trait
 from terret.scientia_atlas.traits.quantiles import as_normal, share_interval, shares_apart, student
@@ -14,17 +15,18 @@ _LOOK_BACK = 8
 _ALARM = 3.2
 # The contract's measurement noise counts for this many samples beside the spread of the real ones.
 _NOISE_SAMPLES = 2
+# What windows are assumed to do, scatter as independent samples would, counts for this many beside the real ones.
+_CALM_WINDOWS = 4
 # A magnitude of 0 has no logarithm.
 _SMALLEST = 0.001
 _DAY_SECONDS = 86400
 
 
-@dataclass(frozen=True, slots=True)
-class _Batch:
+class _Batch(NamedTuple):
     """One window's samples, or several's, on the filter's scale."""
 
     day: float
-    count: int
+    size: int
     mean: float
     # The sum of the squared distances from that mean.
     squares: float
@@ -32,19 +34,18 @@ class _Batch:
     resolution: float
 
     def joined(self, other: "_Batch") -> "_Batch":
-        count, apart = self.count + other.count, other.mean - self.mean
+        count, apart = self.size + other.size, other.mean - self.mean
         return _Batch(
             min(self.day, other.day),
             count,
-            self.mean + apart * other.count / count,
-            self.squares + other.squares + apart**2 * self.count * other.count / count,
+            self.mean + apart * other.size / count,
+            self.squares + other.squares + apart**2 * self.size * other.size / count,
             self.censored or other.censored,
             max(self.resolution, other.resolution),
         )
 
 
-@dataclass(frozen=True, slots=True)
-class _State:
+class _State(NamedTuple):
     day: float
     mean: float
     # How many samples the mean is worth. Its variance is the measurement noise over this.
@@ -78,6 +79,8 @@ def course(trait: Trait, windows: Sequence[EvidenceWindow]) -> list[Estimate]:
     estimates: list[Estimate] = []
     # Since the filter last started: each window's index and batch, and the state after it.
     steps: list[tuple[int, _Batch, _State]] = []
+    # How far each window was from what the filter expected, squared and with the window's index.
+    surprises: list[tuple[float, int]] = []
     for index, window in enumerate(windows):
         if steps and window.suite_digest != windows[steps[-1][0]].suite_digest:
             # Other tasks give other results from the same model.
@@ -89,7 +92,11 @@ def course(trait: Trait, windows: Sequence[EvidenceWindow]) -> list[Estimate]:
             continue
         steps.append((index, batch, _update(trait, state, batch)))
         before = None
-        if start := _change(trait, steps):
+        # The two largest may be a real change and the return from it, which must not hide the next.
+        start = _change(trait, steps, _ALARM * math.sqrt(_scatter(sorted(surprises)[:-2])))
+        if state:
+            surprises.append((min(_apart(trait, state, batch) ** 2, 16), index))
+        if start:
             earlier = steps[start - 1][2]
             # To find more than a lower bound is to have looked further, and no change in the model.
             if not (_is_bound(earlier) and batch.mean > earlier.mean):
@@ -98,8 +105,32 @@ def course(trait: Trait, windows: Sequence[EvidenceWindow]) -> list[Estimate]:
             for place, each, _ in recent:
                 state = _update(trait, state, each)
                 steps.append((place, each, state))
-        estimates.append(_estimate(trait, steps[-1][2], steps[0][0], index, before))
+        first = steps[0][0]
+        scatter = _scatter([each for each in surprises if each[1] > first])
+        estimates.append(_estimate(trait, steps[-1][2], scatter, first, index, before))
     return estimates
+
+
+def misfit(trait: Trait, windows: Sequence[EvidenceWindow]) -> float:
+    """How badly the trait's two noises predict each window from those before: minus twice the log-likelihood."""
+    total, state = 0.0, None
+    for window in windows:
+        if batch := _batch(trait, window, state):
+            if state and trait.type == "rate":
+                worth = _worth_at(trait, state, batch.day)
+                # A beta-binomial, since a normal distribution misjudges rare failures.
+                hits, misses = state.mean * worth + 0.5, (1 - state.mean) * worth + 0.5
+                seen = hits + batch.mean * batch.size, misses + (1 - batch.mean) * batch.size
+                total += 2 * (_log_beta(hits, misses) - _log_beta(*seen))
+            elif state:
+                variance = trait.measurement_noise * (1 / _worth_at(trait, state, batch.day) + 1 / batch.size)
+                total += math.log(variance) + (batch.mean - state.mean) ** 2 / variance
+            state = _update(trait, state, batch)
+    return total
+
+
+def _log_beta(first: float, second: float) -> float:
+    return math.lgamma(first) + math.lgamma(second) - math.lgamma(first + second)
 
 
 def measured(trait: Trait, samples: Sequence[float]) -> float:
@@ -119,14 +150,14 @@ def _unscaled(trait: Trait, value: float) -> float:
 
 def _batch(trait: Trait, window: EvidenceWindow, state: _State | None) -> _Batch | None:
     """None where the window says nothing new: it has only lower bounds, under what is known already."""
-    values = [scaled(trait, each) for each in window.samples]
+    values = [scaled(trait, each) for each in window.samples] if trait.type == "magnitude" else window.samples[:]
     if state and window.censored:
         censored = set(window.censored)
         values = [each for place, each in enumerate(values) if place not in censored or each >= state.mean - 1e-9]
         if not values:
             return None
     mean = sum(values) / len(values)
-    squares = sum((each - mean) ** 2 for each in values)
+    squares = math.dist(values, [mean] * len(values)) ** 2
     censored_left = len(window.censored) > len(window.samples) - len(values)
     return _Batch(window.ended.seconds / _DAY_SECONDS, len(values), mean, squares, censored_left, window.resolution)
 
@@ -138,9 +169,9 @@ def _worth_at(trait: Trait, state: _State, day: float) -> float:
 
 def _update(trait: Trait, state: _State | None, batch: _Batch) -> _State:
     if state is None:
-        return _State(batch.day, batch.mean, batch.count, batch.censored, batch)
-    worth = _worth_at(trait, state, batch.day) + batch.count
-    gain = batch.count / worth
+        return _State(batch.day, batch.mean, batch.size, batch.censored, batch)
+    worth = _worth_at(trait, state, batch.day) + batch.size
+    gain = batch.size / worth
     mean = state.mean + gain * (batch.mean - state.mean)
     censored = state.censored + gain * (batch.censored - state.censored)
     return _State(max(batch.day, state.day), mean, worth, censored, state.seen.joined(batch))
@@ -152,41 +183,49 @@ def _is_bound(state: _State) -> bool:
 
 def _noise(trait: Trait, *batches: _Batch) -> tuple[float, float]:
     """A sample's variance for this subject, and its degrees of freedom."""
-    freedom = _NOISE_SAMPLES + sum(batch.count - 1 for batch in batches)
+    freedom = _NOISE_SAMPLES + sum(batch.size - 1 for batch in batches)
     return (_NOISE_SAMPLES * trait.measurement_noise + sum(batch.squares for batch in batches)) / freedom, freedom
 
 
-def _change(trait: Trait, steps: Sequence[tuple[int, _Batch, _State]]) -> int:
+def _scatter(surprises: Sequence[tuple[float, int]]) -> float:
+    """How many times more the windows vary than independent samples would. Calls made close together are alike."""
+    return max((_CALM_WINDOWS + sum(size for size, _ in surprises)) / (_CALM_WINDOWS + len(surprises)), 1)
+
+
+def _apart(trait: Trait, earlier: _State, since: _Batch) -> float:
+    """How far these samples are from what the filter expected, as a normal deviate."""
+    worth = _worth_at(trait, earlier, since.day)
+    if trait.type == "rate":
+        return shares_apart(earlier.mean, worth, since.mean, since.size)
+    noise, freedom = _noise(trait, earlier.seen, since)
+    lower, higher = sorted((earlier.mean, since.mean))
+    # A coarser search ends lower on the same model.
+    if step := max(earlier.seen.resolution, since.resolution):
+        lower = scaled(trait, _unscaled(trait, lower) + step)
+    return as_normal(max(higher - lower, 0) / math.sqrt(noise * (1 / worth + 1 / since.size)), freedom)
+
+
+def _change(trait: Trait, steps: Sequence[tuple[int, _Batch, _State]], alarm: float) -> int:
     """The step at which the trait most likely changed, or 0 where noise explains what was seen."""
-    found, furthest = 0, _ALARM
+    found, furthest = 0, alarm
     since = None
     for start in range(len(steps) - 1, max(len(steps) - 1 - _LOOK_BACK, 0), -1):
         since = since.joined(steps[start][1]) if since else steps[start][1]
-        earlier = steps[start - 1][2]
-        worth = _worth_at(trait, earlier, since.day)
-        if trait.type == "rate":
-            apart = shares_apart(earlier.mean, worth, since.mean, since.count)
-        else:
-            noise, freedom = _noise(trait, earlier.seen, since)
-            lower, higher = sorted((earlier.mean, since.mean))
-            # A coarser search ends lower on the same model.
-            step = max(earlier.seen.resolution, since.resolution)
-            gap = higher - scaled(trait, _unscaled(trait, lower) + step) if step else higher - lower
-            apart = as_normal(max(gap, 0) / math.sqrt(noise * (1 / worth + 1 / since.count)), freedom)
-        if apart > furthest:
+        if (apart := _apart(trait, steps[start - 1][2], since)) > furthest:
             found, furthest = start, apart
     return found
 
 
-def _estimate(trait: Trait, state: _State, first: int, last: int, before: float | None) -> Estimate:
+def _estimate(trait: Trait, state: _State, scatter: float, first: int, last: int, before: float | None) -> Estimate:
+    worth = state.worth / scatter
     if trait.type == "rate":
-        low, high = share_interval(state.mean, state.worth)
+        low, high = share_interval(state.mean, worth)
         # A rate's noise follows from the rate, which is kept off 0 and 1: no count of samples proves either.
-        middle = (state.mean * state.worth + 2) / (state.worth + 4)
-        variance = middle * (1 - middle) / state.worth
+        middle = (state.mean * worth + 2) / (worth + 4)
+        variance = middle * (1 - middle) / worth
     else:
         noise, freedom = _noise(trait, state.seen)
-        variance = noise / state.worth
+        variance = noise / worth
         reach = student(freedom) * math.sqrt(variance)
         low, high = state.mean - reach, state.mean + reach
     at_least = _is_bound(state)
@@ -196,7 +235,7 @@ def _estimate(trait: Trait, state: _State, first: int, last: int, before: float 
         high=trait.most if at_least else min(_unscaled(trait, high) + state.seen.resolution, trait.most),
         variance=float(f"{variance:.6g}"),
         at_least=at_least,
-        samples=state.seen.count,
+        samples=state.seen.size,
         first=first,
         last=last,
         value_before=before,

@@ -27,7 +27,7 @@ def digest_of(windows: Sequence[pb.EvidenceWindow]) -> str:
             *(("", "") if each.source == pb.EVIDENCE_SOURCE_PRIVATE_PROBE else (each.probe_id, each.seed)),
             *(each.suite_digest, [*each.versions], each.local_only, each.one_user),
             # As hexadecimal, which has one spelling for each number.
-            *([sample.hex() for sample in each.samples], [*each.censored], each.resolution.hex()),
+            *([*map(float.hex, each.samples[:])], [*each.censored], each.resolution.hex()),
         )
         for each in windows
     ]
@@ -35,10 +35,10 @@ def digest_of(windows: Sequence[pb.EvidenceWindow]) -> str:
 
 
 def check_window(trait: Trait, window: pb.EvidenceWindow) -> None:
-    censored, count = window.censored, len(window.samples)
+    censored, count, most = window.censored, len(window.samples), trait.most
     if not count:
         problem = "has no samples"
-    elif not all(0 <= each <= trait.most for each in window.samples):
+    elif not all(0 <= each <= most for each in window.samples[:]):
         problem = f"has a sample that is not between 0 and {trait.most:g}"
     elif len(set(censored)) < len(censored) or not all(0 <= each < count for each in censored):
         problem = "calls a sample censored twice, or one that it does not have"
@@ -57,7 +57,7 @@ def learn(trait: Trait, subject: pb.AtlasSubject, category: str, windows: Sequen
         raise TerretError(Kind.INVALID, f"There is no evidence of {trait.key}.")
     for window in windows:
         check_window(trait, window)
-    return profile_after(trait, subject, category, windows, course(trait, windows))
+    return _profile(trait, subject, category, windows)
 
 
 def replay(bundle: pb.EvidenceBundle, traits: Mapping[str, Trait] = TRAITS) -> pb.Profile:
@@ -66,14 +66,8 @@ def replay(bundle: pb.EvidenceBundle, traits: Mapping[str, Trait] = TRAITS) -> p
     return learn(find_trait(claimed.trait, traits), claimed.subject, claimed.category, bundle.windows)
 
 
-def profile_after(
-    trait: Trait,
-    subject: pb.AtlasSubject,
-    category: str,
-    windows: Sequence[pb.EvidenceWindow],
-    estimates: Sequence[Estimate],
-) -> pb.Profile:
-    """For a caller that needs the `course` of the windows as well."""
+def _profile(trait: Trait, subject: pb.AtlasSubject, category: str, windows: Sequence[pb.EvidenceWindow]) -> pb.Profile:
+    estimates = course(trait, windows)
     now = estimates[-1]
     used = windows[now.first : now.last + 1]
     profile = pb.Profile(

@@ -36,10 +36,11 @@ def share_interval(share: float, count: float) -> tuple[float, float]:
 
 def shares_apart(first: float, first_count: float, second: float, second_count: float) -> float:
     """How far apart two shares are, as a normal deviate. The likelihood ratio stays right near 0 and 1."""
-    both = (first * first_count + second * second_count) / (first_count + second_count)
+    count = first_count + second_count
+    both = (first * first_count + second * second_count) / count
+    gained = count * _entropy(both) - first_count * _entropy(first) - second_count * _entropy(second)
+    return math.sqrt(2 * gained) if gained > 0 else 0
 
-    def divergence(share: float) -> float:
-        pairs = (share, both), (1 - share, 1 - both)
-        return sum(own * math.log(own / common) for own, common in pairs if own > 0 and common > 0)
 
-    return math.sqrt(max(2 * (first_count * divergence(first) + second_count * divergence(second)), 0))
+def _entropy(share: float) -> float:
+    return -share * math.log(share) - (1 - share) * math.log1p(-share) if 0 < share < 1 else 0

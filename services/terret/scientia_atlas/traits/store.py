@@ -37,7 +37,7 @@ class Edit:
 
 
 class Evidence:
-    """`local_only` says whether what rests on local-only work is wanted. Without it, profiles are learned from the rest."""
+    """`local_only` says whether what rests on local-only work is wanted. If not, the rest is learned from."""
 
     def __init__(self, pool: Pool, bus: Bus | None = None) -> None:
         self.pool = pool
@@ -129,10 +129,10 @@ async def _learn_again(connection: Connection, named: str) -> bool:
     whole = opened = None
     if (trait := TRAITS.get(row["trait"])) and (windows := await evidence_of(connection, trait, named, True)):
         whole = learn(trait, subject, row["category"], windows).SerializeToString()
-        # Local-only windows that are not in this bundle may still have decided which are.
-        if (public := await evidence_of(connection, trait, named, False)) == windows:
+        # Where one user's windows count, local-only ones that are not among them may have decided that.
+        if not any(each.local_only or each.one_user for each in windows):
             opened = whole
-        elif public:
+        elif public := await evidence_of(connection, trait, named, False):
             opened = learn(trait, subject, row["category"], public).SerializeToString()
     if (whole, opened, VERSION) == (row["whole"], row["open"], row["traits_version"]):
         return False
