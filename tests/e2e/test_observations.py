@@ -146,7 +146,8 @@ async def test_a_grounding_result_is_observed(stack, add_user, endpoint):
     answer = 'A zeppelin is an airship [1: "A zeppelin is an airship"].'
     endpoint.script(call("search_library", query="zeppelin"), answer, judge())
 
-    events = await user.finish(await user.post("/v1/runs", prompt="What is it?", research=True, model=endpoint.model))
+    run = await user.post("/v1/runs", prompt="What is it?", research=True, model=endpoint.model)
+    events = await user.finish(run)
 
     assert events.status == "completed", events[-1]
 
@@ -155,6 +156,14 @@ async def test_a_grounding_result_is_observed(stack, add_user, endpoint):
 
     assert (await eventually(learned))["value"] == 1
     assert [each["grounded"] for each in await observed(user, endpoint, 3) if each["outcome"] == "grounding"] == [True]
+
+    # The judge's call names no session, and goes with it all the same.
+    await user.request("DELETE", f"/v1/sessions/{run['session_id']}")
+
+    async def forgotten():
+        return not (await user.get("/v1/atlas/observations"))["observations"] and not await traits(user, endpoint)
+
+    await eventually(forgotten)
 
 
 @pytest.mark.slow

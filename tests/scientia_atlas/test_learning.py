@@ -116,8 +116,7 @@ def test_calibration_takes_a_jump_for_no_process_noise():
     assert calibrate(ERRORS, [windows]).process_noise <= 0.005
 
 
-@pytest.mark.parametrize(
-    "key", [pytest.param(key, marks=() if key == "planning_depth" else pytest.mark.slow) for key in TRAITS]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("key", ["error_rate", "planning_depth", "latency"])
 def test_the_contract_has_the_calibrated_noises(key):
     assert calibrated(TRAITS[key]) == TRAITS[key]
