@@ -110,30 +110,30 @@ async def test_edits_at_once_are_all_kept_and_can_be_copied(user, model):
 
 async def test_nothing_private_reaches_a_file(stack, add_user, provider, config_file, pool):
     admin, viewer = await add_user("admin"), await add_user("viewer")
-    hidden = {"seed": "hidden-seed", "probe_id": "prb_hidden", "suite_digest": "ab" * 32}
+    sealed = {"seed": "sealed-seed", "probe_id": "prb_sealed", "suite_digest": "ab" * 32}
     async with planted_model(config_file) as model:
         await probe_well(admin, model)
-        messages = [{"role": "user", "content": "A hidden prompt."}]
+        messages = [{"role": "user", "content": "A sealed prompt."}]
         await admin.post("/v1/chat/completions", model=model, messages=messages)
     known = (await Evidence(pool).profiles(model=model))[0].subject
-    by_path = subject(f"{known.provider}//home/hidden/weights.gguf")
+    by_path = subject(f"{known.provider}//home/sealed/weights.gguf")
     await Evidence(pool).record(by_path, {"code_pass_rate": window("code_pass_rate", [1] * 10)})
     await Evidence(pool).record(
         known,
         {
-            "private_pass_rate": window("private_pass_rate", [1, 0] * 6, **hidden),
-            "planning_depth": window("planning_depth", [7] * 5, local_only=True, window_id="hidden"),
+            "private_pass_rate": window("private_pass_rate", [1, 0] * 6, **sealed),
+            "planning_depth": window("planning_depth", [7] * 5, local_only=True, window_id="sealed"),
         },
     )
 
     made = await admin.post(EDITIONS, kind="candidate", models=[model, by_path.model])
-    cited = [{"source": "file:///home/hidden/notes.md", "title": "Notes"}]
+    cited = [{"source": "file:///home/sealed/notes.md", "title": "Notes"}]
     edition = await edit(admin, made, front={"citations": cited})
 
     files = {each["name"]: await download(viewer, edition, each["name"]) for each in edition["files"]}
     everything = b"".join(files.values()).decode("latin-1") + pdf_text(files["atlas.pdf"])
     everything += json.dumps(await viewer.get(path_of(edition)))
-    assert [word for word in ("hidden", admin.name, "127.0.0.1", LAB_KEY, admin.token) if word in everything] == []
+    assert [word for word in ("sealed", admin.name, "127.0.0.1", LAB_KEY, admin.token) if word in everything] == []
     data = json.loads(files["atlas.json"])
     evidence = {claim["evidence"]["profile"]["trait"]: claim["evidence"] for claim in data["claims"]}
     assert set(evidence) == {"json_mode_compliance", "private_pass_rate"}
