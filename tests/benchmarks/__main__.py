@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from tests.benchmarks import (
+    atlas,
     browsing,
     budget,
     categories,
@@ -62,6 +63,9 @@ BY_THEMSELVES = {
     "entailment": grounding.entailment,
     "traits": traits.main,
     "dashboard": dashboard.main,
+    "editions": atlas.rendering,
+    "atlas-planted": atlas.planted,
+    "atlas": atlas.real,
 }
 
 

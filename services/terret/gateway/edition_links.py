@@ -73,8 +73,8 @@ class EditionViews:
             return failure(error)
         is_pdf, is_page = name.endswith(".pdf"), name.endswith(".html")
         headers = {
-            # The sandbox gives the page an origin of its own. Some browsers show no PDF in one.
-            "Content-Security-Policy": _POLICY if is_pdf else f"{_POLICY}; sandbox",
+            # The sandbox gives the page an origin of its own. The same policy would stop a browser's PDF viewer.
+            "Content-Security-Policy": "frame-ancestors 'none'" if is_pdf else f"{_POLICY}; sandbox",
             "Content-Disposition": f'{"inline" if is_pdf or is_page else "attachment"}; filename="{file.name}"',
         }
         return Response(file.data, headers=_HEADERS | headers, media_type=file.media_type)

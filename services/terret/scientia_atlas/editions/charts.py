@@ -24,7 +24,9 @@ class Axis:
         return round(value / most, 3)
 
     def ticks(self) -> list[tuple[float, str]]:
-        return [(self.place(mark), _tick(mark, self.trait)) for mark in self.marks]
+        return [
+            (self.place(mark), f"{mark:.0%}" if self.trait.type == "rate" else abridged(mark)) for mark in self.marks
+        ]
 
     def shade(self, value: float) -> int:
         share = value if self.trait.type == "rate" else self.place(value)
@@ -59,8 +61,7 @@ def figure(value: float, trait: Trait) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if trait.type == "count" else f"{value:.3g}"
 
 
-def _tick(value: float, trait: Trait) -> str:
-    if trait.type == "rate":
-        return f"{value:.0%}"
+def abridged(value: float) -> str:
+    value = float(f"{value:.3g}")
     size, letter = next(((size, letter) for size, letter in ((1e6, "M"), (1e3, "k")) if value >= size), (1, ""))
     return f"{value / size:g}{letter}"

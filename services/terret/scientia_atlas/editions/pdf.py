@@ -1,10 +1,12 @@
 """The report as a PDF. The same document always gives the same bytes."""
 
 import io
+import re
 import threading
 import time
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -59,6 +61,7 @@ _STYLES = {
     "item": _style(9.5, leading=13.5, spaceAfter=3, leftIndent=16, bulletFontName=_REGULAR, bulletFontSize=9.5),
     "quote": _style(9.5, leading=13.5, spaceAfter=3, leftIndent=14, rightIndent=14),
     "note": _style(8, textColor=_MUTED, spaceAfter=4),
+    "author": _style(10.5),
     "total": _style(15, _BOLD),
     "column": _style(7, _BOLD, textColor=_MUTED),
     "middle column": _style(6.3, _BOLD, textColor=_MUTED, alignment=1),
@@ -134,7 +137,7 @@ class _Setter:
 
     def markup(self, text: str, face: str = "") -> str:
         text = self.printable(text)
-        font = {"strong": _BOLD, "em": _ITALIC * _letters(_ITALIC).issuperset(text), "code": "Courier" * text.isascii()}
+        font = {"strong": _BOLD, "code": _BOLD, "em": _ITALIC * _letters(_ITALIC).issuperset(text)}
         inner = escape(text).replace("\n", "<br/>")
         return f'<font name="{font[face]}">{inner}</font>' if font.get(face) else inner
 
@@ -145,7 +148,7 @@ class _Setter:
         return "".join(self.markup(each.text, each.face) for each in runs)
 
     def cell(self, cell: Cell, style: str, between: str = "<br/>") -> Paragraph:
-        text = self.markup(cell.text, "code" if cell.code else "strong" if cell.link else "")
+        text = self.markup(cell.text, "strong" if cell.link else "")
         if cell.link:
             text = f'<a href="#{cell.link}">{text}</a>'
         if cell.anchor:
@@ -153,15 +156,24 @@ class _Setter:
         if cell.faint or cell.code:
             text = f'<font size="7" color="{(_MUTED if cell.faint else _INK).hexval()}">{text}</font>'
         if cell.note:
-            size, colour = (7, _MUTED) if style == "cell" else (5.5, _INK)
+            size, colour = (5.5, _INK) if style == "middle cell" else (7, _MUTED)
             text += f'{between}<font size="{size}" color="{colour.hexval()}">{self.markup(cell.note)}</font>'
         return Paragraph(text, _STYLES[style])
+
+    def name(self, name: str, width: float) -> str:
+        """Breaks a model's name at its punctuation. reportlab would break it anywhere."""
+        lines = [""]
+        for piece in re.split(r"(?<=[-/: ])", self.printable(name)):
+            if lines[-1] and stringWidth(lines[-1] + piece, _REGULAR, _STYLES["cell"].fontSize) > width - 6:
+                lines.append("")
+            lines[-1] += piece
+        return "\n".join(lines)
 
     def story(self, document: Document) -> Iterator[Flowable]:
         yield self.text(document.kicker.upper(), "kicker")
         yield self.text(document.title, "title")
         for name, about in document.authors:
-            yield self.cell(Cell(name, about), "cell", "&nbsp; ")
+            yield self.cell(Cell(name, about), "author", "&nbsp; ")
         yield Spacer(0, 10)
         figures, names = zip(*document.totals, strict=True)
         yield _grid(
@@ -173,7 +185,9 @@ class _Setter:
             ("BOTTOMPADDING", (0, -1), (-1, -1), 8),
         )
         for section in document.sections:
-            yield from (CondPageBreak(150), _Bookmark(section.key, section.title), self.text(section.title, "section"))
+            # A heading is not left behind by its first chart.
+            yield CondPageBreak(90 + next((_height(each) for each in section.blocks if isinstance(each, Chart)), 60))
+            yield from (_Bookmark(section.key, section.title), self.text(section.title, "section"))
             for block in section.blocks:
                 yield from self.block(block)
 
@@ -189,7 +203,7 @@ class _Setter:
             case Table():
                 yield from (CondPageBreak(90), self.text(block.caption, "heading"), self.table(block), Spacer(0, 4))
             case Chart():
-                yield CondPageBreak(min(60 + 13 * len(block.rows), 640))
+                yield CondPageBreak(_height(block))
                 yield from (self.text(block.title, "heading"), self.text(block.meaning, "note"), self.chart(block))
                 if block.footnote:
                     yield self.text(block.footnote, "note")
@@ -199,7 +213,9 @@ class _Setter:
         widths = [share * (min(unit, 70) if table.matrix else unit) for _, share in table.columns]
         middle = ["middle " if table.matrix and index else "" for index in range(len(widths))]
         rows = [[self.text(title, f"{at}column") for at, (title, _) in zip(middle, table.columns, strict=True)]]
-        rows += [[self.cell(cell, f"{at}cell") for at, cell in zip(middle, row, strict=True)] for row in table.rows]
+        for first, *rest in table.rows:
+            cells = replace(first, text=self.name(first.text, widths[0])), *rest
+            rows.append([self.cell(cell, f"{at}cell") for at, cell in zip(middle, cells, strict=True)])
         rules: list[tuple[Any, ...]] = [
             ("TOPPADDING", (0, 0), (-1, -1), 2.5),
             ("BOTTOMPADDING", (0, 0), (-1, -1), 3),
@@ -207,6 +223,7 @@ class _Setter:
         ]
         if table.matrix:
             rules += [("GRID", (1, 1), (-1, -1), 1.2, white), ("RIGHTPADDING", (1, 0), (-1, -1), 0)]
+            rules += [(side, (1, 0), (-1, 0), 2.5) for side in ("LEFTPADDING", "RIGHTPADDING")]
             rules += [
                 ("BACKGROUND", (x, y), (x, y), _SOFT if cell.shade is None else _SHADES[cell.shade])
                 for y, row in enumerate(table.rows, 1)
@@ -217,12 +234,21 @@ class _Setter:
         return _grid(rows, widths, *rules, headed=True)
 
     def chart(self, chart: Chart) -> Flowable:
+        widths = [_WIDTH * share for share in (0.33, 0.39, 0.28)]
         rows: list[list[Any]] = [
-            [self.text(row.label, "cell"), _Row(chart.ticks, row), self.cell(row.figure, "cell", "&nbsp; ")]
+            [
+                self.text(self.name(row.label, widths[0]), "cell"),
+                _Row(chart.ticks, row),
+                self.cell(row.figure, "cell", "&nbsp; "),
+            ]
             for row in chart.rows
         ]
-        rows.append(["", _Row(chart.ticks), ""])
-        return _grid(rows, [_WIDTH * share for share in (0.28, 0.42, 0.3)], ("LEFTPADDING", (2, 0), (2, -1), 8))
+        return _grid([*rows, ["", _Row(chart.ticks), ""]], widths, ("LEFTPADDING", (2, 0), (2, -1), 8))
+
+
+def _height(chart: Chart) -> float:
+    """About what it needs to stay on one page, where a page can hold it."""
+    return min(60 + 15 * len(chart.rows), 620)
 
 
 def _grid(
@@ -261,6 +287,8 @@ def write_pdf(document: Document, revised: int) -> bytes:
             subject=document.kicker,
             creator="Terret",
             lang="en",
+            # Otherwise it names Helvetica, which is not embedded.
+            initialFontName=_REGULAR,
             invariant=1,
             # Builds of zlib compress differently, and a verifier compares bytes.
             pageCompression=0,

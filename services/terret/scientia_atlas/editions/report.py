@@ -9,7 +9,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from terret.foundation.codec import enum_name
 from terret.scientia_atlas.editions import manifest
-from terret.scientia_atlas.editions.charts import axis_for, figure
+from terret.scientia_atlas.editions.charts import abridged, axis_for, figure
 from terret.scientia_atlas.editions.document import (
     Block,
     Cell,
@@ -170,6 +170,8 @@ def _glance(subjects: Sequence[Measured], used: Sequence[Trait]) -> Iterator[Blo
             label, claim = subject.claims[trait.key]
             profile = claim.evidence.profile
             span = "" if profile.at_least else _span(profile, trait)
+            if span and profile.low >= 1000:
+                span = f"{abridged(profile.low)}\u2013{abridged(profile.high)}"
             return Cell(_value(profile, trait), span, link=label, shade=axes[trait.key].shade(profile.value))
         if gap := subject.gaps.get(trait.key):
             return Cell("no claim" if gap.awaits_finding else "too few", f"n = {gap.samples:,}", faint=True)
@@ -180,7 +182,7 @@ def _glance(subjects: Sequence[Measured], used: Sequence[Trait]) -> Iterator[Blo
         rows = [each for each in subjects if any(t.key in each.claims or t.key in each.gaps for t in shown)]
         if shown:
             titles = [each.title + (f" ({each.unit})" if each.type != "rate" else "") for each in shown]
-            columns = [("Model", 2.1), *((title, 1.0) for title in titles)]
+            columns = [("Model", 2.4), *((title, 1.0) for title in titles)]
             yield Table(caption, columns, [[Cell(s.name), *(cell(s, t) for t in shown)] for s in rows], matrix=True)
 
 
@@ -300,7 +302,7 @@ def _methods(data: EditionData, used: Sequence[Trait]) -> Iterator[Block]:
             Cell(each.meaning),
             Cell(f"{each.min_samples:,}"),
             Cell(f"{each.strong_samples:,}"),
-            Cell(f"{each.expiry_hours / 24:.3g} days"),
+            Cell(f"{each.expiry_hours:g} hours" if each.expiry_hours < 48 else f"{each.expiry_hours / 24:.3g} days"),
         ]
         for each in used
     ]
