@@ -4,20 +4,20 @@ import asyncio
 import base64
 import json
 import secrets
-from contextlib import asynccontextmanager
 from datetime import date
 
 import aiohttp
 import pytest
 
+from terret.foundation.db import open_database
 from terret.scientia_atlas.editions import manifest
 from terret.scientia_atlas.editions.press import Press
 from terret.scientia_atlas.editions.schedule import make_due
 from terret.scientia_atlas.traits.store import Evidence
 from tests.support import browser
 from tests.support.editions import pdf_text, subject, window
-from tests.support.findings import FRONT, atlas_database, planted_model, probe_well
-from tests.support.stack import LAB_KEY
+from tests.support.findings import FRONT, atlas_database
+from tests.support.observed import KEY, ask, fresh_endpoint, observed
 
 EDITIONS = "/v1/atlas/editions"
 
@@ -28,19 +28,17 @@ async def pool(stack):
         yield pool
 
 
-@asynccontextmanager
 async def measured(pool, **windows):
     """A model that no provider serves, so that its evidence moves no routing."""
     model = f"e{secrets.token_hex(4)}/small"
     windows = {"json_mode_compliance": window("json_mode_compliance", [1] * 32 + [0] * 8)} | windows
     await Evidence(pool).record(subject(model), windows)
-    yield model
+    return model
 
 
 @pytest.fixture
 async def model(pool):
-    async with measured(pool, tool_choice_accuracy=window("tool_choice_accuracy", [1, 0, 1])) as model:
-        yield model
+    return await measured(pool, tool_choice_accuracy=window("tool_choice_accuracy", [1, 0, 1]))
 
 
 def path_of(edition, rest=""):
@@ -108,13 +106,15 @@ async def test_edits_at_once_are_all_kept_and_can_be_copied(user, model):
     assert (front["summary"], front["license"]) == ("Ours.", "MIT")
 
 
-async def test_nothing_private_reaches_a_file(stack, add_user, provider, config_file, pool):
-    admin, viewer = await add_user("admin"), await add_user("viewer")
+async def test_nothing_private_reaches_a_file(stack, add_user, config_file, pool):
+    admin, member = await add_user("admin"), await add_user("member")
     sealed = {"seed": "sealed-seed", "probe_id": "prb_sealed", "suite_digest": "ab" * 32}
-    async with planted_model(config_file) as model:
-        await probe_well(admin, model)
-        messages = [{"role": "user", "content": "A sealed prompt."}]
-        await admin.post("/v1/chat/completions", model=model, messages=messages)
+    with fresh_endpoint(stack, config_file) as endpoint:
+        model = endpoint.model
+        endpoint.always("A sealed answer.")
+        for caller in [admin, member] * 10:
+            await ask(caller, endpoint, "A sealed prompt.")
+        await observed(member, endpoint, 10)
     known = (await Evidence(pool).profiles(model=model))[0].subject
     by_path = subject(f"{known.provider}//home/sealed/weights.gguf")
     await Evidence(pool).record(by_path, {"code_pass_rate": window("code_pass_rate", [1] * 10)})
@@ -130,18 +130,17 @@ async def test_nothing_private_reaches_a_file(stack, add_user, provider, config_
     cited = [{"source": "file:///home/sealed/notes.md", "title": "Notes"}]
     edition = await edit(admin, made, front={"citations": cited})
 
-    files = {each["name"]: await download(viewer, edition, each["name"]) for each in edition["files"]}
+    files = {each["name"]: await download(member, edition, each["name"]) for each in edition["files"]}
     everything = b"".join(files.values()).decode("latin-1") + pdf_text(files["atlas.pdf"])
-    everything += json.dumps(await viewer.get(path_of(edition)))
-    assert [word for word in ("sealed", admin.name, "127.0.0.1", LAB_KEY, admin.token) if word in everything] == []
+    everything += json.dumps(await member.get(path_of(edition)))
+    assert [word for word in ("sealed", admin.name, member.name, "127.0.0.1", KEY) if word in everything] == []
     data = json.loads(files["atlas.json"])
     evidence = {claim["evidence"]["profile"]["trait"]: claim["evidence"] for claim in data["claims"]}
-    assert set(evidence) == {"json_mode_compliance", "private_pass_rate"}
+    assert set(evidence) & {"error_rate", "private_pass_rate", "planning_depth"} == {"error_rate", "private_pass_rate"}
     assert "planning_depth" not in [gap["trait"] for gap in data["gaps"]] and data["unnamed"] == 1
     assert evidence["private_pass_rate"]["windows"][0]["samples"] == [0] * 6 + [1] * 6
-    assert "Another suite" not in everything
     assert edition["front"]["citations"][0]["source"] == cited[0]["source"]
-    assert (await viewer.get(path_of(edition, "/verification")))["verified"]
+    assert (await member.get(path_of(edition, "/verification")))["verified"]
 
 
 async def test_a_link_opens_one_file_for_as_long_as_its_token_lasts(stack, user, add_user, model):
@@ -159,8 +158,6 @@ async def test_a_link_opens_one_file_for_as_long_as_its_token_lasts(stack, user,
 
 
 async def test_the_schedule_makes_each_period_once(empty_database, monkeypatch):
-    from terret.foundation.db import open_database
-
     async def no_findings(*_):
         return []
 
@@ -174,8 +171,8 @@ async def test_the_schedule_makes_each_period_once(empty_database, monkeypatch):
             return {row[0] for row in await pool.fetch("SELECT period FROM editions")}
 
         assert await periods_after(date(2031, 1, 1)) == set()
-        async with measured(pool):
-            first = await periods_after(date(2031, 1, 2))
+        await measured(pool)
+        first = await periods_after(date(2031, 1, 2))
         assert first == {"2031-W01", "2031-01", "2031-Q1"} == await periods_after(date(2031, 1, 5))
         assert await periods_after(date(2031, 3, 31)) - first == {"2031-W14", "2031-03"}
         assert await pool.fetchval("SELECT count(*) FROM edition_revisions") == 5

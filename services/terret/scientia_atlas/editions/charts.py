@@ -38,7 +38,7 @@ class Axis:
 def axis_for(trait: Trait, profiles: Sequence[Profile]) -> Axis:
     top = max(each.value * 1.15 if each.at_least else each.high for each in profiles)
     if trait.type == "magnitude":
-        bottom = max(min(each.low for each in profiles), _SMALLEST)
+        bottom = max(min(each.low for each in profiles), 1 if trait.unit == "tokens" else _SMALLEST)
         for steps in (1, 2, 5), (1, 3), (1,):
             ladder = [step * 10.0**power for power in range(-3, 13) for step in steps]
             first = max(index for index, mark in enumerate(ladder[:-1]) if mark <= bottom)
@@ -58,7 +58,9 @@ def figure(value: float, trait: Trait) -> str:
     """Without its unit, but for a percentage."""
     if trait.type == "rate":
         return f"{100 * value:.1f}%"
-    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if trait.type == "count" else f"{value:.3g}"
+    if trait.type == "count":
+        return f"{value:.1f}"
+    return f"{value:,.0f}" if value >= 100 or trait.unit == "tokens" else f"{value:.3g}"
 
 
 def abridged(value: float) -> str:

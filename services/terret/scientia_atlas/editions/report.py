@@ -33,6 +33,8 @@ _SOURCES = {
     parts.EVIDENCE_SOURCE_PROBE: "Probe suite",
     parts.EVIDENCE_SOURCE_PRIVATE_PROBE: "Private set",
 }
+# A refusal in use may be the right answer, so neither more nor fewer is better.
+_UNRANKED = {"refusal_rate"}
 _METHODS = (
     "Probes are tasks that code generates from a seed and scores. Each went to one endpoint, with no fallback. Results"
     " from use are counted from ordinary calls to the same endpoints, without their text and without local-only work.",
@@ -172,7 +174,8 @@ def _glance(subjects: Sequence[Measured], used: Sequence[Trait]) -> Iterator[Blo
             span = "" if profile.at_least else _span(profile, trait)
             if span and profile.low >= 1000:
                 span = f"{abridged(profile.low)}\u2013{abridged(profile.high)}"
-            return Cell(_value(profile, trait), span, link=label, shade=axes[trait.key].shade(profile.value))
+            shade = None if trait.key in _UNRANKED else axes[trait.key].shade(profile.value)
+            return Cell(_value(profile, trait), span, link=label, shade=shade)
         if gap := subject.gaps.get(trait.key):
             return Cell("no claim" if gap.awaits_finding else "too few", f"n = {gap.samples:,}", faint=True)
         return Cell("\u2013", faint=True)
@@ -213,7 +216,7 @@ def _charts(subjects: Sequence[Measured], used: Sequence[Trait], today: Timestam
         thin = [each.name for each in subjects if trait.key in each.gaps]
         yield Chart(
             title,
-            f"{trait.meaning}{scale} {trait.direction.capitalize()} is better.",
+            trait.meaning + scale + f" {trait.direction.capitalize()} is better." * (trait.key not in _UNRANKED),
             axis.ticks(),
             [row for _, row in rows],
             f"Measured, but with no claim: {', '.join(thin)}." if thin else "",
