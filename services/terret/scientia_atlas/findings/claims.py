@@ -10,7 +10,7 @@ def amount(value: float, trait: Trait) -> str:
     if trait.type == "rate":
         return f"{value:.1%}"
     places = 0 if trait.unit == "tokens" else 1 if trait.type == "count" else 2
-    if trait.type == "magnitude" and 0 < value < 1:
+    if places and trait.type == "magnitude" and 0 < value < 1:
         places = 2 - math.floor(math.log10(value))
     return f"{value:,.{places}f} {'times the list price' if trait.unit == 'ratio' else trait.unit}"
 
