@@ -18,11 +18,11 @@ _OUTSIDE_SECONDS = 50
 
 
 def query_of(finding: AtlasFinding) -> str:
-    """It has no figure, and not the provider's name in the settings."""
+    """It has no figure, and neither the provider's name in the settings nor a model's folder."""
     traits = "; ".join(
         claim.profile.trait.replace("_", " ") for claim in finding.claims if claim.profile.trait in TRAITS
     )
-    return f"{finding.subject.model.partition('/')[2]} language model: {traits}"
+    return f"{finding.subject.model.rpartition('/')[2]} language model: {traits}"
 
 
 async def follow_leaderboards(pool: Pool, peers: Peers, finding_ids: Collection[str]) -> bool:

@@ -45,7 +45,7 @@ async def weigh(pool: Pool, peers: Peers, manuscript: pb.Manuscript, venue: str 
     answered = await follow_leaderboards(pool, peers, finding_ids)
     findings = await _with_todays_novelty(pool, manuscript.findings)
     claims = await examine(pool, findings)
-    checked = await check_writing(peers, manuscript) if written else ManuscriptCheck()
+    checked = await check_writing(peers, manuscript) if written and answered else ManuscriptCheck()
     answered, checked = answered and checked is not None, checked or ManuscriptCheck()
 
     result = pb.GateResult(terms_digest=TERMS.digest, manuscript_digest=_digest(manuscript))
