@@ -302,12 +302,13 @@ async def test_the_commands(press, stack, tmp_path):
         done = await asyncio.to_thread(
             stack.terret, "atlas", *arguments, env={"TERRET_TOKEN": press.admin.token}, **options
         )
-        print(done.stdout + done.stderr)
         return done.stdout + done.stderr
 
     edition_id = press.edition["edition_id"]
     press.channels.before["POST message"] = [answer(500)]
-    assert "This was a dry run" in await terret("publish", edition_id) and not await press.deliveries()
+    shown = await terret("publish", edition_id)
+    assert "evidence.\n  |\n  | (its address on zenodo)" in shown and "This was a dry run" in shown
+    assert not await press.deliveries()
     await press.approve(json.loads(await terret("publish", edition_id, "--send", "--json")))
     sent = await press.at_rest()
     assert re.search("discord +unknown", await terret("deliveries"))

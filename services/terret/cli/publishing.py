@@ -27,9 +27,10 @@ async def publish(edition: str, channels: list[str], post: str, send: bool, dige
     print_fields({"Edition": result.edition_id, "Digest": result.digest})
     for each in result.deliveries:
         print()
-        text = plain(each.text).splitlines() + ["", f"(its address on {each.link_from})"] * bool(each.link_from)
-        sent = {"Title": each.title, "Text": text, "Fields": each.fields, "Files": " ".join(each.files)}
+        sent = {"Title": each.title, "Fields": each.fields, "Files": " ".join(each.files)}
         print_fields({"To": f"{each.channel}: {each.destination}", "Status": f"{_status(each)} {each.url}", **sent})
+        for line in plain(each.text).splitlines() + ["", f"(its address on {each.link_from})"] * bool(each.link_from):
+            print(f"  | {line}".rstrip())
     if result.missing:
         print()
         print_fields({"Missing": list(result.missing)})
