@@ -120,7 +120,8 @@ def _at(value, path):
 def unmarked(rpc):
     """The fields whose example is an id, though nothing says that they name an object."""
     action = describe(rpc)
-    known = {path[0] for path, _ in slots(action["arguments"], rpc)} | {"cursor", "upload_id"}
+    known = {path[0] for path, _ in slots(action["arguments"], rpc)} | {"cursor"}
+    known |= {f"{kind}_id" for kind in NOT_PRIVATE}
     return [
         name
         for example in action["examples"]
