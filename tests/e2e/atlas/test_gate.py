@@ -139,7 +139,7 @@ async def test_what_an_operator_writes(atlas, key, front):
 async def test_a_generated_figure_is_weighed_for_each_venue(atlas, user, config_file):
     assert (await atlas.weigh(**DRAWN, venues=["zenodo"]))["decision"] == "publish"
     assert crossed(await gate(user, atlas.edition, venue="openreview")) == ["forbidden_generated_figure"]
-    await user.post("/v1/settings", values={"atlas.no_generated_figures": '["Zenodo"]'})
+    config_file.write_text(config_file.read_text() + '\n[atlas]\nno_generated_figures = ["Zenodo"]\n')
     assert crossed(await gate(user, atlas.edition)) == ["forbidden_generated_figure"]
 
 
