@@ -126,7 +126,7 @@ export function useHere(): Here {
   const session = useRead("GetSession", { session_id }, { enabled: !!session_id });
   const known = [...named, run.data?.session_id, run.data?.workspace_id, session.data?.workspace_id];
   const about: Here["about"] = [
-    ["model", (path === "/models/model" && query.get("name")) || ""],
+    ["model", (/^\/(models|atlas)\/model$/.test(path) && query.get("name")) || ""],
     ...PAGES.map(([, referent]): [Referent, string] => [referent, find(known, referent)]),
   ];
   return {

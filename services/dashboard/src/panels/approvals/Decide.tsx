@@ -19,7 +19,7 @@ import { Problem } from "../../ui/States";
 import style from "./Card.module.css";
 import { editable } from "./editing";
 import { STEADY_MS, useSteady } from "./useSteady";
-import { type Approval, needsReview, sentence, spelled, waitsFor } from "./wording";
+import { type Approval, isPublication, needsReview, sentence, spelled, waitsFor } from "./wording";
 
 // A key that another follows this soon was the start of a word.
 const LONE_KEY_MS = 300;
@@ -125,7 +125,7 @@ export function Decide({ approval, keys, onDecided }: Props) {
       const actions: Record<string, (() => void) | undefined> = {
         y: needsReview(approval) ? yes : alone(yes),
         n: alone(() => (proposal ? go("reason") : deny())),
-        e: () => go("edit"),
+        e: isPublication(approval) ? undefined : () => go("edit"),
         r: () => go("reason"),
         ...(rules.length ? { s: () => go("session"), w: () => go("workspace") } : {}),
       };
@@ -171,7 +171,7 @@ export function Decide({ approval, keys, onDecided }: Props) {
 
   const last = {
     choose: "",
-    confirm: proposal ? "Yes, approve it" : "Yes, run it",
+    confirm: isPublication(approval) ? "Yes, publish it" : proposal ? "Yes, approve it" : "Yes, run it",
     session: "Approve and add the rule",
     workspace: "Approve and add the rule",
     edit: "Approve the edit",
@@ -225,7 +225,13 @@ export function Decide({ approval, keys, onDecided }: Props) {
       {step === "reason" && (
         <Field
           label={proposal ? "Why not?" : "What should it do instead?"}
-          hint={proposal ? "It will not be proposed again." : "The model reads this."}
+          hint={
+            isPublication(approval)
+              ? "Nothing will be sent."
+              : proposal
+                ? "It will not be proposed again."
+                : "The model reads this."
+          }
         >
           <Input data-first value={draft.reason} onChange={({ target }) => change({ reason: target.value })} />
         </Field>
@@ -248,7 +254,7 @@ export function Decide({ approval, keys, onDecided }: Props) {
                 Remember…{hint("S")}
               </Button>
             )}
-            {!onlyDeny && (
+            {!onlyDeny && !isPublication(approval) && (
               <Button look="quiet" {...guarded(() => go("edit"), "e")}>
                 Edit…{hint("E")}
               </Button>

@@ -5,6 +5,7 @@ import {
   FileSearch,
   type LucideIcon,
   MessageCircleQuestion,
+  Send,
   Terminal,
   WandSparkles,
 } from "lucide-react";
@@ -15,7 +16,7 @@ import { useLive } from "../../api/live";
 import { Badge, Time } from "../../ui/Marks";
 import style from "./Inbox.module.css";
 import type { Asking } from "./useAsking";
-import { type Approval, needsReview, spelled, subject, waitsFor } from "./wording";
+import { type Approval, isPublication, needsReview, spelled, subject, waitsFor } from "./wording";
 
 export function Group({ title, children }: { title: string; children: ReactNode[] }) {
   const id = useId();
@@ -38,14 +39,24 @@ export function RequestRow({ approval, current }: { approval: Approval; current:
       href={`/approvals/${approval_id}`}
       id={approval_id}
       current={current}
-      icon={proposal ? WandSparkles : intent?.command ? Terminal : intent?.diff ? FilePen : FileSearch}
+      icon={
+        isPublication(approval)
+          ? Send
+          : proposal
+            ? WandSparkles
+            : intent?.command
+              ? Terminal
+              : intent?.diff
+                ? FilePen
+                : FileSearch
+      }
       text={intent?.command ? <code>{subject(approval)}</code> : subject(approval)}
       from={
         waitsFor(approval)
           ? `${approval.requester} · needs ${waitsFor(approval)}`
           : run
             ? origin(run)
-            : proposal && "Found in your runs"
+            : proposal && !isPublication(approval) && "Found in your runs"
       }
       at={approval.created_at}
       badge={needsReview(approval) && !proposal && <Badge tone="bad">Review</Badge>}

@@ -21,6 +21,11 @@ export function needsReview({ assessment }: Approval): boolean {
   return assessment?.tier === "review";
 }
 
+/** It is approved as it stands: a change is made in the edition, and asked for again. */
+export function isPublication({ proposal }: Approval): boolean {
+  return proposal?.kind === "publication";
+}
+
 /** Whom a request still waits for. Empty where its requester decides. */
 export function waitsFor({ assessment, approved_by }: Approval): string {
   if (approved_by.length) return `an approver besides ${approved_by[0]}`;

@@ -1,5 +1,5 @@
 // One model: its facts and where each comes from, its health, and how it has done.
-import { SearchX } from "lucide-react";
+import { Grid3x3, SearchX } from "lucide-react";
 import { Link } from "wouter";
 import type { Of } from "../../api/client";
 import { useRead } from "../../api/queries";
@@ -9,7 +9,9 @@ import { Badge, Status } from "../../ui/Marks";
 import { Card, Facts, Figures, Page, Section } from "../../ui/Page";
 import { Empty, Loaded } from "../../ui/States";
 import { Table } from "../../ui/Table";
+import { traitsUrl } from "../atlas/links";
 import { type Catalog, circuitOf, ORIGINS, price, useCatalog } from "./catalog";
+import { Effects } from "./Effects";
 import style from "./Models.module.css";
 import { Notes } from "./Notes";
 import { Avoided } from "./Providers";
@@ -22,6 +24,7 @@ const SOURCES: Record<string, string> = {
   "genai-prices": "genai-prices",
   preset: "Preset",
   assumed: "Assumed",
+  atlas: "Measured",
 };
 
 export function ModelPage() {
@@ -104,9 +107,14 @@ function Details({ details, model, catalog }: { details: Of<"ModelDetails">; mod
           <Status tone={model.problem ? "bad" : "good"}>{model.problem ? "Failing" : "No known problem"}</Status>
           <Badge>{model.local ? "Local" : "Cloud"}</Badge>
           {!details.by_default && <Badge>Only when named, or to stay local</Badge>}
+          <span className="grow" />
+          <LinkButton icon={Grid3x3} href={traitsUrl(model.name)}>
+            Measured traits
+          </LinkButton>
         </div>
         {circuit && <Avoided circuit={circuit} />}
         <Notes notes={[!circuit && model.problem, model.warning]} />
+        <Effects effects={model.effects} />
         {details.description && <p className={style.about}>{details.description}</p>}
       </div>
       <Card>

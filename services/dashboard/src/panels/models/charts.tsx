@@ -95,7 +95,7 @@ export function Columns({ label, points, format, limit }: ColumnsProps) {
 }
 
 /** To a number whose half is round too. */
-function roundUp(value: number): number {
+export function roundUp(value: number): number {
   if (!value) return 1;
   const unit = 10 ** Math.floor(Math.log10(value));
   return unit * ([1, 2, 3, 4, 6, 8].find((step) => step * unit >= value) ?? 10);
