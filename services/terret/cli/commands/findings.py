@@ -79,9 +79,7 @@ def regret(
     target_id: Annotated[str, typer.Argument(metavar="EDITION|FINDING")],
     should_have: Decided,
     reason: Reason,
-    about: Annotated[
-        str, typer.Option("--about", metavar="SCORE", help="The one score that it is about.")
-    ] = "",
+    about: Annotated[str, typer.Option("--about", metavar="SCORE", help="The one score that it is about.")] = "",
     as_json: Json = False,
 ) -> None:
     """Record what the gate should have decided."""
