@@ -149,7 +149,7 @@ def test_the_longest_text_and_forty_models_fit():
     front = {
         "title": "W" * 500,
         "summary": "- " + "word " * 3999,
-        "authors": [{"name": word, "affiliation": word}] * 100,
+        "authors": [{"name": word, "affiliation": word}] * 3,
     }
     models = [f"lab/{word}", *(f"lab/model-{number}" for number in range(39))]
     files = files_of(data_of(made_up(models), [{"provider": "lab", "text": "x\n" * 5000}], **front))

@@ -42,6 +42,8 @@ _SHADES = [HexColor(each) for each in ("#f7f7fd", "#ebecfc", "#dcdefa", "#c9ccf7
 _MARGIN = 48
 # A frame keeps 6 points on each side.
 _WIDTH = A4[0] - 2 * _MARGIN - 12
+# A row is split between pages only where each part has this many points.
+_TALL = 200
 _REGULAR, _BOLD, _ITALIC = "Regular", "Semibold", "It"
 # The fonts are the process's, and keep state while a document is written.
 _one_at_a_time = threading.Lock()
@@ -196,7 +198,8 @@ class _Setter:
             case Text(runs, style):
                 if style == "heading":
                     yield CondPageBreak(60)
-                yield Paragraph(self.runs(runs), _STYLES[style])
+                # A paragraph is laid out again at each page that it crosses. Only text in one face has line breaks.
+                yield from (Paragraph(line, _STYLES[style]) for line in self.runs(runs).split("<br/>"))
             case Items(items, start):
                 for number, item in enumerate(items, start or 0):
                     yield Paragraph(self.runs(item), _STYLES["item"], "•" if start is None else f"{number}.")
@@ -257,7 +260,7 @@ def _grid(
     padding = {"LEFT": 0, "RIGHT": 6, "TOP": 0, "BOTTOM": 0}
     style: list[Any] = [(f"{side}PADDING", (0, 0), (-1, -1), size) for side, size in padding.items()]
     style += [("VALIGN", (0, 0), (-1, -1), "MIDDLE"), ("FONT", (0, 0), (-1, -1), _REGULAR, 8), *rules]
-    return platypus.LongTable(rows, widths, style=style, repeatRows=int(headed), hAlign="LEFT")
+    return platypus.LongTable(rows, widths, style=style, repeatRows=int(headed), hAlign="LEFT", splitInRow=_TALL)
 
 
 def write_pdf(document: Document, revised: int) -> bytes:
