@@ -87,7 +87,7 @@ class _Row(Flowable):
         super().__init__()
         self.ticks, self.row = ticks, row
 
-    def wrap(self, width: float, _height: float) -> tuple[float, float]:  # type: ignore[override]
+    def wrap(self, width: float, _height: float) -> tuple[float, float]:
         self.width, self.height = width, 13
         return self.width, self.height
 
@@ -255,7 +255,7 @@ def _height(chart: Chart) -> float:
 
 
 def _grid(
-    rows: Sequence[Sequence[Any]], widths: Sequence[float], *rules: tuple[Any, ...], headed: bool = False
+    rows: Sequence[list[Any]], widths: Sequence[float], *rules: tuple[Any, ...], headed: bool = False
 ) -> Flowable:
     padding = {"LEFT": 0, "RIGHT": 6, "TOP": 0, "BOTTOM": 0}
     style: list[Any] = [(f"{side}PADDING", (0, 0), (-1, -1), size) for side, size in padding.items()]
