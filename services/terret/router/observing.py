@@ -50,7 +50,7 @@ def observe(
     ending: tuple[Reply, bool] | str,
     retried: bool,
 ) -> CallFact | None:
-    """`ending` is the reply and whether it printed a call, or else the name of the fault. A probe's call has no fact."""
+    """`ending` is the reply and whether it printed a call, or else the fault's name. A probe's call has no fact."""
     if request.probe_id:
         return None
     call = permit.call
