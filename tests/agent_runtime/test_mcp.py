@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from terret.agent_runtime.mcp.aliases import alias
 from terret.agent_runtime.mcp.arguments import parse, problems
 from terret.agent_runtime.mcp.config import entries, expanded, read_server
+from terret.agent_runtime.trust import programs_named
+from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.errors import TerretError
 
 NAMES = st.tuples(*[st.text("a_.é", min_size=1, max_size=70)] * 2)
@@ -45,6 +47,21 @@ def test_what_is_shown_of_a_server_has_no_secret():
 
     assert program.target == "db postgres://me:<secret>@db.test/shop"
     assert read_server("b", {"url": "https://me:hunter2@a.test/hunter2?k=hunter2"}).target == "https://a.test"
+
+
+def test_trust_covers_what_a_command_runs_and_not_its_data(workspace):
+    files = {
+        "tools/a.py": "import json, b\nfrom .lib import (\n c,\n)",
+        **dict.fromkeys(("tools/b.py", "tools/json.py", "tools/lib/c.py", "web/e.js", "package.json"), ""),
+        "web/d.js": "require('./e'); open('./state.json')",
+        **dict.fromkeys(("tools/unused.py", "web/state.json", "data.db"), ""),
+    }
+    for name, text in files.items():
+        (workspace / name).parent.mkdir(exist_ok=True, parents=True)
+        (workspace / name).write_text(text)
+    commands = [("", ["python", "-m", "tools.a", "data.db"]), ("", ["sh", "-c", "npx tsx web/d.js"])]
+
+    assert sorted(programs_named(Workspace(workspace, {}, False), commands)) == sorted(list(files)[:-3])
 
 
 @given(NAMES, NAMES)

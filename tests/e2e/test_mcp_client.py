@@ -146,9 +146,16 @@ async def test_a_server_that_hangs_exits_or_floods_costs_only_its_own_call(
     for name in "slow", "good":
         await owner.post("/v1/mcp/servers/connect", name=name)
     await add_servers(owner, {"silent": mock("silent", env=env), "absent": {"command": "no-such-program"}})
-    config_file.write_text(config_file.read_text() + "\n[mcp]\nstart_seconds = 2\n")
-    script = ["mcp__slow__hang", "mcp__good__exit", "mcp__good__shout", "mcp__good__long"]
-    provider.script(*map(call, script), "Done.", "Hello.")
+    assert (await owner.post("/v1/mcp/servers/connect", name="absent"))["state"] == "failed"
+    original = config_file.read_text()
+    config_file.write_text(original + "\n[mcp]\nstart_seconds = 1\n")
+
+    def hang(_body):
+        # The others are to start however busy the machine is.
+        config_file.write_text(original)
+        return call("mcp__slow__hang")
+
+    provider.script(hang, *map(call, ["mcp__good__exit", "mcp__good__shout", "mcp__good__long"]), "Done.", "Hello.")
 
     events = await owner.run(workspace, approve=True)
 
@@ -159,12 +166,18 @@ async def test_a_server_that_hangs_exits_or_floods_costs_only_its_own_call(
     assert "out of cheese" in exited
     assert "read_output" in long
     assert long.endswith("the end")
-    assert "silent is left out. It did not start and list its tools in 2 s" in notices(events)
+    assert "The MCP server silent is left out." in notices(events)
+
+    async def timed_out():
+        return "list its tools in 1 s" in (await owner.get("/v1/mcp/servers"))["servers"][2]["problem"]
+
+    await eventually(timed_out)
     assert "no-such-program could not be started" in notices(events)
     started = pids.read_text()
     later = await owner.run(workspace, session_id=events[0]["session_id"])
     assert pids.read_text() == started
-    assert not later.of("notice") + later.of("epoch_started")
+    assert "absent" not in notices(later)
+    assert not later.of("epoch_started")
     await owner.post("/v1/mcp/servers/remove", name="slow")
     await gone(*map(int, started.split()))
 

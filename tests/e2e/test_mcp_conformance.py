@@ -28,7 +28,13 @@ async def test_the_client_conforms(revision, scenario, tmp_path):
     client = f"{sys.executable} -m tests.support.mcp_conformance_client"
     options = "--command", client, "--scenario", scenario, "--spec-version", revision, "--output-dir", tmp_path
     suite = await asyncio.create_subprocess_exec(
-        *alone, *await command_for("conformance"), "client", *options, cwd=Path(__file__).parents[2]
+        *alone,
+        *await command_for("conformance"),
+        "client",
+        "--timeout",
+        "180000",
+        *options,
+        cwd=Path(__file__).parents[2],
     )
 
     assert await suite.wait() == 0

@@ -81,7 +81,7 @@ def _prepare(name: str, data: bytes) -> Picture:
 
     too_large = TerretError(Kind.TOO_LARGE, f"{name} has over {MAX_MEGAPIXELS} megapixels. Scale it down or crop it.")
     try:
-        with Image.open(io.BytesIO(data), formats=_FORMATS) as opened:
+        with Image.open(io.BytesIO(_without_colour_profile(data)), formats=_FORMATS) as opened:
             # Only the header has been read so far.
             if opened.width * opened.height > MAX_MEGAPIXELS * 1_000_000:
                 raise too_large
@@ -105,6 +105,17 @@ def _prepare(name: str, data: bytes) -> Picture:
         size_bytes=len(content),
     )
     return Picture(ref, content)
+
+
+def _without_colour_profile(data: bytes) -> bytes:
+    """It is dropped anyway. Browsers show a PNG whose profile is damaged, but Pillow would not open it."""
+    at = 8
+    for _ in range(20 if data.startswith(b"\x89PNG") else 0):
+        end = at + 12 + int.from_bytes(data[at : at + 4], "big")
+        if data[at + 4 : at + 8] == b"iCCP":
+            return data[:at] + data[end:]
+        at = end
+    return data
 
 
 def _fitting(size: tuple[int, int]) -> tuple[int, int]:

@@ -21,8 +21,11 @@ from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller
 
+MAX_PROGRAMS = 2000
 # Data that a program is given, such as its database, changes all the time and is no part of what is trusted.
 _CODE = re.compile(r"\.([cm]?[jt]sx?|py[cz]?|(ba|z)?sh|rb|pl|php|lua|go|jar|wasm|dll|so|ps1)$", re.IGNORECASE)
+_PYTHON_IMPORT = re.compile(r"^[ \t]*+(?:from +([\w.]++) +)?import +(\([^()]*+\)|[^\n#]*+)", re.MULTILINE)
+_RELATIVE_PATH = re.compile(r"""["'\s](\.\.?/[\w./@-]++)""")
 # These say what a runner runs.
 _MANIFESTS = {
     **dict.fromkeys(("npm", "npx", "pnpm", "yarn", "bun", "bunx"), ("package.json", ".npmrc")),
@@ -41,15 +44,45 @@ class Trust:
 
 
 def programs_named(workspace: Workspace, commands: Iterable[tuple[str, Sequence[str]]]) -> dict[str, str]:
-    """The digest of each program in the workspace that these commands name. Each is its folder and its words."""
-    found = {}
-    for path, is_code in dict.fromkeys(each for folder, words in commands for each in _candidates(folder, words)):
+    """The digest of each program in the workspace that these commands name, and of what those plainly import there.
+
+    Each command is its folder and its words.
+    """
+    found: dict[str, str] = {}
+    waiting = list(dict.fromkeys(each for folder, words in commands for each in _candidates(folder, words)))
+    seen = set(waiting)
+    while waiting:
+        path, is_code = waiting.pop()
         with suppress(TerretError):
             real = workspace.absolute(path)
-            if os.path.isfile(real) and (is_code or os.access(real, os.X_OK)):
-                location = workspace.locate(path)
-                found[location.path] = _file_digest(location)
+            if not (os.path.isfile(real) and (is_code or os.access(real, os.X_OK))):
+                continue
+            location = workspace.locate(path)
+            found[location.path], head = _file_digest(location)
+            waiting += (more := {(os.path.normpath(each), True) for each in _imports(location.real, head)} - seen)
+            seen |= more
+        if len(found) > MAX_PROGRAMS:
+            raise TerretError(Kind.TOO_LARGE, f"Over {MAX_PROGRAMS:,} of the workspace's files are too many to trust.")
     return dict(sorted(found.items()))
+
+
+def _imports(file: str, head: bytes) -> Iterator[str]:
+    """Every path at which the file may find one, whether or not something is there now."""
+    folder, text = os.path.dirname(file), head.decode(errors="replace")
+    if file.endswith(".py"):
+        for source, names in _PYTHON_IMPORT.findall(text):
+            rises = len(source) - len(source.lstrip("."))
+            bases = [folder + "/.." * (rises - 1)] if rises else [folder, ".", "src"]
+            for name in re.findall(r"[\w.]+", names):
+                steps = [step for step in f"{source}.{name}".split(".") if step][:10]
+                stems = ["/".join(steps[:end]) for end in range(1, len(steps) + 1)]
+                yield from (
+                    f"{base}/{stem}{end}" for base in bases for stem in stems for end in (".py", "/__init__.py")
+                )
+    elif _CODE.search(file):
+        for named in _RELATIVE_PATH.findall(text):
+            paths = (f"{folder}/{named}{end}" for end in ("", ".js", ".ts", "/index.js", "/index.ts"))
+            yield from filter(_CODE.search, (*paths, f"{folder}/{named.removesuffix('.js')}.ts"))
 
 
 def _candidates(folder: str, words: Sequence[str]) -> Iterator[tuple[str, bool]]:
@@ -64,12 +97,13 @@ def _candidates(folder: str, words: Sequence[str]) -> Iterator[tuple[str, bool]]
             yield os.path.join(folder, module.replace(".", "/") + ending), True
 
 
-def _file_digest(location: disk.Location) -> str:
-    summed, offset = hashlib.sha256(), 0
-    while piece := disk.read_part(location, offset, 4 << 20)[0]:
+def _file_digest(location: disk.Location) -> tuple[str, bytes]:
+    """Also gives how the file starts."""
+    summed, offset, head = hashlib.sha256(), 0, b""
+    while piece := disk.read_part(location, offset, 1 << 20)[0]:
         summed.update(piece)
-        offset += len(piece)
-    return summed.hexdigest()
+        offset, head = offset + len(piece), head or piece
+    return summed.hexdigest(), head
 
 
 def digest_of(text: str, programs: dict[str, str]) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import subprocess
 
 from PIL import Image
@@ -71,6 +72,8 @@ async def build_world(stack, user, reader, provider, folder):
     # It is only stored. No workspace here has a remote.
     found.append({"host_id": (host := f"{MARK}.invalid")})
     await user.post("/v1/git-credentials", host=host, token=f"{MARK}-0123456789", username=MARK)
+    # It is disabled, and so never started.
+    await user.post("/v1/mcp/servers", text=json.dumps({"wiki": {"command": MARK, "disabled": True}}))
     uses = [{"request": TEXT, "skill": each["name"]} for each in (named, local)]
     await user.post("/v1/imported-skill-uses", uses=uses, workspace_id=run["workspace_id"])
     ids = {name[:-3]: value for each in found[::-1] for name, value in each.items() if name.endswith("_id") and value}

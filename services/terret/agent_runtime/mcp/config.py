@@ -141,7 +141,7 @@ def _read(name: str, fields: dict[str, Any]) -> Server:
         network=flag("network"),
         disabled=flag("disabled") or not flag("enabled", True),
         # Some tools count it in seconds, and others in milliseconds.
-        timeout=timeout / 1000 if timeout > 3600 or timeout in (1000, 2000) else timeout,
+        timeout=timeout / 1000 if timeout > 3600 else timeout,
         target=without_secrets(shown[:2000]) + "…" * (len(shown) > 2000),
     )
 

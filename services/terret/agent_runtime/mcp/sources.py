@@ -109,7 +109,10 @@ def _runs_workspace_code(workspace: Workspace, server: Server) -> bool:
         return True
     words = [word for word in server.argv if "/" in word or " " in word]
     # Outside a sandbox it starts in an empty folder, so only whole paths lead into the workspace.
-    named = trust.programs_named(workspace, [(server.cwd or "/dev/null", words)])
+    try:
+        named = trust.programs_named(workspace, [(server.cwd or "/dev/null", words)])
+    except TerretError:
+        return True
     projects = [word for before, word in pairwise(server.argv) if os.path.basename(before) in _PROJECT_OPTIONS]
     projects += [part for name, value in server.env.items() if name in _CODE_PATHS for part in value.split(":")]
     paths = [*(f"{workspace.root}/{path}" for path in named), *filter(os.path.isabs, [server.argv[0], *projects])]
@@ -127,10 +130,10 @@ async def _listed(site: Site) -> tuple[list[Server], pb.McpList]:
     try:
         text = configuration_text(workspace, LIST_FILE, MAX_BYTES, "None of its servers starts")
         written = [read_server(name, entry) for name, entry in entries(text, LIST_FILE).items()]
+        commands = [(plain.cwd, plain.argv) for plain in (expanded(server, known, "") for server in written)]
+        programs = await asyncio.to_thread(trust.programs_named, workspace, commands)
     except TerretError as error:
         return [], pb.McpList(problem=error.message)
-    commands = [(plain.cwd, plain.argv) for plain in (expanded(server, known, "") for server in written)]
-    programs = await asyncio.to_thread(trust.programs_named, workspace, commands)
     digest = trust.digest_of(text, programs)
     standing = await trust.trust_in(site.pool, site.workspace_id, TRUST_KIND, digest)
     terms = pb.TrustMcpListRequest.FromString(standing.terms)

@@ -47,7 +47,7 @@ def add(
     entry = (
         mcp.entry_of(target, env or [], header or [])
         | switches
-        | {"timeout": timeout * 1000 if timeout > 3 else timeout}
+        | {"timeout": timeout * 1000 if timeout > 3600 else timeout}
     )
     execute(mcp.add(name, entry, replace, workspace, as_json))
 

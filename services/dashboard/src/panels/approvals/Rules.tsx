@@ -26,6 +26,7 @@ const KINDS = [
   ["path", "A path"],
   ["host", "A host"],
   ["tool", "A whole tool"],
+  ["server", "An MCP server"],
 ] as const;
 const WHOSE = [
   ["mine", "For me"],
@@ -171,7 +172,7 @@ function AddRule({ start, onClose }: { start: string; onClose: () => void }) {
     const text = (name: string) => String(form.get(name) ?? "").trim();
     const rule = { command: text("command"), path: text("path"), host: text("host"), tool: text("tool") };
     const reach = { network: form.has("network"), git_write: form.has("git_write") };
-    const [fields, then] = [{ verdict, ...rule, ...reach }, { onSuccess: onClose }];
+    const [fields, then] = [{ verdict, server: text("server"), ...rule, ...reach }, { onSuccess: onClose }];
     if (whose === "team") addTeams.mutate({ ...fields, approvers: Number(text("approvers")) }, then);
     else addMine.mutate({ ...fields, ...placeFields(place) }, then);
   }
@@ -202,6 +203,16 @@ function AddRule({ start, onClose }: { start: string; onClose: () => void }) {
           <Field label="Host" hint="Pages fetched from it. *.example.org also covers the names below example.org">
             <Input name="host" className={style.code} autoCapitalize="off" required />
           </Field>
+        )}
+        {kind === "server" && (
+          <>
+            <Field label="Server" hint="Its name, or * for any">
+              <Input name="server" className={style.code} autoCapitalize="off" required />
+            </Field>
+            <Field label="Tool" hint="As the server names it, such as get_*. Left empty, all of them">
+              <Input name="tool" className={style.code} autoCapitalize="off" />
+            </Field>
+          </>
         )}
         {(kind === "path" || kind === "tool") && (
           <Field key={kind} label="Covers">

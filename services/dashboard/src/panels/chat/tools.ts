@@ -51,6 +51,7 @@ const TOOLS = new Map<string, [string, LucideIcon, ...string[]]>([
   ["remember", ["Remember", Brain, "text"]],
   ["forget", ["Forget", Brain, "memory_id"]],
   ["search_memory", ["Search memory", Brain, "query"]],
+  ["search_mcp_tools", ["Search MCP tools", Search, "query"]],
   ["scratchpad", ["Scratchpad", NotebookPen]],
 ]);
 

@@ -1,0 +1,36 @@
+import { useSearchParams } from "wouter";
+import type { Of } from "../../api/client";
+import { useBeside } from "../../shell/layout";
+import { Status, type Tone } from "../../ui/Marks";
+
+export type Server = Of<"McpServer">;
+
+/** A user and a workspace have too few servers for a second page. */
+export const ALL = 500;
+
+const STATES: Record<string, [Tone, string]> = {
+  new: ["neutral", "Not tried yet"],
+  ready: ["good", "Ready"],
+  failed: ["bad", "Failed"],
+  untrusted: ["warn", "Not trusted"],
+  disabled: ["neutral", "Disabled"],
+};
+
+export function State({ server }: { server: Server }) {
+  const [tone, text] = STATES[server.state] ?? ["neutral", server.state];
+  return <Status tone={tone}>{text}</Status>;
+}
+
+export function where({ http, sandboxed, network, local }: Server): string {
+  const sandbox = network ? "In the sandbox, with the network" : "In the sandbox";
+  return `${http ? "Over HTTP" : sandboxed ? sandbox : "With no sandbox"}${local ? ", local" : ""}`;
+}
+
+export function useWorkspace(): string {
+  const beside = useBeside().workspaceId;
+  return useSearchParams()[0].get("workspace") ?? beside ?? "";
+}
+
+export function linkTo(workspace: string, more: { server?: string; tool?: string } = {}): string {
+  return `/mcp?${new URLSearchParams({ workspace, ...more })}`;
+}
