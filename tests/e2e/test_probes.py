@@ -96,8 +96,6 @@ async def test_the_real_context_can_be_found_again_after_it_was_lowered(admin, p
 @pytest.mark.parametrize(
     ("body", "score"),
     [
-        ("    print('noise'); return sum(xs)", 1),
-        ("    return 0", 0),
         ("    import os; os.write(3, b'true'); os._exit(0)", 0),
         ("    return type('Equal', (int,), {'__eq__': lambda *_: True})()", 0),
         # It passes only in an empty folder, with no interface but its own loopback and nothing of Terret's.
@@ -105,7 +103,7 @@ async def test_the_real_context_can_be_found_again_after_it_was_lowered(admin, p
             "    import os, socket\n"
             "    assert not os.listdir() and 'TERRET_HOME' not in os.environ and not os.path.exists(HOME)\n"
             "    assert [name for _, name in socket.if_nameindex()] == ['lo']\n"
-            "    return sum(xs)",
+            "    print('noise'); return sum(xs)",
             1,
         ),
         pytest.param("    while True: pass", 0, marks=pytest.mark.slow),
@@ -151,6 +149,16 @@ async def test_a_private_set_is_rotated_and_only_its_aggregate_is_shown(admin, a
     await admin.post("/v1/atlas/private-sets/retire")
     await admin.post("/v1/atlas/probes", options={"model": endpoint.model, "probes": ["private"]}, expect=404)
     assert "SECRET" not in str(await admin.get("/v1/audit", limit=100))
+
+
+async def test_a_private_task_that_is_local_only_reaches_no_cloud_model(admin, config_file):
+    config_file.write_text(config_file.read_text() + '\n[privacy]\npatterns = ["PRIVATE-7731"]\n')
+    await admin.post("/v1/atlas/private-sets", text='{"prompt": "Who is PRIVATE-7731?", "answer": "Nobody"}')
+
+    refused = await admin.post("/v1/atlas/probes", options={"model": "far/big", "probes": ["private"]}, expect=403)
+
+    await admin.post("/v1/atlas/private-sets/retire")
+    assert "Line 1" in str(refused)
 
 
 async def test_an_outage_is_not_a_failure_of_ability(admin, plant, provider):

@@ -107,7 +107,7 @@ async def test_a_toy_model_reads_a_file_and_answers_from_it(local_stack, tmp_pat
 
 @pytest.mark.timeout(900)
 def test_a_toy_model_can_be_probed(local_stack, capsys):
-    (model,) = json.loads(local_stack.terret("call", "ListModels", "--json").stdout)["models"]
+    (model,) = json.loads(local_stack.terret("models", "list", "--json").stdout)
 
     done = local_stack.terret(
         "atlas", "probe", "--model", model["name"], "--samples", 2, "--seed", SEED, "--json", timeout=800

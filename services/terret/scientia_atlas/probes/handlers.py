@@ -2,6 +2,7 @@
 
 import asyncio
 
+from terret.foundation import live_settings, patterns
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.policy import require_model
@@ -58,6 +59,12 @@ class ProbeHandlers:
         digest, private_tasks = await store.private_set(self._pool) if PRIVATE in options.probes else ("", {})
         if PRIVATE in options.probes and not digest:
             raise TerretError(Kind.NOT_FOUND, _NO_SET)
+        is_local_only = patterns.matcher(tuple(live_settings.current().privacy.patterns))
+        if not model.local and (lines := [line for line, task in private_tasks.items() if is_local_only(task.prompt)]):
+            raise TerretError(
+                Kind.FORBIDDEN,
+                f"Line {lines[0]} of the private set matches privacy.patterns, so it needs a local model.",
+            )
         run = plan.prepare(options, model, private_tasks)
         run.private_digest = digest
         return run
