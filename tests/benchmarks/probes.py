@@ -1,6 +1,7 @@
 """How often the probes recover planted values, over many seeds, and how long the whole suite takes."""
 
 import asyncio
+import os
 import statistics
 import tempfile
 import time
@@ -12,7 +13,7 @@ from tests.support.planted import Planted, probe
 from tests.support.stack import Stack
 from tests.support.user import User
 
-SEEDS = 100
+SEEDS = int(os.environ.get("PROBE_SEEDS", "100"))
 PLANTED = {"tool_chain_depth": 3, "effective_context": 4000, "json_mode_compliance": 0.8}
 
 
