@@ -54,10 +54,13 @@ async def add_deliveries(
     for parcel, link_id in parcels:
         await connection.execute(
             """
-            INSERT INTO deliveries (id, edition_id, channel, publication_id, parcel, link_id, risked_at)
-            VALUES ($1, $2, $3, $4, $5, $6, (SELECT 'epoch'::timestamptz FROM restores WHERE at > $7 LIMIT 1))
+            INSERT INTO deliveries (id, edition_id, channel, publication_id, parcel, link_id, due_at, risked_at)
+            VALUES (
+                $1, $2, $3, $4, $5, $6, clock_timestamp(),
+                (SELECT 'epoch'::timestamptz FROM restores WHERE at > $7 LIMIT 1)
+            )
             ON CONFLICT (id) DO UPDATE SET publication_id = $4, parcel = $5, link_id = $6, status = 'queued',
-                due_at = now(), failures = '{}', problem = '', settled_by = ''
+                due_at = excluded.due_at, failures = '{}', problem = '', settled_by = ''
             WHERE deliveries.status IN ('stopped', 'failed')
             """,
             *(parcel.delivery_id, parcel.edition_id, parcel.channel, publication_id, parcel.SerializeToString()),
