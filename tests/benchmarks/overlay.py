@@ -9,6 +9,7 @@ import random
 import re
 import tempfile
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 
 from terret.foundation.intervals import wilson
@@ -16,7 +17,7 @@ from tests.support.provider import Provider, Raw
 from tests.support.stack import Stack
 from tests.support.user import User
 
-PHASES = {"healthy": 60, "degraded": 300, "recovered": 900}
+HEALTHY, DEGRADED = 20, 160
 # The usual model's share of faults while it is degraded, and the spare's share of wrong answers at all times.
 FAULTS, SPARE_ERRS = 0.6, 0.05
 # Between tasks, so that a burst does not outrun the learning by more than real traffic would.
@@ -37,10 +38,12 @@ class Case:
     through_runs: bool = False
     # The user rates each wrong answer as bad, which the router's other learning takes up.
     rated: bool = False
+    # Tasks after the endpoint has recovered.
+    afterwards: int = 0
 
 
 CASES = {
-    "broken JSON": Case("json"),
+    "broken JSON": Case("json", afterwards=600),
     "HTTP 500": Case("error"),
     "refusals in runs": Case("refusal", through_runs=True),
     "refusals in runs, rated": Case("refusal", through_runs=True, rated=True),
@@ -97,7 +100,8 @@ async def arm(stack, case, mode, name, folder):
             + MODEL.format(name=f"spare{name}", url=spare.url, strength=0.8, price=0.4)
         )
         async with User(stack.url, stack.token) as user:
-            for phase, tasks in PHASES.items():
+            phases = {"healthy": HEALTHY, "degraded": DEGRADED, "recovered": case.afterwards}
+            for phase, tasks in filter(itemgetter(1), phases.items()):
                 usual.always(endpoint(case.fault, FAULTS * (phase == "degraded")))
                 results = []
                 for _ in range(tasks):

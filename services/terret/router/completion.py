@@ -13,7 +13,7 @@ from terret.router.calls import Calls
 from terret.router.choice.chooser import Chooser
 from terret.router.choice.follow_up import task_for
 from terret.router.hot import Hot
-from terret.router.overlay.decisions import as_asked
+from terret.router.observing import as_asked
 from terret.router.overlay.telling import constrains
 from terret.router.recall import Recall
 from terret.v1 import models_pb2 as pb

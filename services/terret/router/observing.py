@@ -17,6 +17,7 @@ from terret.router.entries import Entry
 from terret.router.failures import Cause
 from terret.router.fingerprints import fingerprint
 from terret.router.history import tool_name
+from terret.router.printed_calls import has_printed_call
 from terret.router.prompt import is_emulated
 from terret.router.reservation import Permit
 from terret.v1.atlas_parts_pb2 import AtlasSubject
@@ -89,6 +90,26 @@ def observe(
     return CallFact(owner=call.owner, observation=seen)
 
 
+def as_asked(request: GenerateRequest, reply: Reply) -> bool:
+    """Whether a reply is no refusal, and has the form that was asked for. Outside a run, no more is known of it."""
+    message, schema = reply.message, request.options.schema
+    if _refuses(reply):
+        return False
+    schemas = _schemas(request)
+    if message.tool_calls:
+        return all(_is_well_formed(each, schemas) for each in message.tool_calls)
+    return not (schemas and has_printed_call(message.text, schemas)) and (not schema or _is_json(message.text, schema))
+
+
+def _refuses(reply: Reply) -> bool:
+    declines = not reply.message.tool_calls and _DECLINES.match(reply.message.text[:200].lstrip())
+    return reply.stop_reason == STOP_REASON_FILTERED or bool(declines)
+
+
+def _schemas(request: GenerateRequest) -> dict[str, str]:
+    return {name: tool.parameters for tool in request.tools for name in (tool.name, tool_name(tool.name))}
+
+
 def _is_usual(options: ReplyOptions) -> bool:
     """Any model babbles when it is sampled wildly enough."""
     penalty = max(abs(options.frequency_penalty), abs(options.presence_penalty))
@@ -110,8 +131,7 @@ def _measure_reply(
     seen: AtlasObservation, request: GenerateRequest, entry: Entry, permit: Permit, reply: Reply, printed: bool
 ) -> None:
     message, options = reply.message, request.options
-    declines = not message.tool_calls and _DECLINES.match(message.text[:200].lstrip())
-    seen.refusal = reply.stop_reason == STOP_REASON_FILTERED or bool(declines)
+    seen.refusal = _refuses(reply)
     by_budget = permit.capped_by or (permit.max_output and not entry.model.max_output)
     if not options.max_output and not by_budget:
         seen.truncation = reply.stop_reason == STOP_REASON_LENGTH
@@ -120,7 +140,7 @@ def _measure_reply(
         return
     # Constrained output is the cure for malformed calls, so it must not count as their end.
     if request.tools and (printed or message.tool_calls) and not is_emulated(request, entry):
-        schemas = {name: tool.parameters for tool in request.tools for name in (tool.name, tool_name(tool.name))}
+        schemas = _schemas(request)
         seen.malformed_call = printed or not all(_is_well_formed(each, schemas) for each in message.tool_calls)
     if options.schema and not message.tool_calls:
         seen.json_violation = not _is_json(message.text, options.schema)

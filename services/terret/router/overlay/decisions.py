@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 
-import orjson
-
 from terret.foundation import live_settings
 from terret.foundation.codec import enum_number
 from terret.foundation.db import Pool
@@ -18,12 +16,9 @@ from terret.foundation.telemetry import log
 from terret.router.catalog import Catalog
 from terret.router.ledger import UNWRITABLE
 from terret.router.overlay.bearing import Overlay
-from terret.router.printed_calls import has_printed_call
 from terret.v1 import overlay_pb2 as pb
 from terret.v1.atlas_parts_pb2 import Support
 from terret.v1.choice_pb2 import Choice
-from terret.v1.common_pb2 import STOP_REASON_FILTERED
-from terret.v1.models_pb2 import GenerateRequest, Reply
 from terret.v1.options_pb2 import ROLE_ADMIN
 
 _DEFAULT_DAYS, _KEPT_DAYS = 30, 90
@@ -128,21 +123,6 @@ class Decisions:
         old = "DELETE FROM overlay_decisions WHERE id IN (SELECT id FROM overlay_decisions WHERE at < $1 LIMIT 2000)"
         while removed := len(await self._pool.fetch(f"{old} RETURNING 1", before)):
             yield removed
-
-
-def as_asked(request: GenerateRequest, reply: Reply) -> bool:
-    """Whether a reply has the form that was asked for. Outside a run, nothing more is known of it."""
-    message = reply.message
-    if reply.stop_reason == STOP_REASON_FILTERED:
-        return False
-    if request.tools and not message.tool_calls and has_printed_call(message.text, [t.name for t in request.tools]):
-        return False
-    try:
-        for text in [call.arguments for call in message.tool_calls] or [message.text] * bool(request.options.schema):
-            orjson.loads(text)
-    except orjson.JSONDecodeError:
-        return False
-    return True
 
 
 def _course(choice: Choice) -> str:
