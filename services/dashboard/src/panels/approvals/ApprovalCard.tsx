@@ -11,7 +11,7 @@ import { Loaded } from "../../ui/States";
 import style from "./Card.module.css";
 import { Decide, type Keys } from "./Decide";
 import { Request, Risk } from "./Request";
-import { type Approval, approvers, isPublication, needsReview, outcome, spelled, subject } from "./wording";
+import { type Approval, approvers, needsReview, outcome, spelled, subject } from "./wording";
 
 const UNDECIDED: Partial<Record<Approval["status"], string>> = {
   expired: "Nobody decided in time, which is a denial.",
@@ -184,11 +184,6 @@ function Origin({ approval }: { approval: Approval }) {
           [
             "Candidate",
             proposal?.kind === "skill" && link("/skills/candidates", proposal.subject_id, "Evidence and trial"),
-          ],
-          [
-            "Edition",
-            isPublication(approval) &&
-              link("/atlas/editions", proposal?.subject_id.split("/")[0], "Report, gate and files"),
           ],
           ["Asked", <Time key="asked" at={approval.created_at} />],
           ["Expires", approval.status === "pending" && approval.expires_at && <Time at={approval.expires_at} />],

@@ -7,7 +7,8 @@ import { visible, words } from "../../ui/format";
 import { Badge, Ticks } from "../../ui/Marks";
 import style from "./Card.module.css";
 import { editable } from "./editing";
-import { type Approval, needsReview, sentence, spelled } from "./wording";
+import { Publication } from "./Publication";
+import { type Approval, isPublication, needsReview, sentence, spelled } from "./wording";
 
 // A longer diff is one block of text, which a browser draws much faster.
 const MAX_DRAWN_LINES = 3000;
@@ -57,7 +58,10 @@ export function Request({ approval }: { approval: Approval }) {
       )}
       {intent?.command && <Code text={intent.command} language="bash" wrap />}
       {intent?.diff && <WholeDiff diff={intent.diff} />}
-      {proposal?.text && <Labelled label={proposal.file_name} text={proposal.text} language="markdown" />}
+      {proposal && isPublication(approval) && <Publication proposal={proposal} />}
+      {proposal?.text && !isPublication(approval) && (
+        <Labelled label={proposal.file_name} text={proposal.text} language="markdown" />
+      )}
       {!intent?.command && !intent?.diff && approval.arguments && (
         <Labelled label="Arguments" text={approval.arguments} language="json" />
       )}
