@@ -281,7 +281,7 @@ async def test_a_restored_backup_sends_nothing_twice(press, stack, backed_up):
 
 async def test_packages_link_to_the_record_once_there_is_one(press):
     async def packages():
-        return {each["venue"]: each for each in (await press.admin.get(f"{press.path}/packages"))["packages"]}
+        return {each["venue"]: each for each in (await press.admin.post(f"{press.path}/packages"))["packages"]}
 
     assert [venue for venue, each in (await packages()).items() if not each["missing"]] == [
         "arxiv",

@@ -129,11 +129,6 @@ async def results(
     return {place: ProbeTaskResult.FromString(result) for place, result in rows}
 
 
-async def replay_data(db: Pool | Connection, probe_id: str) -> list[ProbeTaskResult]:
-    """The public tasks that gave a sample, in the order of their windows' samples. All of it may be published."""
-    return [result for result in (await results(db, probe_id, private=False)).values() if result.HasField("score")]
-
-
 async def is_pinned(db: Pool | Connection, digest: str) -> bool:
     """Today's suite, one that an earlier Terret pinned and ran here, or a private set."""
     query = """SELECT EXISTS (SELECT FROM probes WHERE suite_digest = $1)
