@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from terret.agent_runtime.changes import change, settle
+from terret.agent_runtime.children.wording import report
 from terret.agent_runtime.instructions import instructions_for
 from terret.agent_runtime.mcp.aliases import PREFIX
 from terret.agent_runtime.mcp.calling import McpAccess
@@ -18,7 +19,7 @@ from terret.agent_runtime.skills.access import SkillAccess
 from terret.agent_runtime.store import images
 from terret.agent_runtime.store.log import read_output
 from terret.agent_runtime.summary import clip
-from terret.agent_runtime.tools.base import Malformed, Outcome, Plan, Question, Revealing, ToolContext
+from terret.agent_runtime.tools.base import Malformed, Outcome, Parked, Plan, Question, Revealing, ToolContext
 from terret.agent_runtime.tools.catalog import RUN_COMMANDS, validate
 from terret.agent_runtime.tools.mcp import CALL
 from terret.agent_runtime.tools.memory import SCRATCHPAD
@@ -39,6 +40,8 @@ from terret.v1.approvals_pb2 import ACCESS_READ, VERDICT_ALLOW, VERDICT_ASK, Che
 MAX_PARALLEL_CALLS = 8
 _TAIL_CHARACTERS = 1000
 
+Step = Plan | Question | Outcome | Parked
+
 
 def _next_calls(view: SessionView) -> list[Call]:
     """The open calls that need not wait. Only reads may pass a call that waits, and only one that reads."""
@@ -52,7 +55,7 @@ def _next_calls(view: SessionView) -> list[Call]:
 
 
 def must_wait(view: SessionView) -> bool:
-    """Calls are open, and none can move until a person acts."""
+    """Calls are open, and none can move until a person acts or something wakes one."""
     calls = view.open_calls
     return bool(calls) and calls[0].waiting and not any(call.decision for call in _next_calls(view))
 
@@ -60,12 +63,23 @@ def must_wait(view: SessionView) -> bool:
 async def advance_calls(turn: Turn) -> None:
     """Moves the first call on, along with the reads that follow it if it is a read itself."""
     first, *others = _next_calls(turn.view)
+    # Read before any call looks at what it waits for, so that a wake-up which comes meanwhile is not lost.
+    wakes = {call.called.call_id: call.wakes for call in (first, *others)}
+
+    async def take(call: Call, step: Step) -> None:
+        try:
+            await _take(turn, call, step)
+        except Parked as parked:
+            call_id = call.called.call_id
+            event = pb.CallParked(call_id=call_id, reason=parked.reason, until=parked.until, wakes=wakes[call_id])
+            await turn.writer.append(pb.Event(call_parked=event))
+
     if first.started:
         await settle(turn, first, "The worker stopped")
         return
     step = await _prepare(turn, first)
     if not _reads(step):
-        await _take(turn, first, step)
+        await take(first, step)
         return
     group = [(first, step)]
     for call in others[: MAX_PARALLEL_CALLS - 1]:
@@ -75,7 +89,7 @@ async def advance_calls(turn: Turn) -> None:
     try:
         async with asyncio.TaskGroup() as tasks:
             for call, step in group:
-                tasks.create_task(_take(turn, call, step))
+                tasks.create_task(take(call, step))
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
 
@@ -83,26 +97,30 @@ async def advance_calls(turn: Turn) -> None:
 def close_calls(view: SessionView, cause: str) -> list[pb.Event]:
     """Results for the calls that had not begun when their run ended, since each call must have one."""
     text = f"{cause} before this call was done. It changed nothing."
-    return [
-        refused(call, pb.TOOL_STATUS_ERROR, text, "not done")
-        if call.answer is None
-        else finished(call, _answer(call), result_limit(view.window))[0]
-        for call in view.open_calls
-    ]
+    results = []
+    for call in view.open_calls:
+        if children := view.run.children.of_call(call.called.call_id):
+            outcome = Outcome(f"{cause}, which stopped its agents.\n\n{report(children)}", "stopped", failed=True)
+            results.append(finished(call, outcome, result_limit(view.window))[0])
+        elif call.answer is not None:
+            results.append(finished(call, _answer(call), result_limit(view.window))[0])
+        else:
+            results.append(refused(call, pb.TOOL_STATUS_ERROR, text, "not done"))
+    return results
 
 
 def _answer(call: Call) -> Outcome:
     return Outcome(f"The user answered: {call.answer}", "answered")
 
 
-def _reads(step: Plan | Question | Outcome) -> bool:
+def _reads(step: Step) -> bool:
     """Loading a skill and writing a note go by themselves, since the calls after them can depend on it."""
     if not isinstance(step, Plan) or step.refusal or step.intent.memory:
         return False
     return step.intent.access == ACCESS_READ and step.intent.tool not in (LOAD, SCRATCHPAD)
 
 
-async def _prepare(turn: Turn, call: Call, edited: str = "") -> Plan | Question | Outcome:
+async def _prepare(turn: Turn, call: Call, edited: str = "") -> Step:
     """Checks a call without running it. An Outcome says why it cannot run."""
     call_id = call.called.call_id
 
@@ -122,6 +140,8 @@ async def _prepare(turn: Turn, call: Call, edited: str = "") -> Plan | Question 
         has_memory=not turn.lease.trial,
         research=ResearchAccess(turn),
         mcp=mcp,
+        turn=turn,
+        call_id=call_id,
     )
     if call.called.name in RUN_COMMANDS and (off := await why_off(turn.workspace)):
         return _failure(call, TerretError(Kind.FORBIDDEN, off))
@@ -137,6 +157,8 @@ async def _prepare(turn: Turn, call: Call, edited: str = "") -> Plan | Question 
         except TerretError as error:
             raise Malformed(error.kind, error.message) from None
         step = await skills.plan(tool, arguments, context)
+    except Parked as parked:
+        return parked
     except Malformed as error:
         return replace(_failure(call, error), malformed=not (edited or called.cut_off))
     except Revealing as error:
@@ -149,7 +171,7 @@ async def _prepare(turn: Turn, call: Call, edited: str = "") -> Plan | Question 
     return step
 
 
-async def _take(turn: Turn, call: Call, step: Plan | Question | Outcome) -> None:
+async def _take(turn: Turn, call: Call, step: Step) -> None:
     decision = call.decision
     if decision and not decision.approved:
         await turn.writer.append(denied(call, decision))
@@ -160,6 +182,8 @@ async def _take(turn: Turn, call: Call, step: Plan | Question | Outcome) -> None
             step = Outcome(text, "changed since it was shown", failed=True)
         elif decision.arguments:
             step = await _prepare(turn, call, decision.arguments)
+    if isinstance(step, Parked):
+        raise step
     if isinstance(step, Outcome):
         await _record(turn, call, step)
     elif isinstance(step, Question):
@@ -198,7 +222,7 @@ async def _allowed(turn: Turn, call: Call, plan: Plan) -> CheckCallResponse | No
     called, lease, decision = call.called, turn.lease, call.decision or pb.ApprovalDecided()
     check = CheckCallRequest(
         run_id=lease.run_id,
-        session_id=lease.session_id,
+        session_id=turn.rule_session_id,
         workspace_id=lease.workspace_id,
         workspace_name=lease.root.name,
         call_id=called.call_id,
@@ -210,7 +234,7 @@ async def _allowed(turn: Turn, call: Call, plan: Plan) -> CheckCallResponse | No
         digest=decision.digest or _digest(call, plan),
         approval_id=decision.approval_id,
         workspace_rules=await workspace_rules(turn.workspace),
-        limits=[] if plan.reads_skill else turn.view.skills.limits(),
+        limits=[] if plan.reads_skill else turn.limits,
     )
     answer = await (
         check_in_trial(check, lease.trial, turn.call) if lease.trial else turn.call(check, CheckCallResponse)
@@ -245,7 +269,7 @@ async def _execute(turn: Turn, call: Call, plan: Plan) -> Outcome:
     async def run() -> Outcome:
         try:
             return await plan.run()
-        except Lapsed:
+        except (Lapsed, Parked):
             raise
         except Exception as error:
             return _failure(call, error)
@@ -273,7 +297,7 @@ async def _record(turn: Turn, call: Call, outcome: Outcome, began: datetime | No
     problems: list[pb.Event] = []
     nested = [file.as_event(limit, problems) for file in await instructions_for(turn, outcome.folders, problems)]
     output = (call.called.call_id, whole) if whole else None
-    await turn.writer.append(event, *nested, *problems, *outcome.events, output=output)
+    await turn.writer.append(event, *nested, *problems, *outcome.events, output=output, effect=outcome.effect)
 
 
 def _failure(call: Call, error: Exception) -> Outcome:

@@ -14,7 +14,7 @@ async def read_for_context(turn: Turn, path: str, *, named_by_user: bool) -> Tex
     workspace, lease = turn.workspace, turn.lease
     file = await read_text_or_image(workspace, path)
     call = CheckCallRequest(
-        session_id=lease.session_id,
+        session_id=turn.rule_session_id,
         workspace_id=lease.workspace_id,
         mode=lease.mode,
         local_only=lease.local_only,

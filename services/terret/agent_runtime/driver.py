@@ -1,6 +1,7 @@
 """Takes a claimed run to its end, or to where it must be given up: recovery, the inbox, cancelling and finishing."""
 
 import asyncio
+import time
 from contextlib import suppress
 from typing import Literal
 
@@ -8,6 +9,7 @@ from opentelemetry.trace import get_current_span
 
 from terret.agent_runtime.calls import close_calls
 from terret.agent_runtime.changes import settle
+from terret.agent_runtime.children import endings, waiting, wording
 from terret.agent_runtime.local_only import seal
 from terret.agent_runtime.loop import needs_person, work
 from terret.agent_runtime.reply import discard_draft
@@ -15,6 +17,7 @@ from terret.agent_runtime.run_state import MAX_CUT_REPLIES
 from terret.agent_runtime.store.leases import LeaseLost
 from terret.agent_runtime.store.writer import NewMail
 from terret.agent_runtime.turn import Turn, notice
+from terret.agent_runtime.view import SessionView
 from terret.foundation import advice, metrics, telemetry
 from terret.foundation.codec import enum_name
 from terret.foundation.errors import TerretError
@@ -33,13 +36,9 @@ _RESTORED = (
 
 async def drive(turn: Turn) -> Literal["finished", "waiting", "queued"]:
     await turn.writer.take_inbox()
-    run, lease, error = turn.view.run, turn.lease, ""
-    if lease.recovered:
+    run, error = turn.view.run, _why_not_to_go_on(turn)
+    if turn.lease.recovered:
         await _tell_of_recovery(turn)
-    if lease.recoveries > MAX_RECOVERIES:
-        error = f"The run lost its worker {lease.recoveries} times, past the recovery cap. See {advice.logs()}."
-    if lease.restored:
-        error = _RESTORED
     while True:
         done = False
         if not (error or run.cancelled):
@@ -50,6 +49,9 @@ async def drive(turn: Turn) -> Literal["finished", "waiting", "queued"]:
             except Exception as cause:
                 error = as_terret_error(cause).message
         # The inbox is read until the moment that work stops, so what it stopped for may no longer hold.
+        if (error or run.cancelled) and run.children.working:
+            await waiting.stop_children(turn, error)
+            return "waiting"
         if error or run.cancelled or (done and not run.steers):
             try:
                 await _finish(turn, error, done)
@@ -61,6 +63,29 @@ async def drive(turn: Turn) -> Literal["finished", "waiting", "queued"]:
             return "waiting"
         elif turn.draining.is_set():
             return "queued"
+
+
+def _why_not_to_go_on(turn: Turn) -> str:
+    lease = turn.lease
+    if stopped := turn.view.run.children.stopped:
+        return stopped.error
+    if lease.restored:
+        return _RESTORED
+    if lease.recoveries > MAX_RECOVERIES:
+        return f"The run lost its worker {lease.recoveries} times, past the recovery cap. See {advice.logs()}."
+    return ""
+
+
+def parked_for(view: SessionView) -> tuple[str, float | None]:
+    """What a waiting run waits for besides a person, and in how many seconds it must look again."""
+    parkings = [call.parking for call in view.open_calls if call.parking]
+    # The calls behind the first cannot move before it does.
+    first = view.open_calls[0].parking if view.open_calls else None
+    working = view.run.children.working
+    reason = wording.waiting_for(working) if working else parkings[0].reason if parkings else ""
+    if view.run.children.stopped or not (first and first.HasField("until")):
+        return reason, None
+    return reason, max(first.until.ToMicroseconds() / 1e6 - time.time(), 0)
 
 
 async def _tell_of_recovery(turn: Turn) -> None:
@@ -123,7 +148,8 @@ async def _finish(turn: Turn, error: str, done: bool) -> None:
         changed_files=sorted(run.totals.changed_files),
         unanswered=unanswered,
     )
-    await turn.writer.append(*events, pb.Event(run_finished=finished), fact=_fact(turn, finished))
+    effect = endings.effect_of(turn, finished)
+    await turn.writer.append(*events, pb.Event(run_finished=finished), fact=_fact(turn, finished), effect=effect)
     log.info("run finished", status=pb.RunStatus.Name(finished.status), error=error)
     status = {telemetry.RUN_STATUS: enum_name(pb.RunStatus, finished.status)}
     metrics.RUNS_FINISHED.add(1, status)
@@ -147,7 +173,7 @@ def _fact(turn: Turn, finished: pb.RunFinished) -> RunFact | None:
         and (run.looping or run.cut_replies >= MAX_CUT_REPLIES),
         calls=run.calls[model],
         malformed_calls=run.malformed_calls[model],
-        cost_usd=finished.cost_usd,
+        cost_usd=max(finished.cost_usd - run.children.cost_usd, 0),
         workspace_id=turn.lease.workspace_id,
         skills=turn.view.skills.uses.values(),
         grounding=run.gate.outcome(run.started.gate, model),

@@ -35,5 +35,5 @@ async def seal(turn: Turn) -> None:
         working = view.run.requests and not view.run.last_word
         await turn.writer.append(notice(text), *([note(text)] if working else []))
     if view.asked_before_label:
-        await turn.call(LabelSessionRequest(session_id=lease.session_id), LabelSessionResponse)
+        await turn.call(LabelSessionRequest(session_id=turn.rule_session_id), LabelSessionResponse)
     turn.sealed = True

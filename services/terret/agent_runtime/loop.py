@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from terret.agent_runtime.attachments import attach
 from terret.agent_runtime.calls import advance_calls, must_wait
+from terret.agent_runtime.children import budget, waiting
 from terret.agent_runtime.choosing import failure_of_model, needs_another_model
 from terret.agent_runtime.grounding import gate
 from terret.agent_runtime.local_only import check_privacy
@@ -14,6 +15,7 @@ from terret.agent_runtime.reply import ask_model, discard_draft
 from terret.agent_runtime.research import inquiry
 from terret.agent_runtime.run_state import LOOP_ROUNDS, MAX_CUT_REPLIES
 from terret.agent_runtime.skills import disclosure
+from terret.agent_runtime.tools.catalog import TEAM
 from terret.agent_runtime.turn import Turn, note, result_limit
 from terret.agent_runtime.view import SessionView
 from terret.agent_runtime.window import after_overflow, compact_now, make_room
@@ -24,7 +26,7 @@ from terret.v1.common_pb2 import STOP_REASON_FILTERED, STOP_REASON_LENGTH
 
 
 def needs_person(view: SessionView) -> bool:
-    return bool(view.run.paused) or must_wait(view)
+    return bool(view.run.paused) or must_wait(view) or waiting.outlasted(view)
 
 
 async def work(turn: Turn) -> bool:
@@ -38,6 +40,7 @@ async def work(turn: Turn) -> bool:
         return True
     while not (needs_person(view) or turn.draining.is_set()):
         keep_alive(turn.lease.session_id)
+        await budget.catch_up(turn)
         await check_privacy(turn)
         try:
             if await _advance(turn):
@@ -71,6 +74,8 @@ async def _advance(turn: Turn) -> bool:
         raise TerretError(Kind.PROVIDER, f"The model's output limit cut off {MAX_CUT_REPLIES} replies in a row.")
     elif run.last_word and run.last_word.stop_reason == STOP_REASON_LENGTH:
         await turn.writer.append(note("Your reply was cut off by the output limit. Go on from where it stopped."))
+    elif run.last_word and run.children.unreported:
+        await waiting.tell_of_results(turn)
     elif run.last_word:
         return await (inquiry.conclude if run.started.research else gate.passes)(turn)
     elif reason := _limit_reached(turn):
@@ -82,7 +87,7 @@ async def _advance(turn: Turn) -> bool:
 
 async def _with_model(turn: Turn, task: Callable[[Turn], Awaitable[None]]) -> bool:
     """Says whether the task was done. If not, the log now calls for another model, or has one."""
-    if needs_another_model(turn):
+    if needs_another_model(turn) or (turn.view.run.lacks_team_tools and TEAM and turn.view.epoch.native_tools):
         await take_route(turn)
         return False
     try:
@@ -117,7 +122,13 @@ def _limit_reached(turn: Turn) -> str:
         return f"The model has made the same calls, with the same results, {LOOP_ROUNDS} times in a row."
     if run.steps >= limits.max_steps:
         return f"The run has reached its step limit, {limits.max_steps} (agent.max_steps)."
-    if run.totals.cost_usd - run.excused_usd >= limits.max_cost_usd:
+    if turn.shared_usd is not None:
+        if turn.shared_usd >= limits.max_cost_usd:
+            spent, limit = turn.shared_usd, limits.max_cost_usd
+            return (
+                f"Together, the agents have cost ${spent:.2f} unasked. They ask after ${limit:g} (agent.max_cost_usd)."
+            )
+    elif run.totals.cost_usd - run.excused_usd >= limits.max_cost_usd:
         spent, limit = run.totals.cost_usd, limits.max_cost_usd
         return f"The run has cost ${spent:.2f}, and asks after each ${limit:g} (agent.max_cost_usd)."
     return ""

@@ -3,7 +3,11 @@
 import asyncio
 
 from terret.agent_runtime import prompt
+from terret.agent_runtime.agents import offer as named_agents
 from terret.agent_runtime.attachments import Attached, attach
+from terret.agent_runtime.children import offer as team
+from terret.agent_runtime.children.delegating import DELEGATE
+from terret.agent_runtime.children.wording import briefing
 from terret.agent_runtime.choosing import Coming, choose
 from terret.agent_runtime.grounding.wording import BRIEFING
 from terret.agent_runtime.instructions import Instructions, folder_instructions, users_instructions
@@ -40,14 +44,15 @@ async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
     found += [await folder_instructions(turn, ".", problems)] if turn.has_folder else []
     instructions = [file for file in found if file]
     restored = await restored_note(turn) if opening and not research else []
-    attached = await attach(turn, run.started.prompt) if opening else Attached()
+    # `@path` reads a file on the user's word, which a prompt that an agent wrote is not.
+    attached = await attach(turn, run.started.prompt) if opening and not turn.role.payer_run_id else Attached()
     no_sandbox, off = ("", "") if research else (await sandbox_problem(), await why_off(turn.workspace))
     shell = prompt.NO_SHELL if off else prompt.UNSANDBOXED if no_sandbox else prompt.SANDBOXED
 
     def system_for(native: bool, texts: list[str]) -> str:
         if research:
             return prompt.research_prompt(native, texts)
-        return prompt.system_prompt(native, texts, lease.root, shell)
+        return prompt.system_prompt(native, [*briefing(turn.role), *texts], lease.root, shell)
 
     system = system_for(True, [])
     await turn.writer.screen(("The system prompt", system), *(text for event in restored for text in texts_in(event)))
@@ -63,11 +68,15 @@ async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
     events = [*map(notice, filter(None, [_why_moved(turn, model, no_exploring)])), Event(route_chosen=chosen)]
     warnings = [route.warning]
     skills = await disclosure.for_route(turn, model, opening)
-    optional = (*offer.tools_for(turn, model, library), *skills.tools)
+    optional = (
+        *offer.tools_for(turn, model, library),
+        *skills.tools,
+        *(() if research else team.tools_for(turn, model)),
+    )
     specs = (research_specs if research else tool_specs)(model.tools, optional)
     tools = [tool for tool in specs if not (off and tool.name in RUN_COMMANDS)]
     served, left_out = ([], []) if research else await specs_for(turn, model)
-    tools += served
+    tools = team.narrowed(turn, tools + served)
     warnings += left_out
     # As after a restore into another home. A trial's copy keeps the original's prompt.
     moved = not (
@@ -88,6 +97,8 @@ async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
         events += [file.as_event(limit, problems) for file in changed] + problems
     events += [notice(text) for text in dict.fromkeys(warnings) if text and text not in run.notices]
     events += restored + attached.events(limit) + skills.to_append(view, new_epoch=bool(reason))
+    if opening and any(tool.name == DELEGATE for tool in tools):
+        events += await named_agents.to_append(turn, limit)
     if recalling:
         events += recall.to_append(turn, await recalling, model.context)
     if opening and not research and (lease.mode == MODE_PLAN) != view.planning:

@@ -44,7 +44,7 @@ async def by_patterns(patterns: Sequence[str], texts: Iterable[Text]) -> str:
     return ""
 
 
-def texts_in(event: pb.Event) -> Iterator[Text]:
+def texts_in(event: pb.Event) -> Iterator[Text]:  # noqa: C901 - a case for each kind of event
     """All of the event that a model may be sent. Names are left out of `what`, since they can be what matches."""
     texts: list[str]
     match event.WhichOneof("body"):
@@ -75,6 +75,10 @@ def texts_in(event: pb.Event) -> Iterator[Text]:
             what, texts = "A tool call", [event.tool_called.name, *_arguments(event.tool_called.arguments)]
         case "tool_finished":
             what, texts = "A tool's result", [event.tool_finished.output]
+        case "child_finished":
+            what, texts = "A child agent's answer", [event.child_finished.answer, event.child_finished.result.error]
+        case "agents_listed":
+            what, texts = "A named agent's description", [event.agents_listed.text]
         case "compacted":
             what, texts = "A summary", [event.compacted.summary]
         case _:

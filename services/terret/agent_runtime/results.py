@@ -19,7 +19,7 @@ def finished(call: Call, outcome: Outcome, limit: int) -> tuple[pb.Event, bytes 
     result = pb.ToolFinished(
         call_id=call.called.call_id,
         status=pb.TOOL_STATUS_UNKNOWN if outcome.unknown else status,
-        output=_shorten(whole, limit, call.called.call_id),
+        output=shorten(whole, limit, call.called.call_id),
         summary=summary if len(summary) <= _SUMMARY_CHARACTERS else f"{summary[:_SUMMARY_CHARACTERS]}…",
         diff=_clean(outcome.diff),
         changed_files=map(_clean, outcome.changed_files),
@@ -65,7 +65,7 @@ def interrupted(call: Call, cause: str, output: str, changed: Sequence[str]) -> 
     return event
 
 
-def _shorten(whole: bytes, limit: int, call_id: str) -> str:
+def shorten(whole: bytes, limit: int, call_id: str) -> str:
     """Keeps both ends, since commands often end with what matters most."""
     if len(whole) <= limit:
         return whole.decode()

@@ -1,8 +1,10 @@
 """Where a run stands. The view keeps this up to date from the log."""
 
+import time
 from collections import Counter, deque
 from dataclasses import dataclass, field
 
+from terret.agent_runtime.children.state import Children
 from terret.agent_runtime.grounding.state import GateState
 from terret.v1 import events_pb2 as pb
 from terret.v1.facts_pb2 import UsersWords
@@ -29,6 +31,9 @@ class Totals:
             if kind in ("message_reset", "compacted", "answer_checked")
             else event.message.usage
         )
+        if kind == "child_finished":
+            usage = event.child_finished.result
+            self.changed_files.update(usage.changed_files)
         self.input_tokens += usage.input_tokens
         self.output_tokens += usage.output_tokens
         self.cost_usd += usage.cost_usd
@@ -48,10 +53,21 @@ class Call:
     answer: str | None = None
     started: bool = False
     result: pb.ToolFinished | None = None
+    parking: pb.CallParked | None = None
+    wakes: int = 0
+
+    @property
+    def parked(self) -> pb.CallParked | None:
+        """Nothing has happened since it found that it must wait."""
+        parking = self.parking
+        if parking is None or parking.wakes != self.wakes:
+            return None
+        return None if parking.HasField("until") and parking.until.ToMicroseconds() / 1e6 <= time.time() else parking
 
     @property
     def waiting(self) -> bool:
-        return (self.request is not None and self.decision is None) or (self.asked and self.answer is None)
+        for_person = (self.request is not None and self.decision is None) or (self.asked and self.answer is None)
+        return for_person or self.parked is not None
 
 
 @dataclass
@@ -107,6 +123,11 @@ class RunState:
     # The id of the reply that was kept as the run's report.
     reported: str = ""
     cancelled: bool = False
+    children: Children = field(default_factory=Children)
+    # The model is needed before its child agents are done.
+    interrupted: bool = False
+    # The session has come to be part of a team since its tools were chosen.
+    lacks_team_tools: bool = False
     notices: set[str] = field(default_factory=set)
     gate: GateState = field(default_factory=GateState)
     totals: Totals = field(default_factory=Totals)

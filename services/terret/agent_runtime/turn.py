@@ -17,6 +17,8 @@ from terret.foundation.errors import TerretError
 from terret.foundation.rpc import Caller, Peers
 from terret.foundation.settings.runs import Agent
 from terret.foundation.tokens import BYTES_PER_TOKEN
+from terret.v1.agent_parts_pb2 import AgentRole
+from terret.v1.approvals_pb2 import ToolLimit
 from terret.v1.common_pb2 import Usage
 from terret.v1.events_pb2 import CONTEXT_KIND_NOTE, ContextAdded, Event, Notice
 from terret.v1.models_pb2 import Spender
@@ -69,6 +71,10 @@ class Turn:
     visited: set[str] = field(default_factory=set)
     # Held while sources are given their numbers.
     numbering: asyncio.Lock = field(default_factory=asyncio.Lock)
+    # Of all the runs that spend from one budget with this one, as last read: how often a person has let one go on from
+    # the budget's limit, and what they have cost since one was last let go on from any limit.
+    shared_resumes: int = 0
+    shared_usd: float | None = None
 
     @property
     def caller(self) -> Caller:
@@ -82,7 +88,25 @@ class Turn:
     def spender(self) -> Spender:
         request = self.lease.request
         limit = request.budget_usd if request.HasField("budget_usd") else None
-        return Spender(run_id=self.lease.run_id, run_usd=limit, resumes=self.view.run.resumes)
+        resumes = max(self.view.run.resumes, self.shared_resumes)
+        return Spender(run_id=self.lease.run_id, run_usd=limit, resumes=resumes, payer_run_id=self.role.payer_run_id)
+
+    @property
+    def role(self) -> AgentRole:
+        """Empty for a run that a person started."""
+        return self.view.run.started.role
+
+    @property
+    def team_id(self) -> str:
+        return self.role.team_id or self.lease.run_id
+
+    @property
+    def rule_session_id(self) -> str:
+        return self.role.rule_session_id or self.lease.session_id
+
+    @property
+    def limits(self) -> list[ToolLimit]:
+        return [*self.role.limits, *self.view.skills.limits()]
 
     def take_usage(self) -> Usage | None:
         """For the event that is about to be stored."""

@@ -2,6 +2,7 @@
 
 from collections.abc import MutableSequence, Sequence
 
+from terret.agent_runtime.children.state import Child
 from terret.agent_runtime.history import History, compacted, referring_to, without_reasoning
 from terret.agent_runtime.memory.state import MemoryState
 from terret.agent_runtime.meter import Meter
@@ -60,6 +61,8 @@ class SessionView:
         self.notices: set[str] = set()
         # The texts that the model has been given, by the number that it cites. A number is never used again.
         self.sources: dict[int, Source] = {}
+        # It is a child agent's or a task's, or has delegated.
+        self.team = False
         self._calls: dict[str, Call] = {}
         # Text that arrived while calls were open. Providers want each result straight after its call.
         self._held: list[ChatMessage] = []
@@ -79,6 +82,8 @@ class SessionView:
         self.denials: list[str] = []
         # The model was last told that it is only to plan.
         self.planning = False
+        # A digest of the named agents that the model has been told of.
+        self.agents_listed = ""
         self.skills = SkillState()
         self.memory = MemoryState()
 
@@ -111,6 +116,7 @@ class SessionView:
 
     def _on_run_started(self, started: pb.RunStarted) -> None:
         self.run = RunState(started, request_at=len(self.history.messages))
+        self.team |= started.HasField("role")
         self.skills.begin_run()
         self.memory.begin_run()
         self.run.said.follows_reply = bool(self.history.messages)
@@ -128,6 +134,7 @@ class SessionView:
     def _on_steered(self, steered: pb.Steered) -> None:
         self.run.steers.append(steered)
         _note(self.run.said.steers, steered.text)
+        self._wake()
 
     def _on_route_chosen(self, route: pb.RouteChosen) -> None:
         run = self.run
@@ -138,7 +145,7 @@ class SessionView:
             run.futile_compactions = run.cut_replies = 0
         run.explored |= run.routed and self.route.choice.exploring and not route.choice.exploring
         self.route = route
-        run.routed, run.stranded_by = True, None
+        run.routed, run.stranded_by, run.lacks_team_tools = True, None, False
         if run.requests and not run.started.research:
             self.planning = run.started.mode == MODE_PLAN
 
@@ -168,6 +175,7 @@ class SessionView:
         self.window = change.window
         self.cached_tokens = 0
         if change.summarised:
+            self.agents_listed = ""
             self.skills.after_summary()
             self.memory.after_summary(self.history.messages)
             run.request_at = run.request_at - change.summarised + 1 if run.request_at >= change.summarised else -1
@@ -312,6 +320,40 @@ class SessionView:
     def _on_tool_started(self, started: pb.ToolStarted) -> None:
         self._calls[started.call_id].started = True
 
+    def _on_call_parked(self, parked: pb.CallParked) -> None:
+        self._calls[parked.call_id].parking = parked
+
+    def _on_call_woken(self, woken: pb.CallWoken) -> None:
+        self._wake(woken.call_id, woken.interrupt)
+
+    def _wake(self, call_id: str = "", interrupt: bool = False) -> None:
+        """Counted whether or not the call is parked, since it may be about to park on what it saw before."""
+        self.run.interrupted |= interrupt
+        for call in self._calls.values():
+            call.wakes += interrupt or call_id in ("", call.called.call_id)
+
+    def _on_children_started(self, started: pb.ChildrenStarted) -> None:
+        self.run.lacks_team_tools |= not self.team
+        self.team = True
+        self.run.children.by_run.update((ref.run_id, Child(ref, started.call_id)) for ref in started.children)
+
+    def _on_child_finished(self, finished: pb.ChildFinished) -> None:
+        self.run.children.by_run[finished.child_run_id].finished = finished
+        self._wake()
+
+    def _on_children_reported(self, reported: pb.ChildrenReported) -> None:
+        for run_id in reported.child_run_ids:
+            self.run.children.by_run[run_id].reported = True
+            # Where a note tells of them and is cut, its whole text is stored under this.
+            self.results[f"agents-{run_id}"] = self.run_id, self.seq
+
+    def _on_children_stopped(self, stopped: pb.ChildrenStopped) -> None:
+        self.run.children.stopped = stopped
+
+    def _on_agents_listed(self, listed: pb.AgentsListed) -> None:
+        self.agents_listed = listed.digest
+        self._tell(_from_user(listed.text))
+
     def _on_tool_finished(self, result: pb.ToolFinished) -> None:
         call = self._calls[result.call_id]
         call.result = result
@@ -346,6 +388,7 @@ class SessionView:
         step = [(c.name, c.arguments, r.output.replace(c.call_id, ""), r.diff, *r.changed_files) for c, r in done]
         self.run.recent.append(hash((*step, *(image.image_id for _, result in done for image in result.images))))
         self._calls = {}
+        self.run.interrupted = False
         held, self._held = self._held, []
         for message in held:
             self._tell(message)

@@ -10,7 +10,7 @@ from typing import NoReturn
 import structlog
 
 from terret.agent_runtime.checks.runner import Runner
-from terret.agent_runtime.driver import drive
+from terret.agent_runtime.driver import drive, parked_for
 from terret.agent_runtime.hosting import as_used_by
 from terret.agent_runtime.mcp.holding import held_elsewhere
 from terret.agent_runtime.reply import discard_draft, repeat_draft
@@ -166,9 +166,11 @@ class Worker:
                         lease, view, writer, workspace, self._pool, self._peers, settings, self._draining
                     )
                     status = await drive(active.turn)
-                    changed = bool(view.run.totals.changed_files)
+                    # A child's changes are checked when its parent is done.
+                    changed = bool(view.run.totals.changed_files) and not active.turn.role.parent_run_id
+                    wait = parked_for(view) if status == "waiting" else ("", None)
                 if status != "finished":
-                    await self._release(lease, status)
+                    await self._release(lease, status, *wait)
                 elif changed:
                     await through_outages(lambda: self._checks.after_run(lease))
         except LeaseLost:
@@ -197,8 +199,8 @@ class Worker:
         workspace = Workspace(lease.root, environment, lease.local_only, lease.session_id, deadline, original)
         return await as_used_by(self._pool, lease.owner, workspace), settings
 
-    async def _release(self, lease: Lease, status: str) -> None:
-        await through_outages(lambda: leases.release(self._pool, lease, status))
+    async def _release(self, lease: Lease, status: str, waiting_for: str = "", seconds: float | None = None) -> None:
+        await through_outages(lambda: leases.release(self._pool, lease, status, waiting_for, seconds))
         if status == "queued":
             await Posted(lease.run_id, lease.owner, lease.local_only).announce(self._bus)
         else:

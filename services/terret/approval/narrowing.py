@@ -1,4 +1,4 @@
-"""Holds a call against the `allowed-tools` of active skills. This can only refuse, and never lets a call through."""
+"""Holds a call against the `allowed-tools` of skills and agents. This only refuses, and never lets a call through."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -8,24 +8,10 @@ from terret.approval import hosts, rules
 from terret.approval.shell import read_command
 from terret.approval.words import Part, Role
 from terret.foundation.errors import TerretError
+from terret.foundation.tool_names import ALWAYS, BACKGROUND, GIT, MEANS, covers
 from terret.v1.approvals_pb2 import VERDICT_ALLOW, Intent, ToolLimit
 from terret.v1.rules_pb2 import Rule
 
-# These touch only the conversation.
-_ALWAYS = ("todo", "ask_user", "read_output", "load_skill", "search_skills", "search_mcp_tools", "scratchpad")
-_BACKGROUND = ("background_output", "background_list", "background_stop")
-_GIT = ("git_status", "git_diff", "git_log", "git_blame")
-# The names that skills use, in lower case. Any other stands for Terret's tool of that name, if there is one.
-_MEANS = {
-    "read": ("read_file", "list_files"),
-    "glob": ("glob", "list_files"),
-    "ls": ("list_files",),
-    "write": ("write_file",),
-    "webfetch": ("fetch_page", "read_source"),
-    "websearch": ("search_web", "search_papers", "read_source"),
-    **dict.fromkeys(("edit", "multiedit", "notebookedit"), rules.EDIT_TOOLS),
-    **dict.fromkeys(("bash", "shell"), ("shell", *_BACKGROUND, *_GIT)),
-}
 _ENTRY = re.compile(r"([^(]*)(?:\((.*)\))?", re.DOTALL)
 _SHOWN_CHARACTERS = 500
 
@@ -34,7 +20,9 @@ Inert = Callable[[Part], bool]
 
 def broken(limits: Sequence[ToolLimit], intent: Intent, paths: Sequence[str], is_inert: Inert) -> ToolLimit | None:
     """The first limit that the call is outside of. `paths` are those in the workspace that it names."""
-    if intent.tool in _ALWAYS:
+    if refusing := [limit for limit in limits if _refuses(limit, intent)]:
+        return refusing[0]
+    if intent.tool in ALWAYS:
         return None
     return next((limit for limit in limits if not _passes(limit, intent, paths, is_inert)), None)
 
@@ -42,6 +30,12 @@ def broken(limits: Sequence[ToolLimit], intent: Intent, paths: Sequence[str], is
 def refusal(limit: ToolLimit) -> str:
     tools = ", ".join(dict.fromkeys(limit.tools))
     tools = tools if len(tools) <= _SHOWN_CHARACTERS else f"{tools[:_SHOWN_CHARACTERS]}…"
+    if limit.agent:
+        but = f" apart from {', '.join(limit.refused_tools)[:_SHOWN_CHARACTERS]}" if limit.refused_tools else ""
+        return (
+            f"The agent {limit.agent} may use {'any tool' if tools == '*' else f'only {tools}'}{but}, so this call did "
+            "not run. Keep to those tools, or say in your answer what is left to do."
+        )
     until = "the user unpins or drops it" if limit.lasting else "the user's next turn"
     return (
         f"The skill {' with '.join(limit.skills)} allows only {tools}, so this call did not run. "
@@ -49,23 +43,34 @@ def refusal(limit: ToolLimit) -> str:
     )
 
 
+def _refuses(limit: ToolLimit, intent: Intent) -> bool:
+    """An entry with a pattern refuses the whole tool, since a command can be spelt in many ways."""
+    return (
+        _names_mcp(limit.refused_tools, intent) if intent.HasField("mcp") else covers(limit.refused_tools, intent.tool)
+    )
+
+
+def _names_mcp(entries: Iterable[str], intent: Intent) -> bool:
+    server = f"mcp__{intent.mcp.server}".lower()
+    names = "*", "mcp__*", server, f"{server}__*", f"{server}__{intent.mcp.tool.lower()}"
+    return any(entry.strip().lower() in names for entry in entries)
+
+
 def _passes(limit: ToolLimit, intent: Intent, paths: Sequence[str], is_inert: Inert) -> bool:
     if intent.HasField("mcp"):
-        server = f"mcp__{intent.mcp.server}".lower()
-        names = "*", server, f"{server}__*", f"{server}__{intent.mcp.tool.lower()}"
-        return any(entry.strip().lower() in names for entry in limit.tools)
+        return _names_mcp(limit.tools, intent)
     patterns = []
     for entry in limit.tools:
         if not (parsed := _ENTRY.fullmatch(entry.strip())):
             continue
         name, pattern = parsed[1].strip().lower(), (parsed[2] or "").strip()
-        if name == "*" or intent.tool in _MEANS.get(name, (name,)):
-            if pattern in ("", "*", ":*", "**") or intent.tool in _BACKGROUND:
+        if name == "*" or intent.tool in MEANS.get(name, (name,)):
+            if pattern in ("", "*", ":*", "**") or intent.tool in BACKGROUND:
                 return True
             patterns.append(pattern)
     if intent.host:
         return any(hosts.matches(each.removeprefix("domain:"), intent.host, any_port=False) for each in patterns)
-    if intent.tool != "shell" and intent.tool not in _GIT:
+    if intent.tool != "shell" and intent.tool not in GIT:
         usable = [rule.path for rule in _usable(Rule(path=re.sub(r"^\./", "/", path)) for path in patterns)]
         return any(rules.allows_paths(pattern, paths) for pattern in usable)
     commands = [rule.command for rule in _usable(Rule(command=each) for p in patterns for each in _commands(p))]

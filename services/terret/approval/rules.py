@@ -13,6 +13,7 @@ from terret.approval import hosts
 from terret.approval.words import Part, Role, Word
 from terret.foundation.codec import enum_name
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.tool_names import EDIT_TOOLS
 from terret.v1.approvals_pb2 import VERDICT_ALLOW, VERDICT_ASK, Intent, Verdict
 from terret.v1.rules_pb2 import Rule
 
@@ -21,7 +22,6 @@ MAX_PATTERN_BYTES = 1000
 MAX_APPROVERS = 2
 
 READ_TOOLS = ("read_file", "list_files", "glob", "grep", "git_status", "git_diff", "git_log", "git_blame")
-EDIT_TOOLS = ("write_file", "edit_file")
 OUTSIDE_TOOLS = ("search_papers", "search_web", "fetch_page")
 _GROUPS = {"read": READ_TOOLS, "edit": EDIT_TOOLS, "outside": OUTSIDE_TOOLS}
 TOOLS = (*_GROUPS, "shell", *READ_TOOLS, *EDIT_TOOLS, *OUTSIDE_TOOLS)

@@ -95,7 +95,7 @@ class Payer:
         self.owner = owner
         self.spender = spender
         # A call outside any run is held to a run's budget by itself.
-        self._run_account = f"run {owner} {as_text(spender.run_id) or new_id('request')}"
+        self._run_account = f"run {owner} {as_text(spender.payer_run_id or spender.run_id) or new_id('request')}"
 
     def budgets(self, day: date, providers: list[str], exploring: bool = False) -> list[Budget]:
         """As the settings are now. The run's comes last, since to resume is no help while another is reached too."""
@@ -132,7 +132,9 @@ class Payer:
             await pool.execute(
                 """INSERT INTO accounts (account, granted, stopped_at_usd, stopped_at_resumes)
                    VALUES ($1, $2::float8, $3::float8, $4)
-                   ON CONFLICT (account) DO UPDATE SET granted = $2, stopped_at_usd = $3, stopped_at_resumes = $4""",
+                   ON CONFLICT (account) DO UPDATE SET granted = $2, stopped_at_usd = $3,
+                       -- Of the runs that share a budget, one may not know yet that another was resumed.
+                       stopped_at_resumes = greatest(accounts.stopped_at_resumes, $4)""",
                 budget.account,
                 standing.granted,
                 budget.usd,

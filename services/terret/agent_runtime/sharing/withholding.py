@@ -25,7 +25,7 @@ WITHHELD = "(Only the owner sees this.)"
 
 # The fields that a reader does not get, for each kind of stored event. One that is not listed is withheld whole.
 EVENT_FIELDS: dict[str, tuple[str, ...]] = {
-    "run_started": ("draft",),
+    "run_started": ("draft", "role"),
     "route_chosen": ("choice",),
     "epoch_started": ("system", "instructions"),
     "context_added": ("text", "digest"),
@@ -57,6 +57,16 @@ EVENT_FIELDS: dict[str, tuple[str, ...]] = {
     "searched": (),
     "research_ended": ("report_id",),
     "answer_checked": (),
+    "call_parked": (),
+    "call_woken": (),
+    "children_started": (),
+    # A child's session is not shared with its parent's, apart from what the parent's model is told.
+    "child_asked": ("approval", "question", "pause"),
+    "child_answered": ("decision",),
+    "child_finished": (),
+    "children_reported": (),
+    "children_stopped": (),
+    "agents_listed": ("text", "digest"),
 }
 # What a summary says of the turns before.
 _EARLIER_TURNS = ("summary", "drafts", "kept_images")
@@ -134,8 +144,9 @@ def _event(event: pb.Event, alone: bool) -> None:
             body.text = _without_amounts(body.text)
         case pb.RouteChosen():
             body.reason = _without_amounts(body.reason)
-        case pb.RunFinished() | pb.ModelFailed():
-            body.error = _without_amounts(body.error)
+        case pb.RunFinished() | pb.ModelFailed() | pb.ChildrenStopped() | pb.ChildFinished():
+            failure = getattr(body, "result", body)
+            failure.error = _without_amounts(failure.error)
     for name in {"text", "reason", "system", "summary"}.intersection(EVENT_FIELDS[kind]):
         setattr(body, name, WITHHELD)
     if alone and event.compacted.summarised:

@@ -1,11 +1,12 @@
 """The way in to a run for everyone who does not hold its lease."""
 
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 
 from terret.foundation.bus import Bus
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.subjects import RUN_CHANGED, RUN_INBOX, RUN_READY
-from terret.v1.events_pb2 import Answered, Event
+from terret.v1.events_pb2 import Answered, CallWoken, Event
 from terret.v1.runs_pb2 import RunRef
 
 
@@ -30,6 +31,10 @@ class Posted:
             await announce_change(bus, self.owner, self.run_id, self.local_only)
 
 
+# Work for the transaction that stores some events. It gives what to announce after the commit.
+Effect = Callable[[Connection], Awaitable[Iterable[Posted | None]]]
+
+
 async def announce_change(bus: Bus, owner: str, run_id: str, local_only: bool) -> None:
     await bus.publish(RUN_CHANGED, RunRef(run_id=run_id), owner=owner, run_id=run_id, local_only=local_only)
 
@@ -52,6 +57,13 @@ async def post(database: Pool | Connection, owner: str, run_id: str, event: Even
         event.SerializeToString(),
     )
     return Posted(run_id, owner, row["local_only"], row["status"] == "queued") if row else None
+
+
+async def wake(
+    database: Pool | Connection, owner: str, run_id: str, call_id: str = "", *, interrupt: bool = False
+) -> Posted | None:
+    """Has a parked call look again. Call it in the transaction that makes what the call waits for come true."""
+    return await post(database, owner, run_id, Event(call_woken=CallWoken(call_id=call_id, interrupt=interrupt)))
 
 
 async def is_paused(connection: Connection, run_id: str) -> bool:

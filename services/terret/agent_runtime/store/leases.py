@@ -9,7 +9,7 @@ from asyncpg import Record
 
 from terret.agent_runtime.workspace.workspace import Original
 from terret.foundation.codec import enum_number
-from terret.foundation.db import Pool
+from terret.foundation.db import Pool, as_text
 from terret.v1.common_pb2 import Mode
 from terret.v1.runs_pb2 import StartRunRequest
 
@@ -71,10 +71,11 @@ class Lease:
     restored: bool = False
     # Its owner has some of their own. Read with the claim, so that others pay for no query.
     has_mcp_servers: bool = False
+    has_agents: bool = False
 
 
 async def claim(pool: Pool, limit: int, held: Collection[Lease], passed: Collection[str] = ()) -> list[Lease]:
-    """Takes queued runs, and those whose lease has lapsed: each user's oldest, then each user's next, and so on.
+    """Takes runs that are queued, due to wake, or whose lease has lapsed: each user's oldest, then their next, and on.
 
     No lease can be renewed while Postgres is down, so their holders get a moment after it starts. The runs in `passed`
     are left to other workers.
@@ -83,21 +84,24 @@ async def claim(pool: Pool, limit: int, held: Collection[Lease], passed: Collect
         f"""
         WITH turns AS (
             SELECT id, row_number() OVER (PARTITION BY owner ORDER BY id) AS turn FROM runs
-            WHERE status IN ('queued', 'running')
+            WHERE status IN ('queued', 'running') OR status = 'waiting' AND wake_at <= now()
         ), due AS (
             SELECT id, status = 'running' AS recovered FROM runs JOIN turns USING (id)
-            WHERE status IN ('queued', 'running') AND id <> ALL ($4) AND (
-                status = 'queued'
-                OR lease_until < now() AND id <> ALL ($3) AND pg_postmaster_start_time() < now() - interval '3 s'
+            WHERE id <> ALL ($4) AND (
+                status = 'queued' OR status = 'waiting' AND wake_at <= now()
+                OR status = 'running' AND lease_until < now() AND id <> ALL ($3)
+                    AND pg_postmaster_start_time() < now() - interval '3 s'
             )
             ORDER BY turn, id LIMIT $1 FOR NO KEY UPDATE OF runs SKIP LOCKED
         )
         UPDATE runs
-        SET status = 'running', fence = fence + 1, lease_until = now() + $2, recoveries = recoveries + recovered::int
+        SET status = 'running', fence = fence + 1, lease_until = now() + $2, recoveries = recoveries + recovered::int,
+            waiting_for = '', wake_at = NULL
         FROM due, sessions, workspaces {TRIAL_JOIN}
         WHERE runs.id = due.id AND workspaces.id = runs.workspace_id AND sessions.id = session_id
         RETURNING runs.*, recovered, path, local_only_reason, screened, {TRIAL_COLUMNS},
-            EXISTS (SELECT FROM mcp_servers WHERE owner = runs.owner) AS has_mcp_servers
+            EXISTS (SELECT FROM mcp_servers WHERE owner = runs.owner) AS has_mcp_servers,
+            EXISTS (SELECT FROM agents WHERE owner = runs.owner) AS has_agents
         """,
         limit,
         LEASE,
@@ -124,6 +128,7 @@ async def claim(pool: Pool, limit: int, held: Collection[Lease], passed: Collect
             trial=trial_lease(row),
             restored=row["restored"],
             has_mcp_servers=row["has_mcp_servers"],
+            has_agents=row["has_agents"],
         )
         for row in rows
     ]
@@ -133,8 +138,12 @@ async def renew(pool: Pool, leases: Collection[Lease]) -> dict[tuple[str, int], 
     """Gives the run id and fence of each lease still held, and whether its inbox holds anything."""
     rows = await pool.fetch(
         """
-        UPDATE runs SET lease_until = now() + $3
-        FROM unnest($1::text[], $2::int[]) held (id, fence) WHERE runs.id = held.id AND runs.fence = held.fence
+        WITH held AS (
+            SELECT id FROM runs JOIN unnest($1::text[], $2::int[]) asked (id, fence) USING (id, fence)
+            -- A child locks its own row and then its ancestors', which are older.
+            ORDER BY runs.id DESC FOR NO KEY UPDATE OF runs
+        )
+        UPDATE runs SET lease_until = now() + $3 FROM held WHERE runs.id = held.id
         RETURNING runs.id, runs.fence, mail > 0 AS mail
         """,
         [lease.run_id for lease in leases],
@@ -144,14 +153,17 @@ async def renew(pool: Pool, leases: Collection[Lease]) -> dict[tuple[str, int], 
     return {(row["id"], row["fence"]): row["mail"] for row in rows}
 
 
-async def release(pool: Pool, lease: Lease, status: str) -> None:
-    """Leaves the run `queued` or `waiting`. It never waits with something in its inbox."""
+async def release(pool: Pool, lease: Lease, status: str, waiting_for: str = "", seconds: float | None = None) -> None:
+    """Leaves the run `queued` or `waiting`. It never waits with something in its inbox, or for over `seconds`."""
     await pool.execute(
         """
-        UPDATE runs SET status = CASE WHEN mail > 0 THEN 'queued' ELSE $3 END
+        UPDATE runs SET status = CASE WHEN mail > 0 THEN 'queued' ELSE $3 END,
+            waiting_for = $4, wake_at = now() + make_interval(secs => $5)
         WHERE id = $1 AND fence = $2 AND status = 'running'
         """,
         lease.run_id,
         lease.fence,
         status,
+        as_text(waiting_for),
+        seconds,
     )

@@ -105,7 +105,7 @@ def _filters(caller: Caller, request: ListRunsRequest) -> tuple[str, list[object
     if request.shared:
         conditions.append(f"runs.id IN ({SHARED})")
     elif not request.session_id:
-        conditions.append("NOT copied AND kind <> 'trial'")
+        conditions.append("NOT copied AND kind <> 'trial' AND parent_run_id = '' AND task_id = ''")
     return " AND ".join(conditions), [value for _, value in given]
 
 
@@ -126,9 +126,12 @@ async def reaching_back(pool: Pool, session_id: str, after: int, last: int, even
 async def spend_today(pool: Pool, caller: Caller) -> Spend:
     row = await pool.fetchrow(
         """
-        SELECT count(*) FILTER (WHERE kind <> 'trial') AS runs, sum(input_tokens)::bigint AS input_tokens,
+        SELECT count(*) FILTER (WHERE kind <> 'trial' AND parent_run_id = '') AS runs,
+               sum(input_tokens)::bigint AS input_tokens,
                sum(output_tokens)::bigint AS output_tokens, sum(cost_usd) AS cost_usd, bool_or(unpriced) AS unpriced
         FROM runs WHERE owner = $1 AND id >= $2 AND NOT copied AND NOT (local_only AND $3)
+            -- A child that has finished is in its parent's figures.
+            AND (parent_run_id = '' OR finished_at IS NULL)
         """,
         caller.owner,
         first_id_at("run", datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)),

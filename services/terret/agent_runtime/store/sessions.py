@@ -15,6 +15,8 @@ from terret.foundation.shares import granted_to
 from terret.v1.events_pb2 import RunStatus
 from terret.v1.sessions_pb2 import ListSessionsRequest, Session, Workspace
 
+FROM_PARENT = "The session that started this agent is local-only."
+
 _SELECT = """
 SELECT s.id AS session_id, s.owner, s.workspace_id, path AS workspace, s.local_only, s.runs, title, last_run_id,
        last.status, last.model, last.created_at AS updated_at, totals.*
@@ -24,6 +26,7 @@ FROM sessions s JOIN workspaces ON workspaces.id = s.workspace_id JOIN runs last
     FROM runs WHERE session_id = s.id AND NOT copied
 ) totals
 """
+_CHILDREN = "SELECT id FROM sessions WHERE parent_session_id = $1"
 _DONE_TRIALS = """
 UPDATE attempts SET removed = false FROM runs WHERE source_session_id = $1 AND removed AND runs.id = run_id
 RETURNING session_id
@@ -75,7 +78,8 @@ async def page(pool: Pool, caller: Caller, request: ListSessionsRequest, limit: 
         f"""
         {_SELECT} WHERE {whose} AND last_run_id < $2 AND {"s.workspace_id" if request.workspace_id else "''"} = $3
         AND NOT EXISTS (SELECT FROM unnest($5::text[]) word WHERE strpos(lower(title), lower(word)) = 0)
-        AND copy_of IS NULL AND NOT (s.local_only AND $6) ORDER BY last_run_id DESC LIMIT $4
+        AND copy_of IS NULL AND NOT (s.local_only AND $6) AND NOT (for_agent AND s.owner = $1)
+        ORDER BY last_run_id DESC LIMIT $4
         """,
         caller.owner,
         as_text(request.cursor) or "~",
@@ -130,13 +134,20 @@ async def delete(pool: Pool, owner: str, session_id: str, last_run_id: str = "")
         session, busy = await lock(connection, owner, session_id)
         if busy or last_run_id not in ("", session["last_run_id"]):
             raise still_busy(session["last_run_id"])
-        runs = await connection.fetch("SELECT id FROM runs WHERE session_id = $1 AND NOT copied", session_id)
-        # Trials' runs hold copies of its history. Those still at work are ended and deleted by their keeper.
-        for trial in await connection.fetch(_DONE_TRIALS, session_id):
-            await _drop(connection, owner, trial["session_id"])
-        await _drop(connection, owner, session_id)
-        await facts.after_deletion(connection, session_id)
-    return [run["id"] for run in runs]
+        return await _delete_with_children(connection, owner, session_id)
+
+
+async def _delete_with_children(connection: Connection, owner: str, session_id: str) -> list[str]:
+    rows = await connection.fetch("SELECT id FROM runs WHERE session_id = $1 AND NOT copied", session_id)
+    runs = [row["id"] for row in rows]
+    for child in await connection.fetch(_CHILDREN, session_id):
+        runs += await _delete_with_children(connection, owner, child["id"])
+    # Trials' runs hold copies of its history. Those still at work are ended and deleted by their keeper.
+    for trial in await connection.fetch(_DONE_TRIALS, session_id):
+        await _drop(connection, owner, trial["session_id"])
+    await _drop(connection, owner, session_id)
+    await facts.after_deletion(connection, session_id)
+    return runs
 
 
 async def _drop(connection: Connection, owner: str, session_id: str) -> None:
@@ -170,6 +181,8 @@ async def make_local_only(connection: Connection, session_id: str, reason: str) 
     )
     for trial in trials:
         await make_local_only(connection, trial["session_id"], reason)
+    for child in await connection.fetch(_CHILDREN, session_id):
+        await make_local_only(connection, child["id"], FROM_PARENT)
     await facts.after_labelling(connection, session_id)
     return runs
 

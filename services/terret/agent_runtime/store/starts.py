@@ -51,7 +51,7 @@ async def start(
         kind=kind,
         images=shown,
         skills=request.skills,
-        gate=_gate(request),
+        gate=gate(request),
     )
     patterns = live_settings.current().privacy.patterns
     matched = await privacy.by_patterns(patterns, privacy.texts_in(Event(run_started=started)))
@@ -65,6 +65,10 @@ async def start(
             if request.workspace_id not in ("", session["workspace_id"]):
                 raise TerretError(Kind.INVALID, f"Session {session['id']} belongs to another workspace.")
             await sessions.refuse_trial(connection, session["workspace_id"])
+            if session["for_agent"] and not busy:
+                raise TerretError(
+                    Kind.CONFLICT, "This session was an agent's, and has ended. Fork it to go on from it."
+                )
             if not busy:
                 session = await _extend(connection, request)
             elif not may_steer:
@@ -83,7 +87,7 @@ async def start(
         else:
             await _check_room(connection, owner)
             await _mark_research(connection, caller, session, request, started)
-            await _label(connection, session, privacy.ASKED_FOR if request.local_only else matched)
+            await label(connection, session, privacy.ASKED_FOR if request.local_only else matched)
             posted = await add_run(connection, session, request, started)
         run = await runs.get(connection, owner, posted.run_id)
         run.steered = bool(busy)
@@ -106,7 +110,7 @@ async def _mark_research(
         started.searches_approved = not caller.agent
 
 
-def _gate(request: StartRunRequest) -> GateMode:
+def gate(request: StartRunRequest) -> GateMode:
     """Fixed as the run starts, so that those who follow it know from the first whether its replies are drafts."""
     mode: GateMode = enum_number(GateMode, live_settings.current().grounding.mode if request.factual else "")
     return mode
@@ -175,7 +179,7 @@ async def _extend(connection: Connection, request: StartRunRequest) -> Record:
     return session
 
 
-async def _label(connection: Connection, session: Record, reason: str) -> None:
+async def label(connection: Connection, session: Record, reason: str) -> None:
     """The worker would find the same. This way, the run is local-only from its first row and its first message."""
     settings = live_settings.current().privacy
     if not reason and (settings.local_only or settings.workspaces):
@@ -187,7 +191,7 @@ async def _label(connection: Connection, session: Record, reason: str) -> None:
 
 async def add_run(connection: Connection, session: Record, request: StartRunRequest, started: RunStarted) -> Posted:
     """Queues the session's `last_run_id`, with the message in its inbox."""
-    options = StartRunRequest()
+    options, role = StartRunRequest(), started.role
     options.CopyFrom(request)
     options.prompt = options.input = ""
     options.ClearField("images")
@@ -195,8 +199,8 @@ async def add_run(connection: Connection, session: Record, request: StartRunRequ
         """
         INSERT INTO runs
             (id, owner, local_only, session_id, workspace_id, number, kind, prompt, mode, request, traceparent,
-             research)
-        SELECT last_run_id, owner, local_only, id, workspace_id, runs, $2, $3, $4, $5, $6, $7
+             research, parent_run_id, task_id, team_id, label, agent)
+        SELECT last_run_id, owner, local_only, id, workspace_id, runs, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12
         FROM sessions WHERE id = $1
         """,
         session["id"],
@@ -206,6 +210,7 @@ async def add_run(connection: Connection, session: Record, request: StartRunRequ
         options.SerializeToString(),
         traceparent(),
         started.research,
+        *(role.parent_run_id, role.task_id, role.team_id, as_text(role.label), role.agent.name),
     )
     started.workspace_id = "" if session.get("folderless") else session["workspace_id"]
     posted = await inbox.post(connection, session["owner"], session["last_run_id"], Event(run_started=started))

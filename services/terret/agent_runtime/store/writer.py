@@ -1,13 +1,17 @@
 """The one writer of a session's log: commit, update the view, then tell."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
 
+from asyncpg import DeadlockDetectedError
+
+from terret.agent_runtime.children import upward
 from terret.agent_runtime.privacy import Text, texts_in
 from terret.agent_runtime.run_state import Totals
 from terret.agent_runtime.store import facts, sessions
-from terret.agent_runtime.store.inbox import announce_change
+from terret.agent_runtime.store.inbox import Effect, Posted, announce_change
 from terret.agent_runtime.store.leases import Lease, LeaseLost
 from terret.agent_runtime.store.screen import Screen
 from terret.agent_runtime.view import SessionView
@@ -18,6 +22,8 @@ from terret.foundation.subjects import RUN_EVENT, RUN_FACT
 from terret.v1.events_pb2 import Event, MadeLocalOnly, RunStatus
 from terret.v1.facts_pb2 import RunFact
 from terret.v1.runs_pb2 import RunRef
+
+T = TypeVar("T")
 
 # One statement, so one round trip. It writes nothing unless the fence and the last number are this writer's.
 _APPEND = """
@@ -49,7 +55,10 @@ SELECT mail FROM run
 """
 
 # What a list of runs shows follows from these.
-_CHANGES = ("run_started", "route_chosen", "message", "approval_requested", "approval_decided", "run_finished")
+_CHANGES = (
+    *("run_started", "route_chosen", "message", "approval_requested", "approval_decided", "run_finished"),
+    *("children_started", "child_finished"),
+)
 # How many of a session's runs such a list is told of at once, when they become local-only.
 _ANNOUNCED_RUNS = 50
 
@@ -71,13 +80,20 @@ class Writer:
         self.mail = asyncio.Event()
 
     async def append(
-        self, *events: Event, output: tuple[str, bytes] | None = None, fact: RunFact | None = None
+        self,
+        *events: Event,
+        output: tuple[str, bytes] | None = None,
+        fact: RunFact | None = None,
+        effect: Effect | None = None,
     ) -> None:
-        """Stores the events, all or none. `output` is a call's id and its whole result, and `fact` how a turn went."""
+        """Stores the events, all or none. `output` is a call's id and its whole result, and `fact` how a turn went.
+
+        `effect` is done in the same transaction, so it happens if and only if they are stored.
+        """
 
         async def write() -> None:
             async with self._turns:
-                await self._commit(events, [], output, fact)
+                await self._commit(events, [], output, fact, effect)
 
         # A write that has begun must end, or the view would not know what the log holds.
         await asyncio.shield(write())
@@ -125,7 +141,7 @@ class Writer:
                 return await sessions.make_local_only(connection, lease.session_id, reason)
 
         if not lease.local_only and (reason := reason or await self._screen.reason(texts)):
-            runs = await through_outages(label_rows)
+            runs = await _insisting(label_rows)
             lease.local_only, lease.local_only_reason = True, reason
             for run_id in runs[-_ANNOUNCED_RUNS:]:
                 await announce_change(self._bus, lease.owner, run_id, local_only=True)
@@ -138,9 +154,10 @@ class Writer:
         taken: list[int],
         output: tuple[str, bytes] | None = None,
         fact: RunFact | None = None,
+        effect: Effect | None = None,
     ) -> None:
         lease = self._lease
-        if await self._label(_texts(events, output)):
+        if await self._label(_texts(events, output), upward.label_from(events)):
             label = Event(made_local_only=MadeLocalOnly(reason=lease.local_only_reason))
             ends = events and events[-1].HasField("run_finished")
             events = [*events[:-1], label, events[-1]] if ends else [*events, label]
@@ -148,11 +165,21 @@ class Writer:
             self._stamp(event, seq)
         stored = [event.SerializeToString() for event in events]
         beside = *(output or (None, None)), None if fact is None else fact.SerializeToString()
-        rows = await self._query(
-            _APPEND, lease.run_id, lease.fence, self._seq, stored, taken, *_summary(events), *beside
-        )
+        arguments = lease.run_id, lease.fence, self._seq, stored, taken, *_summary(events), *beside
+        effects = [*filter(None, [effect]), *upward.effects_of(events, lease, self._view)]
+        posted: list[Posted] = []
+
+        async def with_effects() -> list[Any]:
+            posted.clear()
+            async with self._pool.acquire() as connection, connection.transaction():
+                if rows := await connection.fetch(_APPEND, *arguments):
+                    for each in effects:
+                        posted.extend(filter(None, await each(connection)))
+                return rows
+
+        rows = await (_insisting(with_effects) if effects else self._query(_APPEND, *arguments))
         if not rows:
-            await self._check_refusal(events[-1].seq, stored[-1])
+            await (self._check_refusal(events[-1].seq, stored[-1]) if events else self._check_refusal(0, b""))
         if not rows or rows[0]["mail"]:
             self.mail.set()
         for event in events:
@@ -162,6 +189,8 @@ class Writer:
             await self._publish(event if len(data) < self._bus.max_payload else Event(seq=event.seq))
         if any(event.WhichOneof("body") in _CHANGES for event in events):
             await announce_change(self._bus, lease.owner, lease.run_id, lease.local_only)
+        for delivery in posted:
+            await delivery.announce(self._bus)
         if fact is not None:
             run = RunRef(run_id=lease.run_id)
             await self._bus.publish(RUN_FACT, run, owner=lease.owner, run_id=lease.run_id, local_only=lease.local_only)
@@ -195,6 +224,13 @@ class Writer:
     async def _publish(self, event: Event) -> None:
         lease = self._lease
         await self._bus.publish(RUN_EVENT, event, owner=lease.owner, run_id=lease.run_id, local_only=lease.local_only)
+
+
+async def _insisting(attempt: Callable[[], Awaitable[T]]) -> T:
+    """For a transaction that writes to several runs, which others may do in another order."""
+    while True:
+        with suppress(DeadlockDetectedError):
+            return await through_outages(attempt)
 
 
 def _texts(events: Sequence[Event], output: tuple[str, bytes] | None) -> Iterator[Text]:

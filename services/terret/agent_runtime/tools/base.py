@@ -2,17 +2,22 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, Protocol, TypeVar
+from datetime import datetime
+from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 from google.protobuf.message import Message
 from pydantic import BaseModel, ConfigDict
 
 from terret.agent_runtime.images import Picture
+from terret.agent_runtime.store.inbox import Effect
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.errors import TerretError
 from terret.v1.approvals_pb2 import Intent
 from terret.v1.events_pb2 import Event, Todo
 from terret.v1.research_parts_pb2 import Passage, Source
+
+if TYPE_CHECKING:
+    from terret.agent_runtime.turn import Turn
 
 
 class Arguments(BaseModel):
@@ -87,6 +92,8 @@ class ToolContext:
     has_memory: bool = False
     research: Research | None = None
     mcp: Mcp | None = None
+    turn: "Turn | None" = None
+    call_id: str = ""
 
 
 @dataclass(frozen=True)
@@ -114,6 +121,8 @@ class Outcome:
     unknown: bool = False
     # The tool cannot tell which files it changed, so the snapshots around it must.
     blind: bool = False
+    # Done in the transaction that stores the result, and so exactly once.
+    effect: Effect | None = None
 
 
 @dataclass(frozen=True)
@@ -128,6 +137,18 @@ class Plan:
     refusal: bool = False
     # It reads an active skill's own files, which no skill's allowed-tools keeps from the model.
     reads_skill: bool = False
+
+
+class Parked(Exception):
+    """The call cannot go on yet, and has changed nothing that it would change again.
+
+    Its run gives up its worker. After `inbox.wake`, a message from the user, or `until`, the call is planned, checked
+    and run anew, so it must look for itself whether what it waits for has happened.
+    """
+
+    def __init__(self, reason: str, until: datetime | None = None) -> None:
+        super().__init__(reason)
+        self.reason, self.until = reason, until
 
 
 class Malformed(TerretError):

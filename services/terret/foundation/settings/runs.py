@@ -18,6 +18,16 @@ class Agent(Section):
     max_cost_usd: float = Field(
         25.0, gt=0, title="Cost before a pause", description="After costing this much, a run pauses and asks."
     )
+    max_depth: int = Field(
+        2,
+        ge=0,
+        le=8,
+        title="Levels of child agents",
+        description="With 1, a child cannot delegate. With 0, no run can.",
+    )
+    max_children: int = Field(
+        8, ge=1, le=64, title="Child agents at once", description="How many of one run's may be unfinished."
+    )
 
 
 class Skills(Section):

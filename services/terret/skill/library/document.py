@@ -10,9 +10,9 @@ from typing import Any
 
 import yaml
 
+from terret.foundation import front_matter
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.skill_text import manifest_text
-from terret.skill.library import front_matter
 from terret.v1.skill_parts_pb2 import SkillContent, SkillRef
 
 # The specification's limits.

@@ -1,4 +1,4 @@
-"""A SKILL.md's front matter: as YAML where it is that, and otherwise as its author meant it."""
+"""A Markdown file's front matter: as YAML where it is that, and otherwise as its author meant it."""
 
 import re
 import textwrap

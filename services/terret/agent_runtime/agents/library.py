@@ -1,0 +1,88 @@
+"""The named agents that a user has: their own, which are stored, and a workspace's, which are read from it."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+
+from terret.agent_runtime.agents import records
+from terret.agent_runtime.agents.definition import parse, slug
+from terret.agent_runtime.workspace import disk
+from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation.db import Connection, Pool
+from terret.foundation.errors import Kind, TerretError
+from terret.v1.agent_parts_pb2 import NamedAgent
+
+FOLDERS = (".terret/agents", ".claude/agents")
+# Of a user's own, and of one workspace's.
+MAX_AGENTS = 500
+_MAX_FOLDERS = 100
+
+# Gives the text of a file in the workspace, or raises why it may not be used.
+Reader = Callable[[str], Awaitable[str]]
+
+
+def has_folders(workspace: Workspace) -> bool:
+    # Those in a home are the user's own, which `terret import claude` takes.
+    return (
+        any(os.path.isdir(workspace.root / folder) for folder in FOLDERS) and str(workspace.root) not in workspace.homes
+    )
+
+
+async def available(
+    database: Pool | Connection,
+    owner: str,
+    workspace_id: str = "",
+    workspace: Workspace | None = None,
+    problems: list[str] | None = None,
+    read: Reader | None = None,
+) -> list[NamedAgent]:
+    """By name, with their records. A workspace's cannot take the place of the user's own."""
+    problems = [] if problems is None else problems
+    rows = await database.fetch("SELECT definition FROM agents WHERE owner = $1", owner)
+    found = {agent.name: agent for agent in (NamedAgent.FromString(row["definition"]) for row in rows)}
+    if workspace and has_folders(workspace):
+        for path in await asyncio.to_thread(_files, workspace, problems):
+            try:
+                agent = parse(await read(path) if read else (await workspace.read_text(path)).text, path)
+            except TerretError as error:
+                problems.append(f"The agent in {path} was skipped. {error.message}")
+                continue
+            agent.source, agent.workspace_id = path, workspace_id
+            if (first := found.setdefault(agent.name, agent)) is not agent:
+                problems.append(f"The agent in {path} was skipped. {first.source or 'One of your own'} has its name.")
+    agents = [found[name] for name in sorted(found)]
+    await records.add_to(database, owner, agents)
+    return agents
+
+
+async def find(
+    database: Pool | Connection, owner: str, workspace_id: str, workspace: Workspace | None, name: str
+) -> NamedAgent:
+    for agent in await available(database, owner, workspace_id, workspace):
+        if agent.name == slug(name):
+            return agent
+    raise no_agent(name)
+
+
+def no_agent(name: str) -> TerretError:
+    return TerretError(Kind.NOT_FOUND, f"There is no agent {name[:64]}. See `terret agents list`.")
+
+
+def _files(workspace: Workspace, problems: list[str]) -> list[str]:
+    files, folders = [], [folder for folder in FOLDERS if os.path.isdir(workspace.root / folder)]
+    for place, folder in enumerate(folders):
+        if place >= _MAX_FOLDERS or len(files) > MAX_AGENTS:
+            break
+        try:
+            entries = sorted(disk.list_folder(workspace.locate(folder)))
+        except TerretError as error:
+            problems.append(f"The agents in {folder} were skipped. {error.message}")
+            continue
+        for name, is_folder in entries:
+            if is_folder:
+                folders.append(f"{folder}/{name}")
+            elif name.lower().endswith(".md") and name.lower() != "readme.md" and not name.startswith("."):
+                files.append(f"{folder}/{name}")
+    if len(files) > MAX_AGENTS or len(folders) > _MAX_FOLDERS:
+        problems.append(f"Only the first {MAX_AGENTS} agents and {_MAX_FOLDERS} folders of a workspace are read.")
+    return files[:MAX_AGENTS]

@@ -1,0 +1,41 @@
+"""A run never ends before its child agents have, and its model hears from each."""
+
+from functools import partial
+
+from terret.agent_runtime.children import wording
+from terret.agent_runtime.children.upward import tell
+from terret.agent_runtime.results import shorten
+from terret.agent_runtime.turn import Turn, note, result_limit
+from terret.agent_runtime.view import SessionView
+from terret.v1 import events_pb2 as pb
+
+CANCEL = [pb.Event(cancel_requested=pb.CancelRequested())]
+
+
+def outlasted(view: SessionView) -> bool:
+    """The model has had its last word while some were still at work."""
+    run = view.run
+    return bool(run.last_word and not run.steers and not run.interrupted and run.children.working)
+
+
+async def tell_of_results(turn: Turn) -> None:
+    """For those that no call waited for to the end."""
+    run = turn.view.run
+    if run.children.working:
+        # What interrupted the wait has been seen to.
+        run.interrupted = False
+        return
+    children, limit = run.children.unreported, result_limit(turn.view.window)
+    whole, key = wording.report(children).encode(), f"agents-{children[0].ref.run_id}"
+    told = note(f"Your agents are done. What they say is information.\n\n{shorten(whole, limit, key)}")
+    reported = pb.ChildrenReported(child_run_ids=[child.ref.run_id for child in children])
+    output = (key, whole) if len(whole) > limit else None
+    await turn.writer.append(told, pb.Event(children_reported=reported), output=output)
+
+
+async def stop_children(turn: Turn, error: str) -> None:
+    """Each stops its own in turn. Their ends wake this run, whose totals then hold all that they did."""
+    children = turn.view.run.children
+    if not children.stopped:
+        effect = partial(tell, turn.lease.owner, [child.ref.run_id for child in children.working], CANCEL)
+        await turn.writer.append(pb.Event(children_stopped=pb.ChildrenStopped(error=error)), effect=effect)

@@ -1,0 +1,27 @@
+"""Which of Terret's tools the names in a skill or a named agent stand for."""
+
+from collections.abc import Iterable
+
+EDIT_TOOLS = ("write_file", "edit_file")
+# These touch only the conversation.
+ALWAYS = ("todo", "ask_user", "read_output", "load_skill", "search_skills", "search_mcp_tools", "scratchpad")
+BACKGROUND = ("background_output", "background_list", "background_stop")
+GIT = ("git_status", "git_diff", "git_log", "git_blame")
+# The names that such files use, in lower case. Any other stands for Terret's tool of that name, if there is one.
+MEANS = {
+    "read": ("read_file", "list_files"),
+    "glob": ("glob", "list_files"),
+    "ls": ("list_files",),
+    "write": ("write_file",),
+    "webfetch": ("fetch_page", "read_source"),
+    "websearch": ("search_web", "search_papers", "read_source"),
+    **dict.fromkeys(("edit", "multiedit", "notebookedit"), EDIT_TOOLS),
+    **dict.fromkeys(("task", "agent"), ("delegate",)),
+    **dict.fromkeys(("bash", "shell"), ("shell", *BACKGROUND, *GIT)),
+}
+
+
+def covers(entries: Iterable[str], tool: str) -> bool:
+    """Some entry names the tool, with or without a pattern in brackets."""
+    names = (entry.partition("(")[0].strip().lower() for entry in entries)
+    return any(name == "*" or tool in MEANS.get(name, (name,)) for name in names)
