@@ -47,7 +47,7 @@ class Site:
 
 
 def has_list(workspace: Workspace) -> bool:
-    return os.path.lexists(workspace.root / LIST_FILE)
+    return os.path.lexists(workspace.origin.root / LIST_FILE)
 
 
 async def servers_at(site: Site) -> tuple[list[Server], pb.McpList | None]:
@@ -87,7 +87,7 @@ def outside_path(workspace: Workspace) -> str:
 
 
 def _changeable(workspace: Workspace, path: str) -> bool:
-    places = os.path.normpath(path), os.path.realpath(path)
+    places = map(workspace.own_name, (os.path.normpath(path), os.path.realpath(path)))
     return any(within(each, str(workspace.root)) and not workspace.is_secret(each) for each in places)
 
 

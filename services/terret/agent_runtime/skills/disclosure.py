@@ -119,7 +119,7 @@ async def _read_workspace(turn: Turn) -> None:
         # It is offered its original's skills, as they are known today.
         return
     try:
-        news = await workspace_skills.refresh(turn.workspace, turn.lease.workspace_id, turn.peers, turn.caller)
+        news = await workspace_skills.refresh(turn.workspace.origin, turn.lease.workspace_id, turn.peers, turn.caller)
     except TerretError as error:
         if error.kind.retryable:
             raise

@@ -17,6 +17,7 @@ from terret.agent_runtime.store.leases import TRIAL_COLUMNS, TRIAL_JOIN, trial_l
 from terret.agent_runtime.trials import copies, judging, starting
 from terret.agent_runtime.trials.source import Story, Unusable, read_source, read_story
 from terret.agent_runtime.undo.store import Store
+from terret.agent_runtime.workspace.disk import remove_tree
 from terret.agent_runtime.workspace.background import stop_session
 from terret.agent_runtime.workspace.guard import lock_of
 from terret.agent_runtime.workspace.sandbox import sandbox_problem
@@ -189,9 +190,9 @@ class Attempts:
         for root in folder.glob("*/*"):
             lock_of(root).unlink(missing_ok=True)
         await self.pool.execute("DELETE FROM operations WHERE workspace_id = $1", attempt["id"])
-        await copies.remove(Path(Store(attempt["id"]).path))
+        await remove_tree(Path(Store(attempt["id"]).path))
         Store(attempt["id"]).lock.unlink(missing_ok=True)
-        await copies.remove(folder)
+        await remove_tree(folder)
         if attempt["started"] and not attempt["source_session_id"]:
             used = TryTaskResponse.FromString(attempt["result"]).attempt
             cost = TrialAttempt(steps=used.steps, cost_usd=used.cost_usd, unpriced=used.unpriced)

@@ -16,7 +16,7 @@ from terret.agent_runtime.undo.reading import GITS, TOO_LARGE, LeftOut, content,
 from terret.agent_runtime.undo.states import Change, State, is_folder, unpack
 from terret.agent_runtime.undo.store import Damaged, Store
 from terret.agent_runtime.undo.threads import in_thread
-from terret.agent_runtime.workspace.disk import open_folder
+from terret.agent_runtime.workspace.disk import open_folder, remove_tree
 from terret.agent_runtime.workspace.limits import workspace_rules
 from terret.agent_runtime.workspace.text import printable
 from terret.agent_runtime.workspace.workspace import Original, Workspace
@@ -137,7 +137,7 @@ async def make(folder: Path, source: Source, start: Start, files: dict[str, Stat
         rules = await workspace_rules(start.original)
     except TerretError as error:
         raise Unusable(error.message) from None
-    await remove(folder)
+    await remove_tree(folder)
     root = folder / start.original.root.name
     async with start.store.held():
         try:
@@ -272,14 +272,3 @@ def _is_cache(folder: str) -> bool:
     name = os.path.basename(folder)
     installed = name in ("node_modules", ".venv") or os.path.exists(f"{folder}/pyvenv.cfg")
     return not installed and (name in BYPRODUCTS or os.path.exists(f"{folder}/CACHEDIR.TAG"))
-
-
-async def remove(folder: Path) -> None:
-    """These programs follow no link, and cope with any depth and any permissions that a command has left."""
-    if not folder.exists():
-        return
-    for command in ("chmod", "-R", "u+rwX"), ("rm", "-rf"):
-        process = await asyncio.create_subprocess_exec(*command, "--", folder, stderr=asyncio.subprocess.DEVNULL)
-        await process.wait()
-    if folder.exists():
-        raise OSError(f"{folder} cannot be removed")

@@ -35,7 +35,7 @@ def put(workspace: Workspace, store: Store, tree: str) -> str:
     """It is stored as a listing, so that a sweep keeps all that it names."""
     entries = {"": Entry(stat.S_IFDIR, tree, 0, False, False)}
     if found := own_repository(workspace):
-        for name, data in islice(_git_files(found), _MAX_GIT_FILES):
+        for name, data in islice(git_files(found), _MAX_GIT_FILES):
             entries[name] = Entry(stat.S_IFREG, store.put(data), 0, False, False)
     return store.put_folder(Folder(entries, 0, False, ""))
 
@@ -45,7 +45,7 @@ def get(store: Store, name: str) -> Origin:
     return Origin(digests.pop(""), digests)
 
 
-def _git_files(found: repository.Repository) -> Iterator[tuple[str, bytes]]:
+def git_files(found: repository.Repository) -> Iterator[tuple[str, bytes]]:
     settings = [line for line in repository.read_config(f"{found.common_dir}/config") if line.key in _SETTINGS]
     yield "config", os.fsencode("".join(f"{line.header}\n{line.text.rstrip()}\n" for line in settings))
     own = [name for name in os.listdir(found.git_dir) if name in ("HEAD", "index") or name.startswith("sharedindex.")]

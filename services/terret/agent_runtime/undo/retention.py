@@ -35,6 +35,11 @@ _ORIGINS = """
 SELECT id, origin, finished_at IS NULL OR EXISTS (SELECT FROM operations WHERE run_id = runs.id) AS wanted
 FROM runs WHERE workspace_id = $1 AND origin <> '' ORDER BY id DESC
 """
+_CLONES = """
+SELECT ARRAY[base, seen, updated, next_base] || ARRAY(SELECT sides FROM conflicts WHERE clone_id = clones.id) AS trees,
+       coalesce(pending, '[]') AS changes
+FROM clones WHERE workspace_id = $1 AND state <> 'removed'
+"""
 
 
 @cache
@@ -87,7 +92,9 @@ async def tidy(pool: Pool, workspace_id: str, *, keep_unused: bool = True) -> No
         if left or (keep_unused and store.idle_seconds() < kept_for().total_seconds()):
             trees.append(store.latest())
         pulses = {PULSE + row["id"] for row in left if not row["finished"]}
-        kept = await in_thread(lambda _: pulses.union(*map(_contents, left)))
+        clones = await pool.fetch(_CLONES, workspace_id)
+        trees += [tree for clone in clones for tree in clone["trees"]]
+        kept = await in_thread(lambda _: pulses.union(*map(_contents, left + clones)))
         runs = await pool.fetch(_ORIGINS, workspace_id)
         if lost := await in_thread(lambda _: _keep_origins(store, runs, trees, kept)):
             await pool.execute("UPDATE runs SET origin = '', late_origin = false WHERE id = ANY($1)", lost)

@@ -42,7 +42,7 @@ INSERT INTO operations (run_id, call_id, id, owner, local_only, workspace_id, se
 SELECT $1, $3, $4, $5, $6, $7, $8, 'step', $9, $10, $11, $12, $13 WHERE {_FENCED}
 ON CONFLICT (run_id, call_id) DO UPDATE
 SET position = DEFAULT, summary = $9, changes = $10, tree = $11, left_out = $12, blind = $13
-WHERE NOT operations.finished RETURNING id
+WHERE NOT operations.finished RETURNING id, EXISTS (SELECT FROM claims WHERE workspace_id = $7) AS claimed
 """
 _BEGUN = """
 SELECT *, ARRAY(
@@ -77,8 +77,10 @@ async def begin(turn: Turn, call: Call, summary: str) -> None:
         place = lease.owner, lease.local_only, lease.workspace_id, lease.session_id
         step = lease.run_id, lease.fence, as_text(call.called.call_id), new_id("stp"), *place
         found = as_text(summary[:_MAX_SUMMARY]), pack(seen.changes), seen.tree, seen.left_out, seen.blind
-        if step_id := await through_outages(lambda: turn.pool.fetchval(_BEGIN, *step, *found)):
-            pulse.start(turn.workspace, store, step_id)
+        if begun := await through_outages(lambda: turn.pool.fetchrow(_BEGIN, *step, *found)):
+            pulse.start(turn.workspace, store, begun["id"])
+            # Read here, so that a chat with no agents beside it pays for no query.
+            turn.workspace.remembered["has claims"] = begun["claimed"]
         if seen.origin:
             await through_outages(lambda: turn.pool.execute(_ORIGIN, lease.run_id, lease.fence, seen.origin))
             turn.workspace.remembered["has origin"] = True
@@ -154,9 +156,18 @@ def _before_command(workspace: Workspace, store: Store, stopped: Callable[[], bo
     return _Seen(tree=tree)
 
 
-def _before_edit(workspace: Workspace, store: Store, call: Call, _stopped: object) -> _Seen:
+def written_by(workspace: Workspace, call: Call) -> str | None:
+    """The file that a file tool's call is to change, with links resolved."""
+    return _named_by(workspace, call) if call.called.name in _FILE_TOOLS else None
+
+
+def _named_by(workspace: Workspace, call: Call) -> str:
     arguments = orjson.loads((call.decision and call.decision.arguments) or call.called.arguments)
-    path = os.path.relpath(workspace.locate(arguments["path"]).real, workspace.root)
+    return os.path.relpath(workspace.locate(arguments["path"]).real, workspace.root)
+
+
+def _before_edit(workspace: Workspace, store: Store, call: Call, _stopped: object) -> _Seen:
+    path = _named_by(workspace, call)
     folders = list(accumulate(path.split("/")[:-1], "{}/{}".format))
     try:
         for folder in folders:

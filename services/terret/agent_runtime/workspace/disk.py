@@ -1,5 +1,6 @@
 """Reads and writes by resolved path, following no link: one that appears after a path was checked leads nowhere."""
 
+import asyncio
 import errno
 import fcntl
 import os
@@ -9,6 +10,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from terret.agent_runtime.workspace.text import digest
 from terret.foundation.errors import Kind, TerretError
@@ -187,3 +189,14 @@ def _lock(folder: int, path: str) -> None:
             return fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
         time.sleep(0.005)
     raise TerretError(Kind.CONFLICT, f"Another program keeps the folder of {path} locked. Try again later.")
+
+
+async def remove_tree(folder: Path) -> None:
+    """These programs follow no link, and cope with any depth and any permissions that a command has left."""
+    if not folder.exists():
+        return
+    for command in ("chmod", "-R", "u+rwX"), ("rm", "-rf"):
+        process = await asyncio.create_subprocess_exec(*command, "--", folder, stderr=asyncio.subprocess.DEVNULL)
+        await process.wait()
+    if folder.exists():
+        raise OSError(f"{folder} cannot be removed")

@@ -86,7 +86,7 @@ def _stand_in(layout: Layout, root: str, original: Original, trees: dict[str, bo
     layout.mirror(root, original.root, [tree for tree in trees if within(tree, original.root)])
     objects = f"{root}/.git/objects"
     if layout.shows(objects) and _is_plain(objects) and _is_plain(original.git_objects):
-        layout.place(original.git_objects, objects)
+        layout.place(original.git_objects, original.alternate or objects)
 
 
 def _is_plain(path: str) -> bool:

@@ -28,7 +28,7 @@ def configuration_text(workspace: Workspace, name: str, most_bytes: int, consequ
     def unusable(fault: str) -> TerretError:
         return TerretError(Kind.INVALID, f"{consequence} until {name} is mended: it {fault}.")
 
-    path = f"{workspace.root}/{name}"
+    path = f"{workspace.origin.root}/{name}"
     try:
         status = os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):

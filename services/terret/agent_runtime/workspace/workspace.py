@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -34,12 +34,14 @@ class TextFile:
 
 @dataclass(frozen=True)
 class Original:
-    """The workspace that a trial's copy stands for. To the run, its path is another name of the copy."""
+    """The workspace that a trial's copy or a clone stands for. To the run, its path is another name of the copy."""
 
     root: str
     # The paths in it that commands see in place of the copy's, read-only, such as a virtual environment.
     borrowed: tuple[str, ...] = ()
     git_objects: str = ""
+    # Only for a clone, whose git has objects of its own and finds the original's at this path.
+    alternate: str = ""
 
     def moved(self, path: str, copy: str) -> str:
         return copy + path[len(self.root) :] if within(path, self.root) else path
@@ -87,8 +89,15 @@ class Workspace:
 
     @cached_property
     def made_by_terret(self) -> bool:
-        """A trial's copy and a managed workspace lie among Terret's own files."""
+        """A trial's copy, a clone and a managed workspace lie among Terret's own files."""
         return self.original is not None or self.root.parent.parent == paths.workspace_root()
+
+    @cached_property
+    def origin(self) -> "Workspace":
+        """The workspace whose rules and configuration hold here. For a clone, that is the one it was made from."""
+        if self.original and self.original.alternate:
+            return replace(self, root=Path(self.original.root), original=None)
+        return self
 
     @property
     def untrusted(self) -> list[str]:

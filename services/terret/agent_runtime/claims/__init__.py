@@ -1,0 +1,1 @@
+"""One writer a file, among the agents in a workspace."""

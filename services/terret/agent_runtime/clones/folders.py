@@ -1,0 +1,23 @@
+"""A clone's folder holds its files under `files`, and beside them what no agent may reach."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from terret.agent_runtime.workspace.workspace import Original
+from terret.foundation import paths
+
+
+def clones_folder() -> Path:
+    return Path(os.path.realpath(paths.home()), "clones")
+
+
+def folder_of(clone_id: str) -> Path:
+    return clones_folder() / clone_id
+
+
+def as_cloned(clone_id: str, workspace: str, borrowed: Sequence[str], git_objects: str) -> tuple[Path, Original]:
+    """The clone's root, and what it stands for."""
+    folder = folder_of(clone_id)
+    original = Original(workspace, tuple(borrowed), git_objects, alternate=str(folder / "objects"))
+    return folder / "files" / os.path.basename(workspace), original
