@@ -10,6 +10,9 @@ from terret.agent_runtime.browsing.handlers import FileHandlers
 from terret.agent_runtime.browsing.summaries import SummaryHandlers
 from terret.agent_runtime.checks.handlers import CheckHandlers
 from terret.agent_runtime.checks.runner import Runner
+from terret.agent_runtime.claims.handlers import ClaimHandlers
+from terret.agent_runtime.clones.handlers import CloneHandlers
+from terret.agent_runtime.clones.lifecycle import keep_swept
 from terret.agent_runtime.decisions import follow_decisions
 from terret.agent_runtime.explain import ExplainHandlers
 from terret.agent_runtime.fact_handlers import FactHandlers
@@ -83,6 +86,8 @@ async def serve(settings: Settings) -> None:
             **MemoryHandlers(pool, views).table(),
             **ReviewHandlers(pool, bus, peers).table(),
             **UndoHandlers(pool, bus).table(),
+            **ClaimHandlers(pool, bus).table(),
+            **CloneHandlers(pool).table(),
             **FileHandlers(pool, peers).table(),
             **summaries.table(),
             **ManagedHandlers(pool, peers, transfers, summaries).table(),
@@ -107,6 +112,7 @@ async def serve(settings: Settings) -> None:
         ):
             tasks.create_task(follow_decisions(pool, bus, peers))
             tasks.create_task(keep_tidy(pool))
+            tasks.create_task(keep_swept(pool))
             tasks.create_task(
                 keep_for(pool, "sessions", settings.retention.sessions_days, partial(delete_sessions, sessions))
             )

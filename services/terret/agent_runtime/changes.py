@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 
 from terret.agent_runtime.checks.store import ask_to_give_way
+from terret.agent_runtime.claims.writing import claim_for, told
 from terret.agent_runtime.results import interrupted
 from terret.agent_runtime.run_state import Call
 from terret.agent_runtime.tools.base import Outcome
@@ -20,7 +21,8 @@ from terret.v1.events_pb2 import Event, ToolStarted
 
 def _locked(turn: Turn) -> AbstractAsyncContextManager[None]:
     async def waiting() -> None:
-        await through_outages(lambda: ask_to_give_way(turn.pool, turn.lease.workspace_id))
+        if not turn.lease.clone:
+            await through_outages(lambda: ask_to_give_way(turn.pool, turn.lease.workspace_id))
         await turn.writer.append(notice("Waiting for another run's change to this workspace, or its check, to end."))
 
     return exclusive(turn.workspace, waiting)
@@ -28,6 +30,11 @@ def _locked(turn: Turn) -> AbstractAsyncContextManager[None]:
 
 async def change(turn: Turn, call: Call, summary: str, run: Callable[[], Awaitable[Outcome]]) -> Outcome:
     """Raises Lapsed where the watchdog ended the call. `call.started` then says whether it may have begun."""
+    try:
+        if refusal := await claim_for(turn, call):
+            return refusal
+    except TerretError as error:
+        return Outcome(error.message, error.message, failed=True)
     async with _locked(turn):
         await steps.begin(turn, call, summary)
         await turn.writer.append(Event(tool_started=ToolStarted(call_id=call.called.call_id)))
@@ -39,7 +46,10 @@ async def change(turn: Turn, call: Call, summary: str, run: Callable[[], Awaitab
                 turn.cut_short[call.called.call_id] = await steps.end(turn, call)
             raise
         changed = await steps.end(turn, call, outcome.changed_files)
-    return replace(outcome, changed_files=changed) if outcome.blind else outcome
+    outcome = replace(outcome, changed_files=changed) if outcome.blind else outcome
+    if changed and (turn.lease.clone or turn.workspace.remembered.get("has claims")):
+        return await told(turn, outcome, changed)
+    return outcome
 
 
 async def settle(turn: Turn, call: Call, cause: str) -> None:

@@ -32,8 +32,8 @@ async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
     """Reads all that the model will be sent before it chooses, since any of it can make the session local-only."""
     view, run, lease = turn.view, turn.view.run, turn.lease
     research = offer.is_research(turn)
-    if turn.has_folder and not lease.root.is_dir():
-        raise TerretError(Kind.NOT_FOUND, f"The workspace {lease.root} is gone.")
+    if turn.has_folder and not turn.workspace.root.is_dir():
+        raise TerretError(Kind.NOT_FOUND, f"The workspace {turn.workspace.root} is gone.")
     opening = bool(run.requests) and not run.routed
     if opening:
         # An earlier try, which a budget stopped, stored nothing of what it found.

@@ -171,7 +171,7 @@ class Worker:
                     wait = parked_for(view) if status == "waiting" else ("", None)
                 if status != "finished":
                     await self._release(lease, status, *wait)
-                elif changed:
+                elif changed and not lease.clone:
                     await through_outages(lambda: self._checks.after_run(lease))
         except LeaseLost:
             log.warning("lease lost")
@@ -191,12 +191,12 @@ class Worker:
         return True
 
     async def _place(self, lease: Lease, deadline: Deadline) -> tuple[Workspace, Agent]:
-        original, settings = None, self._settings
+        (root, original), settings = lease.clone or (lease.root, None), self._settings
         if trial := lease.trial:
             original = trial.original
             settings = settings.model_copy(update={"max_steps": min(trial.max_steps, settings.max_steps)})
         environment = dict(lease.request.environment)
-        workspace = Workspace(lease.root, environment, lease.local_only, lease.session_id, deadline, original)
+        workspace = Workspace(root, environment, lease.local_only, lease.session_id, deadline, original)
         return await as_used_by(self._pool, lease.owner, workspace), settings
 
     async def _release(self, lease: Lease, status: str, waiting_for: str = "", seconds: float | None = None) -> None:

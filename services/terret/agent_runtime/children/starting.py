@@ -83,7 +83,11 @@ async def start_agent(connection: Connection, owner: str, assignment: Assignment
     await starts.label(
         connection, session, reason or await privacy.by_patterns(live_settings.current().privacy.patterns, texts)
     )
-    return await starts.add_run(connection, session, request, started)
+    posted = await starts.add_run(connection, session, request, started)
+    if role.parent_run_id:
+        query = "UPDATE runs SET clone_id = (SELECT clone_id FROM runs WHERE id = $2) WHERE id = $1"
+        await connection.execute(query, run_id, role.parent_run_id)
+    return posted
 
 
 def _started(assignment: Assignment) -> RunStarted:

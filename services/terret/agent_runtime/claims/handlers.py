@@ -43,7 +43,9 @@ class ClaimHandlers:
             await find_scope(self.pool, caller.owner, request.workspace_id, "")
         size = page_size(request.limit)
         query = f"{_SELECT} AND $2 IN ('', workspace_id) AND claims.id < $3 ORDER BY claims.id DESC LIMIT $4"
-        rows = await self.pool.fetch(query, caller.owner, request.workspace_id, as_text(request.cursor) or "~", size + 1)
+        rows = await self.pool.fetch(
+            query, caller.owner, request.workspace_id, as_text(request.cursor) or "~", size + 1
+        )
         waits = await self.pool.fetch("SELECT * FROM claim_waits WHERE owner = $1 ORDER BY since", caller.owner)
         claims = [_shown(row, [wait for wait in waits if wait["workspace_id"] == row["workspace_id"]]) for row in rows]
         return pb.ListClaimsResponse(claims=claims[:size], next_cursor=rows[size - 1]["id"] if rows[size:] else "")
@@ -84,7 +86,9 @@ async def _locked(connection: Connection, caller: Caller, claim_id: str) -> Reco
         await store.lock(connection, row["workspace_id"])
         if row := await connection.fetchrow(query, *values):
             return row
-    raise TerretError(Kind.NOT_FOUND, f"There is no claim {claim_id[:60]}. It may have ended: see `terret claims list`.")
+    raise TerretError(
+        Kind.NOT_FOUND, f"There is no claim {claim_id[:60]}. It may have ended: see `terret claims list`."
+    )
 
 
 def _shown(row: Record, waits: list[Record]) -> pb.FileClaim:

@@ -1,5 +1,6 @@
 """Claims in Postgres. Each function that takes a connection is called in a transaction."""
 
+import asyncio
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING
@@ -92,7 +93,9 @@ async def release(connection: Connection, holder: str) -> list[Posted]:
 
 async def transfer(connection: Connection, holder: str, to: str, label: str) -> list[Posted]:
     await _lock_holders(connection, holder)
-    query = f"UPDATE claims SET holder = $2, label = $3, expires_at = now() + $4 WHERE holder = $1 AND {LIVE} RETURNING *"
+    query = (
+        f"UPDATE claims SET holder = $2, label = $3, expires_at = now() + $4 WHERE holder = $1 AND {LIVE} RETURNING *"
+    )
     return await wake(connection, await connection.fetch(query, holder, to, as_text(label[:200]), grace_of(to)))
 
 
@@ -116,14 +119,30 @@ async def wake(connection: Connection, changed: Sequence[Record]) -> list[Posted
     """Has those who wait for these claims ask again. After a transfer, that is what finds a new circle of waits."""
     woken = []
     for wait in await waits(connection, changed[0]["workspace_id"]) if changed else ():
-        if any(is_for(wait, claim) for claim in changed):
+        if any(is_for(wait, claim) for claim in changed) and await _lock_run(connection, wait["run_id"]):
             woken.append(await inbox.wake(connection, wait["owner"], wait["run_id"], wait["call_id"]))
     return [posted for posted in woken if posted]
 
 
+async def _lock_run(connection: Connection, run_id: str) -> bool:
+    """It gives up, since that run may be ending, and so waiting for a lock of ours. A waiter also looks by itself."""
+    for _ in range(10):
+        if await connection.fetchval("SELECT true FROM runs WHERE id = $1 FOR NO KEY UPDATE SKIP LOCKED", run_id):
+            return True
+        await asyncio.sleep(0.02)
+    return False
+
+
 async def at_ending(connection: Connection, ending: "Ending") -> list[Posted]:
+    if not (ending.role.task_id or ending.role.parent_run_id):
+        return []
+    await lock(connection, ending.workspace_id)
     await connection.execute("DELETE FROM claim_waits WHERE run_id = $1", ending.run_id)
+    # A clone that was made for this run alone.
+    await connection.execute(
+        "UPDATE clones SET state = 'kept', used_at = now() WHERE workspace_id = $1 AND key = $2 AND state = 'open'",
+        *(ending.workspace_id, ending.run_id),
+    )
     if task_id := ending.role.task_id:
-        await _lock_holders(connection, task_id)
         await connection.execute("UPDATE claims SET expires_at = now() + $2 WHERE holder = $1", task_id, TASK_GRACE)
     return await release(connection, ending.run_id)

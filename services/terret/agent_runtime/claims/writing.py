@@ -17,7 +17,7 @@ from terret.foundation.db import Connection, Pool, as_text, through_outages
 # The holder may be waiting for what the claims do not know of, such as an answer from the agent that waits for it.
 MAX_WAIT = timedelta(minutes=5)
 # Nothing wakes a run when a claim expires.
-_LOOK_AGAIN = timedelta(seconds=60)
+_LOOK_AGAIN = timedelta(seconds=30)
 _LINEAGE = """
 WITH RECURSIVE line AS (
     SELECT id, parent_run_id, task_id, 0 AS step FROM runs WHERE id = $1
@@ -74,7 +74,9 @@ async def claim_for(turn: Turn, call: Call) -> Outcome | None:
             # In a clone it also claims the workspace's file if that is free, which keeps other tasks from starting.
             for place in () if answer else {wish.clone_id, ""}:
                 if not blockers(held, replace(wish, clone_id=place)):
-                    await store.add(connection, lease.owner, lease.workspace_id, held, Claim(lineage[0], label, path, place))
+                    await store.add(
+                        connection, lease.owner, lease.workspace_id, held, Claim(lineage[0], label, path, place)
+                    )
             return answer
 
     if isinstance(answer := await through_outages(ask), Parked):
@@ -86,7 +88,9 @@ async def _meet(
     connection: Connection, turn: Turn, call: Call, held: list[Claim], wish: Wish, label: str
 ) -> Parked | Outcome:
     lease, found = turn.lease, blockers(held, wish)
-    others = [store.wish_of(w) for w in await store.waits(connection, lease.workspace_id) if w["run_id"] != lease.run_id]
+    others = [
+        store.wish_of(w) for w in await store.waits(connection, lease.workspace_id) if w["run_id"] != lease.run_id
+    ]
     who, why = _who(found[0]), ""
     if not may_wait(held, others, wish):
         why = ", which is waiting for you"
@@ -111,7 +115,8 @@ async def told(turn: Turn, outcome: Outcome, changed: Sequence[str]) -> Outcome:
     lineage, met = await _lineage(turn) if _is_agent(turn) else [PERSON], {}
     for path in changed:
         for place in {lease.clone_id, ""}:
-            met |= {path: claim for claim in blockers(held, Wish(lineage, path, place))}
+            if found := blockers(held, Wish(lineage, path, place)):
+                met[path] = found[0]
     if not met:
         return outcome
     text = f"Others are changing these too: {listed([f'{path}, claimed by {_who(c)}' for path, c in met.items()])}."

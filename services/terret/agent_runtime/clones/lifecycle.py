@@ -34,7 +34,9 @@ _OPEN = """
 UPDATE clones SET state = 'open', used_at = now()
 WHERE workspace_id = $1 AND key = $2 AND owner = $3 AND state IN ('open', 'kept') RETURNING id
 """
-_MADE = "UPDATE clones SET state = 'open', base = $2, borrowed = $3, git_objects = $4, refs = $5, seen = $6 WHERE id = $1"
+_MADE = (
+    "UPDATE clones SET state = 'open', base = $2, borrowed = $3, git_objects = $4, refs = $5, seen = $6 WHERE id = $1"
+)
 _ABANDONED = """
 SELECT id FROM clones c WHERE CASE state
     WHEN 'making' THEN created_at < now() - interval '1 hour'

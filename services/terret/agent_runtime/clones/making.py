@@ -76,7 +76,9 @@ def write(
     borrowed = []
     for path, why in sorted(found.unread.items(), key=lambda item: item[1] != INSTALLED):
         parent, name = os.path.split(path)
-        lendable = why in (INSTALLED, BULKY, TOO_LARGE) and printable(path) == path and not secrets.has_secret_name(name)
+        lendable = (
+            why in (INSTALLED, BULKY, TOO_LARGE) and printable(path) == path and not secrets.has_secret_name(name)
+        )
         if lendable and len(borrowed) < MAX_BORROWED and (not parent or is_folder(base.get(parent))):
             # The sandbox mounts the workspace's own here.
             _write(f"{root}/{path}", stat.S_IFDIR | 0o755 if (workspace.root / path).is_dir() else 0o644, b"")

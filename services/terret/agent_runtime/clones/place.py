@@ -15,7 +15,7 @@ from asyncpg import Record
 from terret.agent_runtime.checks.store import ask_to_give_way
 from terret.agent_runtime.clones import contents
 from terret.agent_runtime.clones.contents import Contents, Files, covering
-from terret.agent_runtime.clones.folders import as_cloned, folder_of
+from terret.agent_runtime.clones.folders import as_cloned, written_in
 from terret.agent_runtime.hosting import as_used_by
 from terret.agent_runtime.undo.states import State
 from terret.agent_runtime.undo.store import Store
@@ -95,19 +95,6 @@ def relinked(store: Store, files: Files, old: Path, new: Path) -> Files:
         return State(link.mode, store.put(os.fsencode(target)))
 
     return files | {path: moved(state) for path, state in files.items() if stat.S_ISLNK(state.mode)}
-
-
-def note_written(clone_id: str, path: str) -> None:
-    """What a file tool writes is meant, so it is merged like any other file even where git ignores it."""
-    with (folder_of(clone_id) / "written").open("ab") as file:
-        file.write(os.fsencode(path) + b"\0")
-
-
-def written_in(clone_id: str) -> tuple[str, ...]:
-    try:
-        return tuple({*os.fsdecode((folder_of(clone_id) / "written").read_bytes()).split("\0")} - {""})
-    except FileNotFoundError:
-        return ()
 
 
 async def find(pool: Pool, clone_id: str, owner: str | None = None) -> Record:

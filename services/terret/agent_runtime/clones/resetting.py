@@ -35,7 +35,9 @@ async def reset(pool: Pool, clone_id: str) -> None:
                     del now.unread[path]
             unread |= now.unread.keys()
             moves = contents.differences(clone.as_on_disk(now.files), clone.as_on_disk(then))
-            return restoring.plan(clone.workspace, store, [m for m in moves if not contents.covering(unread, m.path)])[0]
+            return restoring.plan(clone.workspace, store, [m for m in moves if not contents.covering(unread, m.path)])[
+                0
+            ]
 
         if changes := await in_thread(plan):
             await through_outages(lambda: writing.begin(pool, clone_id, "clone", changes, clone.row["base"]))

@@ -61,7 +61,9 @@ def _chosen(store: Store, row: Record, files: Files, request: pb.ResolveConflict
     base, ours, theirs = (sides.get(name) for name in _SIDES)
     if request.take == pb.CONFLICT_CHOICE_TEXT:
         like = next((state for state in (files.get(path), ours) if state and stat.S_ISREG(state.mode)), None)
-        return {path: State(like.mode if like else stat.S_IFREG | 0o644, store.put(_encoded(store, like, request.text)))}
+        return {
+            path: State(like.mode if like else stat.S_IFREG | 0o644, store.put(_encoded(store, like, request.text)))
+        }
     side: lines.Side = "ours" if request.take == pb.CONFLICT_CHOICE_OURS else "theirs"
     if (state := sides.get(side)) and stat.S_ISDIR(state.mode):
         return trees.under(files, path + trees.BESIDE * (side == "ours"), path)

@@ -130,9 +130,7 @@ def merge(store: Store, base: Files, workspace: Contents, clone: Contents, refus
 
 def _mend_folders(merged: Merged, base: Files, ours: Files, theirs: Files) -> None:
     """A folder that one side removed stays for what the other put in it, unless a file has taken its place."""
-    swapped = {
-        path for path, clash in merged.clashes.items() if is_folder(clash.ours) != is_folder(clash.theirs)
-    }
+    swapped = {path for path, clash in merged.clashes.items() if is_folder(clash.ours) != is_folder(clash.theirs)}
     for path in [*merged.files, *merged.clashes]:
         while (path := path.rpartition("/")[0]) and not is_folder(merged.files.get(path)):
             if path in merged.files:

@@ -15,10 +15,10 @@ from terret.agent_runtime.managed.names import branch_named, remote_at
 from terret.agent_runtime.managed.room import size_of, within_room
 from terret.agent_runtime.session_handlers import SessionHandlers
 from terret.agent_runtime.tools.wording import counted, listed
-from terret.agent_runtime.trials.copies import remove
 from terret.agent_runtime.undo.store import Store
 from terret.agent_runtime.workspace import disk, process
 from terret.agent_runtime.workspace.deadline import Deadline
+from terret.agent_runtime.workspace.disk import remove_tree
 from terret.agent_runtime.workspace.guard import exclusive, lock_of
 from terret.agent_runtime.workspace.workspace import Workspace, check_present
 from terret.foundation.db import Pool
@@ -67,7 +67,7 @@ class Task:
     async def _clone(self) -> str:
         # Nothing can use the workspace until it has its name.
         draft, branch = self._root.with_name(".draft"), self.row["branch"]
-        await remove(self._root.parent)
+        await remove_tree(self._root.parent)
         self._root.parent.parent.mkdir(0o700, parents=True, exist_ok=True)
         draft.mkdir(parents=True)
         try:
@@ -79,7 +79,7 @@ class Task:
                 git.printed(await process.execute(process.Job(argv, str(draft), {}, 60)))
                 note = "It is empty."
         except TerretError:
-            await remove(self._root.parent)
+            await remove_tree(self._root.parent)
             raise
         draft.rename(self._root)
         await self.pool.execute("UPDATE workspaces SET branch = $2 WHERE id = $1", self.row["workspace_id"], branch)
@@ -119,7 +119,7 @@ class Task:
         request.ParseFromString(row["request"])
         mirror, branches = await self._fetch()
         request.branch = branch = self._destination(request, branches, await mirror.default_branch())
-        await remove(outbox)
+        await remove_tree(outbox)
         outbox.mkdir(0o700)
         try:
             async with exclusive(workspace, self._waiting), access.reading():
@@ -141,7 +141,7 @@ class Task:
             self._report(f"Pushing to {branch}")
             await mirror.push(outbox / "pack", commit, branch)
         finally:
-            await remove(outbox)
+            await remove_tree(outbox)
         # This only keeps `git status` true. The push stands whatever comes of it.
         with suppress(TerretError):
             async with exclusive(workspace, self._waiting):
@@ -177,8 +177,8 @@ class Task:
         await self.peers.call(forget, SyncSkillsResponse, caller)
         if self.row["url"] is not None:
             lock_of(self._root).unlink(missing_ok=True)
-            await remove(self._root.parent)
-        await remove(Path((store := Store(workspace_id)).path))
+            await remove_tree(self._root.parent)
+        await remove_tree(Path((store := Store(workspace_id)).path))
         store.lock.unlink(missing_ok=True)
         await self.pool.execute("DELETE FROM workspaces WHERE id = $1", workspace_id)
         return ""

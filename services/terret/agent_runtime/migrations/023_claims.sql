@@ -27,6 +27,8 @@ CREATE TABLE clones (
     pending bytea,
     pending_in text CHECK (pending_in IN ('workspace', 'clone')),
     next_base text NOT NULL DEFAULT '',
+    -- How often a child agent has been sent back to resolve conflicts.
+    rounds integer NOT NULL DEFAULT 0,
     -- terret.v1.CloneMerge: the latest merge that changed files.
     merged bytea NOT NULL DEFAULT ''
 );

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from asyncpg import Record
 
+from terret.agent_runtime.clones.folders import as_cloned
 from terret.agent_runtime.workspace.workspace import Original
 from terret.foundation.codec import enum_number
 from terret.foundation.db import Pool, as_text
@@ -71,6 +72,9 @@ class Lease:
     restored: bool = False
     # Its owner has some of their own. Read with the claim, so that others pay for no query.
     has_mcp_servers: bool = False
+    # Set where it works in a clone of the workspace at `root`, with the clone's root and what that stands for.
+    clone_id: str = ""
+    clone: tuple[Path, Original] | None = None
     has_agents: bool = False
 
 
@@ -100,6 +104,7 @@ async def claim(pool: Pool, limit: int, held: Collection[Lease], passed: Collect
         FROM due, sessions, workspaces {TRIAL_JOIN}
         WHERE runs.id = due.id AND workspaces.id = runs.workspace_id AND sessions.id = session_id
         RETURNING runs.*, recovered, path, local_only_reason, screened, {TRIAL_COLUMNS},
+            (SELECT git_objects || borrowed FROM clones WHERE id = runs.clone_id) AS lent,
             EXISTS (SELECT FROM mcp_servers WHERE owner = runs.owner) AS has_mcp_servers,
             EXISTS (SELECT FROM agents WHERE owner = runs.owner) AS has_agents
         """,
@@ -128,6 +133,8 @@ async def claim(pool: Pool, limit: int, held: Collection[Lease], passed: Collect
             trial=trial_lease(row),
             restored=row["restored"],
             has_mcp_servers=row["has_mcp_servers"],
+            clone_id=row["clone_id"] or "",
+            clone=row["clone_id"] and as_cloned(row["clone_id"], row["path"], row["lent"][1:], row["lent"][0]),
             has_agents=row["has_agents"],
         )
         for row in rows

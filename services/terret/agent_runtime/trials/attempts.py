@@ -17,8 +17,8 @@ from terret.agent_runtime.store.leases import TRIAL_COLUMNS, TRIAL_JOIN, trial_l
 from terret.agent_runtime.trials import copies, judging, starting
 from terret.agent_runtime.trials.source import Story, Unusable, read_source, read_story
 from terret.agent_runtime.undo.store import Store
-from terret.agent_runtime.workspace.disk import remove_tree
 from terret.agent_runtime.workspace.background import stop_session
+from terret.agent_runtime.workspace.disk import remove_tree
 from terret.agent_runtime.workspace.guard import lock_of
 from terret.agent_runtime.workspace.sandbox import sandbox_problem
 from terret.agent_runtime.workspace.workspace import Workspace

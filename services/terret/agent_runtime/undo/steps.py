@@ -11,6 +11,7 @@ from itertools import accumulate
 import orjson
 from asyncpg import Record
 
+from terret.agent_runtime.clones.folders import note_written
 from terret.agent_runtime.run_state import Call
 from terret.agent_runtime.turn import Turn, notice
 from terret.agent_runtime.undo import origins, pulse, snapshots
@@ -72,6 +73,11 @@ class _Seen:
 async def begin(turn: Turn, call: Call, summary: str) -> None:
     """Snapshots the workspace before a call. It is called again for a call that did not get to start."""
     lease, store = turn.lease, Store(turn.lease.workspace_id)
+    if lease.clone:
+        # Undo knows a clone's work as one step, its merge.
+        if path := written_by(turn.workspace, call):
+            note_written(lease.clone_id, path)
+        return
 
     async def record(seen: _Seen) -> None:
         place = lease.owner, lease.local_only, lease.workspace_id, lease.session_id
@@ -99,6 +105,8 @@ async def end(turn: Turn, call: Call, reported: Sequence[str] = ()) -> list[str]
     `reported` are the files that the tool itself saw change, ignored ones included.
     """
     lease, store = turn.lease, Store(turn.lease.workspace_id)
+    if lease.clone:
+        return list(reported)
     step = await through_outages(lambda: turn.pool.fetchrow(_BEGUN, lease.run_id, as_text(call.called.call_id)))
     if step is None:
         return []
