@@ -5,11 +5,13 @@ import asyncio
 from contextlib import aclosing
 from functools import partial
 
+from terret.agent_runtime.agents.handlers import AgentHandlers
 from terret.agent_runtime.background_handlers import BackgroundHandlers
 from terret.agent_runtime.browsing.handlers import FileHandlers
 from terret.agent_runtime.browsing.summaries import SummaryHandlers
 from terret.agent_runtime.checks.handlers import CheckHandlers
 from terret.agent_runtime.checks.runner import Runner
+from terret.agent_runtime.children.tree import get_tree
 from terret.agent_runtime.claims.handlers import ClaimHandlers
 from terret.agent_runtime.clones.handlers import CloneHandlers
 from terret.agent_runtime.clones.lifecycle import keep_swept
@@ -48,6 +50,7 @@ from terret.foundation.rpc import Handlers, Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
 from terret.foundation.shares import ShareStore
+from terret.v1.agents_pb2 import GetAgentTreeRequest
 from terret.v1.sharing_pb2 import KeepRuntimeSharesRequest, ListRuntimeSharedRequest
 from terret.v1.standing_pb2 import TakeRuntimeStandingRequest
 from terret.v1.system_pb2 import CONDITION_DOWN, CONDITION_UP, Presence
@@ -94,6 +97,8 @@ async def serve(settings: Settings) -> None:
             **CredentialHandlers(pool).table(),
             **CheckHandlers(pool, peers, checks).table(),
             **McpHandlers(pool, peers).table(),
+            **AgentHandlers(pool, peers).table(),
+            GetAgentTreeRequest: partial(get_tree, pool),
             **attempts.table(),
             **ProbeCodeHandlers().table(),
             KeepRuntimeSharesRequest: lambda request, caller: shares.keep(request.change, caller),

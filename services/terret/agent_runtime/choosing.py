@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 
+from terret.agent_runtime.agents import preference
 from terret.agent_runtime.local_only import check_privacy
 from terret.agent_runtime.tools.catalog import tool_specs
 from terret.agent_runtime.turn import Turn
@@ -44,7 +45,8 @@ def failure_of_model(turn: Turn, error: TerretError) -> Event | None:
     """None where no other model may take over after this error."""
     view = turn.view
     barred = error.kind is Kind.FORBIDDEN and not policy.allows_model(view.route.model, policy.model_patterns())
-    if view.route.choice.named or not (barred or error.kind in (Kind.PROVIDER, Kind.CONTEXT_FULL, Kind.NOT_FOUND)):
+    insisted = view.route.choice.named and not preference.is_preferred(turn, view.route.model)
+    if insisted or not (barred or error.kind in (Kind.PROVIDER, Kind.CONTEXT_FULL, Kind.NOT_FOUND)):
         return None
     least = max(view.tokens, view.window + 1) if error.kind is Kind.CONTEXT_FULL else 0
     return Event(model_failed=ModelFailed(model=view.route.model, error=error.message, least_tokens=least))
@@ -55,7 +57,12 @@ async def choose(turn: Turn, coming: Coming, no_exploring: bool) -> tuple[Route,
     if len(fresh) >= MAX_FAILURES:
         raise _none_left(turn, f"Terret stops after {MAX_FAILURES} models in a row.")
     request = _request(turn, coming, no_exploring)
-    has_images = request.needs_images
+    has_images, asked = request.needs_images, request.model
+    preferred = await preference.preferred_model(turn)
+    request.model = preferred or asked
+    if preference.is_preferred(turn, request.previous.model):
+        # Or the router would keep to it, as to a model that the user named.
+        request.ClearField("previous")
 
     async def ask() -> Route:
         await check_privacy(turn)
@@ -69,7 +76,10 @@ async def choose(turn: Turn, coming: Coming, no_exploring: bool) -> tuple[Route,
         except TerretError as error:
             if error.kind is Kind.OVER_BUDGET:
                 raise
-            if not _ask_for_less(turn, request, error):
+            if preferred:
+                await preference.give_up(turn, error.message)
+                preferred, request.model = "", asked
+            elif not _ask_for_less(turn, request, error):
                 raise (_none_left(turn, error.message) if fresh else error) from None
     model = route.model
     if any(failed.model == model.name for failed in fresh):

@@ -12,12 +12,14 @@ from terret.agent_runtime.changes import settle
 from terret.agent_runtime.children import endings, waiting, wording
 from terret.agent_runtime.local_only import seal
 from terret.agent_runtime.loop import needs_person, work
+from terret.agent_runtime.mcp.connections import stop_where
 from terret.agent_runtime.reply import discard_draft
 from terret.agent_runtime.run_state import MAX_CUT_REPLIES
 from terret.agent_runtime.store.leases import LeaseLost
 from terret.agent_runtime.store.writer import NewMail
 from terret.agent_runtime.turn import Turn, notice
 from terret.agent_runtime.view import SessionView
+from terret.agent_runtime.workspace.background import stop_session
 from terret.foundation import advice, metrics, telemetry
 from terret.foundation.codec import enum_name
 from terret.foundation.errors import TerretError
@@ -133,6 +135,10 @@ async def _finish(turn: Turn, error: str, done: bool) -> None:
     with suppress(TerretError):
         # A run that is stopped at once never comes to the loop's own check.
         await seal(turn)
+    if turn.role.parent_run_id:
+        # Nobody would see them, or come back to them.
+        await stop_session(turn.lease.session_id)
+        await stop_where(lambda server: server.site.workspace.session_id == turn.lease.session_id)
     events = close_calls(view, cause)
     completed = done and not run.steers
     if completed and run.last_word and not run.last_word.text.strip():

@@ -9,11 +9,13 @@ from terret.foundation.ids import first_id_at
 from terret.foundation.rpc import Caller
 from terret.v1.sessions_pb2 import DeleteSessionRequest
 
-# A fork counts from when it was made, and an undo counts as use. A trial's session goes with the one that it copies.
+# A fork counts from when it was made, and an undo counts as use. A trial's session goes with the one that it copies,
+# and a child agent's with its parent's.
 _NEXT = """
 SELECT s.id, s.owner, last_run_id
 FROM sessions s JOIN runs last ON last.id = last_run_id JOIN workspaces w ON w.id = s.workspace_id
 WHERE s.id > $1 AND last.finished_at < $3 AND (NOT last.copied OR s.id < $2) AND copy_of IS NULL
+  AND parent_session_id IS NULL
   AND NOT EXISTS (SELECT FROM operations WHERE session_id = s.id AND created_at >= $3)
   AND NOT EXISTS (SELECT FROM attempts WHERE source_session_id = s.id AND NOT removed)
 ORDER BY s.id LIMIT 1

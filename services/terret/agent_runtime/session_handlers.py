@@ -149,6 +149,10 @@ class SessionHandlers:
         session = await sessions.get(self.pool, caller.owner, request.session_id)
         if session.status < RUN_STATUS_COMPLETED or last_run_id not in ("", session.last_run_id):
             raise sessions.still_busy(session.last_run_id)
+        if parent := await self.pool.fetchval(
+            "SELECT parent_session_id FROM sessions WHERE id = $1", session.session_id
+        ):
+            raise TerretError(Kind.CONFLICT, f"This is a child agent's session. It goes when {parent} is deleted.")
         # The session's own rows go last, so that a delete that fails part-way can be sent again.
         await self.peers.call(ForgetSessionRequest(session_id=session.session_id), ForgetSessionResponse, caller)
         await stop_session(session.session_id)

@@ -17,7 +17,7 @@ import orjson
 from terret.agent_runtime.workspace import disk
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation import cipher, wiring
-from terret.foundation.db import Pool
+from terret.foundation.db import Connection, Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller
 
@@ -114,7 +114,7 @@ def _purpose(workspace_id: str, kind: str, digest: str) -> bytes:
     return orjson.dumps(["trust", workspace_id, kind, digest])
 
 
-async def trust_in(pool: Pool, workspace_id: str, kind: str, digest: str) -> Trust:
+async def trust_in(pool: Pool | Connection, workspace_id: str, kind: str, digest: str) -> Trust:
     row = await pool.fetchrow("SELECT * FROM workspace_trust WHERE workspace_id = $1 AND kind = $2", workspace_id, kind)
     if row is None:
         return Trust("untrusted")

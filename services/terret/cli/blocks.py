@@ -34,6 +34,7 @@ _TOOLS = {
     "search_web": ("Search web", ["query"]),
     "read_source": ("Read source", ["number"]),
     "fetch_page": ("Fetch", ["url"]),
+    "delegate": ("Delegate", []),
     "todo": ("To-do", []),
     "ask_user": ("Ask", ["question"]),
     "read_output": ("Read output", ["call_id"]),
@@ -63,6 +64,10 @@ def call_line(call: ToolCalled, mark: Text, result: str, width: int) -> Text:
         target = call.arguments
     else:
         target = " in ".join(str(arguments[name]) for name in names if arguments.get(name))
+    if call.name == "delegate" and isinstance(arguments, dict) and isinstance(tasks := arguments.get("tasks"), list):
+        target = ", ".join(
+            str(task.get("label") or task.get("agent") or "agent") for task in tasks if isinstance(task, dict)
+        )
     if call.name == "shell" and isinstance(arguments, dict) and arguments.get("background"):
         label = "Background"
     target = target.strip().replace("\n", " ↵ ")

@@ -13,7 +13,7 @@ from terret.foundation.api import MAX_UPLOAD_BYTES
 from terret.foundation.environment import allowed_variables
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.choice_pb2 import Preference
-from terret.v1.common_pb2 import Mode
+from terret.v1.common_pb2 import Mode, Usage
 from terret.v1.events_pb2 import Event
 from terret.v1.runs_pb2 import (
     ImageFile,
@@ -150,6 +150,9 @@ class Conversation:
         elif event.HasField("message"):
             usage = event.message.usage
             session.context_used = usage.input_tokens + usage.output_tokens
+        elif event.HasField("child_finished"):
+            result = event.child_finished.result
+            usage = Usage(cost_usd=result.cost_usd, estimated=result.estimated, unpriced=result.unpriced)
         else:
             return
         session.cost_usd += usage.cost_usd

@@ -13,6 +13,7 @@ from terret.cli import rules, stack, undo
 from terret.cli.commands import (
     accounts,
     actions,
+    agents,
     approvals,
     atlas,
     audit,
@@ -86,6 +87,7 @@ app.add_typer(skills.app, name="skills")
 app.add_typer(research.app, name="research")
 app.add_typer(atlas.app, name="atlas")
 app.add_typer(memory.app, name="memory")
+app.add_typer(agents.app, name="agents")
 app.add_typer(mcp.app, name="mcp")
 app.add_typer(sharing.app)
 for kind, group in {"session": sessions, "run": runs, "skill": skills, "workspace": workspaces}.items():

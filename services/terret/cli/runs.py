@@ -101,6 +101,9 @@ async def show_run(run_id: str, full: bool, as_json: bool) -> None:
         {
             "Run": run.run_id,
             "Status": enum_name(RunStatus, run.status),
+            "Waiting": run.waiting_for,
+            "Agent": run.label + (f" ({run.agent})" if run.agent not in ("", run.label) else ""),
+            "Parent": run.parent_run_id,
             "Kind": "" if run.kind == RUN_KIND_TURN else enum_name(RunKind, run.kind),
             "Started": local_time(run.created_at),
             "Shared by": run.shared_by,

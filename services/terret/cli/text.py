@@ -60,12 +60,15 @@ def duration(seconds: float) -> str:
     return f"{minutes}m {seconds}s" if minutes else f"{seconds}s"
 
 
-class Spending(Protocol):
-    input_tokens: int
-    output_tokens: int
+class Costing(Protocol):
     cost_usd: float
     estimated: bool
     unpriced: bool
+
+
+class Spending(Costing, Protocol):
+    input_tokens: int
+    output_tokens: int
 
 
 def tokens(spent: Spending) -> str:
@@ -78,7 +81,7 @@ def dollars(amount: float) -> str:
     return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
 
 
-def cost(spent: Spending) -> str:
+def cost(spent: Costing) -> str:
     if spent.unpriced and not spent.cost_usd:
         return "price unknown"
     about = "~" if spent.estimated and spent.cost_usd else ""

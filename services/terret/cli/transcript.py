@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from terret.cli import blocks, choices, memory_news, requests, verdicts, wording
+from terret.cli import blocks, child_agents, choices, memory_news, requests, verdicts, wording
 from terret.cli.cited import Cited
 from terret.cli.lines import Lines, Page, clip, paragraph, rendered
 from terret.cli.printer import Printer
@@ -58,6 +58,9 @@ class Transcript(Printer):
         self._for_approvers: set[str] = set()
         self._reply: Reply | None = None
         self._cited = Cited()
+        self._children = child_agents.ChildAgents()
+        # Why each parked call waits.
+        self._parked: dict[str, str] = {}
         self._started = 0
         self._model = ""
         self._kind = events_pb2.RUN_KIND_TURN
@@ -69,10 +72,14 @@ class Transcript(Printer):
 
     def request(self, event: Event) -> Lines:
         """What a person must read before answering this event."""
+        heading = self._children.heading(event, self.page.width)
+        return heading + self._request(event, own=not heading)
+
+    def _request(self, event: Event, own: bool) -> Lines:
         width = self.page.width
         if event.HasField("approval_requested"):
             asked = event.approval_requested
-            if running := self._calls.get(asked.call_id):
+            if own and (running := self._calls.get(asked.call_id)):
                 running.reviewed = True
             return requests.approval_lines(asked.intent, asked.reason, asked.assessment, width)
         if event.HasField("question_asked"):
@@ -86,6 +93,7 @@ class Transcript(Printer):
         self._add_persons_word(event)
         self._add_terrets_word(event)
         self._add_evidence(event)
+        self._add_others_work(event)
         match event.WhichOneof("body"):
             case "run_started":
                 self._started, self._stopping = event.time.seconds, False
@@ -138,6 +146,19 @@ class Transcript(Printer):
                 elif route.model != self._model and not route.choice.named:
                     self.note(f"{one_line(route.model)} · {one_line(route.reason)}")
                 self._model = route.model
+
+    def _add_others_work(self, event: Event) -> None:
+        self._children.add(event, self.waiting)
+        match event.WhichOneof("body"):
+            case "children_started":
+                self.note(child_agents.started(event.children_started))
+            case "child_finished":
+                failed = event.child_finished.result.status == events_pb2.RUN_STATUS_FAILED
+                self.note(child_agents.ended(event.child_finished), "yellow" if failed else "dim")
+            case "call_parked":
+                self._parked[event.call_parked.call_id] = event.call_parked.reason
+            case "tool_started" | "tool_finished" as kind:
+                self._parked.pop(getattr(event, kind).call_id, None)
 
     def _add_evidence(self, event: Event) -> None:
         match event.WhichOneof("body"):
@@ -204,6 +225,8 @@ class Transcript(Printer):
         writing = self._reply and self._reply.text.tail
         doing = "Stopping" if stopping else "Writing" if writing else "Working" if self._calls else "Thinking"
         doing = "Checking the answer" if self._unchecked and doing == "Thinking" else doing
+        if doing in ("Working", "Thinking"):
+            doing = self._children.waiting_for() or one_line(next(iter(self._parked.values()), doing))
         doing = doing if stopping else _KIND_ACTIVITIES.get(self._kind, doing)
         hint = duration(now - turn.since) + turn.leave_hint
         line = Text.assemble((f"{_SPINNER[int(now * 10) % len(_SPINNER)]} {doing}… ", "cyan"), (hint, "dim"))

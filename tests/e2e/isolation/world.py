@@ -74,6 +74,7 @@ async def build_world(stack, user, reader, provider, folder):
     await user.post("/v1/git-credentials", host=host, token=f"{MARK}-0123456789", username=MARK)
     # It is disabled, and so never started.
     await user.post("/v1/mcp/servers", text=json.dumps({"wiki": {"command": MARK, "disabled": True}}))
+    await user.post("/v1/agents", text=f"---\nname: reviewer\ndescription: {MARK}\n---\n{TEXT}")
     uses = [{"request": TEXT, "skill": each["name"]} for each in (named, local)]
     await user.post("/v1/imported-skill-uses", uses=uses, workspace_id=run["workspace_id"])
     ids = {name[:-3]: value for each in found[::-1] for name, value in each.items() if name.endswith("_id") and value}

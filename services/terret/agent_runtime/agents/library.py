@@ -2,8 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
+from terret.agent_runtime import trust
 from terret.agent_runtime.agents import records
 from terret.agent_runtime.agents.definition import parse, slug
 from terret.agent_runtime.workspace import disk
@@ -16,6 +17,7 @@ FOLDERS = (".terret/agents", ".claude/agents")
 # Of a user's own, and of one workspace's.
 MAX_AGENTS = 500
 _MAX_FOLDERS = 100
+TRUST_KIND = "agents"
 
 # Gives the text of a file in the workspace, or raises why it may not be used.
 Reader = Callable[[str], Awaitable[str]]
@@ -43,7 +45,8 @@ async def available(
     if workspace and has_folders(workspace):
         for path in await asyncio.to_thread(_files, workspace, problems):
             try:
-                agent = parse(await read(path) if read else (await workspace.read_text(path)).text, path)
+                text = await read(path) if read else (await workspace.read_text(path)).text
+                agent = await asyncio.to_thread(parse, text, path)
             except TerretError as error:
                 problems.append(f"The agent in {path} was skipped. {error.message}")
                 continue
@@ -52,20 +55,34 @@ async def available(
                 problems.append(f"The agent in {path} was skipped. {first.source or 'One of your own'} has its name.")
     agents = [found[name] for name in sorted(found)]
     await records.add_to(database, owner, agents)
+    digest = models_digest(agents)
+    if digest and (await trust.trust_in(database, workspace_id, TRUST_KIND, digest)).state != "trusted":
+        for agent in filter(_names_model, agents):
+            agent.untrusted_model, agent.model = agent.model, ""
     return agents
+
+
+def _names_model(agent: NamedAgent) -> bool:
+    return bool(agent.source) and (agent.model or agent.untrusted_model) not in ("", "inherit")
+
+
+def models_digest(agents: Sequence[NamedAgent]) -> str:
+    """A model decides where the work is sent and what it costs. All else in a workspace's agent only narrows."""
+    models = {agent.name: agent.model or agent.untrusted_model for agent in agents if _names_model(agent)}
+    return trust.digest_of("", models) if models else ""
 
 
 async def find(
     database: Pool | Connection, owner: str, workspace_id: str, workspace: Workspace | None, name: str
 ) -> NamedAgent:
-    for agent in await available(database, owner, workspace_id, workspace):
+    return named(await available(database, owner, workspace_id, workspace), name)
+
+
+def named(agents: Sequence[NamedAgent], name: str) -> NamedAgent:
+    for agent in agents:
         if agent.name == slug(name):
             return agent
-    raise no_agent(name)
-
-
-def no_agent(name: str) -> TerretError:
-    return TerretError(Kind.NOT_FOUND, f"There is no agent {name[:64]}. See `terret agents list`.")
+    raise TerretError(Kind.NOT_FOUND, f"There is no agent {name[:64]}. See `terret agents list`.")
 
 
 def _files(workspace: Workspace, problems: list[str]) -> list[str]:

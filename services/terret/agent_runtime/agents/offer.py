@@ -1,6 +1,7 @@
 """Tells a model that can delegate which named agents there are, and how each has done."""
 
 import hashlib
+from dataclasses import replace
 
 from terret.agent_runtime.agents import library, records
 from terret.agent_runtime.context_files import read_for_context
@@ -17,6 +18,9 @@ _PROBLEMS = 5
 
 
 async def agents_of(turn: Turn, problems: list[str] | None = None) -> list[NamedAgent]:
+    # A clone may lack the files, or have some that an agent wrote.
+    turn = replace(turn, workspace=turn.workspace.origin)
+
     async def read(path: str) -> str:
         # What a rule keeps from the model must not reach it as an agent's instructions.
         if not isinstance(file := await read_for_context(turn, path, named_by_user=False), TextFile):
@@ -32,12 +36,14 @@ async def agents_of(turn: Turn, problems: list[str] | None = None) -> list[Named
 async def to_append(turn: Turn, limit: int) -> list[Event]:
     """The prefix is frozen, so the list is appended: at first, and when it or the agents' order of merit changes."""
     view = turn.view
-    if not (turn.lease.has_agents or view.agents_listed or library.has_folders(turn.workspace)):
+    if not (turn.lease.has_agents or view.agents_listed or library.has_folders(turn.workspace.origin)):
         return []
     problems: list[str] = []
     agents = sorted(await agents_of(turn, problems), key=lambda agent: -agent.record.low - agent.record.high)
     if len(problems) > _PROBLEMS:
         problems[_PROBLEMS:] = [f"{len(problems) - _PROBLEMS} more agents were skipped. See `terret agents list`."]
+    if any(agent.untrusted_model for agent in agents):
+        problems.append("This workspace's agents do not get the models that they prefer. See `terret agents trust`.")
     events = [notice(text) for text in problems if text not in view.notices]
     known = repr([(agent.name, agent.description) for agent in agents])
     digest = hashlib.sha256(known.encode()).hexdigest() if agents else ""

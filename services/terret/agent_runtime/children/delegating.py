@@ -88,7 +88,7 @@ async def _start(turn: Turn, call_id: str, jobs: Sequence[Job]) -> None:
         agent = _pick(named, job.agent)
         request, role = inherit(turn)
         role.label = _unused(" ".join(job.label.split()) or agent.name or "agent", labels)
-        role.parent_run_id = lease.run_id
+        role.parent_run_id, role.top_session_id = lease.run_id, turn.role.top_session_id or lease.session_id
         role.ancestors.extend([lease.run_id, *turn.role.ancestors])
         if agent.name:
             role.agent.CopyFrom(agent)

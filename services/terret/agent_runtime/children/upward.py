@@ -10,9 +10,9 @@ from terret.agent_runtime.view import SessionView
 from terret.foundation.db import Connection
 from terret.v1 import events_pb2 as pb
 
-# Of the run $1 and its descendants. One that has finished is in its parent's cost.
+# Of the run $1 and its descendants, so far.
 SHARED_COST = """(
-    SELECT coalesce(sum(cost_usd), 0) FROM runs WHERE id = ANY (ARRAY(SELECT run_tree($1))) AND finished_at IS NULL
+    SELECT coalesce(sum(cost_usd - children_usd), 0) FROM runs WHERE id = ANY (ARRAY(SELECT run_tree($1)))
 )"""
 
 
@@ -28,6 +28,8 @@ def effects_of(events: Sequence[pb.Event], lease: Lease, view: SessionView) -> I
     run, role = view.run, view.run.started.role
     if not (role.payer_run_id or role.ancestors or run.children.by_run):
         return
+    if usd := sum(event.child_finished.result.cost_usd for event in events):
+        yield partial(_count_children, lease.run_id, usd)
     if run.paused and any(event.HasField("answered") and not event.answered.call_id for event in events):
         yield partial(_let_go_on, role.payer_run_id or lease.run_id, run.paused.over_budget)
     if role.ancestors and (news := [each for event in events if (each := _news(event, lease, role.label))]):
@@ -36,6 +38,11 @@ def effects_of(events: Sequence[pb.Event], lease: Lease, view: SessionView) -> I
 
 async def tell(owner: str, run_ids: Sequence[str], news: list[pb.Event], connection: Connection) -> list[Posted | None]:
     return [await inbox.post(connection, owner, run_id, event) for run_id in run_ids for event in news]
+
+
+async def _count_children(run_id: str, usd: float, connection: Connection) -> list[Posted]:
+    await connection.execute("UPDATE runs SET children_usd = children_usd + $2 WHERE id = $1", run_id, usd)
+    return []
 
 
 async def _let_go_on(payer_run_id: str, over_budget: bool, connection: Connection) -> list[Posted]:

@@ -167,7 +167,8 @@ class Task:
     async def _remove(self) -> str:
         workspace_id, caller = self.row["workspace_id"], Caller(self.row["owner"])
         self._report("Deleting its sessions")
-        for session in await self.pool.fetch("SELECT id FROM sessions WHERE workspace_id = $1", workspace_id):
+        query = "SELECT id FROM sessions WHERE workspace_id = $1 AND parent_session_id IS NULL"
+        for session in await self.pool.fetch(query, workspace_id):
             await self.sessions.delete(DeleteSessionRequest(session_id=session["id"]), caller)
         self._report("Waiting for its trials to end")
         while await self.pool.fetchval("SELECT true FROM workspaces WHERE copy_of = $1", workspace_id):  # noqa: ASYNC110

@@ -177,7 +177,7 @@ async def judged(site: Site, intent: Intent, *, explaining: bool = False) -> Exp
     """Raises where rules refuse it. One that only asks is answered by the person having set the server up."""
     call = CheckCallRequest(
         workspace_id=site.workspace_id,
-        session_id=site.workspace.session_id,
+        session_id=site.rule_session_id,
         mode=MODE_ACCEPT_ALL,
         intent=intent,
         workspace_rules=await workspace_rules(site.workspace),

@@ -41,7 +41,9 @@ def site_of(turn: Turn) -> Site:
     workspace = (
         turn.workspace if turn.workspace.local_only == lease.local_only else replace(turn.workspace, local_only=True)
     )
-    return Site(turn.pool, turn.peers, lease.owner, lease.workspace_id, workspace, lease.mode == MODE_PLAN)
+    return Site(
+        turn.pool, turn.peers, lease.owner, lease.workspace_id, workspace, lease.mode == MODE_PLAN, turn.rule_session_id
+    )
 
 
 def is_mcp(name: str) -> bool:

@@ -40,6 +40,8 @@ class Site:
     workspace_id: str
     workspace: Workspace
     planning: bool = False
+    # The session whose rules hold, which for a child agent is not its own.
+    rule_session_id: str = ""
 
     @property
     def has_folder(self) -> bool:

@@ -13,6 +13,8 @@ ALTER TABLE runs
     ADD team_id text COLLATE "C" NOT NULL DEFAULT '',
     ADD label text NOT NULL DEFAULT '',
     ADD agent text NOT NULL DEFAULT '',
+    -- How much of cost_usd is its finished children's.
+    ADD children_usd double precision NOT NULL DEFAULT 0,
     -- While it is parked: for what, and when it looks again unasked.
     ADD waiting_for text NOT NULL DEFAULT '',
     ADD wake_at timestamptz,
@@ -33,6 +35,15 @@ CREATE FUNCTION run_tree(root text) RETURNS SETOF text LANGUAGE sql STABLE ROWS 
         UNION ALL SELECT runs.id FROM tree JOIN runs ON parent_run_id = tree.id AND parent_run_id <> ''
     )
     SELECT id FROM tree
+$$;
+
+-- The run at the top of the tree that a run is in.
+CREATE FUNCTION run_root(start text) RETURNS text LANGUAGE sql STABLE AS $$
+    WITH RECURSIVE above (id, parent) AS (
+        SELECT id, parent_run_id FROM runs WHERE id = start COLLATE "C"
+        UNION ALL SELECT runs.id, parent_run_id FROM above JOIN runs ON runs.id = parent
+    )
+    SELECT id FROM above WHERE parent = ''
 $$;
 
 -- A user's own named agents.

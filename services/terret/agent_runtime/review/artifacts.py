@@ -13,7 +13,7 @@ from terret.agent_runtime.review.patches import Blob, file_patch
 from terret.agent_runtime.store.no_folder import NO_FOLDER
 from terret.agent_runtime.undo.diffs import file_change, secret_test
 from terret.agent_runtime.undo.retention import kept_for
-from terret.agent_runtime.undo.selection import Scope, left_out_of
+from terret.agent_runtime.undo.selection import OF_RUN, Scope, left_out_of
 from terret.agent_runtime.undo.states import Change, State, is_folder, merged, pack, unpack
 from terret.agent_runtime.undo.store import Damaged, Store
 from terret.agent_runtime.workspace.text import digest
@@ -50,9 +50,7 @@ class Artifacts:
 
     @classmethod
     async def of(cls, pool: Pool, run: Run) -> "Artifacts":
-        steps = await Scope(pool, run.workspace_id, Path(run.workspace or NO_FOLDER), "").rows(
-            "run_id = $3", run.run_id
-        )
+        steps = await Scope(pool, run.workspace_id, Path(run.workspace or NO_FOLDER), "").rows(OF_RUN, run.run_id)
         return await asyncio.to_thread(cls, run, steps)
 
     def page(self, start: int, size: int) -> pb.ListArtifactsResponse:

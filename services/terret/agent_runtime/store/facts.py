@@ -44,8 +44,10 @@ async def after_undo(connection: Connection, operations: Sequence[str]) -> None:
         f"""
         WITH turned AS (
             UPDATE runs SET undone = NOT undone
-            WHERE id IN (SELECT run_id FROM operations WHERE id = ANY ($1))
-              AND undone <> EXISTS (SELECT FROM operations WHERE run_id = runs.id AND operations.undone)
+            WHERE id = ANY (ARRAY(SELECT unnest(ARRAY[run_id, run_root(run_id)]) FROM operations WHERE id = ANY ($1)))
+              AND undone <> EXISTS (
+                  SELECT FROM operations WHERE run_id = ANY (ARRAY(SELECT run_tree(runs.id))) AND operations.undone
+              )
             RETURNING *
         )
         {_ADD} SELECT CASE WHEN undone THEN 'undone' ELSE 'redone' END, {_OF_RUN} FROM turned ORDER BY id

@@ -11,7 +11,7 @@ from asyncpg import Record
 from terret.agent_runtime.store import facts
 from terret.agent_runtime.undo import diffs, operations
 from terret.agent_runtime.undo.reading import LeftOut, look
-from terret.agent_runtime.undo.selection import Scope, describe, find_scope, left_out_of, refuse_both
+from terret.agent_runtime.undo.selection import OF_RUN, Scope, describe, find_scope, left_out_of, refuse_both
 from terret.agent_runtime.undo.states import Change, merged, unpack, worth_listing
 from terret.agent_runtime.undo.store import Store
 from terret.agent_runtime.workspace.guard import Lapsed
@@ -50,7 +50,9 @@ class UndoHandlers:
         if not (cursor.isascii() and cursor.isdigit() and len(cursor) <= 18):
             raise TerretError(Kind.INVALID, "The cursor is not one that an earlier page gave.")
         tail = f"ORDER BY position DESC LIMIT {size + 1}"
-        rows = await scope.rows("position < $3 AND $4 IN ('', run_id)", int(cursor), as_text(request.run_id), tail=tail)
+        rows = await scope.rows(
+            f"($3 = '' OR {OF_RUN}) AND position < $4", as_text(request.run_id), int(cursor), tail=tail
+        )
         next_cursor = str(rows[size - 1]["position"]) if len(rows) > size else ""
         query = "SELECT id, left(prompt, 200) AS prompt FROM runs WHERE id = ANY($1)"
         runs = await self.pool.fetch(query, list({row["run_id"] for row in rows}))

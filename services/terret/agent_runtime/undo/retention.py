@@ -26,9 +26,9 @@ _EVERY_SECONDS = 600
 _DAY_SECONDS = 24 * 3600
 
 _ROWS = """
-SELECT o.id, coalesce(run_id, o.id) AS batch, o.created_at, changes, tree, finished,
+SELECT o.id, coalesce(r.id, o.id) AS batch, o.created_at, changes, tree, finished,
        run_id IS NOT NULL AND r.finished_at IS NULL AS live, NOT finished AND r.finished_at IS NOT NULL AS abandoned
-FROM operations o LEFT JOIN runs r ON r.id = run_id
+FROM operations o LEFT JOIN runs r ON r.id = run_root(run_id)
 WHERE o.workspace_id = $1 ORDER BY position DESC
 """
 _ORIGINS = """

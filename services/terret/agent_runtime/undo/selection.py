@@ -1,6 +1,6 @@
 """Finds the entries of the operation log that a request means."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from asyncpg import Record
@@ -10,6 +10,8 @@ from terret.foundation.db import Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 
 _TITLE_CHARACTERS = 60
+# A child agent's step is filed under its own run, in the session of the run at the top.
+OF_RUN = "run_id = ANY (ARRAY(SELECT run_tree($3)))"
 
 
 @dataclass(frozen=True)
@@ -48,16 +50,19 @@ class Scope:
     async def latest_run(self) -> str:
         """The latest one whose changes still stand, or ""."""
         step = await self.latest("kind = 'step' AND NOT undone AND (files > 0 OR blind)")
-        return str(step["run_id"]) if step else ""
+        return str(await self.pool.fetchval("SELECT run_root($1)", step["run_id"])) if step else ""
 
     async def run(self, run_id: str) -> tuple[str, list[Record]]:
-        """Its name, and its steps."""
-        query = "SELECT prompt FROM runs WHERE id = $1 AND workspace_id = $2 AND $3 IN ('', session_id)"
+        """Its name, and its steps with those of its child agents."""
+        query = """
+        SELECT prompt FROM runs WHERE id = $1 AND workspace_id = $2
+        AND $3 IN ('', session_id, (SELECT session_id FROM runs WHERE id = run_root($1)))
+        """
         prompt = await self.pool.fetchval(query, as_text(run_id), self.workspace_id, self.session_id)
         if prompt is None:
             place = "session" if self.session_id else "workspace"
             raise TerretError(Kind.NOT_FOUND, f"There is no run {run_id[:60]} in this {place}. See `terret runs list`.")
-        return f"the run {quoted(prompt)}", await self.rows("run_id = $3", run_id)
+        return f"the run {quoted(prompt)}", await replace(self, session_id="").rows(OF_RUN, run_id)
 
 
 async def find_scope(pool: Pool, owner: str, workspace_id: str, session_id: str) -> Scope:

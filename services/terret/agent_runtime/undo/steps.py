@@ -80,7 +80,7 @@ async def begin(turn: Turn, call: Call, summary: str) -> None:
         return
 
     async def record(seen: _Seen) -> None:
-        place = lease.owner, lease.local_only, lease.workspace_id, lease.session_id
+        place = lease.owner, lease.local_only, lease.workspace_id, turn.role.top_session_id or lease.session_id
         step = lease.run_id, lease.fence, as_text(call.called.call_id), new_id("stp"), *place
         found = as_text(summary[:_MAX_SUMMARY]), pack(seen.changes), seen.tree, seen.left_out, seen.blind
         if begun := await through_outages(lambda: turn.pool.fetchrow(_BEGIN, *step, *found)):

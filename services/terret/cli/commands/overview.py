@@ -8,7 +8,7 @@ HEADINGS = {
     "Work": ["chat", "run", "research", "open", "watch"],
     "Decide what may run": ["approvals", "rules", "webhook"],
     "Review and take back changes": ["diff", "check", "undo", "redo", "restore", "steps"],
-    "Look up and manage": ["sessions", "runs", "background", "skills", "memory", "mcp", "shared", "audit"],
+    "Look up and manage": ["sessions", "runs", "background", "skills", "agents", "memory", "mcp", "shared", "audit"],
     "Work on a git repository by its URL": ["workspaces", "credentials"],
     "Models and their cost": ["models", "route", "rate", "usage", "atlas"],
     "All that the API can do": ["actions", "call"],

@@ -52,6 +52,14 @@ def show_run(
 
 
 @app.command()
+def tree(top: Annotated[str, typer.Argument(metavar="RUN | TASK")], as_json: Json = False) -> None:
+    """Show the agents under a run or a task, with their status and cost."""
+    from terret.cli import agents
+
+    execute(agents.show_tree(top, as_json))
+
+
+@app.command()
 def follow(run_id: RunId, as_json: JsonLines = False) -> None:
     """Watch a run to its end. Ctrl-C leaves it running."""
     from terret.cli import one_turn

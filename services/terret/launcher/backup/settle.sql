@@ -9,6 +9,16 @@ WHERE finished_at IS NULL AND (
     )
 );
 
+-- So was one that waited for something other than a person, unless all that it waited for are agents that do.
+UPDATE agent_runtime.runs parked SET restored = true, status = 'queued'
+WHERE status = 'waiting' AND waiting_for <> ''
+  AND NOT EXISTS (SELECT FROM agent_runtime.runs WHERE parent_run_id = parked.id AND finished_at IS NULL);
+WITH RECURSIVE above (id) AS (
+    SELECT parent_run_id FROM agent_runtime.runs WHERE restored AND finished_at IS NULL
+    UNION SELECT parent_run_id FROM agent_runtime.runs JOIN above USING (id)
+)
+UPDATE agent_runtime.runs SET restored = true, status = 'queued' WHERE finished_at IS NULL AND id IN (SELECT id FROM above);
+
 -- A request gets its whole time again. Were it to expire at once, its run would go on with nobody watching.
 UPDATE approval.approvals SET expires_at = greatest(expires_at, now() + (expires_at - created_at))
 WHERE status = 'pending' AND expires_at IS NOT NULL;
