@@ -35,6 +35,8 @@ from terret.agent_runtime.sharing.subjects import SHAREABLE
 from terret.agent_runtime.standing import take_standing
 from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.store.words import keep_indexed
+from terret.agent_runtime.tasks.handlers import TaskHandlers
+from terret.agent_runtime.tasks.queue import Queue
 from terret.agent_runtime.trials.attempts import Attempts
 from terret.agent_runtime.undo.handlers import UndoHandlers
 from terret.agent_runtime.undo.retention import keep_tidy
@@ -99,6 +101,7 @@ async def serve(settings: Settings) -> None:
             **McpHandlers(pool, peers).table(),
             **AgentHandlers(pool, peers).table(),
             GetAgentTreeRequest: partial(get_tree, pool),
+            **TaskHandlers(pool, bus, peers).table(),
             **attempts.table(),
             **ProbeCodeHandlers().table(),
             KeepRuntimeSharesRequest: lambda request, caller: shares.keep(request.change, caller),
@@ -112,6 +115,7 @@ async def serve(settings: Settings) -> None:
             transfers.working(),
             worker.working(),
             worker.measured(),
+            Queue(pool, bus, peers).working(),
             present("agent-runtime", bus, pool, worker.report, _report_sandbox),
             asyncio.TaskGroup() as tasks,
         ):

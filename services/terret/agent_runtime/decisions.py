@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from terret.agent_runtime.store import inbox
+from terret.agent_runtime.tasks import store as tasks
+from terret.agent_runtime.tasks.checking import take_decision
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool
 from terret.foundation.following import follow
@@ -36,11 +38,11 @@ async def _catch_up(pool: Pool, bus: Bus, peers: Peers) -> None:
         page = await peers.call(ListDecisionsRequest(after_position=position), ListDecisionsResponse, NO_ONE)
         if not page.decisions:
             return
-        for posted in await _post(pool, position, page.decisions):
+        for posted in await _post(pool, bus, position, page.decisions):
             await posted.announce(bus)
 
 
-async def _post(pool: Pool, position: int, decisions: Sequence[Decision]) -> list[inbox.Posted]:
+async def _post(pool: Pool, bus: Bus, position: int, decisions: Sequence[Decision]) -> list[inbox.Posted]:
     """The cursor moves in the same transaction as the inboxes, so each decision is posted once."""
     async with pool.acquire() as connection, connection.transaction():
         if not await connection.fetchval(
@@ -51,6 +53,10 @@ async def _post(pool: Pool, position: int, decisions: Sequence[Decision]) -> lis
             # Another worker got there first.
             return []
         posted = [await inbox.post(connection, d.owner, d.approval.run_id, _event(d)) for d in decisions]
+        # The run of a task's check has ended.
+        checks = [(d, _event(d).approval_decided) for d in decisions]
+        owners = {d.owner for d, decided in checks if await take_decision(connection, d.approval.run_id, decided)}
+    await tasks.announce(bus, owners)
     return list(filter(None, posted))
 
 

@@ -27,7 +27,7 @@ from terret.foundation.rpc import as_terret_error
 from terret.foundation.telemetry import log
 from terret.v1 import events_pb2 as pb
 from terret.v1.approvals_pb2 import WithdrawApprovalsRequest, WithdrawApprovalsResponse
-from terret.v1.facts_pb2 import RunFact
+from terret.v1.facts_pb2 import RUN_CHECK_PENDING, RunFact
 
 MAX_RECOVERIES = 5
 _RESTORED = (
@@ -184,4 +184,5 @@ def _fact(turn: Turn, finished: pb.RunFinished) -> RunFact | None:
         skills=turn.view.skills.uses.values(),
         grounding=run.gate.outcome(run.started.gate, model),
         said=run.said,
+        check=RUN_CHECK_PENDING if turn.role.awaits_check else None,
     )

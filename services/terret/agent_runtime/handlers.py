@@ -50,34 +50,8 @@ class RunHandlers:
         }
 
     async def start_run(self, request: pb.StartRunRequest, caller: Caller) -> pb.Run:
-        if not request.prompt.strip():
-            raise TerretError(Kind.INVALID, "The prompt is empty.")
-        if request.ByteSize() - sum(len(image.data) for image in request.images) > MAX_REQUEST_BYTES:
-            raise TerretError(
-                Kind.TOO_LARGE, f"A message is at most {MAX_REQUEST_BYTES >> 20} MiB, besides its images."
-            )
-        if not (request.workspace_id or request.session_id or request.research):
-            raise TerretError(Kind.INVALID, "Give a workspace_id for a new session, or a session_id to go on with one.")
-        if request.mode not in Mode.values():
-            raise TerretError(Kind.INVALID, f"There is no mode number {request.mode}.")
-        if caller.agent:
-            # With no mode named, its message could steer a run that is in a freer one.
-            request.mode = request.mode or at_most(MODE_ASK, highest_mode())
-        if request.preference not in Preference.values():
-            raise TerretError(Kind.INVALID, f"There is no preference number {request.preference}.")
-        if not 0 <= request.budget_usd < math.inf:
-            raise TerretError(Kind.INVALID, "budget_usd must be an amount of 0 or more.")
-        given = dict(request.environment)
-        if caller.agent or not given:
-            # An agent names no place, since a folder on PATH is shown to commands without anyone being asked.
-            personal = {name: value for name, value in given.items() if name in PERSONAL}
-            given = await environments.of_workspace(self.pool, request.workspace_id, request.session_id) | personal
-        environment = environments.checked(given, live_settings.current().sandbox.variables)
-        request.environment.clear()
-        request.environment.update(environment)
-        if request.skills:
-            await naming.resolve(self.pool, self.peers, caller, request)
-        run, posted = await starts.start(self.pool, caller, request, RUN_KIND_TURN, await _pictures(request))
+        await check_start(self.pool, self.peers, caller, request)
+        run, posted = await starts.start(self.pool, caller, request, RUN_KIND_TURN, await pictures_of(request))
         if posted:
             await posted.announce(self.bus)
         if run.local_only and request.session_id:
@@ -159,7 +133,36 @@ class RunHandlers:
         return run
 
 
-async def _pictures(request: pb.StartRunRequest) -> list[Picture]:
+async def check_start(pool: Pool, peers: Peers, caller: Caller, request: pb.StartRunRequest) -> None:
+    """Also fills in the mode and the environment."""
+    if not request.prompt.strip():
+        raise TerretError(Kind.INVALID, "The prompt is empty.")
+    if request.ByteSize() - sum(len(image.data) for image in request.images) > MAX_REQUEST_BYTES:
+        raise TerretError(Kind.TOO_LARGE, f"A message is at most {MAX_REQUEST_BYTES >> 20} MiB, besides its images.")
+    if not (request.workspace_id or request.session_id or request.research):
+        raise TerretError(Kind.INVALID, "Give a workspace_id for a new session, or a session_id to go on with one.")
+    if request.mode not in Mode.values():
+        raise TerretError(Kind.INVALID, f"There is no mode number {request.mode}.")
+    if caller.agent:
+        # With no mode named, its message could steer a run that is in a freer one.
+        request.mode = request.mode or at_most(MODE_ASK, highest_mode())
+    if request.preference not in Preference.values():
+        raise TerretError(Kind.INVALID, f"There is no preference number {request.preference}.")
+    if not 0 <= request.budget_usd < math.inf:
+        raise TerretError(Kind.INVALID, "budget_usd must be an amount of 0 or more.")
+    given = dict(request.environment)
+    if caller.agent or not given:
+        # An agent names no place, since a folder on PATH is shown to commands without anyone being asked.
+        personal = {name: value for name, value in given.items() if name in PERSONAL}
+        given = await environments.of_workspace(pool, request.workspace_id, request.session_id) | personal
+    environment = environments.checked(given, live_settings.current().sandbox.variables)
+    request.environment.clear()
+    request.environment.update(environment)
+    if request.skills:
+        await naming.resolve(pool, peers, caller, request)
+
+
+async def pictures_of(request: pb.StartRunRequest) -> list[Picture]:
     files = request.images
     if len(files) > MAX_IMAGES or sum(len(file.data) for file in files) > MAX_UPLOAD_BYTES:
         raise TerretError(

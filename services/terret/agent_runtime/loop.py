@@ -38,7 +38,7 @@ async def work(turn: Turn) -> bool:
     if run.started.kind == pb.RUN_KIND_DROP:
         await disclosure.drop_named(turn)
         return True
-    while not (needs_person(view) or turn.draining.is_set()):
+    while not (needs_person(view) or run.cancelled or turn.draining.is_set()):
         keep_alive(turn.lease.session_id)
         await budget.catch_up(turn)
         await check_privacy(turn)
@@ -79,7 +79,7 @@ async def _advance(turn: Turn) -> bool:
     elif run.last_word:
         return await (inquiry.conclude if run.started.research else gate.passes)(turn)
     elif reason := _limit_reached(turn):
-        await turn.writer.append(pb.Event(run_paused=pb.RunPaused(text=reason)))
+        await turn.writer.append(pb.Event(run_paused=pb.RunPaused(text=reason, looping=run.looping)))
     elif await inquiry.may_ask_model(turn):
         await _with_model(turn, _step)
     return False

@@ -23,6 +23,8 @@ ORDER BY s.id LIMIT 1
 
 
 async def delete_sessions(sessions: SessionHandlers, before: datetime) -> AsyncIterator[int]:
+    # Those that ever ran go with their sessions.
+    await sessions.pool.execute("DELETE FROM tasks WHERE finished_at < $1 AND run_id IS NULL AND due = ''", before)
     after = ""
     while row := await sessions.pool.fetchrow(_NEXT, after, first_id_at("ses", before), before):
         after = row["id"]

@@ -4,6 +4,7 @@ from datetime import UTC
 
 from terret.agent_runtime.mcp import store as mcp_store
 from terret.agent_runtime.store import inbox
+from terret.agent_runtime.tasks.moves import cancel_all
 from terret.agent_runtime.workspace import background
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool
@@ -19,6 +20,7 @@ _UNFINISHED = "SELECT id FROM runs WHERE owner = $1 AND created_at < $2 AND fini
 
 async def take_standing(pool: Pool, bus: Bus, request: TakeRuntimeStandingRequest, caller: Caller) -> StandingTaken:
     owner, before = caller.owner, request.standing.end_before.ToDatetime(UTC)
+    await cancel_all(pool, bus, owner, before)
     for run in await pool.fetch(_UNFINISHED, owner, before):
         if posted := await inbox.post(pool, owner, run["id"], Event(cancel_requested=CancelRequested())):
             await posted.announce(bus)

@@ -60,7 +60,7 @@ class Conversation:
         self.piped = ""
         # The next message is a question to research.
         self.research = False
-        self.images = [_image(name) for name in options.images]
+        self.images = [read_image(name) for name in options.images]
         self.skills = [well_formed(name) for name in options.skills]
 
     @classmethod
@@ -164,7 +164,7 @@ class Conversation:
             self.session = await self.client.call(GetSessionRequest(session_id=self.session.session_id), Session)
 
 
-def _image(name: str) -> ImageFile:
+def read_image(name: str) -> ImageFile:
     path = Path(os.path.expanduser(name))
     try:
         with path.open("rb") as file:

@@ -37,6 +37,7 @@ from terret.cli.commands import (
     skill_search,
     skill_uses,
     skills,
+    tasks,
     trials,
     usage,
     webhook,
@@ -64,6 +65,7 @@ app.add_typer(workspaces.app, name="workspaces")
 app.add_typer(workspaces.credentials_app, name="credentials")
 app.add_typer(sessions.app, name="sessions")
 app.add_typer(runs.app, name="runs")
+app.add_typer(tasks.app, name="tasks")
 app.add_typer(background.app, name="background")
 app.add_typer(approvals.app, name="approvals")
 app.add_typer(rules.app, name="rules")

@@ -198,7 +198,8 @@ async def list_outcomes(as_json: bool) -> None:
         print_table(["IMPORT", "DATE", "FOR", "HOLDS", "FILE"], rows)
     if listed.runs:
         print(end="\n" if listed.imports else "")
-        signals = "good", "bad", "undone", "failed", "ungrounded", "malformed", "completed"
+        signals = ["good", "bad", "undone", "failed", "ungrounded", "malformed", "completed"]
+        signals += ("check_passed", "check_failed") * any(e.check_passed or e.check_failed for e in listed.runs)
         rows = [[each.model, *(f"{getattr(each, signal):,}" for signal in signals)] for each in listed.runs]
         print_table(["RUNS OF", *map(str.upper, signals)], rows)
     if not (listed.imports or listed.runs):

@@ -4,7 +4,16 @@ from collections.abc import Iterable
 
 EDIT_TOOLS = ("write_file", "edit_file")
 # These touch only the conversation.
-ALWAYS = ("todo", "ask_user", "read_output", "load_skill", "search_skills", "search_mcp_tools", "scratchpad")
+ALWAYS = (
+    "hand_off",
+    "todo",
+    "ask_user",
+    "read_output",
+    "load_skill",
+    "search_skills",
+    "search_mcp_tools",
+    "scratchpad",
+)
 BACKGROUND = ("background_output", "background_list", "background_stop")
 GIT = ("git_status", "git_diff", "git_log", "git_blame")
 # The names that such files use, in lower case. Any other stands for Terret's tool of that name, if there is one.

@@ -53,6 +53,8 @@ ADJUSTED = {
         name: {"workspace_id": Kind("managed_workspace")}
         for name in ("UpdateWorkspace", "PushWorkspace", "GetWorkspacePatch")
     },
+    "SubmitTask": {"after": Kind("task"), "workspace_id": Kind("workspace")},
+    "SubmitTasks": {"tasks": [{"prompt": "Wait.", "after": Kind("task")}], "workspace_id": Kind("workspace")},
     "Share": {"users": None, "team": True},
     "Unshare": {"users": None, "all": True},
 }

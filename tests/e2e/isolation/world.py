@@ -59,6 +59,7 @@ async def build_world(stack, user, reader, provider, folder):
     found.append(await _document(stack, user))
     found.append({"report_id": await _report(stack, user, provider, run)})
     found.append(await _feed(stack, user))
+    found.append({"task_id": await _task(user, run)})
     found.append({"import_id": await _import(user)})
     found.append({"trial_id": (trial := await _trial(user, provider, run))})
     found.append({"candidate_id": await _candidate(stack, user, own, trial)})
@@ -92,6 +93,8 @@ async def build_world(stack, user, reader, provider, folder):
 
 async def clear_away(user):
     """Nothing may go on calling the provider, or stay shared, in later tests."""
+    for task in (await user.get("/v1/tasks", unfinished="true"))["tasks"]:
+        await user.post(f"/v1/tasks/{task['task_id']}/cancel")
     for trial in (await user.get("/v1/trials"))["trials"]:
         await verdict_of(user, await user.post(f"/v1/trials/{trial['trial_id']}/cancel"))
     for run in (await user.get("/v1/runs", unfinished="true"))["runs"]:
@@ -173,6 +176,23 @@ async def _feed(stack, user):
             *(*ids.values(), user.name, f"https://{MARK}.invalid/", f"A feed's {TEXT}."),
         )
     return ids
+
+
+async def _task(user, run):
+    """It is blocked for good, and so is any task that depends on it. No model is called."""
+    tasks = [{"name": MARK, "prompt": TEXT, "model": "lab/absent"}, {"prompt": TEXT, "after": [MARK]}]
+    first, second = (await user.post("/v1/task-batches", workspace_id=run["workspace_id"], tasks=tasks))["tasks"]
+
+    async def at_rest():
+        listed = (await user.get("/v1/tasks"))["tasks"]
+        return [task["status"] for task in listed] == ["blocked", "failed"] and not await _clones(user, first)
+
+    await eventually(at_rest)
+    return second["task_id"]
+
+
+async def _clones(user, task):
+    return [clone for clone in (await user.get("/v1/clones"))["clones"] if clone["key"] == task["task_id"]]
 
 
 async def _import(user):

@@ -70,6 +70,10 @@ const LISTS = {
     (await call("ListMemories", { limit, workspace_id })).memories.map((it) =>
       option(it.memory_id, it.text.slice(0, 200), words(it.kind)),
     ),
+  task: async ({ workspace_id }) =>
+    (await call("ListTasks", { limit, workspace_id })).tasks.map((it) =>
+      option(it.task_id, it.name || it.prompt, words(it.status)),
+    ),
   trial: async () =>
     (await call("ListTrials", { limit })).trials.map((it) => option(it.trial_id, it.name, words(it.verdict))),
 } satisfies Record<string, (scope: Scope) => Promise<Option[]>>;

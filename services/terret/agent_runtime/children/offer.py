@@ -4,6 +4,7 @@ from terret.agent_runtime.children.delegating import DELEGATE
 from terret.agent_runtime.mcp.aliases import PREFIX
 from terret.agent_runtime.tools.catalog import TEAM
 from terret.agent_runtime.tools.mcp import CALL, SEARCH
+from terret.agent_runtime.tools.tasks import HAND_OFF
 from terret.agent_runtime.turn import Turn
 from terret.foundation import live_settings, tool_names
 from terret.v1.approvals_pb2 import ToolLimit
@@ -17,7 +18,9 @@ _LEAST_WINDOW = 16_000
 def tools_for(turn: Turn, model: Model) -> tuple[str, ...]:
     may = model.context >= _LEAST_WINDOW and turn.role.depth < live_settings.current().agent.max_depth
     # A trial's run has nobody to ask, and one copy of the workspace to itself.
-    return (*[DELEGATE] * (may and not turn.lease.trial), *(TEAM if turn.view.team else ()))
+    delegate = [DELEGATE] * (may and not turn.lease.trial)
+    hand_off = [HAND_OFF] * bool(turn.role.task_id and not turn.role.parent_run_id)
+    return (*delegate, *hand_off, *(TEAM if turn.view.team else ()))
 
 
 def narrowed(turn: Turn, tools: list[ToolSpec]) -> list[ToolSpec]:

@@ -1,9 +1,11 @@
 """Starts a run for an agent, with no more rights than whoever asked for it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from terret.agent_runtime import privacy
-from terret.agent_runtime.store import sessions, starts
+from terret.agent_runtime.images import Picture
+from terret.agent_runtime.store import images, sessions, starts
 from terret.agent_runtime.store.inbox import Posted
 from terret.agent_runtime.turn import Turn
 from terret.foundation import live_settings, policy
@@ -27,6 +29,7 @@ class Assignment:
     run_id: str = ""
     session_id: str = ""
     local_only_reason: str = ""
+    pictures: Sequence[Picture] = ()
 
 
 def inherit(turn: Turn) -> tuple[StartRunRequest, AgentRole]:
@@ -78,6 +81,7 @@ async def start_agent(connection: Connection, owner: str, assignment: Assignment
     if session is None:
         raise TerretError(Kind.NOT_FOUND, f"There is no workspace {request.workspace_id[:60]}.")
     await sessions.require_ready(connection, session["workspace_id"])
+    await images.put(connection, session["id"], assignment.pictures)
     reason = assignment.local_only_reason or (privacy.ASKED_FOR if request.local_only else "")
     texts = privacy.texts_in(Event(run_started=started))
     await starts.label(
@@ -98,6 +102,7 @@ def _started(assignment: Assignment) -> RunStarted:
         input=request.input,
         mode=at_most(mode, agent.mode or mode),
         kind=RUN_KIND_TURN,
+        images=[picture.ref for picture in assignment.pictures],
         skills=request.skills,
         gate=starts.gate(request),
         role=assignment.role,

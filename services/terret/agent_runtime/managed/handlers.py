@@ -108,6 +108,9 @@ class ManagedHandlers:
 
     async def remove(self, request: pb.RemoveWorkspaceRequest, caller: Caller) -> pb.RemoveWorkspaceResponse:
         async with self._locked(request.workspace_id, caller) as (connection, row):
+            query = "SELECT id FROM tasks WHERE workspace_id = $1 AND finished_at IS NULL LIMIT 1"
+            if task_id := await connection.fetchval(query, request.workspace_id):
+                raise TerretError(Kind.CONFLICT, f"The task {task_id} has not finished. Cancel it first.")
             query = "SELECT id FROM runs WHERE workspace_id = $1 AND finished_at IS NULL LIMIT 1"
             if run_id := await connection.fetchval(query, row["id"]):
                 raise sessions.still_busy(run_id, "A run in this workspace has not finished.")

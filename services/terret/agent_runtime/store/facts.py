@@ -9,7 +9,7 @@ from terret.foundation.codec import enum_number
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.subjects import RUN_FACT
 from terret.v1.events_pb2 import Event
-from terret.v1.facts_pb2 import Rating, RunFact, RunFactKind
+from terret.v1.facts_pb2 import RUN_CHECK_FAILED, RUN_CHECK_PASSED, Rating, RunFact, RunFactKind
 from terret.v1.runs_pb2 import RunRef
 
 PROMPT_CHARACTERS = 4000
@@ -53,6 +53,19 @@ async def after_undo(connection: Connection, operations: Sequence[str]) -> None:
         {_ADD} SELECT CASE WHEN undone THEN 'undone' ELSE 'redone' END, {_OF_RUN} FROM turned ORDER BY id
         """,
         operations,
+    )
+
+
+async def after_check(connection: Connection, run_id: str, passed: bool) -> None:
+    """Serialised messages merge when joined, so every fact of the run now has the verdict."""
+    await connection.execute(
+        f"""
+        WITH checked AS (
+            UPDATE facts SET outcome = outcome || $2 WHERE run_id = $1 AND kind = 'finished' RETURNING run_id
+        )
+        {_ADD} SELECT 'checked', {_OF_RUN} FROM runs JOIN checked ON id = run_id
+        """,
+        *(run_id, RunFact(check=RUN_CHECK_PASSED if passed else RUN_CHECK_FAILED).SerializeToString()),
     )
 
 

@@ -152,6 +152,12 @@ async def _delete_with_children(connection: Connection, owner: str, session_id: 
 
 async def _drop(connection: Connection, owner: str, session_id: str) -> None:
     await images.release(connection, owner, session_id)
+    # A finished task goes with its last session. An unfinished one loses only what that session said.
+    of_session = "run_id IN (SELECT id FROM runs WHERE session_id = $1)"
+    await connection.execute(
+        f"DELETE FROM tasks WHERE finished_at IS NOT NULL AND due = '' AND {of_session}", session_id
+    )
+    await connection.execute(f"UPDATE tasks SET result = '' WHERE {of_session}", session_id)
     await connection.execute("DELETE FROM sessions WHERE id = $1", session_id)
 
 

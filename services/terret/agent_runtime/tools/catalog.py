@@ -20,6 +20,7 @@ from terret.agent_runtime.tools import (
     search,
     shell,
     skills,
+    tasks,
 )
 from terret.agent_runtime.tools.base import Arguments, Tool
 from terret.foundation.errors import Kind, TerretError
@@ -30,7 +31,7 @@ TOOLS: dict[str, Tool[Any]] = {
     tool.name: tool
     for module in (files, search, shell, background, git, conversation, memory, skills, research, mcp, delegating)
     for tool in module.TOOLS
-}
+} | {tool.name: tool for tool in tasks.TOOLS}
 _USUAL = [tool.name for module in (files, search, shell, background, git, conversation) for tool in module.TOOLS]
 REMEMBERING = tuple(tool.name for tool in memory.TOOLS)
 RUN_COMMANDS = frozenset(tool.name for module in (shell, background, git) for tool in module.TOOLS)

@@ -5,7 +5,7 @@ from typing import Any
 from typer.core import TyperGroup
 
 HEADINGS = {
-    "Work": ["chat", "run", "research", "open", "watch"],
+    "Work": ["chat", "run", "tasks", "research", "open", "watch"],
     "Decide what may run": ["approvals", "rules", "webhook"],
     "Review and take back changes": ["diff", "check", "undo", "redo", "restore", "steps"],
     "Look up and manage": ["sessions", "runs", "background", "skills", "agents", "memory", "mcp", "shared", "audit"],

@@ -16,7 +16,7 @@ from terret.foundation.settings.atlas import Atlas
 from terret.foundation.settings.mcp import Mcp
 from terret.foundation.settings.models import Budget, Local, Privacy, Provider, Routing
 from terret.foundation.settings.research import GroundingSettings, Memory, Research
-from terret.foundation.settings.runs import Agent, Approvals, Sandbox, Skills
+from terret.foundation.settings.runs import Agent, Approvals, Sandbox, Skills, Tasks
 from terret.foundation.settings.serving import Gateway, Limits, Retention, Servers, Telemetry
 from terret.foundation.settings.team import Oidc, Policy, Webhook, Workspaces
 from terret.foundation.settings.values import Section
@@ -31,6 +31,7 @@ LIVE_TABLES = (
     "policy",
     "webhook",
     "skills",
+    "tasks",
     "grounding",
     "research",
     "memory",
@@ -59,6 +60,7 @@ class Settings(Section):
     providers: list[Provider] = Field([])
     local: Local = Local()
     agent: Agent = Agent()
+    tasks: Tasks = Tasks()
     routing: Routing = Routing()
     budget: Budget = Budget()
     privacy: Privacy = Privacy()

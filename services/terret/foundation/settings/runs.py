@@ -30,6 +30,41 @@ class Agent(Section):
     )
 
 
+class Tasks(Section):
+    concurrency: int = Field(
+        4, ge=1, le=200, title="Agents for a user", description="How many of one user's tasks are under way at once."
+    )
+    server_concurrency: int = Field(
+        32,
+        ge=1,
+        title="Agents for the server",
+        description="No task starts while this many are at work, not counting those that wait for a person.",
+    )
+    aging_seconds: float = Field(
+        1800,
+        gt=0,
+        le=366 * 24 * 3600,
+        title="Worth of a priority",
+        description="A task that has waited this long counts as one priority higher.",
+    )
+    stall_seconds: float = Field(
+        600,
+        gt=0,
+        le=366 * 24 * 3600,
+        title="Time without progress",
+        description="After this long an agent is nudged, and after as long again its task goes to another.",
+    )
+    reassignments: int = Field(
+        3, ge=0, le=100, title="Reassignments", description="How often a task can change agents before it fails."
+    )
+    check_retries: int = Field(
+        2, ge=0, le=100, title="Tries after a failed check", description="How often it goes back before the task fails."
+    )
+    conflict_retries: int = Field(
+        3, ge=0, le=100, title="Tries after a conflict", description="How often it goes back before a person is needed."
+    )
+
+
 class Skills(Section):
     listing_tokens: int = Field(
         4000,

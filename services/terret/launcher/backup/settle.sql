@@ -27,6 +27,13 @@ WHERE status = 'pending' AND expires_at IS NOT NULL;
 UPDATE skill.trials SET stopped = true WHERE finished_at IS NULL;
 UPDATE agent_runtime.attempts SET stopped = true WHERE result IS NULL;
 
+-- A backup does not hold tasks' clones, and a task that was waiting may have been done since.
+UPDATE agent_runtime.tasks
+SET status = 'failed', finished_at = now(), due = 'close', approval_id = NULL, decision = NULL, leaving = '',
+    reason = 'Terret was restored from a backup made before it finished. See whether it was done since, or retry it.'
+WHERE finished_at IS NULL;
+UPDATE agent_runtime.runs SET restored = true, status = 'queued' WHERE finished_at IS NULL AND task_id <> '';
+
 -- A clone, an update or a removal changes only Terret's own folder, and is taken up again.
 UPDATE agent_runtime.workspace_tasks
 SET status = 'failed', note = 'Terret was restored from a backup made during this push. See whether the branch arrived.'

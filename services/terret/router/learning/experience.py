@@ -12,7 +12,7 @@ from asyncpg import Record
 from terret.foundation.db import Pool
 from terret.router.learning.features import Features, Values, unpack
 from terret.router.learning.likeness import PRIOR_WEIGHT, SAME_CATEGORY, Neighbours
-from terret.router.learning.signals import BAD, COMPLETED, GOOD
+from terret.router.learning.signals import BAD, CHECK_FAILED, CHECK_PASSED, COMPLETED, GOOD
 from terret.router.learning.versions import HALF_LIFE_DAYS, day_of
 
 # The newest that count, for each user.
@@ -28,8 +28,8 @@ class Experience:
         self._models = np.array([place[row["model"]] for row in signals])
         self._categories = np.array([row["category"] for row in signals])
         self._weights = np.array([row["weight"] for row in signals])
-        self._good = np.array([row["signal"] == GOOD.name for row in signals])
-        self._rated = np.array([row["signal"] in (GOOD.name, BAD.name) for row in signals])
+        self._good = np.array([row["signal"] in (GOOD.name, CHECK_PASSED.name) for row in signals])
+        self._rated = self._good | [row["signal"] in (BAD.name, CHECK_FAILED.name) for row in signals]
         features = unpack([(row["embedder"], row["features"]) for row in signals], embedder)
         self._prompts = Neighbours(features.meaning, features.words)
         self._completed = {category: np.zeros(len(place)) for category in {row["category"] for row in completed}}

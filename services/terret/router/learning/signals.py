@@ -3,7 +3,14 @@
 from dataclasses import dataclass
 
 from terret.v1.events_pb2 import RUN_STATUS_COMPLETED
-from terret.v1.facts_pb2 import RATING_BAD, RATING_GOOD, RUN_FACT_KIND_UNDONE, RunFact
+from terret.v1.facts_pb2 import (
+    RATING_BAD,
+    RATING_GOOD,
+    RUN_CHECK_FAILED,
+    RUN_CHECK_PASSED,
+    RUN_FACT_KIND_UNDONE,
+    RunFact,
+)
 from terret.v1.grounding_parts_pb2 import GATE_DECISION_ANSWER
 
 
@@ -22,6 +29,9 @@ class Signal:
 
 GOOD = Signal("good", 1, True)
 BAD = Signal("bad", 1, False)
+# A check is as good a judge as a person, of what it covers.
+CHECK_PASSED = Signal("check_passed", 1, True)
+CHECK_FAILED = Signal("check_failed", 1, False)
 # There was no answer, but a loop can also come from a task that cannot be done.
 FAILED = Signal("failed", 0.75, False)
 # People also undo good work, when they change their minds.
@@ -46,8 +56,12 @@ def read(fact: RunFact, undone: bool) -> Signal:
         return GOOD
     if fact.model_at_fault:
         return FAILED
+    if fact.check == RUN_CHECK_FAILED:
+        return CHECK_FAILED
     if undone:
         return UNDONE
+    if fact.check:
+        return CHECK_PASSED if fact.check == RUN_CHECK_PASSED else NONE
     if failures := fact.grounding.failures:
         passed = fact.grounding.decision == GATE_DECISION_ANSWER
         return Signal("ungrounded", _UNGROUNDED_WEIGHT * failures / fact.grounding.checks, passed)

@@ -67,10 +67,13 @@ async def _apply(connection: Connection, fact: pb.RunFact, steps: list[str]) -> 
                                            prompt, steps, skill_ids)
                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)""",
                 *(fact.run_id, fact.owner, fact.local_only, fact.session_id, fact.workspace_id),
-                *(fact.time.ToDatetime(UTC), fact.status == RUN_STATUS_COMPLETED),
+                *(fact.time.ToDatetime(UTC), fact.status == RUN_STATUS_COMPLETED and not fact.check),
                 *(as_text(fact.prompt[:_PROMPT_CHARACTERS]), steps),
                 [use.skill.skill_id for use in fact.skills if use.chosen],
             )
+        case pb.RUN_FACT_KIND_CHECKED:
+            passed = fact.check == pb.RUN_CHECK_PASSED
+            await connection.execute("UPDATE mined_runs SET completed = $2 WHERE run_id = $1", fact.run_id, passed)
         case pb.RUN_FACT_KIND_RATED:
             bad = fact.rating == pb.RATING_BAD
             await connection.execute("UPDATE mined_runs SET rated_bad = $2 WHERE run_id = $1", fact.run_id, bad)

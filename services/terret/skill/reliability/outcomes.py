@@ -3,7 +3,14 @@
 from dataclasses import dataclass
 
 from terret.v1.events_pb2 import RUN_STATUS_COMPLETED, RUN_STATUS_FAILED
-from terret.v1.facts_pb2 import RATING_BAD, RATING_GOOD, RUN_FACT_KIND_UNDONE, RunFact
+from terret.v1.facts_pb2 import (
+    RATING_BAD,
+    RATING_GOOD,
+    RUN_CHECK_FAILED,
+    RUN_CHECK_PASSED,
+    RUN_FACT_KIND_UNDONE,
+    RunFact,
+)
 
 
 @dataclass(frozen=True)
@@ -16,6 +23,8 @@ class Outcome:
 
 RATED_GOOD = Outcome("rated_good", True, 1)
 RATED_BAD = Outcome("rated_bad", False, 1)
+CHECK_PASSED = Outcome("check_passed", True, 1)
+CHECK_FAILED = Outcome("check_failed", False, 1)
 # A loop can also come from a task that cannot be done.
 FAILED = Outcome("failed", False, 0.75)
 # People also undo good work, when they change their minds.
@@ -40,8 +49,12 @@ def read(fact: RunFact, undone: bool) -> Outcome:
         return RATED_GOOD
     if fact.model_at_fault:
         return FAILED
+    if fact.check == RUN_CHECK_FAILED:
+        return CHECK_FAILED
     if undone:
         return UNDONE
+    if fact.check:
+        return CHECK_PASSED if fact.check == RUN_CHECK_PASSED else INTERRUPTED
     return COMPLETED if completed else INTERRUPTED
 
 

@@ -60,7 +60,7 @@ async def _apply(connection: Connection, fact: RunFact) -> list[str]:
     if not fact.skills:
         return []
     undone = fact.kind == facts_pb2.RUN_FACT_KIND_UNDONE
-    if fact.kind == facts_pb2.RUN_FACT_KIND_RATED:
+    if fact.kind in (facts_pb2.RUN_FACT_KIND_RATED, facts_pb2.RUN_FACT_KIND_CHECKED):
         undone = bool(await connection.fetchval("SELECT undone FROM uses WHERE run_id = $1", fact.run_id))
     outcome = outcomes.read(fact, undone)
     await connection.executemany(

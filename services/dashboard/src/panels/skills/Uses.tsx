@@ -17,6 +17,8 @@ const TONES: Record<Of<"RecordedSkillUse">["outcome"], Tone> = {
   completed: "good",
   rated_good: "good",
   rated_bad: "bad",
+  check_passed: "good",
+  check_failed: "bad",
   undone: "bad",
   failed: "bad",
 };
