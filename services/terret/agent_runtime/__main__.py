@@ -6,6 +6,7 @@ from contextlib import aclosing
 from functools import partial
 
 from terret.agent_runtime.agents.handlers import AgentHandlers
+from terret.agent_runtime.attention import AttentionHandlers
 from terret.agent_runtime.background_handlers import BackgroundHandlers
 from terret.agent_runtime.browsing.handlers import FileHandlers
 from terret.agent_runtime.browsing.summaries import SummaryHandlers
@@ -87,6 +88,7 @@ async def serve(settings: Settings) -> None:
             **ExplainHandlers(pool, peers).table(),
             **WorkspaceSkillHandlers(pool, peers).table(),
             **BackgroundHandlers(pool, bus).table(),
+            **AttentionHandlers(pool, bus).table(),
             **FactHandlers(pool).table(),
             **MemoryHandlers(pool, views).table(),
             **ReviewHandlers(pool, bus, peers).table(),

@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
+from terret.agent_runtime.attention import asker
 from terret.agent_runtime.changes import change, settle
 from terret.agent_runtime.children.wording import report
 from terret.agent_runtime.instructions import instructions_for
@@ -103,14 +104,16 @@ def close_calls(view: SessionView, cause: str) -> list[pb.Event]:
             outcome = Outcome(f"{cause}, which stopped its agents.\n\n{report(children)}", "stopped", failed=True)
             results.append(finished(call, outcome, result_limit(view.window))[0])
         elif call.answer is not None:
-            results.append(finished(call, _answer(call), result_limit(view.window))[0])
+            results.append(finished(call, _answer(call.answer), result_limit(view.window))[0])
         else:
             results.append(refused(call, pb.TOOL_STATUS_ERROR, text, "not done"))
     return results
 
 
-def _answer(call: Call) -> Outcome:
-    return Outcome(f"The user answered: {call.answer}", "answered")
+def _answer(answer: pb.Answered) -> Outcome:
+    if answer.unanswered:
+        return Outcome(answer.text, "nobody answered")
+    return Outcome(f"The user answered: {answer.text}", "answered")
 
 
 def _reads(step: Step) -> bool:
@@ -202,7 +205,7 @@ async def _take(turn: Turn, call: Call, step: Step) -> None:
 
 async def _ask(turn: Turn, call: Call, question: Question) -> None:
     if call.answer is not None:
-        await _record(turn, call, _answer(call))
+        await _record(turn, call, _answer(call.answer))
         return
     asked = pb.QuestionAsked(call_id=call.called.call_id, text=question.text, options=question.options)
     await turn.writer.append(pb.Event(question_asked=asked))
@@ -229,6 +232,7 @@ async def _allowed(turn: Turn, call: Call, plan: Plan) -> CheckCallResponse | No
         mode=lease.mode,
         local_only=lease.local_only,
         searches_approved=turn.view.run.started.searches_approved,
+        asker=asker(turn.role),
         intent=plan.intent,
         arguments=decision.arguments or called.arguments,
         digest=decision.digest or _digest(call, plan),

@@ -7,6 +7,7 @@ from typing import Literal
 
 from opentelemetry.trace import get_current_span
 
+from terret.agent_runtime.attention import raise_question
 from terret.agent_runtime.calls import close_calls
 from terret.agent_runtime.changes import settle
 from terret.agent_runtime.children import endings, waiting, wording
@@ -62,6 +63,7 @@ async def drive(turn: Turn) -> Literal["finished", "waiting", "queued"]:
             else:
                 return "finished"
         elif needs_person(turn.view):
+            await raise_question(turn)
             return "waiting"
         elif turn.draining.is_set():
             return "queued"

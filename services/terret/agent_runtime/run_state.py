@@ -49,8 +49,8 @@ class Call:
     called: pb.ToolCalled
     request: pb.ApprovalRequested | None = None
     decision: pb.ApprovalDecided | None = None
-    asked: bool = False
-    answer: str | None = None
+    asked: pb.QuestionAsked | None = None
+    answer: pb.Answered | None = None
     started: bool = False
     result: pb.ToolFinished | None = None
     parking: pb.CallParked | None = None
@@ -66,7 +66,7 @@ class Call:
 
     @property
     def waiting(self) -> bool:
-        for_person = (self.request is not None and self.decision is None) or (self.asked and self.answer is None)
+        for_person = (self.request is not None and self.decision is None) or bool(self.asked and not self.answer)
         return for_person or self.parked is not None
 
 
@@ -111,6 +111,8 @@ class RunState:
     # The history has not grown since it was last compacted.
     just_compacted: bool = False
     paused: pb.RunPaused | None = None
+    # Its questions and pauses so far.
+    asks: int = 0
     # How often a person has let it go on from a budget's limit.
     resumes: int = 0
     # The model that wrote the latest reply, and each model's tool calls.

@@ -291,12 +291,14 @@ class SessionView:
                 _note(self.run.said.denials, decision.reason)
 
     def _on_question_asked(self, question: pb.QuestionAsked) -> None:
-        self._calls[question.call_id].asked = True
+        self._calls[question.call_id].asked = question
+        self.asked_before_label |= not self.local_only
+        self.run.asks += 1
 
     def _on_answered(self, answered: pb.Answered) -> None:
         run = self.run
         if call := self._calls.get(answered.call_id):
-            call.answer = answered.text
+            call.answer = answered
         elif run.paused:
             run.resumes += run.paused.over_budget
             run.paused = None
@@ -309,6 +311,7 @@ class SessionView:
 
     def _on_run_paused(self, paused: pb.RunPaused) -> None:
         self.run.paused = paused
+        self.run.asks += 1
 
     def _on_notice(self, notice: pb.Notice) -> None:
         self.run.notices.add(notice.text)

@@ -6,6 +6,8 @@ from contextlib import aclosing
 from functools import partial
 
 from terret.approval import audit
+from terret.approval.attention.handlers import AttentionHandlers
+from terret.approval.attention.keeper import Keeper
 from terret.approval.decisions import expire_on_time
 from terret.approval.handlers import ApprovalHandlers
 from terret.approval.proposals import Proposals
@@ -37,7 +39,8 @@ async def serve(settings: Settings) -> None:
             {
                 **ApprovalHandlers(pool, bus, peers, expiry).table(),
                 **RuleHandlers(pool, peers).table(),
-                **Proposals(pool, bus).table(),
+                **Proposals(pool, bus, expiry).table(),
+                **AttentionHandlers(pool, bus, expiry).table(),
                 **(webhook := Webhook(pool, bus)).table(),
                 TakeApprovalStandingRequest: partial(take_standing, pool, bus),
                 FollowDecisionLogRequest: partial(audit.follow, pool),
@@ -47,6 +50,7 @@ async def serve(settings: Settings) -> None:
         asyncio.TaskGroup() as tasks,
     ):
         tasks.create_task(expire_on_time(pool, bus, expiry))
+        tasks.create_task(Keeper(pool, bus, peers, expiry).keep_time())
         tasks.create_task(webhook.keep_sending())
         tasks.create_task(
             keep_for(pool, "approvals", settings.retention.approvals_days, partial(delete_approvals, pool, peers))

@@ -38,7 +38,7 @@ async def publish(bus: Bus, settled: store.Settled) -> None:
 
 
 async def tell_others(bus: Bus, change: store.Settled) -> None:
-    """Wakes the webhook, the requester's feed and, where it needs them, the approvers' feeds."""
+    """Wakes the requester's feed and, where it needs them, the approvers' feeds."""
     approval_id = change.approval.approval_id
     for owner in [change.owner] + [EVERYONE] * bool(change.approval.assessment.approvers):
         reference = DecisionRef(approval_id=approval_id)

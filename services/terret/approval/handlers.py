@@ -1,20 +1,22 @@
 """The approval service's RPCs."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import orjson
 
 from terret.approval import proposers, quorum, store
+from terret.approval.attention.needs import MAX_BATCH
 from terret.approval.decisions import announce, tell_of_withdrawn, tell_others
 from terret.approval.policy import objection
 from terret.approval.rule_handlers import judge_with_rules
-from terret.foundation import live_settings
 from terret.foundation.bus import Bus
 from terret.foundation.codec import enum_name
 from terret.foundation.db import Pool, as_text, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.v1 import approvals_pb2 as pb
+from terret.v1.attention_pb2 import BatchOutcome, DecideApprovalsRequest, DecideApprovalsResponse
 
 MAX_REASON_CHARACTERS = 10_000
 
@@ -32,6 +34,7 @@ class ApprovalHandlers:
             pb.GetApprovalRequest: self.get_approval,
             pb.ApproveRequest: self.approve,
             pb.DenyRequest: self.deny,
+            DecideApprovalsRequest: self.decide_several,
             pb.CheckCallRequest: self.check_call,
             pb.WithdrawApprovalsRequest: self.withdraw,
             pb.ForgetSessionRequest: self.forget_session,
@@ -90,9 +93,35 @@ class ApprovalHandlers:
         )
 
     async def deny(self, request: pb.DenyRequest, caller: Caller) -> pb.Approval:
-        if len(request.reason) > MAX_REASON_CHARACTERS:
-            raise TerretError(Kind.TOO_LARGE, f"A reason is at most {MAX_REASON_CHARACTERS:,} characters.")
-        return await self._decide(caller, request.approval_id, store.Choice("denied", as_text(request.reason)))
+        return await self._decide(caller, request.approval_id, store.Choice("denied", _reason(request.reason)))
+
+    async def decide_several(self, request: DecideApprovalsRequest, caller: Caller) -> DecideApprovalsResponse:
+        """Each takes the path of a single decision. Nothing is decided that the request does not name."""
+        shown, reason = [*request.approve, *request.deny], _reason(request.reason)
+        if not 0 < len(shown) <= MAX_BATCH:
+            raise TerretError(Kind.INVALID, f"Name from 1 to {MAX_BATCH} requests, under approve and deny.")
+        if not all(each.digest for each in shown):
+            raise TerretError(Kind.INVALID, "Each request needs the digest that you were shown. Nothing was decided.")
+        if len({each.approval_id for each in shown}) < len(shown):
+            raise TerretError(Kind.INVALID, "A request is named twice. Nothing was decided.")
+        outcomes, missing = [], []
+        for index, each in enumerate(shown):
+            outcomes.append(outcome := BatchOutcome(approval_id=each.approval_id))
+            try:
+                if index < len(request.approve):
+                    one = pb.ApproveRequest(approval_id=each.approval_id, digest=each.digest)
+                    outcome.status = (await self.approve(one, caller)).status
+                else:
+                    choice = store.Choice("denied", reason, digest=each.digest)
+                    outcome.status = (await self._decide(caller, each.approval_id, choice)).status
+            except TerretError as error:
+                outcome.error = error.message
+                missing += [error] * (error.kind is Kind.NOT_FOUND)
+                with suppress(TerretError):
+                    outcome.status = (await store.get(self.pool, caller, each.approval_id)).status
+        if len(missing) == len(shown):
+            raise missing[0]
+        return DecideApprovalsResponse(outcomes=outcomes)
 
     async def _decide(self, caller: Caller, approval_id: str, choice: store.Choice) -> pb.Approval:
         approval, settled, stands = await store.decide(self.pool, caller, approval_id, choice)
@@ -122,10 +151,11 @@ class ApprovalHandlers:
             return pb.CheckCallResponse(
                 verdict=verdict, unreadable=judgement.unreadable, unchangeable=judgement.unchangeable
             )
-        notify = approvers > 0 or live_settings.current().webhook.own_requests
-        stored = await store.open_request(self.pool, caller.owner, request, judgement, self.expiry_seconds, notify)
-        if notify:
+        stored, news = await store.open_request(self.pool, caller.owner, request, judgement, self.expiry_seconds)
+        if approvers:
             await tell_others(self.bus, store.Settled(stored, caller.owner, request.local_only))
+        if news:
+            await news.tell(self.bus)
         return pb.CheckCallResponse(
             verdict=verdict,
             reason=stored.reason,
@@ -155,6 +185,12 @@ class ApprovalHandlers:
     async def list_decisions(self, request: pb.ListDecisionsRequest, _caller: Caller) -> pb.ListDecisionsResponse:
         decisions = await store.decisions_after(self.pool, request.kind, request.after_position)
         return pb.ListDecisionsResponse(decisions=decisions)
+
+
+def _reason(text: str) -> str:
+    if len(text) > MAX_REASON_CHARACTERS:
+        raise TerretError(Kind.TOO_LARGE, f"A reason is at most {MAX_REASON_CHARACTERS:,} characters.")
+    return as_text(text)
 
 
 def _check_arguments(text: str) -> None:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from asyncpg import Record
 
 from terret.approval import proposers, store
+from terret.approval.attention import needs
+from terret.approval.attention.reading import headline
 from terret.approval.decisions import publish
 from terret.approval.rules import MAX_APPROVERS
 from terret.foundation.bus import Bus
@@ -22,6 +24,7 @@ _OF_SUBJECT = "owner = $1 AND kind = $2 AND kind <> '' AND subject_id = $3"
 class Proposals:
     pool: Pool
     bus: Bus
+    expiry_seconds: float
 
     def table(self) -> Handlers:
         return {pb.ProposeRequest: self.propose, pb.WithdrawProposalRequest: self.withdraw}
@@ -31,14 +34,22 @@ class Proposals:
         if not 0 <= request.approvers <= MAX_APPROVERS:
             raise TerretError(Kind.INVALID, f"A proposal needs at most {MAX_APPROVERS} approvers.")
         subject = caller.owner, request.proposal.kind, request.proposal.subject_id
+        news = None
         async with self.pool.acquire() as connection, connection.transaction():
+            await needs.lock(connection, caller.owner)
             await store.lock_decisions(connection)
             last = await connection.fetchrow(f"SELECT * FROM approvals WHERE {_OF_SUBJECT} ORDER BY id DESC", *subject)
             if last and _stands(last, request):
                 changed = [await _revise(connection, last, request)]
             else:
                 changed = [*await _close(connection, subject), await _open(connection, caller.owner, request)]
+                opened = store.from_row(changed[-1])
+                news = await needs.admit_request(
+                    connection, opened, pb.Asker(), request.local_only, self.expiry_seconds
+                )
         await self._tell(changed)
+        if news:
+            await news.tell(self.bus)
         return store.from_row(changed[-1])
 
     async def withdraw(self, request: pb.WithdrawProposalRequest, caller: Caller) -> pb.WithdrawProposalResponse:
@@ -76,14 +87,14 @@ async def _open(connection: Connection, owner: str, request: pb.ProposeRequest) 
         """
         INSERT INTO approvals (
             id, owner, local_only, kind, subject_id, proposal, digest, intent, assessment, reason,
-            approvers, notify_at, run_id, session_id, workspace_id, arguments, offered
+            approvers, headline, run_id, session_id, workspace_id, arguments, offered
         )
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, CASE WHEN $11 > 0 THEN now() END, '', '', '', '', '{}')
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, '', '', '', '', '{}')
         RETURNING *
         """,
         *(new_id("apr"), owner, request.local_only, proposal.kind, proposal.subject_id, proposal.SerializeToString()),
         *(_digest(proposal), request.intent.SerializeToString(), _assessment(request), as_text(request.reason)),
-        request.approvers,
+        *(request.approvers, headline(request.intent)),
     )
     assert row
     return row

@@ -1,4 +1,7 @@
-"""Deletes the requests decided more than `retention.approvals_days` ago. The audit log keeps the decisions."""
+"""Deletes the requests decided more than `retention.approvals_days` ago. The audit log keeps the decisions.
+
+The attention log and interruptions go with them.
+"""
 
 from collections.abc import AsyncIterator
 from datetime import datetime
@@ -14,6 +17,16 @@ _NEXT = """
 SELECT id, owner, run_id FROM approvals WHERE id > $1 AND kind = '' AND status <> 'pending' AND decided_at < $2
 ORDER BY id LIMIT 200
 """
+_ATTENTION = (
+    "DELETE FROM needs WHERE id IN (SELECT id FROM needs WHERE closed_at < $1 LIMIT 500) RETURNING id",
+    """
+    DELETE FROM interruptions WHERE id IN (
+        SELECT id FROM interruptions
+        WHERE created_at < $1 AND NOT EXISTS (SELECT FROM needs WHERE interruption_id = interruptions.id) LIMIT 500
+    )
+    RETURNING id
+    """,
+)
 
 
 async def delete_approvals(pool: Pool, peers: Peers, before: datetime) -> AsyncIterator[int]:
@@ -25,6 +38,9 @@ async def delete_approvals(pool: Pool, peers: Peers, before: datetime) -> AsyncI
         ids = [row["id"] for row in rows if (row["owner"], row["run_id"]) in over]
         await pool.execute("DELETE FROM approvals WHERE id = ANY ($1)", ids)
         yield len(ids)
+    for query in _ATTENTION:
+        while rows := await pool.fetch(query, before):
+            yield len(rows)
 
 
 async def _is_over(peers: Peers, owner: str, run_id: str) -> bool:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from asyncpg import Record
 
 from terret.approval import audit, quorum, rule_store
+from terret.approval.attention import needs
+from terret.approval.attention.reading import headline
 from terret.approval.policy import Judgement
 from terret.foundation.codec import enum_number
 from terret.foundation.db import Connection, Pool, as_text
@@ -44,32 +46,38 @@ class Settled:
 
 
 async def open_request(
-    pool: Pool, owner: str, call: CheckCallRequest, judgement: Judgement, seconds: float, notify: bool
-) -> Approval:
+    pool: Pool, owner: str, call: CheckCallRequest, judgement: Judgement, seconds: float
+) -> tuple[Approval, needs.News | None]:
     """Asking again about the same call, as a worker does after a crash, gives the first request."""
-    row = await pool.fetchrow(
-        """
-        INSERT INTO approvals (
-            id, owner, local_only, run_id, session_id, workspace_id, call_id, digest, intent, arguments,
-            assessment, offered, reason, expires_at, approvers, team_rule, workspace_name, notify_at
+    async with pool.acquire() as connection, connection.transaction():
+        await needs.lock(connection, owner)
+        row = await connection.fetchrow(
+            """
+            INSERT INTO approvals (
+                id, owner, local_only, run_id, session_id, workspace_id, call_id, digest, intent, arguments,
+                assessment, offered, reason, expires_at, approvers, team_rule, workspace_name, gathered, headline
+            )
+            VALUES (
+                $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13,
+                CASE WHEN NOT $18 THEN now() + make_interval(secs => $14) END, $15, $16, $17, $18, $19
+            )
+            ON CONFLICT (run_id, call_id) DO UPDATE SET call_id = excluded.call_id
+            RETURNING *
+            """,
+            *(new_id("apr"), owner, call.local_only, call.run_id, call.session_id, call.workspace_id, call.call_id),
+            *(call.digest, call.intent.SerializeToString(), call.arguments.encode()),
+            judgement.explanation.assessment.SerializeToString(),
+            [rule.SerializeToString() for rule in judgement.offered],
+            as_text(judgement.explanation.reason),
+            seconds,
+            *(judgement.explanation.assessment.approvers, judgement.team_rule, as_text(call.workspace_name)),
+            *(call.asker.in_background, headline(call.intent)),
         )
-        VALUES (
-            $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, now() + make_interval(secs => $14),
-            $15, $16, $17, CASE WHEN $18 THEN now() END
-        )
-        ON CONFLICT (run_id, call_id) DO UPDATE SET call_id = excluded.call_id
-        RETURNING *
-        """,
-        *(new_id("apr"), owner, call.local_only, call.run_id, call.session_id, call.workspace_id, call.call_id),
-        *(call.digest, call.intent.SerializeToString(), call.arguments.encode()),
-        judgement.explanation.assessment.SerializeToString(),
-        [rule.SerializeToString() for rule in judgement.offered],
-        as_text(judgement.explanation.reason),
-        seconds,
-        *(judgement.explanation.assessment.approvers, judgement.team_rule, as_text(call.workspace_name), notify),
-    )
-    assert row
-    return from_row(row)
+        assert row
+        approval = from_row(row)
+        if row["status"] != "pending":
+            return approval, None
+        return approval, await needs.admit_request(connection, approval, call.asker, call.local_only, seconds)
 
 
 async def get(pool: Pool, caller: Caller, approval_id: str) -> Approval:
@@ -118,6 +126,8 @@ async def decide(pool: Pool, caller: Caller, approval_id: str, choice: Choice) -
         if row is None:
             raise _missing(approval_id)
         approves = choice.status == "approved"
+        if choice.digest and not approves:
+            quorum.edit_meant(from_row(row), None, choice.digest)
         edit = quorum.edit_meant(from_row(row), choice.arguments, choice.digest) if approves else ""
         choice = replace(choice, arguments=edit, digest="")
         if row["status"] == "pending":
@@ -190,6 +200,7 @@ async def _settle(connection: Connection, pending: Record, choice: Choice, actor
         *(pending["id"], choice.status, actor, choice.reason, choice.arguments or "", choice.remember),
     )
     assert row
+    await needs.close_requests(connection, [row["id"]])
     await _audit(connection, row, choice, actor)
     for rule in map(Rule.FromString, row["offered"] if choice.remember else ()):
         if choice.remember == pb.REMEMBER_SESSION:
@@ -236,6 +247,7 @@ async def withdraw_where(connection: Connection, condition: str, *values: str) -
         """,
         *values,
     )
+    await needs.close_requests(connection, [row["id"] for row in rows])
     for row in rows:
         await _audit(connection, row, Choice("withdrawn"), "")
     return rows
@@ -258,17 +270,22 @@ async def void_approvals_by(connection: Connection, user: str) -> list[Settled]:
 async def forget_session(pool: Pool, owner: str, session_id: str) -> list[Settled]:
     """Gives those of its requests that still waited."""
     async with pool.acquire() as connection, connection.transaction():
+        await needs.lock(connection, owner)
         waiting = await withdraw_where(connection, "session_id = $1 AND owner = $2", session_id, owner)
         await connection.execute("DELETE FROM approvals WHERE session_id = $1 AND owner = $2", session_id, owner)
+        await connection.execute("DELETE FROM needs WHERE session_id = $1 AND owner = $2", session_id, owner)
         await rule_store.forget_session(connection, owner, session_id)
     return list(map(changed, waiting))
 
 
 async def label_session(pool: Pool, owner: str, session_id: str) -> None:
-    await pool.execute(
-        "UPDATE approvals SET local_only = true WHERE session_id = $1 AND owner = $2 AND NOT local_only",
-        *(session_id, owner),
-    )
+    async with pool.acquire() as connection, connection.transaction():
+        await needs.lock(connection, owner)
+        for table in "approvals", "needs":
+            await connection.execute(
+                f"UPDATE {table} SET local_only = true WHERE session_id = $1 AND owner = $2 AND NOT local_only",
+                *(session_id, owner),
+            )
 
 
 async def decisions_after(pool: Pool, kind: str, position: int) -> list[Decision]:
@@ -317,4 +334,5 @@ def from_row(row: Record) -> Approval:
         approved_by=row["approved_by"],
         current_digest=quorum.digest_with(row["digest"], row["edited_arguments"]),
         team_rule=row["team_rule"],
+        gathered=row["gathered"],
     )

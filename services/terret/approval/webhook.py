@@ -1,4 +1,4 @@
-"""Tells the team's chat of requests that wait. What is still to be sent is marked on the requests themselves."""
+"""Tells the team's chat of each interruption. What is still to be sent is marked on the interruptions themselves."""
 
 import asyncio
 import base64
@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from asyncpg import Record
 
 from terret.approval import store, webhook_message
+from terret.approval.attention import reading
 from terret.foundation import live_settings, wiring
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, through_outages
@@ -20,7 +21,7 @@ from terret.foundation.following import doze
 from terret.foundation.ids import new_id
 from terret.foundation.keys import find_key
 from terret.foundation.rpc import Caller, Handlers
-from terret.foundation.subjects import EVERYONE, REQUEST_CHANGED
+from terret.foundation.subjects import ATTENTION_CHANGED, EVERYONE
 from terret.foundation.telemetry import log
 from terret.v1 import webhook_pb2 as pb
 
@@ -32,7 +33,7 @@ _LONGEST_WAIT_SECONDS = 900
 # How often to look for messages whose wake-up was lost.
 _SWEEP_SECONDS = 30
 _LEAST_KEY_BYTES = 24
-_UNSENT = "notify_at IS NOT NULL AND status = 'pending'"
+_UNSENT = f"notify_at IS NOT NULL AND {reading.STILL_WAITS}"
 _HINTS = {3: "Redirects are not followed: give the final URL.", 4: "Check that the hook exists and may post."}
 
 
@@ -122,7 +123,7 @@ class Webhook:
     async def get(self, _request: pb.GetWebhookRequest, _caller: Caller) -> pb.Webhook:
         last = await self._pool.fetchrow("SELECT problem, delivered_at, failed_at FROM webhook")
         due = await self._pool.fetchrow(
-            f"SELECT count(*) AS unsent, min(notify_at) AS next_try_at FROM approvals WHERE {_UNSENT}"
+            f"SELECT count(*) AS unsent, min(notify_at) AS next_try_at FROM interruptions WHERE {_UNSENT}"
         )
         state = pb.Webhook(on=True, **dict(last or {}), **dict(due or {}))
         try:
@@ -143,7 +144,7 @@ class Webhook:
             # One that is due within a claim's time may be on its way just now.
             later = "notify_at > now() + make_interval(secs => $1)"
             await self._pool.execute(
-                f"UPDATE approvals SET notify_at = now() WHERE {_UNSENT} AND {later}", _CLAIM_SECONDS
+                f"UPDATE interruptions SET notify_at = now() WHERE {_UNSENT} AND {later}", _CLAIM_SECONDS
             )
             self._wake.set()
         state = await self.get(pb.GetWebhookRequest(), caller)
@@ -154,7 +155,7 @@ class Webhook:
         async def hear(_: object) -> None:
             self._wake.set()
 
-        async with self._bus.listen(REQUEST_CHANGED, hear):
+        async with self._bus.listen(ATTENTION_CHANGED, hear):
             while True:
                 self._wake.clear()
                 wait = await through_outages(self._send_due)
@@ -166,19 +167,19 @@ class Webhook:
             while (target := _target()) and (row := await self._claim()):
                 await self._send(target, row)
         except TerretError:
-            # It is off, or GetWebhook says what is wrong. The requests stay marked.
+            # It is off, or GetWebhook says what is wrong. The interruptions stay marked.
             return _SWEEP_SECONDS
         due: float | None = await self._pool.fetchval(
-            f"SELECT extract(epoch FROM min(notify_at) - now())::float8 FROM approvals WHERE {_UNSENT}"
+            f"SELECT extract(epoch FROM min(notify_at) - now())::float8 FROM interruptions WHERE {_UNSENT}"
         )
         return _SWEEP_SECONDS if due is None else min(max(due, 0.05), _SWEEP_SECONDS)
 
     async def _claim(self) -> Record | None:
         return await self._pool.fetchrow(
             f"""
-            UPDATE approvals SET notify_at = now() + make_interval(secs => $1), notify_tries = notify_tries + 1
+            UPDATE interruptions SET notify_at = now() + make_interval(secs => $1), notify_tries = notify_tries + 1
             WHERE id = (
-                SELECT id FROM approvals WHERE {_UNSENT} AND notify_at <= now()
+                SELECT id FROM interruptions WHERE {_UNSENT} AND notify_at <= now()
                 ORDER BY notify_at LIMIT 1 FOR UPDATE SKIP LOCKED
             )
             RETURNING *
@@ -187,23 +188,39 @@ class Webhook:
         )
 
     async def _send(self, target: _Target, row: Record) -> None:
-        """The body is made for each try, since the session may have become local-only since the last."""
-        settings, address = live_settings.current(), os.environ.get(wiring.LOCAL_URL, "")
-        body = webhook_message.about_request(
-            store.from_row(row),
-            base_url=settings.gateway.public_url or address,
-            local_only=row["local_only"] or settings.privacy.local_only,
-            show_call=settings.webhook.show_calls,
-        )
+        if not (body := await self._body(row)):
+            return
         outcome = await _post(target, f"msg_{row['id']}", body)
         backed_off = _FIRST_WAIT_SECONDS * 3 ** min(row["notify_tries"] - 1, 10)
         wait = min(max(backed_off, outcome.retry_after), _LONGEST_WAIT_SECONDS) if outcome.problem else None
         await through_outages(
             lambda: self._pool.execute(
-                "UPDATE approvals SET notify_at = now() + make_interval(secs => $2) WHERE id = $1", row["id"], wait
+                "UPDATE interruptions SET notify_at = now() + make_interval(secs => $2) WHERE id = $1", row["id"], wait
             )
         )
         await self._note(outcome)
+
+    async def _body(self, row: Record) -> bytes:
+        """Made for each try, since a session may have become local-only since the last. Empty once nothing waits."""
+        settings = live_settings.current()
+        base_url = settings.gateway.public_url or os.environ.get(wiring.LOCAL_URL, "")
+        found = await reading.with_needs(self._pool, [row], row["owner"])
+        waiting = [need for each in found for need in each.needs if not need.HasField("closed_at")]
+        for need in waiting:
+            need.local_only |= settings.privacy.local_only
+        if len(waiting) == 1 and waiting[0].approval_id:
+            request = await self._pool.fetchrow("SELECT * FROM approvals WHERE id = $1", waiting[0].approval_id)
+            if request is None:
+                return b""
+            return webhook_message.about_request(
+                store.from_row(request),
+                base_url=base_url,
+                local_only=waiting[0].local_only or request["local_only"],
+                show_call=settings.webhook.show_calls,
+            )
+        if not waiting:
+            return b""
+        return webhook_message.about_batch(found[0], waiting, base_url=base_url, show_calls=settings.webhook.show_calls)
 
     async def _note(self, outcome: _Outcome) -> None:
         moment = "failed_at" if outcome.problem else "delivered_at"

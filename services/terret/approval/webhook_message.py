@@ -8,10 +8,14 @@ from typing import Any
 
 import orjson
 
+from terret.approval.attention.reading import summary
+from terret.foundation.codec import enum_name
 from terret.v1.approvals_pb2 import Approval
+from terret.v1.attention_pb2 import Interruption, Need, NeedKind
 
 # Two quotations and the rest stay under Discord's 2,000 characters, even if each takes two UTF-16 units.
 _QUOTED_CHARACTERS = 350
+_CALLS_QUOTED = 2
 _SUPPRESS_EMBEDS = 1 << 2
 # The three chats share no way to escape, and some act on these even in a code block. So look-alikes stand in.
 _LOOK_ALIKES = str.maketrans("`<>&@", "\uff40\uff1c\uff1e\uff06\uff20")
@@ -33,6 +37,24 @@ def about_request(approval: Approval, *, base_url: str, local_only: bool, show_c
         lines += ["It asks for:", _quoted(data["call"])]
     lines.append(f"Read it and decide: {link or f'`terret approvals show {approval_id}`'}")
     return _body("approval.waiting", approval.created_at.ToDatetime(UTC), "\n".join(lines), data)
+
+
+def about_batch(interruption: Interruption, waiting: list[Need], *, base_url: str, show_calls: bool) -> bytes:
+    """Like a request's, it has no word that a model wrote, such as a question or an agent's name, unless told to."""
+    link, whom = base_url and f"{base_url.rstrip('/')}/approvals", "approvers" if interruption.for_approvers else "them"
+    lines = [f"From `{interruption.requester}`, waiting for {whom}: {summary(waiting)}."]
+    items: list[dict[str, Any]] = []
+    for need in waiting:
+        ids = {"approval_id": need.approval_id} if need.approval_id else {"need_id": need.need_id}
+        items.append({"kind": enum_name(NeedKind, need.kind), **ids, "local_only": need.local_only})
+        if show_calls and interruption.for_approvers and not need.local_only:
+            items[-1]["call"] = need.text
+    if calls := [item["call"] for item in items if "call" in item][:_CALLS_QUOTED]:
+        lines += ["They ask for:" if len(calls) == len(items) else "Among them:", *map(_quoted, calls)]
+    lines.append(f"Read and decide: {link or '`terret approvals watch`'}")
+    data = {"interruption_id": interruption.interruption_id, "requester": interruption.requester, "url": link}
+    moment = interruption.created_at.ToDatetime(UTC)
+    return _body("interruption.waiting", moment, "\n".join(lines), data | {"needs": items})
 
 
 def about_test(admin: str) -> bytes:

@@ -25,6 +25,7 @@ from terret.v1.approvals_pb2 import (
     ListApprovalsResponse,
     Remember,
 )
+from terret.v1.attention_pb2 import BatchOutcome, DecideApprovalsRequest, DecideApprovalsResponse, ShownApproval
 
 
 def status(approval: Approval) -> str:
@@ -42,6 +43,14 @@ def waits_for(approval: Approval) -> str:
     if approval.status != APPROVAL_STATUS_PENDING:
         return ""
     return f"an approver besides {approval.approved_by[0]}" if approval.approved_by else approvers(approval.assessment)
+
+
+def outcome_line(approval: Approval, outcome: BatchOutcome) -> str:
+    if outcome.error:
+        return f"Not decided: {subject(approval)}. {outcome.error}"
+    if outcome.status == APPROVAL_STATUS_PENDING:
+        return f"Approved, and waits for another approver: {subject(approval)}"
+    return f"{enum_name(ApprovalStatus, outcome.status).capitalize()}: {subject(approval)}"
 
 
 def _time_left(approval: Approval) -> str:
@@ -165,6 +174,27 @@ async def _approve_edited(client: Client, request: ApproveRequest) -> Approval |
         request.arguments = await edit.in_editor(terminal)
     with kept_on_error(request.arguments, ".json"):
         return await client.call(request, Approval) if request.arguments else None
+
+
+async def decide_several(named: list[str], approves: bool, reason: str = "") -> int:
+    """Each is an id, which stands for the request as it was made, or `id:digest`."""
+    ids = {approval_id: digest for approval_id, _, digest in (each.partition(":") for each in named)}
+    async with connect() as client:
+        approvals = [await client.call(GetApprovalRequest(approval_id=each), Approval) for each in ids]
+        shown = [
+            ShownApproval(
+                approval_id=each.approval_id,
+                digest=ids[each.approval_id] or (each.digest if approves else each.current_digest),
+            )
+            for each in approvals
+        ]
+        request = (
+            DecideApprovalsRequest(approve=shown) if approves else DecideApprovalsRequest(deny=shown, reason=reason)
+        )
+        answer = await client.call(request, DecideApprovalsResponse)
+    for approval, outcome in zip(approvals, answer.outcomes, strict=True):
+        print(one_line(outcome_line(approval, outcome)))
+    return int(any(outcome.error for outcome in answer.outcomes))
 
 
 async def deny(approval_id: str, reason: str) -> None:

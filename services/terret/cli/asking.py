@@ -89,12 +89,12 @@ class Asking:
             self._selected = next((index for index, (key, _) in enumerate(choices) if key == start), None)
             return await answer
 
-    async def text(self, title: str, *, expected: bool = False, start: str = "") -> str:
+    async def text(self, title: str, *, expected: bool = False, start: str = "", bell: bool = True) -> str:
         """`expected` is for a question that the user has just called up, which takes the keyboard at once.
 
         With a `start` to edit, Escape gives "".
         """
-        with self._open(title, (), expected, bell=True) as answer:
+        with self._open(title, (), expected, bell) as answer:
             self._typed.document, self._editing = Document(start), bool(start)
             return await answer
 

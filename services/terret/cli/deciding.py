@@ -22,7 +22,7 @@ class Decision:
         self._asked = asked
         self._edit: Edit | None = None
 
-    async def ask(self, asking: "Asking", details: list[str]) -> pb.ApproveRequest | pb.DenyRequest:
+    async def ask(self, asking: "Asking", details: list[str], bell: bool = True) -> pb.ApproveRequest | pb.DenyRequest:
         intent, assessment, approval_id = self._asked.intent, self._asked.assessment, self._asked.approval_id
         if whom := approvers(assessment):
             title = f"Waiting for {whom} other than you. The run goes on by itself once it is decided."
@@ -38,7 +38,7 @@ class Decision:
         choices += [("e", "Edit, then approve"), ("n", "No"), ("r", "No, with a reason")]
         again = False
         while True:
-            choice = await asking.choose(title, choices, weighty="swy" if review else "sw", bell=not again)
+            choice = await asking.choose(title, choices, weighty="swy" if review else "sw", bell=bell and not again)
             if choice in _REMEMBER:
                 return pb.ApproveRequest(approval_id=approval_id, remember=_REMEMBER[choice])
             if choice != "e":

@@ -97,7 +97,7 @@ class _Markdown:
                 ]
             case "answered":
                 return [
-                    "### The answer" if event.shared_by else "### Your answer",
+                    "### The answer" if event.shared_by or event.answered.unanswered else "### Your answer",
                     _quoted(event.answered.text or "Go on."),
                 ]
             case "context_added" if event.context_added.text:

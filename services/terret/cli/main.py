@@ -16,6 +16,7 @@ from terret.cli.commands import (
     agents,
     approvals,
     atlas,
+    attention,
     audit,
     background,
     backup,
@@ -68,6 +69,7 @@ app.add_typer(runs.app, name="runs")
 app.add_typer(tasks.app, name="tasks")
 app.add_typer(background.app, name="background")
 app.add_typer(approvals.app, name="approvals")
+app.add_typer(attention.app)
 app.add_typer(rules.app, name="rules")
 app.add_typer(webhook.app, name="webhook")
 app.add_typer(routing.app)

@@ -19,6 +19,7 @@ from terret.cli.wording import care
 from terret.foundation.codec import enum_name
 from terret.v1 import events_pb2
 from terret.v1.approvals_pb2 import APPROVAL_STATUS_PENDING, TIER_REVIEW, Approval
+from terret.v1.attention_pb2 import NEED_KIND_PROPOSAL
 from terret.v1.feed_pb2 import Update
 from terret.v1.runs_pb2 import GetSpendRequest, Run, Spend
 
@@ -37,6 +38,7 @@ class Board:
         self.runs: dict[str, Run] = {}
         self.approvals: dict[str, Approval] = {}
         self.spend: Spend | None = None
+        self._interruptions: set[str] = set()
 
     def apply(self, update: Update) -> list[Run | Approval | Spend]:
         """Gives what is news. A snapshot after a reconnection mostly repeats what was known."""
@@ -64,6 +66,13 @@ class Board:
                 self.runs.pop(run_id, None)
                 self.approvals = {key: each for key, each in self.approvals.items() if each.run_id != run_id}
         return []
+
+    def interrupts(self, update: Update) -> bool:
+        """Whether it brings a new interruption, of those that no single request rings for."""
+        brought = *update.snapshot.interruptions, update.interruption_changed.interruption
+        new = [each for each in brought if each.interruption_id not in self._interruptions]
+        self._interruptions.update(each.interruption_id for each in new)
+        return any(not each.at_chat and need.kind != NEED_KIND_PROPOSAL for each in new for need in each.needs)
 
     def _run(self, run: Run) -> bool:
         before = self.runs.pop(run.run_id, Run())
@@ -129,7 +138,9 @@ def _line(item: Run | Approval | Spend) -> Text:
 def _asks(news: list[Run | Approval | Spend]) -> bool:
     """A proposal holds up no run, so it is not worth a bell."""
     calls = (item for item in news if isinstance(item, Approval) and not item.HasField("proposal"))
-    return any(call.status == APPROVAL_STATUS_PENDING and not call.waits_for_others for call in calls)
+    return any(
+        call.status == APPROVAL_STATUS_PENDING and not (call.waits_for_others or call.gathered) for call in calls
+    )
 
 
 async def watch(as_json: bool) -> None:
@@ -139,7 +150,7 @@ async def watch(as_json: bool) -> None:
         news = board.apply(update)
         for item in news:
             print(time.strftime("%H:%M:%S"), _line(item).plain, sep="  ", flush=True)
-        if terminal and _asks(news):
+        if terminal and (board.interrupts(update) or _asks(news)):
             print("\a", end="", file=terminal.display, flush=True)
 
     async with connect() as client:
@@ -159,7 +170,7 @@ async def watch(as_json: bool) -> None:
             news = board.apply(update)
             ended = [item for item in news if isinstance(item, Run) and item.HasField("finished_at")]
             screen.print([clip(_line(run), screen.width) for run in ended])
-            if _asks(news):
+            if board.interrupts(update) or _asks(news):
                 screen.app.output.bell()
 
         await screen.run(first_of(_follow(client, draw), screen.animate(1)))

@@ -8,7 +8,14 @@ from terret.foundation.bus import Bus
 from terret.foundation.db import MAX_PAGE
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Peers
-from terret.foundation.subjects import CHANGED, EVERYONE, PROPOSAL_CHANGED, REQUEST_CHANGED, RUN_CHANGED
+from terret.foundation.subjects import (
+    ATTENTION_CHANGED,
+    CHANGED,
+    EVERYONE,
+    PROPOSAL_CHANGED,
+    REQUEST_CHANGED,
+    RUN_CHANGED,
+)
 from terret.v1 import feed_pb2 as pb
 from terret.v1.approvals_pb2 import (
     APPROVAL_STATUS_WITHDRAWN,
@@ -18,6 +25,7 @@ from terret.v1.approvals_pb2 import (
     ListApprovalsRequest,
     ListApprovalsResponse,
 )
+from terret.v1.attention_pb2 import Interruption, ListInterruptionsRequest, ListInterruptionsResponse
 from terret.v1.events_pb2 import RUN_KIND_TRIAL
 from terret.v1.options_pb2 import ROLE_APPROVER
 from terret.v1.runs_pb2 import GetRunRequest, GetSpendRequest, ListRunsRequest, ListRunsResponse, Run, RunRef, Spend
@@ -39,10 +47,12 @@ class Feed:
         self._changed: set[str] = set()
         self._changed_requests: set[str] = set()
         self._other_change = False
+        self._attention_change = False
         self._news = asyncio.Event()
         # What the client has.
         self._runs: dict[str, Run] = {}
         self._pending: dict[str, Approval] = {}
+        self._interruptions: dict[str, Interruption] = {}
         self._spend = Spend()
 
     async def updates(self) -> AsyncGenerator[pb.Update | None]:
@@ -52,6 +62,8 @@ class Feed:
             self._bus.listen(PROPOSAL_CHANGED, self._hear_of_request, owner=self._caller.owner),
             self._bus.listen(REQUEST_CHANGED, self._hear_of_request, owner=self._caller.owner),
             self._bus.listen(REQUEST_CHANGED, self._hear_of_request, owner=EVERYONE) if approver else nullcontext(),
+            self._bus.listen(ATTENTION_CHANGED, self._hear_of_attention, owner=self._caller.owner),
+            self._bus.listen(ATTENTION_CHANGED, self._hear_of_attention, owner=EVERYONE) if approver else nullcontext(),
             self._bus.listen(CHANGED, self._hear_other, owner=self._caller.owner),
             self._bus.listen(CHANGED, self._hear_other, owner=EVERYONE),
         ):
@@ -59,6 +71,8 @@ class Feed:
             self._runs = {run.run_id: run for run in snapshot.runs}
             self._pending = {approval.approval_id: approval for approval in snapshot.approvals}
             self._spend = snapshot.spend
+            self._interruptions = await self._open_interruptions()
+            snapshot.interruptions.extend(self._interruptions.values())
             yield None
             yield pb.Update(snapshot=snapshot)
             recheck_at = clock() + _RECHECK_SECONDS
@@ -75,7 +89,13 @@ class Feed:
                     recheck_at = clock() + _RECHECK_SECONDS
                 try:
                     async for update in self._compare_all() if everything else self._compare(changed, requests):
+                        # A decision may have settled a part of one.
+                        self._attention_change |= bool(self._interruptions) and update.HasField("approval_changed")
                         yield update
+                    if everything or self._attention_change:
+                        self._attention_change = False
+                        async for update in self._compare_interruptions():
+                            yield update
                 except TerretError as error:
                     if not error.kind.retryable:
                         raise
@@ -95,6 +115,28 @@ class Feed:
     async def _hear_other(self, _: pb.Changed) -> None:
         self._other_change = True
         self._news.set()
+
+    async def _hear_of_attention(self, _: pb.Changed) -> None:
+        self._attention_change = True
+        self._news.set()
+
+    async def _compare_interruptions(self) -> AsyncIterator[pb.Update]:
+        now = await self._open_interruptions()
+        before, self._interruptions = self._interruptions, now
+        for key in sorted(now.keys() | before.keys()):
+            if now.get(key) != before.get(key):
+                interruption = now.get(key, Interruption(interruption_id=key))
+                yield pb.Update(interruption_changed=pb.InterruptionChanged(interruption=interruption))
+
+    async def _open_interruptions(self) -> dict[str, Interruption]:
+        found: dict[str, Interruption] = {}
+        request = ListInterruptionsRequest(waiting=True)
+        while True:
+            page = await self._peers.call(request, ListInterruptionsResponse, self._caller)
+            found |= {each.interruption_id: each for each in page.interruptions}
+            request.cursor = page.next_cursor
+            if not request.cursor:
+                return found
 
     async def _compare_all(self) -> AsyncIterator[pb.Update]:
         now = await self._snapshot(back_to=max(self._runs, default="run"))

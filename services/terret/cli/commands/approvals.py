@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
-from terret.cli.commands.common import Cursor, Json, Limit, execute
+from terret.cli.commands.common import Cursor, Json, JsonLines, Limit, execute
 from terret.foundation.errors import Kind, TerretError
 
 app = typer.Typer(no_args_is_help=True, help="List and decide requests for approval.")
 
 ApprovalId = Annotated[str, typer.Argument(metavar="APPROVAL")]
+ApprovalIds = Annotated[list[str], typer.Argument(metavar="APPROVAL...", help="Each may end in :DIGEST.")]
 
 
 class Scope(StrEnum):
@@ -42,7 +43,7 @@ def show_approval(approval_id: ApprovalId, as_json: Json = False) -> None:
 
 @app.command()
 def approve(
-    approval_id: ApprovalId,
+    named: ApprovalIds,
     remember: Annotated[
         Scope | None,
         typer.Option(metavar="session|workspace", case_sensitive=False, help="Also allow calls like it from now on."),
@@ -53,7 +54,7 @@ def approve(
         str, typer.Option("--digest", metavar="DIGEST", help="From `show`, where another approver has edited it.")
     ] = "",
 ) -> None:
-    """Let the call run, or accept the proposal."""
+    """Let one or more calls run, or accept a proposal."""
     from terret.cli import approvals
 
     if edit and arguments is not None:
@@ -62,14 +63,31 @@ def approve(
         raise TerretError(Kind.INVALID, "An edited call cannot be remembered. Leave out --remember.")
     if arguments is not None and not arguments.strip():
         raise TerretError(Kind.INVALID, "--arguments is empty. Give a JSON object, or leave it out.")
-    execute(approvals.approve(approval_id, remember or "", arguments or "", edit, digest))
+    if len(named) == 1:
+        approval_id, _, given = named[0].partition(":")
+        execute(approvals.approve(approval_id, remember or "", arguments or "", edit, digest or given))
+    elif remember or edit or arguments or digest:
+        raise TerretError(Kind.INVALID, "--remember, --edit, --arguments and --digest are for one request at a time.")
+    else:
+        execute(approvals.decide_several(named, approves=True))
 
 
 @app.command()
 def deny(
-    approval_id: ApprovalId, reason: Annotated[str, typer.Option(metavar="TEXT", help="The model reads it.")] = ""
+    named: ApprovalIds, reason: Annotated[str, typer.Option(metavar="TEXT", help="The model reads it.")] = ""
 ) -> None:
-    """Refuse the call, or reject the proposal."""
+    """Refuse one or more calls, or reject a proposal."""
     from terret.cli import approvals
 
-    execute(approvals.deny(approval_id, reason))
+    if len(named) == 1 and ":" not in named[0]:
+        execute(approvals.deny(named[0], reason))
+    else:
+        execute(approvals.decide_several(named, approves=False, reason=reason))
+
+
+@app.command()
+def watch(as_json: JsonLines = False) -> None:
+    """Wait for requests and questions, and decide each batch at one prompt."""
+    from terret.cli import interruptions
+
+    execute(interruptions.watch(as_json))

@@ -6,7 +6,7 @@ from typer.core import TyperGroup
 
 HEADINGS = {
     "Work": ["chat", "run", "tasks", "research", "open", "watch"],
-    "Decide what may run": ["approvals", "rules", "webhook"],
+    "Decide what may run": ["approvals", "attention", "rules", "webhook"],
     "Review and take back changes": ["diff", "check", "undo", "redo", "restore", "steps"],
     "Look up and manage": ["sessions", "runs", "background", "skills", "agents", "memory", "mcp", "shared", "audit"],
     "Work on a git repository by its URL": ["workspaces", "credentials"],

@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 from terret.foundation import paths
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.settings.atlas import Atlas
+from terret.foundation.settings.attention import Attention
 from terret.foundation.settings.mcp import Mcp
 from terret.foundation.settings.models import Budget, Local, Privacy, Provider, Routing
 from terret.foundation.settings.research import GroundingSettings, Memory, Research
@@ -30,6 +31,7 @@ LIVE_TABLES = (
     "privacy",
     "policy",
     "webhook",
+    "attention",
     "skills",
     "tasks",
     "grounding",
@@ -70,6 +72,7 @@ class Settings(Section):
     memory: Memory = Memory()
     atlas: Atlas = Atlas()
     approvals: Approvals = Approvals()
+    attention: Attention = Attention()
     policy: Policy = Policy()
     webhook: Webhook = Webhook()
     sandbox: Sandbox = Sandbox()

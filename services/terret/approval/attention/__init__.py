@@ -1,0 +1,1 @@
+"""When and how a request or a question reaches a person."""
