@@ -150,7 +150,7 @@ async def test_too_many_children_start_none(user, provider, workspace):
 
 async def test_the_whole_tree_spends_from_one_budget(user, provider, workspace):
     # Each child's first reply costs $0.03, so any one of them alone would stay within the budget.
-    dear = Reply(calls=[call("list_files")], usage=(30_000, 0))
+    dear = Reply(calls=[call("list_files")], usage=(29_900, 10))
     Cast(provider, lead=[delegate("spend 1", "spend 2"), "Done."], spend=[dear, "Spent."])
     run = await user.start(workspace, "lead", budget_usd=0.06)
     paused = await user.until(run, "child_asked")
@@ -176,7 +176,7 @@ async def test_local_only_goes_down_to_children_and_up_with_their_answers(user, 
     )
     first = await user.start(workspace, "down: PRIVATE-7731")
     await user.finish(first)
-    events = await user.run(workspace, "shorter please", session_id=first["session_id"])
+    events = await user.run(workspace, "shorter please", model="lab/coder", session_id=first["session_id"])
     assert (await user.get(f"/v1/runs/{events.one('child_finished')['child_run_id']}"))["local_only"]
     assert cast.requests["shorten"][0]["model"] != "big"
 
@@ -239,9 +239,10 @@ async def test_a_workspaces_agent_only_narrows_and_its_model_needs_trust(user, p
 
 
 async def test_a_skills_limit_holds_for_children(user, provider, workspace):
-    write_skill(workspace / ".agents/skills", "looking", "Looks.", **{"allowed-tools": "Read Task"})
+    write_skill(workspace / ".agents/skills", "looking", "Looks.", allowed_tools="Read Task")
     cast = Cast(provider, lead=[delegate("write"), "Done."], write=[call("write_file", path="x", content="x"), "No."])
     workspace_id = (await user.post("/v1/workspaces", path=str(workspace)))["workspace_id"]
+    await user.post(f"/v1/workspaces/{workspace_id}/skills/refresh")
     (skill,) = (await user.get("/v1/skills", workspace_id=workspace_id, scope="workspace"))["skills"]
     seen = {name: skill[name] for name in ("skill_id", "digest")}
     await user.post(f"/v1/workspaces/{workspace_id}/skills/trust", skills=[seen])
