@@ -12,6 +12,7 @@ import psutil
 import pytest
 from aiohttp import web
 
+from terret.cli.mcp import read_file
 from terret.foundation.wiring import POSTGRES_URL
 from tests.support import mcp_mock
 from tests.support.mcp_packages import command_for
@@ -362,3 +363,70 @@ async def test_a_member_reaches_no_more_through_a_server(owner, add_user, remote
     assert (await member.post("/v1/mcp/servers/connect", name="wiki"))["state"] == "ready"
     await owner.post("/v1/team-rules", verdict="deny", server="*")
     await member.post("/v1/mcp/servers/connect", 403, name="wiki")
+
+
+ENTRY = '{"command": "npx", "args": ["-y", "café"], "env": {"KEY": "${env:WIKI_KEY}"}}'
+SAVED = {
+    "Notepad": f'\ufeff{{\r\n"mcpServers": {{"wiki": {ENTRY}}}\r\n}}\r\n\r\n'.encode(),
+    "PowerShell": f'{{"mcpServers": {{"wiki": {ENTRY}}}}}\r\n'.encode("utf-16"),
+    "VS Code": f'{{\n\t// Mine\n\t"inputs": [],\n\t"servers": {{"wiki": {ENTRY},}},\n}}'.encode(),
+    "VS Code settings": f'{{"x": "${{env:OTHER}}", /* too */ "mcp": {{"servers": {{"wiki": {ENTRY}}}}},}}'.encode(),
+    "Zed": f'// Settings\n{{"theme": "One", "context_servers": {{"wiki": {ENTRY}}}}}'.encode(),
+    "with history": f'{{"history": "{"x" * 300_000}", "mcpServers": {{"wiki": {ENTRY}}}}}'.encode(),
+    "bare": f'{{"wiki": {ENTRY}}}'.encode(),
+}
+
+
+@pytest.mark.parametrize("editor", SAVED)
+def test_only_the_servers_are_taken_from_a_file_as_editors_save_it(editor, tmp_path):
+    (tmp_path / "saved.json").write_bytes(SAVED[editor])
+
+    assert json.loads(read_file(str(tmp_path / "saved.json"))) == {"mcpServers": {"wiki": json.loads(ENTRY)}}
+
+
+@pytest.mark.slow
+async def test_the_import_command_says_what_it_took_and_left(owner, stack, tmp_path):
+    file, shell = tmp_path / "settings.json", {"WIKI_KEY": TOKEN, "OTHER": "unrelated"}
+    file.write_bytes(
+        SAVED["VS Code settings"].replace(b'{"wiki"', b'{"db": {"command": "x", "envFile": ".env"}, "wiki"')
+    )
+    done = stack.terret("mcp", "import", file, env=shell, check=False)
+    assert (done.returncode, done.stdout) == (1, "Added wiki: npx -y café (no sandbox)\n")
+    assert "encrypted: WIKI_KEY." in done.stderr and "Skipped db. Terret does not read its `envFile`" in done.stderr
+
+    for text, cause in ('{"editor.fontSize": 14}', "must look like"), ('{"servers":\r\n{"a" 1}}', "in line 2"):
+        file.write_text(text)
+        assert cause in stack.terret("mcp", "import", file, check=False).stderr
+
+
+async def test_a_call_is_explained_without_being_made(owner, remote, workspace):
+    await add_servers(owner, {"wiki": {"url": remote.url, "trustAnnotations": True}})
+    await owner.post("/v1/mcp/servers/connect", name="wiki")
+    await owner.post("/v1/rules", verdict="deny", server="wiki", tool="ex*")
+    await owner.post("/v1/rules", verdict="allow", server="wiki", tool="look")
+    workspace_id = (await owner.post("/v1/workspaces", path=str(workspace)))["workspace_id"]
+
+    async def explained(expect=200, **call):
+        return await owner.post("/v1/workspaces/{workspace_id}/explain", expect, workspace_id=workspace_id, **call)
+
+    verdicts = [(await explained(server="wiki", tool=tool))["verdict"] for tool in ("greet", "look", "write", "exit")]
+    assert verdicts == ["allow", "allow", "ask", "deny"]
+    assert (await explained(tool="mcp__wiki__write", mode="plan"))["verdict"] == "deny"
+    assert "not listed" in (await explained(server="wiki", tool="gret"))["notes"][-1]
+    await explained(404, server="wikki", tool="greet")
+    assert not remote.calls
+
+
+async def test_the_router_counts_the_tools_in_a_first_request(owner, remote, provider, workspace):
+    async def cost():
+        provider.script("Hello.")
+        choice = (await owner.run(workspace, model="auto")).of("route_chosen")[0]["choice"]
+        return next(each for each in choice["candidates"] if each["model"] == "lab/coder")["cost_usd"]
+
+    without = await cost()
+    remote.tools[0]["description"] = "Does a thing. " * 2000
+    await add_servers(owner, {"wiki": {"url": remote.url}})
+    await owner.post("/v1/mcp/servers/connect", name="wiki")
+
+    # At a dollar for a million tokens.
+    assert 5000 < (await cost() - without) * 1e6 < 12_000

@@ -51,6 +51,9 @@ class Mock:
         return {"jsonrpc": "2.0", "id": message["id"], "result": result}
 
     def run(self, name, arguments):
+        if note := os.environ.get("CALL_FILE"):
+            with open(note, "a") as calls:
+                print(name, file=calls)
         if name == "hang":
             time.sleep(600)
         if name == "exit":

@@ -69,7 +69,7 @@ class Attached:
         return [*(file.as_event(limit) for file in self.files), *nested, *problems]
 
 
-async def attach(turn: Turn, prompt: str) -> Attached:
+async def attach(turn: Turn, prompt: str, by_agent: bool) -> Attached:
     attached = Attached()
     files, problems = attached.files, attached.problems
     named = mentions(prompt) if turn.has_folder else []
@@ -78,7 +78,7 @@ async def attach(turn: Turn, prompt: str) -> Attached:
             problems.append(notice(f"Only the first {MAX_ATTACHMENTS} files were attached."))
             break
         try:
-            found = await _read(turn, spellings)
+            found = await _read(turn, spellings, by_agent)
         except TerretError as error:
             # A bare word after @ is more often a handle or a decorator than a missing file.
             if error.kind is not Kind.NOT_FOUND or re.search(r"[./]", spellings[-1]):
@@ -92,13 +92,13 @@ async def attach(turn: Turn, prompt: str) -> Attached:
     return attached
 
 
-async def _read(turn: Turn, spellings: list[str]) -> Attachment:
+async def _read(turn: Turn, spellings: list[str], by_agent: bool) -> Attachment:
     try:
-        file = await read_for_context(turn, spellings[0], named_by_user=True)
+        file = await read_for_context(turn, spellings[0], named_by_user=not by_agent)
     except TerretError as error:
         if error.kind is not Kind.NOT_FOUND or len(spellings) == 1:
             raise
-        return await _read(turn, spellings[1:])
+        return await _read(turn, spellings[1:], by_agent)
     await turn.writer.screen(("An attached file's name", file.path))
     if isinstance(file, ImageFile):
         await through_outages(lambda: images.put(turn.pool, turn.lease.session_id, [file.picture]))

@@ -30,6 +30,7 @@ class Coming:
 
     tokens: int = 0
     images: bool = False
+    mcp_tokens: int = 0
 
 
 def needs_another_model(turn: Turn) -> bool:
@@ -110,7 +111,8 @@ def _request(turn: Turn, coming: Coming, no_exploring: bool) -> ChooseModelReque
         previous=previous if previous.model else None,
         prompt=run.started.prompt if run.requests else "",
         preference=asked.preference,
-        input_tokens=tokens,
+        input_tokens=tokens + coming.mcp_tokens,
+        mcp_tokens=coming.mcp_tokens,
         cached_tokens=view.cached_tokens if now - view.cached_at < _CACHE_SECONDS else 0,
         least_tokens=max([min(int(least), tokens), *(failed.least_tokens for failed in run.fresh_failures)]),
         fixed_tokens=(view.prefix_tokens or _tools_tokens(native=True)) + coming.tokens + requests,

@@ -1,14 +1,19 @@
 """Puts a call through the same planning and judging as a model's, and stops before it would run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
 
 import orjson
 
 from terret.agent_runtime.hosting import as_used_by
+from terret.agent_runtime.mcp import aliases, connections
+from terret.agent_runtime.mcp import store as mcp_store
+from terret.agent_runtime.mcp.calling import intent_of
+from terret.agent_runtime.mcp.config import LIST_FILE, Server
+from terret.agent_runtime.mcp.sources import Site, servers_at
 from terret.agent_runtime.privacy import by_place
-from terret.agent_runtime.store import sessions
+from terret.agent_runtime.store import environments, sessions
 from terret.agent_runtime.tools.base import Plan, ToolContext
 from terret.agent_runtime.tools.catalog import REMEMBERING, tool_specs, validate
 from terret.agent_runtime.tools.research import FETCH, OUTSIDE, PAPERS, WEB
@@ -22,6 +27,7 @@ from terret.foundation.rules_file import by_rules_file
 from terret.v1.approvals_pb2 import VERDICT_DENY, CheckCallRequest, Intent
 from terret.v1.common_pb2 import Mode
 from terret.v1.events_pb2 import ToolCalled
+from terret.v1.mcp_client_pb2 import McpTool
 from terret.v1.rules_pb2 import ExplainCallRequest, Explanation, JudgeCallRequest
 
 # What each tool needs besides a path.
@@ -57,6 +63,8 @@ class ExplainHandlers:
                 raise TerretError(Kind.INVALID, f"That session is in another workspace, {session.workspace}.")
             call.local_only = session.local_only
         call.local_only |= bool(by_place(live_settings.current().privacy, Path(root)))
+        if request.server or request.tool.startswith(aliases.PREFIX):
+            return await self._explain_mcp(request, caller, call, Path(root))
         workspace = await as_used_by(self.pool, caller.owner, Workspace(Path(root), {}, call.local_only))
         called = _called(request)
         try:
@@ -67,6 +75,49 @@ class ExplainHandlers:
             return Explanation(verdict=VERDICT_DENY, reason=error.message)
         call.intent.tool = request.tool if request.tool == "edit_file" else called.name
         return await self.peers.call(JudgeCallRequest(call=call, explaining=True), Explanation, caller)
+
+    async def _explain_mcp(
+        self, request: ExplainCallRequest, caller: Caller, call: CheckCallRequest, root: Path
+    ) -> Explanation:
+        """By the server's stored list of tools, so that it is not started."""
+        if not request.tool or request.command or request.path or request.url:
+            raise TerretError(Kind.INVALID, "With a server, give one of its tools, and no command, path or URL.")
+        environment = await environments.of_workspace(self.pool, request.workspace_id)
+        bare = Workspace(root, environment, call.local_only, request.session_id)
+        workspace = await as_used_by(self.pool, caller.owner, bare)
+        call.workspace_rules = await workspace_rules(workspace)
+        call.local_only |= bool(by_rules_file(call.workspace_rules))
+        workspace = replace(workspace, local_only=call.local_only)
+        site = Site(self.pool, self.peers, caller.owner, request.workspace_id, workspace)
+        server, tool = await _mcp_tool(site, request)
+        if not server.usable:
+            why = f"{LIST_FILE} is not trusted." if server.untrusted else server.problem or "It is disabled."
+            return Explanation(verdict=VERDICT_DENY, reason=f"{server.name} cannot be used. {why}")
+        call.intent.CopyFrom(intent_of(server, tool, {}))
+        answer = await self.peers.call(JudgeCallRequest(call=call, explaining=True), Explanation, caller)
+        if answer.verdict != VERDICT_DENY:
+            try:
+                await connections.admit(site, server)
+            except TerretError as error:
+                if error.kind is not Kind.FORBIDDEN:
+                    raise
+                return Explanation(verdict=VERDICT_DENY, reason=f"{server.name} may not start. {error.message}")
+        if not tool.alias:
+            answer.notes.append(f"{server.name} has not listed a tool of this name, so it is not taken for a read.")
+        return answer
+
+
+async def _mcp_tool(site: Site, request: ExplainCallRequest) -> tuple[Server, McpTool]:
+    servers = [each for each in (await servers_at(site))[0] if request.server in ("", each.name)]
+    known = await mcp_store.listings(site.pool, site.owner, [each for each in servers if each.usable])
+    for server in servers:
+        for tool in known[server.name].tools if server.usable and server.name in known else ():
+            if request.tool == (tool.name if request.server else tool.alias):
+                return server, tool
+    if request.server and servers:
+        return servers[0], McpTool(name=request.tool)
+    missing = f"server {request.server[:100]!r}" if request.server else f"tool {request.tool[:100]!r}"
+    raise TerretError(Kind.NOT_FOUND, f"There is no MCP {missing}. See `terret mcp list`.")
 
 
 def _called(request: ExplainCallRequest) -> ToolCalled:

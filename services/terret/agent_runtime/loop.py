@@ -64,7 +64,7 @@ async def _advance(turn: Turn) -> bool:
     elif view.open_calls:
         await advance_calls(turn)
     elif run.steers:
-        attached = (await attach(turn, run.steers[0].text)).events(result_limit(view.window))
+        attached = (await attach(turn, run.steers[0].text, run.steers[0].by_agent)).events(result_limit(view.window))
         steering = pb.Event(context_added=pb.ContextAdded(kind=pb.CONTEXT_KIND_STEERING))
         skills = await disclosure.for_steering(turn, run.steers[0])
         await turn.writer.append(steering, *attached, *skills, *await recall.for_steering(turn, run.steers[0].text))

@@ -11,7 +11,7 @@ from terret.agent_runtime.children.wording import briefing
 from terret.agent_runtime.choosing import Coming, choose
 from terret.agent_runtime.grounding.wording import BRIEFING
 from terret.agent_runtime.instructions import Instructions, folder_instructions, users_instructions
-from terret.agent_runtime.mcp.offer import specs_for
+from terret.agent_runtime.mcp.offer import first_tokens, specs_for
 from terret.agent_runtime.memory import recall
 from terret.agent_runtime.privacy import texts_in
 from terret.agent_runtime.research import offer
@@ -45,7 +45,8 @@ async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
     instructions = [file for file in found if file]
     restored = await restored_note(turn) if opening and not research else []
     # `@path` reads a file on the user's word, which a prompt that an agent wrote is not.
-    attached = await attach(turn, run.started.prompt) if opening and not turn.role.payer_run_id else Attached()
+    attaches = opening and not turn.role.payer_run_id
+    attached = await attach(turn, run.started.prompt, run.started.by_agent) if attaches else Attached()
     no_sandbox, off = ("", "") if research else (await sandbox_problem(), await why_off(turn.workspace))
     shell = prompt.NO_SHELL if off else prompt.UNSANDBOXED if no_sandbox else prompt.SANDBOXED
 
@@ -61,7 +62,7 @@ async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
     if not view.epoch.model:
         tokens += estimate_tokens(system)
         tokens += sum(min(len(file.data) // BYTES_PER_TOKEN, MAX_RESULT_TOKENS) for file in instructions)
-    coming = Coming(tokens, any(file.image for file in attached.files))
+    coming = Coming(tokens, any(file.image for file in attached.files), 0 if research else await first_tokens(turn))
     (route, chosen), library = await asyncio.gather(choose(turn, coming, no_exploring), offer.has_library(turn))
     model, limit = route.model, result_limit(route.model.context)
 

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
 from terret.agent_runtime.history import tokens_of
 from terret.agent_runtime.hosting import is_shared
+from terret.agent_runtime.privacy import by_place
 from terret.agent_runtime.store import environments, facts, forks, sessions, starts
 from terret.agent_runtime.store.inbox import announce_change
 from terret.agent_runtime.store.views import Views
@@ -73,7 +75,9 @@ class SessionHandlers:
         size = page_size(request.limit)
         found = await sessions.workspaces(self.pool, caller.owner, request.cursor, size + 1)
         cursor = found[size - 1].workspace_id if len(found) > size else ""
-        return pb.ListWorkspacesResponse(workspaces=found[:size], next_cursor=cursor)
+        privacy = live_settings.current().privacy
+        shown = [each for each in found[:size] if not (caller.agent and by_place(privacy, Path(each.path)))]
+        return pb.ListWorkspacesResponse(workspaces=shown, next_cursor=cursor)
 
     async def get(self, request: pb.GetSessionRequest, caller: Caller) -> pb.Session:
         session = await sessions.get(self.pool, caller.owner, request.session_id)

@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 from terret.cli.connection import connect, pages, start_and_connect, team_url
@@ -13,6 +12,7 @@ from terret.cli.text import count, one_line, plain, shorten, well_formed
 from terret.client import Client
 from terret.foundation.codec import enum_name
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.mcp_file import servers_in
 from terret.foundation.mcp_variables import variables_in
 from terret.v1 import mcp_client_pb2 as pb
 
@@ -45,10 +45,8 @@ def _is_here(word: str) -> bool:
 def read_file(file: str) -> str:
     data = sys.stdin.buffer.read() if file == "-" else Path(file).expanduser().read_bytes()
     text = data.decode(json.detect_encoding(data), "replace")
-    # Some tools keep their history in the same file.
-    with suppress(ValueError, KeyError, TypeError, RecursionError):
-        return json.dumps({"mcpServers": json.loads(text)["mcpServers"]})
-    return text
+    # Some tools keep their history or other settings in the same file, and those are not for the server to see.
+    return json.dumps({"mcpServers": servers_in(text, "The input" if file == "-" else file)}, ensure_ascii=False)
 
 
 async def place(client: Client, workspace: str | None) -> str:

@@ -21,6 +21,7 @@ _ORIGINS = {
     pb.MEMORY_ORIGIN_IMPORT: "Imported from",
     pb.MEMORY_ORIGIN_CORRECTIONS: "A repeated correction",
     pb.MEMORY_ORIGIN_TAKEN: "Taken from",
+    pb.MEMORY_ORIGIN_AGENT: "Stored by an outside agent",
 }
 
 

@@ -86,6 +86,7 @@ def explain(
     tool: Tool = "",
     path: Annotated[str, typer.Option("--path", metavar="PATH", help="Relative to the workspace.")] = "",
     url: Annotated[str, typer.Option("--url", metavar="URL", help="A page that would be fetched.")] = "",
+    server: Annotated[str, typer.Option("--server", metavar="NAME", help="The MCP server that has --tool.")] = "",
     mode: Annotated[
         ModeName, typer.Option("--mode", metavar="MODE", case_sensitive=False, help="The mode to judge it in.")
     ] = ModeName.ASK,
@@ -103,5 +104,5 @@ def explain(
     request = ExplainCallRequest(
         command=command, tool=tool, path=path, network=network, git_write=git, read_only=read_only, session_id=session
     )
-    request.url = url
+    request.url, request.server = url, server
     execute(rule_reports.explain(request, mode, workspace, as_json))

@@ -41,6 +41,15 @@ class Rpc:
         return bool(self.action and (self.action.repeatable or self.action.effect == options_pb2.EFFECT_READS))
 
     @property
+    def mcp_tool(self) -> str:
+        """Its name on Terret's MCP server, if it opts in."""
+        return self.snake_name if self.action and self.action.HasField("mcp") else ""
+
+    @property
+    def snake_name(self) -> str:
+        return re.sub("(?<!^)(?=[A-Z])", "_", self.name).lower()
+
+    @property
     def max_request_bytes(self) -> int:
         uploads = {"images", "folders", "files"} & set(self.request.DESCRIPTOR.fields_by_name)
         return MAX_UPLOAD_BYTES if uploads else MAX_REQUEST_BYTES

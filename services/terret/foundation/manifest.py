@@ -54,6 +54,7 @@ def describe(rpc: Rpc) -> Json:
         "role": codec.enum_name(Role, rpc.action.role),
         "effect": codec.enum_name(Effect, rpc.action.effect),
         "agents": rpc.action.agents,
+        "mcp_tool": rpc.mcp_tool,
         "repeatable": rpc.repeatable,
         "output": codec.enum_name(OutputKind, rpc.action.output),
         "arguments": [_argument(field, field.name in rpc.path_fields) for field in rpc.request.DESCRIPTOR.fields],

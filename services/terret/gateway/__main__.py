@@ -45,6 +45,7 @@ from terret.gateway.token_handlers import TokenHandlers
 from terret.gateway.tokens import take_owner_token
 from terret.gateway.user_handlers import UserHandlers
 from terret.gateway.users import Changes
+from terret.gateway.waiting import Waiting
 from terret.gateway.watch import Watches
 from terret.v1.editions_pb2 import LinkEditionFileRequest
 from terret.v1.events_pb2 import WatchRunRequest
@@ -91,6 +92,8 @@ async def serve(settings: Settings) -> None:
         handlers[WatchAllRequest] = lambda request, caller: with_runs(
             Feed(peers, bus, caller).updates(), system.news(), request.follow, watches, caller
         )
+        # It follows a run through the finished table, and so has the checks and limits of any stream.
+        handlers |= Waiting(peers, bus, lambda request, caller: handlers[WatchRunRequest](request, caller)).table()
         handlers[GetIdentityRequest] = partial(accounts.describe, pool)
         handlers |= {**UserHandlers(changes).table(), **TokenHandlers(changes).table(), **logins.table()}
         handlers[ArchiveSkillRequest] = partial(archive_skill, peers)

@@ -16,14 +16,19 @@ def check_length(http: Request, max_bytes: int) -> None:
         raise sizes.too_long(max_bytes)
 
 
-async def read_json(http: Request, max_bytes: int) -> Any:
+async def read_body(http: Request, max_bytes: int) -> bytes:
     check_length(http, max_bytes)
     body = bytearray()
     async for piece in http.stream():
         body += piece
         if len(body) > max_bytes:
             raise sizes.too_long(max_bytes)
-    sizes.check_values(bytes(body))
+    sizes.check_values(whole := bytes(body))
+    return whole
+
+
+async def read_json(http: Request, max_bytes: int) -> Any:
+    body = await read_body(http, max_bytes)
     try:
         value = orjson.loads(body.decode("utf-8-sig") or "{}")
     except ValueError as error:

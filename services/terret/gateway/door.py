@@ -21,6 +21,7 @@ from terret.v1.options_pb2 import EFFECT_READS, Action, Role
 
 # Any token can say what it is, and end itself. The handler keeps a narrowed one from ending another.
 _FOR_EVERY_TOKEN = "GetIdentity", "RevokeToken"
+AGENT_MODES = MODE_ASK, MODE_PLAN
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,9 @@ class Door:
         return await self.admit(rpc.name, rpc.action, headers)
 
     async def admit(self, name: str, action: Action, headers: Mapping[str, str], *, openai: bool = False) -> Visitor:
-        caller = await self.identify(headers)
+        return await self.allow(await self.identify(headers), name, action, openai=openai)
+
+    async def allow(self, caller: Visitor, name: str, action: Action, *, openai: bool = False) -> Visitor:
         if caller.role < action.role:
             refusal = f"{name} needs the {enum_name(Role, action.role)} role."
         elif name in _FOR_EVERY_TOKEN:
@@ -62,7 +65,7 @@ class Door:
                 if caller.agent:
                     # Named, so that the request neither inherits a freer mode nor steers a run that has one.
                     request.mode = request.mode or MODE_ASK
-                    if request.mode not in (MODE_ASK, MODE_PLAN):
+                    if request.mode not in AGENT_MODES:
                         refusal = "An agent's token can use only the ask and plan modes."
                         await self._record(caller, rpc.name, refusal)
                         raise TerretError(Kind.FORBIDDEN, refusal)

@@ -26,6 +26,7 @@ from terret.gateway.bodies import check_length, failure, json_response, read_jso
 from terret.gateway.contracts import openapi
 from terret.gateway.door import Door
 from terret.gateway.edge import Edge
+from terret.gateway.mcp.route import McpRoute
 from terret.gateway.openai.routes import OpenAIRoutes
 from terret.gateway.origins import OwnOriginOnly
 from terret.gateway.tracing import Traced
@@ -46,7 +47,7 @@ def build_app(
     app.add_middleware(Edge, door.throttle)
     app.add_middleware(Traced)
     app.router.routes.extend(OpenAIRoutes(door, peers, settings.heartbeat_seconds).table())
-    app.router.routes.extend([*routes, dashboard.assets()])
+    app.router.routes.extend([*routes, McpRoute(door, handlers).route(), dashboard.assets()])
     for rpc in PUBLIC_RPCS:
         method, path = rpc.http
         app.router.add_route(path, _endpoint(door, rpc, handlers[rpc.request], settings.heartbeat_seconds), [method])

@@ -68,7 +68,9 @@ class SkillSharing:
         return {**handlers, **{kind: partial(self._either, handlers[kind], read) for kind, read in readers.items()}}
 
     async def _either(self, for_owner: Handler, for_reader: Any, request: Any, caller: Caller) -> Any:
-        shared = await _shared(self.library.pool, caller, request.skill) if is_id(request.skill) else None
+        # No model reads it until its user has taken a copy.
+        by_id = is_id(request.skill) and not caller.agent
+        shared = await _shared(self.library.pool, caller, request.skill) if by_id else None
         return await (for_reader(request, caller, shared) if shared else for_owner(request, caller))
 
     async def _keep(

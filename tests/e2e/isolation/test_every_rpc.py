@@ -66,6 +66,7 @@ ROUTES = {
     "POST /v1/chat/completions": "member",
     "GET /v1/models": "viewer",
     "GET /v1/models/{name:path}": "viewer",
+    **dict.fromkeys(("POST /mcp", "GET /mcp", "DELETE /mcp"), "viewer"),
     "GET /openapi.json": None,
     "GET /healthz": None,
 }

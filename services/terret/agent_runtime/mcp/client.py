@@ -19,6 +19,7 @@ from terret.agent_runtime.mcp.config import Server
 from terret.agent_runtime.mcp.sources import Site
 from terret.agent_runtime.tools.base import Outcome
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.mcp_serving import FROM_RUN
 from terret.v1.mcp_client_pb2 import McpTool
 
 MAX_TOOLS = 5000
@@ -49,8 +50,9 @@ class SessionLost(Exception):
 
 
 class Link:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, *, for_run: bool = False) -> None:
         self._server = server
+        self._meta: Any = {FROM_RUN: True} if for_run else None
         self._client: Client
         self._has_resources = False
         self._status = 0
@@ -126,7 +128,7 @@ class Link:
         try:
             if tool == RESOURCES and self._has_resources:
                 return await self._resources(**arguments)
-            return await content.of_result(await self._client.call_tool(tool, arguments))
+            return await content.of_result(await self._client.call_tool(tool, arguments, meta=self._meta))
         except SessionNotFoundError:
             raise SessionLost from None
         except MCPError as error:

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urlsplit
 
-import orjson
-
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.mcp_file import lowered, servers_in
 from terret.foundation.mcp_variables import VARIABLE
 from terret.foundation.redaction import SECRET, without_secrets
 
@@ -18,10 +17,6 @@ MAX_BYTES = 256 << 10
 MAX_SERVERS = 100
 MAX_NAME = 100
 
-# Each passes over strings, and matches what editors allow beyond JSON.
-_STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
-_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
-_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[]}}])")
 _SECRET_NAME = re.compile(r"key|token|secret|pass|auth|credential|cookie|(^|_)pat$", re.IGNORECASE)
 _SHORTEST_SECRET = 8
 
@@ -72,22 +67,10 @@ def entries(text: str, source: str) -> dict[str, Any]:
     """Each server's entry, by its name."""
     if len(text.encode()) > MAX_BYTES:
         raise TerretError(Kind.TOO_LARGE, f"{source} is over {MAX_BYTES >> 10} KiB. Give only its mcpServers.")
-    plain = _COMMENT.sub(lambda found: found[1] or re.sub(".", " ", found[0]), text.removeprefix("\ufeff"))
-    try:
-        whole = orjson.loads(_LAST_COMMA.sub(lambda found: found[1] or " ", plain).strip() or "{}")
-    except json.JSONDecodeError as error:
-        raise TerretError(Kind.INVALID, f"{source} is not valid JSON: {error.msg}, in line {error.lineno}.") from None
-    if isinstance(whole, dict):
-        whole = _lowered(whole).get("mcpservers", _lowered(whole).get("servers", whole))
-    if not isinstance(whole, dict):
-        raise TerretError(Kind.INVALID, f'{source} must look like {{"mcpServers": {{"name": {{"command": ...}}}}}}.')
+    whole = servers_in(text, source)
     if len(whole) > MAX_SERVERS:
         raise TerretError(Kind.TOO_LARGE, f"{source} has over {MAX_SERVERS} servers.")
     return whole
-
-
-def _lowered(fields: dict[str, Any]) -> dict[str, Any]:
-    return {re.sub("[-_]", "", name.lower()): value for name, value in fields.items() if value is not None}
 
 
 def read_server(name: str, entry: Any) -> Server:
@@ -97,7 +80,7 @@ def read_server(name: str, entry: Any) -> Server:
             raise ValueError(f"A server's name has 1 to {MAX_NAME} printable characters, and no *.")
         if not isinstance(entry, dict):
             raise ValueError("Its entry must be an object with a `command` or a `url`.")
-        return _read(name, _lowered(entry))
+        return _read(name, lowered(entry))
     except ValueError as error:
         return Server("".join(filter(str.isprintable, name[:MAX_NAME])), problem=str(error))
 
@@ -121,6 +104,8 @@ def _read(name: str, fields: dict[str, Any]) -> Server:
         raise ValueError(f"Its type is {kind[:30]!r}. Terret speaks stdio and Streamable HTTP (`http`).")
     if bool(url) == bool(command):
         raise ValueError("It needs either a `command` or a `url`.")
+    if fields.get("envfile"):
+        raise ValueError("Terret does not read its `envFile`. Name those variables in `env`, as ${NAME}.")
     timeout = fields.get("timeout", 0)
     if type(timeout) not in (int, float) or not 0 <= timeout <= 86_400_000:
         raise ValueError("Its `timeout` must be a number of seconds, up to a day.")

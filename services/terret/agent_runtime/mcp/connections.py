@@ -68,7 +68,7 @@ class Connection:
         try:
             # Importing it takes a second, in which leases must still be renewed.
             client = await asyncio.to_thread(importlib.import_module, f"{__package__}.client")
-            self._link = link = client.Link(server)
+            self._link = link = client.Link(server, for_run=bool(site.workspace.session_id))
             try:
                 with confined(*closed), holding.held(site.workspace.session_id):
                     async with asyncio.timeout(seconds) as self._limit, link.opened(link.transport(site)):
@@ -188,7 +188,7 @@ async def judged(site: Site, intent: Intent, *, explaining: bool = False) -> Exp
     return answer
 
 
-async def _admit(site: Site, server: Server) -> Closed:
+async def admit(site: Site, server: Server) -> Closed:
     """A server that rules deny is not started. Nor is a command that they deny, by being called a server."""
     if site.workspace.local_only and not server.local:
         raise TerretError(Kind.FORBIDDEN, f"This work is local-only, and {server.name} is not declared local.")
@@ -202,7 +202,7 @@ async def _admit(site: Site, server: Server) -> Closed:
 
 @asynccontextmanager
 async def connected(site: Site, server: Server) -> AsyncIterator[Connection]:
-    closed = await _admit(site, server)
+    closed = await admit(site, server)
     key = site.owner, site.workspace.session_id, server.workspace_id, server.name
     connection = _running.get(key)
     if not (connection and connection.alive and connection.terms == _terms(site, server, closed)):

@@ -14,7 +14,7 @@ from terret.agent_runtime.tools.wording import listed
 from terret.agent_runtime.turn import Turn
 from terret.foundation.db import through_outages
 from terret.foundation.errors import TerretError
-from terret.foundation.tokens import estimate_tokens
+from terret.foundation.tokens import MCP_WINDOW_PARTS, estimate_tokens
 from terret.v1 import mcp_client_pb2 as pb
 from terret.v1.common_pb2 import MODE_PLAN, ToolSpec
 from terret.v1.models_pb2 import Model
@@ -62,13 +62,30 @@ async def specs_for(turn: Turn, model: Model) -> tuple[list[ToolSpec], list[str]
     else:
         offer = Offer(notices=[f"MCP servers are left out, since {model.name} has no native tool calls."])
     specs = [_spec(server, tool) for server, tool in offer.tools]
-    room = min(MAX_CARRIED_TOKENS, model.context // 10)
-    if len(specs) > MAX_CARRIED or sum(estimate_tokens(each.description + each.parameters) for each in specs) > room:
+    if len(specs) > MAX_CARRIED or _tokens(specs) > min(MAX_CARRIED_TOKENS, model.context // MCP_WINDOW_PARTS):
         search, call = specs_of((SEARCH, CALL))
         names = ", ".join(dict.fromkeys(server.name for server, _ in offer.tools))
         description = f"{search.description} The servers are: {names}."
         specs = [ToolSpec(name=SEARCH, description=description, parameters=search.parameters), call]
     return specs, [text for text in offer.notices if text not in view.notices]
+
+
+async def first_tokens(turn: Turn) -> int:
+    """What the tools add to a session's first request, by their stored lists. No server is started for it."""
+    lease, site = turn.lease, site_of(turn)
+    if turn.view.epoch.model or lease.trial or not (lease.has_mcp_servers or has_list(turn.workspace)):
+        return 0
+    servers, _ = await through_outages(lambda: servers_at(site))
+    usable = {each.name: each for each in servers if each.usable and (each.local or not site.workspace.local_only)}
+    known = await through_outages(lambda: store.listings(site.pool, site.owner, list(usable.values())))
+    tools = [(usable[name], tool) for name, listing in known.items() if not listing.problem for tool in listing.tools]
+    if len(tools) <= MAX_CARRIED and (tokens := _tokens([_spec(*each) for each in tools])) <= MAX_CARRIED_TOKENS:
+        return tokens
+    return _tokens(specs_of((SEARCH, CALL)))
+
+
+def _tokens(specs: Sequence[ToolSpec]) -> int:
+    return sum(estimate_tokens(each.description + each.parameters) for each in specs)
 
 
 def _spec(server: Server, tool: pb.McpTool) -> ToolSpec:

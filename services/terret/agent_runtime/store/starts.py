@@ -52,6 +52,7 @@ async def start(
         images=shown,
         skills=request.skills,
         gate=gate(request),
+        by_agent=caller.agent,
     )
     patterns = live_settings.current().privacy.patterns
     matched = await privacy.by_patterns(patterns, privacy.texts_in(Event(run_started=started)))
@@ -238,11 +239,13 @@ async def _steer(
     if by_agent and await inbox.is_paused(connection, run["id"]):
         # Any message would grant it its budget or limit again.
         raise TerretError(Kind.FORBIDDEN, f"Run {run['id']} has paused, and only a person can let it go on.")
+    if by_agent and await connection.fetchval("SELECT question IS NOT NULL FROM runs WHERE id = $1", run["id"]):
+        raise TerretError(Kind.FORBIDDEN, f"Run {run['id']} has asked a question, and only a person can answer it.")
     answer = "\n\n".join(filter(None, [request.prompt, request.input]))
     posted = await inbox.post_answer(connection, run["owner"], run["id"], answer)
     if not posted or message.images or message.skills:
         # An answer is text alone, so its images and skills follow it.
-        steer = Steered(images=message.images, skills=message.skills)
+        steer = Steered(images=message.images, skills=message.skills, by_agent=by_agent)
         if not posted:
             steer.text, steer.input = request.prompt, request.input
         posted = await inbox.post(connection, run["owner"], run["id"], Event(steered=steer))

@@ -1,12 +1,16 @@
 """`terret mcp`."""
 
+import sys
 from typing import Annotated
 
 import typer
 
 from terret.cli.commands.common import Json, Workspace, execute
 
-app = typer.Typer(help="Give runs the tools of MCP servers.")
+app = typer.Typer(
+    help="Give runs the tools of MCP servers.\n\nStarted by another agent with no command, "
+    "it is Terret's own MCP server, on stdio."
+)
 
 Name = Annotated[str, typer.Argument(metavar="SERVER")]
 Replace = Annotated[bool, typer.Option("--replace", help="In place of a server of the same name.")]
@@ -14,8 +18,14 @@ Replace = Annotated[bool, typer.Option("--replace", help="In place of a server o
 
 @app.callback(invoke_without_command=True)
 def mcp(context: typer.Context) -> None:
-    if not context.invoked_subcommand:
+    if context.invoked_subcommand:
+        return
+    if sys.stdin.isatty():
         print(context.get_help())
+        return
+    from terret.cli import mcp_server
+
+    execute(mcp_server.serve())
 
 
 @app.command()

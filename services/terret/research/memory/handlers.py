@@ -97,6 +97,8 @@ class MemoryHandlers:
         text, subject = statements.checked(request.text), statements.checked_subject(request.subject)
         draft = await self._draft(caller, request.workspace_id, request.local_only)
         draft = replace(draft, text=text, subject=subject, kind=_kind(request.kind))
+        if caller.agent:
+            return await self._add_for_agent(request, caller, draft)
         if request.session_id:
             session = await self.shelves.peers.call(GetSessionRequest(session_id=request.session_id), Session, caller)
             if session.shared_by:
@@ -104,6 +106,27 @@ class MemoryHandlers:
             closed = draft.local_only or session.local_only
             draft = replace(draft, local_only=closed, session_id=session.session_id, run_id=session.last_run_id)
         return (await self.keeper.put(caller.owner, draft)).describe()
+
+    async def _add_for_agent(self, request: pb.AddMemoryRequest, caller: Caller, draft: Entry) -> pb.StoredMemory:
+        """Nobody is asked, so it reaches no further than what a model may store unasked, and hides no person's word."""
+        if draft.kind == PREFERENCE or request.session_id or not draft.workspace_id:
+            raise TerretError(
+                Kind.FORBIDDEN, "An agent's token can store only a fact for one workspace. Give `workspace_id`."
+            )
+        if draft.local_only:
+            raise TerretError(Kind.FORBIDDEN, "An agent's token cannot store a local-only memory.")
+        draft = replace(draft, origin="agent")
+
+        def work_out(shelf: Shelf) -> tuple[Change, Placed]:
+            placed = place(shelf, draft)
+            if (old := placed.replaced) and old.origin != "agent":
+                raise TerretError(
+                    Kind.FORBIDDEN, f"That would supersede {old.id}, which only a person can correct: {old.text}"
+                )
+            return change_for([placed]), placed
+
+        await self.shelves.for_reader(caller.owner, False)
+        return (await self.keeper.change(caller.owner, work_out)).describe()
 
     async def correct(self, request: pb.CorrectMemoryRequest, caller: Caller) -> pb.StoredMemory:
         await self._refuse_shared(request.memory_id, caller)

@@ -1,11 +1,13 @@
 """Puts the candidates in order, and says why the first is first."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from terret.foundation.codec import enum_name
+from terret.foundation.tokens import MCP_WINDOW_PARTS
 from terret.router.choice import tradeoff
 from terret.router.choice.ask import Ask
 from terret.router.choice.classify import HARD, Task
@@ -14,6 +16,7 @@ from terret.router.choice.tradeoff import Floats
 from terret.router.learning.learner import Estimates
 from terret.router.overlay.bearing import Bearing, Weights
 from terret.v1.choice_pb2 import Choice, Preference
+from terret.v1.models_pb2 import ChooseModelRequest
 
 # All in points of quality.
 _LOCAL_BONUS = 0.25
@@ -39,6 +42,12 @@ _GROUNDS = {
     "balanced": "It has the best balance of quality, cost and latency",
     "best": "It has the highest expected quality",
 }
+
+
+def _too_small(context: NDArray[Any], request: ChooseModelRequest) -> Mask:
+    searching = context // MCP_WINDOW_PARTS < request.mcp_tokens
+    too_small: Mask = context < request.input_tokens - request.mcp_tokens * searching
+    return too_small
 
 
 class Ranking:
@@ -72,7 +81,7 @@ class Ranking:
 
         self.score = self.quality - tradeoff.price_penalty(price, ask.preference, ask.task.complexity)
         self.score -= tradeoff.wait_penalty(seconds, ask.preference)
-        self._compacts = roster.context[indexes] < request.input_tokens
+        self._compacts = _too_small(roster.context[indexes], request)
         self.score -= _COMPACTION_PENALTY * self._compacts
         if ask.settings.prefer_local:
             self.score += _LOCAL_BONUS * roster.local[indexes]
@@ -135,7 +144,7 @@ class Ranking:
         """The scores, and who is ruled out."""
         request, context = self.ask.request, weights.context[self.indexes]
         score, ruled_out = self.score - weights.penalty[self.indexes], weights.ruled_out[self.indexes]
-        if (outgrown := (context < request.input_tokens) & ~self._compacts).any():
+        if (outgrown := _too_small(context, request) & ~self._compacts).any():
             score -= _COMPACTION_PENALTY * outgrown
             ruled_out |= outgrown & (context < (request.fixed_tokens or request.input_tokens))
         return score, ruled_out

@@ -75,6 +75,11 @@ class LibraryHandlers:
     async def get_skill(self, request: pb.GetSkillRequest, caller: Caller) -> pb.SkillDetail:
         viewer = _person(caller, request.workspace_id)
         entry = await self.library.find(viewer, request.skill)
+        if caller.agent and entry.obstacle():
+            # What is disabled or not trusted is kept from every model.
+            raise TerretError(Kind.FORBIDDEN, await self.library.why_not(viewer, request.skill, agent=True))
+        if caller.agent and request.version:
+            raise TerretError(Kind.FORBIDDEN, "An agent's token reads only the version that is in use.")
         digest = await self._version(entry, request.version)
         versions = await self.library.pool.fetch(
             """

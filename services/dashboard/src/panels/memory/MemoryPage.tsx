@@ -21,6 +21,7 @@ const ORIGINS: Record<string, string> = {
   import: "Imported from",
   corrections: "A repeated correction",
   taken: "Taken from",
+  agent: "Stored by an outside agent",
 };
 const KEPT_IN_CHATS = "Chats that were given it keep it in their transcripts, and are told that it no longer holds.";
 

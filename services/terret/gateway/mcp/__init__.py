@@ -1,0 +1,1 @@
+"""Terret as an MCP server."""
