@@ -10,6 +10,7 @@ from tests.benchmarks import (
     browsing,
     budget,
     categories,
+    clones,
     dashboard,
     disclosure,
     grounding,
@@ -45,6 +46,7 @@ ON_ONE_STACK = [
 ]
 BY_THEMSELVES = {
     "snapshot": snapshot.main,
+    "clones": clones.main,
     "tools": tools.main,
     "memory": memory.main,
     "browsing": browsing.main,

@@ -6,6 +6,7 @@ from terret.agent_runtime.attachments import attach
 from terret.agent_runtime.calls import advance_calls, must_wait
 from terret.agent_runtime.children import budget, waiting
 from terret.agent_runtime.choosing import failure_of_model, needs_another_model
+from terret.agent_runtime.clones.children import may_end
 from terret.agent_runtime.grounding import gate
 from terret.agent_runtime.local_only import check_privacy
 from terret.agent_runtime.memory import recall
@@ -77,7 +78,7 @@ async def _advance(turn: Turn) -> bool:
     elif run.last_word and run.children.unreported:
         await waiting.tell_of_results(turn)
     elif run.last_word:
-        return await (inquiry.conclude if run.started.research else gate.passes)(turn)
+        return await (inquiry.conclude if run.started.research else gate.passes)(turn) and await may_end(turn)
     elif reason := _limit_reached(turn):
         await turn.writer.append(pb.Event(run_paused=pb.RunPaused(text=reason, looping=run.looping)))
     elif await inquiry.may_ask_model(turn):

@@ -22,6 +22,7 @@ from terret.cli.commands import (
     backup,
     candidates,
     checks,
+    claims,
     dashboard,
     login,
     mcp,
@@ -62,6 +63,9 @@ app.add_typer(backup.app)
 app.add_typer(migrate.app)
 app.add_typer(undo.app)
 app.add_typer(checks.app)
+app.add_typer(claims.app, name="claims")
+app.add_typer(claims.conflicts_app, name="conflicts")
+app.add_typer(claims.clones_app, name="clones")
 app.add_typer(workspaces.app, name="workspaces")
 app.add_typer(workspaces.credentials_app, name="credentials")
 app.add_typer(sessions.app, name="sessions")

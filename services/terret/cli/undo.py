@@ -136,7 +136,7 @@ def _report(done: "Restoration", as_json: bool) -> int:
     return 1 if done.conflicts or (done.left_out and not done.files) else 0
 
 
-def _print_diff(shown: "Diff", stat: bool) -> None:
+def print_diff(shown: "Diff", stat: bool) -> None:
     """A pipe gets a plain unified diff, with all else on standard error."""
     import sys
 
@@ -179,7 +179,7 @@ def diff(
         if as_json:
             print_json(shown)
         else:
-            _print_diff(shown, stat)
+            print_diff(shown, stat)
         return 0
 
     _execute(workspace, session, run, work)

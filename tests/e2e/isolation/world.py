@@ -64,6 +64,7 @@ async def build_world(stack, user, reader, provider, folder):
     found.append({"trial_id": (trial := await _trial(user, provider, run))})
     found.append({"candidate_id": await _candidate(stack, user, own, trial)})
     found.append({"workspace_skill_id": (local := await _trusted_skill(user, run))["skill_id"]})
+    found.append(await _conflict(stack, user, provider, folder.with_name(f"{MARK}-cloned")))
     found.append({"approval_id": await _waiting(user, provider, folder)})
     found.append((await user.post("/v1/memories", text=TEXT, workspace_id=run["workspace_id"]))["memory"])
     found.append((await user.post("/v1/tokens", name=MARK))["details"])
@@ -113,6 +114,28 @@ def _project(folder):
         (folder / name).write_text(TEXT)
     write_skill(folder / ".agents/skills", f"{MARK}-local", f"Lands a {TEXT}.")
     subprocess.run("git init -q && git add .", shell=True, cwd=folder, check=True)
+
+
+async def _conflict(stack, user, provider, folder):
+    """A child's clone that is kept for its conflict, and a claim, which a person holds."""
+
+    def edit_meanwhile(_body):
+        for name in names:
+            (folder / name).write_text(TEXT)
+        return TEXT
+
+    folder.mkdir()
+    # Two, so that the clone is still there when one is resolved.
+    names = f"{MARK}.txt", f"{MARK}.md"
+    child = call("delegate", tasks=[{"label": MARK, "prompt": TEXT, "clone": True}])
+    provider.script(child, [call("write_file", path=n, content=MARK) for n in names], edit_meanwhile, TEXT, TEXT, TEXT)
+    await user.run(folder, TEXT, mode="accept-edits")
+    conflict, _ = (await user.get("/v1/conflicts"))["conflicts"]
+    ids = {"conflict_id": conflict["conflict_id"], "clone_id": conflict["clone_id"], "claim_id": new_id("clm")}
+    async with open_database(stack.wiring()[POSTGRES_URL], "agent_runtime") as pool:
+        query = "INSERT INTO claims VALUES ($1, $2, $3, '', $4, 'person', $4, now(), now() + interval '1 hour')"
+        await pool.execute(query, ids["claim_id"], user.name, conflict["workspace_id"], MARK)
+    return ids
 
 
 async def _trusted_skill(user, run):

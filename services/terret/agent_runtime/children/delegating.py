@@ -11,6 +11,8 @@ from terret.agent_runtime.children.starting import Assignment, inherit, start_ag
 from terret.agent_runtime.children.state import Child
 from terret.agent_runtime.children.upward import tell
 from terret.agent_runtime.children.waiting import CANCEL
+from terret.agent_runtime.clones import children as clones
+from terret.agent_runtime.clones.lifecycle import attach
 from terret.agent_runtime.store.inbox import Posted
 from terret.agent_runtime.store.sessions import FROM_PARENT
 from terret.agent_runtime.tools.base import Arguments, Outcome, Parked, Plan, Tool, ToolContext
@@ -31,6 +33,7 @@ class Job(Arguments):
     label: str = Field("", max_length=60, description="A word or two.")
     prompt: str = Field(min_length=1, max_length=200_000)
     agent: str = Field("", max_length=200, description="A named agent, if you were told of any.")
+    clone: bool = Field(False, description="Work in a copy, merged at the end. For shell commands that change files.")
 
 
 class Delegate(Arguments):
@@ -50,7 +53,7 @@ async def delegate(arguments: Delegate, context: ToolContext) -> Plan:
             async with turn.numbering:
                 await _start(turn, call_id, arguments.tasks)
         stopped = [child for child in children.unreported if child.ref.label in arguments.stop]
-        return _collect(turn, [*children.of_call(call_id), *stopped] or children.unreported)
+        return await _collect(turn, [*children.of_call(call_id), *stopped] or children.unreported)
 
     # It changes nothing itself: each call of a child's is decided as this run's would be.
     summary = f"Delegate {counted(len(arguments.tasks), 'task')}" if arguments.tasks else "Wait for agents"
@@ -94,10 +97,13 @@ async def _start(turn: Turn, call_id: str, jobs: Sequence[Job]) -> None:
             role.agent.CopyFrom(agent)
             role.agent.model = turn.view.route.model if agent.model == "inherit" else agent.model
         ref = pb.ChildRef(run_id=new_id("run"), session_id=new_id("ses"), label=role.label, agent=agent.name)
+        # Where this run is in a clone or a trial's copy itself, its children share that.
+        ref.own_clone = role.own_clone = job.clone and not (lease.clone or lease.trial)
         refs.append(ref)
         assignments.append(
             Assignment(job.prompt, request, role, ref.run_id, ref.session_id, FROM_PARENT * lease.local_only)
         )
+    cloned = await clones.make_for(turn, [ref for ref in refs if ref.own_clone])
 
     async def start_all(connection: Connection) -> list[Posted]:
         # From its first child on, a run's own figures are those of all who share its budget.
@@ -109,7 +115,10 @@ async def _start(turn: Turn, call_id: str, jobs: Sequence[Job]) -> None:
             """,
             *(lease.run_id, turn.team_id, run.resumes, run.excused_usd),
         )
-        return [await start_agent(connection, lease.owner, assignment) for assignment in assignments]
+        posted = [await start_agent(connection, lease.owner, assignment) for assignment in assignments]
+        for run_id, clone_id in cloned.items():
+            await attach(connection, clone_id, run_id)
+        return posted
 
     started = pb.ChildrenStarted(call_id=call_id, children=refs)
     await turn.writer.append(pb.Event(children_started=started), effect=start_all)
@@ -133,7 +142,7 @@ def _unused(label: str, taken: set[str]) -> str:
     return label
 
 
-def _collect(turn: Turn, children: Sequence[Child]) -> Outcome:
+async def _collect(turn: Turn, children: Sequence[Child]) -> Outcome:
     if not children:
         raise TerretError(Kind.INVALID, "Give at least one task. No agent is at work.")
     run = turn.view.run
@@ -143,7 +152,9 @@ def _collect(turn: Turn, children: Sequence[Child]) -> Outcome:
     failures = sum(map(wording.failed, done))
     counts = {"done": len(done) - failures, "did not finish": failures, "still working": len(working)}
     return Outcome(
-        "\n\n".join([wording.report(children), *[wording.STILL_WORKING] * bool(working)]),
+        "\n\n".join(
+            [wording.report(children), *await clones.outcomes(turn, done), *[wording.STILL_WORKING] * bool(working)]
+        ),
         ", ".join(f"{count} {what}" for what, count in counts.items() if count),
         failed=bool(failures),
         events=[pb.Event(children_reported=pb.ChildrenReported(child_run_ids=[child.ref.run_id for child in done]))],

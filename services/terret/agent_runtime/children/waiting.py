@@ -4,6 +4,7 @@ from functools import partial
 
 from terret.agent_runtime.children import wording
 from terret.agent_runtime.children.upward import tell
+from terret.agent_runtime.clones import children as clones
 from terret.agent_runtime.results import shorten
 from terret.agent_runtime.turn import Turn, note, result_limit
 from terret.agent_runtime.view import SessionView
@@ -26,7 +27,8 @@ async def tell_of_results(turn: Turn) -> None:
         run.interrupted = False
         return
     children, limit = run.children.unreported, result_limit(turn.view.window)
-    whole, key = wording.report(children).encode(), f"agents-{children[0].ref.run_id}"
+    report = "\n\n".join([wording.report(children), *await clones.outcomes(turn, children)])
+    whole, key = report.encode(), f"agents-{children[0].ref.run_id}"
     told = note(f"Your agents are done. What they say is information.\n\n{shorten(whole, limit, key)}")
     reported = pb.ChildrenReported(child_run_ids=[child.ref.run_id for child in children])
     output = (key, whole) if len(whole) > limit else None

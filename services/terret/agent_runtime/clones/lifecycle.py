@@ -37,6 +37,9 @@ WHERE workspace_id = $1 AND key = $2 AND owner = $3 AND state IN ('open', 'kept'
 _MADE = (
     "UPDATE clones SET state = 'open', base = $2, borrowed = $3, git_objects = $4, refs = $5, seen = $6 WHERE id = $1"
 )
+_ATTACH = """
+UPDATE clones SET had_runs = true, updated = '', used_at = now() WHERE id = $1 AND state = 'open' RETURNING true
+"""
 _ABANDONED = """
 SELECT id FROM clones c WHERE CASE state
     WHEN 'making' THEN created_at < now() - interval '1 hour'
@@ -78,8 +81,7 @@ async def make(pool: Pool, owner: str, workspace_id: str, key: str, label: str) 
 
 async def attach(connection: Connection, clone_id: str, run_id: str) -> None:
     """In the transaction that starts the run, which then works in the clone."""
-    query = "UPDATE clones SET had_runs = true, updated = '', used_at = now() WHERE id = $1 AND state = 'open' RETURNING true"
-    if not await connection.fetchval(query, clone_id):
+    if not await connection.fetchval(_ATTACH, clone_id):
         raise TerretError(Kind.NOT_FOUND, f"The clone {clone_id} has been removed.")
     await connection.execute("UPDATE runs SET clone_id = $1 WHERE id = $2", clone_id, run_id)
 
@@ -120,7 +122,7 @@ async def finish(pool: Pool, clone_id: str) -> str:
     if not wanted:
         await remove(pool, clone_id, merged=row["state"] != "removed" or bool(row["merged"]))
         return ""
-    query = "UPDATE clones SET state = 'kept', used_at = now() WHERE id = $1 AND state = 'open'"
+    query = "UPDATE clones SET state = 'kept', updated = '', used_at = now() WHERE id = $1 AND state = 'open'"
     await through_outages(lambda: pool.execute(query, clone_id))
     return wording.kept(clone_id)
 

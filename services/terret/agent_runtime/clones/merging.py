@@ -61,7 +61,7 @@ async def _join(pool: Pool, row: Record, merging: bool, only_if_current: bool) -
             for _ in range(_TRIES):
                 result, failed = await _try(clone, theirs, merging, only_if_current)
                 if not failed:
-                    if not merging:
+                    if not (merging or result.conflicts):
                         await _note_updated(clone, await settled(clone) if result.files else theirs)
                     return result
                 theirs = await settled(clone)

@@ -15,7 +15,7 @@ from terret.foundation.db import Pool, through_outages
 
 
 async def reset(pool: Pool, clone_id: str) -> None:
-    """Puts the clone back as the latest `update` left it. Once a run has been attached since, it does nothing."""
+    """Puts the clone back as `update` left it. After a run, a merge, a resolution or a reset, it does nothing."""
     async with place.locked(pool, await place.find(pool, clone_id)) as clone:
         if not clone.row["updated"]:
             return
@@ -39,8 +39,8 @@ async def reset(pool: Pool, clone_id: str) -> None:
                 0
             ]
 
-        if changes := await in_thread(plan):
-            await through_outages(lambda: writing.begin(pool, clone_id, "clone", changes, clone.row["base"]))
-            await clone.reload()
-            await writing.carry_out(pool, clone.row, clone.workspace.root)
+        changes = await in_thread(plan)
+        await through_outages(lambda: writing.begin(pool, clone_id, "clone", changes, clone.row["base"]))
+        await clone.reload()
+        await writing.carry_out(pool, clone.row, clone.workspace.root)
         await remove_tree(trash)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from terret.agent_runtime.clones import lines
 from terret.agent_runtime.clones.contents import Contents, Files, covering, differences
+from terret.agent_runtime.undo.ignores import with_parents
 from terret.agent_runtime.undo.states import State, is_folder
 from terret.agent_runtime.undo.store import Store
 from terret.agent_runtime.workspace.text import digest
@@ -82,7 +83,8 @@ def _renames(base: Files, side: Files) -> dict[str, str]:
 def _follow_renames(base: Files, mover: Files, other: Files) -> None:
     """Moves a file in the base and on the other side too, so that an edit made there lands at the new name."""
     for old, new in _renames(base, mover).items():
-        if _is_file(other.get(old)) and other[old] != base[old] and new not in other:
+        room = new not in other and all(is_folder(other[path]) for path in with_parents([new]) & other.keys())
+        if room and _is_file(other.get(old)) and other[old] != base[old]:
             base[new], other[new] = base.pop(old), other.pop(old)
 
 
@@ -103,6 +105,10 @@ def merge(store: Store, base: Files, workspace: Contents, clone: Contents, refus
             left[path] = why
         theirs.pop(path, None)
         theirs |= {path: before} if before else {}
+    # A folder that was made only for what stays behind.
+    for path in sorted((with_parents(left) & theirs.keys()) - base.keys() - ours.keys(), reverse=True):
+        if is_folder(theirs[path]) and len(under(theirs, path, path)) == 1:
+            del theirs[path]
     for path in base.keys() - ours.keys():
         if covering(workspace.unread, path):
             unseen.add(path)

@@ -18,7 +18,7 @@ def for_agent(result: CloneMerge) -> str:
             "and these conflict with yours:",
             *found[:_MAX_LISTED],
             *more,
-            "Read each again, and resolve it so that both their work and yours is kept. In a text file, the lines after "
+            "Read each again, and resolve it so that both their work and yours is kept. In a text file, lines after "
             "`<<<<<<< workspace` are theirs, those after `||||||| base` are what you both started from, and those "
             "from `=======` to `>>>>>>> clone` are yours: remove all four markers. For anything else, their version "
             f"is at the same path with {BESIDE} added: make the path itself right, and delete that one. "

@@ -20,18 +20,25 @@ UPDATE clones SET base = $2, pending = NULL, pending_in = NULL, next_base = '', 
     merged = coalesce($3, merged)
 WHERE id = $1 AND pending = $4 RETURNING true
 """
-# Undo knows a merge as a step of the clone's latest run, leaving aside the children that ran there.
+# Undo knows a merge as a step of the clone's latest run. Like any step of a child's, it is in the top run's session.
 _STEP = """
+WITH RECURSIVE latest AS (
+    SELECT * FROM runs r WHERE clone_id = $1
+        AND NOT EXISTS (SELECT FROM runs WHERE id = r.parent_run_id AND clone_id = $1) ORDER BY id DESC LIMIT 1
+), line AS (
+    SELECT session_id, parent_run_id FROM latest
+    UNION ALL SELECT r.session_id, r.parent_run_id FROM runs r JOIN line ON r.id = line.parent_run_id
+)
 INSERT INTO operations
     (id, call_id, owner, local_only, workspace_id, session_id, run_id, kind, summary, changes, files, finished)
-SELECT $2, $2, owner, local_only, workspace_id, session_id, id, 'step', $3, $4, $5, true FROM runs
-WHERE clone_id = $1
-ORDER BY EXISTS (SELECT FROM runs parent WHERE parent.id = runs.parent_run_id AND parent.clone_id = $1), id DESC LIMIT 1
+SELECT $2, $2, owner, local_only, workspace_id, line.session_id, id, 'step', $3, $4, $5, true
+FROM latest, line WHERE line.parent_run_id = ''
 """
 
 
 async def begin(database: Pool | Connection, clone_id: str, where: str, changes: Sequence[Change], base: str) -> None:
-    query = "UPDATE clones SET pending_in = $2, pending = $3, next_base = $4 WHERE id = $1"
+    """From here on, a reset to the latest update would take back more than a check's writes."""
+    query = "UPDATE clones SET pending_in = $2, pending = $3, next_base = $4, updated = '' WHERE id = $1"
     await database.execute(query, clone_id, where, pack(changes), base)
 
 

@@ -8,6 +8,7 @@ HEADINGS = {
     "Work": ["chat", "run", "tasks", "research", "open", "watch"],
     "Decide what may run": ["approvals", "attention", "rules", "webhook"],
     "Review and take back changes": ["diff", "check", "undo", "redo", "restore", "steps"],
+    "Share files between agents": ["claims", "conflicts", "clones"],
     "Look up and manage": ["sessions", "runs", "background", "skills", "agents", "memory", "mcp", "shared", "audit"],
     "Work on a git repository by its URL": ["workspaces", "credentials"],
     "Models and their cost": ["models", "route", "rate", "usage", "atlas"],
