@@ -238,11 +238,28 @@ async def test_a_workspaces_agent_only_narrows_and_its_model_needs_trust(user, p
     assert (await user.run(workspace, "lead", local_only=True)).one("child_finished")["model"] == "lab/coder"
 
 
+async def test_an_agent_that_may_start_only_some_agents_starts_no_other(user, provider, workspace):
+    (folder := workspace / ".terret/agents").mkdir(parents=True)
+    (folder / "chief.md").write_text("---\ndescription: Leads.\ntools: Agent(aide), Read\n---\n")
+    (folder / "aide.md").write_text("---\ndescription: Helps.\ndisallowedTools: Read\n---\n")
+    cast = Cast(
+        provider,
+        lead=[delegate({"prompt": "chief", "agent": "chief"}), "Done."],
+        chief=[delegate("aide"), delegate({"prompt": "aide", "agent": "aide"}), "Led."],
+        aide=["Helped."],
+    )
+    await user.run(workspace, "lead")
+    refused, done = cast.results("chief")
+    assert "may delegate only to these named agents: aide" in refused and "Helped." in done
+    # It has what both its own file and its parent's leave it.
+    assert not {"read_file", "shell"} & set(cast.tools("aide"))
+
+
 async def test_a_skills_limit_holds_for_children(user, provider, workspace):
     write_skill(workspace / ".agents/skills", "looking", "Looks.", allowed_tools="Read Task")
     cast = Cast(provider, lead=[delegate("write"), "Done."], write=[call("write_file", path="x", content="x"), "No."])
     workspace_id = (await user.post("/v1/workspaces", path=str(workspace)))["workspace_id"]
-    await user.post(f"/v1/workspaces/{workspace_id}/skills/refresh")
+    await user.post(f"/v1/workspaces/{workspace_id}/skills/read")
     (skill,) = (await user.get("/v1/skills", workspace_id=workspace_id, scope="workspace"))["skills"]
     seen = {name: skill[name] for name in ("skill_id", "digest")}
     await user.post(f"/v1/workspaces/{workspace_id}/skills/trust", skills=[seen])

@@ -55,7 +55,7 @@ async def test_a_model_fixes_a_failing_test(user, provider, workspace):
     last = provider.requests[-1]
     assert {tool["function"]["name"] for tool in last["tools"]} == {
         *("read_file", "write_file", "edit_file", "list_files", "glob", "grep", "shell"),
-        *("git_status", "git_diff", "git_log", "git_blame", "todo", "ask_user", "read_output"),
+        *("git_status", "git_diff", "git_log", "git_blame", "todo", "ask_user", "read_output", "delegate"),
         *("scratchpad", "remember", "forget", "search_memory"),
         *("background_output", "background_list", "background_stop"),
     }

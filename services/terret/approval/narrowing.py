@@ -65,7 +65,8 @@ def _passes(limit: ToolLimit, intent: Intent, paths: Sequence[str], is_inert: In
             continue
         name, pattern = parsed[1].strip().lower(), (parsed[2] or "").strip()
         if name == "*" or intent.tool in MEANS.get(name, (name,)):
-            if pattern in ("", "*", ":*", "**") or intent.tool in BACKGROUND:
+            # The tool itself keeps to the agents that `Agent(a, b)` names.
+            if pattern in ("", "*", ":*", "**") or intent.tool in (*BACKGROUND, "delegate"):
                 return True
             patterns.append(pattern)
     if intent.host:

@@ -18,7 +18,7 @@ from terret.agent_runtime.store.sessions import FROM_PARENT
 from terret.agent_runtime.tools.base import Arguments, Outcome, Parked, Plan, Tool, ToolContext
 from terret.agent_runtime.tools.wording import counted
 from terret.agent_runtime.turn import Turn
-from terret.foundation import live_settings
+from terret.foundation import live_settings, tool_names
 from terret.foundation.db import Connection
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
@@ -89,6 +89,7 @@ async def _start(turn: Turn, call_id: str, jobs: Sequence[Job]) -> None:
     refs, assignments = [], []
     for job in jobs:
         agent = _pick(named, job.agent)
+        _check_allowed(turn, agent)
         request, role = inherit(turn)
         role.label = _unused(" ".join(job.label.split()) or agent.name or "agent", labels)
         role.parent_run_id, role.top_session_id = lease.run_id, turn.role.top_session_id or lease.session_id
@@ -134,6 +135,22 @@ def _pick(agents: Sequence[NamedAgent], name: str) -> NamedAgent:
         Kind.INVALID,
         f"None was started, since no agent is named {name!r}. Leave `agent` out for a general one. Named: {known}.",
     )
+
+
+def _check_allowed(turn: Turn, agent: NamedAgent) -> None:
+    """Among a limit's tools, `Agent(a, b)` allows those two and no other."""
+    for limit in turn.limits:
+        entries = [entry for entry in limit.tools if tool_names.covers([entry], DELEGATE)]
+        names = {name.strip().lower() for entry in entries for name in _bracketed(entry).split(",")} - {""}
+        if not names & {"*", agent.name}:
+            allowed = ", ".join(sorted(names))
+            raise TerretError(
+                Kind.FORBIDDEN, f"None was started. This run may delegate only to these named agents: {allowed}."
+            )
+
+
+def _bracketed(entry: str) -> str:
+    return entry.partition("(")[2].rstrip(") ") or "*"
 
 
 def _unused(label: str, taken: set[str]) -> str:
