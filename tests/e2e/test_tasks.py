@@ -249,6 +249,7 @@ async def test_tasks_take_turns_at_a_file_and_at_the_limit(queue, provider, work
     assert [request["messages"][1]["content"][:4] for request in provider.requests[2:]] == ["Now.", "Tidy", "Low."]
 
 
+@pytest.mark.slow
 async def test_a_conflict_that_the_agent_leaves_waits_for_a_person(queue, user, provider, workspace, limits):
     limits(conflict_retries=1)
     (file := workspace / "title").write_text("old\n")

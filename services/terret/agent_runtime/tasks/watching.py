@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from asyncpg import Record
 
+from terret.agent_runtime.store import inbox
 from terret.agent_runtime.tasks import moves, wording
 from terret.agent_runtime.tasks.starting import go_back
 from terret.agent_runtime.tasks.store import IN_TREE, Change, changing
@@ -60,11 +61,11 @@ async def _look(change: Change, task: Record, limits: Tasks) -> None:
         pause = next((event.run_paused for event in reversed(events) if event.HasField("run_paused")), None)
         # A budget or a limit is a person's to extend.
         if pause and pause.looping:
-            await _stalled(change, task, pause.text, wording.NUDGE_LOOPING, events)
+            await _stalled(change, task, pause.text, events, paused=True)
     elif (at := await _progress(change.connection, task)) > datetime.now(UTC) - timedelta(seconds=limits.stall_seconds):
         await change.connection.execute("UPDATE tasks SET progress_at = $2 WHERE id = $1", task["id"], at)
     else:
-        await _stalled(change, task, f"It made no progress for {limits.stall_seconds:g} s.", wording.NUDGE, events)
+        await _stalled(change, task, f"It made no progress for {limits.stall_seconds:g} s.", events, paused=False)
 
 
 async def _latest(connection: Connection, run_id: str) -> list[Event]:
@@ -88,7 +89,7 @@ async def _progress(connection: Connection, task: Record) -> datetime:
     return latest
 
 
-async def _stalled(change: Change, task: Record, why: str, nudge: str, events: Sequence[Event]) -> None:
+async def _stalled(change: Change, task: Record, why: str, events: Sequence[Event], *, paused: bool) -> None:
     if task["nudged"]:
         await change.note(task, "stalled", wording.account(why, events))
         await change.update(task, leaving="stalled")
@@ -96,7 +97,12 @@ async def _stalled(change: Change, task: Record, why: str, nudge: str, events: S
     else:
         await change.note(task, "nudged", why)
         await change.update(task, nudged=True, progress_at=datetime.now(UTC))
-        await change.post(task, Event(steered=Steered(text=nudge)))
+        if paused:
+            change.posted.append(
+                await inbox.post_answer(change.connection, task["owner"], task["run_id"], wording.NUDGE_LOOPING)
+            )
+        else:
+            await change.post(task, Event(steered=Steered(text=wording.NUDGE)))
 
 
 async def _ended(change: Change, task: Record, run: Record, events: Sequence[Event], limits: Tasks) -> None:
