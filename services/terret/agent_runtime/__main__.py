@@ -16,10 +16,12 @@ from terret.agent_runtime.children.tree import get_tree
 from terret.agent_runtime.claims.handlers import ClaimHandlers
 from terret.agent_runtime.clones.handlers import CloneHandlers
 from terret.agent_runtime.clones.lifecycle import keep_swept
+from terret.agent_runtime.commands.handlers import CommandHandlers
 from terret.agent_runtime.decisions import follow_decisions
 from terret.agent_runtime.explain import ExplainHandlers
 from terret.agent_runtime.fact_handlers import FactHandlers
 from terret.agent_runtime.handlers import RunHandlers
+from terret.agent_runtime.hooks.handlers import HookHandlers
 from terret.agent_runtime.managed.credentials import CredentialHandlers
 from terret.agent_runtime.managed.handlers import ManagedHandlers
 from terret.agent_runtime.managed.runner import TaskRunner
@@ -104,6 +106,8 @@ async def serve(settings: Settings) -> None:
             **AgentHandlers(pool, peers).table(),
             GetAgentTreeRequest: partial(get_tree, pool),
             **TaskHandlers(pool, bus, peers).table(),
+            **HookHandlers(pool, peers).table(),
+            **CommandHandlers(pool, peers).table(),
             **attempts.table(),
             **ProbeCodeHandlers().table(),
             KeepRuntimeSharesRequest: lambda request, caller: shares.keep(request.change, caller),

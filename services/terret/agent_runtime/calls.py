@@ -10,6 +10,7 @@ from functools import partial
 from terret.agent_runtime.attention import asker
 from terret.agent_runtime.changes import change, settle
 from terret.agent_runtime.children.wording import report
+from terret.agent_runtime.hooks import around_calls as hooks
 from terret.agent_runtime.instructions import instructions_for
 from terret.agent_runtime.mcp.aliases import PREFIX
 from terret.agent_runtime.mcp.calling import McpAccess
@@ -35,6 +36,7 @@ from terret.foundation import metrics, telemetry
 from terret.foundation.db import through_outages
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.telemetry import log
+from terret.foundation.tool_names import limiter
 from terret.v1 import events_pb2 as pb
 from terret.v1.approvals_pb2 import ACCESS_READ, VERDICT_ALLOW, VERDICT_ASK, CheckCallRequest, CheckCallResponse
 
@@ -191,11 +193,14 @@ async def _take(turn: Turn, call: Call, step: Step) -> None:
         await _record(turn, call, step)
     elif isinstance(step, Question):
         await _ask(turn, call, step)
-    elif verdict := await _allowed(turn, call, step):
-        began = datetime.now(UTC)
+    else:
         try:
+            watch = hooks.Watch() if step.refusal else await hooks.before(turn, call, step.intent)
+            if not (watch and (verdict := await _allowed(turn, call, step, watch.asks))):
+                return
+            began = datetime.now(UTC)
             with confined(verdict.unreadable, verdict.unchangeable):
-                outcome = await _execute(turn, call, step)
+                outcome = await _execute(turn, call, step, watch)
         except Lapsed:
             # If the lease is still ours, the loop comes back to this call, and never repeats one that began.
             await turn.workspace.deadline.renewed()
@@ -220,7 +225,7 @@ def _digest(call: Call, plan: Plan) -> str:
     return hashlib.sha256(repr((call.called.name, call.called.arguments, plan.basis, intent)).encode()).hexdigest()
 
 
-async def _allowed(turn: Turn, call: Call, plan: Plan) -> CheckCallResponse | None:
+async def _allowed(turn: Turn, call: Call, plan: Plan, ask_because: str) -> CheckCallResponse | None:
     """Where the call may not run now, this stores its result or its request. An approved call is checked again."""
     called, lease, decision = call.called, turn.lease, call.decision or pb.ApprovalDecided()
     check = CheckCallRequest(
@@ -234,6 +239,7 @@ async def _allowed(turn: Turn, call: Call, plan: Plan) -> CheckCallResponse | No
         searches_approved=turn.view.run.started.searches_approved,
         asker=asker(turn.role),
         intent=plan.intent,
+        ask_because=ask_because,
         arguments=decision.arguments or called.arguments,
         digest=decision.digest or _digest(call, plan),
         approval_id=decision.approval_id,
@@ -256,12 +262,12 @@ async def _allowed(turn: Turn, call: Call, plan: Plan) -> CheckCallResponse | No
         )
         await turn.writer.append(pb.Event(approval_requested=request))
     else:
-        by = f" by the skill {' with '.join(answer.refusing_skills)}" if answer.refusing_skills else ""
+        by = f" by {limiter(answer.refusing_skills)}" if answer.refusing_skills else ""
         await turn.writer.append(refused(call, pb.TOOL_STATUS_DENIED, answer.reason, f"not allowed{by}"))
     return None
 
 
-async def _execute(turn: Turn, call: Call, plan: Plan) -> Outcome:
+async def _execute(turn: Turn, call: Call, plan: Plan, watch: hooks.Watch) -> Outcome:
     called = call.called
     labels, began = {telemetry.TOOL_NAME: plan.intent.tool}, time.monotonic()
     attributes = labels | {
@@ -278,8 +284,12 @@ async def _execute(turn: Turn, call: Call, plan: Plan) -> Outcome:
         except Exception as error:
             return _failure(call, error)
 
+    hooked = partial(hooks.then_after, turn, call, watch.followed, run) if watch.followed else run
     with telemetry.span(f"execute_tool {plan.intent.tool}", attributes=attributes) as span:
-        outcome = await (run() if plan.intent.access == ACCESS_READ else change(turn, call, plan.intent.summary, run))
+        if plan.intent.access == ACCESS_READ:
+            outcome = await hooked()
+        else:
+            outcome = await change(turn, call, plan.intent.summary, hooked, hooked=bool(watch.followed))
         if outcome.failed:
             labels[telemetry.ERROR_TYPE] = "tool_error"
             telemetry.fail(span, "tool_error")

@@ -19,7 +19,7 @@ from terret.foundation.telemetry import log
 from terret.v1.events_pb2 import Event, ToolStarted
 
 
-def _locked(turn: Turn) -> AbstractAsyncContextManager[None]:
+def locked(turn: Turn) -> AbstractAsyncContextManager[None]:
     async def waiting() -> None:
         if not turn.lease.clone:
             await through_outages(lambda: ask_to_give_way(turn.pool, turn.lease.workspace_id))
@@ -28,15 +28,17 @@ def _locked(turn: Turn) -> AbstractAsyncContextManager[None]:
     return exclusive(turn.workspace, waiting)
 
 
-async def change(turn: Turn, call: Call, summary: str, run: Callable[[], Awaitable[Outcome]]) -> Outcome:
+async def change(
+    turn: Turn, call: Call, summary: str, run: Callable[[], Awaitable[Outcome]], *, hooked: bool = False
+) -> Outcome:
     """Raises Lapsed where the watchdog ended the call. `call.started` then says whether it may have begun."""
     try:
         if refusal := await claim_for(turn, call):
             return refusal
     except TerretError as error:
         return Outcome(error.message, error.message, failed=True)
-    async with _locked(turn):
-        await steps.begin(turn, call, summary)
+    async with locked(turn):
+        await steps.begin(turn, call, summary, hooked=hooked)
         await turn.writer.append(Event(tool_started=ToolStarted(call_id=call.called.call_id)))
         try:
             outcome = await run()
@@ -57,7 +59,7 @@ async def settle(turn: Turn, call: Call, cause: str) -> None:
     changed = turn.cut_short.pop(call.called.call_id, None)
     while changed is None:
         try:
-            async with _locked(turn):
+            async with locked(turn):
                 changed = await steps.end(turn, call)
         except Lapsed:
             await turn.workspace.deadline.renewed()

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from terret.agent_runtime.commands.expansion import expand
 from terret.agent_runtime.images import MAX_IMAGES, Picture, prepare
 from terret.agent_runtime.skills import naming
 from terret.agent_runtime.store import environments, facts, images, inbox, log, runs, starts, words
@@ -51,7 +52,11 @@ class RunHandlers:
 
     async def start_run(self, request: pb.StartRunRequest, caller: Caller) -> pb.Run:
         await check_start(self.pool, self.peers, caller, request)
-        run, posted = await starts.start(self.pool, caller, request, RUN_KIND_TURN, await pictures_of(request))
+        expanded, pictures = await expand(self.pool, self.peers, caller, request), await pictures_of(request)
+        # A command's model, limits and shell lines go with the start of a turn.
+        run, posted = await starts.start(
+            self.pool, caller, request, RUN_KIND_TURN, pictures, may_steer=not expanded, expanded=expanded
+        )
         if posted:
             await posted.announce(self.bus)
         if run.local_only and request.session_id:

@@ -8,6 +8,7 @@ from terret.agent_runtime.children import budget, waiting
 from terret.agent_runtime.choosing import failure_of_model, needs_another_model
 from terret.agent_runtime.clones.children import may_end
 from terret.agent_runtime.grounding import gate
+from terret.agent_runtime.hooks.ending import may_end
 from terret.agent_runtime.local_only import check_privacy
 from terret.agent_runtime.memory import recall
 from terret.agent_runtime.model_call import MustChooseAgain

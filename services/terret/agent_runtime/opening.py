@@ -9,7 +9,9 @@ from terret.agent_runtime.children import offer as team
 from terret.agent_runtime.children.delegating import DELEGATE
 from terret.agent_runtime.children.wording import briefing
 from terret.agent_runtime.choosing import Coming, choose
+from terret.agent_runtime.commands.expansion import opening_events
 from terret.agent_runtime.grounding.wording import BRIEFING
+from terret.agent_runtime.hooks.in_force import opening_notices
 from terret.agent_runtime.instructions import Instructions, folder_instructions, users_instructions
 from terret.agent_runtime.mcp.offer import first_tokens, specs_for
 from terret.agent_runtime.memory import recall
@@ -106,6 +108,8 @@ async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
         events.append(note(prompt.PLAN_ENDS if view.planning else prompt.PLAN_BEGINS))
     if opening and run.started.gate == GATE_MODE_ENFORCED and not run.started.research:
         events.append(note(BRIEFING))
+    if opening:
+        events += await opening_notices(turn) + opening_events(run.started.command)
     await turn.writer.append(*events)
 
 

@@ -79,6 +79,8 @@ def texts_in(event: pb.Event) -> Iterator[Text]:  # noqa: C901 - a case for each
             what, texts = "A child agent's answer", [event.child_finished.answer, event.child_finished.result.error]
         case "agents_listed":
             what, texts = "A named agent's description", [event.agents_listed.text]
+        case "hook_ran":
+            what, texts = "What a hook said", [event.hook_ran.for_model]
         case "compacted":
             what, texts = "A summary", [event.compacted.summary]
         case _:

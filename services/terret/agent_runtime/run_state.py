@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from terret.agent_runtime.children.state import Children
 from terret.agent_runtime.grounding.state import GateState
+from terret.agent_runtime.hooks.state import HookLog
 from terret.v1 import events_pb2 as pb
 from terret.v1.facts_pb2 import UsersWords
 
@@ -39,7 +40,7 @@ class Totals:
         self.cost_usd += usage.cost_usd
         self.estimated |= usage.estimated
         self.unpriced |= usage.unpriced
-        self.changed_files.update(event.tool_finished.changed_files)
+        self.changed_files.update(event.hook_ran.changed_files, event.tool_finished.changed_files)
 
 
 @dataclass
@@ -132,6 +133,7 @@ class RunState:
     lacks_team_tools: bool = False
     notices: set[str] = field(default_factory=set)
     gate: GateState = field(default_factory=GateState)
+    hooks: HookLog = field(default_factory=HookLog)
     totals: Totals = field(default_factory=Totals)
 
     @property

@@ -124,6 +124,13 @@ async def trust_in(pool: Pool | Connection, workspace_id: str, kind: str, digest
     return Trust("untrusted") if terms is None else Trust("trusted", terms)
 
 
+async def last_terms(pool: Pool, workspace_id: str, kind: str) -> bytes:
+    """Those of the version that was trusted last, for a kind whose terms say what in it was trusted."""
+    query = "SELECT digest FROM workspace_trust WHERE workspace_id = $1 AND kind = $2"
+    digest = await pool.fetchval(query, workspace_id, kind)
+    return (await trust_in(pool, workspace_id, kind, digest)).terms if digest else b""
+
+
 async def grant(
     pool: Pool, caller: Caller, workspace_id: str, kind: str, *, shown: str, current: str, terms: bytes = b""
 ) -> None:

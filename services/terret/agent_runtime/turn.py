@@ -106,7 +106,9 @@ class Turn:
 
     @property
     def limits(self) -> list[ToolLimit]:
-        return [*self.role.limits, *self.view.skills.limits()]
+        command = self.view.run.started.command
+        own = [ToolLimit(skills=[f"/{command.name}"], tools=command.allowed_tools)] if command.allowed_tools else []
+        return [*self.role.limits, *own, *self.view.skills.limits()]
 
     def take_usage(self) -> Usage | None:
         """For the event that is about to be stored."""

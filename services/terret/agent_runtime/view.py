@@ -262,6 +262,11 @@ class SessionView:
     def _on_answer_checked(self, checked: AnswerChecked) -> None:
         self.run.gate.note_check(checked)
 
+    def _on_hook_ran(self, ran: pb.HookRan) -> None:
+        self.run.hooks.add(ran)
+        if ran.for_model:
+            self._tell(_from_user(ran.for_model))
+
     def _on_message_reset(self, _reset: pb.MessageReset) -> None:
         self.run.attempts += 1
 

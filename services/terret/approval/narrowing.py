@@ -8,7 +8,7 @@ from terret.approval import hosts, rules
 from terret.approval.shell import read_command
 from terret.approval.words import Part, Role
 from terret.foundation.errors import TerretError
-from terret.foundation.tool_names import ALWAYS, BACKGROUND, GIT, MEANS, covers
+from terret.foundation.tool_names import ALWAYS, BACKGROUND, GIT, MEANS, covers, limiter
 from terret.v1.approvals_pb2 import VERDICT_ALLOW, Intent, ToolLimit
 from terret.v1.rules_pb2 import Rule
 
@@ -38,7 +38,7 @@ def refusal(limit: ToolLimit) -> str:
         )
     until = "the user unpins or drops it" if limit.lasting else "the user's next turn"
     return (
-        f"The skill {' with '.join(limit.skills)} allows only {tools}, so this call did not run. "
+        f"T{limiter(limit.skills)[1:]} allows only {tools}, so this call did not run. "
         f"That holds until {until}. Keep to those tools, or tell the user what is left to do."
     )
 

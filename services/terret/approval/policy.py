@@ -208,6 +208,8 @@ class _Case:
             reasons.append("It changes what later sessions are told.")
         if risk.changes_rules(intent, self.paths):
             reasons.append("It changes the workspace's rules.")
+        if self.call.ask_because:
+            reasons.append(self.call.ask_because)
         if reasons:
             return Finding(text=intent.summary, verdict=VERDICT_ASK, reason=" ".join(reasons))
         rule = self._restriction()

@@ -33,7 +33,7 @@ from terret.cli.proposal_news import ProposalNews
 from terret.cli.readable import progress
 from terret.cli.screen import Screen
 from terret.cli.skill_sync import sync_home
-from terret.cli.slash import table
+from terret.cli.slash import own, table
 from terret.cli.slash.desk import Desk
 from terret.cli.slash.settings import load_models, load_modes
 from terret.cli.slash.skill_use import load_names
@@ -101,7 +101,9 @@ class Chat:
         self._proposals = ProposalNews(conversation.client)
 
         folder = None if team_url() else Path(conversation.workspace.path)
-        completer = ChatCompleter(table.MEANINGS, lambda name: table.arguments(self._desk, name), folder)
+        completer = ChatCompleter(
+            lambda: table.MEANINGS | own.meanings(self._desk), lambda name: table.arguments(self._desk, name), folder
+        )
         self._composer = Composer(
             ThreadedCompleter(completer), self._placeholder, lambda: self.screen.ansi([self._status()])
         )
@@ -122,7 +124,7 @@ class Chat:
 
     async def _warm_up(self) -> None:
         with suppress(TerretError):
-            await asyncio.gather(load_modes(self._desk), load_models(self._desk))
+            await asyncio.gather(load_modes(self._desk), load_models(self._desk), own.load(self._desk))
             await self._trust_settled.wait()
             await load_names(self._desk)
         await asyncio.Future()
@@ -145,7 +147,7 @@ class Chat:
             await self._guarded(self._send(prompt))
         while True:
             message = await first_of(self._composer.take(), self._tell_of_proposals())
-            if table.parse(message) is None:
+            if await table.is_message(self._desk, message):
                 await self._guarded(self._send(message))
             else:
                 session_id = self._conversation.session.session_id

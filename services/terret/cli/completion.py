@@ -23,7 +23,10 @@ _SUGGESTIONS = 50
 
 class ChatCompleter(Completer):
     def __init__(
-        self, commands: Mapping[str, str], arguments: Callable[[str], Mapping[str, str]], folder: Path | None
+        self,
+        commands: Callable[[], Mapping[str, str]],
+        arguments: Callable[[str], Mapping[str, str]],
+        folder: Path | None,
     ) -> None:
         """Commands and arguments come with their descriptions. `folder` is None where the workspace is not here."""
         self._commands = commands
@@ -34,9 +37,9 @@ class ChatCompleter(Completer):
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
         before = document.text_before_cursor
-        if found := re.fullmatch(r"(/[a-z]*)(?: +(\S*))?", before):
+        if found := re.fullmatch(r"(/[\w.:-]*)(?: +(\S*))?", before):
             command, argument = found.groups()
-            known = self._commands if argument is None else self._arguments(command)
+            known = self._commands() if argument is None else self._arguments(command)
             typed = command if argument is None else argument
             for name, description in known.items():
                 if typed.lower() in name.lower() and name == one_line(name):

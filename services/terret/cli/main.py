@@ -24,6 +24,7 @@ from terret.cli.commands import (
     checks,
     claims,
     dashboard,
+    habits,
     login,
     mcp,
     memory,
@@ -97,6 +98,9 @@ app.add_typer(atlas.app, name="atlas")
 app.add_typer(memory.app, name="memory")
 app.add_typer(agents.app, name="agents")
 app.add_typer(mcp.app, name="mcp")
+app.add_typer(habits.hooks_app, name="hooks")
+app.add_typer(habits.commands_app, name="commands")
+app.add_typer(habits.import_app, name="import")
 app.add_typer(sharing.app)
 for kind, group in {"session": sessions, "run": runs, "skill": skills, "workspace": workspaces}.items():
     sharing.add_commands(group.app, kind)

@@ -5,7 +5,7 @@ import secrets
 
 from terret.cli.composer import Composer
 from terret.cli.conversation import Conversation
-from terret.cli.slash.table import parse
+from terret.cli.slash.table import may_steer
 from terret.cli.transcript import Transcript
 from terret.cli.turn import Turn, persist
 from terret.foundation.errors import Kind, TerretError
@@ -35,7 +35,7 @@ class Steering:
             await asyncio.shield(self._sending)
 
     def _may_send(self, message: str) -> bool:
-        return not (self._turn.stopping or self.next_run or self._refused or parse(message))
+        return not (self._turn.stopping or self.next_run or self._refused) and may_steer(message)
 
     async def settle(self) -> None:
         """After the turn, waits to learn what became of a message that was under way."""

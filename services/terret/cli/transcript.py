@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from dataclasses import dataclass
+from functools import partial
 
 from rich.text import Text
 
@@ -125,6 +126,11 @@ class Transcript(Printer):
         match event.WhichOneof("body"):
             case "notice":
                 self.note(event.notice.text, "yellow", "! ")
+            case "hook_ran" if (ran := event.hook_ran).text:
+                first, *rest = ran.text.splitlines()
+                self.note(f"Hook `{one_line(ran.hook)}`: {first}" if ran.hook else first, "yellow", "! ")
+                lines = partial(blocks.output_lines, "\n".join(rest), self.page.width)
+                self.show(self._fold(lines, _DIFF_LINES) if rest else [], "steps")
             case "made_local_only":
                 self.note(wording.made_local_only(event.made_local_only), "yellow", "! ")
             # A load has its call's line.
@@ -238,7 +244,9 @@ class Transcript(Printer):
             if started.prompt:
                 self.note(f"Compacting, with a focus on: {shorten(one_line(started.prompt), 200)}")
         elif self.prompts and started.prompt and started.kind != events_pb2.RUN_KIND_DROP:
-            self.prompt(started.prompt)
+            self.prompt(started.command.typed or started.prompt)
+            if self._whole and started.command.typed:
+                self.show(blocks.output_lines(started.prompt, self.page.width), "steps")
             for image in started.images:
                 self.note(f"With the image {one_line(image.name)}")
             if started.input:

@@ -1,6 +1,6 @@
 """Which of Terret's tools the names in a skill or a named agent stand for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 EDIT_TOOLS = ("write_file", "edit_file")
 # These touch only the conversation.
@@ -34,3 +34,8 @@ def covers(entries: Iterable[str], tool: str) -> bool:
     """Some entry names the tool, with or without a pattern in brackets."""
     names = (entry.partition("(")[0].strip().lower() for entry in entries)
     return any(name == "*" or tool in MEANS.get(name, (name,)) for name in names)
+
+
+def limiter(names: Sequence[str]) -> str:
+    """Whose allowed-tools these are. No skill's name has a slash."""
+    return f"the {'command' if any(name.startswith('/') for name in names) else 'skill'} {' with '.join(names)}"

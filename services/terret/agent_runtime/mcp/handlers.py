@@ -54,7 +54,7 @@ def _shown(server: Server, listing: store.Listing | None = None) -> pb.McpServer
     )
 
 
-def _page(count: int, limit: int, cursor: str) -> tuple[slice, str]:
+def page_of(count: int, limit: int, cursor: str) -> tuple[slice, str]:
     if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 9):
         raise TerretError(Kind.INVALID, "cursor must come from the previous page.")
     end = (start := int(cursor or 0)) + page_size(limit)
@@ -114,7 +114,7 @@ class McpHandlers:
 
     async def list_servers(self, request: pb.ListMcpServersRequest, caller: Caller) -> pb.McpServers:
         servers, shown = await servers_at(await self._site(caller, request.workspace_id))
-        part, cursor = _page(len(servers), request.limit, request.cursor)
+        part, cursor = page_of(len(servers), request.limit, request.cursor)
         known = await store.listings(self.pool, caller.owner, servers[part])
         rows = [_shown(server, known.get(server.name) if server.usable else None) for server in servers[part]]
         return pb.McpServers(servers=rows, next_cursor=cursor, list=shown)
@@ -152,7 +152,7 @@ class McpHandlers:
         site = await self._site(caller, request.workspace_id)
         listing = await self._listing(site, await self._named(site, request.name, usable=False))
         tools = listing.tools if listing else []
-        part, cursor = _page(len(tools), request.limit, request.cursor)
+        part, cursor = page_of(len(tools), request.limit, request.cursor)
         return pb.McpTools(tools=tools[part], next_cursor=cursor)
 
     async def call(self, request: pb.CallMcpToolRequest, caller: Caller) -> pb.McpToolResult:

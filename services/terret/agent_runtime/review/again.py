@@ -26,7 +26,7 @@ async def same_request(pool: Pool, owner: str, wish: RunAgainRequest) -> tuple[S
     if not (row := await pool.fetchrow(_START, run.run_id)):
         raise runs.no_run(run.run_id)
     request, started = StartRunRequest.FromString(row["request"]), Event.FromString(row["event"]).run_started
-    request.prompt, request.input = started.prompt, started.input
+    request.prompt, request.input = started.command.typed or started.prompt, started.input
     request.workspace_id, request.session_id = run.workspace_id, run.session_id if wish.same_session else ""
     request.mode = wish.mode or at_most(run.mode, highest_mode())
     if wish.forget_choice:

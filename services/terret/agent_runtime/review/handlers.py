@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 
+from terret.agent_runtime.commands.expansion import expand
 from terret.agent_runtime.review.again import same_request
 from terret.agent_runtime.review.artifacts import Artifacts
 from terret.agent_runtime.review.sent import sent
@@ -42,7 +43,10 @@ class ReviewHandlers:
         request, pictures = await same_request(self.pool, caller.owner, wish)
         if request.skills:
             await naming.resolve(self.pool, self.peers, caller, request)
-        run, posted = await starts.start(self.pool, caller, request, RUN_KIND_TURN, pictures, may_steer=False)
+        expanded = await expand(self.pool, self.peers, caller, request)
+        run, posted = await starts.start(
+            self.pool, caller, request, RUN_KIND_TURN, pictures, may_steer=False, expanded=expanded
+        )
         if posted:
             await posted.announce(self.bus)
         return run

@@ -57,6 +57,7 @@ EVENT_FIELDS: dict[str, tuple[str, ...]] = {
     "searched": (),
     "research_ended": ("report_id",),
     "answer_checked": (),
+    "hook_ran": ("hook", "text", "for_model"),
     "call_parked": (),
     "call_woken": (),
     "children_started": (),

@@ -76,6 +76,8 @@ class Lease:
     clone_id: str = ""
     clone: tuple[Path, Original] | None = None
     has_agents: bool = False
+    # Or has trusted some in this workspace.
+    has_hooks: bool = False
 
 
 async def claim(pool: Pool, limit: int, held: Collection[Lease], passed: Collection[str] = ()) -> list[Lease]:
@@ -105,6 +107,9 @@ async def claim(pool: Pool, limit: int, held: Collection[Lease], passed: Collect
         WHERE runs.id = due.id AND workspaces.id = runs.workspace_id AND sessions.id = session_id
         RETURNING runs.*, recovered, path, local_only_reason, screened, {TRIAL_COLUMNS},
             (SELECT git_objects || borrowed FROM clones WHERE id = runs.clone_id) AS lent,
+            EXISTS (SELECT FROM hooks WHERE owner = runs.owner) OR EXISTS (
+                SELECT FROM workspace_trust t WHERE t.workspace_id IN (runs.workspace_id, copy_of) AND t.kind = 'hooks'
+            ) AS has_hooks,
             EXISTS (SELECT FROM mcp_servers WHERE owner = runs.owner) AS has_mcp_servers,
             EXISTS (SELECT FROM agents WHERE owner = runs.owner) AS has_agents
         """,
@@ -136,6 +141,7 @@ async def claim(pool: Pool, limit: int, held: Collection[Lease], passed: Collect
             clone_id=row["clone_id"] or "",
             clone=row["clone_id"] and as_cloned(row["clone_id"], row["path"], row["lent"][1:], row["lent"][0]),
             has_agents=row["has_agents"],
+            has_hooks=row["has_hooks"],
         )
         for row in rows
     ]

@@ -37,8 +37,12 @@ async def start(
     kind: RunKind,
     pictures: Sequence[Picture] = (),
     may_steer: bool = True,
+    expanded: RunStarted | None = None,
 ) -> tuple[Run, Posted | None]:
-    """Also gives what to announce, unless the request's key has been used before."""
+    """Also gives what to announce, unless the request's key has been used before.
+
+    `expanded` has the prompt that a slash command stands for.
+    """
     if len(request.idempotency_key) > MAX_KEY_CHARACTERS:
         raise TerretError(Kind.INVALID, f"An idempotency key is at most {MAX_KEY_CHARACTERS} characters.")
     owner = caller.owner
@@ -54,6 +58,7 @@ async def start(
         gate=gate(request),
         by_agent=caller.agent,
     )
+    started.MergeFrom(expanded or RunStarted())
     patterns = live_settings.current().privacy.patterns
     matched = await privacy.by_patterns(patterns, privacy.texts_in(Event(run_started=started)))
     key = as_text(request.idempotency_key)

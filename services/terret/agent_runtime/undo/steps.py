@@ -70,7 +70,7 @@ class _Seen:
     origin: str = ""
 
 
-async def begin(turn: Turn, call: Call, summary: str) -> None:
+async def begin(turn: Turn, call: Call, summary: str, *, hooked: bool = False) -> None:
     """Snapshots the workspace before a call. It is called again for a call that did not get to start."""
     lease, store = turn.lease, Store(turn.lease.workspace_id)
     if lease.clone:
@@ -92,7 +92,9 @@ async def begin(turn: Turn, call: Call, summary: str) -> None:
             turn.workspace.remembered["has origin"] = True
 
     if call.called.name in _FILE_TOOLS:
-        await _observe(turn, partial(_before_edit, turn.workspace, store, call), record)
+        await _observe(
+            turn, partial(_before_hooked_edit if hooked else _before_edit, turn.workspace, store, call), record
+        )
     elif refused := turn.workspace.remembered.get("too large to snapshot"):
         await record(refused)
     else:
@@ -187,6 +189,14 @@ def _before_edit(workspace: Workspace, store: Store, call: Call, _stopped: objec
     store.add_named(path)
     missing = [] if before else [folder for folder in folders if not os.path.lexists(f"{workspace.root}/{folder}")]
     return _Seen([*(Change(folder, None, None) for folder in missing), Change(path, before, None)])
+
+
+def _before_hooked_edit(workspace: Workspace, store: Store, call: Call, stopped: Callable[[], bool]) -> _Seen:
+    """A hook can change any file. Where a snapshot of them all cannot be had, the edit itself can still be undone."""
+    named = _before_edit(workspace, store, call, stopped)
+    with suppress(TerretError):
+        return named if named.left_out else _before_command(workspace, store, stopped)
+    return named
 
 
 def _after(

@@ -43,6 +43,8 @@ class Job:
     loopback: Sequence[int] = ()
     # The most bytes that `show` is given at a time.
     burst: int = LIVE_BYTES
+    # Even with `show`.
+    errors_apart: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ async def execute(job: Job) -> Exit:
     loop = asyncio.get_running_loop()
     half = MAX_OUTPUT_BYTES // 2
     output = Output(half, half, job.burst) if job.show else Output(MAX_OUTPUT_BYTES, 0)
-    errors = Output(2000, 2000)
+    errors = Output(half, half) if job.errors_apart else Output(2000, 2000)
     full = asyncio.Event()
     most_bytes = live_settings.current().sandbox.output_mb << 20 if job.show else MAX_OUTPUT_BYTES
     async with AsyncExitStack() as stack:
@@ -111,7 +113,8 @@ async def execute(job: Job) -> Exit:
             stack.callback(loop.remove_reader, reading)
             return writing
 
-        files = [stdin.fileno(), stdout := pipe_to(output), stdout if job.show else pipe_to(errors), *job.loopback]
+        joined = job.show and not job.errors_apart
+        files = [stdin.fileno(), stdout := pipe_to(output), stdout if joined else pipe_to(errors), *job.loopback]
         running = asyncio.create_task(own.ask(keeper.run, launch_of(job), files=files))
         helpers: list[asyncio.Task[Any]] = [asyncio.create_task(event.wait()) for event in (job.stop, full)]
         showing = [asyncio.create_task(_keep_showing(job.show, output))] if job.show else []

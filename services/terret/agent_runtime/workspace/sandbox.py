@@ -71,6 +71,8 @@ class Program:
     burst: int = LIVE_BYTES
     # Gives `kept_from_git` even without `git_write`.
     names_masked: bool = False
+    # A program that is given this is spoken with, so its errors are kept apart from its output.
+    stdin: bytes = b""
 
 
 @dataclass(frozen=True)
@@ -98,9 +100,8 @@ def _job_for(workspace: Workspace, program: Program) -> process.Job:
     if workspace.local_only and program.reach.network:
         raise TerretError(Kind.FORBIDDEN, "This session is local-only, so the network cannot be opened.")
     environment = {"PATH": SYSTEM_PATH, **workspace.environment, "HOME": workspace.home, **_UNATTENDED}
-    return process.Job(
-        program.argv, str(workspace.root), environment, program.timeout, program.show, burst=program.burst
-    )
+    job = process.Job(program.argv, str(workspace.root), environment, program.timeout, program.show)
+    return replace(job, burst=program.burst, stdin=program.stdin, errors_apart=bool(program.stdin))
 
 
 async def prepare_lasting(workspace: Workspace, program: Program, scratch: Path) -> Lasting:

@@ -10,6 +10,7 @@ HEADINGS = {
     "Review and take back changes": ["diff", "check", "undo", "redo", "restore", "steps"],
     "Share files between agents": ["claims", "conflicts", "clones"],
     "Look up and manage": ["sessions", "runs", "background", "skills", "agents", "memory", "mcp", "shared", "audit"],
+    "Bring your habits": ["import", "commands", "hooks"],
     "Work on a git repository by its URL": ["workspaces", "credentials"],
     "Models and their cost": ["models", "route", "rate", "usage", "atlas"],
     "All that the API can do": ["actions", "call"],

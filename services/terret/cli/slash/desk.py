@@ -8,6 +8,7 @@ from terret.cli.conversation import Conversation
 from terret.cli.lines import Lines, paragraph
 from terret.cli.text import one_line
 from terret.cli.transcript import Transcript
+from terret.v1.commands_pb2 import SlashCommand
 
 
 @dataclass
@@ -18,6 +19,8 @@ class Desk:
     # Descriptions by name, as last listed.
     models: dict[str, str] = field(default_factory=dict)
     skills: dict[str, str] = field(default_factory=dict)
+    # Those that Markdown files define, by what is typed.
+    commands: dict[str, SlashCommand] = field(default_factory=dict)
     # Those above the team's highest mode, as last fetched.
     barred_modes: list[str] = field(default_factory=list)
     # A message that came with the last command.

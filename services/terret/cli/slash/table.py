@@ -1,16 +1,22 @@
 """Every slash command, and how a message is told from one."""
 
+import asyncio
 import difflib
 import os
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from rich.text import Text
 
-from terret.cli.slash import background, changes, memory, research, routing, sessions, settings, skill_use, skills
+from terret.cli.slash import background, changes, memory, own, research, routing, sessions, settings, skill_use, skills
 from terret.cli.slash.desk import Desk
+from terret.foundation.command_files import NAME
 from terret.foundation.errors import Kind, TerretError
+
+# /help works while Terret is away.
+_HELP_SECONDS = 1
 
 
 class Command(NamedTuple):
@@ -28,7 +34,10 @@ async def _help(desk: Desk, _: str) -> None:
         name + (command.argument and f" [{command.argument}]"): command.meaning for name, command in COMMANDS.items()
     }
     indent = max(map(len, rows))
-    desk.transcript.show([*desk.columns(rows), Text(), *desk.columns(_KEYS, indent)])
+    with suppress(TerretError, TimeoutError):
+        await asyncio.wait_for(own.load(desk), _HELP_SECONDS)
+    defined = [*desk.columns(own.help_rows(desk), indent), Text()] if desk.commands else []
+    desk.transcript.show([*desk.columns(rows), Text(), *defined, *desk.columns(_KEYS, indent)])
 
 
 COMMANDS = {
@@ -79,7 +88,7 @@ _KEYS = {
 
 def parse(message: str) -> tuple[str, str] | None:
     """The command and its argument. None for a message, which may well begin with a path such as /usr/bin."""
-    found = re.fullmatch(r"(/[a-zA-Z]+)(?:\s+(.+))?", message, re.DOTALL)
+    found = re.fullmatch(rf"(/{NAME})(?:\s+(.+))?", message, re.DOTALL)
     if not found:
         return None
     name, argument = found[1].lower(), found[2] or ""
@@ -88,6 +97,22 @@ def parse(message: str) -> tuple[str, str] | None:
         return (name, argument) if fits else None
     # A lone word is a mistyped command, unless it names a folder at the root.
     return None if argument or os.path.exists(found[1]) else ("/exit" if name == "/quit" else name, "")
+
+
+async def is_message(desk: Desk, message: str) -> bool:
+    """A command that a file defines is one too, since the server expands it."""
+    if not (command := parse(message)) or command[0] in COMMANDS:
+        return not command
+    # Its file may be new.
+    with suppress(TerretError, TimeoutError):
+        await asyncio.wait_for(own.load(desk), 5 * _HELP_SECONDS)
+    return own.is_one(desk, command[0])
+
+
+def may_steer(message: str) -> bool:
+    """What may be a command waits for the turn's end."""
+    first = re.match(rf"/{NAME}(?!\S)", message)
+    return not (parse(message) or (first and first[0].lower() not in COMMANDS and not os.path.exists(first[0])))
 
 
 def first_at_once(messages: list[str]) -> int | None:
@@ -112,7 +137,7 @@ def arguments(desk: Desk, command: str) -> Mapping[str, str]:
 
 async def run(desk: Desk, name: str, argument: str) -> None:
     if name not in COMMANDS:
-        close = difflib.get_close_matches(name, COMMANDS, n=1)
+        close = difflib.get_close_matches(name, [*COMMANDS, *desk.commands], n=1)
         hint = f"Did you mean {close[0]}?" if close else "/help lists them."
         raise TerretError(Kind.INVALID, f"{name} is not a command. {hint}")
     if work := COMMANDS[name].work:

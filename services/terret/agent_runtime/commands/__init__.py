@@ -1,0 +1,1 @@
+"""Slash commands that Markdown files define."""

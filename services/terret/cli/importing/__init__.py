@@ -1,0 +1,1 @@
+"""Brings a user's setup over from another tool."""
