@@ -8,7 +8,7 @@ from terret.agent_runtime.children import budget, waiting
 from terret.agent_runtime.choosing import failure_of_model, needs_another_model
 from terret.agent_runtime.clones.children import may_end
 from terret.agent_runtime.grounding import gate
-from terret.agent_runtime.hooks.ending import may_end
+from terret.agent_runtime.hooks import ending as hooks
 from terret.agent_runtime.local_only import check_privacy
 from terret.agent_runtime.memory import recall
 from terret.agent_runtime.model_call import MustChooseAgain
@@ -79,7 +79,9 @@ async def _advance(turn: Turn) -> bool:
     elif run.last_word and run.children.unreported:
         await waiting.tell_of_results(turn)
     elif run.last_word:
-        return await (inquiry.conclude if run.started.research else gate.passes)(turn) and await may_end(turn)
+        passed = await (inquiry.conclude if run.started.research else gate.passes)(turn)
+        # What the hooks change is merged with the rest.
+        return passed and await hooks.may_end(turn) and await may_end(turn)
     elif reason := _limit_reached(turn):
         await turn.writer.append(pb.Event(run_paused=pb.RunPaused(text=reason, looping=run.looping)))
     elif await inquiry.may_ask_model(turn):
