@@ -27,6 +27,7 @@ from terret.agent_runtime.managed.handlers import ManagedHandlers
 from terret.agent_runtime.managed.runner import TaskRunner
 from terret.agent_runtime.mcp.handlers import McpHandlers
 from terret.agent_runtime.memory.handlers import MemoryHandlers
+from terret.agent_runtime.messages.handlers import MessageHandlers
 from terret.agent_runtime.probe_code import ProbeCodeHandlers
 from terret.agent_runtime.retention import delete_sessions
 from terret.agent_runtime.review.handlers import ReviewHandlers
@@ -102,6 +103,7 @@ async def serve(settings: Settings) -> None:
             **ManagedHandlers(pool, peers, transfers, summaries).table(),
             **CredentialHandlers(pool).table(),
             **CheckHandlers(pool, peers, checks).table(),
+            **MessageHandlers(pool, bus).table(),
             **McpHandlers(pool, peers).table(),
             **AgentHandlers(pool, peers).table(),
             GetAgentTreeRequest: partial(get_tree, pool),

@@ -14,6 +14,7 @@ from terret.agent_runtime.hooks import around_calls as hooks
 from terret.agent_runtime.instructions import instructions_for
 from terret.agent_runtime.mcp.aliases import PREFIX
 from terret.agent_runtime.mcp.calling import McpAccess
+from terret.agent_runtime.messages.state import SEND, SHARE
 from terret.agent_runtime.research.access import ResearchAccess
 from terret.agent_runtime.results import decider, denied, finished, refused
 from terret.agent_runtime.run_state import Call
@@ -119,10 +120,10 @@ def _answer(answer: pb.Answered) -> Outcome:
 
 
 def _reads(step: Step) -> bool:
-    """Loading a skill and writing a note go by themselves, since the calls after them can depend on it."""
+    """Loading a skill and writing a note or a message go by themselves, since the calls after them can depend on it."""
     if not isinstance(step, Plan) or step.refusal or step.intent.memory:
         return False
-    return step.intent.access == ACCESS_READ and step.intent.tool not in (LOAD, SCRATCHPAD)
+    return step.intent.access == ACCESS_READ and step.intent.tool not in (LOAD, SCRATCHPAD, SEND, SHARE)
 
 
 async def _prepare(turn: Turn, call: Call, edited: str = "") -> Step:

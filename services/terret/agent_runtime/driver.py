@@ -14,6 +14,7 @@ from terret.agent_runtime.children import endings, waiting, wording
 from terret.agent_runtime.local_only import seal
 from terret.agent_runtime.loop import needs_person, work
 from terret.agent_runtime.mcp.connections import stop_where
+from terret.agent_runtime.messages.delivery import release_askers
 from terret.agent_runtime.reply import discard_draft
 from terret.agent_runtime.run_state import MAX_CUT_REPLIES
 from terret.agent_runtime.store.leases import LeaseLost
@@ -55,7 +56,7 @@ async def drive(turn: Turn) -> Literal["finished", "waiting", "queued"]:
         if (error or run.cancelled) and run.children.working:
             await waiting.stop_children(turn, error)
             return "waiting"
-        if error or run.cancelled or (done and not run.steers):
+        if error or run.cancelled or (done and not (run.steers or turn.view.mail_due)):
             try:
                 await _finish(turn, error, done)
             except NewMail:
@@ -64,6 +65,7 @@ async def drive(turn: Turn) -> Literal["finished", "waiting", "queued"]:
                 return "finished"
         elif needs_person(turn.view):
             await raise_question(turn)
+            await release_askers(turn)
             return "waiting"
         elif turn.draining.is_set():
             return "queued"

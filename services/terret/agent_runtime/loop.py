@@ -11,6 +11,7 @@ from terret.agent_runtime.grounding import gate
 from terret.agent_runtime.hooks import ending as hooks
 from terret.agent_runtime.local_only import check_privacy
 from terret.agent_runtime.memory import recall
+from terret.agent_runtime.messages.delivery import deliver
 from terret.agent_runtime.model_call import MustChooseAgain
 from terret.agent_runtime.opening import take_route
 from terret.agent_runtime.reply import ask_model, discard_draft
@@ -76,6 +77,8 @@ async def _advance(turn: Turn) -> bool:
         raise TerretError(Kind.PROVIDER, f"The model's output limit cut off {MAX_CUT_REPLIES} replies in a row.")
     elif run.last_word and run.last_word.stop_reason == STOP_REASON_LENGTH:
         await turn.writer.append(note("Your reply was cut off by the output limit. Go on from where it stopped."))
+    elif view.mail_due:
+        await deliver(turn)
     elif run.last_word and run.children.unreported:
         await waiting.tell_of_results(turn)
     elif run.last_word:

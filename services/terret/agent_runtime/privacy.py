@@ -77,6 +77,10 @@ def texts_in(event: pb.Event) -> Iterator[Text]:  # noqa: C901 - a case for each
             what, texts = "A tool's result", [event.tool_finished.output]
         case "child_finished":
             what, texts = "A child agent's answer", [event.child_finished.answer, event.child_finished.result.error]
+        case "team_messages_read":
+            what, texts = "A message from its team", [event.team_messages_read.text]
+        case "team_messages_passed":
+            what, texts = "A message between its agents", [each.text for each in event.team_messages_passed.messages]
         case "agents_listed":
             what, texts = "A named agent's description", [event.agents_listed.text]
         case "hook_ran":

@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import aclosing
 
 from terret.agent_runtime import small_model
+from terret.agent_runtime.messages.delivery import acknowledging
 from terret.agent_runtime.model_call import add_images, generate
 from terret.agent_runtime.research import small_model as small_researcher
 from terret.agent_runtime.turn import Turn, notice
@@ -44,7 +45,8 @@ async def ask_model(turn: Turn) -> None:
     if calls and reply.stop_reason in (STOP_REASON_LENGTH, STOP_REASON_FILTERED):
         calls[call_id].cut_off = True
     turn.draft.clear()
-    await turn.writer.append(pb.Event(message=message), *(pb.Event(tool_called=call) for call in calls.values()))
+    called = (pb.Event(tool_called=call) for call in calls.values())
+    await turn.writer.append(pb.Event(message=message), *called, effect=acknowledging(turn))
 
 
 def request_for(view: SessionView) -> GenerateRequest:

@@ -5,6 +5,7 @@ from collections.abc import MutableSequence, Sequence
 from terret.agent_runtime.children.state import Child
 from terret.agent_runtime.history import History, compacted, referring_to, without_reasoning
 from terret.agent_runtime.memory.state import MemoryState
+from terret.agent_runtime.messages.state import Mail
 from terret.agent_runtime.meter import Meter
 from terret.agent_runtime.run_state import Call, Failure, RunState
 from terret.agent_runtime.skills.state import SkillState
@@ -12,6 +13,7 @@ from terret.foundation.tokens import estimate_tokens
 from terret.v1 import events_pb2 as pb
 from terret.v1.common_pb2 import MODE_PLAN, STOP_REASON_LENGTH
 from terret.v1.grounding_parts_pb2 import AnswerChecked
+from terret.v1.message_parts_pb2 import TeamMailArrived, TeamMessagesRead, TeamShared
 from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, SPEAKER_USER, ChatMessage, ToolCall
 from terret.v1.research_parts_pb2 import Source
 
@@ -86,6 +88,7 @@ class SessionView:
         self.agents_listed = ""
         self.skills = SkillState()
         self.memory = MemoryState()
+        self.mail = Mail()
 
     @property
     def open_calls(self) -> list[Call]:
@@ -96,6 +99,10 @@ class SessionView:
         """The model is the next to speak."""
         run = self.run
         return bool(run.routed and run.requests) and not (self._calls or run.last_word or run.paused or run.stranded_by)
+
+    @property
+    def mail_due(self) -> bool:
+        return self.mail.due(ending=self.run.last_word is not None)
 
     @property
     def estimate(self) -> int:
@@ -119,6 +126,7 @@ class SessionView:
         self.team |= started.HasField("role")
         self.skills.begin_run()
         self.memory.begin_run()
+        self.mail.begin_run(started.HasField("role"))
         self.run.said.follows_reply = bool(self.history.messages)
         if started.kind == pb.RUN_KIND_RESET:
             self._forget()
@@ -177,6 +185,7 @@ class SessionView:
         if change.summarised:
             self.agents_listed = ""
             self.skills.after_summary()
+            self.mail.after_summary()
             self.memory.after_summary(self.history.messages)
             run.request_at = run.request_at - change.summarised + 1 if run.request_at >= change.summarised else -1
         run.futile_compactions = run.futile_compactions + 1 if change.futile else 0
@@ -247,6 +256,7 @@ class SessionView:
         run.replier = message.model
         run.age_failures()
         self.skills.note_reply()
+        self.mail.note_reply()
         self.cached_tokens, self.cached_at = message.usage.input_tokens, self._time
         if not message.usage.estimated:
             self.meter.correct(self.estimate, message.usage.input_tokens)
@@ -361,6 +371,20 @@ class SessionView:
     def _on_agents_listed(self, listed: pb.AgentsListed) -> None:
         self.agents_listed = listed.digest
         self._tell(_from_user(listed.text))
+
+    def _on_team_mail_arrived(self, arrived: TeamMailArrived) -> None:
+        self.mail.arrive(arrived.pressing)
+        if arrived.pressing:
+            self._wake(interrupt=True)
+
+    def _on_team_messages_read(self, read: TeamMessagesRead) -> None:
+        self.mail.read(read)
+        self.run.interrupted &= self.mail.pressing
+        if read.text:
+            self._tell(_from_user(read.text))
+
+    def _on_team_shared(self, shared: TeamShared) -> None:
+        self.mail.shared[shared.call_id] = shared
 
     def _on_tool_finished(self, result: pb.ToolFinished) -> None:
         call = self._calls[result.call_id]

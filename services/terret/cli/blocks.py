@@ -42,6 +42,10 @@ _TOOLS = {
     "remember": ("Remember", ["text"]),
     "forget": ("Forget", ["memory_id"]),
     "search_memory": ("Search memory", ["query"]),
+    "team": ("Team", ["name"]),
+    "send_message": ("Message", ["to", "text"]),
+    "ask_agent": ("Ask agent", ["to", "text"]),
+    "share": ("Share", ["key", "text"]),
     "load_skill": ("Skill", ["name"]),
     "search_skills": ("Search skills", ["query"]),
 }

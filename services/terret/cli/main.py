@@ -28,6 +28,7 @@ from terret.cli.commands import (
     login,
     mcp,
     memory,
+    messages,
     migrate,
     models,
     outcomes,
@@ -97,6 +98,9 @@ app.add_typer(research.app, name="research")
 app.add_typer(atlas.app, name="atlas")
 app.add_typer(memory.app, name="memory")
 app.add_typer(agents.app, name="agents")
+app.add_typer(messages.app, name="messages")
+app.add_typer(messages.bulletin_app, name="bulletin")
+app.add_typer(messages.context_app, name="context")
 app.add_typer(mcp.app, name="mcp")
 app.add_typer(habits.hooks_app, name="hooks")
 app.add_typer(habits.commands_app, name="commands")

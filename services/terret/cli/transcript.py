@@ -7,7 +7,7 @@ from functools import partial
 
 from rich.text import Text
 
-from terret.cli import blocks, child_agents, choices, memory_news, requests, verdicts, wording
+from terret.cli import blocks, child_agents, choices, memory_news, message_news, requests, verdicts, wording
 from terret.cli.cited import Cited
 from terret.cli.lines import Lines, Page, clip, paragraph, rendered
 from terret.cli.printer import Printer
@@ -23,6 +23,7 @@ from terret.v1.grounding_parts_pb2 import (
     GATE_MODE_UNSPECIFIED,
     AnswerChecked,
 )
+from terret.v1.message_parts_pb2 import TEAM_MESSAGE_KIND_BROADCAST
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _LIVE_LINES = 5
@@ -57,6 +58,7 @@ class Transcript(Printer):
         self.steers: deque[str] = deque()
         self._calls: dict[str, RunningCall] = {}
         self._for_approvers: set[str] = set()
+        self._broadcasts: set[tuple[str, int]] = set()
         self._reply: Reply | None = None
         self._cited = Cited()
         self._children = child_agents.ChildAgents()
@@ -95,6 +97,7 @@ class Transcript(Printer):
         self._add_terrets_word(event)
         self._add_evidence(event)
         self._add_others_work(event)
+        self._add_teams_word(event)
         match event.WhichOneof("body"):
             case "run_started":
                 self._started, self._stopping = event.time.seconds, False
@@ -165,6 +168,17 @@ class Transcript(Printer):
                 self._parked[event.call_parked.call_id] = event.call_parked.reason
             case "tool_started" | "tool_finished" as kind:
                 self._parked.pop(getattr(event, kind).call_id, None)
+
+    def _add_teams_word(self, event: Event) -> None:
+        for message in *event.team_messages_read.messages, *event.team_messages_passed.messages:
+            if message.kind == TEAM_MESSAGE_KIND_BROADCAST:
+                # Each agent reads a copy of its own.
+                if (sent := (message.sender_id, message.created_at.ToMicroseconds())) in self._broadcasts:
+                    continue
+                self._broadcasts.add(sent)
+            head = paragraph(message_news.heading(message, one_copy=False), self.page.width, "magenta", "» ")
+            body = partial(paragraph, message.text, self.page.width, "", "  ")
+            self.show(head + self._fold(body, _LIVE_LINES), "steps")
 
     def _add_evidence(self, event: Event) -> None:
         match event.WhichOneof("body"):

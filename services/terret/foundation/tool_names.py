@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 EDIT_TOOLS = ("write_file", "edit_file")
-# These touch only the conversation.
+# These touch only the conversation, or its team's.
 ALWAYS = (
     "hand_off",
     "todo",
@@ -13,6 +13,7 @@ ALWAYS = (
     "search_skills",
     "search_mcp_tools",
     "scratchpad",
+    *("team", "send_message", "ask_agent", "share"),
 )
 BACKGROUND = ("background_output", "background_list", "background_stop")
 GIT = ("git_status", "git_diff", "git_log", "git_blame")

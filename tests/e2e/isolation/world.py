@@ -60,6 +60,8 @@ async def build_world(stack, user, reader, provider, folder):
     found.append({"report_id": await _report(stack, user, provider, run)})
     found.append(await _feed(stack, user))
     found.append({"task_id": await _task(user, run)})
+    found.append(await user.post("/v1/bulletin", text=TEXT, workspace_id=run["workspace_id"]))
+    await user.post("/v1/team-context", key=MARK, value=TEXT, workspace_id=run["workspace_id"])
     found.append({"import_id": await _import(user)})
     found.append({"trial_id": (trial := await _trial(user, provider, run))})
     found.append({"candidate_id": await _candidate(stack, user, own, trial)})

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from terret.agent_runtime.agents import records
 from terret.agent_runtime.children.upward import tell
 from terret.agent_runtime.claims import store as claims
+from terret.agent_runtime.messages import endings as messages
 from terret.agent_runtime.store.inbox import Effect, Posted
 from terret.agent_runtime.turn import Turn
 from terret.foundation.db import Connection
@@ -58,6 +59,7 @@ async def _tell_parent(connection: Connection, ending: Ending) -> list[Posted | 
 HOOKS: list[Hook] = [
     # First, so that the lock on a workspace's claims is taken before any other run's row.
     claims.at_ending,
+    messages.run_ended,
     _tell_parent,
 ]
 

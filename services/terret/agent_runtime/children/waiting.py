@@ -16,7 +16,7 @@ CANCEL = [pb.Event(cancel_requested=pb.CancelRequested())]
 def outlasted(view: SessionView) -> bool:
     """The model has had its last word while some were still at work."""
     run = view.run
-    return bool(run.last_word and not run.steers and not run.interrupted and run.children.working)
+    return bool(run.last_word and not (run.steers or run.interrupted or view.mail_due) and run.children.working)
 
 
 async def tell_of_results(turn: Turn) -> None:

@@ -67,6 +67,10 @@ EVENT_FIELDS: dict[str, tuple[str, ...]] = {
     "child_finished": (),
     "children_reported": (),
     "children_stopped": (),
+    "team_mail_arrived": (),
+    "team_messages_read": ("text", "messages"),
+    "team_messages_passed": ("messages",),
+    "team_shared": (),
     "agents_listed": ("text", "digest"),
 }
 # What a summary says of the turns before.

@@ -175,8 +175,11 @@ async def make_local_only(connection: Connection, session_id: str, reason: str) 
     runs = sorted(row["id"] for row in rows)
     for table in "run_events", "inbox", "request_keys", "run_words":
         await connection.execute(f"UPDATE {table} SET local_only = true WHERE run_id = ANY ($1)", runs)
-    for table in "outputs", "operations", "session_images":
+    for table in "outputs", "operations", "session_images", "team_posts", "team_context":
         await connection.execute(f"UPDATE {table} SET local_only = true WHERE session_id = $1", session_id)
+    await connection.execute(
+        "UPDATE team_messages SET local_only = true WHERE session_id = $1 OR read_in = $1", session_id
+    )
     await images.label(connection, owner, session_id)
     trials = await connection.fetch(
         """

@@ -70,7 +70,7 @@ class NewMail(Exception):
 class Writer:
     def __init__(self, pool: Pool, bus: Bus, lease: Lease, view: SessionView) -> None:
         self._pool = pool
-        self._bus = bus
+        self.bus = bus
         self._lease = lease
         self._view = view
         self._seq = lease.last_seq
@@ -144,8 +144,8 @@ class Writer:
             runs = await _insisting(label_rows)
             lease.local_only, lease.local_only_reason = True, reason
             for run_id in runs[-_ANNOUNCED_RUNS:]:
-                await announce_change(self._bus, lease.owner, run_id, local_only=True)
-            await through_outages(lambda: facts.announce(self._pool, self._bus))
+                await announce_change(self.bus, lease.owner, run_id, local_only=True)
+            await through_outages(lambda: facts.announce(self._pool, self.bus))
         return lease.local_only and not self._view.local_only
 
     async def _commit(
@@ -186,14 +186,14 @@ class Writer:
             self._view.apply(event)
         self._seq += len(events)
         for event, data in zip(events, stored, strict=True):
-            await self._publish(event if len(data) < self._bus.max_payload else Event(seq=event.seq))
+            await self._publish(event if len(data) < self.bus.max_payload else Event(seq=event.seq))
         if any(event.WhichOneof("body") in _CHANGES for event in events):
-            await announce_change(self._bus, lease.owner, lease.run_id, lease.local_only)
+            await announce_change(self.bus, lease.owner, lease.run_id, lease.local_only)
         for delivery in posted:
-            await delivery.announce(self._bus)
+            await delivery.announce(self.bus)
         if fact is not None:
             run = RunRef(run_id=lease.run_id)
-            await self._bus.publish(RUN_FACT, run, owner=lease.owner, run_id=lease.run_id, local_only=lease.local_only)
+            await self.bus.publish(RUN_FACT, run, owner=lease.owner, run_id=lease.run_id, local_only=lease.local_only)
 
     async def _check_refusal(self, seq: int, data: bytes) -> None:
         """Returns only where an earlier attempt, whose reply was lost, did commit."""
@@ -223,7 +223,7 @@ class Writer:
 
     async def _publish(self, event: Event) -> None:
         lease = self._lease
-        await self._bus.publish(RUN_EVENT, event, owner=lease.owner, run_id=lease.run_id, local_only=lease.local_only)
+        await self.bus.publish(RUN_EVENT, event, owner=lease.owner, run_id=lease.run_id, local_only=lease.local_only)
 
 
 async def _insisting(attempt: Callable[[], Awaitable[T]]) -> T:

@@ -6,6 +6,7 @@ from asyncpg import Record
 
 from terret.agent_runtime.agents import records
 from terret.agent_runtime.claims import store as claims
+from terret.agent_runtime.messages.endings import member_ended
 from terret.agent_runtime.tasks.store import FILES, LABEL, OF_TASK, Change, agent_of, changing
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool
@@ -39,6 +40,7 @@ async def finish(change: Change, task: Record, status: str, reason: str, succeed
     """`reason` is for a person. The clone and the claims go once the task's runs have stopped."""
     await end_attempt(change, task, succeeded)
     await change.update(task, status=status, reason=reason, finished_at=datetime.now(UTC), due="close", **_UNASKED)
+    change.posted += await member_ended(change.connection, task["id"])
     if status == "completed":
         query = "UPDATE task_dependencies SET met = true WHERE after_id = $1 AND NOT met"
         await change.connection.execute(query, task["id"])

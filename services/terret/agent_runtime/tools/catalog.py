@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from terret.agent_runtime import small_model
 from terret.agent_runtime.children import delegating
+from terret.agent_runtime.messages import tools as messages
 from terret.agent_runtime.tools import (
     background,
     conversation,
@@ -29,14 +30,17 @@ from terret.v1.events_pb2 import ToolCalled
 
 TOOLS: dict[str, Tool[Any]] = {
     tool.name: tool
-    for module in (files, search, shell, background, git, conversation, memory, skills, research, mcp, delegating)
+    for module in (
+        *(files, search, shell, background, git, conversation, memory, skills, research, mcp),
+        *(delegating, messages),
+    )
     for tool in module.TOOLS
 } | {tool.name: tool for tool in tasks.TOOLS}
 _USUAL = [tool.name for module in (files, search, shell, background, git, conversation) for tool in module.TOOLS]
 REMEMBERING = tuple(tool.name for tool in memory.TOOLS)
 RUN_COMMANDS = frozenset(tool.name for module in (shell, background, git) for tool in module.TOOLS)
 # Offered only to runs that are part of a team.
-TEAM: tuple[str, ...] = ()
+TEAM = tuple(tool.name for tool in messages.TOOLS)
 _MAX_PROBLEMS = 10
 
 

@@ -6,6 +6,7 @@ from typer.core import TyperGroup
 
 HEADINGS = {
     "Work": ["chat", "run", "tasks", "research", "open", "watch"],
+    "Talk to agents at work": ["messages", "bulletin", "context"],
     "Decide what may run": ["approvals", "attention", "rules", "webhook"],
     "Review and take back changes": ["diff", "check", "undo", "redo", "restore", "steps"],
     "Share files between agents": ["claims", "conflicts", "clones"],

@@ -1,0 +1,1 @@
+"""What the agents of a team tell each other: messages, shared context and a bulletin."""
