@@ -151,7 +151,7 @@ async def show_tree(top: str, as_json: bool) -> None:
         for node in nodes
     ]
     header = ["AGENT", "RUN", "STATUS", "NAMED", "MODEL", "COST", "OWN COST", ""]
-    print_list(nodes, header, rows, f"There is no run, and no task with an attempt, named {top}.", "", as_json)
+    print_list(nodes, header, rows, "No agent has worked on this task yet.", "", as_json)
 
 
 def _remark(node: pb.AgentNode) -> str:

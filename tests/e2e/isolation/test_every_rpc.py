@@ -34,6 +34,7 @@ BY_A_READER = {"Unshare", "RevokeToken"}
 # Where an example does not reach the owner's object as it stands. See `cases`.
 ADJUSTED = {
     "ListApprovals": {"all": True},
+    "GetAgentTree.task_id": {"run_id": None},
     "ListRuns": {"unfinished": None},
     "StartRun.skills": {"workspace_id": Kind("workspace")},
     "DropSkill.session_id": {"name": Kind("other_skill_name")},

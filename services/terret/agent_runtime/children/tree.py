@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from asyncpg import Record
 
 from terret.agent_runtime.store.runs import no_run
+from terret.agent_runtime.tasks.store import no_task
 from terret.foundation.codec import enum_number
 from terret.foundation.db import Pool, as_text, page_size
 from terret.foundation.errors import Kind, TerretError
@@ -22,6 +23,7 @@ SELECT id, status, greatest(cost_usd - children_usd, 0) AS own_cost_usd, {", ".j
 WHERE id = ANY (ARRAY(SELECT run_tree(id) FROM runs WHERE {{top}} AND owner = $2)) AND NOT (local_only AND $3)
 ORDER BY id
 """
+_HAS_TASK = "SELECT true FROM tasks WHERE id = $1 AND owner = $2 AND NOT (local_only_reason <> '' AND $3)"
 
 
 async def get_tree(pool: Pool, request: GetAgentTreeRequest, caller: Caller) -> AgentTree:
@@ -34,6 +36,8 @@ async def get_tree(pool: Pool, request: GetAgentTreeRequest, caller: Caller) -> 
     )
     if request.run_id and not rows:
         raise no_run(request.run_id)
+    if not rows and not await pool.fetchval(_HAS_TASK, as_text(request.task_id), caller.owner, caller.agent):
+        raise no_task(request.task_id)
     ids, under = {row["id"] for row in rows}, defaultdict[str, list[Record]](list)
     for row in rows:
         under[row["parent_run_id"] if row["parent_run_id"] in ids else ""].append(row)
