@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tests.benchmarks import (
     atlas,
+    attention,
     browsing,
     budget,
     categories,
@@ -64,6 +65,7 @@ BY_THEMSELVES = {
     "grounding": grounding.main,
     "entailment": grounding.entailment,
     "traits": traits.main,
+    "attention": attention.main,
     "dashboard": dashboard.main,
     "editions": atlas.rendering,
     "atlas-planted": atlas.planted,

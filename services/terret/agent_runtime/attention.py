@@ -17,6 +17,18 @@ from terret.v1.events_pb2 import Answered, Event
 
 _NOBODY = "Nobody answered. Use your judgement, and say in your final answer what you assumed. This approves nothing."
 _CHAT_SECONDS = 1
+# A task is also at work between its runs, and at a pause that the queue may yet end by itself.
+_SURVEY = """
+WITH open AS (SELECT * FROM runs WHERE owner = $1 AND finished_at IS NULL),
+     queue AS (SELECT * FROM tasks WHERE owner = $1 AND finished_at IS NULL AND status NOT IN ('queued', 'blocked'))
+SELECT (SELECT count(*) FROM open WHERE status <> 'waiting' AND (task_id <> '' OR parent_run_id <> '')) + (
+           SELECT count(*) FROM queue LEFT JOIN open ON open.id = run_id
+           WHERE queue.status = 'running' AND (open.id IS NULL OR question = '' AND last_seq <> looked_at)
+              OR queue.status = 'checking' AND (approval_id IS NULL OR decision IS NOT NULL)
+       ) AS at_work,
+       ARRAY(SELECT id FROM open WHERE question IS NOT NULL UNION ALL SELECT id FROM queue WHERE status = 'stuck')
+       AS waiting
+"""
 
 
 def asker(role: AgentRole) -> Asker:
@@ -67,14 +79,7 @@ class AttentionHandlers:
         return {pb.SurveyAgentsRequest: self.survey, pb.LetProceedRequest: self.let_proceed}
 
     async def survey(self, _request: pb.SurveyAgentsRequest, caller: Caller) -> pb.SurveyAgentsResponse:
-        row = await self.pool.fetchrow(
-            """
-            SELECT count(*) FILTER (WHERE status <> 'waiting' AND (task_id <> '' OR parent_run_id <> '')) AS at_work,
-                   array_agg(id) FILTER (WHERE question IS NOT NULL) AS waiting
-            FROM runs WHERE owner = $1 AND finished_at IS NULL
-            """,
-            caller.owner,
-        )
+        row = await self.pool.fetchrow(_SURVEY, caller.owner)
         return pb.SurveyAgentsResponse(**dict(row or {}))
 
     async def let_proceed(self, request: pb.LetProceedRequest, caller: Caller) -> pb.LetProceedResponse:

@@ -1,14 +1,14 @@
-"""Follows a person's interruptions, and puts each to them once: `terret approvals watch`."""
+"""Follows a person's interruptions, and puts each to them once: `terret approvals watch`, and waiting for tasks."""
 
 import asyncio
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import aclosing
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from terret.cli.connection import Connection, connect
-from terret.cli.listing import print_json
+from terret.cli.listing import print_json, remark
 from terret.cli.terminal import find_terminal
 from terret.cli.text import one_line, visible
 from terret.cli.turn import first_of, persist
@@ -29,8 +29,9 @@ class Interruptions:
         self._open: dict[str, Interruption] = {}
         self._given: set[str] = set()
         self._changed = asyncio.Event()
+        self.prompting = False
 
-    async def follow(self) -> None:
+    async def follow(self) -> NoReturn:
         async def listen() -> None:
             async with aclosing(self._client.watch_all()) as updates:
                 async for update in updates:
@@ -42,7 +43,8 @@ class Interruptions:
                         self._open.pop(changed.interruption_id, None)
                     self._changed.set()
 
-        await persist(listen)
+        while True:
+            await persist(listen)
 
     async def next(self) -> list[Interruption]:
         """All that came since the last call, oldest first, so that those which piled up make one prompt."""
@@ -62,11 +64,14 @@ class Interruptions:
             self._changed.clear()
             await self._changed.wait()
 
-    async def prompt(self, screen: "Screen") -> NoReturn:
+    async def prompt(self, screen: "Screen", after_each: Callable[[], None] = lambda: None) -> NoReturn:
         from terret.cli.batch_prompt import BatchPrompt
 
         while True:
-            await BatchPrompt(self._client, screen, self.settled).put(await self.next())
+            interruptions, self.prompting = await self.next(), True
+            await BatchPrompt(self._client, screen, self.settled).put(interruptions)
+            self.prompting = False
+            after_each()
 
     async def report(self, show: Callable[[Interruption], None]) -> NoReturn:
         while True:
@@ -81,6 +86,41 @@ def _lines(interruption: Interruption) -> str:
             who = f"{need.agent}: " * bool(need.agent)
             lines.append(f"  {need.approval_id or need.subject_id}  {one_line(visible(who + need.text))}")
     return "\n".join(lines)
+
+
+async def attending(
+    client: Connection,
+    work: Callable[[Callable[[str], None]], Coroutine[Any, Any, T]],
+    task_ids: set[str],
+    *,
+    prompts: bool,
+) -> T:
+    """Does `work`, which is given a way to say things, and meanwhile puts each interruption that has these tasks."""
+    news = Interruptions(client, lambda each: any(need.task_id in task_ids for need in each.needs))
+    if not (prompts and sys.stderr.isatty() and (terminal := find_terminal())):
+        told = news.report(lambda each: remark(f"{_lines(each)}\n`terret approvals watch` puts them to you."))
+        return await first_of(work(remark), news.follow(), told)
+
+    from terret.cli.lines import paragraph
+    from terret.cli.screen import Screen
+
+    screen, unsaid = Screen(terminal), list[str]()
+
+    def say(*texts: str) -> None:
+        # What is being decided must not scroll away.
+        unsaid.extend(texts)
+        if not news.prompting:
+            screen.print([line for text in unsaid for line in paragraph(text, screen.width)])
+            unsaid.clear()
+
+    try:
+        done = await screen.run(first_of(work(say), news.follow(), news.prompt(screen, say), screen.animate(1)))
+    finally:
+        for text in unsaid:
+            remark(text)
+    if done is None:
+        raise KeyboardInterrupt
+    return done
 
 
 async def watch(as_json: bool) -> None:

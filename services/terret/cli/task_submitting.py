@@ -84,7 +84,7 @@ async def submit(batch: SubmitTasksRequest, workspace: str | None, *, single: bo
         await sync_home(client)
         tasks = list((await client.call(batch, SubmitTasksResponse)).tasks)
         if wait:
-            tasks = await follow(client, tasks)
+            tasks = await follow(client, tasks, as_json)
     if as_json:
         print_json(tasks[0] if single else tasks)
     elif not single:

@@ -2,10 +2,12 @@
 
 import asyncio
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from terret.cli.connection import connect, pages
-from terret.cli.listing import local_time, print_fields, print_json, print_list, print_table, remark
+from terret.cli.connection import Connection, connect, pages
+from terret.cli.interruptions import attending
+from terret.cli.listing import local_time, print_fields, print_json, print_list, print_table
 from terret.cli.text import dollars, one_line, plain, shorten
 from terret.client import Client
 from terret.foundation import codec
@@ -74,8 +76,13 @@ def exit_status(tasks: Sequence[pb.Task]) -> int:
     return int(any(_status(task) != "completed" for task in tasks))
 
 
-async def follow(client: Client, tasks: Sequence[pb.Task]) -> list[pb.Task]:
-    """Tells of each change until all are at rest. Ctrl-C leaves them going."""
+async def follow(client: Connection, tasks: Sequence[pb.Task], as_json: bool) -> list[pb.Task]:
+    """Tells of each change, and puts their interruptions, until all are at rest. Ctrl-C leaves them going."""
+    task_ids = {task.task_id for task in tasks}
+    return await attending(client, partial(_follow, client, tasks), task_ids, prompts=not as_json)
+
+
+async def _follow(client: Client, tasks: Sequence[pb.Task], say: Callable[[str], None]) -> list[pb.Task]:
     changed, last, rested = asyncio.Event(), {task.task_id: ("", "") for task in tasks}, {}
 
     async def listen() -> None:
@@ -94,7 +101,7 @@ async def follow(client: Client, tasks: Sequence[pb.Task]) -> list[pb.Task]:
                 note = "" if _status(task) == "queued" else _note(task)
                 if last[task_id] != (now := (_status(task), note)):
                     last[task_id] = now
-                    remark(one_line(f"{task.name or task_id}: {now[0]}{f' ({task.agent})' * bool(task.agent)}. {note}"))
+                    say(one_line(f"{task.name or task_id}: {now[0]}{f' ({task.agent})' * bool(task.agent)}. {note}"))
             if all(status in _AT_REST for status, _ in last.values()):
                 break
             await doze(changed, _LOOK_SECONDS)
@@ -122,7 +129,7 @@ async def show(task_id: str, wait: bool, as_json: bool) -> int:
     async with connect() as client:
         task = await client.call(pb.GetTaskRequest(task_id=task_id), pb.Task)
         if wait:
-            (task,) = await follow(client, [task])
+            (task,) = await follow(client, [task], as_json)
     (print_json if as_json else print_task)(task)
     return exit_status([task]) if wait else 0
 

@@ -33,7 +33,18 @@ from terret.v1 import settings_pb2 as pb
 from terret.v1.catalog_pb2 import ModelDetails, ShowModelRequest
 from terret.v1.options_pb2 import ROLE_ADMIN
 
-_EDITABLE = ("routing", "limits", "budget", "privacy", "skills", "memory", "grounding", "approvals", "policy")
+_EDITABLE = (
+    "routing",
+    "limits",
+    "budget",
+    "privacy",
+    "skills",
+    "memory",
+    "grounding",
+    "approvals",
+    "attention",
+    "policy",
+)
 _MAX_BYTES = 256 * 1024
 _MAX_ENTRIES = 1000
 _MODEL_SECONDS = 8

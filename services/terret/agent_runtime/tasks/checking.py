@@ -25,7 +25,7 @@ from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.db import Connection
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller
-from terret.v1.approvals_pb2 import VERDICT_ALLOW, VERDICT_ASK, CheckCallRequest, CheckCallResponse
+from terret.v1.approvals_pb2 import VERDICT_ALLOW, VERDICT_ASK, Asker, CheckCallRequest, CheckCallResponse
 from terret.v1.events_pb2 import ApprovalDecided
 from terret.v1.tasks_pb2 import TaskTerms
 
@@ -107,6 +107,7 @@ async def _allowed(job: Job, workspace: Workspace, terms: TaskTerms, sandboxed: 
         workspace_id=task["workspace_id"],
         workspace_name=run["path"].rpartition("/")[2],
         call_id=CALL_ID,
+        asker=Asker(in_background=True, agent=task["agent"], task_id=task["id"]),
         mode=terms.run.mode,
         intent=intent,
         arguments=decision.arguments or arguments,

@@ -13,6 +13,7 @@ from terret.agent_runtime.tasks import landing, moves, starting
 from terret.agent_runtime.tasks.assigning import assign
 from terret.agent_runtime.tasks.job import Job
 from terret.agent_runtime.tasks.store import OF_TASK, changing
+from terret.agent_runtime.tasks.stuck import tell_of_stuck
 from terret.agent_runtime.tasks.watching import watch
 from terret.agent_runtime.workspace.deadline import Deadline, Lapsed
 from terret.foundation import live_settings
@@ -64,6 +65,7 @@ class Queue:
         self._peers = peers
         self._wake = asyncio.Event()
         self._busy = self._stuck = True
+        self._told: set[int] = set()
         self._jobs: dict[str, asyncio.Task[None]] = {}
 
     @asynccontextmanager
@@ -111,6 +113,8 @@ class Queue:
                 EXISTS (SELECT FROM tasks WHERE finished_at IS NULL AND status = 'stuck')
             """
         )
+        if self._stuck:
+            self._told = await tell_of_stuck(pool, self._peers, self._told)
         if not self._busy:
             return
         await watch(pool, self._bus, limits)

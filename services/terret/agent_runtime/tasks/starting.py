@@ -66,6 +66,7 @@ async def _run(change: Change, task: Record, request: StartRunRequest, pictures:
         label=task["agent"],
         agent=agent_of(task),
         awaits_check=bool(task["check_command"]),
+        may_proceed=not TaskTerms.FromString(task["terms"]).wait_for_answers,
     )
     if role.agent.model == "inherit":
         role.agent.model = ""

@@ -131,6 +131,7 @@ async def _check(pool: Pool, access: Access, given: pb.SubmitTaskRequest) -> _Ch
         or await privacy.by_patterns(settings.patterns, privacy.texts_in(Event(run_started=said)))
     )
     terms = pb.TaskTerms(run=run, agents=agents, check_seconds=given.check_seconds or CHECK_SECONDS)
+    terms.wait_for_answers = given.wait_for_answers
     return _Checked(new_id("tsk"), given, terms, paths, label)
 
 

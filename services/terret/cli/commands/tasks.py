@@ -38,6 +38,9 @@ def submit(
     local_only: LocalOnly = False,
     factual: Factual = False,
     unattended: Annotated[bool, typer.Option("--unattended", help="Fail at a question or a limit, not wait.")] = False,
+    wait_for_answers: Annotated[
+        bool, typer.Option("--wait-for-answers", help="Never go on past a question that nobody answered.")
+    ] = False,
     stdin: Stdin = False,
     key: Annotated[
         str, typer.Option("--idempotency-key", metavar="KEY", help="Repeating the command gives the same tasks.")
@@ -64,6 +67,7 @@ def submit(
         "local_only": local_only,
         "factual": factual,
         "unattended": unattended,
+        "wait_for_answers": wait_for_answers,
     }
     options: dict[str, object] = {field: value for field, value in given.items() if value}
     options |= {} if budget is None else {"budget_usd": budget}

@@ -1,0 +1,191 @@
+"""Interruptions, as a person with several agents gets them."""
+
+import asyncio
+import json
+import os
+import signal
+import threading
+
+import pytest
+
+from terret.foundation.following import looks
+from tests.e2e.test_webhook import chat  # noqa: F401
+from tests.support.interruptions import attended_swarm, interruptions, shown
+from tests.support.provider import Reply, call
+
+
+def agents(provider, **first_steps):
+    """A parent that delegates to one child for each step. A child ends with the result that it got."""
+
+    def answer(body):
+        last = body["messages"][-1]
+        if last["role"] == "tool":
+            return f"Got: {last['content']}"
+        named = [step for name, step in first_steps.items() if f"job-{name}" in json.dumps(body["messages"][1:])]
+        return named[0] if named else call("delegate", tasks=[{"label": n, "prompt": f"job-{n}"} for n in first_steps])
+
+    provider.always(answer)
+
+
+def write(name):
+    return call("write_file", path=name, content="secret-words\n")
+
+
+def configure(config_file, **values):
+    lines = "".join(f"{name} = {json.dumps(value)}\n" for name, value in values.items())
+    config_file.write_text(f"{config_file.read_text()}\n[webhook]\nown_requests = true\n[attention]\n{lines}")
+
+
+async def logged(user, count):
+    async for _ in looks(30):
+        if len(needs := (await user.get("/v1/attention"))["needs"]) >= count:
+            return needs
+    raise AssertionError(needs)
+
+
+async def test_blocked_agents_make_one_interruption_that_is_decided_together(
+    add_user,
+    provider,
+    workspace,
+    config_file,
+    chat,  # noqa: F811
+):
+    # Nothing but all of them being blocked can end this wait in time.
+    configure(config_file, batch_seconds=3600)
+    user, stranger = await add_user("admin"), await add_user("admin")
+    agents(provider, a=write("a"), b=write("b"), c=write("c"), d=call("ask_user", question="Which secret-words?"))
+    async with interruptions(user) as news:
+        run = await user.start(workspace)
+        told = await news.get()
+    assert (told["summary"], told["reason"]) == ("3 approvals and 1 question", "No agent is at work.")
+    assert {need["route"] for need in told["needs"]} == {"batch"}
+    _, message = await chat.next()
+    assert f"`{user.name}`, waiting for them: 3 approvals and 1 question." in message["text"]
+    assert len(message["data"]["needs"]) == 4
+    assert "secret-words" not in json.dumps(message)
+    assert not (await stranger.get("/v1/interruptions"))["interruptions"]
+
+    needs = {need["agent"]: need for need in told["needs"]}
+    a, b, c = [await shown(user, needs[name]) for name in "abc"]
+    await stranger.post("/v1/approval-batches", 404, approve=[a])
+    await user.post("/v1/approval-batches", 400, approve=[a, {"approval_id": b["approval_id"]}])
+    answer = await user.post("/v1/approval-batches", approve=[a, b | {"digest": a["digest"]}])
+    assert [(each["status"], bool(each["error"])) for each in answer["outcomes"]] == [
+        ("approved", False),
+        ("pending", True),
+    ]
+    assert len((await user.get("/v1/approvals"))["approvals"]) == 2
+    await user.post("/v1/approval-batches", approve=[b], deny=[c], reason="Not that one.")
+    await user.post(f"/v1/runs/{needs['d']['run_id']}/answer", text="The blue one.")
+
+    events = await user.finish(run, approve=None)
+    assert sorted(file.name for file in workspace.iterdir()) == ["a", "b"]
+    assert "Not that one." in events.answer
+    assert "The blue one." in events.answer
+    async for _ in looks(20):
+        if not (waiting := (await user.get("/v1/interruptions", waiting="true"))["interruptions"]):
+            break
+    assert not waiting
+    assert (chat.posts.qsize(), (await user.get("/v1/attention"))["interruptions"]) == (0, 1)
+    await user.request("DELETE", f"/v1/sessions/{run['session_id']}")
+    assert not (await user.get("/v1/attention"))["needs"]
+    assert not (await user.get("/v1/interruptions"))["interruptions"]
+
+
+async def test_a_held_request_can_be_decided_and_cannot_expire_and_its_wait_is_bounded(
+    add_user, provider, workspace, config_file
+):
+    original, user, working = config_file.read_text(), await add_user("admin"), threading.Event()
+    configure(config_file, hourly_budget=0, defer_seconds=3600)
+    later = Reply([working], calls=[write("b")])
+    never = threading.Event()
+    agents(provider, a=write("a"), b=later, c=Reply([never, "Done."]))
+    run = await user.start(workspace)
+    (need,) = await logged(user, 1)
+    assert (need["route"], need["interruption_id"], need["inputs"]["hourly_budget"]) == ("defer", "", 0)
+    (held,) = (await user.get("/v1/approvals"))["approvals"]
+    assert (held["gathered"], held.get("expires_at")) == (True, None)
+    await user.post(f"/v1/approvals/{held['approval_id']}/approve")
+
+    config_file.write_text(original)
+    configure(config_file, batch_seconds=0.2)
+    async with interruptions(user) as news:
+        working.set()
+        told = await news.get()
+    assert (told["reason"], [need["agent"] for need in told["needs"]]) == ("The longest wait is over.", ["b"])
+    assert (await user.get(f"/v1/approvals/{told['needs'][0]['approval_id']}"))["expires_at"]
+    await user.post("/v1/approval-batches", approve=[await shown(user, told["needs"][0])])
+    never.set()
+    await user.finish(run, approve=None)
+    assert sorted(file.name for file in workspace.iterdir()) == ["a", "b"]
+
+
+async def test_a_persons_own_chat_asks_at_once_whatever_the_budget(add_user, provider, workspace, config_file):
+    configure(config_file, hourly_budget=0, proceed_seconds=0)
+    user = await add_user("admin")
+    provider.script(write("a"), call("ask_user", question="Which?"), "Done.")
+    run = await user.start(workspace)
+    asked = await user.until(run, "approval_requested")
+    approval = await user.post(f"/v1/approvals/{asked['approval_id']}/approve")
+    assert (approval["gathered"], bool(approval["expires_at"])) == (False, True)
+    needs = await logged(user, 2)
+    assert [(need["kind"], need["route"], bool(need["told_at"])) for need in needs] == [
+        ("question", "interrupt", True),
+        ("approval", "interrupt", True),
+    ]
+    await user.post(f"/v1/runs/{run['run_id']}/answer", text="That.")
+    await user.finish(run, approve=None)
+    assert provider.results()[-1] == "The user answered: That."
+    assert (await user.get("/v1/attention"))["interruptions"] == 0
+
+
+async def test_a_tasks_question_proceeds_past_the_budget_but_its_approval_waits(
+    add_user, provider, workspace, config_file
+):
+    configure(config_file, hourly_budget=0, proceed_seconds=0)
+    user, heard = await add_user("admin"), []
+
+    def answer(body):
+        heard.append(results := [message["content"] for message in body["messages"] if message["role"] == "tool"])
+        return [call("ask_user", question="Which?"), write("a"), "Done."][len(results)]
+
+    provider.always(answer)
+    workspace_id = (await user.post("/v1/workspaces", path=str(workspace)))["workspace_id"]
+    for waits, summary in (False, "1 approval"), (True, "1 question"):
+        async with interruptions(user) as news:
+            task = await user.post("/v1/tasks", workspace_id=workspace_id, prompt="Go.", wait_for_answers=waits)
+            while (told := await news.get())["needs"][0]["task_id"] != task["task_id"]:
+                pass
+        assert told["summary"] == summary
+        assert (heard[-1] == []) if waits else heard[-1][0].startswith("Nobody answered. Use your judgement")
+        await user.post(f"/v1/tasks/{task['task_id']}/cancel")
+    needs = (await user.get("/v1/attention"))["needs"]
+    assert [(need["route"], need["proceeded"]) for need in needs] == [("defer", False)] * 2 + [("proceed", True)]
+    assert not (workspace / "a").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1300)
+async def test_batching_halves_the_interruptions_of_forty_tasks(stack, add_user, provider, workspace, config_file):
+    runs = [
+        await attended_swarm(stack, await add_user("admin"), provider, workspace / str(on), config_file, batching=on)
+        for on in (False, True)
+    ]
+    print(*runs, sep="\n")
+    assert 2 * runs[1].interruptions <= runs[0].interruptions
+
+
+@pytest.mark.slow
+async def test_a_held_request_outlasts_the_service(stack, add_user, provider, workspace, config_file):
+    configure(config_file, batch_seconds=3600)
+    user, working = await add_user("admin"), threading.Event()
+    agents(provider, a=write("a"), b=Reply([working], calls=[write("b")]))
+    run = await user.start(workspace)
+    await logged(user, 1)
+    async with interruptions(user) as news:
+        os.kill(stack.pid("approval"), signal.SIGKILL)
+        working.set()
+        told = await asyncio.wait_for(news.get(), 60)
+    assert told["summary"] == "2 approvals"
+    await user.post("/v1/approval-batches", approve=[await shown(user, need) for need in told["needs"]])
+    assert (await user.finish(run, approve=None)).status == "completed"
