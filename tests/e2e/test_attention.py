@@ -3,12 +3,14 @@
 import asyncio
 import json
 import os
+import re
 import signal
 import threading
 
 import pytest
 
 from terret.foundation.following import looks
+from tests.cli.terminal import Terminal
 from tests.e2e.test_webhook import chat  # noqa: F401
 from tests.support.interruptions import attended_swarm, interruptions, shown
 from tests.support.provider import Reply, call
@@ -34,6 +36,13 @@ def write(name):
 def configure(config_file, **values):
     lines = "".join(f"{name} = {json.dumps(value)}\n" for name, value in values.items())
     config_file.write_text(f"{config_file.read_text()}\n[webhook]\nown_requests = true\n[attention]\n{lines}")
+
+
+async def until_nothing_waits(user):
+    async for _ in looks(20):
+        if not (waiting := (await user.get("/v1/interruptions", waiting="true"))["interruptions"]):
+            return
+    raise AssertionError(waiting)
 
 
 async def logged(user, count):
@@ -82,10 +91,7 @@ async def test_blocked_agents_make_one_interruption_that_is_decided_together(
     assert sorted(file.name for file in workspace.iterdir()) == ["a", "b"]
     assert "Not that one." in events.answer
     assert "The blue one." in events.answer
-    async for _ in looks(20):
-        if not (waiting := (await user.get("/v1/interruptions", waiting="true"))["interruptions"]):
-            break
-    assert not waiting
+    await until_nothing_waits(user)
     assert (chat.posts.qsize(), (await user.get("/v1/attention"))["interruptions"]) == (0, 1)
     await user.request("DELETE", f"/v1/sessions/{run['session_id']}")
     assert not (await user.get("/v1/attention"))["needs"]
@@ -162,6 +168,59 @@ async def test_a_tasks_question_proceeds_past_the_budget_but_its_approval_waits(
     needs = (await user.get("/v1/attention"))["needs"]
     assert [(need["route"], need["proceeded"]) for need in needs] == [("defer", False)] * 2 + [("proceed", True)]
     assert not (workspace / "a").exists()
+
+
+@pytest.mark.slow
+def test_waiting_for_tasks_puts_one_prompt_for_all_their_requests(stack, provider, workspace, tmp_path):
+    def answer(body):
+        name = re.search(r"Make file-(\w)", json.dumps(body["messages"]))[1]
+        if body["messages"][-1]["role"] == "tool":
+            return "Done."
+        steps = {"c": call("ask_user", question="Which?", options=["Red"]), "d": call("shell", command="rm -r x")}
+        return steps.get(name, write(name))
+
+    provider.always(answer)
+    (tmp_path / "tasks.json").write_text(json.dumps([f"Make file-{name}" for name in "abc"]))
+    with Terminal(stack, workspace, "tasks", "submit", "-f", str(tmp_path / "tasks.json"), "--wait") as terminal:
+        terminal.question("Run the 2 calls above? (1 more to follow)")
+        assert (terminal.text.count("+secret-words"), terminal.raw.count(b"\a")) == (2, 1)
+        print(terminal.text)
+        terminal.say("a")
+        terminal.question("Type a number")
+        terminal.say("1")
+        assert terminal.exit_status() == 0
+        assert ("Answered: Red" in terminal.text, terminal.raw.count(b"\a")) == (True, 1)
+        print(terminal.text)
+    assert sorted(file.name for file in workspace.iterdir()) == ["a", "b"]
+
+    with Terminal(stack, workspace, "approvals", "watch") as terminal:
+        task_id = stack.terret("tasks", "submit", "Make file-d", "-w", str(workspace)).stdout.strip()
+        terminal.choose("Run this command? (needs review)", "n")
+        terminal.see("Denied: $ rm -r x")
+        print(terminal.text)
+    stack.terret("tasks", "show", task_id, "--wait")
+    assert re.search(r"require human +risk high.*It needs review", why := stack.terret("attention", "--why").stdout)
+    print(why, stack.terret("attention").stdout)
+
+
+async def test_a_stuck_task_interrupts_until_it_is_dealt_with(add_user, provider, workspace, config_file):
+    config_file.write_text(f"{config_file.read_text()}\n[tasks]\nconflict_retries = 0\n")
+    user = await add_user("admin")
+
+    def answer(body):
+        if body["messages"][-1]["role"] != "tool":
+            return write("a")
+        (workspace / "a").write_text("mine\n")
+        return "Done."
+
+    provider.always(answer)
+    workspace_id = (await user.post("/v1/workspaces", path=str(workspace)))["workspace_id"]
+    async with interruptions(user) as news:
+        task = await user.post("/v1/tasks", workspace_id=workspace_id, prompt="Go.", mode="accept_edits")
+        (need,) = (await news.get())["needs"]
+    assert (need["kind"], need["route"], need["task_id"]) == ("conflict", "require_human", task["task_id"])
+    await user.post(f"/v1/tasks/{task['task_id']}/cancel")
+    await until_nothing_waits(user)
 
 
 @pytest.mark.slow

@@ -36,7 +36,7 @@ def asker(role: AgentRole) -> Asker:
     return Asker(
         in_background=bool(role.task_id or role.parent_run_id),
         agent=role.label,
-        task_id=role.task_id,
+        task_id=role.task_id or role.under_task_id,
         # As in assignment: the middle of the interval, which a short record keeps near a half.
         reliability=(record.low + record.high) / 2 if record.successes + record.failures else None,
         may_proceed=role.may_proceed,

@@ -42,7 +42,8 @@ class BatchPrompt:
             return
         heading = "; ".join(each.summary for each in interruptions)
         self._screen.print([Text(), *paragraph(f"Waiting for you: {heading}", self._screen.width, "bold yellow")])
-        self._screen.app.output.bell()
+        if any(need.kind != pb.NEED_KIND_PROPOSAL for need in needs):
+            self._screen.app.output.bell()
         calls = [need for need in needs if self._is_mine_to_decide(need)]
         plain = [need for need in calls if need.route != pb.ATTENTION_ROUTE_REQUIRE_HUMAN][:_AT_ONCE]
         if len(plain) > 1:

@@ -48,6 +48,7 @@ def inherit(turn: Turn) -> tuple[StartRunRequest, AgentRole]:
         team_id=turn.team_id,
         depth=turn.role.depth + 1,
         limits=turn.limits,
+        under_task_id=turn.role.task_id or turn.role.under_task_id,
         may_proceed=turn.role.may_proceed,
         rule_session_id=turn.rule_session_id,
         payer_run_id=turn.role.payer_run_id or lease.run_id,

@@ -23,6 +23,9 @@ UPDATE agent_runtime.runs SET restored = true, status = 'queued' WHERE finished_
 UPDATE approval.approvals SET expires_at = greatest(expires_at, now() + (expires_at - created_at))
 WHERE status = 'pending' AND expires_at IS NOT NULL;
 
+-- For the same reason, a question that was to go unanswered now waits for its answer.
+UPDATE approval.needs SET proceeds = false WHERE proceeds AND closed_at IS NULL;
+
 -- A backup does not hold trials' copies.
 UPDATE skill.trials SET stopped = true WHERE finished_at IS NULL;
 UPDATE agent_runtime.attempts SET stopped = true WHERE result IS NULL;
