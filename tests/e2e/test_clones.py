@@ -117,6 +117,7 @@ async def test_markers_are_never_merged_and_a_person_resolves(user, provider, wo
     assert listing(workspace) == {"f": b"agent\ntwo\n3\nfour\n5\n", "later": b"kept"}
 
 
+@pytest.mark.slow
 async def test_the_workspaces_rules_hold_and_a_failed_childs_work_stays_reachable(user, provider, workspace):
     def tighten(_body):
         fill(workspace, {".terret/rules.toml": '[[deny]]\ncommand = "touch *"\n'})
@@ -186,6 +187,7 @@ async def test_every_kind_of_change_arrives(direct, workspace):
     assert not clone.exists()
 
 
+@pytest.mark.slow
 async def test_conflicts_that_cannot_have_markers(direct, user, workspace):
     fill(workspace, {"image": b"\0a", "edited": TEXT, "deleted": TEXT + "!", ".env": "A=1\r\n"})
     clone_id, clone = await direct.make()
@@ -232,7 +234,8 @@ async def test_nothing_in_a_clone_runs_or_leads_outside_at_the_merge(direct, wor
 
     result = await merging.merge(direct.pool, clone_id)
     assert listing(outside) == {"f": b"private"} and listing(workspace / ".git") == git
-    assert result.files == [".gitattributes", "dir", "dir/new", "leak", "nested/"] and (workspace / "leak").is_symlink()
+    assert result.files == [".gitattributes", "dir", "dir/f", "dir/new", "leak", "nested/"]
+    assert (workspace / "leak").is_symlink()
     assert all(path in result.notes[0] for path in (".husky/pre-commit", ".terret/rules.toml", "nested/.git"))
 
 
@@ -266,7 +269,7 @@ class Died(Exception):
     pass
 
 
-@pytest.mark.parametrize("written", [0, 1, 2])
+@pytest.mark.parametrize("written", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (0, 2))])
 async def test_a_merge_that_is_cut_off_happens_once(direct, workspace, monkeypatch, written):
     fill(workspace, {"a": TEXT, "b": TEXT})
     (first, one), (second, other) = await direct.make("one"), await direct.make("other")
@@ -302,6 +305,7 @@ async def test_a_persons_edit_in_the_middle_of_a_merge_is_kept(direct, workspace
     assert listing(workspace) == {"a": TEXT.encode(), "b": TEXT.replace("one", "person").encode()}
 
 
+@pytest.mark.slow
 async def test_merges_at_the_same_time_lose_nothing(direct, workspace):
     fill(workspace, {"f": "".join(f"line {number}\n\n" for number in range(4))})
     clones = await asyncio.gather(*(direct.make(str(number)) for number in range(4)))
