@@ -163,6 +163,27 @@ async def test_a_wait_keeps_its_deadline_and_a_long_answer_comes_in_pieces(stack
     assert first["answer"] + rest["answer"] == f"Begun. {long}"
 
 
+async def test_an_agent_submits_a_task_and_follows_it_to_its_merge(stack, add_user, provider, workspace):
+    admin = await add_user("admin")
+    task = {"prompt": "Write a.txt. See @pay.txt", "workspace_id": await registered(admin, workspace)}
+    (workspace / "pay.txt").write_text("salary-7731")
+    await admin.post("/v1/rules", verdict="ask", tool="read", path="pay.txt", workspace_id=task["workspace_id"])
+    provider.script(call("write_file", path="a.txt", content="a"), "Written.")
+    async with over_http(stack, admin.token) as agent:
+        assert "ask and plan" in await agent.refused("submit_task", mode="accept-all", **task)
+        task_id = (await agent.call("submit_task", **task))["task_id"]
+        while not (now := await agent.call("wait_for_task", task_id=task_id, seconds=1))["needs_person"]:
+            assert now["status"] in ("queued", "running")
+        (approval_id,) = (await agent.call("wait_for_run", run_id=now["run_id"]))["run"]["approval_ids"]
+        await admin.post(f"/v1/approvals/{approval_id}/approve")
+        done = await agent.call("wait_for_task", task_id=task_id)
+
+        assert (done["status"], done["result"], (workspace / "a.txt").read_text()) == ("completed", "Written.", "a")
+        assert [each["task_id"] for each in (await agent.call("list_tasks"))["tasks"]] == [task_id]
+        assert (await agent.call("cancel_task", task_id=task_id))["status"] == "completed"
+    assert "salary-7731" not in json.dumps(provider.requests)
+
+
 async def test_memory_skills_the_library_and_routes(stack, add_user, provider, workspace, library):  # noqa: F811
     admin = await add_user("admin")
     workspace_id = await registered(admin, workspace)

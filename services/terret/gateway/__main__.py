@@ -92,8 +92,6 @@ async def serve(settings: Settings) -> None:
         handlers[WatchAllRequest] = lambda request, caller: with_runs(
             Feed(peers, bus, caller).updates(), system.news(), request.follow, watches, caller
         )
-        # It follows a run through the finished table, and so has the checks and limits of any stream.
-        handlers |= Waiting(peers, bus, lambda request, caller: handlers[WatchRunRequest](request, caller)).table()
         handlers[GetIdentityRequest] = partial(accounts.describe, pool)
         handlers |= {**UserHandlers(changes).table(), **TokenHandlers(changes).table(), **logins.table()}
         handlers[ArchiveSkillRequest] = partial(archive_skill, peers)
@@ -103,6 +101,7 @@ async def serve(settings: Settings) -> None:
         allowances = Allowances(wiring.require(wiring.REDIS_URL))
         throttle = Throttle(allowances)
         door = Door(pool, throttle, streams)
+        handlers |= Waiting(peers, bus, watches, door).table()
         handlers = throttle.bounded(door.guarded(handlers))
         certificate = Certificate(settings.gateway) if settings.gateway.tls_cert_file else None
         sign_in = [*SignIn(pool, bus).table(), *OidcRoutes(changes).table(), *logins.routes()]

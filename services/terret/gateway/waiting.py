@@ -2,22 +2,33 @@
 
 import asyncio
 from collections import deque
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from terret.foundation.bus import Bus
 from terret.foundation.codec import enum_name
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Handler, Handlers, Peers
+from terret.foundation.following import doze
+from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.subjects import CHANGED
+from terret.gateway.door import Door
+from terret.gateway.watch import Watches
 from terret.v1.common_pb2 import STOP_REASON_LENGTH
 from terret.v1.events_pb2 import RUN_STATUS_COMPLETED, Event, ToolStatus, WatchRunRequest
 from terret.v1.runs_pb2 import GetRunRequest, Run
-from terret.v1.waiting_pb2 import RunProgress, WaitForRunRequest
+from terret.v1.tasks_pb2 import TASK_STATUS_BLOCKED, TASK_STATUS_STUCK, GetTaskRequest, Task
+from terret.v1.waiting_pb2 import RunProgress, WaitForRunRequest, WaitForTaskRequest
+
+T = TypeVar("T")
 
 _USUAL_SECONDS = 25
 # Many clients and proxies give up after a minute.
 _MOST_SECONDS = 50
+_PAUSE_SECONDS = 0.2
+# For a change that nobody tells of.
+_RECHECK_SECONDS = 5
 _ANSWER_CHARACTERS = 30_000
 _STEPS = 40
 _STEP_CHARACTERS = 300
@@ -128,10 +139,41 @@ def _deadline(request: Any) -> float:
 class Waiting:
     peers: Peers
     bus: Bus
-    watch: Handler
+    watches: Watches
+    door: Door
 
     def table(self) -> Handlers:
-        return {WaitForRunRequest: self.for_run}
+        return {WaitForRunRequest: self.for_run, WaitForTaskRequest: self.for_task}
+
+    def _as_stream(self, source: AsyncGenerator[T], caller: Caller) -> AsyncGenerator[T]:
+        """A wait counts as an open stream, and like one ends with its token."""
+        return self.door.throttle.counted(self.door.streams.while_admitted(source, caller), caller)
+
+    async def for_task(self, request: WaitForTaskRequest, caller: Caller) -> Task:
+        looks, before = self._looks(request.task_id, caller, _deadline(request)), None
+        async with aclosing(self._as_stream(looks, caller)) as tasks:
+            async for task in tasks:
+                held = task.needs_person or task.status in (TASK_STATUS_STUCK, TASK_STATUS_BLOCKED)
+                if task.HasField("finished_at") or (held and before is False):
+                    break
+                before = held
+        return task
+
+    async def _looks(self, task_id: str, caller: Caller, deadline: float) -> AsyncGenerator[Task]:
+        news, clock = asyncio.Event(), asyncio.get_running_loop().time
+
+        async def hear(_change: object) -> None:
+            news.set()
+
+        async with self.bus.listen(CHANGED, hear, owner=caller.owner):
+            while True:
+                news.clear()
+                yield await self.peers.call(GetTaskRequest(task_id=task_id), Task, caller)
+                if clock() >= deadline:
+                    return
+                # A busy queue changes many times a second.
+                await asyncio.sleep(_PAUSE_SECONDS)
+                await doze(news, min(deadline - clock(), _RECHECK_SECONDS))
 
     async def for_run(self, request: WaitForRunRequest, caller: Caller) -> RunProgress:
         deadline, story = _deadline(request), _Story(request.after_seq)
@@ -146,7 +188,8 @@ class Waiting:
 
     async def _follow(self, story: _Story, run: Run, caller: Caller, deadline: float) -> None:
         """What is stored already is read whatever the deadline."""
-        events = self.watch(WatchRunRequest(run_id=run.run_id, after_seq=story.seq), caller)
+        request = WatchRunRequest(run_id=run.run_id, after_seq=story.seq)
+        events = self._as_stream(self.watches.watch_run(request, caller), caller)
         with suppress(TimeoutError):
             async with asyncio.timeout(None) as limit, aclosing(events):
                 async for event in events:

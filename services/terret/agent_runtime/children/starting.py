@@ -29,6 +29,8 @@ class Assignment:
     run_id: str = ""
     session_id: str = ""
     local_only_reason: str = ""
+    # An agent's token sent the prompt.
+    by_agent: bool = False
     pictures: Sequence[Picture] = ()
 
 
@@ -108,6 +110,7 @@ def _started(assignment: Assignment) -> RunStarted:
         skills=request.skills,
         gate=starts.gate(request),
         role=assignment.role,
+        by_agent=assignment.by_agent,
     )
     if agent.tools or agent.disallowed_tools:
         limit = ToolLimit(agent=agent.name, tools=agent.tools or ["*"], refused_tools=agent.disallowed_tools)

@@ -70,7 +70,9 @@ async def _run(change: Change, task: Record, request: StartRunRequest, pictures:
     )
     if role.agent.model == "inherit":
         role.agent.model = ""
-    assignment = Assignment(request.prompt, request, role, local_only_reason=now["label"], pictures=pictures)
+    assignment = Assignment(
+        request.prompt, request, role, local_only_reason=now["label"], by_agent=task["by_agent"], pictures=pictures
+    )
     change.posted.append(posted := await start_agent(connection, task["owner"], assignment))
     await lifecycle.attach(connection, now["clone_id"], posted.run_id)
     await change.update(
