@@ -42,6 +42,12 @@ class Queue:
 
 
 @pytest.fixture
+async def user(add_user):
+    """A new one, so that what the router learns from checks reaches no other test."""
+    return await add_user("admin")
+
+
+@pytest.fixture
 async def queue(user, workspace):
     yield Queue(user, (await user.post("/v1/workspaces", path=str(workspace)))["workspace_id"])
     for task in (await user.get("/v1/tasks", unfinished="true"))["tasks"]:
@@ -81,8 +87,12 @@ async def test_a_task_completes_only_when_its_check_passes_and_the_router_and_sk
         runs = {each["model"]: each for each in (await user.get("/v1/outcomes"))["runs"]}.get("lab/vast", {})
         return [runs.get(signal, 0) for signal in ("check_failed", "check_passed", "completed")]
 
+    async def evidence():
+        route = await user.post("/v1/route", prompt="Add 2 and 2.", model="auto")
+        return next(each["evidence"] for each in route["candidates"] if each["model"] == "lab/vast")
+
     (named,) = await add_skills(user, skill("sum-up", "Adds numbers."))
-    failed, passed, completed = await outcomes()
+    assert await evidence() == 0
     seen = []
 
     def fix(_request):
@@ -112,10 +122,9 @@ async def test_a_task_completes_only_when_its_check_passes_and_the_router_and_sk
     async def learned():
         uses = (await user.get(f"/v1/skills/{named['skill_id']}/uses"))["uses"]
         of_skill = [use["outcome"] for use in uses] == ["check_passed", "check_failed"]
-        return of_skill and await outcomes() == [failed + 1, passed + 1, completed]
+        return of_skill and await outcomes() == [1, 1, 0] and await evidence() > 0
 
     await eventually(learned)
-    await user.request("DELETE", f"/v1/skills/{named['skill_id']}")
 
 
 async def test_a_task_that_never_passes_blocks_its_dependants_until_it_is_retried(queue, provider, workspace, limits):
@@ -201,13 +210,12 @@ async def test_a_looping_agent_is_nudged_once_and_then_replaced(queue, user, pro
         return call("read_file", path="half") if len(request["messages"]) > 2 else write("half", "1")
 
     provider.script(*[step] * 20)
-    before = {each["agent"]: each["failed"] for each in (await user.get("/v1/task-agents"))["agents"]}
     task = await queue.do("Go.")
     assert kinds(task) == ["assigned", "nudged", "stalled", "assigned", "merged"]
     assert said(provider.requests[-2]).count("You keep making the same calls") == 1
     assert "changes made so far, in: half" in said(provider.requests[-1]) and (workspace / "half").exists()
     after = {each["agent"]: each["failed"] for each in (await user.get("/v1/task-agents"))["agents"]}
-    assert after[stalled := task["history"][0]["agent"]] == before.get(stalled, 0) + 1 and stalled != task["agent"]
+    assert after == {"agent-1": 1, "agent-2": 0} and task["agent"] == "agent-2"
 
 
 @pytest.mark.slow
@@ -296,14 +304,15 @@ async def test_the_named_agent_with_the_better_record_gets_the_task(queue, provi
 
 
 @pytest.mark.slow
-async def test_the_command_submits_a_file_of_tasks_and_waits(stack, queue, provider, workspace, tmp_path):
+async def test_the_command_submits_a_file_of_tasks_and_waits(stack, user, queue, provider, workspace, tmp_path):
     text = "- name: one\n  prompt: First.\n\n- prompt: Second.\n  after: one\n  check: test -e made\n"
     (file := tmp_path / "tasks.yaml").write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
     provider.script(write("made", "1"), "Done.", "Done.")
+    env = {"TERRET_URL": stack.url, "TERRET_TOKEN": user.token}
     options = "-w", workspace, "--mode", "accept-edits", "--wait", "--json"
-    tasks = json.loads(stack.terret("tasks", "submit", "--file", file, *options).stdout)
+    tasks = json.loads(stack.terret("tasks", "submit", "--file", file, *options, env=env).stdout)
     assert [task["status"] for task in tasks] == ["completed"] * 2 and tasks[1]["after"] == [tasks[0]["task_id"]]
-    assert "check passed" in stack.terret("tasks", "show", tasks[1]["task_id"]).stdout
+    assert "check passed" in stack.terret("tasks", "show", tasks[1]["task_id"], env=env).stdout
 
 
 async def test_a_few_agents_lose_no_edit(stack, user, provider, workspace, config_file):

@@ -76,6 +76,8 @@ class Fuzzer:
 
     async def settle(self):
         """Leaves no run that could take a reply from a later script."""
+        for task in (await self.user.get("/v1/tasks", unfinished="true", limit=500))["tasks"]:
+            await self.user.http.post(f"/v1/tasks/{task['task_id']}/cancel")
         while runs := (await self.user.get("/v1/runs", unfinished="true"))["runs"]:
             for run in runs:
                 await self.user.http.post(f"/v1/runs/{run['run_id']}/cancel")
