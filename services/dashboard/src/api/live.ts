@@ -19,11 +19,13 @@ interface Live {
   runs: Of<"Run">[];
   /** Those that are pending, oldest first. A long diff is left out: GetApproval has it. */
   approvals: Of<"Approval">[];
+  /** Those of which something still waits, oldest first. */
+  interruptions: Of<"Interruption">[];
   /** Today's. Unset until the first snapshot. */
   spend?: Of<"Spend">;
 }
 
-export const useLive = create<Live>(() => ({ connection: "opening", runs: [], approvals: [] }));
+export const useLive = create<Live>(() => ({ connection: "opening", runs: [], approvals: [], interruptions: [] }));
 
 /** How many requests wait for this user, and not for other approvers. */
 export function useWaiting(): number {
@@ -91,12 +93,14 @@ async function listen(signal: AbortSignal) {
 }
 
 function apply(update: Of<"Update">) {
-  const { connection, runs, approvals, spend } = useLive.getState();
+  const { connection, runs, approvals, interruptions, spend } = useLive.getState();
   switch (update.type) {
     case "followed":
       if (update.event) deliver(update.event);
       return;
     case "snapshot":
+      // Before the spend, by which a listener tells what was there from what is new.
+      setInterruptions(update.interruptions);
       useLive.setState({ connection: "live", cause: undefined, runs: update.runs, spend: update.spend });
       setApprovals(update.approvals);
       // The first has nothing to catch up on, unless the page opened during an outage.
@@ -112,6 +116,11 @@ function apply(update: Of<"Update">) {
     case "approval_changed": {
       const others = approvals.filter((approval) => approval.approval_id !== update.approval?.approval_id);
       setApprovals(update.approval?.status === "pending" ? [...others, update.approval] : others);
+      break;
+    }
+    case "interruption_changed": {
+      const others = interruptions.filter((each) => each.interruption_id !== update.interruption?.interruption_id);
+      setInterruptions(update.interruption?.waiting ? [...others, update.interruption] : others);
       break;
     }
     case "spend_changed":
@@ -134,6 +143,12 @@ function deliver(event: Of<"Event">) {
 function setRuns(runs: Of<"Run">[]) {
   const sorted = runs.toSorted((a, b) => (a.run_id < b.run_id ? 1 : -1));
   useLive.setState({ runs: sorted.filter((run, place) => place < KEPT_RUNS || !run.finished_at) });
+}
+
+function setInterruptions(interruptions: Of<"Interruption">[]) {
+  useLive.setState({
+    interruptions: interruptions.toSorted((a, b) => (a.interruption_id < b.interruption_id ? -1 : 1)),
+  });
 }
 
 function setApprovals(approvals: Of<"Approval">[]) {

@@ -96,6 +96,7 @@ const PAGES: [prefix: string, referent: Referent, path: string][] = [
   ["skl_", "skill", "/skills/skill/"],
   ["mem_", "memory", "/memory/"],
   ["rep_", "report", "/research/reports/"],
+  ["tsk_", "task", "/tasks/"],
   ["run_", "run", "/runs/"],
   ["ses_", "session", "/chat/"],
   ["wsp_", "workspace", "/workspaces/"],

@@ -6,6 +6,7 @@ import {
   FolderGit2,
   Grid3x3,
   Inbox,
+  ListTodo,
   ListTree,
   type LucideIcon,
   MessageSquare,
@@ -42,6 +43,7 @@ function panel(title: string, icon: LucideIcon, main: boolean, view: Load, summa
 export const PANELS = [
   panel("Chat", MessageSquare, true, () => import("./chat/View"), () => import("./chat/Summary")),
   panel("Runs", ListTree, true, () => import("./runs/View"), () => import("./runs/Summary")),
+  panel("Tasks", ListTodo, true, () => import("./tasks/View"), () => import("./tasks/Summary")),
   panel("Models", Boxes, true, () => import("./models/View"), () => import("./models/Summary")),
   panel("Workspaces", FolderGit2, true, () => import("./workspaces/View"), () => import("./workspaces/Summary")),
   panel("Shared", Share2, false, () => import("./shared/View"), () => import("./shared/Summary")),

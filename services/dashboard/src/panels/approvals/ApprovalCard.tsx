@@ -8,6 +8,7 @@ import { plural, visible } from "../../ui/format";
 import { Status, Time } from "../../ui/Marks";
 import { Facts } from "../../ui/Page";
 import { Loaded } from "../../ui/States";
+import { Asker } from "./Attention";
 import style from "./Card.module.css";
 import { Decide, type Keys } from "./Decide";
 import { Request, Risk } from "./Request";
@@ -171,6 +172,7 @@ function Digest({ approval: { current_digest: digest } }: { approval: Approval }
 function Origin({ approval }: { approval: Approval }) {
   const { session_id, workspace_id, run_id, proposal } = approval;
   const { data: session } = useRead("GetSession", { session_id }, { enabled: !!session_id, fixed: true });
+  const { data: run } = useRead("GetRun", { run_id }, { enabled: !!run_id, fixed: true });
   const link = (href: string, id: string | undefined, text?: string) =>
     id && <Link href={`${href}/${id}`}>{spelled(text || id)}</Link>;
   return (
@@ -178,6 +180,7 @@ function Origin({ approval }: { approval: Approval }) {
       <Facts
         facts={[
           ["From", !!approval.assessment?.approvers && approval.requester],
+          ["Agent", run?.label && <Asker need={{ ...run, agent: run.label }} />],
           ["Workspace", link("/workspaces", workspace_id, session?.workspace) || spelled(approval.workspace_name)],
           ["Session", link("/chat", session_id, session?.title)],
           ["Run", link("/runs", run_id)],

@@ -23,7 +23,7 @@ import { type Approval, isPublication, needsReview, sentence, spelled, waitsFor 
 
 // A key that another follows this soon was the start of a word.
 const LONE_KEY_MS = 300;
-const MOVED = "Nothing was decided, because this request had just moved. Check it, then try again.";
+export const MOVED = "Nothing was decided, because this request had just moved. Check it, then try again.";
 const TYPED = "Nothing was decided, because that looked like typing.";
 const SCOPES = [
   ["session", "This session"],

@@ -12,7 +12,7 @@ import { Empty } from "../../ui/States";
 import { ApprovalDetail } from "./ApprovalCard";
 import type { Keys } from "./Decide";
 import style from "./Inbox.module.css";
-import { Group, RequestRow, RunRow } from "./Rows";
+import { BatchRow, Group, RequestRow, RunRow } from "./Rows";
 import { useAsking } from "./useAsking";
 import { type Approval, outcome, subject } from "./wording";
 
@@ -24,7 +24,7 @@ function group({ waits_for_others, proposal }: Approval): number {
 }
 
 export function Inbox({ openId }: { openId?: string }) {
-  const { approvals, spend: loaded } = useLive();
+  const { approvals, interruptions, spend: loaded } = useLive();
   const [, navigate] = useLocation();
   const { docked } = use(Frame);
   const root = useRef<HTMLElement>(null);
@@ -102,7 +102,11 @@ export function Inbox({ openId }: { openId?: string }) {
     else if (!event.repeat && keys.current?.press(key)) event.preventDefault();
   }
 
-  const nothing = !order.length && !asking.length;
+  // A stuck task is in no other list.
+  const batches = interruptions.filter(
+    ({ waiting, needs }) => waiting > 1 || needs.some((need) => need.kind === "conflict" && !need.closed_at),
+  );
+  const nothing = !order.length && !asking.length && !batches.length;
   const rows = (requests: Approval[]) =>
     requests.map((each) => (
       <RequestRow key={each.approval_id} approval={each} current={each.approval_id === shownId} />
@@ -128,6 +132,11 @@ export function Inbox({ openId }: { openId?: string }) {
         (split || !shownId) && (
           <div className={style.list}>
             <div className={style.groups}>
+              <Group title="Batches">
+                {batches.map((each) => (
+                  <BatchRow key={each.interruption_id} interruption={each} />
+                ))}
+              </Group>
               <Group title="Waiting for approval">{rows(calls)}</Group>
               <Group title="Proposals">{rows(proposals)}</Group>
               <Group title="Waiting for other approvers">{rows(theirs)}</Group>

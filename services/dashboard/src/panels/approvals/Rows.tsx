@@ -3,6 +3,7 @@ import {
   CirclePause,
   FilePen,
   FileSearch,
+  Layers,
   type LucideIcon,
   MessageCircleQuestion,
   Send,
@@ -79,13 +80,27 @@ export function RunRow({ run, asked }: Asking) {
   );
 }
 
-function origin({ workspace, prompt }: Of<"Run">): string {
-  return `${workspace.split("/").at(-1)} · ${prompt}`;
+export function BatchRow({ interruption: { summary, waiting, created_at } }: { interruption: Of<"Interruption"> }) {
+  return (
+    <Row
+      href="/approvals/batches"
+      icon={Layers}
+      text={summary}
+      from={`${waiting} to decide together`}
+      at={created_at}
+      badge={null}
+    />
+  );
+}
+
+function origin({ label, workspace, prompt }: Of<"Run">): string {
+  return [spelled(label), workspace.split("/").at(-1), prompt].filter(Boolean).join(" · ");
 }
 
 interface RowProps extends ComponentProps<typeof Time> {
   href: string;
-  id: string;
+  /** With it, the keys move to the row. */
+  id?: string;
   current?: boolean;
   icon: LucideIcon;
   text: ReactNode;

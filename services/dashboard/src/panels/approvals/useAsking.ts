@@ -3,9 +3,9 @@ import { useQueries } from "@tanstack/react-query";
 import { call, type Of } from "../../api/client";
 import { useLive } from "../../api/live";
 
-// What a run waits on is among its last few events.
+// What a run waits on is among its last few events. After an answer, it waits for something other than a person.
 const TAIL = 10;
-const WAITS = ["question_asked", "run_paused", "approval_requested"];
+const WAITS = ["question_asked", "run_paused", "approval_requested", "answered"];
 
 export interface Asking {
   run: Of<"Run">;

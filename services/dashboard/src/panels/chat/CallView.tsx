@@ -23,6 +23,8 @@ import { asText, describe, isShortened, wholeOutput } from "./tools";
 
 const ApprovalCard = lazy(async () => ({ default: (await import("../approvals/ApprovalCard")).ApprovalCard }));
 
+const Children = lazy(async () => ({ default: (await import("./Children")).Children }));
+
 const LIVE_LINES = 6;
 // A browser is slow to lay out more, so it is offered as a file.
 const SHOWN_CHARACTERS = 500_000;
@@ -35,7 +37,7 @@ const OUTCOMES: Partial<Record<Of<"ToolFinished">["status"], [Tone, string]>> = 
 type Props = { row: RowOf<"call"> };
 
 export function CallView({ row }: Props) {
-  const { result, approval, decision, question, answer } = row;
+  const { result, approval, decision, question, answer, agents, parked } = row;
   const [open, toggle] = useFold(row.key);
   const live = useLog(({ outputs }) => (result ? undefined : outputs[row.callId]));
   const { label, icon: Icon, target } = describe(row);
@@ -62,7 +64,13 @@ export function CallView({ row }: Props) {
         {result && (!outcome || result.status === "error") && (
           <span className={clsx("clip", style.summary)}>{visible(result.summary)}</span>
         )}
+        {!result && !waits && parked && <span className={clsx("clip", style.parked)}>{visible(parked)}</span>}
       </FoldLine>
+      {agents && (
+        <Suspense>
+          <Children runId={row.runId} agents={agents} />
+        </Suspense>
+      )}
       {open && <Opened row={row} live={live} />}
       {!open && live?.trim() && (
         <pre className={style.live}>{visible(live.trimEnd().split("\n").slice(-LIVE_LINES).join("\n"))}</pre>

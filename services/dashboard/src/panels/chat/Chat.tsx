@@ -6,6 +6,7 @@ import { useLive } from "../../api/live";
 import { SharedBy, useMay, useRead } from "../../api/queries";
 import { useBeside } from "../../shell/layout";
 import { LinkButton } from "../../ui/Button";
+import { visible } from "../../ui/format";
 import { Page } from "../../ui/Page";
 import { Empty, Failed, Loading } from "../../ui/States";
 import { ShareButton } from "../shared/ShareButton";
@@ -18,7 +19,12 @@ import { SessionMenu } from "./SessionMenu";
 import { Status } from "./Status";
 import { Transcript } from "./Transcript";
 
-const WAITS = { approval: "Waiting for your approval.", answer: "Waiting for your answer.", pause: "Paused." };
+const WAITS = {
+  approval: "Waiting for your approval.",
+  answer: "Waiting for your answer.",
+  pause: "Paused.",
+  child: "A child agent waits for you.",
+};
 
 export function Chat({ sessionId }: { sessionId: string }) {
   const [log] = useState(() => new Log(sessionId));
@@ -39,6 +45,13 @@ function Session() {
   const may = useMay("member") && !owner;
   const workspaceId = (session ?? latest)?.workspace_id ?? "";
   const folder = (session ?? latest)?.workspace;
+  const parent = useRead(
+    "GetRun",
+    { run_id: latest?.parent_run_id ?? "" },
+    { enabled: !!latest?.parent_run_id && !owner, fixed: true },
+  ).data;
+  const task = !owner && latest?.task_id ? ([`/tasks/${latest.task_id}`, "Task"] as const) : undefined;
+  const above = parent ? ([`/chat/${parent.session_id}`, "Parent"] as const) : task;
   useNewRuns(session?.last_run_id ?? "", dataUpdatedAt);
   useBesideChat(sessionId, owner ? "" : workspaceId);
   if (error instanceof ApiError && error.kind === "not_found") {
@@ -65,7 +78,7 @@ function Session() {
   );
   return (
     <SharedBy value={owner}>
-      <Page title={session?.title ?? "Chat"} actions={actions} fill>
+      <Page title={visible(latest?.label ?? "") || (session?.title ?? "Chat")} parent={above} actions={actions} fill>
         <div className={style.chat}>
           <Body />
           <div className={style.foot}>

@@ -20,6 +20,7 @@ const touch = matchMedia("(pointer: coarse)");
 const PROMPTS = {
   answer: "Write your answer",
   pause: "Write a message to go on with",
+  child: "Steer the run",
   approval: "Add a message for the next step",
 };
 

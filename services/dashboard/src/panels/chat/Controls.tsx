@@ -33,7 +33,7 @@ interface Props {
   running?: Of<"Run">;
 }
 
-const MODES = {
+export const MODES = {
   ask: ["Ask first", Hand, "Asks before each change and command"],
   "accept-edits": ["Accept edits", FilePen, "Edits files, and asks before commands"],
   "accept-all": ["Accept all", Zap, "Edits files and runs commands in the sandbox without asking"],

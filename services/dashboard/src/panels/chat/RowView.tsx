@@ -1,15 +1,29 @@
 import clsx from "clsx";
-import { Brain, FileText, Info, Lock, Play, Route, Shrink, TriangleAlert, WandSparkles } from "lucide-react";
+import {
+  Brain,
+  FileText,
+  Info,
+  Lock,
+  MessagesSquare,
+  Network,
+  Play,
+  Route,
+  Shrink,
+  TriangleAlert,
+  WandSparkles,
+  Webhook,
+} from "lucide-react";
 import { lazy, memo, Suspense, use } from "react";
 import { call } from "../../api/client";
 import { SharedBy, useMay } from "../../api/queries";
 import { Action } from "../../ui/Button";
 import { Code } from "../../ui/Code";
-import { plural } from "../../ui/format";
+import { plural, visible } from "../../ui/format";
 import { Markdown } from "../../ui/Markdown";
 import { Ticks } from "../../ui/Marks";
 import { Loading, Spinner } from "../../ui/States";
 import { skillUrl } from "../skills/links";
+import { passage } from "../tasks/wording";
 import { CallView } from "./CallView";
 import { useFold, useLog } from "./log";
 import { BesideLink, FoldLine, Pictures } from "./parts";
@@ -19,6 +33,7 @@ import { Streamed } from "./Streamed";
 import { TurnEnd } from "./TurnEnd";
 
 const Answer = lazy(() => import("../research/Answer"));
+const ChildAsks = lazy(async () => ({ default: (await import("./Children")).ChildAsks }));
 
 // A longer message of the user's is folded.
 const SAID_CHARACTERS = 1_500;
@@ -31,6 +46,8 @@ const SIGNS = {
   compacted: Shrink,
   local: Lock,
   route: Route,
+  agent: Network,
+  hook: Webhook,
 };
 
 export const RowView = memo(function RowView({ row }: { row: Row }) {
@@ -45,6 +62,22 @@ export const RowView = memo(function RowView({ row }: { row: Row }) {
       return <Note row={row} />;
     case "pause":
       return <Pause row={row} />;
+    case "child":
+      return (
+        <Suspense fallback={<Loading />}>
+          <ChildAsks row={row} />
+        </Suspense>
+      );
+    case "message":
+      return (
+        <>
+          <div className={style.line}>
+            <MessagesSquare />
+            {passage(row.message)}
+          </div>
+          <p className={style.message}>{visible(row.message.text)}</p>
+        </>
+      );
     case "end":
       return <TurnEnd row={row} />;
     case "working":

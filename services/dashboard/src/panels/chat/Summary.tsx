@@ -7,7 +7,7 @@ export default function Summary() {
   const { runs, spend } = useLive();
   if (!spend) return <Unheard />;
   const unfinished = runs.filter((run) => !run.finished_at);
-  const waiting = unfinished.filter((run) => run.status === "waiting").length;
+  const waiting = unfinished.filter((run) => run.status === "waiting" && !run.waiting_for).length;
   return (
     <Figures
       figures={[

@@ -21,7 +21,7 @@ import style from "./Transcript.module.css";
 // Older events are fetched while this many rows are still above the screen.
 const ROWS_AHEAD = 40;
 const AT_END_PIXELS = 6;
-const HEIGHTS = { said: 72, reply: 60, call: 30, note: 30, pause: 100, end: 44, working: 36 };
+const HEIGHTS = { said: 72, reply: 60, call: 30, note: 30, pause: 100, child: 160, message: 72, end: 44, working: 36 };
 
 export function Transcript({ rows }: { rows: Row[] }) {
   const log = use(OpenLog);

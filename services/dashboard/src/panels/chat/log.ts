@@ -16,7 +16,7 @@ interface State {
   latest?: Of<"Run">;
   /** The latest run has not finished. */
   busy: boolean;
-  waitsFor?: "approval" | "answer" | "pause";
+  waitsFor?: "approval" | "answer" | "pause" | "child";
   /** The end of what each running command has printed, by its call's id. */
   outputs: Record<string, string>;
   hasOlder: boolean;
@@ -148,8 +148,11 @@ export class Log {
   private publish(more?: Partial<State>) {
     const { latest, runs, outputs } = this;
     const busy = this.unfollow !== undefined;
-    const waiting = [...this.rows.open].flatMap((key) => this.rows.get(key) ?? []).find(waitsForPerson);
-    const waitsFor = waiting && (waiting.kind !== "call" ? "pause" : waiting.question ? "answer" : "approval");
+    const asking = [...this.rows.open].flatMap((key) => this.rows.get(key) ?? []).filter(waitsForPerson);
+    // The composer answers only the run's own.
+    const waiting = asking.find((row) => row.kind !== "child") ?? asking[0];
+    const own = waiting?.kind === "call" && (waiting.question ? "answer" : "approval");
+    const waitsFor = waiting && (own || (waiting.kind === "child" ? "child" : "pause"));
     const rows = busy && latest ? [...this.rows.list, ...this.unstored(latest, Boolean(waiting))] : [...this.rows.list];
     this.store.setState({ rows, runs, latest, busy, waitsFor, outputs, hasOlder: this.cursor !== "", ...more });
   }

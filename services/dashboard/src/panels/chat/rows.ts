@@ -1,9 +1,11 @@
 // Turns a session's events into the rows of its transcript. A row that changes is replaced, so the rest are not redrawn.
 import type { Of } from "../../api/client";
-import { count } from "../../ui/format";
+import { count, visible } from "../../ui/format";
 import { memoryNews } from "../memory/news";
 import type { Sources } from "../research/citations";
 import { indexName } from "../research/names";
+import { gist } from "../runs/wording";
+import { askedBy, hookNews } from "../tasks/wording";
 
 /** `partial` is what this page had shown of a reply that was taken back. */
 export type Event = Of<"Event"> & { partial?: string };
@@ -15,7 +17,12 @@ export interface Call {
   question?: Of<"QuestionAsked">;
   answer?: string;
   result?: Of<"ToolFinished">;
+  /** What it waits for, other than a person. */
+  parked?: string;
+  agents?: Child[];
 }
+
+export type Child = Of<"ChildRef"> & { finished?: Of<"ChildFinished"> };
 
 /** What a reply's citations and its standing are drawn from. */
 export interface Evidence {
@@ -36,7 +43,8 @@ export interface Turn {
   answer?: string;
 }
 
-export type Sign = "plain" | "warning" | "skill" | "memory" | "file" | "compacted" | "local" | "route";
+export type Sign =
+  "plain" | "warning" | "skill" | "memory" | "file" | "compacted" | "local" | "route" | "agent" | "hook";
 
 type Content =
   | { kind: "said"; text: string; input: string; images: Of<"ImageRef">[]; unread?: boolean }
@@ -44,6 +52,8 @@ type Content =
   | ({ kind: "call"; callId: string } & Call)
   | { kind: "note"; sign: Sign; text: string; detail?: string; skillId?: string }
   | { kind: "pause"; text: string; open: boolean }
+  | { kind: "child"; asked: Of<"ChildAsked"> }
+  | { kind: "message"; message: Of<"TeamMessage"> }
   | { kind: "end"; turn: Turn; finished: Of<"RunFinished">; at?: string }
   | { kind: "working"; doing: string };
 
@@ -66,6 +76,7 @@ const CUT: Partial<Record<Of<"AssistantMessage">["stop_reason"], string>> = {
 
 export function waitsForPerson(row: Row): boolean {
   if (row.kind === "pause") return row.open;
+  if (row.kind === "child") return true;
   if (row.kind !== "call" || row.result) return false;
   return Boolean((row.approval && !row.decision) || (row.question && row.answer === undefined));
 }
@@ -80,10 +91,12 @@ export function verdict({ expired, approved, arguments: edited, decided_by, reas
 export class Rows {
   readonly list: Row[] = [];
   turn: Turn = { routes: [] };
-  /** The latest run's calls that have no result, and its pause. */
+  /** The latest run's calls that have no result, its pause, and what its child agents ask. */
   readonly open = new Set<string>();
   private readonly places = new Map<string, number>();
   private readonly unread: string[] = [];
+  /** The key of the call that started each child run. */
+  private readonly delegations = new Map<string, string>();
   private sources: Sources = new Map();
 
   get(key: string): Row | undefined {
@@ -100,7 +113,18 @@ export class Rows {
       case "run_started":
         this.turn = { started: event, startedAt: event.time, routes: [] };
         if (event.kind === "turn" || event.kind === "trial") {
-          this.put(event, { kind: "said", text: event.prompt, input: event.input, images: event.images });
+          this.put(event, {
+            kind: "said",
+            text: event.command?.typed || event.prompt,
+            input: event.input,
+            images: event.images,
+          });
+          if (event.command)
+            this.put(
+              event,
+              { kind: "note", sign: "plain", text: `What /${event.command.name} told the model`, detail: event.prompt },
+              `${event.run_id} command`,
+            );
         }
         return;
       case "steered":
@@ -171,11 +195,62 @@ export class Rows {
         return this.endPause();
       case "run_finished":
         this.endPause();
+        this.endAsking(() => true, "The run ended first.");
         this.put(event, { kind: "end", turn: this.turn, finished: event, at: event.time });
         this.turn = { routes: [] };
         return this.open.clear();
       default:
+        this.addTeamsWord(event);
+    }
+  }
+
+  private addTeamsWord(event: Event) {
+    switch (event.type) {
+      case "call_parked":
+        return this.call(event, { parked: event.reason });
+      case "children_started":
+        for (const { run_id } of event.children) this.delegations.set(run_id, callKey(event));
+        return this.call(event, { agents: event.children });
+      case "child_finished": {
+        const row = this.get(this.delegations.get(event.child_run_id) ?? "");
+        if (row?.kind !== "call") return;
+        const agents = row.agents?.map((each) =>
+          each.run_id === event.child_run_id ? { ...each, finished: event } : each,
+        );
+        return this.put(event, { ...row, agents }, row.key);
+      }
+      case "child_asked":
+        return this.open.add(this.put(event, { kind: "child", asked: event }));
+      case "child_answered": {
+        const { child_run_id, decision, ended } = event;
+        const settles = ({ child_run_id: id, approval }: Of<"ChildAsked">) =>
+          id === child_run_id && (ended || approval?.approval_id === decision?.approval_id);
+        return this.endAsking(settles, decision ? verdict(decision) : ended ? "It ended first." : "Answered");
+      }
+      case "team_message_sent":
+      case "team_message_arrived":
+        return event.message && this.put(event, { kind: "message", message: event.message });
+      case "hook_ran":
+        if (!event.text) return;
+        return this.note(
+          event,
+          ["blocked", "failed"].includes(event.outcome) ? "warning" : "hook",
+          hookNews(event),
+          event.text,
+        );
+      default:
         this.addTerretsWord(event);
+    }
+  }
+
+  /** What a child asked becomes a line that says what came of it. */
+  private endAsking(settles: (asked: Of<"ChildAsked">) => boolean, outcome: string) {
+    for (const key of this.open) {
+      const row = this.get(key);
+      if (row?.kind !== "child" || !settles(row.asked)) continue;
+      const text = `${row.asked.label} asked: ${gist(askedBy(row.asked))} · ${outcome}`;
+      this.put({ run_id: row.runId }, { kind: "note", sign: "agent", text: visible(text) }, key);
+      this.open.delete(key);
     }
   }
 
@@ -254,7 +329,7 @@ export class Rows {
   }
 
   private call(event: Event & { call_id: string }, news: Call) {
-    const key = `${event.run_id} call ${event.call_id}`;
+    const key = callKey(event);
     // A call that began on an older page gets its row when that comes, unless a person must see it now.
     if (!this.get(key) && !(news.called || news.approval || news.question)) return;
     this.put(event, { ...this.get(key), kind: "call", callId: event.call_id, ...news }, key);
@@ -277,6 +352,10 @@ export class Rows {
     this.list[place] = { ...content, key, runId: event.run_id };
     return key;
   }
+}
+
+function callKey({ run_id, call_id }: { run_id: string; call_id: string }): string {
+  return `${run_id} call ${call_id}`;
 }
 
 /** The same while a reply grows and once it is stored, so that its row stays in place. */

@@ -13,6 +13,7 @@ import {
   Library,
   ListChecks,
   type LucideIcon,
+  Network,
   NotebookPen,
   Search,
   SquareTerminal,
@@ -52,6 +53,7 @@ const TOOLS = new Map<string, [string, LucideIcon, ...string[]]>([
   ["forget", ["Forget", Brain, "memory_id"]],
   ["search_memory", ["Search memory", Brain, "query"]],
   ["search_mcp_tools", ["Search MCP tools", Search, "query"]],
+  ["delegate", ["Delegate", Network]],
   ["scratchpad", ["Scratchpad", NotebookPen]],
 ]);
 

@@ -10,6 +10,8 @@ import { Empty, Loaded, Problem } from "../../ui/States";
 import { type Column, Table } from "../../ui/Table";
 import { Place } from "../memory/parts";
 import { Add } from "./Add";
+import { Connect } from "./Connect";
+import { Hooks } from "./Hooks";
 import { ALL, linkTo, type Server, State, useWorkspace, where } from "./parts";
 import { ServerPage } from "./ServerPage";
 import { ToolPage } from "./ToolPage";
@@ -75,6 +77,8 @@ function Servers() {
           )}
         </Loaded>
       </div>
+      <Hooks workspace_id={workspace_id} />
+      <Connect />
       {adding && <Add onClose={() => setAdding(false)} />}
     </Page>
   );

@@ -4,6 +4,7 @@ import type { Of } from "../../api/client";
 import { count, words } from "../../ui/format";
 import { Ticks } from "../../ui/Marks";
 import { Facts } from "../../ui/Page";
+import { Asks } from "../approvals/Asks";
 import { Exact, Part, Pictures } from "./parts";
 import { Reply } from "./Reply";
 import style from "./Run.module.css";
@@ -20,6 +21,7 @@ export function Overview({ run, list }: { run: Of<"Run">; list: Step[] }) {
       {waits.map((wait) => (
         <Waiting key={wait.id} run={run} step={wait} />
       ))}
+      {!run.finished_at && !run.shared_by && <Asks runId={run.run_id} below />}
       {started?.prompt && (
         <Part name="Request">
           <p className={style.prompt} tabIndex={0}>
@@ -61,6 +63,24 @@ export function Overview({ run, list }: { run: Of<"Run">; list: Step[] }) {
               run.research && run.status === "completed" && !run.shared_by && !run.copied && (
                 <Link key="" href={`/research/reports/${run.run_id}`}>
                   With its references
+                </Link>
+              ),
+            ],
+            ["Waits", run.waiting_for],
+            ["Agent", [run.label, run.agent && `as ${run.agent}`].filter(Boolean).join(", ")],
+            [
+              "Started by",
+              run.parent_run_id && !run.shared_by && (
+                <Link key="" href={`/runs/${run.parent_run_id}/agents`}>
+                  Its parent
+                </Link>
+              ),
+            ],
+            [
+              "Task",
+              run.task_id && !run.shared_by && (
+                <Link key="" href={`/tasks/${run.task_id}`}>
+                  Open the task
                 </Link>
               ),
             ],

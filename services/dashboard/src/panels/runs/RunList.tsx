@@ -74,6 +74,7 @@ const Row = memo(function Row({ run }: { run: Of<"Run"> }) {
       <span className={style.about}>
         {[
           run.shared_by && `Shared by ${run.shared_by}`,
+          run.label,
           lastName(run.workspace),
           run.model,
           files && `${plural(files, "file")} changed`,

@@ -9,7 +9,10 @@ import { count } from "../../ui/format";
 import { Badge, RunStatus, Time } from "../../ui/Marks";
 import { Page } from "../../ui/Page";
 import { Loaded } from "../../ui/States";
+import { Asks } from "../approvals/Asks";
 import { ShareButton } from "../shared/ShareButton";
+import { AgentTree, useTree } from "../tasks/AgentTree";
+import { Shared } from "../tasks/Messages";
 import { Changes } from "../workspaces/Changes";
 import { UndoButton } from "../workspaces/UndoButton";
 import { Downloads } from "./Downloads";
@@ -40,6 +43,8 @@ export function RunPage({ runId, ...place }: Place & { runId: string }) {
   // What was on show goes once the run is deleted, or no longer shared.
   const run = query.error instanceof ApiError && query.error.kind === "not_found" ? undefined : query.data;
   const url = `/runs/${runId}`;
+  const tree = useTree({ run_id: runId }, !!run && !run.shared_by).data;
+  const team = (tree?.length ?? 0) > 1;
   const changed = run?.changed_files.length;
   return (
     <SharedBy value={run?.shared_by ?? ""}>
@@ -53,6 +58,7 @@ export function RunPage({ runId, ...place }: Place & { runId: string }) {
             ...(run.workspace
               ? [[`${url}/changes`, <>Changes {!!changed && <Badge>{count(changed)}</Badge>}</>] as const]
               : []),
+            ...(team ? [[`${url}/agents`, "Agents"] as const] : []),
             ...(run.shared_by ? [] : [[`${url}/sent`, "Sent"] as const]),
             [`${url}/downloads`, "Downloads"],
           ]
@@ -85,6 +91,14 @@ function Tab({ run, tab = "steps", stepId }: Place & { run: Run }) {
           </div>
           <Changes workspaceId={run.workspace_id} runId={run.run_id} progress={run.last_seq} />
         </div>
+      );
+    case "agents":
+      return (
+        <>
+          <Asks runId={run.run_id} />
+          <AgentTree of={{ run_id: run.run_id }} />
+          <Shared team={{ run_id: run.run_id }} closed={!!run.finished_at} />
+        </>
       );
     case "sent":
       if (run.shared_by) return <Redirect to={`/runs/${run.run_id}`} replace />;

@@ -8,9 +8,11 @@ import { cost, count, duration, plural } from "../../ui/format";
 import { Ticks } from "../../ui/Marks";
 import { Facts } from "../../ui/Page";
 import { ApprovalCard } from "../approvals/ApprovalCard";
+import { Children } from "../chat/Children";
 import { ChoiceView } from "../models/ChoiceView";
 import { Citing } from "../research/CitationMark";
 import { Claims } from "../research/Claims";
+import { askedBy, passage } from "../tasks/wording";
 import { Exact, Part, Pictures } from "./parts";
 import { Reply } from "./Reply";
 import style from "./Run.module.css";
@@ -157,6 +159,29 @@ function Told({ event, run, step }: { event: Event; run: Run; step: Step }) {
       return <Said name={`${run.shared_by || "You"} answered`} text={event.text || "Go on."} />;
     case "question_asked":
       return <Said name="Question" text={[event.text, ...event.options].join("\n• ")} />;
+    case "call_parked":
+      return <Said name={step.end ? "It waited" : "It waits"} text={event.reason} />;
+    case "children_started":
+      return (
+        <Part name="Child agents">
+          <Children runId={run.run_id} agents={event.children} />
+        </Part>
+      );
+    case "child_asked":
+      return <Said name={`${event.label} asked`} text={askedBy(event)} />;
+    case "child_finished":
+      return (
+        <Said name={event.result?.error ? "Why it failed" : "Its answer"} text={event.result?.error || event.answer} />
+      );
+    case "team_message_sent":
+    case "team_message_arrived":
+      return event.message && <Said name={passage(event.message)} text={event.message.text} />;
+    case "hook_ran":
+      return (
+        <Part name={event.hook}>
+          <Exact text={event.text || "It passed, and said nothing."} />
+        </Part>
+      );
     case "made_local_only":
       return <Said name="Why" text={event.reason} />;
     case "notice":

@@ -3,6 +3,7 @@ import type { Of } from "../../api/client";
 import { count, words } from "../../ui/format";
 import { memoryNews } from "../memory/news";
 import type { Sources } from "../research/citations";
+import { askedBy, passage } from "../tasks/wording";
 import { gist, subjectOf } from "./wording";
 
 export type Event = Of<"Event">;
@@ -40,6 +41,7 @@ const CONTEXT: Record<string, string> = {
   restored: "Files restored",
 };
 const TOOL_TROUBLE: Record<string, string> = { error: "Failed", denied: "Denied", unknown: "Interrupted" };
+const HOOK_TROUBLE: Record<string, string> = { blocked: "Blocked", failed: "Failed" };
 const CHECK_TROUBLE: Record<string, string> = { sent_back: "Sent back", asked: "Not passed", abstained: "Abstained" };
 
 export function eventOf<Type extends Event["type"]>(step: Step | undefined, type: Type) {
@@ -114,6 +116,33 @@ export class Steps {
       case "made_local_only":
         step("note", "Local only from here", event.reason);
         return;
+      case "team_message_sent":
+      case "team_message_arrived":
+        if (event.message) step("note", passage(event.message), event.message.text);
+        return;
+      case "child_asked":
+        step("note", `${event.label} asked`, askedBy(event));
+        return;
+      case "child_finished":
+        step("note", `${event.label} ended`, event.result?.error || event.answer, {
+          trouble: event.result?.status === "completed" ? undefined : words(event.result?.status ?? ""),
+        });
+        return;
+      case "children_started":
+        this.tools.get(event.call_id)?.events.push(event);
+        Object.assign(this.tools.get(event.call_id) ?? {}, {
+          about: event.children.map(({ label }) => label).join(", "),
+        });
+        return;
+      case "call_parked":
+        this.park(event);
+        break;
+      case "hook_ran":
+        if (event.outcome === "started") return;
+        step("note", "Hook", `${event.hook}${event.text && `: ${event.text}`}`, {
+          trouble: HOOK_TROUBLE[event.outcome],
+        });
+        break;
       case "approval_decided":
         this.endWait(event, event.approved ? undefined : event.expired ? "Expired" : "Denied");
         this.mark = time;
@@ -254,12 +283,22 @@ export class Steps {
     if (next && !this.waits.size) next.start ??= this.mark;
   }
 
+  /** Its time runs from when it first waited, although it is run again from the top each time that it wakes. */
+  private park(event: EventOf<"call_parked">) {
+    const tool = this.tools.get(event.call_id);
+    if (!tool) return;
+    tool.start ??= this.mark;
+    tool.about ||= event.reason;
+    tool.events = [...tool.events.filter(({ type }) => type !== "call_parked"), event];
+  }
+
   private endTool(event: EventOf<"tool_finished">) {
     const tool = this.tools.get(event.call_id);
     if (!tool) return;
     this.tools.delete(event.call_id);
     const interrupted = event.status === "unknown" ? tool.start : undefined;
-    tool.start = Math.min(event.began ? Date.parse(event.began) : (interrupted ?? this.latest), this.latest);
+    const parked = eventOf(tool, "call_parked") && tool.start;
+    tool.start = parked ?? Math.min(event.began ? Date.parse(event.began) : (interrupted ?? this.latest), this.latest);
     tool.end = this.latest;
     tool.trouble = TOOL_TROUBLE[event.status];
     tool.about ||= event.summary;
