@@ -235,8 +235,7 @@ export class Rows {
         return this.note(
           event,
           ["blocked", "failed"].includes(event.outcome) ? "warning" : "hook",
-          hookNews(event),
-          event.text,
+          ...hookNews(event)
         );
       default:
         this.addTerretsWord(event);

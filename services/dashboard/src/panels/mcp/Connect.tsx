@@ -15,7 +15,7 @@ export function Connect() {
       <p>On the machine where Terret is installed, add this to that agent's MCP servers:</p>
       <Code text={setting({ command: "terret", args: ["mcp"] })} language="json" wrap />
       <p>
-        From elsewhere, <Link href="/team/tokens">make an agent's token</Link>, and put it in place of TOKEN:
+        From elsewhere, <Link href="/settings/tokens">make an agent's token</Link>, and put it in place of TOKEN:
       </p>
       <Code text={setting(overHttp)} language="json" wrap />
     </Section>

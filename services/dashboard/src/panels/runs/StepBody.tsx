@@ -178,7 +178,7 @@ function Told({ event, run, step }: { event: Event; run: Run; step: Step }) {
       return event.message && <Said name={passage(event.message)} text={event.message.text} />;
     case "hook_ran":
       return (
-        <Part name={event.hook}>
+        <Part name={event.hook || event.event}>
           <Exact text={event.text || "It passed, and said nothing."} />
         </Part>
       );

@@ -139,7 +139,7 @@ export class Steps {
         break;
       case "hook_ran":
         if (event.outcome === "started") return;
-        step("note", "Hook", `${event.hook}${event.text && `: ${event.text}`}`, {
+        step("note", "Hook", [event.hook, event.text].filter(Boolean).join(": "), {
           trouble: HOOK_TROUBLE[event.outcome],
         });
         break;

@@ -12,11 +12,10 @@ export function askedBy({ approval, question, pause }: Of<"ChildAsked">): string
   return approval?.intent?.command || approval?.intent?.summary || question?.text || pause?.text || "";
 }
 
-const HOOK_VERBS: Record<string, string> = { blocked: "blocked this", failed: "failed", feedback: "told the model" };
-
-export function hookNews({ hook, outcome, text }: Of<"HookRan">): string {
-  const [line = ""] = text.trim().split("\n");
-  return visible(
-    `The hook \`${hook}\` ${HOOK_VERBS[outcome] ?? "said"}: ${line.length > 160 ? `${line.slice(0, 160)}…` : line}`,
-  );
+/** A line, and the whole text where that has more. */
+export function hookNews({ hook, outcome, text }: Of<"HookRan">): [line: string, detail?: string] {
+  const by = hook && `Hook \`${hook}\`${outcome === "blocked" || outcome === "failed" ? ` ${outcome}` : ""}: `;
+  const whole = text.trim();
+  const line = whole.split("\n")[0]?.slice(0, 160);
+  return line === whole ? [visible(by + whole)] : [visible(`${by}${line}…`), whole];
 }
