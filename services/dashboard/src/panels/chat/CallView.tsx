@@ -85,7 +85,7 @@ export function CallView({ row }: Props) {
       )}
       {answer && (
         <p className={style.aside}>
-          {owner || "You"} answered: {answer}
+          {row.unanswered ? "Nobody answered, so the model went on by its own judgement." : `${owner || "You"} answered: ${answer}`}
         </p>
       )}
       {waits && question && <Question runId={row.runId} question={question} />}

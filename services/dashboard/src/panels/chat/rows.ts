@@ -16,6 +16,8 @@ export interface Call {
   decision?: Of<"ApprovalDecided">;
   question?: Of<"QuestionAsked">;
   answer?: string;
+  /** Nobody answered, and `answer` is what the model was told. */
+  unanswered?: boolean;
   result?: Of<"ToolFinished">;
   /** What it waits for, other than a person. */
   parked?: string;
@@ -186,7 +188,7 @@ export class Rows {
         this.open.add(this.put(event, { kind: "pause", text: event.text, open: true }));
         return;
       case "answered":
-        if (event.call_id) return this.call(event, { answer: event.text });
+        if (event.call_id) return this.call(event, { answer: event.text, unanswered: event.unanswered });
         this.endPause();
         // What is said to a paused run steers it.
         return event.text ? this.steer(event, event.text, "", []) : undefined;

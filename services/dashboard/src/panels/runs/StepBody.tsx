@@ -156,6 +156,7 @@ function Told({ event, run, step }: { event: Event; run: Run; step: Step }) {
     case "approval_decided":
       return <Said name={run.shared_by ? `${event.decided_by} said` : "You said"} text={event.reason} />;
     case "answered":
+      if (event.unanswered) return <Said name="Nobody answered, so the model was told" text={event.text} />;
       return <Said name={`${run.shared_by || "You"} answered`} text={event.text || "Go on."} />;
     case "question_asked":
       return <Said name="Question" text={[event.text, ...event.options].join("\n• ")} />;
