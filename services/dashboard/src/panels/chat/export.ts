@@ -2,6 +2,7 @@
 import { call, type Of } from "../../api/client";
 import { download } from "../../ui/download";
 import { cost } from "../../ui/format";
+import { askedBy, passage } from "../tasks/wording";
 import { type Row, Rows, verdict } from "./rows";
 import { describe, isShortened, wholeOutput } from "./tools";
 
@@ -73,6 +74,10 @@ function markdown(row: Row, who: string): string[] {
       ];
       return [`*The run ended: ${inline(facts.filter(Boolean).join("; "))}*`];
     }
+    case "message":
+      return [`**${inline(passage(row.message))}**`, quoted(row.message.text)];
+    case "child":
+      return [`*${inline(`${row.asked.label} asks: ${askedBy(row.asked)}`)}*`];
     case "working":
       return [];
   }

@@ -13,6 +13,7 @@ import {
   Library,
   ListChecks,
   type LucideIcon,
+  MessagesSquare,
   Network,
   NotebookPen,
   Search,
@@ -54,6 +55,11 @@ const TOOLS = new Map<string, [string, LucideIcon, ...string[]]>([
   ["search_memory", ["Search memory", Brain, "query"]],
   ["search_mcp_tools", ["Search MCP tools", Search, "query"]],
   ["delegate", ["Delegate", Network]],
+  ["team", ["Team", Network, "name"]],
+  ["send_message", ["Message", MessagesSquare, "to"]],
+  ["ask_agent", ["Ask an agent", MessagesSquare, "to"]],
+  ["share", ["Share", MessagesSquare, "key"]],
+  ["hand_off", ["Hand off", Network, "agent"]],
   ["scratchpad", ["Scratchpad", NotebookPen]],
 ]);
 

@@ -87,7 +87,7 @@ export function Agents() {
       </div>
       <Section title="Named agents" note="Reliability is the 95% interval for the share of successes." actions={add}>
         <Loaded query={named}>
-          {({ agents, problems }) => (
+          {({ agents, problems, models_digest }) => (
             <>
               {agents.length ? (
                 <Table
@@ -99,6 +99,7 @@ export function Agents() {
               ) : (
                 <p className="muted">There is none. A workspace can have them in .terret/agents or .claude/agents.</p>
               )}
+              {models_digest && <TrustModels workspace_id={workspace_id} digest={models_digest} agents={agents} />}
               {problems.map((problem) => (
                 <Problem key={problem} error={visible(problem)} />
               ))}
@@ -116,6 +117,25 @@ export function Agents() {
       </Section>
       {adding && <Add onClose={() => setAdding(false)} />}
     </Tab>
+  );
+}
+
+function TrustModels({ agents, ...which }: { workspace_id: string; digest: string; agents: Agent[] }) {
+  const may = useMay("member");
+  const wishes = agents.filter((it) => it.untrusted_model).map((it) => `${it.name} prefers ${it.untrusted_model}`);
+  return (
+    <div className="row wrap">
+      <p className="grow">
+        {wishes.length
+          ? `${visible(wishes.join(", "))}. A model decides where your code is sent, so that needs your trust.`
+          : "You have trusted the models that the workspace's agents prefer."}
+      </p>
+      {may && (
+        <Action run={() => call("TrustAgentModels", { ...which, revoke: !wishes.length })}>
+          {wishes.length ? "Trust" : "Stop trusting"}
+        </Action>
+      )}
+    </div>
   );
 }
 
