@@ -10,45 +10,36 @@ import { visible } from "../../ui/format";
 import { Markdown } from "../../ui/Markdown";
 import { Ticks } from "../../ui/Marks";
 import { Problem } from "../../ui/States";
+import { type Top, useTree } from "../tasks/AgentTree";
 import { ApprovalCard } from "./ApprovalCard";
 import style from "./Asks.module.css";
-import { useAsking } from "./useAsking";
+import { useQuestions } from "./useAsking";
 
-/** All that a run and the agents under it wait for. With `below`, the run's own is left out. */
-export function Asks({ runId, below }: { runId: string; below?: boolean }) {
-  const { runs, approvals } = useLive();
-  const asking = useAsking();
-  const family = new Map([[runId, runs.find((run) => run.run_id === runId)]]);
-  // A child is younger than its parent.
-  for (const run of runs.toReversed()) if (family.has(run.parent_run_id)) family.set(run.run_id, run);
-  if (below) family.delete(runId);
-  const who = (run_id: string) => <strong>{visible(family.get(run_id)?.label || "The agent")} asks</strong>;
-  return (
-    <>
-      {approvals
-        .filter(({ run_id }) => family.has(run_id))
-        .map(({ approval_id, run_id }) => (
-          <div key={approval_id} className={style.from}>
-            {who(run_id)}
-            <ApprovalCard approvalId={approval_id} />
-          </div>
+/** All that a run or a task, and the agents under it, wait for. The run `except` has its own shown elsewhere. */
+export function Asks({ of, except }: { of: Top; except?: string }) {
+  const approvals = useLive((live) => live.approvals);
+  const nodes = (useTree(of).data ?? []).filter(({ run_id }) => run_id !== except);
+  const questions = useQuestions(nodes.some(({ status }) => status === "waiting"));
+  return nodes.map(({ run_id, label, status }) => {
+    const requests = approvals.filter((approval) => approval.run_id === run_id);
+    const asked = questions.filter((need) => need.run_id === run_id && status === "waiting");
+    if (!requests.length && !asked.length) return null;
+    return (
+      <div key={run_id} className={style.from}>
+        <strong>{visible(label) || "The main agent"} asks</strong>
+        {requests.map(({ approval_id }) => (
+          <ApprovalCard key={approval_id} approvalId={approval_id} />
         ))}
-      {asking.map(
-        ({ run: { run_id }, asked }) =>
-          asked &&
-          family.has(run_id) && (
-            <div key={`${run_id} ${asked.seq}`} className={style.from}>
-              {who(run_id)}
-              {asked.type === "run_paused" ? (
-                <Paused runId={run_id} text={asked.text} />
-              ) : (
-                <Question runId={run_id} {...asked} />
-              )}
-            </div>
+        {asked.map(({ need_id, kind, text, options }) =>
+          kind === "pause" ? (
+            <Paused key={need_id} runId={run_id} text={text} />
+          ) : (
+            <Question key={need_id} runId={run_id} text={text} options={options} />
           ),
-      )}
-    </>
-  );
+        )}
+      </div>
+    );
+  });
 }
 
 export function Question({

@@ -35,7 +35,7 @@ export function Attention() {
       {now && (
         <Figures
           figures={[
-            ["In the last hour", `${count(now.interruptions)} of ${count(now.hourly_budget)}`],
+            ["Interruptions in the last hour", `${count(now.interruptions)} of ${count(now.hourly_budget)}`],
             ["Held back", count(now.needs.filter(isHeld).length) + (now.next_cursor && "+")],
             ["Waiting", count(now.needs.length) + (now.next_cursor && "+")],
           ]}

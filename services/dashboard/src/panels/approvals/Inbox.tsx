@@ -12,8 +12,8 @@ import { Empty } from "../../ui/States";
 import { ApprovalDetail } from "./ApprovalCard";
 import type { Keys } from "./Decide";
 import style from "./Inbox.module.css";
-import { BatchRow, Group, RequestRow, RunRow } from "./Rows";
-import { useAsking } from "./useAsking";
+import { AgentRow, BatchRow, Group, RequestRow, RunRow } from "./Rows";
+import { useAgentsAsking, useAsking } from "./useAsking";
 import { type Approval, outcome, subject } from "./wording";
 
 const SPLIT_WIDTH = 720;
@@ -38,6 +38,7 @@ export function Inbox({ openId }: { openId?: string }) {
   const [calls = [], proposals = [], theirs = []] = [0, 1, 2].map((n) => pending.filter((each) => group(each) === n));
   const order = [...calls, ...proposals, ...theirs];
   const asking = useAsking();
+  const agents = useAgentsAsking();
   // Only the user changes which request is on show. One that is decided elsewhere stays, and says so.
   const [first, setFirst] = useState<string>();
   const start = openId || !split ? undefined : (first ?? order[0]?.approval_id);
@@ -106,7 +107,7 @@ export function Inbox({ openId }: { openId?: string }) {
   const batches = interruptions.filter(
     ({ waiting, needs }) => waiting > 1 || needs.some((need) => need.kind === "conflict" && !need.closed_at),
   );
-  const nothing = !order.length && !asking.length && !batches.length;
+  const nothing = !order.length && !asking.length && !agents.length && !batches.length;
   const rows = (requests: Approval[]) =>
     requests.map((each) => (
       <RequestRow key={each.approval_id} approval={each} current={each.approval_id === shownId} />
@@ -143,6 +144,11 @@ export function Inbox({ openId }: { openId?: string }) {
               <Group title="Waiting for an answer">
                 {asking.map((each) => (
                   <RunRow key={each.run.run_id} {...each} />
+                ))}
+              </Group>
+              <Group title="Agents that ask">
+                {agents.map((need) => (
+                  <AgentRow key={need.need_id} need={need} />
                 ))}
               </Group>
               {nothing && loaded && <p className={style.none}>Nothing waits for you.</p>}

@@ -14,6 +14,7 @@ import { type ComponentProps, type ReactNode, useId } from "react";
 import { Link } from "wouter";
 import type { Of } from "../../api/client";
 import { useLive } from "../../api/live";
+import { useRead } from "../../api/queries";
 import { Badge, Time } from "../../ui/Marks";
 import style from "./Inbox.module.css";
 import type { Asking } from "./useAsking";
@@ -34,7 +35,9 @@ export function Group({ title, children }: { title: string; children: ReactNode[
 
 export function RequestRow({ approval, current }: { approval: Approval; current: boolean }) {
   const { approval_id, intent, proposal } = approval;
-  const run = useLive(({ runs }) => runs.find(({ run_id }) => run_id === approval.run_id));
+  const heard = useLive(({ runs }) => runs.find(({ run_id }) => run_id === approval.run_id));
+  const unheard = { enabled: !heard && !!approval.run_id, fixed: true };
+  const run = useRead("GetRun", { run_id: approval.run_id }, unheard).data ?? heard;
   return (
     <Row
       href={`/approvals/${approval_id}`}
@@ -76,6 +79,20 @@ export function RunRow({ run, asked }: Asking) {
       from={origin(run)}
       at={asked?.time}
       badge={paused && <Badge tone="warn">Paused</Badge>}
+    />
+  );
+}
+
+export function AgentRow({ need: { need_id, run_id, task_id, kind, text, agent, created_at } }: { need: Of<"Need"> }) {
+  return (
+    <Row
+      href={task_id ? `/tasks/${task_id}` : `/runs/${run_id}/agents`}
+      id={need_id}
+      icon={kind === "pause" ? CirclePause : MessageCircleQuestion}
+      text={spelled(text)}
+      from={spelled(agent)}
+      at={created_at}
+      badge={kind === "pause" && <Badge tone="warn">Paused</Badge>}
     />
   );
 }

@@ -4,12 +4,12 @@ import { Unheard } from "../../shell/Unheard";
 import { count } from "../../ui/format";
 import { Figures } from "../../ui/Page";
 import { Loaded } from "../../ui/States";
-import { useAsking } from "./useAsking";
+import { useAgentsAsking, useAsking } from "./useAsking";
 import { needsReview } from "./wording";
 
 export default function Summary() {
   const { approvals, spend } = useLive();
-  const asking = useAsking();
+  const asking = [...useAsking(), ...useAgentsAsking()];
   const rules = useRead("ListRules", { limit: 500 });
   if (!spend) return <Unheard />;
   return (

@@ -2,6 +2,7 @@
 import { useQueries } from "@tanstack/react-query";
 import { call, type Of } from "../../api/client";
 import { useLive } from "../../api/live";
+import { useRead } from "../../api/queries";
 
 // What a run waits on is among its last few events. After an answer, it waits for something other than a person.
 const TAIL = 10;
@@ -13,10 +14,24 @@ export interface Asking {
   asked?: Extract<Of<"Event">, { type: "question_asked" | "run_paused" }>;
 }
 
+/** Every open question and pause, oldest first. */
+export function useQuestions(enabled = true): Of<"Need">[] {
+  const needs = useRead("ListAttention", { waiting: true, limit: 500 }, { enabled }).data?.needs ?? [];
+  return needs.filter(({ kind }) => kind === "question" || kind === "pause").toReversed();
+}
+
+/** Those of child agents and tasks, whose runs the feed's snapshot leaves out. */
+export function useAgentsAsking(): Of<"Need">[] {
+  const own = useLive(({ runs }) => runs).filter((run) => !run.parent_run_id && !run.task_id);
+  return useQuestions().filter((need) => need.agent && !own.some(({ run_id }) => run_id === need.run_id));
+}
+
 export function useAsking(): Asking[] {
   const { runs, approvals } = useLive();
   const held = new Set(approvals.map(({ run_id }) => run_id));
-  const waiting = runs.filter(({ run_id, status }) => status === "waiting" && !held.has(run_id)).toReversed();
+  const waiting = runs
+    .filter((run) => run.status === "waiting" && !held.has(run.run_id) && !run.parent_run_id && !run.task_id)
+    .toReversed();
   const logs = useQueries({
     queries: waiting.map(({ run_id, last_seq }) => ({
       queryKey: ["what a run waits on", run_id, last_seq],

@@ -6,7 +6,7 @@ import { Figures } from "../../ui/Page";
 export default function Summary() {
   const { runs, spend } = useLive();
   if (!spend) return <Unheard />;
-  const unfinished = runs.filter((run) => !run.finished_at);
+  const unfinished = runs.filter((run) => !run.finished_at && !run.parent_run_id && !run.task_id);
   const waiting = unfinished.filter((run) => run.status === "waiting" && !run.waiting_for).length;
   return (
     <Figures

@@ -5,7 +5,7 @@ import { memoryNews } from "../memory/news";
 import type { Sources } from "../research/citations";
 import { indexName } from "../research/names";
 import { gist } from "../runs/wording";
-import { askedBy, hookNews } from "../tasks/wording";
+import { askedBy, hookNews, messageKey } from "../tasks/wording";
 
 /** `partial` is what this page had shown of a reply that was taken back. */
 export type Event = Of<"Event"> & { partial?: string };
@@ -229,9 +229,13 @@ export class Rows {
           id === child_run_id && (ended || approval?.approval_id === decision?.approval_id);
         return this.endAsking(settles, decision ? verdict(decision) : ended ? "It ended first." : "Answered");
       }
-      case "team_message_sent":
-      case "team_message_arrived":
-        return event.message && this.put(event, { kind: "message", message: event.message });
+      case "team_messages_read":
+      case "team_messages_passed":
+        // A broadcast has a copy for each reader, and one row.
+        for (const message of event.messages) {
+          this.put(event, { kind: "message", message }, `${event.run_id} message ${messageKey(message)}`);
+        }
+        return;
       case "hook_ran":
         if (!event.text) return;
         return this.note(

@@ -38,7 +38,8 @@ function List({ workspace_id, list: { hooks, skipped, digest } }: { workspace_id
   const may = useMay("member");
   // A list that changes while it is on show must not be trusted by a click that was meant for the one before.
   const [read, setRead] = useState(digest);
-  const theirs = hooks.filter(({ file }) => file);
+  // One of the user's own needs trust too, where it runs a file of the workspace.
+  const theirs = hooks.filter(({ file, programs }) => file || Object.keys(programs).length);
   return (
     <>
       {hooks.map((hook) => (

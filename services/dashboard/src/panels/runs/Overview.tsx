@@ -21,7 +21,7 @@ export function Overview({ run, list }: { run: Of<"Run">; list: Step[] }) {
       {waits.map((wait) => (
         <Waiting key={wait.id} run={run} step={wait} />
       ))}
-      {!run.finished_at && !run.shared_by && <Asks runId={run.run_id} below />}
+      {!run.finished_at && !run.shared_by && <Asks of={{ run_id: run.run_id }} except={run.run_id} />}
       {started?.prompt && (
         <Part name="Request">
           <p className={style.prompt} tabIndex={0}>
@@ -66,7 +66,7 @@ export function Overview({ run, list }: { run: Of<"Run">; list: Step[] }) {
                 </Link>
               ),
             ],
-            ["Waits", run.waiting_for],
+            ["Now", run.waiting_for],
             ["Agent", [run.label, run.agent && `as ${run.agent}`].filter(Boolean).join(", ")],
             [
               "Started by",

@@ -44,7 +44,7 @@ export function RunPage({ runId, ...place }: Place & { runId: string }) {
   const run = query.error instanceof ApiError && query.error.kind === "not_found" ? undefined : query.data;
   const url = `/runs/${runId}`;
   const tree = useTree({ run_id: runId }, !!run && !run.shared_by).data;
-  const team = (tree?.length ?? 0) > 1;
+  const team = (tree?.length ?? 0) > 1 || (!!run?.label && !run.shared_by);
   const changed = run?.changed_files.length;
   return (
     <SharedBy value={run?.shared_by ?? ""}>
@@ -95,7 +95,7 @@ function Tab({ run, tab = "steps", stepId }: Place & { run: Run }) {
     case "agents":
       return (
         <>
-          <Asks runId={run.run_id} />
+          <Asks of={{ run_id: run.run_id }} />
           <AgentTree of={{ run_id: run.run_id }} />
           <Shared team={{ run_id: run.run_id }} closed={!!run.finished_at} />
         </>

@@ -12,7 +12,7 @@ import { Children } from "../chat/Children";
 import { ChoiceView } from "../models/ChoiceView";
 import { Citing } from "../research/CitationMark";
 import { Claims } from "../research/Claims";
-import { askedBy, passage } from "../tasks/wording";
+import { askedBy, distinct, passage } from "../tasks/wording";
 import { Exact, Part, Pictures } from "./parts";
 import { Reply } from "./Reply";
 import style from "./Run.module.css";
@@ -174,9 +174,9 @@ function Told({ event, run, step }: { event: Event; run: Run; step: Step }) {
       return (
         <Said name={event.result?.error ? "Why it failed" : "Its answer"} text={event.result?.error || event.answer} />
       );
-    case "team_message_sent":
-    case "team_message_arrived":
-      return event.message && <Said name={passage(event.message)} text={event.message.text} />;
+    case "team_messages_read":
+    case "team_messages_passed":
+      return distinct(event.messages).map((it) => <Said key={it.message_id} name={passage(it)} text={it.text} />);
     case "hook_ran":
       return (
         <Part name={event.hook || event.event}>

@@ -3,7 +3,7 @@ import type { Of } from "../../api/client";
 import { count, words } from "../../ui/format";
 import { memoryNews } from "../memory/news";
 import type { Sources } from "../research/citations";
-import { askedBy, passage } from "../tasks/wording";
+import { askedBy, distinct, passage } from "../tasks/wording";
 import { gist, subjectOf } from "./wording";
 
 export type Event = Of<"Event">;
@@ -116,10 +116,12 @@ export class Steps {
       case "made_local_only":
         step("note", "Local only from here", event.reason);
         return;
-      case "team_message_sent":
-      case "team_message_arrived":
-        if (event.message) step("note", passage(event.message), event.message.text);
+      case "team_messages_read":
+      case "team_messages_passed": {
+        const messages = distinct(event.messages);
+        if (messages[0]) step("note", messages.map(passage).join(", "), messages[0].text);
         return;
+      }
       case "child_asked":
         step("note", `${event.label} asked`, askedBy(event));
         return;

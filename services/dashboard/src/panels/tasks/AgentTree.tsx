@@ -21,7 +21,7 @@ export type Node = Pick<
   | "waiting_for"
 > & { estimated?: boolean; unpriced?: boolean };
 
-type Top = { run_id: string } | { task_id: string };
+export type Top = { run_id: string } | { task_id: string };
 
 export function useTree(top: Top, enabled = true) {
   return usePages("GetAgentTree", { ...top, limit: 500 }, (page) => page.nodes, { enabled });

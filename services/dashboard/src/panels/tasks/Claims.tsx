@@ -3,7 +3,6 @@ import { FileLock } from "lucide-react";
 import { type FormEvent, useState } from "react";
 import { Link } from "wouter";
 import { call, type Of } from "../../api/client";
-import { useLive } from "../../api/live";
 import { useChange, useMay, usePages, useRead } from "../../api/queries";
 import { Action, Button } from "../../ui/Button";
 import { Dialog, FormEnd } from "../../ui/Dialog";
@@ -14,7 +13,6 @@ import { Empty, Loaded, More } from "../../ui/States";
 import { lastName } from "../runs/wording";
 import { Tab, useWorkspace, WorkspaceFilter } from "./Tab";
 import style from "./Tasks.module.css";
-import { titleOf } from "./task";
 
 type Claim = Of<"FileClaim">;
 
@@ -63,11 +61,11 @@ function About({ claim: { path, workspace, holder, label, clone_id, expires_at, 
     <div>
       <div className="row wrap">
         <code className={style.text}>{path === "." ? "Every file" : visible(path)}</code>
-        <span className="muted">{visible(lastName(workspace))}</span>
+        <span className="muted">in {visible(lastName(workspace))}</span>
         {clone_id && <Badge>In a clone</Badge>}
       </div>
       <p className="muted">
-        Held by {holder === "person" ? "you" : <Link href={href}>{visible(label)}</Link>}{" "}
+        Held by {holder === "person" ? "you" : <Link href={href}>{visible(label.replace(` (${holder})`, ""))}</Link>}{" "}
         {expires_at ? (
           <>
             until <Time at={expires_at} />
@@ -84,14 +82,10 @@ function About({ claim: { path, workspace, holder, label, clone_id, expires_at, 
 function Transfer({ claim, onClose }: { claim: Claim; onClose: () => void }) {
   const { claim_id, workspace_id, holder } = claim;
   const transfer = useChange("TransferClaim");
-  const tasks = useRead("ListTasks", { workspace_id, status: "running", limit: 500 }).data?.tasks ?? [];
-  const runs = useLive((live) => live.runs).filter(
-    (run) => run.workspace_id === workspace_id && run.parent_run_id && !run.finished_at,
-  );
+  const agents = useRead("ListTeamAgents", { workspace_id, limit: 500 }).data?.agents ?? [];
   const takers = [
     ...(holder === "person" ? [] : [["me", "You, so that no agent writes it"]]),
-    ...tasks.map((task) => [task.task_id, `${task.agent}: ${titleOf(task)}`]),
-    ...runs.map((run) => [run.run_id, visible(run.label)]),
+    ...agents.filter((it) => it.run_id).map((it) => [it.agent_id, visible(`${it.name}: ${it.work.slice(0, 60)}`)]),
   ].filter(([id]) => id !== holder);
   function send(event: FormEvent<HTMLFormElement>) {
     event.preventDefault();

@@ -12,7 +12,7 @@ import { Section } from "../../ui/Page";
 import { Loaded, More, Problem } from "../../ui/States";
 import { Tab, useWorkspace, WorkspaceFilter } from "./Tab";
 import style from "./Tasks.module.css";
-import { passage } from "./wording";
+import { distinct, messageKey, passage } from "./wording";
 
 type Team = { workspace_id: string } | { run_id: string };
 type Message = Of<"TeamMessage">;
@@ -106,11 +106,11 @@ export function Thread({ team, agent, closed }: ThreadProps) {
       <Loaded query={query} empty={<p className="muted">There is no message.</p>}>
         {(messages) => (
           <ul className={style.list} aria-label="Messages, newest first">
-            {messages.map((message) => (
+            {distinct(messages).map((message) => (
               <li key={message.message_id}>
                 <div className="row wrap">
                   <strong>{passage(message)}</strong>
-                  <Badge tone={message.status === "undelivered" ? "warn" : "neutral"}>{words(message.status)}</Badge>
+                  <Fate copies={messages.filter((copy) => messageKey(copy) === messageKey(message))} />
                   {message.local_only && LOCAL}
                   <span className={style.when}>
                     <Time at={message.created_at} />
@@ -130,6 +130,21 @@ export function Thread({ team, agent, closed }: ThreadProps) {
       <More query={query} />
     </>
   );
+}
+
+/** A broadcast has a copy for each reader, and so may have fared in several ways. */
+function Fate({ copies }: { copies: Message[] }) {
+  return [...new Set(copies.map(({ status }) => status))].map((status) => {
+    const readers = copies.filter((copy) => copy.status === status).map(({ recipient }) => recipient);
+    return (
+      <span key={status} title={visible(readers.join(", "))}>
+        <Badge tone={status === "undelivered" ? "warn" : "neutral"}>
+          {words(status)}
+          {copies.length > 1 && `: ${readers.length}`}
+        </Badge>
+      </span>
+    );
+  });
 }
 
 function Bulletin({ team }: { team: Team }) {

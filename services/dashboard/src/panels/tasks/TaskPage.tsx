@@ -68,11 +68,16 @@ function Details({ task }: { task: Task }) {
             <Ticks text={visible(task.reason)} />
           </p>
         )}
-        {!isFinished(task) && task.run_id && <Asks runId={task.run_id} />}
+        {!isFinished(task) && task.run_id && <Asks of={{ task_id }} />}
       </div>
       {conflicts.length > 0 && (
         <Section title="Conflicts">
           <ConflictTable conflicts={conflicts} />
+        </Section>
+      )}
+      {lastCheck?.kind === "check_failed" && (
+        <Section title="Its last check failed">
+          <Code text={lastCheck.text} short wrap />
         </Section>
       )}
       <Section title="Request">
@@ -133,7 +138,7 @@ function Details({ task }: { task: Task }) {
         <Section title="History">
           <ol className={style.list}>
             {history.map((step, place) => (
-              <Step key={place} step={step} open={step === lastCheck && step.kind === "check_failed"} />
+              <Step key={place} step={step} />
             ))}
           </ol>
         </Section>
@@ -161,7 +166,7 @@ function Related({ task }: { task: Task }) {
   );
 }
 
-function Step({ step: { kind, agent, time, text }, open }: { step: Of<"TaskStep">; open: boolean }) {
+function Step({ step: { kind, agent, time, text } }: { step: Of<"TaskStep"> }) {
   return (
     <li>
       <div className="row wrap">
@@ -173,7 +178,7 @@ function Step({ step: { kind, agent, time, text }, open }: { step: Of<"TaskStep"
       </div>
       {text &&
         (kind.startsWith("check_") ? (
-          <details className={style.details} open={open}>
+          <details className={style.details}>
             <summary>Output</summary>
             <Code text={text} short wrap />
           </details>
