@@ -131,6 +131,29 @@ async def test_agents_that_ask_each_other_do_not_deadlock(user, provider, worksp
     assert "waiting on your answer" in str(cast.results("ann") + cast.results("bob"))
 
 
+async def test_an_agent_stops_waiting_for_a_file_whose_holder_asks_it_something(user, provider, workspace):
+    cast = Cast(
+        provider,
+        lead=[delegate("holder", "other"), "Done."],
+        holder=[
+            call("write_file", path="a", content="1"),
+            Reply([parked := threading.Event()], [ask("other", "Tabs?")]),
+            "Done.",
+        ],
+        other=[
+            when(lambda: len(cast.requests["holder"]) == 2, call("read_file", path="a")),
+            call("write_file", path="a", content="2"),
+            answer("Spaces."),
+            "Done.",
+        ],
+    )
+    run = await user.start(workspace, "lead", mode="accept-edits")
+    await user.until((await user.until(run, "children_started"))["children"][1], "call_parked")
+    parked.set()
+    await user.finish(run)
+    assert "waiting for your answer" in cast.results("other")[1] and "Spaces." in cast.results("holder")[1]
+
+
 async def test_an_ask_ends_at_its_deadline_or_when_the_other_finishes(user, provider, workspace):
     cast = Cast(
         provider,

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from terret.agent_runtime.claims import store
 from terret.agent_runtime.claims.rules import PERSON, Claim, Wish, blockers, may_wait
+from terret.agent_runtime.messages.store import waits_on
 from terret.agent_runtime.run_state import Call
 from terret.agent_runtime.tools.base import Outcome, Parked
 from terret.agent_runtime.tools.wording import listed
@@ -92,8 +93,11 @@ async def _meet(
         store.wish_of(w) for w in await store.waits(connection, lease.workspace_id) if w["run_id"] != lease.run_id
     ]
     who, why = _who(found[0]), ""
+    me = turn.role.task_id or lease.run_id
     if not may_wait(held, others, wish):
         why = ", which is waiting for you"
+    elif any([await waits_on(connection, claim.holder, me) for claim in found]):
+        why = ", which is waiting for your answer to a question"
     elif all(claim.holder != PERSON for claim in found):
         place = lease.owner, lease.workspace_id, wish.clone_id, wish.path
         values = lease.run_id, as_text(call.called.call_id), *place, wish.lineage, as_text(label)

@@ -23,8 +23,8 @@ _SAME = "sender", "sender_id", "recipient", "recipient_id", "text", "reply_to", 
 # The open questions that lead from the agent $1 back to the agent $2.
 _OWED = f"""
 WITH RECURSIVE waits AS (
-    SELECT id, sender, recipient_id FROM team_messages WHERE sender_id = $1 AND {OPEN}
-    UNION SELECT m.id, m.sender, m.recipient_id FROM team_messages m JOIN waits ON m.sender_id = waits.recipient_id
+    SELECT id, recipient_id FROM team_messages WHERE sender_id = $1 AND {OPEN}
+    UNION SELECT m.id, m.recipient_id FROM team_messages m JOIN waits ON m.sender_id = waits.recipient_id
     WHERE {OPEN} AND waits.recipient_id <> $2
 )
 SELECT id FROM waits WHERE recipient_id = $2 ORDER BY id LIMIT 1
@@ -62,9 +62,9 @@ async def owed(database: Pool | Connection, member_id: str, session_id: str) -> 
     )
 
 
-async def waits_on(pool: Pool, member_id: str, other_id: str) -> str | None:
+async def waits_on(database: Pool | Connection, member_id: str, other_id: str) -> str | None:
     """The question to `other_id` that the member is waiting on, itself or through those whom it has asked."""
-    question: str | None = await pool.fetchval(_OWED, member_id, other_id)
+    question: str | None = await database.fetchval(_OWED, member_id, other_id)
     return question
 
 

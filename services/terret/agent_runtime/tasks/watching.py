@@ -20,6 +20,7 @@ _RECENT_EVENTS = 100
 _RESULT_CHARACTERS = 20_000
 # A reply, a result, or the end of a wait that was not the agent's doing.
 _PROGRESS = ("message", "tool_finished", "approval_decided", "answered", "call_woken", "child_finished", "compacted")
+_NOT_IDLE = ("tool_started", "call_parked", "approval_requested", "question_asked")
 _AT_WORK = f"SELECT id FROM runs WHERE {IN_TREE} AND runs.status = 'running' AND runs.lease_until > now()"
 _NOTABLE = f"""
 SELECT tasks.id FROM tasks LEFT JOIN runs own ON own.id = tasks.run_id
@@ -83,7 +84,9 @@ async def _progress(connection: Connection, task: Record) -> datetime:
         moved = [e for e in events if e.WhichOneof("body") in (*_PROGRESS, "run_started") or e.notice.takeover]
         times += [event.time.ToDatetime(UTC) for event in moved]
         ended = {event.tool_finished.call_id for event in events}
-        if not events or any(e.HasField("tool_started") and e.tool_started.call_id not in ended for e in events):
+        # A run that waits is taken up for a moment when a message arrives, and at the deadline for an answer.
+        begun = {getattr(e, kind).call_id for e in events if (kind := e.WhichOneof("body")) in _NOT_IDLE}
+        if not events or begun - ended:
             times.append(datetime.now(UTC))
     latest: datetime = max(times)
     return latest

@@ -36,6 +36,7 @@ SET status = 'failed', finished_at = now(), due = 'close', approval_id = NULL, d
     reason = 'Terret was restored from a backup made before it finished. See whether it was done since, or retry it.'
 WHERE finished_at IS NULL;
 UPDATE agent_runtime.runs SET restored = true, status = 'queued' WHERE finished_at IS NULL AND task_id <> '';
+UPDATE agent_runtime.team_messages SET status = 'undelivered' WHERE status = 'waiting' AND task_id IS NOT NULL;
 
 -- A clone, an update or a removal changes only Terret's own folder, and is taken up again.
 UPDATE agent_runtime.workspace_tasks
