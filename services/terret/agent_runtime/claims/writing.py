@@ -101,7 +101,7 @@ async def _meet(
     elif all(claim.holder != PERSON for claim in found):
         place = lease.owner, lease.workspace_id, wish.clone_id, wish.path
         values = lease.run_id, as_text(call.called.call_id), *place, wish.lineage, as_text(label)
-        since, now = await connection.fetchrow(_WAIT, *values) or ()
+        ((since, now),) = await connection.fetch(_WAIT, *values)
         if now < since + MAX_WAIT:
             return Parked(f"Waiting for {wish.path}, which {who} is changing", min(now + _LOOK_AGAIN, since + MAX_WAIT))
         why = f", which has not let go of it in {MAX_WAIT.seconds // 60} minutes"

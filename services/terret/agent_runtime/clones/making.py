@@ -73,7 +73,7 @@ def write(
         if stopped():
             raise asyncio.CancelledError
         _write(f"{root}/{path}", state.mode, store.get(state.digest) if state.digest else b"")
-    borrowed = []
+    borrowed: list[str] = []
     for path, why in sorted(found.unread.items(), key=lambda item: item[1] != INSTALLED):
         parent, name = os.path.split(path)
         lendable = (
