@@ -184,23 +184,19 @@ def test_waiting_for_tasks_puts_one_prompt_for_all_their_requests(stack, provide
     with Terminal(stack, workspace, "tasks", "submit", "-f", str(tmp_path / "tasks.json"), "--wait") as terminal:
         terminal.question("Run the 2 calls above? (1 more to follow)")
         assert (terminal.text.count("+secret-words"), terminal.raw.count(b"\a")) == (2, 1)
-        print(terminal.text)
         terminal.say("a")
         terminal.question("Type a number")
         terminal.say("1")
         assert terminal.exit_status() == 0
         assert ("Answered: Red" in terminal.text, terminal.raw.count(b"\a")) == (True, 1)
-        print(terminal.text)
     assert sorted(file.name for file in workspace.iterdir()) == ["a", "b"]
 
     with Terminal(stack, workspace, "approvals", "watch") as terminal:
         task_id = stack.terret("tasks", "submit", "Make file-d", "-w", str(workspace)).stdout.strip()
         terminal.choose("Run this command? (needs review)", "n")
         terminal.see("Denied: $ rm -r x")
-        print(terminal.text)
     stack.terret("tasks", "show", task_id, "--wait")
-    assert re.search(r"require human +risk high.*It needs review", why := stack.terret("attention", "--why").stdout)
-    print(why, stack.terret("attention").stdout)
+    assert re.search(r"require human +risk high.*It needs review", stack.terret("attention", "--why").stdout)
 
 
 async def test_a_stuck_task_interrupts_until_it_is_dealt_with(add_user, provider, workspace, config_file):
@@ -216,7 +212,7 @@ async def test_a_stuck_task_interrupts_until_it_is_dealt_with(add_user, provider
     provider.always(answer)
     workspace_id = (await user.post("/v1/workspaces", path=str(workspace)))["workspace_id"]
     async with interruptions(user) as news:
-        task = await user.post("/v1/tasks", workspace_id=workspace_id, prompt="Go.", mode="accept_edits")
+        task = await user.post("/v1/tasks", workspace_id=workspace_id, prompt="Go.", mode="accept-edits")
         (need,) = (await news.get())["needs"]
     assert (need["kind"], need["route"], need["task_id"]) == ("conflict", "require_human", task["task_id"])
     await user.post(f"/v1/tasks/{task['task_id']}/cancel")

@@ -98,7 +98,8 @@ async def _follow(client: Client, tasks: Sequence[pb.Task], say: Callable[[str],
             for task_id in last:
                 if not (task := unfinished.get(task_id) or rested.get(task_id)):
                     task = rested[task_id] = await client.call(pb.GetTaskRequest(task_id=task_id), pb.Task)
-                note = "" if _status(task) == "queued" else _note(task)
+                # That it waits for a person is for an interruption to tell.
+                note = "" if _status(task) == "queued" or task.needs_person else _note(task)
                 if last[task_id] != (now := (_status(task), note)):
                     last[task_id] = now
                     say(one_line(f"{task.name or task_id}: {now[0]}{f' ({task.agent})' * bool(task.agent)}. {note}"))
