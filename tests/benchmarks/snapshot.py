@@ -15,6 +15,7 @@ from terret.agent_runtime.undo import snapshots, steps
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.db import open_database
 from terret.foundation.wiring import POSTGRES_URL
+from terret.v1.agent_parts_pb2 import AgentRole
 from terret.v1.events_pb2 import ToolCalled
 from tests.agent_runtime.undo.trees import git, write
 from tests.support.provider import Provider
@@ -71,7 +72,8 @@ async def measure(stack, root):
     async with open_database(stack.wiring()[POSTGRES_URL], "agent_runtime") as pool:
         # The steps are added to that run, as its worker would add them.
         lease = SimpleNamespace(**await pool.fetchrow("SELECT *, id AS run_id FROM runs WHERE id = $1", run["run_id"]))
-        turn = SimpleNamespace(lease=lease, pool=pool, workspace=Workspace(root, {}, local_only=False))
+        lease.clone, workspace = None, Workspace(root, {}, local_only=False)
+        turn = SimpleNamespace(lease=lease, pool=pool, workspace=workspace, role=AgentRole())
         first, _ = await step(turn, 0, "shell")
         report(f"the first snapshot of {FILES:,} files", [first])
         folders = {folder: names for folder, _, names in os.walk(root) if "/.git" not in folder}
