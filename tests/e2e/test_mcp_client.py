@@ -407,7 +407,7 @@ async def test_a_call_is_explained_without_being_made(owner, remote, workspace):
     workspace_id = (await owner.post("/v1/workspaces", path=str(workspace)))["workspace_id"]
 
     async def explained(expect=200, **call):
-        return await owner.post("/v1/workspaces/{workspace_id}/explain", expect, workspace_id=workspace_id, **call)
+        return await owner.post(f"/v1/workspaces/{workspace_id}/explain", expect, **call)
 
     verdicts = [(await explained(server="wiki", tool=tool))["verdict"] for tool in ("greet", "look", "write", "exit")]
     assert verdicts == ["allow", "allow", "ask", "deny"]
