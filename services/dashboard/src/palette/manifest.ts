@@ -21,6 +21,8 @@ export interface Argument {
 }
 
 export interface Action {
+  /** Its name as a tool of the MCP server, if it is one. */
+  mcp_tool: string;
   name: Rpc;
   title: string;
   summary: string;

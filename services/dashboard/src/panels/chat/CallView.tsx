@@ -61,7 +61,7 @@ export function CallView({ row }: Props) {
         {result || waits ? <Icon /> : <Spinner />}
         <strong className="clip">{visible(label)}</strong> {target && <code className="clip">{visible(target)}</code>}{" "}
         {outcome && <Badge tone={outcome[0]}>{outcome[1]}</Badge>}{" "}
-        {result && (!outcome || result.status === "error") && (
+        {result && !agents && (!outcome || result.status === "error") && (
           <span className={clsx("clip", style.summary)}>{visible(result.summary)}</span>
         )}
         {!result && !waits && parked && <span className={clsx("clip", style.parked)}>{visible(parked)}</span>}
@@ -85,7 +85,9 @@ export function CallView({ row }: Props) {
       )}
       {answer && (
         <p className={style.aside}>
-          {row.unanswered ? "Nobody answered, so the model went on by its own judgement." : `${owner || "You"} answered: ${answer}`}
+          {row.unanswered
+            ? "Nobody answered, so the model went on by its own judgement."
+            : `${owner || "You"} answered: ${answer}`}
         </p>
       )}
       {waits && question && <Question runId={row.runId} question={question} />}

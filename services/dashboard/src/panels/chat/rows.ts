@@ -238,11 +238,7 @@ export class Rows {
         return;
       case "hook_ran":
         if (!event.text) return;
-        return this.note(
-          event,
-          ["blocked", "failed"].includes(event.outcome) ? "warning" : "hook",
-          ...hookNews(event)
-        );
+        return this.note(event, ["blocked", "failed"].includes(event.outcome) ? "warning" : "hook", ...hookNews(event));
       default:
         this.addTerretsWord(event);
     }

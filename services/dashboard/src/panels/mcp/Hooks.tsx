@@ -84,7 +84,8 @@ function Shown({
       <div className="row wrap">
         <strong>{visible(event)}</strong>
         {(matcher || condition) && <code>{visible([matcher, condition].filter(Boolean).join(", if "))}</code>}
-        <span className="muted grow">{file ? visible(file) : "Yours"}</span>
+        <span className="muted">{file ? visible(file) : "Yours"}</span>
+        <span className="grow" />
         <Status tone={STATES[state][0]}>{STATES[state][1]}</Status>
         {may && !file && (
           <Action icon={Trash2} label="Remove the hook" ask={REMOVING} run={() => call("RemoveHook", { name })} />

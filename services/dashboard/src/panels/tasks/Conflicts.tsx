@@ -118,7 +118,7 @@ export function ClonePage({ cloneId: clone_id }: { cloneId: string }) {
               <FileBox
                 key={`${place} ${file.path}`}
                 path={file.path}
-                marks={<Changes {...file} />}
+                marks={<Changes added={file.added_lines} removed={file.removed_lines} />}
                 startOpen={place < 10}
               >
                 <FileDiff {...file} />
