@@ -132,7 +132,8 @@ async def test_a_proposal_counts_approvers_at_two_replicas_at_once(stack, empty_
 
         async def propose(text):
             request = pb.ProposeRequest(proposal=pb.Proposal(kind="skill", subject_id="one", text=text), approvers=2)
-            return pb.ApproveRequest(approval_id=(await Proposals(pools[0], bus).propose(request, owner)).approval_id)
+            proposed = await Proposals(pools[0], bus, 60).propose(request, owner)
+            return pb.ApproveRequest(approval_id=proposed.approval_id)
 
         yes = await propose("A draft.")
         with pytest.raises(TerretError, match="two approvers other than you"):
