@@ -18,8 +18,8 @@ from tests.support.planted import Planted
 from tests.support.stack import Stack
 from tests.support.user import User
 
-# Enough for strong support, and short enough for a small model on two cores.
-OPTIONS = {"samples": 30, "max_context": 4000}
+# Enough to support a claim. On two cores the small model reads only 200 tokens a second.
+OPTIONS = {"samples": 10, "max_context": 1200}
 # Two full windows of calls in use.
 CALLS = 40
 
