@@ -1,6 +1,6 @@
 // Tasks in lanes by state. The lanes are one stop for Tab, and the arrow keys move among their cards.
 import { ListTodo, Lock, Plus } from "lucide-react";
-import { type KeyboardEvent, memo, use, useId, useLayoutEffect, useRef, useState } from "react";
+import { type KeyboardEvent, memo, use, useEffect, useId, useLayoutEffect, useRef, useState } from "react";
 import { Link, useSearchParams } from "wouter";
 import { useMay, usePages } from "../../api/queries";
 import { Button } from "../../ui/Button";
@@ -27,6 +27,11 @@ export function Board() {
   const older = usePages("ListTasks", { workspace_id, unfinished: true, limit: PAGE }, (page) => page.tasks, {
     enabled: newest.hasNextPage,
   });
+  // Those at work are the oldest, and so on the last page.
+  const { hasNextPage, isFetching, isError, fetchNextPage } = older;
+  useEffect(() => {
+    if (hasNextPage && !isFetching && !isError) void fetchNextPage();
+  }, [hasNextPage, isFetching, isError, fetchNextPage]);
   const submit = useMay("member") && (
     <Button icon={Plus} onClick={() => setSubmitting(true)}>
       New task
@@ -58,7 +63,7 @@ export function Board() {
           {() => <Lanes shown={found} all={tasks} />}
         </Loaded>
         <Problem error={older.error} />
-        {newest.hasNextPage && <p className="muted">Older tasks are not on the board yet, nor in its figures.</p>}
+        {newest.hasNextPage && <p className="muted">Older finished tasks are not on the board yet, nor in its figures.</p>}
         <More query={newest} />
       </div>
       {submitting && <Submit workspaceId={workspace_id} onClose={() => setSubmitting(false)} />}
