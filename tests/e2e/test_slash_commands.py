@@ -1,8 +1,11 @@
+import asyncio
+
 import pytest
 
 from terret.agent_runtime.commands.template import fill
 from terret.cli.slash.table import COMMANDS, may_steer
 from terret.foundation.command_files import BUILT_IN, parse
+from tests.support.hooks import configure, trust
 from tests.support.provider import call
 
 REVIEW = """\ufeff---
@@ -61,6 +64,22 @@ async def test_no_file_takes_the_place_of_a_built_in_or_of_your_own(user, add_us
         assert "outside the workspace" in str(await user.start(workspace, "/link", expect=403))
     finally:
         await user.post("/v1/commands/remove", name="/mine")
+
+
+@pytest.mark.slow
+async def test_a_task_takes_a_command_and_its_hooks_changes_are_merged(user, provider, workspace):
+    write(workspace, {".terret/commands/make.md": "---\nallowed-tools: Write\n---\nMake $1."})
+    configure(workspace, PostToolUse=("Write", "echo formatted >> a.txt"), Stop=("", "touch ended"))
+    workspace_id = await trust(user, workspace)
+    provider.script(call("shell", command="touch b"), call("write_file", path="a.txt", content="a\n"), "Done.")
+    task = await user.post("/v1/tasks", prompt="/make a.txt", workspace_id=workspace_id, mode="accept-all")
+    async with asyncio.timeout(60):
+        while not task.get("finished_at"):
+            task = await asyncio.sleep(0.1, await user.get(f"/v1/tasks/{task['task_id']}"))
+    assert provider.requests[0]["messages"][1]["content"].startswith("Make a.txt.")
+    assert "The command /make allows only" in provider.results()[0]
+    assert (workspace / "a.txt").read_text() == "a\nformatted\n"
+    assert (workspace / "ended").exists()
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from terret.foundation.ids import new_id
 from terret.foundation.modes import at_most
 from terret.v1.agent_parts_pb2 import AgentRole
 from terret.v1.approvals_pb2 import ToolLimit
-from terret.v1.events_pb2 import RUN_KIND_TURN, Event, RunStarted
+from terret.v1.events_pb2 import RUN_KIND_TURN, CommandUsed, Event, RunStarted
 from terret.v1.runs_pb2 import StartRunRequest
 
 
@@ -32,6 +32,8 @@ class Assignment:
     # An agent's token sent the prompt.
     by_agent: bool = False
     pictures: Sequence[Picture] = ()
+    # The slash command that the prompt comes from.
+    command: CommandUsed | None = None
 
 
 def inherit(turn: Turn) -> tuple[StartRunRequest, AgentRole]:
@@ -111,6 +113,7 @@ def _started(assignment: Assignment) -> RunStarted:
         gate=starts.gate(request),
         role=assignment.role,
         by_agent=assignment.by_agent,
+        command=assignment.command,
     )
     if agent.tools or agent.disallowed_tools:
         limit = ToolLimit(agent=agent.name, tools=agent.tools or ["*"], refused_tools=agent.disallowed_tools)

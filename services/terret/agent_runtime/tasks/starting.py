@@ -13,6 +13,7 @@ from terret.agent_runtime.tasks import wording
 from terret.agent_runtime.tasks.job import Job
 from terret.agent_runtime.tasks.store import LABEL, SPENT, Change, agent_of
 from terret.v1.agent_parts_pb2 import AgentRole
+from terret.v1.events_pb2 import CommandUsed
 from terret.v1.runs_pb2 import StartRunRequest
 from terret.v1.tasks_pb2 import TaskTerms
 
@@ -70,8 +71,19 @@ async def _run(change: Change, task: Record, request: StartRunRequest, pictures:
     )
     if role.agent.model == "inherit":
         role.agent.model = ""
+    expanded = TaskTerms.FromString(task["terms"]).expanded
+    prompt, command = expanded.prompt or request.prompt, expanded.command if expanded.prompt else None
+    if request.session_id and command:
+        # Only its limits go on.
+        prompt, command = request.prompt, CommandUsed(name=command.name, allowed_tools=command.allowed_tools)
     assignment = Assignment(
-        request.prompt, request, role, local_only_reason=now["label"], by_agent=task["by_agent"], pictures=pictures
+        prompt,
+        request,
+        role,
+        local_only_reason=now["label"],
+        by_agent=task["by_agent"],
+        pictures=pictures,
+        command=command,
     )
     change.posted.append(posted := await start_agent(connection, task["owner"], assignment))
     await lifecycle.attach(connection, now["clone_id"], posted.run_id)

@@ -11,6 +11,7 @@ from terret.agent_runtime import privacy
 from terret.agent_runtime.agents import library
 from terret.agent_runtime.browsing.access import Access, open_workspace
 from terret.agent_runtime.checks.command import intent_of
+from terret.agent_runtime.commands.expansion import expand
 from terret.agent_runtime.handlers import check_start, pictures_of
 from terret.agent_runtime.store import sessions
 from terret.agent_runtime.store.starts import MAX_KEY_CHARACTERS
@@ -110,6 +111,8 @@ async def _check(pool: Pool, access: Access, given: pb.SubmitTaskRequest) -> _Ch
     run.workspace_id, run.idempotency_key = access.workspace_id, ""
     await check_start(pool, access.peers, caller, run)
     await pictures_of(run)
+    expanded = await expand(pool, access.peers, caller, run)
+    prompt = expanded.prompt if expanded else given.prompt
     if caller.agent and run.mode not in (MODE_ASK, MODE_PLAN):
         raise TerretError(Kind.FORBIDDEN, "An agent's token can use only the ask and plan modes.")
     if run.mode and is_above(run.mode, highest):
@@ -122,15 +125,15 @@ async def _check(pool: Pool, access: Access, given: pb.SubmitTaskRequest) -> _Ch
         raise TerretError(Kind.TOO_LARGE, f"A task names at most {MAX_AGENTS} agents.")
     await _check_command(access, given)
     agents = [await named_agent(pool, access, name) for name in dict.fromkeys(given.agents)]
-    paths = await asyncio.to_thread(lambda: files.declared(given.files, root) or files.named_in(given.prompt, root))
+    paths = await asyncio.to_thread(lambda: files.declared(given.files, root) or files.named_in(prompt, root))
     settings = live_settings.current().privacy
-    said = RunStarted(prompt=run.prompt, input=f"{run.input}\n{given.check}\n{given.name}")
+    said = RunStarted(prompt=prompt, input=f"{run.input}\n{given.check}\n{given.name}")
     label = (
         (privacy.ASKED_FOR if run.local_only else "")
         or privacy.by_place(settings, Path(root))
         or await privacy.by_patterns(settings.patterns, privacy.texts_in(Event(run_started=said)))
     )
-    terms = pb.TaskTerms(run=run, agents=agents, check_seconds=given.check_seconds or CHECK_SECONDS)
+    terms = pb.TaskTerms(run=run, expanded=expanded, agents=agents, check_seconds=given.check_seconds or CHECK_SECONDS)
     terms.wait_for_answers = given.wait_for_answers
     return _Checked(new_id("tsk"), given, terms, paths, label)
 
