@@ -83,7 +83,8 @@ async def follow(client: Connection, tasks: Sequence[pb.Task], as_json: bool) ->
 
 
 async def _follow(client: Client, tasks: Sequence[pb.Task], say: Callable[[str], None]) -> list[pb.Task]:
-    changed, last, rested = asyncio.Event(), {task.task_id: ("", "") for task in tasks}, {}
+    changed, last = asyncio.Event(), {task.task_id: ("", "") for task in tasks}
+    rested: dict[str, pb.Task] = {}
 
     async def listen() -> None:
         async for _ in client.watch_all():

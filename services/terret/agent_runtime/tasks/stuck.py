@@ -18,7 +18,7 @@ WHERE tasks.finished_at IS NULL AND tasks.status = 'stuck' AND step.id IS NOT NU
 
 async def tell_of_stuck(pool: Pool, peers: Peers, told: set[int]) -> set[int]:
     """Gives the next `told`. Each worker tells of each once, so none is lost with a worker, and repeats do nothing."""
-    now = set()
+    now: set[int] = set()
     for task in await pool.fetch(_STUCK):
         if task["round"] not in told:
             request = RaiseNeedRequest(
