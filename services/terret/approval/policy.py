@@ -11,6 +11,7 @@ from terret.foundation.codec import enum_name
 from terret.foundation.errors import TerretError
 from terret.foundation.modes import at_most, is_above
 from terret.foundation.policy import mode_limit
+from terret.foundation.tool_names import EDIT_TOOLS
 from terret.v1 import approvals_pb2 as pb
 from terret.v1.approvals_pb2 import VERDICT_ALLOW, VERDICT_ASK, VERDICT_DENY
 from terret.v1.common_pb2 import MODE_ACCEPT_ALL, MODE_ACCEPT_EDITS, MODE_PLAN, Mode
@@ -318,7 +319,7 @@ class _Case:
         if self.assessment.tier == pb.TIER_REVIEW or any(self._restricted(part, "") for part in self.parts):
             return []
         offered = []
-        if self.intent.tool in rules.EDIT_TOOLS:
+        if self.intent.tool in EDIT_TOOLS:
             offered = [Rule(tool="edit", path=remember.path_pattern(path)) for path in self.paths]
         elif self.intent.outside:
             offered = [Rule(host=self.intent.host) if self.intent.host else Rule(tool=self.intent.tool)]

@@ -44,7 +44,7 @@ def _files(given: str) -> list[Path]:
     path = Path(given).expanduser()
     if not path.is_dir():
         return [path]
-    return sorted(file for file in path.rglob("*.md", case_sensitive=False) if file.stem.lower() != "readme")
+    return sorted(file for file in path.rglob("*.[mM][dD]") if file.stem.lower() != "readme")
 
 
 def _text(file: Path) -> str:

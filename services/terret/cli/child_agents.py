@@ -47,7 +47,7 @@ class ChildAgents:
 def _as_its_own(asked: pb.ChildAsked, seq: int) -> pb.Event:
     event = pb.Event(run_id=asked.child_run_id, seq=seq)
     for field, kind in ("approval", "approval_requested"), ("question", "question_asked"), ("pause", "run_paused"):
-        if asked.HasField(field):  # type: ignore[arg-type]
+        if asked.HasField(field):
             getattr(event, kind).CopyFrom(getattr(asked, field))
     return event
 

@@ -86,7 +86,8 @@ def named(agents: Sequence[NamedAgent], name: str) -> NamedAgent:
 
 
 def _files(workspace: Workspace, problems: list[str]) -> list[str]:
-    files, folders = [], [folder for folder in FOLDERS if os.path.isdir(workspace.root / folder)]
+    files: list[str] = []
+    folders = [folder for folder in FOLDERS if os.path.isdir(workspace.root / folder)]
     for place, folder in enumerate(folders):
         if place >= _MAX_FOLDERS or len(files) > MAX_AGENTS:
             break

@@ -149,9 +149,10 @@ def _event(event: pb.Event, alone: bool) -> None:
             body.text = _without_amounts(body.text)
         case pb.RouteChosen():
             body.reason = _without_amounts(body.reason)
-        case pb.RunFinished() | pb.ModelFailed() | pb.ChildrenStopped() | pb.ChildFinished():
-            failure = getattr(body, "result", body)
-            failure.error = _without_amounts(failure.error)
+        case pb.RunFinished() | pb.ModelFailed() | pb.ChildrenStopped():
+            body.error = _without_amounts(body.error)
+        case pb.ChildFinished():
+            body.result.error = _without_amounts(body.result.error)
     for name in {"text", "reason", "system", "summary"}.intersection(EVENT_FIELDS[kind]):
         setattr(body, name, WITHHELD)
     if alone and event.compacted.summarised:

@@ -54,7 +54,7 @@ async def run(given: str, workspace: str | None, *, yes: bool, dry_run: bool, as
             print("Nothing was imported." + " To import these, add --yes." * (not (can_ask or yes)))
     if as_json:
         print_json([item.as_json() for item in items])
-    return int(agreed and any(item.status == "skipped" for item in new))
+    return 1 if agreed and any(item.status == "skipped" for item in new) else 0
 
 
 def _locate(given: str) -> tuple[Path, Path]:

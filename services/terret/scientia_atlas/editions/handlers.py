@@ -73,7 +73,7 @@ class EditionHandlers:
         def change(_: pb.EditionData, manuscript: Manuscript) -> None:
             cited = [each.source for each in manuscript.front.citations]
             for name in {*request.clear, *(field.name for field, _ in request.front.ListFields())}:
-                manuscript.front.ClearField(name)  # type: ignore[arg-type]
+                manuscript.front.ClearField(name)
             manuscript.front.MergeFrom(request.front)
             if not manuscript.front.title.strip():
                 raise TerretError(Kind.INVALID, "An edition needs a title.")

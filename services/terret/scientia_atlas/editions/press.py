@@ -87,9 +87,9 @@ class Press:
             if manuscript.SerializeToString() == unchanged and [*data.edition.replies] == [*before.replies]:
                 return before
             check_front(manuscript.front)
-            edition, files = await self._print(data, manuscript, files[manifest.TRAITS], files[manifest.PROBES])
+            edition, revised = await self._print(data, manuscript, files[manifest.TRAITS], files[manifest.PROBES])
             async with self.pool.acquire() as connection, connection.transaction():
-                if not await store.revise(connection, before.digest, edition, manuscript, files):
+                if not await store.revise(connection, before.digest, edition, manuscript, revised):
                     continue
                 for reply in edition.replies:
                     if reply.disputes and reply not in before.replies:
