@@ -1,8 +1,10 @@
 import asyncio
 
 import pytest
+from prompt_toolkit.document import Document
 
 from terret.agent_runtime.commands.template import fill
+from terret.cli.completion import ChatCompleter
 from terret.cli.slash.table import COMMANDS, may_steer
 from terret.foundation.command_files import BUILT_IN, parse
 from tests.support.hooks import configure, trust
@@ -104,3 +106,9 @@ def test_arguments(text, arguments, prompt, lines):
 def test_the_server_knows_the_chats_commands():
     assert {f"/{name}" for name in BUILT_IN} == {*COMMANDS, "/quit"}
     assert [may_steer(each) for each in ("/review a", "/etc/hosts is odd", "/tmp is full")] == [False, True, True]
+
+
+@pytest.mark.parametrize("typed", ["/rev", "/code:r"])
+def test_completion(typed):
+    completer = ChatCompleter(lambda: {"/code:review": "", "/clear": ""}, dict, None)
+    assert [each.text for each in completer.get_completions(Document(typed), None)] == ["/code:review"]

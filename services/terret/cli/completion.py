@@ -42,7 +42,9 @@ class ChatCompleter(Completer):
             known = self._commands() if argument is None else self._arguments(command)
             typed = command if argument is None else argument
             for name, description in known.items():
-                if typed.lower() in name.lower() and name == one_line(name):
+                # A command in a subfolder also goes by its file's name.
+                spellings = name.lower(), name.lower().replace(":", "/")
+                if any(typed.lower() in each for each in spellings) and name == one_line(name):
                     yield Completion(name, -len(typed), display_meta=description)
         elif self._folder and (found := _MENTION.search(before[-1000:])):
             for path in self._paths(self._folder, found[1].removeprefix('"')):
