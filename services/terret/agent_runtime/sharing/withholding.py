@@ -145,6 +145,16 @@ def _event(event: pb.Event, alone: bool) -> None:
             _clear(body.grounding, *["claims"] * alone)
             for claim in body.grounding.claims:
                 _without_library(claim)
+        case _:
+            _hide_amounts(body)
+    for name in {"text", "reason", "system", "summary"}.intersection(EVENT_FIELDS[kind]):
+        setattr(body, name, WITHHELD)
+    if alone and event.compacted.summarised:
+        event.compacted.summary = WITHHELD
+
+
+def _hide_amounts(body: Message) -> None:
+    match body:
         case pb.RunPaused():
             body.text = _without_amounts(body.text)
         case pb.RouteChosen():
@@ -153,10 +163,6 @@ def _event(event: pb.Event, alone: bool) -> None:
             body.error = _without_amounts(body.error)
         case pb.ChildFinished():
             body.result.error = _without_amounts(body.result.error)
-    for name in {"text", "reason", "system", "summary"}.intersection(EVENT_FIELDS[kind]):
-        setattr(body, name, WITHHELD)
-    if alone and event.compacted.summarised:
-        event.compacted.summary = WITHHELD
 
 
 def _without_library(claim: Claim) -> None:
