@@ -63,7 +63,9 @@ export function Board() {
           {() => <Lanes shown={found} all={tasks} />}
         </Loaded>
         <Problem error={older.error} />
-        {newest.hasNextPage && <p className="muted">Older finished tasks are not on the board yet, nor in its figures.</p>}
+        {newest.hasNextPage && (
+          <p className="muted">Older finished tasks are not on the board yet, nor in its figures.</p>
+        )}
         <More query={newest} />
       </div>
       {submitting && <Submit workspaceId={workspace_id} onClose={() => setSubmitting(false)} />}
