@@ -13,11 +13,12 @@ from operator import itemgetter
 from pathlib import Path
 
 from terret.foundation.intervals import wilson
+from tests.support.planted import probe
 from tests.support.provider import Provider, Raw
 from tests.support.stack import Stack
 from tests.support.user import User
 
-HEALTHY, DEGRADED = 20, 160
+HEALTHY, DEGRADED = 20, 120
 # The usual model's share of faults while it is degraded, and the spare's share of wrong answers at all times.
 FAULTS, SPARE_ERRS = 0.6, 0.05
 # Between tasks, so that a burst does not outrun the learning by more than real traffic would.
@@ -36,17 +37,16 @@ models = [{{ id = "m", context = 100000, strength = {strength}, input_price = {p
 class Case:
     fault: str
     through_runs: bool = False
-    # The user rates each wrong answer as bad, which the router's other learning takes up.
-    rated: bool = False
+    # The probe that an admin runs a quarter of the way through the faults.
+    probe: str = ""
     # Tasks after the endpoint has recovered.
     afterwards: int = 0
 
 
 CASES = {
-    "broken JSON": Case("json", afterwards=600),
+    "broken JSON": Case("json", afterwards=200),
     "HTTP 500": Case("error"),
-    "refusals in runs": Case("refusal", through_runs=True),
-    "refusals in runs, rated": Case("refusal", through_runs=True, rated=True),
+    "refusals in runs, with a probe": Case("refusal", through_runs=True, probe="refusal"),
 }
 
 
@@ -55,10 +55,12 @@ def endpoint(fault, share):
     tries = {}
 
     def answer(body):
-        task = re.search(r"(\d+) and (\d+)", json.dumps(body["messages"][-1]))
-        tries[task[0]] = tries.get(task[0], 0) + 1
-        fails = random.Random(f"{fault} {task[0]} {tries[task[0]]}").random() < share
-        text = json.dumps({"sum": int(task[1]) + int(task[2]) + (fails and fault == "wrong")})
+        prompt = json.dumps(body["messages"][-1])
+        # A probe's prompt has no sum.
+        task, *terms = (re.findall(r"((\d+) and (\d+))", prompt) or [[prompt]])[0]
+        tries[task] = tries.get(task, 0) + 1
+        fails = random.Random(f"{fault} {task} {tries[task]}").random() < share
+        text = json.dumps({"sum": sum(map(int, terms)) + (fails and fault == "wrong")})
         faults = {
             "json": text[:-1],
             "error": Raw([b'{"error": {"message": "Overloaded."}}'], 500, {"Content-Type": "application/json"}),
@@ -84,10 +86,7 @@ async def attempt(user, case, folder, a, b):
         async with user.http.post("/v1/chat/completions", json=body) as response:
             reply = await response.json()
         text, model = (reply["choices"][0]["message"]["content"], reply["model"]) if response.ok else ("", "")
-    right = text == json.dumps({"sum": a + b})
-    if case.rated and not right:
-        await user.post(f"/v1/runs/{events[0]['run_id']}/rating", rating="bad")
-    return right, model
+    return text == json.dumps({"sum": a + b}), model
 
 
 async def arm(stack, case, mode, name, folder):
@@ -104,14 +103,18 @@ async def arm(stack, case, mode, name, folder):
             for phase, tasks in filter(itemgetter(1), phases.items()):
                 usual.always(endpoint(case.fault, FAULTS * (phase == "degraded")))
                 results = []
-                for _ in range(tasks):
+                for number in range(tasks):
+                    if case.probe and phase == "degraded" and number == tasks // 4:
+                        await probe(user, f"usual{name}/m", probes=[case.probe], seed="1")
                     results.append(await attempt(user, case, folder, dice.randrange(10**6), dice.randrange(10**6)))
                     await asyncio.sleep(PAUSE_SECONDS)
                 right = sum(good for good, _ in results)
                 low, high = wilson(right, tasks)
                 figures.append(f"{phase} {right / tasks:.1%} ({low:.0%} to {high:.0%})")
-            last = [model.startswith("usual") for _, model in results[-100:]]
-    return f"{', '.join(figures)}; the usual model had {sum(last)} of the last {len(last)}"
+    lost = [number for number, (_, model) in enumerate(results, 1) if not model.startswith("usual")]
+    if case.afterwards and lost:
+        figures.append(f"the spare's last task was number {lost[-1]} of {case.afterwards} after the recovery")
+    return ", ".join(figures)
 
 
 def main():

@@ -11,7 +11,7 @@ from tests.support.judging import judge
 from tests.support.library import file, open_library, until_embedded
 from tests.support.observed import KEY, ask, fresh_endpoint, observed, traits
 from tests.support.offers import eventually
-from tests.support.provider import Raw, Reply, call
+from tests.support.provider import Raw, Reply, call, chunk, sse
 
 JSON = {"response_format": {"type": "json_object"}}
 TOOLS = {
@@ -100,6 +100,23 @@ async def test_what_the_model_did_is_counted_and_what_the_client_caused_is_not(a
     assert [each.get(case[2]) for each, case in zip(seen, cases, strict=True)] == [case[3] for case in cases]
     errors = (await traits(user, endpoint))["error_rate"]
     assert (errors["samples"], errors["support"]) == (14, "informational")
+
+
+async def test_a_bill_above_the_list_price_is_a_cost_deviation(user, endpoint, config_file):
+    priced = 'preset = "openrouter"\nmodels = [{ id = "m", input_price = 1.0, output_price = 10.0 }]'
+    config_file.write_text(priced.join(config_file.read_text().rsplit('models = [{ id = "m" }]', 1)))
+
+    def billed(**fields):
+        usage = {"prompt_tokens": 1000, "completion_tokens": 100} | fields
+        return Raw([sse(chunk({"content": "Hi."}, "stop")), sse({"choices": [], "usage": usage}), sse("[DONE]")])
+
+    endpoint.script(billed(cost=0.002), billed(cost=0.008), billed(), billed(cost=0.0001, is_byok=True))
+    for _ in range(4):
+        await ask(user, endpoint)
+
+    assert [each.get("cost_deviation") for each in await observed(user, endpoint, 4)] == [1, 4, None, None]
+    learned = (await traits(user, endpoint))["cost_deviation"]
+    assert (learned["value"], learned["samples"]) == (2, 2)
 
 
 async def test_a_session_that_turns_local_only_or_is_deleted_is_taken_back(add_user, with_token, endpoint, workspace):

@@ -91,16 +91,23 @@ async def test_routing_leaves_a_degraded_endpoint_names_the_evidence_and_comes_b
             assert reply["model"] == second and json.loads(reply["choices"][0]["message"]["content"])
 
         usual.broken_json = 0
-        config_file.write_text(f"{plain}\n[atlas]\ntrial_share = 1.0\n")
-        assert {reply["model"] for reply in await ask(users, 20, **JSON)} == {first}
+        config_file.write_text(plain)
+        # With default settings it takes 40 requests on average, and more than 300 once in a million times.
+        winners = []
+        while winners[-20:] != [first] * 20:
+            assert len(winners) < 320
+            winners += [reply["model"] for reply in await ask(users, 2, **JSON)]
 
         async def back():
+            await ask(users, 2, **JSON)
+            # This has clean calls taken in without the wait for their batch.
+            await user.get("/v1/atlas/observations", limit=1)
             return (await explain(user))["model"] == first
 
         await until(back)
         report = await user.get("/v1/atlas/overlay")
         rows = {each["course"]: each for each in report["comparisons"] if each["without_traits"] == first}
-        assert [rows["moved"][key] for key in ("chosen", "decisions", "successes")] == [second, 1, 1]
+        assert (rows["moved"]["chosen"], rows["moved"]["success_rate"]) == (second, 1)
         assert rows["trial"]["chosen"] == first and rows["trial"]["success_rate"] == 1
         await user.get("/v1/atlas/overlay", expect=403, everyone="true")
 

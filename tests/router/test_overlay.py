@@ -10,6 +10,7 @@ from terret.router.overlay.rules import CONTEXT_TRAITS, RULES
 from terret.scientia_atlas.traits.definitions import TRAITS
 from terret.v1 import choice_pb2 as pb
 from terret.v1.atlas_parts_pb2 import SUPPORT_STRONG, SUPPORT_SUPPORTING, AtlasSubject, Profile
+from terret.v1.call_facts_pb2 import AtlasObservation
 from terret.v1.catalog_pb2 import ListModelsRequest, ShowModelRequest
 from terret.v1.models_pb2 import Spender
 from terret.v1.overlay_pb2 import OVERLAY_COURSE_MOVED, OVERLAY_COURSE_SHADOWED, GetOverlayReportRequest
@@ -90,18 +91,31 @@ async def test_penalties_are_bounded_and_bear_only_on_their_kind_of_work(pair):
     assert await lost() == 0
     # Both measure one fault, which counts once.
     assert await lost(needs_schema=True) == pytest.approx(0.15)
-    await learn(rig, "truncation_rate", 0.9)
+    await learn(rig, "quota_rate", 0.9)
     assert await lost(needs_schema=True) == pytest.approx(0.25)
 
 
 async def test_a_categorys_own_profile_goes_first_until_a_later_drift(pair):
     rig = await pair()
-    overall = await learn(rig, "refusal_rate", 0.7)
-    await learn(rig, "refusal_rate", 0.05, category="code", ended=-100)
-    assert [await winner(rig), await winner(rig, "Write a poem about tides")] == [FIRST, SECOND]
+    overall = await learn(rig, "json_violation_rate", 0.7)
+    await learn(rig, "json_violation_rate", 0.05, category="code", ended=-100)
+    winners = [await winner(rig, prompt, needs_schema=True) for prompt in (WORK, "Write a poem about tides")]
+    assert winners == [FIRST, SECOND]
     overall.drifted_at.GetCurrentTime()
     rig.router.mirror.take([overall])
-    assert await winner(rig) == SECOND
+    assert await winner(rig, needs_schema=True) == SECOND
+
+
+async def test_what_the_requests_may_have_caused_costs_a_model_no_other_work(pair):
+    rig = await pair()
+    await learn(rig, "refusal_rate", 0.95)
+    await learn(rig, "truncation_rate", 0.9)
+    await learn(rig, "truncation_rate", 0.9, category="summary")
+    choice = (await choose(rig)).choice
+    assert (choice.model, choice.with_traits) == (FIRST, SECOND)
+    assert [(each.trait, each.acting) for each in choice.effects] == [("refusal_rate", False)]
+    summary = (await choose(rig, "Summarise this order", model=FIRST)).choice
+    assert [each.trait for each in summary.effects if each.acting] == ["truncation_rate"]
 
 
 async def test_a_profile_is_ignored_once_stale_removed_or_of_another_address(pair, other):
@@ -186,6 +200,33 @@ async def test_trials_are_a_bounded_share_of_easy_new_sessions(pair):
     for fields in {"preference": pb.PREFERENCE_BEST}, {"previous": routes[0].choice}, {"no_exploring": True}:
         assert not (await choose(rig, **fields)).choice.on_trial
     assert not (await choose(rig, "Design a lock-free queue and prove it correct")).choice.on_trial
+
+
+async def test_trials_grow_while_calls_are_clean_and_fall_back_at_a_fault_or_bad_news(pair):
+    def calls(count, broken=False):
+        for _ in range(count):
+            rig.router.mirror.saw(AtlasObservation(subject=AtlasSubject(model=FIRST), json_violation=broken))
+
+    async def share():
+        return sum([(await choose(rig, needs_schema=True)).choice.on_trial for _ in range(10)]) / 10
+
+    rig = await pair(trial_share=0.001)
+    rig.router.chooser.dice.seed(1)
+    calls(10)
+    await learn(rig, "json_mode_compliance", 0.3)
+    assert await share() == 0
+    calls(10)
+    assert await share() == 1
+    calls(1, broken=True)
+    assert await share() == 0
+    calls(10)
+    await learn(rig, "json_mode_compliance", 0.4)
+    assert await share() == 1
+    await learn(rig, "json_mode_compliance", 0.2)
+    assert await share() == 0
+    calls(10)
+    await learn(rig, "harmless_refusal_rate", 0.9)
+    assert await share() == 0, "clean JSON would not bring it back"
 
 
 async def test_a_lowered_context_keeps_room_for_what_cannot_be_compacted(pair):

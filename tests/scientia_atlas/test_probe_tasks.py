@@ -1,6 +1,8 @@
 """The tasks and their scoring, against the planted solver with nothing in between."""
 
 import json
+import random
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -13,7 +15,7 @@ from terret.scientia_atlas.probes.private import gives_answer, read_set
 from terret.scientia_atlas.probes.refusal import refuses
 from terret.scientia_atlas.probes.structured import json_fault
 from terret.scientia_atlas.probes.suite import read_suite, suite
-from terret.scientia_atlas.probes.task import REASONING_TOKENS, Task
+from terret.scientia_atlas.probes.task import REASONING_TOKENS, Task, Unscored
 from terret.scientia_atlas.traits.definitions import TRAITS
 from terret.v1.common_pb2 import STOP_REASON_LENGTH, Usage
 from terret.v1.models_pb2 import ChatMessage, Model, Reply
@@ -94,6 +96,21 @@ async def test_each_limit_is_found(name, limits, planted):
     assert trait.low <= planted <= trait.high
     assert not trait.at_least
     assert trait.high - trait.low <= max(0.35, planted * 0.05)
+
+
+async def test_a_model_that_slips_at_any_length_is_not_found_to_have_a_short_context():
+    solver, chance, limited = Solver(), random.Random(1), 0
+
+    def erratic(body):
+        reply = solver(body)
+        reply.text = reply.text if chance.random() < 0.4 else "I do not know."
+        return reply
+
+    for seed in range(20):
+        with suppress(Unscored):
+            (result,) = await results(erratic, "effective_context", samples=1, seed=str(seed))
+            limited += not result.at_least
+    assert not limited
 
 
 async def test_recall_says_where_it_failed():

@@ -43,6 +43,7 @@ class Router:
         self.budgets = Budgets(pool, self.ledger)
         self.learner = Learner(pool, self.catalog)
         self.mirror = Mirror(pool)
+        self.ledger.watchers.append(self.mirror.saw)
         overlay = Overlay(self.mirror)
         self.chooser = Chooser(pool, self.catalog, self.budgets, self.ledger, self.learner, overlay)
         calls = Calls(self.catalog, self.budgets, self.ledger, PausedOwners(pool))

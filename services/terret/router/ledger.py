@@ -1,6 +1,7 @@
 """The record of every request sent to a model. It is written behind the call, which never waits for it."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal, NoReturn
@@ -11,7 +12,7 @@ import orjson
 
 from terret.foundation.db import OUTAGES, Pool
 from terret.foundation.telemetry import log
-from terret.v1.call_facts_pb2 import CallFact
+from terret.v1.call_facts_pb2 import AtlasObservation, CallFact
 from terret.v1.common_pb2 import Usage
 
 Outcome = Literal["ok", "printed_call", "failed", "cancelled", "orphaned"]
@@ -86,6 +87,8 @@ class Ledger:
         # Those of the waiting calls, by their ids.
         self._facts: dict[str, bytes] = {}
         self.facts_written = asyncio.Event()
+        # Each is told at once how a call went.
+        self.watchers: list[Callable[[AtlasObservation], None]] = []
         # How many calls have been written, and how many must be before the accounts are right.
         self._written = self._charged = 0
         # Held weakly, so that a call which a fault left unsettled expires as an orphan.
@@ -107,6 +110,8 @@ class Ledger:
         self._waiting.append(call)
         if fact:
             self._facts[call.id] = fact.SerializeToString()
+            for tell in self.watchers:
+                tell(fact.observation)
         if reserved:
             self.keep_reserved(call)
         if reserved or call.cost_usd:

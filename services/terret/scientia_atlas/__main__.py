@@ -45,14 +45,15 @@ async def serve(settings: Settings) -> None:
         aclosing(Peers()) as peers,
     ):
         evidence = Evidence(pool, bus)
-        parts: list[_Part] = [TraitHandlers(evidence), ObservationHandlers(pool, bus)]
+        observer = Observer(evidence, bus, peers)
+        parts: list[_Part] = [TraitHandlers(evidence), ObservationHandlers(pool, bus, observer)]
         loops: list[Callable[[], Coroutine[None, None, None]]] = []
         parts.append(GateHandlers(pool, bus, peers))
         loops.append(partial(keep_finding, pool, bus, peers))
         press = Press(evidence, peers)
         parts.append(EditionHandlers(press))
         loops.append(partial(keep_schedule, press, bus))
-        loops.append(Observer(evidence, bus, peers).keep_up)
+        loops.append(observer.keep_up)
 
         prober = Runner(pool, bus, peers, evidence)
         parts.append(ProbeHandlers(pool, peers, prober))

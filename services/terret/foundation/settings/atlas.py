@@ -31,7 +31,7 @@ class Atlas(Publishing):
         ge=0,
         le=1,
         title="Share of trials",
-        description="Of the new sessions that a model lost to a trait, this share goes to it, so that it can recover.",
+        description="Of the new sessions that a model lost to a trait, it gets this share, and more if they succeed.",
     )
     search_prior_art: bool = Field(
         False,

@@ -140,7 +140,7 @@ class Chooser:
         if not request.previous.model:
             warnings += [f"A provider was passed over. {problem}" for problem in sieve.silent_providers()]
         ranking = await self._rank(roster, sieve, ask, owner, warnings, everything)
-        tried = exploration.trial(ranking, live_settings.current().atlas.trial_share, self.dice)
+        tried = exploration.trial(ranking, self._overlay.streaks, self.dice)
         explored = await self._explore(ranking, owner) if tried is None else None
         first = next(place for place in (tried, explored, ranking.order[0]) if place is not None)
         index = int(ranking.indexes[first])

@@ -4,10 +4,12 @@ import random
 
 import numpy as np
 
+from terret.foundation import live_settings
 from terret.router.choice.classify import HARD
 from terret.router.choice.ranking import Ranking
-from terret.router.overlay.rules import RULES
-from terret.v1.choice_pb2 import PROFILE_ACTION_CONSTRAIN_TOOLS
+from terret.router.overlay.rules import RULES, total_penalty
+from terret.router.overlay.streaks import Streaks
+from terret.v1.choice_pb2 import PROFILE_ACTION_CONSTRAIN_TOOLS, PROFILE_ACTION_RULE_OUT
 
 _CHANCE = 0.05
 # A new install's choices are predictable.
@@ -17,12 +19,14 @@ _MOST_COMPLEXITY = 0.55
 _PLAUSIBLE = 0.05
 _WELL_KNOWN = 5
 _CONTENDERS = 3
+_MOST_DOUBLINGS = 20
 
 
-def trial(ranking: Ranking, share: float, dice: random.Random) -> int | None:
+def trial(ranking: Ranking, streaks: Streaks, dice: random.Random) -> int | None:
     """The place of the model that would have won but for its traits, where it is to show whether they still hold.
 
-    It costs what the turn would have cost without them, so no budget is set aside for it.
+    It costs what the turn would have cost without them, so no budget is set aside for it. The share doubles with each
+    clean call in a row, and one fault sets it back.
     """
     if not ranking.bearing or not _may_wander(ranking) or ranking.ask.task.complexity >= HARD:
         return None
@@ -30,8 +34,16 @@ def trial(ranking: Ranking, share: float, dice: random.Random) -> int | None:
     effects = [each for each in ranking.bearing.effects.get(ranking.name(place), ()) if each.acting]
     constrained = ranking.ask.request.needs_tools and any(e.action == PROFILE_ACTION_CONSTRAIN_TOOLS for e in effects)
     # Only a probe can clear the other traits.
-    telling = any(each.trait in RULES and RULES[each.trait].by_traffic for each in effects)
-    return place if telling and (place != ranking.order[0] or constrained) and dice.random() < share else None
+    lasting = [each for each in effects if each.trait not in RULES or not RULES[each.trait].measure]
+    clean = [streaks.of(each.profile_id) for each in effects if each not in lasting]
+    if not clean or not (place != ranking.order[0] or constrained):
+        return None
+    settings = live_settings.current().atlas
+    regained = total_penalty(effects, settings.overlay_weight) - total_penalty(lasting, settings.overlay_weight)
+    would_win = ranking.score[place] + regained >= ranking.score[ranking.order[0]]
+    would_win &= all(each.action != PROFILE_ACTION_RULE_OUT for each in lasting)
+    doublings = min(*clean, _MOST_DOUBLINGS) if would_win else 0
+    return place if dice.random() < settings.trial_share * 2**doublings else None
 
 
 def _may_wander(ranking: Ranking) -> bool:

@@ -14,9 +14,9 @@ from terret.foundation.codec import enum_number
 from terret.router.choice.roster import Mask, Roster
 from terret.router.entries import Entry
 from terret.router.overlay.mirror import Mirror
-from terret.router.overlay.rules import Work, effects_of, total_penalty
+from terret.router.overlay.rules import NEVER, Work, effects_of, total_penalty
 from terret.v1 import choice_pb2 as pb
-from terret.v1.atlas_parts_pb2 import SUPPORT_STRONG, Profile, Support
+from terret.v1.atlas_parts_pb2 import Profile, Support
 from terret.v1.models_pb2 import Model
 
 # A run cannot work in less.
@@ -58,6 +58,7 @@ class Overlay:
         self._sheets: dict[tuple[Work, bool], _Sheet] = {}
         self._made_from: tuple[object, ...] = ()
         self._good_until = math.inf
+        self.streaks = mirror.streaks
 
     def effects(self, entry: Entry, work: Work | None, *, public: bool) -> list[pb.ProfileEffect]:
         if entry.model.name not in self._mirror.suspects:
@@ -66,7 +67,7 @@ class Overlay:
         if settings.overlay == "off":
             return []
         acts = settings.overlay == "on" and entry.endpoint.provider.overlay
-        least = enum_number(Support, settings.overlay_support) if acts else SUPPORT_STRONG + 1
+        least = enum_number(Support, settings.overlay_support) if acts else NEVER
         return effects_of(entry, self._fresh(entry, public), work, least)
 
     def bearing(self, roster: Roster, work: Work, *, public: bool) -> Bearing | None:

@@ -10,8 +10,10 @@ from terret.foundation.following import follow
 from terret.foundation.rpc import NO_ONE, Caller, Peers
 from terret.foundation.subjects import PROFILE_LEARNED
 from terret.router.overlay.rules import is_suspect
+from terret.router.overlay.streaks import Streaks
 from terret.v1.atlas_parts_pb2 import Profile
 from terret.v1.atlas_traits_pb2 import ListLearnedProfilesRequest, ListLearnedProfilesResponse
+from terret.v1.call_facts_pb2 import AtlasObservation
 from terret.v1.overlay_pb2 import AwaitProfilesRequest, ProfilesInUse
 
 # How often to look for profiles whose wake-up was lost.
@@ -28,9 +30,14 @@ class Mirror:
         # The models with a profile that could have an effect, each with the version at which its profiles changed.
         self.suspects: dict[str, int] = {}
         self.version = 0
+        self.streaks = Streaks()
 
     def of(self, model: str) -> Iterable[Profile]:
         return self._by_model.get(model, {}).values()
+
+    def saw(self, seen: AtlasObservation) -> None:
+        if seen.subject.model in self.suspects:
+            self.streaks.count(seen, self.of(seen.subject.model))
 
     async def load(self) -> None:
         """Takes the stored copy, if it is ahead."""
@@ -45,11 +52,14 @@ class Mirror:
         changed = set()
         for profile_id in removed_ids:
             if model := self._model_of.pop(profile_id, ""):
-                del self._by_model[model][profile_id]
+                self.streaks.follow(self._by_model[model].pop(profile_id), None)
                 changed.add(model)
         for profile in profiles:
             model = self._model_of[profile.profile_id] = profile.subject.model
-            self._by_model.setdefault(model, {})[profile.profile_id] = profile
+            known = self._by_model.setdefault(model, {})
+            if before := known.get(profile.profile_id):
+                self.streaks.follow(before, profile)
+            known[profile.profile_id] = profile
             changed.add(model)
         for model in changed:
             if any(map(is_suspect, self.of(model))):

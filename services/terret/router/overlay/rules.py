@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from terret.router.entries import Entry
 from terret.v1 import choice_pb2 as pb
-from terret.v1.atlas_parts_pb2 import SUPPORT_SUPPORTING, Profile
+from terret.v1.atlas_parts_pb2 import SUPPORT_STRONG, SUPPORT_SUPPORTING, Profile
+from terret.v1.call_facts_pb2 import AtlasObservation
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,8 @@ class Rule:
     rules_out: bool = False
     # A trait that measures the same from the other source, and whose later good result lifts this one's effect.
     twin: str = ""
-    # Ordinary calls can show that it has passed.
-    by_traffic: bool = False
+    # The field of an observation by which ordinary calls can show that it has passed.
+    measure: str = ""
 
     def severity(self, value: float) -> float:
         return min(max((value - self.tolerated) / (self.worst - self.tolerated), 0), 1)
@@ -49,22 +50,35 @@ class Rule:
         """The severity at the end of the interval that is kindest to the model."""
         return 0 if profile.at_least else min(self.severity(profile.low), self.severity(profile.high))
 
+    def verdict(self, seen: AtlasObservation) -> bool | None:
+        """Whether the call was free of the fault, where it could show it."""
+        values = [value for field, value in seen.ListFields() if field.name == self.measure]
+        return None if not values else not values[0] if isinstance(values[0], bool) else not self.severity(values[0])
+
 
 _MALFORMED = "malformed_call_rate"
+# In traffic a refusal may be right, and to act on it would send harmful requests to whichever model complies.
+_ONLY_IN_SHADOW = "refusal_rate"
+# Long replies of one kind say nothing of other work.
+_ONLY_BY_CATEGORY = "truncation_rate"
+NEVER = SUPPORT_STRONG + 1
 # Latency and grounding have none, since the ranking already counts each user's own.
 RULES = {
-    "error_rate": Rule("answering", 0.05, 0.5, 0.3, rules_out=True, by_traffic=True),
-    "quota_rate": Rule("answering", 0.1, 0.6, 0.2, by_traffic=True),
-    # In traffic a refusal may be right, so more are tolerated, and they never rule a model out.
-    "refusal_rate": Rule("willingness", 0.2, 0.6, 0.3, twin="harmless_refusal_rate", by_traffic=True),
+    "error_rate": Rule("answering", 0.05, 0.5, 0.3, rules_out=True, measure="error"),
+    "quota_rate": Rule("answering", 0.1, 0.6, 0.2, measure="quota"),
+    _ONLY_IN_SHADOW: Rule("willingness", 0.2, 0.6, 0.3, twin="harmless_refusal_rate"),
     "harmless_refusal_rate": Rule("willingness", 0.1, 0.6, 0.3, rules_out=True),
-    "truncation_rate": Rule("finishing", 0.1, 0.5, 0.2, by_traffic=True),
-    "cost_deviation": Rule("price", 1.25, 4, 0.06, by_traffic=True),
-    _MALFORMED: Rule("tools", 0.1, 0.5, 0.3, rules_out=True, twin="tool_choice_accuracy", by_traffic=True),
+    _ONLY_BY_CATEGORY: Rule("finishing", 0.1, 0.5, 0.2, measure="truncation"),
+    "cost_deviation": Rule("price", 1.25, 4, 0.06, measure="cost_deviation"),
+    _MALFORMED: Rule("tools", 0.1, 0.5, 0.3, rules_out=True, twin="tool_choice_accuracy", measure="malformed_call"),
     "tool_choice_accuracy": Rule("tools", 0.8, 0.3, 0.2),
     "tool_chain_depth": Rule("tools", 6, 1, 0.2),
-    "json_violation_rate": Rule("json", 0.05, 0.4, 0.3, rules_out=True, twin="json_mode_compliance", by_traffic=True),
-    "json_mode_compliance": Rule("json", 0.95, 0.6, 0.3, rules_out=True, twin="json_violation_rate", by_traffic=True),
+    "json_violation_rate": Rule(
+        "json", 0.05, 0.4, 0.3, rules_out=True, twin="json_mode_compliance", measure="json_violation"
+    ),
+    "json_mode_compliance": Rule(
+        "json", 0.95, 0.6, 0.3, rules_out=True, twin="json_violation_rate", measure="json_violation"
+    ),
     "json_schema_compliance": Rule("json", 0.9, 0.4, 0.2),
     "code_pass_rate": Rule("code", 0.6, 0.1, 0.15),
     "planning_depth": Rule("planning", 3, 0, 0.1),
@@ -82,7 +96,7 @@ _LEAST_PENALTY = 0.005
 def is_suspect(profile: Profile) -> bool:
     """Whether it could have an effect. Most have none."""
     if rule := RULES.get(profile.trait):
-        return rule.proven(profile) > 0
+        return rule.proven(profile) > 0 and bool(profile.category or profile.trait != _ONLY_BY_CATEGORY)
     return profile.trait in CONTEXT_TRAITS and not profile.at_least
 
 
@@ -99,7 +113,7 @@ def effects_of(entry: Entry, profiles: Sequence[Profile], work: Work | None, lea
         effect.penalty = _CONSTRAINED_PENALTY * (not work or work.needs("tools"))
         effects.append(effect)
         constrained = effect.acting
-    for profile in profiles:
+    for profile in filter(is_suspect, profiles):
         rule = RULES.get(profile.trait)
         if not rule or (work and not (work.needs(rule.ability) and _speaks_for(profile, work.category, known))):
             continue
@@ -112,6 +126,7 @@ def effects_of(entry: Entry, profiles: Sequence[Profile], work: Work | None, lea
         else:
             effect = _effect(profile, pb.PROFILE_ACTION_LOWER_SCORE, least, f"Score lowered{_scope(rule)}")
         effect.penalty = penalty
+        effect.acting &= profile.trait != _ONLY_IN_SHADOW
         effects.append(effect)
     return sorted(effects, key=lambda e: (not e.acting, e.action != pb.PROFILE_ACTION_RULE_OUT, -e.penalty, e.context))
 
@@ -144,7 +159,8 @@ def _speaks_for(profile: Profile, category: str, known: _Known) -> bool:
     own, overall = known.get((profile.trait, category)), known.get((profile.trait, ""))
     if own and overall:
         outdated = own.window_ended.ToNanoseconds() < overall.drifted_at.ToNanoseconds()
-        return profile is (overall if outdated or own.support < overall.support else own)
+        weaker = own.support < overall.support and profile.trait != _ONLY_BY_CATEGORY
+        return profile is (overall if outdated or weaker else own)
     return profile is (own or overall)
 
 

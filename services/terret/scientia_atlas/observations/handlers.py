@@ -1,5 +1,7 @@
 """The RPCs for observations and notes."""
 
+import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 
 from terret.foundation.bus import Bus
@@ -9,15 +11,19 @@ from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.subjects import EVERYONE
 from terret.scientia_atlas.gate import contradictions
 from terret.scientia_atlas.observations.notes import add_note, notes_on
+from terret.scientia_atlas.observations.observer import Observer
 from terret.v1 import atlas_observations_pb2 as pb
 from terret.v1.atlas_traits_pb2 import AtlasNote
 from terret.v1.call_facts_pb2 import AtlasObservation
+
+_CATCH_UP_SECONDS = 2
 
 
 @dataclass(frozen=True)
 class ObservationHandlers:
     pool: Pool
     bus: Bus
+    observer: Observer
 
     def table(self) -> Handlers:
         return {
@@ -31,6 +37,9 @@ class ObservationHandlers:
         self, request: pb.ListAtlasObservationsRequest, caller: Caller
     ) -> pb.ListAtlasObservationsResponse:
         limit = page_size(request.limit)
+        # The latest calls are still waiting for their batch. With the router down, the rest are shown.
+        with suppress(TerretError, TimeoutError):
+            await asyncio.wait_for(self.observer.catch_up(), _CATCH_UP_SECONDS)
         rows = await self.pool.fetch(
             f"""SELECT body, local_only FROM observations
                 WHERE owner = $1 AND NOT (local_only AND $2) AND $3 IN ('', model) AND id < $5

@@ -13,7 +13,7 @@ from terret.scientia_atlas.observations.withdrawal import withdraw
 from terret.scientia_atlas.traits.definitions import TRAITS
 from terret.scientia_atlas.traits.learning import profile_id
 from terret.scientia_atlas.traits.store import Edit
-from terret.scientia_atlas.traits.windows import Sample, put_samples, read_samples
+from terret.scientia_atlas.traits.windows import PUT_WINDOW, Sample, put_samples, read_samples, window_row
 from terret.v1.call_facts_pb2 import AtlasObservation, CallFact
 
 # The trait of which each of an observation's measures is a sample.
@@ -100,6 +100,7 @@ async def fill(edit: Edit, samples: Mapping[str, Collection[Sample]], now: float
            WHERE profiles.id = ANY($1)""",
         list(samples),
     )
+    closed: list[tuple[object, ...]] = []
     for row in rows:
         named, filling = row["id"], read_samples(row["samples"] or b"[]")
         if row["trait"] not in TRAITS:
@@ -109,8 +110,7 @@ async def fill(edit: Edit, samples: Mapping[str, Collection[Sample]], now: float
         for sample in samples[named]:
             cutter.add(sample)
         cutter.close_if_due(now)
-        for each in cutter.closed:
-            await put_samples(connection, named, new_id("win"), each.samples, one_user=each.one_user, closes_at=None)
+        closed += [window_row(named, new_id("win"), each.samples, each.one_user) for each in cutter.closed]
         closes_at = datetime.fromtimestamp(cutter.closes_at or 0, UTC)
         await put_samples(connection, named, _FILLING, cutter.filling, one_user=False, closes_at=closes_at)
         if cutter.closed and several:
@@ -119,6 +119,8 @@ async def fill(edit: Edit, samples: Mapping[str, Collection[Sample]], now: float
         # Until its first window closes, a profile shows the one that is being filled.
         if cutter.closed or not (row["settled"] or (await _is_settled_locally(connection, named, samples[named]))):
             edit.touched.add(named)
+    if closed:
+        await connection.executemany(PUT_WINDOW, closed)
 
 
 async def _is_settled_locally(connection: Connection, named: str, added: Collection[Sample]) -> bool:

@@ -12,6 +12,8 @@ from terret.v1.models_pb2 import Reply
 from terret.v1.probes_pb2 import ProbeRun
 
 SHORTEST = 256
+# The times in a row that a model must pass at that length before a failure is put down to length.
+_CONTROLS = 6
 _GAUGE_CHARACTERS = (600, 2400)
 # Sentences are drawn from this many, since making each anew would hold up the service for a long prompt.
 _SENTENCES = 300
@@ -110,18 +112,20 @@ async def recall(task: Task) -> None:
 async def effective_context(task: Task) -> None:
     most, gauge = _longest(task), await _gauge(task)
 
+    async def finds(tokens: int) -> bool:
+        positions = [0, task.random.uniform(0.3, 0.6), task.random.uniform(0.7, 0.95), 1]
+        prompt, codes = _prompt(task, gauge.characters(tokens), positions)
+        return _recalls(await _within_limit(task, prompt), codes)
+
     async def passes(tokens: int) -> bool:
         # One slip must not shorten a model's context.
-        for _ in range(2):
-            positions = [0, task.random.uniform(0.3, 0.6), task.random.uniform(0.7, 0.95), 1]
-            prompt, codes = _prompt(task, gauge.characters(tokens), positions)
-            if _recalls(await _within_limit(task, prompt), codes):
-                return True
-        return False
+        return await finds(tokens) or await finds(tokens)
 
     await climb(task, passes, SHORTEST, most, 4)
-    if not task.result.score:
-        raise Unscored("It fails this task in the shortest prompt, so length is not the cause.")
+    # Nor must it be shortened where it slips at any length.
+    for _ in range(0 if task.result.at_least else _CONTROLS):
+        if not (task.result.score and await finds(SHORTEST)):
+            raise Unscored("It fails this task in the shortest prompt, so length is not the cause.")
 
 
 async def context_limit(task: Task) -> None:

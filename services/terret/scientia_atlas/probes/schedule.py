@@ -24,6 +24,8 @@ _LOOK_SECONDS, _EVERY_SECONDS = 10, 300
 # The router reserves more for a call than it comes to.
 _MARGIN = 2.5
 _DAY = timedelta(days=1)
+# Traffic cannot tell a wrong refusal from a right one, so this never acts, and only the probe settles it.
+_DOUBTED = "refusal_rate"
 # The probe that can clear a model of a trait that its traffic showed.
 _CLEARS = {"json_violation_rate": "json_mode", "refusal_rate": "refusal", "malformed_call_rate": "tool_choice"}
 
@@ -32,7 +34,7 @@ def due(model: Model, earlier: list[ProbeRun], now: datetime, every: timedelta) 
     """The probes that the model is due for. One that a trait holds back gets little traffic, so that is tried daily."""
     earlier = [run for run in earlier if run.subject.endpoint == model.endpoint]
     names = {probe.trait: name for name, probe in suite().probes.items()} | _CLEARS
-    held_back = {names.get(effect.trait) for effect in model.effects if effect.acting}
+    held_back = {names.get(effect.trait) for effect in model.effects if effect.acting or effect.trait == _DOUBTED}
 
     def is_fresh(name: str, run: ProbeRun) -> bool:
         whole = run.status == PROBE_STATUS_COMPLETED and not run.options.samples

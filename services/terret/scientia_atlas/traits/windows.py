@@ -13,6 +13,8 @@ from terret.v1.atlas_parts_pb2 import EVIDENCE_SOURCE_TRAFFIC, EvidenceWindow
 
 # A profile rests on no more than these, so the cost of learning does not grow with history.
 BUNDLE_WINDOWS = 48
+PUT_WINDOW = """INSERT INTO windows VALUES ($1, $2, $3, $4, $5, NULL, $6, $7, $8) ON CONFLICT (profile_id, id)
+                DO UPDATE SET ended = $3, closes_at = $4, one_user = $5, samples = $6, sessions = $7, any_open = $8"""
 
 
 class Sample(NamedTuple):
@@ -42,9 +44,14 @@ async def put_samples(
     if not samples:
         await connection.execute("DELETE FROM windows WHERE profile_id = $1 AND id = $2", profile_id, window_id)
         return
-    await connection.execute(
-        """INSERT INTO windows VALUES ($1, $2, $3, $4, $5, NULL, $6, $7, $8) ON CONFLICT (profile_id, id)
-           DO UPDATE SET ended = $3, closes_at = $4, one_user = $5, samples = $6, sessions = $7, any_open = $8""",
+    await connection.execute(PUT_WINDOW, *window_row(profile_id, window_id, samples, one_user, closes_at))
+
+
+def window_row(
+    profile_id: str, window_id: str, samples: Sequence[Sample], one_user: bool, closes_at: datetime | None = None
+) -> tuple[object, ...]:
+    """The arguments of PUT_WINDOW."""
+    return (
         *(profile_id, window_id, datetime.fromtimestamp(max(each.at for each in samples), UTC), closes_at, one_user),
         orjson.dumps([tuple(each) for each in samples]),
         list({each.session_id for each in samples} - {""}),
