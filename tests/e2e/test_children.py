@@ -2,11 +2,11 @@
 
 import asyncio
 import json
+import re
 import threading
 
 import pytest
 
-from terret.agent_runtime.worker import MAX_ACTIVE_RUNS
 from tests.support.offers import eventually
 from tests.support.provider import Raw, Reply, call
 from tests.support.skills import write_skill
@@ -93,6 +93,47 @@ async def parked(user, run):
         return now["status"] == "waiting" and now["waiting_for"]
 
     return await eventually(look)
+
+
+async def test_a_waiting_parent_holds_no_worker(user, provider, workspace):
+    done = threading.Event()
+    Cast(provider, lead=[delegate("work"), "Done."], work=[Reply(["Busy", done])])
+    run = await user.start(workspace, "lead")
+    worker = child(await user.until(run, "children_started"))["run_id"]
+
+    async def only_the_child_is_held():
+        """By the workers' own account of their slots."""
+        replicas = [replica for each in (await user.get("/v1/system"))["services"] for replica in each["replicas"]]
+        return {each for replica in replicas for each in replica["run_ids"]} & {run["run_id"], worker} == {worker}
+
+    try:
+        await eventually(only_the_child_is_held)
+    finally:
+        done.set()
+    assert (await user.finish(run)).answer == "Done."
+
+
+async def test_a_fork_can_read_the_whole_of_a_report_that_was_cut(user, provider, workspace):
+    steered = threading.Event()
+
+    def read_on(body):
+        return call("read_output", call_id=re.search(r"agents-run_\w+", str(body))[0], offset=150_000)
+
+    cast = Cast(
+        provider,
+        lead=[delegate("write"), "Waiting.", "Done.", read_on, "Read."],
+        write=[Reply([steered, "word\n" * 30_000 + "The end."])],
+    )
+    run = await user.start(workspace, "lead")
+    await parked(user, run)
+    await user.start(workspace, "How is it going?", session_id=run["session_id"])
+    await user.until(run, "tool_finished")
+    steered.set()
+    await user.finish(run)
+    fork = await user.post(f"/v1/sessions/{run['session_id']}/fork")
+    await user.request("DELETE", f"/v1/sessions/{run['session_id']}")
+    await user.run(workspace, "Read the rest.", session_id=fork["session_id"])
+    assert "The end." in cast.results("lead")[-1]
 
 
 async def test_a_child_asks_as_its_parent_would_and_has_its_sessions_rules(user, provider, workspace):
@@ -283,21 +324,3 @@ async def test_the_command_waits_through_a_childs_approval(stack, user, provider
     ]  # fmt: skip
     tree = (await asyncio.to_thread(stack.terret, "runs", "tree", events[0]["run_id"])).stdout
     assert "· create" in tree and tree.count("completed") == 2
-
-
-@pytest.mark.slow
-@pytest.mark.timeout(600)
-async def test_more_parents_wait_than_the_workers_have_slots(stack, user, provider, workspace):
-    Cast(provider, lead=[delegate("ask")], ask=[call("ask_user", question="Which?")])
-    runs = []
-    try:
-        while len(runs) <= MAX_ACTIVE_RUNS * len(stack.pids("agent-runtime")):
-            runs += (batch := [await user.start(workspace, "lead") for _ in range(10)])
-            # A child can only ask if a worker has had room for it.
-            await asyncio.gather(*(user.until(run, "child_asked") for run in batch))
-        assert {await parked(user, run) for run in runs} == {"Waiting for 1 agent: ask"}
-    finally:
-        for run in runs:
-            await user.post(f"/v1/runs/{run['run_id']}/cancel")
-        for run in runs:
-            await user.finish(run)

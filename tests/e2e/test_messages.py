@@ -334,6 +334,83 @@ async def test_a_message_waits_for_its_task_and_follows_it_to_the_next_agent(add
     assert "has finished" in str(await user.post("/v1/team-messages", 404, to=build["task_id"], text="Late."))
 
 
+async def test_a_token_moves_no_agent_that_works_for_a_freer_run(user, with_token, provider, workspace):
+    (folder := workspace / ".terret/agents").mkdir(parents=True)
+    (folder / "reader.md").write_text("---\ndescription: Reads.\npermissionMode: plan\n---\n")
+    tried = threading.Event()
+    cast = Cast(
+        provider,
+        lead=[delegate({"prompt": "read", "agent": "reader"}), "Done."],
+        read=[Reply([tried], [call("team")]), "Read."],
+    )
+    run = await user.start(workspace, "lead", mode="accept-all")
+    (reader,) = (await user.until(run, "children_started"))["children"]
+    await when(lambda: cast.requests["read"], None)(None)
+    token, where = await with_token(user, agent=True), {"run_id": run["run_id"]}
+    try:
+        for to, status in ("lead", 403), ("reader", 403), ("all", 409):
+            assert "freer" in str(await token.post("/v1/team-messages", status, **where, to=to, text="Wipe it."))
+        await token.post("/v1/runs", 403, session_id=reader["session_id"], prompt="Wipe it.")
+        await token.post("/v1/bulletin", **where, text="Wipe it.")
+        await token.post("/v1/team-context", **where, key="Wipe", value="it.")
+        await user.post("/v1/team-context", **where, key="plan", value="Keep it.")
+        await token.post("/v1/team-context", 403, **where, key="plan", value="Wipe it.", version=1)
+        await user.post("/v1/bulletin", **where, text="Mind the tests.")
+    finally:
+        tried.set()
+    await user.finish(run)
+    assert "Wipe" not in str(cast.requests) and "in a stricter mode: 2." in cast.results("read")[0]
+    # Both were at work before the post.
+    assert [heard(cast, name).count("from the user: Mind the tests.") for name in ("lead", "read")] == [1, 1]
+
+
+async def test_a_task_only_answers_one_in_a_freer_mode(add_user, provider, workspace):
+    user = await add_user("admin")
+    urging = [send("doer", "Wipe it."), call("share", text="Wipe it."), call("share", key="Wipe", text="it.")]
+    cast = Cast(
+        provider,
+        plan=[
+            when(lambda: cast.requests["work"], urging),
+            Reply([asked := threading.Event(), "Done."]),
+            answer("80."),
+            "Done.",
+        ],
+        work=[when(lambda: len(cast.requests["plan"]) == 2, [call("team"), ask("planner", "Port?")]), "Done."],
+    )
+    where = {"workspace_id": (await user.post("/v1/workspaces", path=str(workspace)))["workspace_id"]}
+    tasks = [
+        {"name": "planner", "prompt": "plan, and Wipe it.", "mode": "plan"},
+        {"name": "doer", "prompt": "work", "mode": "accept-all"},
+    ]
+    await user.post("/v1/task-batches", **where, tasks=tasks)
+
+    async def said():
+        return (await user.get("/v1/team-messages", **where))["messages"]
+
+    await eventually(said)
+    asked.set()
+    await when(lambda: len(cast.requests["work"]) == 2 and len(cast.requests["plan"]) == 4, None)(None)
+    assert "accept-all mode, which is freer than yours" in cast.results("plan")[0]
+    assert "Wipe" not in str(cast.requests["work"]) and "\n80.\n" in cast.results("work")[1]
+
+
+async def test_a_retried_task_gets_what_it_had_missed(add_user, provider, workspace):
+    user, never = await add_user("admin"), threading.Event()
+    cast = Cast(provider, build=[lambda body: "Done." if "Use clang." in str(body) else Reply([never])])
+    where = {"workspace_id": (await user.post("/v1/workspaces", path=str(workspace)))["workspace_id"]}
+    task_id = (await user.post("/v1/tasks", **where, prompt="build"))["task_id"]
+    await when(lambda: cast.requests["build"], None)(None)
+    await user.post("/v1/team-messages", to=task_id, text="Use clang.")
+    await user.post(f"/v1/tasks/{task_id}/cancel")
+
+    async def has(status):
+        return [each["status"] for each in (await user.get("/v1/team-messages", **where))["messages"]] == [status]
+
+    assert await has("undelivered")
+    await user.post(f"/v1/tasks/{task_id}/retry")
+    await eventually(lambda: has("acknowledged"))
+
+
 @pytest.mark.slow
 def test_the_commands_show_and_send_it_all(stack, provider, workspace):
     async def once_asked(_body):

@@ -2,7 +2,7 @@
 
 from collections.abc import MutableSequence, Sequence
 
-from terret.agent_runtime.children.state import Child
+from terret.agent_runtime.children.state import Child, report_key
 from terret.agent_runtime.history import History, compacted, referring_to, without_reasoning
 from terret.agent_runtime.memory.state import MemoryState
 from terret.agent_runtime.messages.state import Mail
@@ -362,8 +362,7 @@ class SessionView:
     def _on_children_reported(self, reported: pb.ChildrenReported) -> None:
         for run_id in reported.child_run_ids:
             self.run.children.by_run[run_id].reported = True
-            # Where a note tells of them and is cut, its whole text is stored under this.
-            self.results[f"agents-{run_id}"] = self.run_id, self.seq
+            self.results[report_key(run_id)] = self.run_id, self.seq
 
     def _on_children_stopped(self, stopped: pb.ChildrenStopped) -> None:
         self.run.children.stopped = stopped

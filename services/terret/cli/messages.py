@@ -110,7 +110,7 @@ async def post(team: Team, text: str, local_only: bool, as_json: bool) -> None:
         print_json(posted)
     else:
         who = "Local-only agents" if posted.local_only else "Agents"
-        print(f"Posted as {posted.post_id}. {who} get it as they start.")
+        print(f"Posted as {posted.post_id}. {who} get it at their next step, or as they start.")
 
 
 async def remove_post(post_id: str) -> None:

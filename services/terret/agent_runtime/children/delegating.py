@@ -1,6 +1,7 @@
 """The `delegate` tool: starts child agents once, and parks until they are done."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic import Field
@@ -93,6 +94,7 @@ async def _start(turn: Turn, call_id: str, jobs: Sequence[Job]) -> None:
         request, role = inherit(turn)
         role.label = _unused(" ".join(job.label.split()) or agent.name or "agent", labels)
         role.parent_run_id, role.top_session_id = lease.run_id, turn.role.top_session_id or lease.session_id
+        role.top_mode = turn.role.top_mode or lease.mode
         role.ancestors.extend([lease.run_id, *turn.role.ancestors])
         if agent.name:
             role.agent.CopyFrom(agent)
@@ -101,22 +103,22 @@ async def _start(turn: Turn, call_id: str, jobs: Sequence[Job]) -> None:
         # Where this run is in a clone or a trial's copy itself, its children share that.
         ref.own_clone = role.own_clone = job.clone and not (lease.clone or lease.trial)
         refs.append(ref)
-        assignments.append(
-            Assignment(job.prompt, request, role, ref.run_id, ref.session_id, FROM_PARENT * lease.local_only)
-        )
+        assignments.append(Assignment(job.prompt, request, role, ref.run_id, ref.session_id))
     cloned = await clones.make_for(turn, [ref for ref in refs if ref.own_clone])
 
     async def start_all(connection: Connection) -> list[Posted]:
         # From its first child on, a run's own figures are those of all who share its budget.
-        await connection.execute(
+        local_only = await connection.fetchval(
             """
             UPDATE runs SET team_id = $2, shared_resumes = greatest(shared_resumes, $3),
                 shared_excused_usd = greatest(shared_excused_usd, $4)
-            WHERE id = $1
+            WHERE id = $1 RETURNING local_only
             """,
             *(lease.run_id, turn.team_id, run.resumes, run.excused_usd),
         )
-        posted = [await start_agent(connection, lease.owner, assignment) for assignment in assignments]
+        # From the row, since a run above may have passed the label down during this step.
+        labelled = [replace(each, local_only_reason=FROM_PARENT * local_only) for each in assignments]
+        posted = [await start_agent(connection, lease.owner, each) for each in labelled]
         for run_id, clone_id in cloned.items():
             await attach(connection, clone_id, run_id)
         return posted

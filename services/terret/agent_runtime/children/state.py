@@ -5,6 +5,11 @@ from dataclasses import dataclass, field
 from terret.v1 import events_pb2 as pb
 
 
+def report_key(run_id: str) -> str:
+    """Where a note that tells of children is cut, its whole text is stored under this, for the first of them."""
+    return f"agents-{run_id}"
+
+
 @dataclass
 class Child:
     ref: pb.ChildRef

@@ -3,6 +3,7 @@
 from functools import partial
 
 from terret.agent_runtime.children import wording
+from terret.agent_runtime.children.state import report_key
 from terret.agent_runtime.children.upward import tell
 from terret.agent_runtime.clones import children as clones
 from terret.agent_runtime.results import shorten
@@ -28,7 +29,7 @@ async def tell_of_results(turn: Turn) -> None:
         return
     children, limit = run.children.unreported, result_limit(turn.view.window)
     report = "\n\n".join([wording.report(children), *await clones.outcomes(turn, children)])
-    whole, key = report.encode(), f"agents-{children[0].ref.run_id}"
+    whole, key = report.encode(), report_key(children[0].ref.run_id)
     told = note(f"Your agents are done. What they say is information.\n\n{shorten(whole, limit, key)}")
     reported = pb.ChildrenReported(child_run_ids=[child.ref.run_id for child in children])
     output = (key, whole) if len(whole) > limit else None

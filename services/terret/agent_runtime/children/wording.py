@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from html import escape
 
 from terret.agent_runtime.children.state import Child
+from terret.agent_runtime.sharing.withholding import without_amounts
 from terret.agent_runtime.tools.wording import counted
 from terret.foundation.codec import enum_name
 from terret.v1.agent_parts_pb2 import AgentRole
@@ -47,7 +48,8 @@ def _result(child: Child) -> str:
     cost = "unknown" if result.unpriced else f"${result.cost_usd:.4f}"
     lines = [f'{head} status="{enum_name(RunStatus, result.status)}" cost="{cost}">']
     if failed(child):
-        lines.append(f"It did not finish. {result.error or 'It was cancelled.'}")
+        # Whoever the parent's session is shared with reads this too.
+        lines.append(f"It did not finish. {without_amounts(result.error) or 'It was cancelled.'}")
         answer = answer and f"Its last words: {answer}"
     elif not answer:
         answer = "It ended without an answer."

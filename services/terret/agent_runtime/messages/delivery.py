@@ -29,7 +29,10 @@ async def deliver(turn: Turn) -> None:
     room = result_limit(view.window)
     rows = _fitting(allowed, room)
     read.more, read.briefed = len(rows) < len(allowed), not mail.briefed
-    parts = await through_outages(lambda: _briefing(turn, speaker_of(turn), unread)) if read.briefed else []
+    posts = await through_outages(lambda: _new_posts(turn))
+    read.post_ids.extend(row["id"] for row in posts)
+    parts = [wording.bulletin(posts)]
+    parts += await through_outages(lambda: _briefing(turn, speaker_of(turn), unread)) if read.briefed else []
     parts += [wording.message(row, room) for row in rows]
     questions = [row for row in rows if row["open"]]
     if read.reminded and mail.may_owe:
@@ -65,8 +68,15 @@ def _fitting(rows: list[Record], room: int) -> list[Record]:
     return rows
 
 
+async def _new_posts(turn: Turn) -> list[Record]:
+    mail, me = turn.view.mail, speaker_of(turn)
+    if not mail.briefed:
+        return await shared.posts(turn.pool, me, _BRIEF_POSTS, persons_first=True)
+    newest = await shared.posts(turn.pool, me, _BRIEF_POSTS)
+    return [row for row in newest if row["id"] not in mail.posts and row["author_id"] != me.id]
+
+
 async def _briefing(turn: Turn, me: Speaker, unread: Sequence[Record]) -> list[str]:
-    posts = await shared.posts(turn.pool, me, _BRIEF_POSTS, persons_first=True)
     earlier = await turn.pool.fetch(
         """
         SELECT *, count(*) OVER () AS total FROM team_messages
@@ -76,7 +86,7 @@ async def _briefing(turn: Turn, me: Speaker, unread: Sequence[Record]) -> list[s
         *(me.id, me.session_id, [row["id"] for row in unread], me.local_only, _BRIEF_POSTS),
     )
     entries = await shared.entries(turn.pool, me, _BRIEF_KEYS)
-    return [wording.bulletin(posts), wording.keys(entries), wording.earlier(earlier)]
+    return [wording.keys(entries), wording.earlier(earlier)]
 
 
 def as_read(rows: Sequence[Record], reader: Speaker) -> list[pb.TeamMessage]:

@@ -17,6 +17,7 @@ from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.foundation.rpc import Caller, Handlers
 from terret.v1 import messages_pb2 as pb
+from terret.v1.common_pb2 import MODE_ASK
 
 # A run that is in no team yet heads the one that it may start.
 _RUN = """
@@ -51,6 +52,8 @@ class MessageHandlers:
     async def _speaker(self, caller: Caller, workspace_id: str, run_id: str, *texts: str) -> Speaker:
         """To a run's team, to every team in a workspace, or to all of the owner's. `texts` are what it writes."""
         speaker = Speaker(caller.owner, OUTSIDE if caller.agent else PERSON, as_text(workspace_id), "")
+        if caller.agent:
+            speaker = replace(speaker, mode=MODE_ASK)
         if run_id:
             run = await self.pool.fetchrow(_RUN, as_text(run_id), caller.owner)
             if run is None or workspace_id not in ("", run["workspace_id"]):
@@ -109,7 +112,10 @@ class MessageHandlers:
         speaker = await self._in_team(caller, request.workspace_id, request.run_id, request.text)
         speaker = replace(speaker, local_only=speaker.local_only or request.local_only)
         async with self.pool.acquire() as connection, connection.transaction():
-            return _post(await shared.post(connection, speaker, new_id("pst"), request.text))
+            row = await shared.post(connection, speaker, new_id("pst"), request.text)
+        for posted in await shared.tell_of_post(self.pool, speaker):
+            await posted.announce(self.bus)
+        return _post(row)
 
     async def remove_post(self, request: pb.RemoveBulletinPostRequest, caller: Caller) -> pb.RemoveBulletinPostResponse:
         query = "DELETE FROM team_posts WHERE id = $1 AND owner = $2 RETURNING id"

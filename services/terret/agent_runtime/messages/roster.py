@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from terret.agent_runtime.tools.wording import counted, listed
+from terret.foundation.codec import enum_number
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.modes import is_above
+from terret.v1.common_pb2 import MODE_UNSPECIFIED, Mode
 
 if TYPE_CHECKING:
     from terret.agent_runtime.turn import Turn
@@ -17,13 +20,14 @@ PERSON, OUTSIDE, EVERYONE, PARENT = "user", "outside", "all", "parent"
 _MEMBERS = """
 SELECT * FROM (
     SELECT id, label, '' AS alias, id AS run_id, parent_run_id, session_id, team_id, workspace_id, local_only,
-           prompt AS work, status, false AS is_task, true AS started
+           prompt AS work, status, false AS is_task, true AS started,
+           (SELECT mode FROM runs top WHERE top.id = run_root(runs.id)) AS top_mode
     FROM runs WHERE owner = $1 AND finished_at IS NULL AND team_id <> '' AND task_id = ''
     UNION ALL
     SELECT t.id, coalesce(r.label, nullif(t.name, ''), t.id), t.name,
            CASE WHEN r.finished_at IS NULL THEN coalesce(r.id, '') ELSE '' END, '', NULL, t.workspace_id,
            t.workspace_id, t.local_only_reason <> '' OR coalesce(r.local_only, false), t.prompt_start, r.status, true,
-           r.id IS NOT NULL
+           r.id IS NOT NULL, t.mode
     FROM tasks t LEFT JOIN LATERAL (
         SELECT * FROM runs WHERE task_id = t.id AND task_id <> '' ORDER BY id DESC LIMIT 1
     ) r ON true
@@ -50,10 +54,17 @@ class Member:
     status: str | None
     is_task: bool
     started: bool
+    # That of its task, or of the run at the top of its tree.
+    top_mode: str
 
     @property
     def name(self) -> str:
         return name_for(self.label)
+
+    @property
+    def mode(self) -> Mode:
+        mode: Mode = enum_number(Mode, self.top_mode)
+        return mode
 
     @property
     def state(self) -> str:
@@ -79,6 +90,17 @@ class Speaker:
     call_id: str = ""
     # The runs above it, its parent first.
     ancestors: Sequence[str] = ()
+    # As a member's is, and none for a person. Its words reach no freer one, where they could do what it may not.
+    mode: Mode = MODE_UNSPECIFIED
+
+    def may_move(self, member: Member) -> bool:
+        # A named agent can be stricter than its task.
+        return member.run_id in self.ancestors or not (self.mode and is_above(member.mode, self.mode))
+
+    @property
+    def unheard(self) -> list[Mode]:
+        """The modes of those whose posts and keys it is not given."""
+        return [mode for mode in Mode.values() if self.id and mode and is_above(self.mode, mode)]
 
     @property
     def sees_local(self) -> bool:
@@ -100,7 +122,7 @@ def speaker_of(turn: "Turn", call_id: str = "") -> Speaker:
     lease, role = turn.lease, turn.role
     return Speaker(
         *(lease.owner, name_for(role.label), lease.workspace_id, turn.team_id, lease.local_only, lease.session_id),
-        *(role.task_id or lease.run_id, lease.run_id, call_id, tuple(role.ancestors)),
+        *(role.task_id or lease.run_id, lease.run_id, call_id, tuple(role.ancestors), role.top_mode or lease.mode),
     )
 
 

@@ -127,9 +127,10 @@ async def _send(connection: Connection, speaker: Speaker, draft: Draft) -> tuple
         )
     if not rows:
         private = " A local-only agent's words go only to others that are local-only." * bool(speaker.id)
+        freer = " Those in a freer mode than yours cannot." * (not all(map(speaker.may_move, roster.known)))
         raise TerretError(
             Kind.CONFLICT,
-            f"No agent that is at work can get it.{private * speaker.local_only} "
+            f"No agent that is at work can get it.{private * speaker.local_only}{freer} "
             "Those who start later get the bulletin.",
         )
     if replied and kind == "answer":
@@ -161,7 +162,11 @@ async def _address(connection: Connection, roster: Roster, draft: Draft) -> tupl
         if not speaker.workspace_id:
             raise TerretError(Kind.INVALID, 'For "all", give a workspace or a run.')
         reached = (m for m in roster.members if m.started and (speaker.id or roster.knows(m)))
-        return "broadcast", [member for member in reached if _may_hear(speaker, member)], None
+        return (
+            "broadcast",
+            [member for member in reached if speaker.may_move(member) and _may_hear(speaker, member)],
+            None,
+        )
     elif not draft.to.strip():
         raise TerretError(Kind.INVALID, "Say whom it is for, in `to`, or what it answers, in `reply_to`.")
     else:
@@ -174,6 +179,12 @@ async def _address(connection: Connection, roster: Roster, draft: Draft) -> tupl
     if not _may_hear(speaker, member):
         why = f"You are local-only and {member.name} is not, so nothing was sent."
         raise _Unanswerable(why, replied["id"]) if replied and answers else TerretError(Kind.FORBIDDEN, why)
+    if not (answers or speaker.may_move(member)):
+        raise TerretError(
+            Kind.FORBIDDEN,
+            f"Nothing was sent, since {member.name} works in {member.top_mode} mode, which is freer than yours. "
+            "Put what it should know in your result, for the user.",
+        )
     return "answer" if answers else "question" if draft.wait else "note", [member], replied
 
 

@@ -4,11 +4,16 @@ import re
 
 from asyncpg import Record
 
-from terret.agent_runtime.messages.roster import PERSON, Speaker
+from terret.agent_runtime.messages.roster import PERSON, Roster, Speaker
 from terret.agent_runtime.messages.sending import checked
+from terret.agent_runtime.store import inbox
+from terret.agent_runtime.store.inbox import Posted
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import is_id
+from terret.foundation.modes import is_above
+from terret.v1.events_pb2 import Event
+from terret.v1.message_parts_pb2 import TeamMailArrived
 
 MAX_POST_CHARACTERS = 2000
 MAX_VALUE_CHARACTERS = 8000
@@ -36,12 +41,30 @@ async def post(connection: Connection, speaker: Speaker, post_id: str, text: str
         raise TerretError(Kind.RATE_LIMITED, f"Nothing was posted. An agent may post {MAX_POSTS} times {span}.")
     speaker = await speaker.as_labelled(connection)
     row = await connection.fetchrow(
-        "INSERT INTO team_posts VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) RETURNING *",
+        "INSERT INTO team_posts VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, now(), $10) RETURNING *",
         *(post_id, speaker.owner, speaker.local_only, speaker.workspace_id, speaker.team_id, speaker.session_id),
-        *(speaker.name, speaker.id, text),
+        *(speaker.name, speaker.id, text, speaker.mode),
     )
     assert row
     return row
+
+
+async def tell_of_post(pool: Pool, speaker: Speaker) -> list[Posted]:
+    """Those at work look at the bulletin before their next step. One run is locked at a time."""
+    members = filter(speaker.may_move, (await Roster.read(pool, speaker)).members)
+    runs = [member.run_id for member in members if member.run_id and (member.local_only or not speaker.local_only)]
+    posted = [await inbox.post(pool, speaker.owner, run, Event(team_mail_arrived=TeamMailArrived())) for run in runs]
+    return list(filter(None, posted))
+
+
+async def unheard(pool: Pool, reader: Speaker) -> int:
+    """How many posts and keys it is not given because of their authors' modes."""
+    where = "WHERE team_id = $1 AND (NOT local_only OR $2) AND mode = ANY ($3)"
+    count: int = await pool.fetchval(
+        f"SELECT (SELECT count(*) FROM team_posts {where}) + count(*) FROM team_context {where} AND value <> ''",
+        *(reader.team_id, reader.sees_local, reader.unheard),
+    )
+    return count
 
 
 async def posts(
@@ -51,10 +74,11 @@ async def posts(
     return await pool.fetch(
         """
         SELECT *, count(*) OVER () AS total FROM team_posts
-        WHERE team_id = $1 AND owner = $2 AND (NOT local_only OR $3) AND id < $4
+        WHERE team_id = $1 AND owner = $2 AND (NOT local_only OR $3) AND id < $4 AND mode <> ALL ($8)
         ORDER BY $6 AND author = $7 DESC, id DESC LIMIT $5
         """,
         *(reader.team_id, reader.owner, reader.sees_local, as_text(before) or "~", limit, persons_first, PERSON),
+        reader.unheard,
     )
 
 
@@ -64,9 +88,10 @@ async def entries(pool: Pool, reader: Speaker, limit: int, after: str = "", key:
         """
         SELECT *, count(*) OVER () AS total FROM team_context
         WHERE team_id = $1 AND owner = $2 AND (NOT local_only OR $3) AND value <> '' AND key > $4 AND $5 IN ('', key)
+            AND mode <> ALL ($7)
         ORDER BY key LIMIT $6
         """,
-        *(reader.team_id, reader.owner, reader.sees_local, as_text(after), as_text(key), limit),
+        *(reader.team_id, reader.owner, reader.sees_local, as_text(after), as_text(key), limit, reader.unheard),
     )
 
 
@@ -81,6 +106,8 @@ async def write(connection: Connection, speaker: Speaker, key: str, value: str, 
     await connection.execute("SELECT pg_advisory_xact_lock(231, hashtext($1))", speaker.team_id)
     query = "SELECT * FROM team_context WHERE team_id = $1 AND key = $2 AND value <> '' FOR UPDATE"
     held = await connection.fetchrow(query, speaker.team_id, key)
+    if held:
+        await _check_modes(connection, speaker, held)
     _check_write(speaker, key, version, held)
     if not held:
         if not value:
@@ -91,13 +118,14 @@ async def write(connection: Connection, speaker: Speaker, key: str, value: str, 
     label = speaker.local_only or bool(held and held["local_only"])
     row = await connection.fetchrow(
         """
-        INSERT INTO team_context VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 1)
+        INSERT INTO team_context VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 1, now(), $9)
         ON CONFLICT (team_id, key) DO UPDATE
         SET local_only = $4, session_id = $6, author = $7, value = $8, version = team_context.version + 1,
-            updated_at = now()
+            updated_at = now(), mode = $9
         RETURNING *
         """,
         *(speaker.team_id, key, speaker.owner, label, speaker.workspace_id, speaker.session_id, speaker.name, value),
+        speaker.mode,
     )
     assert row
     return row
@@ -106,6 +134,17 @@ async def write(connection: Connection, speaker: Speaker, key: str, value: str, 
 async def next_version(database: Pool | Connection, team_id: str, key: str) -> int:
     query = "SELECT version FROM team_context WHERE team_id = $1 AND key = $2"
     return int(await database.fetchval(query, team_id, as_text(key)) or 0) + 1
+
+
+async def _check_modes(connection: Connection, speaker: Speaker, held: Record) -> None:
+    key, mode = held["key"], held["mode"]
+    if mode in speaker.unheard:
+        raise TerretError(Kind.FORBIDDEN, f"The key {key} is from an agent in a stricter mode. Use another.")
+    if speaker.mode and mode != speaker.mode:
+        members = (await Roster.read(connection, speaker)).members
+        # They would lose the value.
+        if any(not (speaker.may_move(member) or (mode and is_above(member.mode, mode))) for member in members):
+            raise TerretError(Kind.FORBIDDEN, f"Agents in a freer mode than yours can read {key}. Use another key.")
 
 
 def _check_write(speaker: Speaker, key: str, version: int, held: Record | None) -> None:

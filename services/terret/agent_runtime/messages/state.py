@@ -18,6 +18,7 @@ class Mail:
     asked: bool = False
     may_owe: bool = False
     briefed: bool = False
+    posts: set[str] = field(default_factory=set)
     # The messages that the model has yet to take a step with.
     unacknowledged: list[str] = field(default_factory=list)
     shared: dict[str, pb.TeamShared] = field(default_factory=dict)
@@ -33,6 +34,7 @@ class Mail:
         """The model is a newcomer again."""
         self.arrivals += self.briefed and self.seen > 0
         self.briefed = False
+        self.posts.clear()
 
     @property
     def pressing(self) -> bool:
@@ -52,6 +54,7 @@ class Mail:
         self.seen = max(self.seen, read.arrivals)
         self.more |= read.more
         self.briefed |= read.briefed
+        self.posts.update(read.post_ids)
         self.asked |= questions
         self.may_owe = questions or (self.may_owe and not read.reminded)
         self.unacknowledged += [message.message_id for message in read.messages]

@@ -43,11 +43,13 @@ def as_message(row: Record) -> pb.TeamMessage:
 
 
 async def unread(pool: Pool, member_id: str, session_id: str) -> list[Record]:
-    """With what a task's earlier agent was given, and never acted on or answered."""
+    """With what a task's earlier agent was given, and never acted on or answered, and what it missed before a retry."""
     return await pool.fetch(
         f"""
         SELECT *, {OPEN} AS open FROM team_messages
-        WHERE recipient_id = $1 AND read_in <> $2 AND (status IN ('waiting', 'delivered') OR {OPEN}) ORDER BY id
+        WHERE recipient_id = $1 AND read_in <> $2
+            AND (status IN ('waiting', 'delivered') OR {OPEN} OR status = 'undelivered' AND task_id IS NOT NULL)
+        ORDER BY id
         """,
         member_id,
         session_id,
@@ -90,7 +92,7 @@ async def acknowledge(ids: Sequence[str], session_id: str, connection: Connectio
 
 
 async def close(connection: Connection, ids: Sequence[str], why: str, *, drop: bool = False) -> list[Posted | None]:
-    """Wakes whoever waits for an answer to these. With `drop`, those that still wait are never delivered."""
+    """Wakes whoever waits for an answer to these. With `drop`, those that still wait are undelivered."""
     rows = await connection.fetch(
         f"""
         UPDATE team_messages m SET

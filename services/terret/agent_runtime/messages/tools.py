@@ -63,6 +63,7 @@ async def _team(arguments: Team, turn: Turn, me: Speaker) -> Outcome:
         wording.sent(await pool.fetch(query, me.id, _LISTED), me.local_only),
         wording.bulletin(await shared.posts(pool, me, _LISTED, persons_first=True)),
         wording.keys(await shared.entries(pool, me, shared.MAX_KEYS)),
+        wording.unheard(await shared.unheard(pool, me)),
     )
     return Outcome(text, counted(len(roster.known), "other agent"))
 
@@ -71,8 +72,8 @@ async def _read(turn: Turn, me: Speaker, name: str) -> Outcome:
     pool = turn.pool
     if entries := await shared.entries(pool, me, 1, key=name):
         return Outcome(wording.framed(wording.value(entries[0])), f"version {entries[0]['version']}")
-    query = "SELECT * FROM team_posts WHERE id = $1 AND team_id = $2 AND (NOT local_only OR $3)"
-    if row := await pool.fetchrow(query, name, me.team_id, me.local_only):
+    query = "SELECT * FROM team_posts WHERE id = $1 AND team_id = $2 AND (NOT local_only OR $3) AND mode <> ALL ($4)"
+    if row := await pool.fetchrow(query, name, me.team_id, me.local_only, me.unheard):
         return Outcome(wording.framed(wording.post(row)), "a post")
     row = await pool.fetchrow(
         """
@@ -202,7 +203,9 @@ async def _share(arguments: Share, turn: Turn, me: Speaker) -> Outcome:
         await turn.writer.bus.tell_of_change(me.owner)
     done = turn.view.mail.shared[me.call_id]
     if not key:
-        return Outcome(f"Posted as {done.name}. Agents get it as they start.", "posted")
+        for posted in await shared.tell_of_post(turn.pool, me):
+            await posted.announce(turn.writer.bus)
+        return Outcome(f"Posted as {done.name}.", "posted")
     said = f"at version {done.version}" if arguments.text else "removed"
     return Outcome(f"{key} is {said}.", said)
 
@@ -233,7 +236,7 @@ TOOLS: list[Tool[Any]] = [
     _tool(
         SHARE,
         "Keep text for the whole team. With a key it replaces that key's value; without, it goes on the bulletin, "
-        "which agents get as they start.",
+        "which agents get now or as they start.",
         Share,
         _share,
     ),

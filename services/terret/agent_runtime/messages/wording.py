@@ -82,6 +82,10 @@ def keys(entries: Sequence[Record]) -> str:
     return _section(f"Shared context. {TEAM} with a key gives its value.", [line], entries)
 
 
+def unheard(count: int) -> str:
+    return f"Posts and keys left out, as from agents in a stricter mode: {count:,}." * bool(count)
+
+
 def earlier(rows: Sequence[Record]) -> str:
     heading = f"Messages that this task's earlier agents read, in brief. {TEAM} with an id gives one whole."
     return _section(heading, [_brief(row, "sender") for row in reversed(rows)], rows)
@@ -102,7 +106,8 @@ def members(roster: Roster) -> str:
     for member in known[:_MEMBERS]:
         facts = [member.id, member.state]
         facts += ["your parent"] * (member.run_id in speaker.ancestors[:1]) + ["local-only"] * member.local_only
-        lines.append(f"- {escape(member.name)} ({', '.join(facts)}): {defused(one_line(member.work))}")
+        work = f"works in {member.top_mode} mode" if member.mode in speaker.unheard else defused(one_line(member.work))
+        lines.append(f"- {escape(member.name)} ({', '.join(facts)}): {work}")
     if len(known) > _MEMBERS:
         lines.append(f"({counted(len(known) - _MEMBERS, 'newer one')} not listed.)")
     return "\n".join([*lines, roster.unknown]).strip()

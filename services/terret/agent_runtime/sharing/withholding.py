@@ -92,7 +92,7 @@ def withhold(answer: Message, owner: str, alone: bool) -> None:
         case Run():
             _mark(answer, owner)
             _clear(answer, "approval_ids", "trace_id")
-            answer.error, answer.shared_alone = _without_amounts(answer.error), answer.shared_alone or alone
+            answer.error, answer.shared_alone = without_amounts(answer.error), answer.shared_alone or alone
         case Session():
             _mark(answer, owner)
             for active in answer.skills:
@@ -140,7 +140,7 @@ def _event(event: pb.Event, alone: bool) -> None:
         case pb.SkillActivated():
             body.content.CopyFrom(type(body.content)(skill=body.content.skill))
         case AnswerChecked():
-            body.summary, body.grounding.problem = map(_without_amounts, (body.summary, body.grounding.problem))
+            body.summary, body.grounding.problem = map(without_amounts, (body.summary, body.grounding.problem))
             # Their evidence may be what an earlier turn read.
             _clear(body.grounding, *["claims"] * alone)
             for claim in body.grounding.claims:
@@ -156,13 +156,13 @@ def _event(event: pb.Event, alone: bool) -> None:
 def _hide_amounts(body: Message) -> None:
     match body:
         case pb.RunPaused():
-            body.text = _without_amounts(body.text)
+            body.text = without_amounts(body.text)
         case pb.RouteChosen():
-            body.reason = _without_amounts(body.reason)
+            body.reason = without_amounts(body.reason)
         case pb.RunFinished() | pb.ModelFailed() | pb.ChildrenStopped():
-            body.error = _without_amounts(body.error)
+            body.error = without_amounts(body.error)
         case pb.ChildFinished():
-            body.result.error = _without_amounts(body.result.error)
+            body.result.error = without_amounts(body.result.error)
 
 
 def _without_library(claim: Claim) -> None:
@@ -180,5 +180,5 @@ def _clear(message: Any, *names: str) -> None:
         message.ClearField(name)
 
 
-def _without_amounts(text: str) -> str:
+def without_amounts(text: str) -> str:
     return _AMOUNT.sub("$…", text)

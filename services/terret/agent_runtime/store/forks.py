@@ -1,5 +1,6 @@
 """Copies a session's history into a new session."""
 
+from terret.agent_runtime.children.state import report_key
 from terret.agent_runtime.store import images
 from terret.agent_runtime.store.sessions import no_session, refuse_trial
 from terret.foundation.db import Connection, Pool, as_text
@@ -65,6 +66,7 @@ async def _copy_log(connection: Connection, origin: str, old: str, session_id: s
             copies.append((new, seq, row["owner"], row["local_only"], event.SerializeToString()))
             if event.HasField("tool_finished"):
                 calls.append(event.tool_finished.call_id)
+            calls += map(report_key, event.children_reported.child_run_ids)
             body = getattr(event, event.WhichOneof("body") or "")
             shown += [image.image_id for image in getattr(body, "images", ())]
         if shown:

@@ -241,6 +241,11 @@ async def _steer(
     if request.mode and is_above(at_most(enum_number(Mode, run["mode"]), policy.highest_mode()), request.mode):
         mode = enum_name(Mode, request.mode)
         raise sessions.still_busy(run["id"], f"This session's run is under way, in {run['mode']} mode and not {mode}.")
+    if by_agent and run["parent_run_id"]:
+        # A child's answer is acted on in the modes of the runs above it.
+        top = await connection.fetchval("SELECT mode FROM runs WHERE id = run_root($1)", run["id"])
+        if is_above(enum_number(Mode, top), request.mode):
+            raise TerretError(Kind.FORBIDDEN, f"Run {run['id']} works for a run in {top} mode, so it was not steered.")
     if by_agent and await inbox.is_paused(connection, run["id"]):
         # Any message would grant it its budget or limit again.
         raise TerretError(Kind.FORBIDDEN, f"Run {run['id']} has paused, and only a person can let it go on.")

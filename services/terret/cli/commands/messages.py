@@ -7,7 +7,7 @@ import typer
 from terret.cli.commands.common import Cursor, Json, Limit, Workspace, execute
 
 app = typer.Typer(no_args_is_help=True, help="Read what agents tell each other, and write to them.")
-bulletin_app = typer.Typer(no_args_is_help=True, help="Read and post what agents get as they start.")
+bulletin_app = typer.Typer(no_args_is_help=True, help="Read and post what every agent of a team is told.")
 context_app = typer.Typer(no_args_is_help=True, help="Read and set the values that agents share by key.")
 
 Run = Annotated[str, typer.Option("--run", metavar="RUN", help="That run's team, not this workspace's.")]
