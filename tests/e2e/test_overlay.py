@@ -112,6 +112,16 @@ async def test_routing_leaves_a_degraded_endpoint_names_the_evidence_and_comes_b
         await user.get("/v1/atlas/overlay", expect=403, everyone="true")
 
 
+async def test_a_model_with_a_sound_json_mode_loses_only_the_requests_with_a_schema(plant, user):
+    with Planted() as usual, Planted() as spare:
+        first, second = plant(usual, strength=1.0), plant(spare, strength=0.9)
+        usual.provider.always("{}")
+        await probe(user, first, probes=["json_mode", "json_schema"], samples=30)
+        shaped = {"type": "json_schema", "json_schema": {"name": "order", "schema": {"type": "object"}}}
+        replies = await ask([user], 1, **JSON) + await ask([user], 1, response_format=shaped)
+        assert [reply["model"] for reply in replies] == [first, second]
+
+
 async def test_printed_calls_switch_a_session_to_constrained_ones_until_a_probe_passes(plant, users, user, workspace):
     (workspace / "note.txt").write_text("tide at six")
     with Planted() as endpoint:

@@ -154,6 +154,7 @@ def _wish(request: pb.CompleteRequest, previous: Choice | None) -> pb.ChooseMode
         needs_tools=bool(call.tools) and call.options.tool_choice != "none",
         needs_images=bool(images),
         needs_schema=bool(call.options.schema),
+        needs_shape=call.options.schema not in ("", "{}"),
     )
 
 

@@ -72,7 +72,7 @@ class Chooser:
         preference = enum_name(Preference, request.preference) or settings.routing.preference
         warnings: list[str] = []
 
-        work = Work(task.category, request.needs_tools, request.needs_schema)
+        work = Work(task.category, request.needs_tools, request.needs_schema, request.needs_shape)
         # An agent is shown the choice that would be made without local-only evidence.
         public = everything and caller.agent
 

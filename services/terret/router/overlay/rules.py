@@ -14,6 +14,7 @@ class Work:
     category: str
     tools: bool
     json: bool
+    schema: bool
 
     def needs(self, ability: str) -> bool:
         match ability:
@@ -21,6 +22,8 @@ class Work:
                 return self.tools and self.category != "chat"
             case "json":
                 return self.json
+            case "schema":
+                return self.schema
             case "code":
                 return self.category == "code"
             case "planning":
@@ -79,7 +82,7 @@ RULES = {
     "json_mode_compliance": Rule(
         "json", 0.95, 0.6, 0.3, rules_out=True, twin="json_violation_rate", measure="json_violation"
     ),
-    "json_schema_compliance": Rule("json", 0.9, 0.4, 0.2),
+    "json_schema_compliance": Rule("schema", 0.9, 0.4, 0.2),
     "code_pass_rate": Rule("code", 0.6, 0.1, 0.15),
     "planning_depth": Rule("planning", 3, 0, 0.1),
 }
@@ -175,7 +178,13 @@ def _lifted(profile: Profile, known: _Known) -> bool:
 
 
 def _scope(rule: Rule) -> str:
-    scopes = {"tools": "work with tools", "json": "JSON replies", "code": "code", "planning": "reasoning and math"}
+    scopes = {
+        "tools": "work with tools",
+        "json": "JSON replies",
+        "schema": "replies to a schema",
+        "code": "code",
+        "planning": "reasoning and math",
+    }
     return f" for {scopes[rule.ability]}" if rule.ability in scopes else ""
 
 
