@@ -112,6 +112,9 @@ async def test_nothing_local_only_is_seen(connect, stack, add_user, provider, tm
     admin = await add_user("admin")
     open_id, closed_id = await registered(admin, tmp_path / "open"), await registered(admin, tmp_path / "closed")
     config_file.write_text(f'{config_file.read_text()}\n[privacy]\nworkspaces = ["{tmp_path / "closed"}"]\n')
+    await registered(admin, tmp_path / "ruled")
+    (tmp_path / "ruled/.terret").mkdir()
+    (tmp_path / "ruled/.terret/rules.toml").write_text("local_only = true\n")
     provider.always("The code is 7731.")
     private = await admin.start(tmp_path / "open", "What is the code?", local_only=True)
     await admin.finish(private)
@@ -129,6 +132,21 @@ async def test_nothing_local_only_is_seen(connect, stack, add_user, provider, tm
         await admin.finish(run)
         assert "only a person" in run["note"]
         assert "There is no run" in await agent.refused("wait_for_run", run_id=run["run_id"])
+
+
+async def test_a_persons_consent_to_search_is_not_an_agents_to_use(stack, add_user, provider):
+    member, go_on = await add_user("member"), threading.Event()
+    provider.script(Reply(["Let me see. ", go_on]))
+    run = await member.post("/v1/runs", prompt="How loud?", research=True)
+    try:
+        async with over_http(stack, member.token) as agent:
+            refusal = await agent.refused("start_run", prompt="Search for this.", session_id=run["session_id"])
+    finally:
+        await member.post(f"/v1/runs/{run['run_id']}/cancel")
+        await member.finish(run)
+        go_on.set()
+
+    assert "only a person can steer" in refusal
 
 
 async def test_naming_a_file_does_not_answer_a_rule_that_asks(stack, add_user, provider, workspace):
@@ -276,20 +294,19 @@ async def test_a_run_can_only_read_through_terrets_own_server(way, owner, stack,
 
 @pytest.mark.slow
 @pytest.mark.parametrize("revision", ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"])
-def test_stdout_holds_only_the_protocol_in_each_older_revision(revision, stack):
+def test_each_older_revision_is_answered_though_stdin_has_ended(revision, stack):
     hello = {"protocolVersion": revision, "capabilities": {}, "clientInfo": {"name": "old", "version": "1"}}
     messages = [
         {"id": 1, "method": "initialize", "params": hello},
         {"method": "notifications/initialized"},
         {"id": 2, "method": "tools/call", "params": {"name": "explain_route", "arguments": {"prompt": "Hi"}}},
     ]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([TERRET, "mcp"], env={"TERRET_HOME": str(stack.home)}, **pipes) as server:
-        print(*(json.dumps({"jsonrpc": "2.0", **each}) for each in messages), sep="\n", file=server.stdin, flush=True)
-        greeting, answer = (json.loads(server.stdout.readline())["result"] for _ in range(2))
-        assert server.communicate(timeout=30)[0] == ""
+    lines = "".join(json.dumps({"jsonrpc": "2.0", **each}) + "\n" for each in messages)
 
-    assert (server.returncode, greeting["protocolVersion"]) == (0, revision)
+    out = subprocess.check_output([TERRET, "mcp"], env={"TERRET_HOME": str(stack.home)}, input=lines, text=True)
+
+    greeting, answer = (json.loads(line)["result"] for line in out.splitlines())
+    assert greeting["protocolVersion"] == revision
     assert json.loads(answer["content"][0]["text"])["model"] == "lab/coder"
 
 

@@ -13,12 +13,14 @@ from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.undo.steps import forget_session
 from terret.agent_runtime.view import SessionView
 from terret.agent_runtime.workspace.background import stop_session
-from terret.agent_runtime.workspace.workspace import check_root
+from terret.agent_runtime.workspace.limits import workspace_rules
+from terret.agent_runtime.workspace.workspace import Workspace, check_root
 from terret.foundation import live_settings, paths, wiring
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.rules_file import by_rules_file
 from terret.foundation.secrets import within
 from terret.foundation.tokens import estimate_tokens
 from terret.v1 import sessions_pb2 as pb
@@ -75,8 +77,7 @@ class SessionHandlers:
         size = page_size(request.limit)
         found = await sessions.workspaces(self.pool, caller.owner, request.cursor, size + 1)
         cursor = found[size - 1].workspace_id if len(found) > size else ""
-        privacy = live_settings.current().privacy
-        shown = [each for each in found[:size] if not (caller.agent and by_place(privacy, Path(each.path)))]
+        shown = [each for each in found[:size] if not (caller.agent and await _is_private(Path(each.path)))]
         return pb.ListWorkspacesResponse(workspaces=shown, next_cursor=cursor)
 
     async def get(self, request: pb.GetSessionRequest, caller: Caller) -> pb.Session:
@@ -165,6 +166,15 @@ class SessionHandlers:
             await announce_change(self.bus, caller.owner, run_id, session.local_only)
         await facts.announce(self.pool, self.bus)
         return pb.DeleteSessionResponse()
+
+
+async def _is_private(root: Path) -> bool:
+    """Rules that cannot be read may say so."""
+    try:
+        listed = by_place(live_settings.current().privacy, root)
+        return bool(listed or by_rules_file(await workspace_rules(Workspace(root, {}, local_only=False))))
+    except TerretError:
+        return True
 
 
 def _title(text: str) -> str:

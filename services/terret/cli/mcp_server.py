@@ -4,10 +4,12 @@ import asyncio
 import logging
 from typing import Any
 
+import anyio
 import mcp_types as types
 from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
+from mcp.shared.message import SessionMessage
 
 from terret.client import Client
 from terret.foundation.errors import Kind, TerretError
@@ -70,14 +72,58 @@ class _Relay:
         return types.CallToolResult(content=[types.TextContent(text=message)], is_error=True)
 
 
+class _Owed:
+    """The requests that have no answer yet. The package would drop them when stdin ends, as a pipe's does at once."""
+
+    def __init__(self) -> None:
+        self._ids: list[str] = []
+        self.none = asyncio.Event()
+        self.none.set()
+
+    def note(self, received: SessionMessage | Exception) -> None:
+        message = None if isinstance(received, Exception) else received.message
+        # A subscription lasts for as long as the connection.
+        if isinstance(message, types.JSONRPCRequest) and message.method != "subscriptions/listen":
+            self._ids.append(str(message.id))
+            self.none.clear()
+        elif isinstance(message, types.JSONRPCNotification) and message.method == "notifications/cancelled":
+            self.settle((message.params or {}).get("requestId"))
+
+    def settle(self, request_id: object) -> None:
+        if str(request_id) in self._ids:
+            self._ids.remove(str(request_id))
+        if not self._ids:
+            self.none.set()
+
+
 async def serve() -> None:
     logging.getLogger("mcp").setLevel(logging.ERROR)
     relay = _Relay()
     server: Server = Server(**introduction(), on_list_tools=relay.list_tools, on_call_tool=relay.call_tool)
     try:
         # While it serves, whatever else is printed goes to stderr.
-        async with stdio_server() as (reading, writing):
-            await server.run(reading, writing, server.create_initialization_options())
+        async with stdio_server() as (reading, writing), asyncio.TaskGroup() as pumps:
+            heard, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
+            outgoing, said = anyio.create_memory_object_stream[SessionMessage]()
+            owed = _Owed()
+
+            async def hear() -> None:
+                with heard:
+                    async for each in reading:
+                        owed.note(each)
+                        await heard.send(each)
+                    await owed.none.wait()
+
+            async def say() -> None:
+                async with writing, said:
+                    async for each in said:
+                        await writing.send(each)
+                        owed.settle(getattr(each.message, "id", None))
+
+            pumps.create_task(hear())
+            pumps.create_task(say())
+            with outgoing:
+                await server.run(incoming, outgoing, server.create_initialization_options())
     finally:
         if relay.gateway:
             await relay.gateway.aclose()

@@ -246,6 +246,9 @@ async def _steer(
         top = await connection.fetchval("SELECT mode FROM runs WHERE id = run_root($1)", run["id"])
         if is_above(enum_number(Mode, top), request.mode):
             raise TerretError(Kind.FORBIDDEN, f"Run {run['id']} works for a run in {top} mode, so it was not steered.")
+    if by_agent and run["research"]:
+        # Its words would be searched for under the consent of the person who asked the question.
+        raise TerretError(Kind.FORBIDDEN, f"Run {run['id']} is a research run, which only a person can steer.")
     if by_agent and await inbox.is_paused(connection, run["id"]):
         # Any message would grant it its budget or limit again.
         raise TerretError(Kind.FORBIDDEN, f"Run {run['id']} has paused, and only a person can let it go on.")
