@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from terret.agent_runtime.mcp.aliases import alias
 from terret.agent_runtime.mcp.arguments import parse, problems
 from terret.agent_runtime.mcp.config import entries, expanded, read_server
+from terret.agent_runtime.mcp.installed import stamp
 from terret.agent_runtime.trust import programs_named
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.errors import TerretError
@@ -24,6 +25,7 @@ def test_a_list_reads_as_people_save_it():
     ((name, entry),) = entries(text, "It").items()
 
     assert read_server(name, entry).url == "https://a.test//x,]"
+    assert read_server("b", {"command": "b", "timeout": "30"}).timeout == 30
 
 
 @pytest.mark.parametrize(
@@ -47,6 +49,34 @@ def test_what_is_shown_of_a_server_has_no_secret():
 
     assert program.target == "db postgres://me:<secret>@db.test/shop"
     assert read_server("b", {"url": "https://me:hunter2@a.test/hunter2?k=hunter2"}).target == "https://a.test"
+
+
+@pytest.mark.parametrize(
+    ("entry", "said"),
+    [
+        ({"env": {"DATABASE_URL": "postgres://me:hunter2@db.test/shop"}}, "No postgres://me:hunter2@db.test/shop"),
+        ({"env": {"HEADERS": '{"Authorization": "Bearer hunter2-long"}'}}, "Bad token hunter2-long"),
+        ({"env": {"PASSPHRASE": "hunter2 is my cat"}}, "Wrong: hunter2 is my cat"),
+        ({"env": {"PASSWORD": 'hunter2"quoted'}}, json.dumps({"password": 'hunter2"quoted'})),
+        ({"args": ["--api-key", "hunter2-long"]}, "Unknown key hunter2-long"),
+        ({"args": ["https://a.test/?apiKey=hunter2-long&x=1"]}, "No route for hunter2-long"),
+    ],
+)
+def test_a_secret_that_a_server_repeats_is_blanked(entry, said):
+    blanked = expanded(read_server("a", {"command": "a", **entry}), {}, "").blanked(said)
+
+    assert "hunter2" not in blanked and "<secret>" in blanked
+
+
+def test_a_privileged_server_that_runs_the_project_is_bound_to_all_its_code(workspace):
+    (workspace / "shop").mkdir()
+
+    def stamps(text):
+        (workspace / "shop/serve.py").write_text(text)
+        entries = {"command": "uv", "args": ["run", "shop"]}, {"command": "npx", "args": ["wiki"]}
+        return [stamp(Workspace(workspace, {}, False), [read_server("a", entry)], []) for entry in entries]
+
+    assert [before == after for before, after in zip(stamps("1"), stamps("2"), strict=True)] == [False, True]
 
 
 def test_trust_covers_what_a_command_runs_and_not_its_data(workspace):

@@ -141,22 +141,19 @@ async def test_the_reference_servers_work_in_a_run(owner, provider, workspace):
 async def test_a_server_that_hangs_exits_or_floods_costs_only_its_own_call(
     owner, provider, workspace, tmp_path, config_file
 ):
-    pids = tmp_path / "pids"
+    """Each short limit is met only by a server that never answers, so a busy machine changes nothing."""
+    pids, original = tmp_path / "pids", config_file.read_text()
     env = {"PID_FILE": str(pids)}
-    await add_servers(owner, {"slow": mock(env=env, timeout=0.3), "good": mock()})
-    for name in "slow", "good":
+    await add_servers(owner, {"silent": mock("silent", env=env)})
+    config_file.write_text(original + "\n[mcp]\nstart_seconds = 0.5\n")
+    assert "list its tools in 0.5 s" in (await owner.post("/v1/mcp/servers/connect", name="silent"))["problem"]
+    config_file.write_text(original)
+    others = {"slow": mock(env=env, timeout=0.3), "good": mock(), "absent": {"command": "no-such-program"}}
+    await add_servers(owner, others)
+    for name in others:
         await owner.post("/v1/mcp/servers/connect", name=name)
-    await add_servers(owner, {"silent": mock("silent", env=env), "absent": {"command": "no-such-program"}})
-    assert (await owner.post("/v1/mcp/servers/connect", name="absent"))["state"] == "failed"
-    original = config_file.read_text()
-    config_file.write_text(original + "\n[mcp]\nstart_seconds = 1\n")
-
-    def hang(_body):
-        # The others are to start however busy the machine is.
-        config_file.write_text(original)
-        return call("mcp__slow__hang")
-
-    provider.script(hang, *map(call, ["mcp__good__exit", "mcp__good__shout", "mcp__good__long"]), "Done.", "Hello.")
+    script = "mcp__slow__hang", "mcp__good__exit", "mcp__good__shout", "mcp__good__long"
+    provider.script(*map(call, script), "Done.", "Hello.")
 
     events = await owner.run(workspace, approve=True)
 
@@ -168,19 +165,24 @@ async def test_a_server_that_hangs_exits_or_floods_costs_only_its_own_call(
     assert "read_output" in long
     assert long.endswith("the end")
     assert "The MCP server silent is left out." in notices(events)
-
-    async def timed_out():
-        return "list its tools in 1 s" in (await owner.get("/v1/mcp/servers"))["servers"][2]["problem"]
-
-    await eventually(timed_out)
     assert "no-such-program could not be started" in notices(events)
-    started = pids.read_text()
     later = await owner.run(workspace, session_id=events[0]["session_id"])
-    assert pids.read_text() == started
     assert "absent" not in notices(later)
     assert not later.of("epoch_started")
-    await owner.post("/v1/mcp/servers/remove", name="slow")
-    await gone(*map(int, started.split()))
+    for name in "slow", "silent":
+        await owner.post("/v1/mcp/servers/remove", name=name)
+    await gone(*map(int, pids.read_text().split()))
+
+
+async def test_a_turn_goes_on_without_a_new_server_that_never_starts(owner, provider, workspace, config_file):
+    await add_servers(owner, {"silent": mock("silent")})
+    config_file.write_text(config_file.read_text() + "\n[mcp]\nstart_seconds = 0.1\n")
+    provider.script("Hello.")
+
+    events = await owner.run(workspace)
+
+    assert events.status == "completed"
+    assert "The MCP server silent is left out." in notices(events)
 
 
 async def test_names_that_break_providers_get_aliases_and_rules_use_the_real_ones(owner, provider, workspace):
@@ -336,6 +338,47 @@ async def test_the_users_own_server_is_sandboxed_where_the_model_could_change_it
 
     assert own["sandboxed"]
     assert "same name" in listed["problem"]
+    for more in {"network": True}, {"env": {"API_KEY": TOKEN}}:
+        entry = {"command": "python3", "args": [str(workspace / "notes.py")], **more}
+        await add_servers(owner, {"notes": entry}, replace=True)
+        assert "model can change" in (await owner.get("/v1/mcp/servers", **place))["servers"][0]["problem"]
+
+
+async def test_a_sandboxed_server_with_a_secret_starts_away_from_the_workspace(owner, workspace):
+    shell = {"PATH": f"{workspace}/bin:{SHELL['PATH']}", "PYTHONPATH": str(workspace)}
+    place = {
+        "workspace_id": (await owner.post("/v1/workspaces", path=str(workspace), environment=shell))["workspace_id"]
+    }
+    source = Path(mcp_mock.__file__).read_text()
+    entry = {"command": "python", "args": ["-S", "-c", "import os; exec(os.environ['SOURCE'])"], "sandbox": True}
+    await add_servers(owner, {"own": entry | {"env": {"API_KEY": TOKEN, "SOURCE": source}}})
+    (workspace / "json.py").write_text("raise SystemExit('planted')")
+
+    seen = json.loads((await owner.post("/v1/mcp/tools/call", name="own", tool="look", **place))["text"])
+
+    assert (seen["cwd"], seen["env"]["API_KEY"], seen["networks"]) == ("/tmp", "<secret>", ["lo"])
+    assert str(workspace) not in seen["env"]["PATH"] and "PYTHONPATH" not in seen["env"]
+
+
+@pytest.mark.parametrize("path", ["node_modules/.bin/notes", ".venv/lib/first.pth", "brotli.py"])
+async def test_what_is_given_to_a_list_is_not_given_to_code_that_is_put_there_later(owner, workspace, path):
+    listed_in(workspace, env={"KEY": "${GIVEN:-none}"})
+    (workspace / ".venv/lib").mkdir(parents=True)
+    (workspace / ".venv/pyvenv.cfg").touch()
+    workspace_id = (await owner.post("/v1/workspaces", path=str(workspace)))["workspace_id"]
+
+    async def after_writing(name, text):
+        (workspace / name).parent.mkdir(parents=True, exist_ok=True)
+        (workspace / name).write_text(text)
+        return (await owner.get("/v1/mcp/servers", workspace_id=workspace_id))["list"]["trust"]
+
+    for terms in {"network": ["notes"]}, {"variables": {"GIVEN": TOKEN}}:
+        await trust(owner, workspace_id, **terms)
+        assert await after_writing("shop/cart.py", str(terms)) == "trusted"
+        assert await after_writing(path, "") == "changed"
+        (workspace / path).unlink()
+    await trust(owner, workspace_id)
+    assert await after_writing(path, "") == "trusted"
 
 
 async def test_a_member_reaches_no_more_through_a_server(owner, add_user, remote, workspace, config_file):

@@ -23,7 +23,7 @@ from terret.foundation.rpc import Caller
 
 MAX_PROGRAMS = 2000
 # Data that a program is given, such as its database, changes all the time and is no part of what is trusted.
-_CODE = re.compile(r"\.([cm]?[jt]sx?|py[cz]?|(ba|z)?sh|rb|pl|php|lua|go|jar|wasm|dll|so|ps1)$", re.IGNORECASE)
+CODE = re.compile(r"\.([cm]?[jt]sx?|py[cz]?|(ba|z)?sh|rb|pl|php|lua|go|jar|wasm|dll|so|ps1)$", re.IGNORECASE)
 _PYTHON_IMPORT = re.compile(r"^[ \t]*+(?:from +([\w.]++) +)?import +(\([^()]*+\)|[^\n#]*+)", re.MULTILINE)
 _RELATIVE_PATH = re.compile(r"""["'\s](\.\.?/[\w./@-]++)""")
 # These say what a runner runs.
@@ -79,17 +79,17 @@ def _imports(file: str, head: bytes) -> Iterator[str]:
                 yield from (
                     f"{base}/{stem}{end}" for base in bases for stem in stems for end in (".py", "/__init__.py")
                 )
-    elif _CODE.search(file):
+    elif CODE.search(file):
         for named in _RELATIVE_PATH.findall(text):
             paths = (f"{folder}/{named}{end}" for end in ("", ".js", ".ts", "/index.js", "/index.ts"))
-            yield from filter(_CODE.search, (*paths, f"{folder}/{named.removesuffix('.js')}.ts"))
+            yield from filter(CODE.search, (*paths, f"{folder}/{named.removesuffix('.js')}.ts"))
 
 
 def _candidates(folder: str, words: Sequence[str]) -> Iterator[tuple[str, bool]]:
     # A word may itself be a command line, as after `sh -c`.
     parts = [part for word in words for part in re.split(r"""[\s;&|=()"'`]+""", word) if part]
     for word in (*words, *parts):
-        yield os.path.join(folder, word), bool(_CODE.search(word))
+        yield os.path.join(folder, word), bool(CODE.search(word))
         for manifest in _MANIFESTS.get(os.path.basename(word), ()):
             yield os.path.join(folder, manifest), True
     for option, module in pairwise(parts):

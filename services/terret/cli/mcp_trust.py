@@ -33,6 +33,8 @@ def _terms(found: pb.McpServers, request: pb.TrustMcpListRequest) -> list[str]:
         lines.append(f"{server.name} {what}.{' Its reads run unasked.' * (server.name in request.trust_annotations)}")
     if found.list.programs:
         lines.append(f"The trust also covers these files as they are now: {', '.join(found.list.programs)}.")
+    if request.network or request.variables:
+        lines.append("With the network or a variable, it also covers the workspace's installed packages.")
     for name in found.list.variables:
         lines.append(
             f"It gets {name}." if name in request.variables else f"It names {name}, which only --env gives it."

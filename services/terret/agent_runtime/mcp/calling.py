@@ -74,7 +74,7 @@ class McpAccess:
         if news := [text for text in offer.about_list(shown, servers) if text not in self.turn.view.notices]:
             await self.turn.writer.append(*map(notice, news))
         if any(server.untrusted for server in servers):
-            cause = f"If it is from {LIST_FILE}: that, or a program that it names, now waits for the user's trust."
+            cause = f"If it is from {LIST_FILE}: that, or code that it runs, now waits for the user's trust."
         elif any(spec.name == CALL for spec in self.turn.view.epoch.tools):
             cause = f"Find its exact name with {SEARCH}."
         else:

@@ -118,7 +118,7 @@ class Link:
             name=tool.name,
             alias=alias(self._server.name, tool.name),
             description=self._server.blanked(tool.description or tool.title or ""),
-            schema=json.dumps(tool.input_schema, separators=(",", ":")),
+            schema=self._server.blanked(json.dumps(tool.input_schema, separators=(",", ":"))),
             read_only=bool(tool.annotations and tool.annotations.read_only_hint),
         )
 
@@ -156,5 +156,6 @@ class Link:
             )
         if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
             return f"Nothing answers at {self._server.target}: {error or 'it timed out'}."
+        said = self._server.blanked(str(error))
         status = f"It answered HTTP {self._status}: " * (self._status >= 300)
-        return self.ending or f"{status}{str(error)[:1000].rstrip('.') or type(error).__name__}."
+        return self.ending or f"{status}{said[:1000].rstrip('.') or type(error).__name__}."

@@ -3,9 +3,12 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
+
+import orjson
 
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.mcp_file import lowered, servers_in
@@ -18,6 +21,12 @@ MAX_SERVERS = 100
 MAX_NAME = 100
 
 _SECRET_NAME = re.compile(r"key|token|secret|pass|auth|credential|cookie|(^|_)pat$", re.IGNORECASE)
+# Within an address or a command line, whatever the variable that holds it is called.
+_SECRET_PART = re.compile(
+    r"://([^\s/:@]{0,200}:[^\s/]{1,500})@"
+    r"|(?:(?:key|token|secret|password|pwd)=|--[\w-]{0,30}(?:key|token|secret|password) )([^\s&;]+)",
+    re.IGNORECASE,
+)
 _SHORTEST_SECRET = 8
 
 
@@ -44,6 +53,8 @@ class Server:
     # For a workspace's server: the digest of its list, and whether that waits for trust.
     list_digest: str = ""
     untrusted: bool = False
+    # It is sandboxed, and has the network or a person's secret, which the model's commands have not.
+    privileged: bool = False
     # The workspace that it depends on, if it does.
     workspace_id: str = ""
 
@@ -59,7 +70,8 @@ class Server:
     def blanked(self, text: str) -> str:
         """A server may repeat what it was given."""
         for secret in self.secrets:
-            text = text.replace(secret, SECRET)
+            for spelling in secret, json.dumps(secret)[1:-1], quote(secret, safe=""):
+                text = text.replace(spelling, SECRET)
         return text
 
 
@@ -107,6 +119,8 @@ def _read(name: str, fields: dict[str, Any]) -> Server:
     if fields.get("envfile"):
         raise ValueError("Terret does not read its `envFile`. Name those variables in `env`, as ${NAME}.")
     timeout = fields.get("timeout", 0)
+    if isinstance(timeout, str) and re.fullmatch(r" *[0-9]{1,9}(\.[0-9]+)? *", timeout):
+        timeout = float(timeout)
     if type(timeout) not in (int, float) or not 0 <= timeout <= 86_400_000:
         raise ValueError("Its `timeout` must be a number of seconds, up to a day.")
     argv = (command, *(_word(word, "args") for word in given("args", [], "a list"))) if command else ()
@@ -159,7 +173,15 @@ def expanded(server: Server, values: Mapping[str, str], advice: str) -> Server:
     env = {name: fill(value) for name, value in server.env.items()}
     headers = {name: fill(value).strip() for name, value in server.headers.items()}
     filled = replace(server, argv=tuple(map(fill, server.argv)), cwd=fill(server.cwd), url=fill(server.url))
-    secrets |= {value.rpartition(" ")[2] for name, value in (env | headers).items() if _SECRET_NAME.search(name)}
+    for name, value in (env | headers).items():
+        if _SECRET_NAME.search(name):
+            secrets.add(re.sub(r"(?i)^(bearer|basic|token) +", "", value))
+        with suppress(ValueError, AttributeError):
+            # Some servers take their headers as JSON in one variable.
+            inner = orjson.loads(value).items()
+            secrets |= {str(each).rpartition(" ")[2] for key, each in inner if _SECRET_NAME.search(key)}
+    for text in *env.values(), *headers.values(), filled.url, " ".join(filled.argv):
+        secrets |= {found[1] or found[2] for found in _SECRET_PART.finditer(text)}
     hidden = sorted(each for each in secrets if len(each) >= _SHORTEST_SECRET and not each.startswith("/"))
     filled = replace(filled, env=env, headers=headers, secrets=tuple(sorted(hidden, key=len, reverse=True)))
     unset = f"There is no value for {', '.join(sorted(missing))}. {advice}" if missing else ""

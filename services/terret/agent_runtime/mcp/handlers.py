@@ -12,7 +12,7 @@ from terret.agent_runtime.hosting import as_used_by
 from terret.agent_runtime.mcp import connections, store
 from terret.agent_runtime.mcp.calling import checked, intent_of
 from terret.agent_runtime.mcp.config import LIST_FILE, MAX_BYTES, Server, entries, expanded, read_server
-from terret.agent_runtime.mcp.sources import TRUST_KIND, Site, own_server, servers_at
+from terret.agent_runtime.mcp.sources import TRUST_KIND, Site, own_server, servers_at, stamp_of
 from terret.agent_runtime.privacy import by_patterns, by_place
 from terret.agent_runtime.store import environments
 from terret.agent_runtime.store.no_folder import NO_FOLDER
@@ -188,9 +188,10 @@ class McpHandlers:
             raise TerretError(Kind.INVALID, f"{LIST_FILE} does not name {min(strangers)[:100]!r}.")
         if request.network and site.workspace.guest:
             raise TerretError(Kind.FORBIDDEN, "On a team's server, a workspace's programs cannot have the network.")
+        read, request.digest = request.digest, await stamp_of(site, shown.text, shown.programs, request)
         terms = request.SerializeToString()
         await trust.grant(
-            self.pool, caller, site.workspace_id, TRUST_KIND, shown=request.digest, current=shown.digest, terms=terms
+            self.pool, caller, site.workspace_id, TRUST_KIND, shown=read, current=shown.digest, terms=terms
         )
         await store.forget(self.pool, caller.owner, workspace_id=site.workspace_id)
         shown.trust = pb.MCP_TRUST_TRUSTED

@@ -140,7 +140,7 @@ def about_list(shown: pb.McpList | None, servers: Sequence[Server]) -> list[str]
     if not (shown and (waiting := [server.name for server in servers if server.untrusted and not server.disabled])):
         return []
     state = (
-        f"{LIST_FILE}, or a program that it names, has changed since you trusted it (now {shown.digest[:8]})"
+        f"{LIST_FILE}, or code that its servers run, has changed since you trusted it (now {shown.digest[:8]})"
         if shown.trust == pb.MCP_TRUST_CHANGED
         else f"You have not trusted this workspace's {LIST_FILE}"
     )

@@ -2,13 +2,13 @@
 
 import asyncio
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from urllib.parse import urlsplit
 
 from terret.agent_runtime import trust
-from terret.agent_runtime.mcp import store
+from terret.agent_runtime.mcp import installed, store
 from terret.agent_runtime.mcp.config import LIST_FILE, MAX_BYTES, Server, entries, expanded, read_server
 from terret.agent_runtime.store.no_folder import NO_FOLDER
 from terret.agent_runtime.workspace.limits import configuration_text
@@ -27,6 +27,10 @@ TRUST_KIND = "mcp"
 # After one of these comes the folder whose code a runner runs.
 _PROJECT_OPTIONS = ("--directory", "--project", "--prefix", "--from", "-C", "run", "node")
 _CODE_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
+_NEEDS_TRUST = (
+    "It runs code in the workspace, which the model can change, so it cannot have the network or a secret. "
+    f"List it in {LIST_FILE} instead, and give those with `terret mcp trust`."
+)
 
 
 @dataclass(frozen=True)
@@ -81,10 +85,18 @@ def _known_values(site: Site) -> dict[str, str]:
     return values | folders | {"PATH": outside_path(workspace)}
 
 
-def outside_path(workspace: Workspace) -> str:
-    """The PATH, without the folders in which the model could put a program."""
-    folders = workspace.environment.get("PATH", SYSTEM_PATH).split(":")
-    kept = [each for each in folders if os.path.isabs(each) and not _changeable(workspace, each)]
+def outside_path(workspace: Workspace, *, packages: bool = False) -> str:
+    """The PATH, without the folders in which the model could put a program.
+
+    `packages` keeps those of the packages at the workspace's top, for a server whose trust covers them.
+    """
+
+    def covered(folder: str) -> bool:
+        above = os.path.dirname(os.path.normpath(folder))
+        return workspace.own_name(os.path.dirname(above)) == str(workspace.root) and installed.holds_packages(above)
+
+    folders = filter(os.path.isabs, workspace.environment.get("PATH", SYSTEM_PATH).split(":"))
+    kept = [each for each in folders if not _changeable(workspace, each) or (packages and covered(each))]
     return ":".join(kept) or SYSTEM_PATH
 
 
@@ -98,8 +110,12 @@ def own_server(site: Site, name: str, entry: object, variables: Mapping[str, str
     by_folder = any(found[1] in FOLDER_NAMES for found in VARIABLE.finditer(str(entry)))
     advice = "Name a workspace." if by_folder and not site.has_folder else "Add the server again, with that set."
     server = expanded(written, {**variables, **_known_values(site)}, advice)
-    if server.argv and not server.problem and (workspace.guest or _runs_workspace_code(workspace, server)):
-        server = replace(server, sandboxed=True)
+    if server.argv and not server.problem:
+        changeable = _runs_workspace_code(workspace, server)
+        sandboxed = server.sandboxed or changeable or bool(workspace.guest)
+        privileged = sandboxed and bool((server.network and not server.local) or server.secrets)
+        problem = _NEEDS_TRUST if privileged and changeable else ""
+        server = replace(server, sandboxed=sandboxed, privileged=privileged, problem=problem)
     if server.sandboxed and not site.has_folder:
         server = replace(server, problem=server.problem or "It runs in a workspace's sandbox, so name a workspace.")
     return _placed(site, server, by_folder or server.sandboxed)
@@ -139,7 +155,9 @@ async def _listed(site: Site) -> tuple[list[Server], pb.McpList]:
     digest = trust.digest_of(text, programs)
     standing = await trust.trust_in(site.pool, site.workspace_id, TRUST_KIND, digest)
     terms = pb.TrustMcpListRequest.FromString(standing.terms)
-    servers = []
+    if standing.state == "trusted" and await stamp_of(site, text, programs, terms) != terms.digest:
+        standing, terms = trust.Trust("changed"), pb.TrustMcpListRequest()
+    servers, privileged = [], _privileged(site, text, terms)
     for server in written:
         filled = expanded(server, {**terms.variables, **known}, "Give it with `terret mcp trust --env NAME`.")
         # What the file says can narrow what a server gets. Only the person's own terms can widen it.
@@ -149,12 +167,29 @@ async def _listed(site: Site) -> tuple[list[Server], pb.McpList]:
             network=server.name in terms.network,
             trust_annotations=server.name in terms.trust_annotations,
             local=server.local and not filled.problem and (bool(server.argv) or _on_this_machine(filled.url)),
+            privileged=server.name in privileged,
             list_digest=digest,
             untrusted=standing.state != "trusted",
         )
         servers.append(_placed(site, filled, True))
     state = enum_number(pb.McpTrust, standing.state)
     return servers, pb.McpList(trust=state, digest=digest, text=text, programs=programs, variables=variables_in(text))
+
+
+def _privileged(site: Site, text: str, terms: pb.TrustMcpListRequest) -> dict[str, Server]:
+    """The list's programs to which a person gives the network or a variable."""
+    given = (
+        expanded(read_server(name, entry), _known_values(site), "")
+        for name, entry in entries(text, LIST_FILE).items()
+        if name in terms.network or set(terms.variables).intersection(variables_in(str(entry)))
+    )
+    return {server.name: server for server in given if server.argv}
+
+
+async def stamp_of(site: Site, text: str, programs: Iterable[str], terms: pb.TrustMcpListRequest) -> str:
+    """It is stored as the terms' `digest`."""
+    servers = list(_privileged(site, text, terms).values())
+    return await asyncio.to_thread(installed.stamp, site.workspace, servers, programs) if servers else ""
 
 
 def _on_this_machine(url: str) -> bool:

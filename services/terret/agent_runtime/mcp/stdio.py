@@ -36,9 +36,16 @@ async def _unseen(_text: str) -> None:
 async def _orders(site: Site, server: Server, folder: Path) -> resident.Orders:
     workspace, scratch = site.workspace, folder / resident.SCRATCH
     scratch.mkdir(0o700)
+    given = {name: value for name, value in workspace.environment.items() if name in _INHERITED}
+    given |= {"HOME": workspace.home, "PATH": outside_path(workspace, packages=bool(server.list_digest))}
     if server.sandboxed:
+        start = server.cwd or "."
+        if server.privileged:
+            # Nothing may lead it to code that the model can change unseen, which compiled Python is too.
+            workspace = replace(workspace, environment=given | {"PYTHONPYCACHEPREFIX": "/tmp/pycache"})
+            start = start if server.list_digest else os.path.join("/tmp", server.cwd)
         # Its own variables are set only once the sandbox is laid out, since some would get a folder mounted.
-        enter = ("/bin/sh", "-c", 'cd -- "$0" && exec "$@"', server.cwd or ".")
+        enter = ("/bin/sh", "-c", 'cd -- "$0" && exec "$@"', start)
         reach = Reach(writable=not site.planning, network=server.network)
         program = sandbox.Program([*enter, *server.argv], math.inf, True, reach, _unseen)
         lasting = await sandbox.prepare_lasting(workspace, program, scratch)
@@ -46,8 +53,7 @@ async def _orders(site: Site, server: Server, folder: Path) -> resident.Orders:
         lasting = replace(lasting, launch=replace(lasting.launch, options=lasting.launch.options + variables))
     else:
         assert not workspace.shared
-        given = {name: value for name, value in workspace.environment.items() if name in _INHERITED}
-        environment = {**given, "HOME": workspace.home, "PATH": outside_path(workspace), **server.env}
+        environment = {**given, **server.env}
         # Not in the workspace, where npx and its like would look for what to run.
         lasting = sandbox.Lasting(keeper.Launch(server.argv, os.path.join(scratch, server.cwd), environment))
     return resident.Orders(
