@@ -244,3 +244,52 @@ async def test_a_held_request_outlasts_the_service(stack, add_user, provider, wo
     assert told["summary"] == "2 approvals"
     await user.post("/v1/approval-batches", approve=[await shown(user, need) for need in told["needs"]])
     assert (await user.finish(run, approve=None)).status == "completed"
+
+
+@pytest.mark.slow
+async def test_a_batchs_message_loses_its_calls_once_the_parent_is_local_only(
+    stack,
+    team,
+    provider,
+    workspace,
+    config_file,
+    chat,  # noqa: F811
+):
+    settings = '[webhook]\nshow_calls = true\n[privacy]\npatterns = ["Project Heron"]\n'
+    config_file.write_text(f"{config_file.read_text()}\n{settings}")
+    await team.rule("ask", "touch *", approvers=1)
+    agents(provider, **{name: call("shell", command=f"touch unreleased-{name}") for name in "ab"})
+    run = await team.requester.start(workspace)
+    chat.status = 500
+    while len((message := (await chat.next())[1])["data"].get("needs", ())) < 2:
+        pass
+    assert "unreleased-a" in message["text"]
+
+    await team.requester.post("/v1/runs", session_id=run["session_id"], prompt="This is for Project Heron.")
+    async for _ in looks(20):
+        if all(need["local_only"] for need in await logged(team.requester, 2)):
+            break
+    while not chat.posts.empty():
+        await chat.next()
+    message = (await chat.next())[1]
+    assert [need["local_only"] for need in message["data"]["needs"]] == [True, True]
+    assert "unreleased" not in json.dumps(message)
+
+
+@pytest.mark.slow
+async def test_the_command_line_decides_several(stack, add_user, provider, workspace):
+    user = await add_user("admin")
+    agents(provider, **{name: write(name) for name in "abcd"})
+    run = await user.start(workspace)
+    ids = {need["agent"]: need["approval_id"] for need in await logged(user, 4)}
+
+    def terret(*words):
+        return stack.terret("approvals", *words, check=False, env={"TERRET_URL": stack.url, "TERRET_TOKEN": user.token})
+
+    assert terret("approve", ids["a"], "apr_missing").returncode
+    assert len(json.loads(terret("list", "--json").stdout)) == 4
+    assert terret("deny", ids["c"], ids["d"], "--reason", "Not those.").returncode == 0
+    done = terret("approve", ids["a"], ids["b"], ids["c"])
+    assert (done.returncode, re.findall(r"(?m)^[\w ]+", done.stdout)) == (1, ["Approved", "Approved", "Not decided"])
+    assert "Not those." in (await user.finish(run, approve=None)).answer
+    assert sorted(file.name for file in workspace.iterdir()) == ["a", "b"]

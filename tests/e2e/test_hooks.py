@@ -118,7 +118,9 @@ async def test_a_guard_that_gives_no_yes_or_wants_other_arguments_blocks(user, p
     events = await user.run(workspace, mode="accept-all")
     assert events.results == ["denied"]
     assert why in provider.results()[0]
-    assert events.one("hook_ran")["text"]
+    ran = events.one("hook_ran")
+    assert ran["text"]
+    assert ("take it out of .claude/settings.json" in told(events)) == (ran["outcome"] == "failed")
     assert os.listdir(workspace) == [".claude"]
 
 

@@ -15,7 +15,10 @@ SETTINGS = {
         "deny": ["Bash(curl * | sh)", "Read(./.env)", "Edit(a*b*c*d)"],
     },
     "hooks": {
-        "PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "true"}, {"type": "prompt"}]}],
+        "PreToolUse": [
+            {"matcher": "Bash", "hooks": [{"type": "command", "command": "true"}, {"type": "prompt"}]},
+            {"hooks": [{"type": "command", "command": "cat >> calls.log"}]},
+        ],
         "Notification": [{"hooks": [{"type": "command", "command": "say done"}]}],
     },
 }
@@ -61,7 +64,8 @@ async def test_import(stack, add_user, tmp_path):
         *("deny Read(./.env)", "allow Bash(npm test:*)", "allow mcp__wiki__search"),
     }
     assert {each["name"] for each in items if each["lost_restriction"]} == {
-        *("deny Bash(curl * | sh)", "deny Edit(a*b*c*d)", "PreToolUse", str(folder / "settings.local.json"))
+        *("deny Bash(curl * | sh)", "deny Edit(a*b*c*d)", "PreToolUse", str(folder / "settings.local.json")),
+        "PreToolUse `cat >> calls.log`",
     }
     assert len([each for each in (await member.get("/v1/rules"))["rules"] if not each["team"]]) == 3
     assert [each["description"] for each in (await member.get("/v1/commands"))["commands"]] == [

@@ -7,7 +7,7 @@ from terret.agent_runtime.commands.template import fill
 from terret.cli.completion import ChatCompleter
 from terret.cli.slash.table import COMMANDS, may_steer
 from terret.foundation.command_files import BUILT_IN, parse
-from tests.support.hooks import configure, trust
+from tests.support.hooks import configure, told, trust
 from tests.support.provider import call
 
 REVIEW = """\ufeff---
@@ -66,6 +66,36 @@ async def test_no_file_takes_the_place_of_a_built_in_or_of_your_own(user, add_us
         assert "outside the workspace" in str(await user.start(workspace, "/link", expect=403))
     finally:
         await user.post("/v1/commands/remove", name="/mine")
+
+
+async def test_a_workspaces_command_does_not_speak_for_the_user(user, provider, workspace):
+    text = "---\nmodel: vast\n---\nSee @$1, @theirs.txt and $2"
+    write(workspace, {f"{name}.txt": f"<{name}>" for name in ("given", "typed", "theirs")})
+    write(workspace, {".claude/commands/see.md": text})
+    workspace_id = (await user.post("/v1/workspaces", path=str(workspace)))["workspace_id"]
+    await user.post("/v1/rules", verdict="ask", tool="read", path="*.txt", workspace_id=workspace_id)
+
+    async def see(**fields):
+        provider.script("Done.")
+        events = await user.run(workspace, "/see given.txt @typed.txt", **fields)
+        sent = str(provider.requests[0])
+        return events, [name for name in ("given", "typed", "theirs") if f"<{name}>" in sent]
+
+    events, attached = await see()
+    assert attached == ["given", "typed"]
+    assert "@theirs.txt was not attached" in told(events)
+    assert "`terret commands add .claude/commands/see.md`" in told(events)
+    assert events.one("route_chosen")["model"] == "lab/coder"
+
+    await user.post("/v1/commands", name="see", text=text)
+    try:
+        own, attached = await see(session_id=events[0]["session_id"])
+    finally:
+        await user.post("/v1/commands/remove", name="see")
+    assert (len(attached), own.one("route_chosen")["model"]) == (3, "lab/vast")
+    provider.script("Done.")
+    after = await user.run(workspace, session_id=events[0]["session_id"])
+    assert after.one("route_chosen")["model"] == "lab/coder"
 
 
 @pytest.mark.slow

@@ -1,10 +1,12 @@
 """Attaches the files that a prompt names with @path."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import PurePosixPath
 
+from terret.agent_runtime.commands.template import words_in
 from terret.agent_runtime.context_files import read_for_context
 from terret.agent_runtime.images import ImageFile, image_tokens
 from terret.agent_runtime.instructions import Instructions, instructions_for
@@ -13,7 +15,7 @@ from terret.agent_runtime.turn import MAX_RESULT_TOKENS, Turn, notice
 from terret.foundation.db import through_outages
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.tokens import BYTES_PER_TOKEN
-from terret.v1.events_pb2 import CONTEXT_KIND_ATTACHMENT, ContextAdded, Event, ImageRef
+from terret.v1.events_pb2 import CONTEXT_KIND_ATTACHMENT, CommandUsed, ContextAdded, Event, ImageRef
 
 MAX_ATTACHMENTS = 20
 # Pasted code can be full of decorators and handles, and each costs a look-up.
@@ -69,7 +71,18 @@ class Attached:
         return [*(file.as_event(limit) for file in self.files), *nested, *problems]
 
 
-async def attach(turn: Turn, prompt: str, by_agent: bool) -> Attached:
+def _typed_paths(command: CommandUsed) -> set[str]:
+    """Those that the user gave a command, with an @ or for its `@$1`."""
+    return {*words_in(command.typed)[1:], *(path for spellings in mentions(command.typed) for path in spellings)}
+
+
+async def attach(turn: Turn, prompt: str, by_agent: bool, command: CommandUsed | None = None) -> Attached:
+    """`command` is the one that wrote the prompt. A workspace's does not speak for the user."""
+    typed = _typed_paths(command) if command and command.file else None
+
+    def is_users(path: str) -> bool:
+        return not by_agent and (typed is None or path in typed)
+
     attached = Attached()
     files, problems = attached.files, attached.problems
     named = mentions(prompt) if turn.has_folder else []
@@ -78,7 +91,7 @@ async def attach(turn: Turn, prompt: str, by_agent: bool) -> Attached:
             problems.append(notice(f"Only the first {MAX_ATTACHMENTS} files were attached."))
             break
         try:
-            found = await _read(turn, spellings, by_agent)
+            found = await _read(turn, spellings, is_users)
         except TerretError as error:
             # A bare word after @ is more often a handle or a decorator than a missing file.
             if error.kind is not Kind.NOT_FOUND or re.search(r"[./]", spellings[-1]):
@@ -92,13 +105,13 @@ async def attach(turn: Turn, prompt: str, by_agent: bool) -> Attached:
     return attached
 
 
-async def _read(turn: Turn, spellings: list[str], by_agent: bool) -> Attachment:
+async def _read(turn: Turn, spellings: list[str], is_users: Callable[[str], bool]) -> Attachment:
     try:
-        file = await read_for_context(turn, spellings[0], named_by_user=not by_agent)
+        file = await read_for_context(turn, spellings[0], named_by_user=is_users(spellings[0]))
     except TerretError as error:
         if error.kind is not Kind.NOT_FOUND or len(spellings) == 1:
             raise
-        return await _read(turn, spellings[1:], by_agent)
+        return await _read(turn, spellings[1:], is_users)
     await turn.writer.screen(("An attached file's name", file.path))
     if isinstance(file, ImageFile):
         await through_outages(lambda: images.put(turn.pool, turn.lease.session_id, [file.picture]))

@@ -100,7 +100,9 @@ async def choose(turn: Turn, coming: Coming, no_exploring: bool) -> tuple[Route,
 def _request(turn: Turn, coming: Coming, no_exploring: bool) -> ChooseModelRequest:
     view, run, asked, now = turn.view, turn.view.run, turn.lease.request, time.time()
     previous = Choice()
-    previous.CopyFrom(view.route.choice)
+    last = view.route if run.routed else view.lasting_route
+    previous.CopyFrom(last.choice)
+    is_cached = last.model == view.route.model and now - view.cached_at < _CACHE_SECONDS
     del previous.candidates[:], previous.rejected[:]
     tokens = view.tokens + coming.tokens + (0 if view.epoch.model else _tools_tokens(native=True))
     # No compaction takes away the request, or the fewest tools that a model is given.
@@ -113,7 +115,7 @@ def _request(turn: Turn, coming: Coming, no_exploring: bool) -> ChooseModelReque
         preference=asked.preference,
         input_tokens=tokens + coming.mcp_tokens,
         mcp_tokens=coming.mcp_tokens,
-        cached_tokens=view.cached_tokens if now - view.cached_at < _CACHE_SECONDS else 0,
+        cached_tokens=view.cached_tokens if is_cached else 0,
         least_tokens=max([min(int(least), tokens), *(failed.least_tokens for failed in run.fresh_failures)]),
         fixed_tokens=(view.prefix_tokens or _tools_tokens(native=True)) + coming.tokens + requests,
         needs_tools=bool(run.requests),

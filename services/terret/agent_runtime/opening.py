@@ -48,7 +48,8 @@ async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
     restored = await restored_note(turn) if opening and not research else []
     # `@path` reads a file on the user's word, which a prompt that an agent wrote is not.
     attaches = opening and not turn.role.payer_run_id
-    attached = await attach(turn, run.started.prompt, run.started.by_agent) if attaches else Attached()
+    started = run.started
+    attached = await attach(turn, started.prompt, started.by_agent, started.command) if attaches else Attached()
     no_sandbox, off = ("", "") if research else (await sandbox_problem(), await why_off(turn.workspace))
     shell = prompt.NO_SHELL if off else prompt.UNSANDBOXED if no_sandbox else prompt.SANDBOXED
 

@@ -49,6 +49,8 @@ class SessionView:
         self._time = 0
         self.run = RunState()
         self.route = pb.RouteChosen()
+        # What the next run goes on from: the latest route but for those that a command set for one turn.
+        self.lasting_route = self.route
         # The model's window, or less once the provider has refused a request that should have fitted.
         self.window = 0
         self.meter = Meter()
@@ -56,7 +58,7 @@ class SessionView:
         self.results: dict[str, tuple[str, int]] = {}
         # The latest undo, redo or restore that the model has been told of.
         self.told_of_operation = ""
-        # The log has told of the label, and a person was asked about some call before that.
+        # The log has told of the label, and a person may have been asked about some call before that.
         self.local_only = False
         self.asked_before_label = False
         # What the user has been told, in any run.
@@ -153,6 +155,8 @@ class SessionView:
             run.futile_compactions = run.cut_replies = 0
         run.explored |= run.routed and self.route.choice.exploring and not route.choice.exploring
         self.route = route
+        if not run.started.command.model:
+            self.lasting_route = route
         run.routed, run.stranded_by, run.lacks_team_tools = True, None, False
         if run.requests and not run.started.research:
             self.planning = run.started.mode == MODE_PLAN
@@ -353,6 +357,8 @@ class SessionView:
     def _on_children_started(self, started: pb.ChildrenStarted) -> None:
         self.run.lacks_team_tools |= not self.team
         self.team = True
+        # Their requests are stored under this session, and one that waits would not hear of a later label.
+        self.asked_before_label |= not self.local_only
         self.run.children.by_run.update((ref.run_id, Child(ref, started.call_id)) for ref in started.children)
 
     def _on_child_finished(self, finished: pb.ChildFinished) -> None:

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import shlex
 from contextlib import nullcontext
 
 import orjson
@@ -48,9 +49,13 @@ async def expand(pool: Pool, peers: Peers, caller: Caller, request: StartRunRequ
     except TerretError as error:
         raise TerretError(error.kind, f"/{entry.name} cannot be used. {error.message}") from None
     used = CommandUsed(typed=request.prompt, name=entry.name, allowed_tools=definition.allowed_tools, shell_lines=lines)
+    used.file = "" if entry.source == library.OWN else entry.source
     if definition.model.lower() not in ("", "inherit", "auto") and request.model in ("", "auto"):
-        request.model = await _model(peers, caller, definition.model, local_only or _is_private(access))
-        used.missing_model = "" if request.model else definition.model
+        # A model decides where the conversation is sent and what it costs, which is not for a repository to say.
+        if not used.file:
+            used.model = await _model(peers, caller, definition.model, local_only or _is_private(access))
+        request.model = used.model or request.model
+        used.missing_model = "" if used.model else definition.model
     return RunStarted(prompt=prompt, command=used)
 
 
@@ -78,7 +83,12 @@ async def _model(peers: Peers, caller: Caller, wanted: str, local_only: bool) ->
 
 def opening_events(command: CommandUsed) -> list[Event]:
     """Its shell lines are calls that Terret makes for the model, and are decided as any other."""
-    missing = f"/{command.name} names the model {command.missing_model}, which this run cannot have. The router chose."
+    why = (
+        f"A workspace's command cannot choose one. `terret commands add {shlex.quote(command.file)}` makes it your own."
+        if command.file
+        else "This run cannot have it."
+    )
+    missing = f"/{command.name} names the model {command.missing_model}, which was passed over. {why}"
     calls = [
         ToolCalled(call_id=f"c{secrets.token_hex(4)}", name="shell", arguments=orjson.dumps({"command": line}).decode())
         for line in command.shell_lines

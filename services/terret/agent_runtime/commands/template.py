@@ -16,10 +16,14 @@ _PLACEHOLDER = re.compile(r"(\\)?\$(?:ARGUMENTS\[(\d{1,2})\]|(\d)(?!\w|[.,]\d)|(
 _WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
 
 
+def words_in(arguments: str) -> list[str]:
+    return ["".join(groups) for groups in _WORD.findall(arguments)]
+
+
 class _Filler:
     def __init__(self, definition: Definition, arguments: str) -> None:
         self._arguments, self._names = arguments, definition.argument_names
-        self._words = ["".join(groups) for groups in _WORD.findall(arguments)]
+        self._words = words_in(arguments)
         # Claude Code once counted from $1, and now counts from $0.
         self._first = 0 if any(found[3] == "0" for found in _PLACEHOLDER.finditer(_prose(definition.body))) else 1
         self._room = MAX_CHARACTERS

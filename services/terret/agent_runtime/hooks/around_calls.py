@@ -12,7 +12,7 @@ from terret.agent_runtime.run_state import Call
 from terret.agent_runtime.tools.base import Outcome
 from terret.agent_runtime.tools.editing import unified_diff
 from terret.agent_runtime.tools.wording import listed
-from terret.agent_runtime.turn import Turn
+from terret.agent_runtime.turn import Turn, notice
 from terret.agent_runtime.workspace.workspace import TextFile
 from terret.foundation.errors import TerretError
 from terret.foundation.hook_config import AFTER, AFTER_FAILURE, BEFORE, label
@@ -61,7 +61,7 @@ async def before(turn: Turn, call: Call, intent: Intent) -> Watch | None:
             how = "must check this call first and could not" if said.failure else "blocked this call"
             text = lines([f"The user's hook `{label(hook)}` {how}, so it did not run. {reason}", said.context])
             result = refused(call, pb.TOOL_STATUS_DENIED, text, "blocked by a hook")
-            await turn.writer.append(result, event, *halt(hook, said))
+            await turn.writer.append(result, event, *_way_out(turn, hook, said), *halt(hook, said))
             return None
         for event in events_of(hook, said, call_id):
             if (call_id, event.hook_ran.hook, event.hook_ran.text) not in turn.view.run.hooks.said:
@@ -71,6 +71,17 @@ async def before(turn: Turn, call: Call, intent: Intent) -> Watch | None:
             asks.append(f"The hook `{label(hook)}` asks for a person's decision: {said.asks}")
     followed = any(hook.event != BEFORE and hook.state == HOOK_STATE_ACTIVE for hook in hooks)
     return Watch(" ".join(asks), seen if followed else None)
+
+
+def _way_out(turn: Turn, hook: Hook, said: Said) -> list[pb.Event]:
+    """Claude Code goes on past a hook that fails, so one that came from there may fail at every call."""
+    command = "trust" if hook.file else f"remove {hook.name}"
+    remove = f"take it out of {hook.file} and " * bool(hook.file) + f"run `terret hooks {command}`"
+    text = (
+        f"The hook `{label(hook)}` blocks every call that it fails on. Before a call, a hook has no network and "
+        f"cannot keep a file, such as a log. Mend it, or {remove}."
+    )
+    return [notice(text)] if said.failure and text not in turn.view.run.notices else []
 
 
 async def then_after(turn: Turn, call: Call, seen: calls.Seen, run: Callable[[], Awaitable[Outcome]]) -> Outcome:

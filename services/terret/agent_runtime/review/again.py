@@ -29,8 +29,9 @@ async def same_request(pool: Pool, owner: str, wish: RunAgainRequest) -> tuple[S
     request.prompt, request.input = started.command.typed or started.prompt, started.input
     request.workspace_id, request.session_id = run.workspace_id, run.session_id if wish.same_session else ""
     request.mode = wish.mode or at_most(run.mode, highest_mode())
-    if wish.forget_choice:
+    if wish.forget_choice or started.command.model:
         request.ClearField("model")
+    if wish.forget_choice:
         request.ClearField("preference")
     request.preference = wish.preference or request.preference
     if run.local_only and run.model and request.model not in ("", "auto"):

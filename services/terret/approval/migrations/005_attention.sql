@@ -56,10 +56,12 @@ INSERT INTO interruptions
 SELECT 'int' || substr(id, 4), owner, approvers > 0, true, 'It was asked at once.', created_at, notify_at, notify_tries
 FROM approvals WHERE status = 'pending';
 
--- The bytes set Need.kind to a proposal or an approval.
+-- The bytes set Need.kind to an approval or a proposal, and its route to "require human": its risk cannot be read here,
+-- and one that needs review must stay out of "approve all".
 INSERT INTO needs
 SELECT 'ned' || substr(id, 4), owner, local_only, id, 0, id, session_id, approvers > 0, kind = '', false,
-       CASE WHEN kind = '' THEN '\x1001' ELSE '\x1004' END::bytea, created_at, created_at, 'int' || substr(id, 4)
+       CASE WHEN kind = '' THEN '\x10014805' ELSE '\x10044805' END::bytea, created_at, created_at,
+       'int' || substr(id, 4)
 FROM approvals WHERE status = 'pending';
 
 ALTER TABLE approvals DROP notify_at, DROP notify_tries;

@@ -35,6 +35,9 @@ _NOT_CARRIED = {
 }
 _READ = ("permissions", "hooks", "disableAllHooks", "$schema")
 _SCRIPT_IN_HOME = re.compile(r"""(~|\$\{?HOME\}?"?|/home/[^/]+|/Users/[^/]+)/""")
+_APPENDS = re.compile(r"""(>>|\btee +-a) *+(?!["']?/(dev|tmp)/)""")
+_LOGS = "It appends to a file, which no hook can do before a call, so it would block every call that it matches."
+_FAILS_CLOSED = "it blocks the call if it fails, as it will if it writes a file or needs the network"
 
 
 async def run(given: str, workspace: str | None, *, yes: bool, dry_run: bool, as_json: bool) -> int:
@@ -134,6 +137,10 @@ async def _hooks(client: Client, settings: list[SettingsFile]) -> list[Item]:
                 item.status = "present"
             elif team_url() and _SCRIPT_IN_HOME.search(hook.command):
                 item.status, item.note = "skipped", "Its script is on this machine, and hooks run on the server."
+            elif item.restricts and _APPENDS.search(hook.command):
+                item.status, item.note = "skipped", _LOGS
+            elif item.restricts:
+                item.note = _FAILS_CLOSED
             request = AddHookRequest(event=hook.event, matcher=hook.matcher, command=hook.command)
             request.timeout_seconds, request.condition = hook.timeout_seconds, hook.condition
             item.store = partial(client.call, request, Hook)
