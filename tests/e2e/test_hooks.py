@@ -107,6 +107,7 @@ async def test_the_end_of_a_turn_sends_the_model_back_only_so_often(user, provid
         ("no-such-program", "exit code 127"),
         pytest.param({"command": "sleep 30", "timeout": 1}, "time limit of 1 s", marks=pytest.mark.slow),
         pytest.param("touch log", "read-only to this hook", marks=pytest.mark.slow),
+        pytest.param("sh -c 'cat >> log'", "Read-only file system", marks=pytest.mark.slow),
         pytest.param(says(decision="block", reason="No."), "blocked this call", marks=pytest.mark.slow),
         pytest.param(says(hookSpecificOutput={"updatedInput": {"content": "b"}}), "instead", marks=pytest.mark.slow),
     ],
@@ -118,9 +119,8 @@ async def test_a_guard_that_gives_no_yes_or_wants_other_arguments_blocks(user, p
     events = await user.run(workspace, mode="accept-all")
     assert events.results == ["denied"]
     assert why in provider.results()[0]
-    ran = events.one("hook_ran")
-    assert ran["text"]
-    assert ("take it out of .claude/settings.json" in told(events)) == (ran["outcome"] == "failed")
+    assert events.one("hook_ran")["text"]
+    assert ("take it out of .claude/settings.json" in told(events)) == (why not in ("blocked this call", "instead"))
     assert os.listdir(workspace) == [".claude"]
 
 

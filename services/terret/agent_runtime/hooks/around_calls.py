@@ -1,5 +1,6 @@
 """Hooks before and after a tool call."""
 
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -22,6 +23,8 @@ from terret.v1.hooks_pb2 import HOOK_STATE_ACTIVE, HOOK_STATE_UNTRUSTED, Hook
 
 _DIFF_CHARACTERS = 4000
 _RESULT_CHARACTERS = 1_000_000
+# Where it cannot write, `sh` exits with the code that means "block".
+_COULD_NOT_WRITE = re.compile(r"Read-only file system|Directory nonexistent")
 _NOT_AS_TRUSTED = (
     "It is not as the user trusted it, so it did not run, and the calls that it guards are blocked. "
     "The user can review it with `terret hooks trust`."
@@ -81,7 +84,8 @@ def _way_out(turn: Turn, hook: Hook, said: Said) -> list[pb.Event]:
         f"The hook `{label(hook)}` blocks every call that it fails on. Before a call, a hook has no network and "
         f"cannot keep a file, such as a log. Mend it, or {remove}."
     )
-    return [notice(text)] if said.failure and text not in turn.view.run.notices else []
+    failed = said.failure or _COULD_NOT_WRITE.search(said.objection)
+    return [notice(text)] if failed and text not in turn.view.run.notices else []
 
 
 async def then_after(turn: Turn, call: Call, seen: calls.Seen, run: Callable[[], Awaitable[Outcome]]) -> Outcome:
