@@ -44,6 +44,10 @@ async def test_novelty_sees_leaderboards_and_asks_outside_only_when_a_person_doe
         return weighed["finding"]["novelty"]["verdict"], score
 
     assert seen(await user.get(path)) == ("incomplete", 0.5)
+    unrelated = await user.post("/v1/atlas/leaderboards", text="model,language\nsheep,0.5", **ABOUT)
+    weighed = await user.get(path)
+    await user.request("DELETE", f"/v1/atlas/leaderboards/{unrelated['leaderboard_id']}")
+    assert weighed["finding"]["novelty"]["compared"] and seen(weighed) == ("incomplete", 0.5)
     await (await add_user("member")).post(f"{path}/novelty", 403)
     assert outside.requests == []
 

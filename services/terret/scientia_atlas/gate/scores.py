@@ -76,8 +76,6 @@ def _traceable(one: Examined) -> float:
 
 def novelty(findings: Sequence[AtlasFinding]) -> Score:
     wanted = []
-    if any(_reach(finding.novelty) == "nothing" for finding in findings):
-        wanted.append(GateWant(what="Prior art to compare with.", how="terret atlas leaderboards import FILE"))
     for finding in findings:
         if finding.novelty.gaps:
             what = f"A search for prior art on {finding.subject.model}. {finding.novelty.gaps[0]}"
@@ -106,9 +104,12 @@ def _distance(novelty: FindingNovelty) -> float:
 
 
 def _reach(novelty: FindingNovelty) -> str:
+    """The publisher chooses what the library and the leaderboards hold, so those can only lower a score."""
     if not novelty.HasField("checked_at"):
         return "unanswered"
-    return "indexes" if not novelty.gaps else "held_here" if novelty.compared else "nothing"
+    if not novelty.gaps:
+        return "every_index"
+    return "some_indexes" if {*novelty.searched} - {"library", "leaderboards"} else "no_index"
 
 
 def reliability(claims: Sequence[Examined]) -> Score:
