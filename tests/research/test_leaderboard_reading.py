@@ -27,6 +27,18 @@ def test_a_file_reads_the_same_however_it_was_saved(text):
     assert results(text) == ([("a", "Sums", 81.5, "%"), ("b", "Sums", 7, "%")], [])
 
 
+@pytest.mark.parametrize(
+    ("text", "scores"),
+    [
+        ("model;Sums;Context\na;81,5;128.000", [81.5, 128000]),
+        ("model;Sums;Context\na;81.5;128,000", [81.5, 128000]),
+        ("model\tSums\na\t0,5\nb\t81,523", [0.5, 81.523]),
+    ],
+)
+def test_the_other_scores_say_which_mark_is_the_decimal_one(text, scores):
+    assert [score for _, _, score, _ in results(text)[0]] == scores
+
+
 def test_a_wide_table_says_what_it_left_out():
     found, left_out = results('Rank,Model,Maker,Sums,Context\n1,a,Us,0.5,"128,000"\n2,b,Them,N/A,4096')
     assert found == [("a", "Sums", 0.5, ""), ("a", "Context", 128000, ""), ("b", "Context", 4096, "")]
@@ -40,6 +52,7 @@ def test_a_wide_table_says_what_it_left_out():
         ("model,benchmark,score\na,Sums,1e999", {}, "not a number"),
         ("model,benchmark,score\na,Sums,1\na,Sums,2", {}, "Line 3: a has another score"),
         ("model,benchmark,score\na,Sums,0,5", {}, "more cells"),
+        ("model;Context\na;128.000", {}, "Line 2: 128.000 may be thousands"),
         ("model,score\na,1", {"license": ""}, "give --benchmark --license"),
         ("model,Sums\na,1", {"date": "03/01/2026"}, "YYYY-MM-DD"),
         ("who,Sums\na,1", {}, "no `model` column"),

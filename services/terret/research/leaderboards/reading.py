@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date
 
 import orjson
@@ -31,6 +31,7 @@ _NO_BENCHMARK = {"", "#", "rank", "position", "index", "id", "unnamed: 0"}
 _NO_SCORE = {"", "-", "–", "—", "n/a", "na", "nan", "none", "null"}
 _SCORE = re.compile(r"([-+]?(?:\d[\d.,]*|\.\d+)(?:e[-+]?\d+)?) ?(%?)(?: ?(?:±|\+/-) ?[\d.,]+ ?%?)?", re.I)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 Row = dict[str, str]
 
@@ -45,14 +46,16 @@ def read(request: pb.ImportLeaderboardRequest) -> tuple[list[pb.LeaderboardResul
         if (found := next((alias for alias in aliases if alias in names), None))
     }
     if "model" not in columns:
-        raise _refusal("It has no `model` column.")
+        raise _refusal("It has no `model` column. Its first line must name the columns.")
     keyed = [(line, {_key(name): cell for name, cell in row.items()}) for line, row in rows]
-    # Where ; parts the cells, the comma is the decimal mark.
-    comma = delimiter == ";"
     others = [key for key in names if key not in columns.values()]
-    scored = {columns["score"]} if "score" in columns else _benchmark_columns(keyed, others, comma)
+    scored = {columns["score"]} if "score" in columns else _benchmark_columns(keyed, others)
     if not scored:
         raise _refusal("It has no `score` column, and no other column of numbers.")
+    marks = _decimal_marks(cell for _, row in keyed for key, cell in row.items() if key in scored)
+    comma = bool(delimiter) and marks == {","}
+    # Spreadsheets that part cells by ; write both 1.234 and 1,234.
+    in_doubt = delimiter == ";" and len(marks) != 1
 
     results: dict[tuple[str, ...], pb.LeaderboardResult] = {}
     problems, empty = [], 0
@@ -62,6 +65,10 @@ def read(request: pb.ImportLeaderboardRequest) -> tuple[list[pb.LeaderboardResul
                 if row[key].lower() in _NO_SCORE:
                     empty += 1
                     continue
+                if in_doubt and (found := _SCORE.fullmatch(row[key])) and _EITHER.fullmatch(found[1]):
+                    raise ValueError(
+                        f"{found[1]} may be thousands or a fraction. Drop its mark, or add a fourth decimal."
+                    )
                 result = _result(request, {role: row.get(name, "") for role, name in columns.items()}, row[key], comma)
                 if "score" not in columns:
                     result.benchmark = " ".join(filter(None, (result.benchmark, names[key])))
@@ -130,7 +137,7 @@ def _csv_rows(text: str, delimiter: str) -> Iterator[tuple[int, Row]]:
                 if len(set(named)) < len(named) or len(header) > _MAX_COLUMNS:
                     raise _refusal(f"Its columns must have different names, and be at most {_MAX_COLUMNS}.")
             elif any(cells[len(header) :]):
-                raise _refusal(f"Line {reader.line_num}: It has more cells than the header has names.")
+                raise _refusal(f"Line {reader.line_num}: It has more cells than the first line has names.")
             else:
                 yield reader.line_num, dict(zip(header, cells, strict=False))
     except csv.Error as error:
@@ -154,21 +161,28 @@ def _json_rows(text: str) -> Iterator[tuple[int, Row]]:
         yield line, {_tidy(name): "" if value is None else _tidy(str(value)) for name, value in row.items()}
 
 
-def _benchmark_columns(rows: list[tuple[int, Row]], others: list[str], comma: bool) -> set[str]:
+def _benchmark_columns(rows: list[tuple[int, Row]], others: list[str]) -> set[str]:
     """Those in which most of what is written is a number."""
     lead = dict.fromkeys((key for key in others if key not in _NO_BENCHMARK), 0)
     for _, row in rows:
         for key, cell in row.items():
             if key in lead and cell.lower() not in _NO_SCORE:
-                lead[key] += 1 if _number(cell, comma) else -1
+                lead[key] += 1 if _number(cell, False) or _number(cell, True) else -1
     return {key for key, numbers in lead.items() if numbers > 0}
+
+
+def _decimal_marks(cells: Iterable[str]) -> set[str]:
+    """Those that the numbers show beyond doubt."""
+    numbers = (found[1] for cell in cells if (found := _SCORE.fullmatch(cell)) and not _EITHER.fullmatch(found[1]))
+    marks = (re.findall("[.,]", number) for number in numbers)
+    return {each[-1] for each in marks if each and each.count(each[-1]) == 1}
 
 
 def _number(cell: str, comma: bool) -> tuple[float, str] | None:
     if not (found := _SCORE.fullmatch(cell)):
         return None
     digits = found[1]
-    if comma and "," in digits:
+    if comma and ("," in digits or _THOUSANDS.fullmatch(digits.replace(".", ","))):
         digits = digits.replace(".", "")
     elif _THOUSANDS.fullmatch(digits):
         digits = digits.replace(",", "")
