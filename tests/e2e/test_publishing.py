@@ -279,6 +279,24 @@ async def test_a_restored_backup_sends_nothing_twice(press, stack, backed_up):
     assert press.channels.published() == ONCE
 
 
+async def test_an_earlier_revision_never_passes_for_the_approved_one(press, stack):
+    author = {"name": "Test Author", "orcid": "https://orcid.org/0000-0000-0000-0001"}
+    await rewrite(press.admin, press.edition, authors=[author])
+    assert set(statuses(await press.publish("zenodo", "github", "bluesky")).values()) == {"delivered"}
+    await rewrite(press.admin, press.edition, title="Revised")
+    assert "earlier revision on Zenodo" in complaint(await press.ask("mastodon", expect=409))
+
+    # As a backup from before it was published has it.
+    async with atlas_database(stack) as pool:
+        await pool.execute("DELETE FROM deliveries WHERE edition_id = $1", press.edition["edition_id"])
+    for name in "bluesky", "github":
+        assert "as a new edition" in (await press.publish(name))[name]["problem"]
+    sent = await press.publish("zenodo", "mastodon")
+
+    assert "another revision" in sent["zenodo"]["problem"] and "delivered" not in statuses(sent).values()
+    assert press.channels.published() == ONCE | {"mastodon": 0, "discord": 0}
+
+
 async def test_packages_link_to_the_record_once_there_is_one(press):
     async def packages():
         return {each["venue"]: each for each in (await press.admin.post(f"{press.path}/packages"))["packages"]}
@@ -295,13 +313,14 @@ async def test_packages_link_to_the_record_once_there_is_one(press):
     assert {"name": "url.txt", "text": doi} in written["hackernews"]["files"]
     assert press.model in written["arxiv"]["files"][0]["text"]
 
+    await rewrite(press.admin, press.edition, authors=[])
+    assert all(each["missing"] and not each["files"] + each["edition_files"] for each in (await packages()).values())
+
 
 @pytest.mark.slow
 async def test_the_commands(press, stack, tmp_path):
     async def terret(*arguments, **options):
-        done = await asyncio.to_thread(
-            stack.terret, "atlas", *arguments, env={"TERRET_TOKEN": press.admin.token}, **options
-        )
+        done = await asyncio.to_thread(stack.terret, "atlas", *arguments, **options)
         return done.stdout + done.stderr
 
     edition_id = press.edition["edition_id"]
@@ -309,7 +328,10 @@ async def test_the_commands(press, stack, tmp_path):
     shown = await terret("publish", edition_id)
     assert "evidence.\n  |\n  | (its address on zenodo)" in shown and "This was a dry run" in shown
     assert not await press.deliveries()
-    await press.approve(json.loads(await terret("publish", edition_id, "--send", "--json")))
+    asked = json.loads(await terret("publish", edition_id, "--send", "--json"))
+    for approver in press.approvers:
+        theirs = {"TERRET_URL": stack.url, "TERRET_TOKEN": approver.token}
+        await asyncio.to_thread(stack.terret, "approvals", "approve", asked["approval_id"], env=theirs)
     sent = await press.at_rest()
     assert re.search("discord +unknown", await terret("deliveries"))
     await terret("settle", sent["discord"]["delivery_id"], "--not-arrived")

@@ -36,6 +36,7 @@ async def publish(edition: str, channels: list[str], post: str, send: bool, dige
         print_fields({"Missing": list(result.missing)})
     if not result.dry_run:
         remark(f"\nIt goes out once two approvers other than you run `terret approvals approve {result.approval_id}`.")
+        remark("If there are not two yet, add each with `terret users add NAME --role approver`.")
     elif result.missing:
         remark("\nThis was a dry run.")
     else:

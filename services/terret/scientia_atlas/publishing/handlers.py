@@ -16,7 +16,7 @@ from terret.scientia_atlas.publishing.courier import Courier
 from terret.scientia_atlas.publishing.plan import Plan, clean_post, make_plan, named, proposal_text
 from terret.scientia_atlas.publishing.proposals import Proposals, publication_of
 from terret.scientia_atlas.publishing.texts import is_address
-from terret.scientia_atlas.publishing.work import Work, bar_to, load_work
+from terret.scientia_atlas.publishing.work import Work, bars_to, load_work
 from terret.v1 import publishing_pb2 as pb
 from terret.v1.editions_pb2 import AtlasEdition
 
@@ -74,8 +74,8 @@ class PublishingHandlers:
     async def _bars(self, edition: AtlasEdition, venues: list[str]) -> list[str]:
         """A reason that holds for every venue is given once."""
         barred: dict[str, list[str]] = {}
-        for venue in venues or [""]:
-            if bar := await bar_to(self.pool, self.peers, edition, venue):
+        for venue, bar in (await bars_to(self.pool, self.peers, edition, venues or [""])).items():
+            if bar:
                 barred.setdefault(bar.reason, []).append(venue)
         return [f"{', '.join(those)}: " * (len(those) < len(venues)) + reason for reason, those in barred.items()]
 
@@ -163,8 +163,12 @@ class PublishingHandlers:
                    ORDER BY d.channel DESC, d.delivered_at DESC"""
         link = next((row["url"] for row in await store.deliveries(self.pool, where, work.edition_id, work.digest)), "")
         result = pb.VenuePackages(edition_id=work.edition_id, digest=work.digest)
-        for venue in venues:
+        for venue, bar in (await bars_to(self.pool, self.peers, edition, venues)).items():
+            if bar and not bar.for_now:
+                # No approver sees a package, and its claims may rest on work that has become local-only.
+                result.packages.add(venue=venue, missing=[bar.reason])
+                continue
             package = await asyncio.to_thread(packages.write, venue, work, link)
-            package.missing.extend(await self._bars(edition, [venue]))
+            package.missing.extend([bar.reason] if bar else [])
             result.packages.append(package)
         return result

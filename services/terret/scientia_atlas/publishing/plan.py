@@ -11,6 +11,7 @@ from terret.foundation import live_settings
 from terret.foundation.errors import Kind, TerretError
 from terret.scientia_atlas.publishing import store
 from terret.scientia_atlas.publishing.channels import channels
+from terret.scientia_atlas.publishing.channels.base import anew
 from terret.scientia_atlas.publishing.channels.github import tag_of
 from terret.scientia_atlas.publishing.texts import with_link
 from terret.scientia_atlas.publishing.work import Work
@@ -68,6 +69,8 @@ def make_plan(work: Work, asked: Sequence[str], post: str, rows: Sequence[Record
         parcel.channel, parcel.destination, parcel.link_from = name, channel.destination, source
         plan.parcels.append((parcel, ids.get(source)))
         faults = [*["Add it to atlas.channels."] * (name not in settings.channels), *channel.lacks()]
+        if (record := standing.get(ids.get(source))) and store.shown(record).digest != work.digest:
+            faults.append(f"It would link to an earlier revision on {known[source].title}. {anew(work.edition_id)}")
         if excess := channel.excess(with_link(parcel.text, links.get(source, ""))):
             faults.append(excess + " That is with room for its link." * bool(source))
         plan.missing += [f"{channel.title}: {fault}" for fault in faults]

@@ -1,5 +1,6 @@
 """An edition, in the terms that venues ask for. It is read from the edition's own files, and so tells no more."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from terret.foundation.db import Pool
@@ -73,7 +74,8 @@ async def load_work(pool: Pool, edition: AtlasEdition) -> Work:
         date=f"{edition.revised_at.ToDatetime():%Y-%m-%d}",
         title=front.title,
         summary=front.summary,
-        authors=[Author(each.name, each.affiliation, each.orcid) for each in front.authors],
+        # The gate takes an iD as an address too, and Zenodo does not.
+        authors=[Author(each.name, each.affiliation, each.orcid.strip().rpartition("/")[2]) for each in front.authors],
         licence=front.license,
         disclosure=front.disclosure,
         claims=[claim.text for claim in data.claims],
@@ -92,6 +94,13 @@ class Bar:
     reason: str
     # More evidence, or an adviser's return, may lift it.
     for_now: bool = False
+
+
+async def bars_to(pool: Pool, peers: Peers, edition: AtlasEdition, venues: Sequence[str]) -> dict[str, Bar | None]:
+    """Weighing is slow, and venues differ only in whether they take a generated figure."""
+    if any(figure.generated for figure in edition.front.figures):
+        return {venue: await bar_to(pool, peers, edition, venue) for venue in venues}
+    return dict.fromkeys(venues, await bar_to(pool, peers, edition, ""))
 
 
 async def bar_to(pool: Pool, peers: Peers, edition: AtlasEdition, venue: str) -> Bar | None:

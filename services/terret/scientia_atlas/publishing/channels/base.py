@@ -70,5 +70,9 @@ class Network(Channel):
         return AtlasDelivery(text=self.escaped(post) if post else worded(title))
 
 
+def anew(edition_id: str) -> str:
+    return f"Publish the change as a new edition: terret atlas make candidate --like {edition_id}"
+
+
 def over_limit(count: int, limit: int, unit: str) -> str:
     return f"The text has {count:,} {unit}, and the limit is {limit:,}." if count > limit else ""

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from terret.foundation import wiring
-from terret.scientia_atlas.publishing.channels.base import Network, over_limit
+from terret.scientia_atlas.publishing.channels.base import Network, anew, over_limit
 from terret.scientia_atlas.publishing.texts import URL, graphemes, utf8
-from terret.scientia_atlas.publishing.wire import Journal, Wire
+from terret.scientia_atlas.publishing.wire import Journal, Refused, Wire
 from terret.v1.publishing_pb2 import AtlasDelivery
 
 _POSTS = "app.bsky.feed.post"
@@ -35,7 +35,10 @@ class Bluesky(Network):
         session = await wire.ask("POST", f"{api}.server.createSession", login)
         wire.authorize(session["accessJwt"])
         place = {"repo": session["did"], "collection": _POSTS, "rkey": _record_key(parcel.edition_id)}
-        if not await wire.ask("GET", f"{api}.repo.getRecord", query=place, none_on=("RecordNotFound",)):
+        earlier = await wire.ask("GET", f"{api}.repo.getRecord", query=place, none_on=("RecordNotFound",))
+        if earlier and earlier["value"]["text"] != parcel.text:
+            raise Refused(f"Bluesky has a post of this edition in other words. {anew(parcel.edition_id)}")
+        if not earlier:
             write = place | {"record": _record(parcel.text), "swapRecord": None}
             # InvalidSwap: an earlier try has just written it.
             await wire.ask("POST", f"{api}.repo.putRecord", write, publishes=True, none_on=("InvalidSwap",))

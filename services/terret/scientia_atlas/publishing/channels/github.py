@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import orjson
 
 from terret.foundation import wiring
-from terret.scientia_atlas.publishing.channels.base import Channel, over_limit
+from terret.scientia_atlas.publishing.channels.base import Channel, anew, over_limit
 from terret.scientia_atlas.publishing.texts import as_markdown, shorten
 from terret.scientia_atlas.publishing.wire import Journal, Later, Refused, Wire
 from terret.scientia_atlas.publishing.work import Work
@@ -60,6 +60,8 @@ class GitHub(Channel):
             await self._fill(wire, release, files)
             url = f"{releases}/{int(release['id'])}"
             release = await wire.ask("PATCH", url, fields | {"draft": False}, publishes=True)
+        elif parcel.digest not in (release["body"] or ""):
+            raise Refused(f"GitHub has another revision of this edition. {anew(parcel.edition_id)}")
         return str(release["html_url"])
 
     async def _fill(self, wire: Wire, release: Any, files: Mapping[str, bytes]) -> None:

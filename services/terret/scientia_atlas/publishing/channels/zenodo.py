@@ -12,8 +12,8 @@ from urllib.parse import quote
 import orjson
 
 from terret.foundation import wiring
-from terret.scientia_atlas.publishing.channels.base import Channel
-from terret.scientia_atlas.publishing.wire import Journal, Later, Wire
+from terret.scientia_atlas.publishing.channels.base import Channel, anew
+from terret.scientia_atlas.publishing.wire import Journal, Later, Refused, Wire
 from terret.scientia_atlas.publishing.work import Work
 from terret.v1.publishing_pb2 import AtlasDelivery
 
@@ -113,6 +113,8 @@ class Zenodo(Channel):
         metadata = orjson.loads(parcel.fields) | {"title": parcel.title, "description": parcel.text}
         deposit = await _earlier(deposits, parcel.edition_id, journal) or await deposits.create(metadata)
         await journal.keep_draft(deposit.id)
+        if deposit.published and parcel.digest not in deposit.notes:
+            raise Refused(f"Zenodo has another revision of this edition. {anew(parcel.edition_id)}")
         if not deposit.published:
             sums = {name: hashlib.md5(data, usedforsecurity=False).hexdigest() for name, data in files.items()}
             for name, (file_id, md5) in deposit.files.items():
