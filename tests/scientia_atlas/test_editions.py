@@ -143,15 +143,24 @@ def test_an_export_is_read_as_people_keep_it(files, tmp_path):
         read_export(tmp_path / "atlas.pdf")
 
 
+def test_more_text_than_can_be_laid_out_is_refused():
+    with pytest.raises(TerretError, match="150,000 characters in all"):
+        files_of(data_of(made_up(["lab/a"]), [{"provider": "lab", "text": "x" * 10_000}] * 15))
+
+
 @pytest.mark.slow
 def test_the_longest_text_and_forty_models_fit():
-    word = "模" * 200
+    word = "模" * 300
     front = {
         "title": "W" * 500,
         "summary": "- " + "word " * 3999,
-        "authors": [{"name": word, "affiliation": word}] * 3,
+        "authors": [{"name": word, "affiliation": word}] * 100,
+        "license": word,
+        "disclosure": "模" * 4000,
+        "citations": [{"title": "模" * 500, "source": "https://a.example/".ljust(2000, "W"), "quote": "模" * 2000}],
+        "figures": [{"caption": "模" * 2000, "credit": word}],
     }
-    models = [f"lab/{word}", *(f"lab/model-{number}" for number in range(39))]
+    models = [f"lab/{word[:200]}", *(f"lab/model-{number}" for number in range(39))]
     files = files_of(data_of(made_up(models), [{"provider": "lab", "text": "x\n" * 5000}], **front))
 
     assert failed(files) == set()

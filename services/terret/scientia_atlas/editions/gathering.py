@@ -1,5 +1,6 @@
 """Chooses what an edition claims, and takes out of it what is never published."""
 
+import asyncio
 import re
 from collections.abc import Collection, Sequence
 
@@ -45,7 +46,7 @@ async def gather(
         by_claim = await bundles_of(evidence.pool, findings)
         findings = [each for each in findings if all(claim.claim_id in by_claim for claim in each.claims)]
         bundles = [(each.finding_id, by_claim[claim.claim_id]) for each in findings for claim in each.claims]
-    data = assemble(bundles, [*profiles.values()])
+    data = await asyncio.to_thread(assemble, bundles, [*profiles.values()])
     data.unnamed = len(unnamed)
     return data, findings
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import orjson
@@ -15,6 +15,7 @@ from terret.scientia_atlas.editions import manifest, store
 from terret.scientia_atlas.editions.press import Press, providers_in
 from terret.scientia_atlas.editions.verify import verify
 from terret.scientia_atlas.gate.gate import weigh
+from terret.scientia_atlas.turns import Turns
 from terret.v1 import editions_pb2 as pb
 from terret.v1.atlas_gate_parts_pb2 import GateResult, Manuscript
 from terret.v1.options_pb2 import ROLE_ADMIN
@@ -26,6 +27,9 @@ _REPLY_CHARACTERS = {"author": 200, "text": 10_000, "url": 500}
 @dataclass(frozen=True)
 class EditionHandlers:
     press: Press
+    weighing: Turns = field(default_factory=Turns)
+    verifying: Turns = field(default_factory=Turns)
+    zipping: Turns = field(default_factory=Turns)
 
     def table(self) -> Handlers:
         return {
@@ -72,7 +76,7 @@ class EditionHandlers:
 
         def change(_: pb.EditionData, manuscript: Manuscript) -> None:
             cited = [each.source for each in manuscript.front.citations]
-            for name in {*request.clear, *(field.name for field, _ in request.front.ListFields())}:
+            for name in {*request.clear, *(each.name for each, _ in request.front.ListFields())}:
                 manuscript.front.ClearField(name)
             manuscript.front.MergeFrom(request.front)
             if not manuscript.front.title.strip():
@@ -118,7 +122,7 @@ class EditionHandlers:
     async def _file(self, request: pb.GetEditionFileRequest, _: Caller) -> pb.EditionFile:
         edition, pool = await store.get_revision(self.press.pool, request.edition_id), self.press.pool
         if request.name == manifest.ARCHIVE:
-            data = await asyncio.to_thread(manifest.zipped, await store.load_files(pool, edition.digest))
+            data = await self.zipping.take(edition.digest, partial(self._zipped, edition.digest))
         elif request.name in (names := [each.name for each in edition.files]):
             data = await store.load_file(pool, edition.digest, request.name)
         else:
@@ -128,8 +132,14 @@ class EditionHandlers:
         file.data = data
         return file
 
+    async def _zipped(self, digest: str) -> bytes:
+        return await asyncio.to_thread(manifest.zipped, await store.load_files(self.press.pool, digest))
+
     async def _verify(self, request: pb.VerifyEditionRequest, _: Caller) -> pb.EditionVerification:
         edition = await store.get_revision(self.press.pool, request.edition_id)
+        return await self.verifying.take(edition.digest, partial(self._verified, edition))
+
+    async def _verified(self, edition: pb.AtlasEdition) -> pb.EditionVerification:
         result = await self.press.aside(partial(verify, await store.load_files(self.press.pool, edition.digest)))
         if result.digest != edition.digest:
             result.verified = result.checks[0].passed = False
@@ -141,4 +151,5 @@ class EditionHandlers:
         if edition.kind == pb.EDITION_KIND_SNAPSHOT:
             raise TerretError(Kind.CONFLICT, "A snapshot is only a record. The gate weighs drafts and candidates.")
         manuscript = await store.load_manuscript(self.press.pool, edition.digest)
-        return await weigh(self.press.pool, self.press.peers, manuscript, request.venue)
+        work = partial(weigh, self.press.pool, self.press.peers, manuscript, request.venue)
+        return await self.weighing.take((edition.digest, request.venue), work)

@@ -1,7 +1,8 @@
 """The RPCs of findings, contradictions, regrets and overrides."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from terret.foundation.bus import Bus
 from terret.foundation.contracts import read_contract
@@ -17,6 +18,7 @@ from terret.scientia_atlas.gate.gate import weigh
 from terret.scientia_atlas.gate.limits import checked_reason
 from terret.scientia_atlas.gate.scores import mean
 from terret.scientia_atlas.gate.terms import SCORES, TERMS
+from terret.scientia_atlas.turns import Turns
 from terret.v1 import atlas_findings_pb2 as pb
 from terret.v1 import atlas_gate_parts_pb2 as parts
 from terret.v1.editions_pb2 import EDITION_KIND_SNAPSHOT
@@ -27,6 +29,7 @@ class GateHandlers:
     pool: Pool
     bus: Bus
     peers: Peers
+    turns: Turns = field(default_factory=Turns)
 
     def table(self) -> Handlers:
         return {
@@ -44,7 +47,7 @@ class GateHandlers:
     async def list_findings(self, request: pb.ListAtlasFindingsRequest, caller: Caller) -> pb.ListAtlasFindingsResponse:
         limit = page_size(request.limit)
         if not request.cursor:
-            await current_findings(self.pool, self.peers)
+            await self.turns.take("due", partial(current_findings, self.pool, self.peers))
         found = await store.page(self.pool, request.model, request.all, request.cursor, limit + 1)
         next_cursor = found[limit - 1].finding_id if len(found) > limit else ""
         return pb.ListAtlasFindingsResponse(findings=found[:limit], next_cursor=next_cursor)
@@ -52,7 +55,8 @@ class GateHandlers:
     async def get_finding(
         self, request: pb.GetAtlasFindingRequest | pb.SearchFindingNoveltyRequest, caller: Caller
     ) -> pb.WeighedFinding:
-        gate = await weigh(self.pool, self.peers, await self._alone(request.finding_id))
+        manuscript = await self._alone(request.finding_id)
+        gate = await self.turns.take(manuscript.target_id, partial(weigh, self.pool, self.peers, manuscript))
         finding = await store.get(self.pool, request.finding_id)
         disputed = await contradictions.open_against(self.pool, [finding])
         return pb.WeighedFinding(finding=finding, gate=gate, contradictions=disputed)

@@ -1,6 +1,6 @@
 // One edition: its report, what the gate makes of it, and its way out.
-import { useMutation } from "@tanstack/react-query";
-import { Download, ExternalLink, Pencil, ShieldCheck } from "lucide-react";
+import { keepPreviousData, useMutation, useQuery } from "@tanstack/react-query";
+import { Download, ExternalLink, Pencil, RefreshCw, ShieldCheck } from "lucide-react";
 import { useState } from "react";
 import { call, type Of } from "../../api/client";
 import { useMay, useRead } from "../../api/queries";
@@ -107,11 +107,29 @@ function About({ edition }: { edition: Edition }) {
   );
 }
 
-function Weighed({ edition: { edition_id, kind } }: { edition: Edition }) {
-  const query = useRead("WeighEdition", { edition_id });
+function Weighed({ edition: { edition_id, kind, digest } }: { edition: Edition }) {
+  // Weighing replays every claim, so it follows these cheap reads and not each pushed change.
+  const judged = useRead("ListGateJudgements", { limit: 1 });
+  const disputed = useRead("ListContradictions", {});
+  const query = useQuery({
+    queryKey: ["WeighEdition", digest, judged.data, disputed.data],
+    queryFn: ({ signal }) => call("WeighEdition", { edition_id }, signal),
+    enabled: !judged.isPending && !disputed.isPending,
+    meta: { fixed: true },
+    gcTime: 0,
+    placeholderData: keepPreviousData,
+  });
+  const actions = query.data && (
+    <>
+      <Button icon={RefreshCw} busy={query.isFetching} onClick={() => void query.refetch()}>
+        Weigh again
+      </Button>
+      <Judge targetId={edition_id} result={query.data} />
+    </>
+  );
   const note = kind === "draft" && "A draft shows what a candidate would need. It cannot be published itself.";
   return (
-    <Section title="The gate" note={note} actions={query.data && <Judge targetId={edition_id} result={query.data} />}>
+    <Section title="The gate" note={note} actions={actions}>
       <Loaded query={query}>{(result) => <Gate result={result} />}</Loaded>
     </Section>
   );
