@@ -44,6 +44,8 @@ _MARGIN = 48
 _WIDTH = A4[0] - 2 * _MARGIN - 12
 # A row is split between pages only where each part has this many points.
 _TALL = 200
+# Chinese has no spaces, and reportlab takes very long to break a word that runs over many lines.
+_RUN_OF_MARKS = re.compile(r"(?:\[U\+\w+\]){4}(?=\[U\+)")
 _REGULAR, _BOLD, _ITALIC = "Regular", "Semibold", "It"
 # The fonts are the process's, and keep state while a document is written.
 _one_at_a_time = threading.Lock()
@@ -135,7 +137,7 @@ class _Setter:
         if known.issuperset(text):
             return text
         self.has_marks = True
-        return "".join(each if each in known else marked(each) for each in text)
+        return _RUN_OF_MARKS.sub(r"\g<0> ", "".join(each if each in known else marked(each) for each in text))
 
     def markup(self, text: str, face: str = "") -> str:
         text = self.printable(text)
