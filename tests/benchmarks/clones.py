@@ -7,6 +7,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from terret.agent_runtime.clones import lifecycle, merging
+from terret.agent_runtime.workspace.limits import Limits
 from terret.foundation.db import open_database
 from terret.foundation.wiring import POSTGRES_URL
 from tests.agent_runtime.undo.trees import git, write
@@ -23,8 +24,8 @@ async def life(pool, workspace_id, root, number):
     async with lifecycle.opened(pool, clone_id, {}) as clone:
         write(clone.root, {name(number): "the agent's\n"})
     write(root, {name(100 + number): "a person's\n"})
-    _, updating = await timed(merging.update(pool, clone_id))
-    merged, merge = await timed(merging.merge(pool, clone_id, only_if_current=True))
+    _, updating = await timed(merging.update(pool, clone_id, Limits()))
+    merged, merge = await timed(merging.merge(pool, clone_id, Limits(), only_if_current=True))
     assert merged.files == [name(number)]
     kept, finishing = await timed(lifecycle.finish(pool, clone_id))
     assert not kept

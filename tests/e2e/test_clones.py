@@ -10,12 +10,14 @@ import pytest
 from terret.agent_runtime.clones import lifecycle, merging, resetting, writing
 from terret.agent_runtime.undo import restoring
 from terret.agent_runtime.undo.retention import tidy
+from terret.agent_runtime.workspace.limits import Limits
 from terret.foundation.db import open_database
 from terret.foundation.wiring import POSTGRES_URL
 from terret.v1.claims_pb2 import CLONE_STATUS_BEHIND, CLONE_STATUS_CONFLICTED, CLONE_STATUS_MERGED
 from tests.support.provider import Raw, call
 from tests.support.team import Cast, delegate
 
+NO_RULES = Limits()
 TEXT = "one\ntwo\nthree\nfour\nfive\n"
 
 
@@ -170,7 +172,7 @@ async def test_every_kind_of_change_arrives(direct, workspace):
     fill(clone, {"image": b"\0b", "__pycache__/x.pyc": "x", os.fsdecode(b"odd\xff"): "odd"})
     await tidy(direct.pool, direct.workspace_id, keep_unused=False)
 
-    result = await merging.merge(direct.pool, clone_id)
+    result = await merging.merge(direct.pool, clone_id, NO_RULES)
     found = listing(workspace)
     assert sorted(found) == sorted(
         [".gitignore", "dir/new", "here", "image", "link", "local.cfg", "odd\udcff", "out/product", "script", "there"]
@@ -196,7 +198,7 @@ async def test_conflicts_that_cannot_have_markers(direct, user, workspace):
     (workspace / "deleted").unlink(), (clone / "edited").unlink()
     before = listing(workspace)
     for _ in range(2):
-        result = await merging.merge(direct.pool, clone_id)
+        result = await merging.merge(direct.pool, clone_id, NO_RULES)
         assert (result.status, result.conflicts) == (
             CLONE_STATUS_CONFLICTED,
             [".env", "deleted", "edited", "image", "x"],
@@ -204,7 +206,7 @@ async def test_conflicts_that_cannot_have_markers(direct, user, workspace):
     assert listing(workspace) == before and (clone / "image.terret-workspace").read_bytes() == b"\0ours"
 
     (clone / "image.terret-workspace").unlink()
-    assert "image" not in (await merging.update(direct.pool, clone_id)).conflicts
+    assert "image" not in (await merging.update(direct.pool, clone_id, NO_RULES)).conflicts
     conflicts = await direct.conflicts()
     assert "hush" not in str(await user.get(conflicts[".env"]))
     await user.post(f"{conflicts['.env']}/resolve", take="text", text="A=4\n")
@@ -229,10 +231,10 @@ async def test_nothing_in_a_clone_runs_or_leads_outside_at_the_merge(direct, wor
     fill(clone, {"dir/new": "theirs"})
     shutil.rmtree(workspace / "dir")
     (workspace / "dir").symlink_to(outside)
-    assert (await merging.merge(direct.pool, clone_id)).conflicts == ["dir"]
+    assert (await merging.merge(direct.pool, clone_id, NO_RULES)).conflicts == ["dir"]
     (clone / "dir.terret-workspace").unlink()
 
-    result = await merging.merge(direct.pool, clone_id)
+    result = await merging.merge(direct.pool, clone_id, NO_RULES)
     assert listing(outside) == {"f": b"private"} and listing(workspace / ".git") == git
     assert result.files == [".gitattributes", "dir", "dir/f", "dir/new", "leak", "nested/"]
     assert (workspace / "leak").is_symlink()
@@ -243,12 +245,12 @@ async def test_a_check_sees_what_will_be_merged_and_leaves_nothing(direct, works
     fill(workspace, {"f": TEXT, ".gitignore": "out/\n"})
     clone_id, clone = await direct.make()
     sh(clone, "sed -i s/one/1/ f"), sh(workspace, "sed -i s/five/5/ f")
-    assert (await merging.merge(direct.pool, clone_id, only_if_current=True)).status == CLONE_STATUS_BEHIND
-    assert (await merging.update(direct.pool, clone_id)).files == ["f"]
+    assert (await merging.merge(direct.pool, clone_id, NO_RULES, only_if_current=True)).status == CLONE_STATUS_BEHIND
+    assert (await merging.update(direct.pool, clone_id, NO_RULES)).files == ["f"]
     checked = listing(clone)
     sh(clone, "echo formatted > f; touch report; mkdir out; truncate -s 40M out/program")
     await resetting.reset(direct.pool, clone_id)
-    assert (await merging.merge(direct.pool, clone_id, only_if_current=True)).status == CLONE_STATUS_MERGED
+    assert (await merging.merge(direct.pool, clone_id, NO_RULES, only_if_current=True)).status == CLONE_STATUS_MERGED
     assert listing(workspace) == checked and checked["f"] == b"1\ntwo\nthree\nfour\n5\n"
     assert await lifecycle.finish(direct.pool, clone_id) == "" and not clone.exists()
 
@@ -257,9 +259,9 @@ async def test_a_reset_does_not_take_back_what_a_conflict_brought_in(direct, wor
     fill(workspace, {"f": TEXT})
     clone_id, clone = await direct.make()
     sh(clone, "sed -i s/one/agent/ f")
-    await merging.update(direct.pool, clone_id)
+    await merging.update(direct.pool, clone_id, NO_RULES)
     sh(workspace, "sed -i s/one/person/ f; touch new")
-    assert (await merging.merge(direct.pool, clone_id, only_if_current=True)).conflicts == ["f"]
+    assert (await merging.merge(direct.pool, clone_id, NO_RULES, only_if_current=True)).conflicts == ["f"]
     marked = listing(clone)
     await resetting.reset(direct.pool, clone_id)
     assert listing(clone) == marked and "new" in marked
@@ -282,10 +284,10 @@ async def test_a_merge_that_is_cut_off_happens_once(direct, workspace, monkeypat
 
     with monkeypatch.context() as patch, pytest.raises(Died):
         patch.setattr(writing.watch, "perform", dying)
-        await merging.merge(direct.pool, first)
-    await merging.merge(direct.pool, second)
+        await merging.merge(direct.pool, first, NO_RULES)
+    await merging.merge(direct.pool, second, NO_RULES)
     sh(workspace, "sed -i s/added/reworded/ a")
-    assert (await merging.merge(direct.pool, first)).files == ["a", "b"]
+    assert (await merging.merge(direct.pool, first, NO_RULES)).files == ["a", "b"]
     text = TEXT.replace("one", "1").encode()
     assert listing(workspace) == {"a": text + b"reworded\n", "b": text + b"added\n"}
 
@@ -301,7 +303,7 @@ async def test_a_persons_edit_in_the_middle_of_a_merge_is_kept(direct, workspace
         fill(workspace, {"b": TEXT.replace("one", "person")})
 
     monkeypatch.setattr(writing, "begin", interrupted)
-    assert (await merging.merge(direct.pool, clone_id)).conflicts == ["b"]
+    assert (await merging.merge(direct.pool, clone_id, NO_RULES)).conflicts == ["b"]
     assert listing(workspace) == {"a": TEXT.encode(), "b": TEXT.replace("one", "person").encode()}
 
 
@@ -311,5 +313,20 @@ async def test_merges_at_the_same_time_lose_nothing(direct, workspace):
     clones = await asyncio.gather(*(direct.make(str(number)) for number in range(4)))
     for number, (_, clone) in enumerate(clones):
         sh(clone, f"sed -i 's/line {number}/done {number}/' f")
-    await asyncio.gather(*(merging.merge(direct.pool, clone_id) for clone_id, _ in clones * 2))
+    await asyncio.gather(*(merging.merge(direct.pool, clone_id, NO_RULES) for clone_id, _ in clones * 2))
     assert (workspace / "f").read_text() == "".join(f"done {number}\n\n" for number in range(4))
+
+
+async def test_a_conflict_or_a_move_takes_nothing_past_a_mask_or_a_rule(direct, user, workspace):
+    fill(workspace, {"draft": TEXT})
+    clone_id, clone = await direct.make()
+    fill(workspace, {"id_rsa": "hush", "data/customers": "hush"})
+    sh(workspace, "mkdir final; mv draft final")
+    fill(clone, {"id_rsa": b"\0", "data": "a file", "draft": "edited"})
+    result = await merging.merge(direct.pool, clone_id, Limits(["data/customers"], ["final/"]))
+    assert result.conflicts == ["data", "draft", "id_rsa"] and b"hush" not in listing(clone).values()
+
+    before = listing(workspace)
+    for conflict in (await direct.conflicts()).values():
+        result = await user.post(f"{conflict}/resolve", take="ours")
+    assert result["status"] == "merged" and listing(workspace) == before

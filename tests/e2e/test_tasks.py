@@ -317,6 +317,6 @@ async def test_the_command_submits_a_file_of_tasks_and_waits(stack, user, queue,
 
 async def test_a_few_agents_lose_no_edit(stack, user, provider, workspace, config_file):
     config_file.write_text(config_file.read_text() + swarm_config(4))
-    swarm = await Swarm(stack, user, provider, workspace, count=4, modules=2, seconds=100).run()
+    swarm = await Swarm(stack, user, provider, workspace, count=4, modules=2, together=3, seconds=100).run()
     swarm.assert_nothing_lost()
     assert swarm.most_running >= 3 and swarm.steps["conflict"]

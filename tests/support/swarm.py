@@ -113,11 +113,15 @@ class Swarm:
     # How long a model takes over a reply.
     think_seconds: float = 0.05
     seconds: float = 600
-    # What happened: each task as GetTask gives it, and the most that were running, and under way, at one time.
+    # The model holds its first replies, for a minute at most, until it has requests from this many agents.
+    together: int = 0
+    # What happened: each task as GetTask gives it, the most that had a request open at the model at one time, and the
+    # most that the queue had under way.
     tasks: list = field(default_factory=list)
     most_running: int = 0
     most_under_way: int = 0
     killed: int = 0
+    _asking: list = field(default_factory=list)
 
     @property
     def works(self):
@@ -173,7 +177,6 @@ class Swarm:
     async def _look(self, workspace_id):
         tasks = (await self.user.get("/v1/tasks", workspace_id=workspace_id, limit=500))["tasks"]
         statuses = Counter(task["status"] for task in tasks)
-        self.most_running = max(self.most_running, statuses["running"])
         self.most_under_way = max(self.most_under_way, statuses["running"] + statuses["checking"])
         if self.kill and not self.killed and statuses["completed"] >= self.count // 2:
             runs = (await self.user.get("/v1/runs", status="running"))["runs"]
@@ -187,12 +190,25 @@ class Swarm:
                     break
         return all(status in AT_REST for status in statuses.elements())
 
+    async def _think(self, number):
+        self._asking.append(number)
+        self.most_running = max(self.most_running, len(set(self._asking)))
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(60):
+                    while self.most_running < self.together:  # noqa: ASYNC110
+                        await asyncio.sleep(0.05)
+            self.together = 0
+            await asyncio.sleep(self.think_seconds)
+        finally:
+            self._asking.remove(number)
+
     async def _reply(self, body):
-        await asyncio.sleep(self.think_seconds)
         messages = body["messages"]
         said = [(place, m["content"]) for place, m in enumerate(messages) if m["role"] == "user"]
         begins, told = [each for each in said if re.search(r"Job \d+: add", each[1])][-1]
-        steps = _steps(Work(int(re.search(r"Job (\d+): add", told)[1]), self.modules), told)
+        await self._think(number := int(re.search(r"Job (\d+): add", told)[1]))
+        steps = _steps(Work(number, self.modules), told)
         step = next(steps)
         for message in messages[begins:]:
             if message["role"] == "tool":

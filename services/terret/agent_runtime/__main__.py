@@ -97,7 +97,7 @@ async def serve(settings: Settings) -> None:
             **ReviewHandlers(pool, bus, peers).table(),
             **UndoHandlers(pool, bus).table(),
             **ClaimHandlers(pool, bus).table(),
-            **CloneHandlers(pool).table(),
+            **CloneHandlers(pool, peers).table(),
             **FileHandlers(pool, peers).table(),
             **summaries.table(),
             **ManagedHandlers(pool, peers, transfers, summaries).table(),

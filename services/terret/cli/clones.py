@@ -71,7 +71,7 @@ def _report(result: pb.CloneMerge, as_json: bool) -> None:
     elif result.conflicts:
         print(f"Nothing is merged yet. {count(len(result.conflicts), 'conflict')} to resolve:")
     else:
-        print("That was its last conflict, so its task goes on.")
+        print("No conflict is left, so its task goes on.")
     for path in result.conflicts or result.files:
         print(f"  {one_line(path)}")
     for note in result.notes:
@@ -122,7 +122,7 @@ async def merge(clone_id: str, as_json: bool) -> int:
     async with connect() as client:
         result = await client.call(pb.MergeCloneRequest(clone_id=clone_id), pb.CloneMerge)
     _report(result, as_json)
-    return int(result.status != pb.CLONE_STATUS_MERGED)
+    return int(bool(result.conflicts))
 
 
 async def discard(clone_id: str, yes: bool) -> int:

@@ -1,5 +1,7 @@
 """`terret tasks submit`."""
 
+import json
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -43,17 +45,30 @@ def batch_of(prompt: str, file: str, options: dict[str, Any], wait_for_input: bo
 def _entries(file: str) -> list[Any]:
     import yaml
 
+    def unique(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+        for key, times in Counter(key for key, _ in pairs).items():
+            if times > 1:
+                raise TerretError(Kind.INVALID, f'{file}: a task has "{key}" twice. Is the start of the next missing?')
+        return dict(pairs)
+
+    class Loader(yaml.SafeLoader):
+        def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+            node = super().compose_mapping_node(anchor)
+            unique([(key.value, value) for key, value in node.value if isinstance(key, yaml.ScalarNode)])
+            return node
+
+    form = "JSON" if file.lower().endswith(".json") else "YAML"
     try:
         with Path(file).expanduser().open("rb") as opened:
             data = opened.read(MAX_REQUEST_BYTES + 1)
         if len(data) > MAX_REQUEST_BYTES:
             raise TerretError(Kind.TOO_LARGE, f"{file} is over {MAX_REQUEST_BYTES >> 20} MiB.")
-        # YAML refuses the tabs that JSON may be indented with.
-        loaded = yaml.safe_load(data.replace(b"\t", b" ") if file.lower().endswith(".json") else data)
+        # YAML refuses JSON's tabs, and misreads its escapes for emoji.
+        loaded = json.loads(data, object_pairs_hook=unique) if form == "JSON" else yaml.load(data, Loader)
     except OSError as error:
         raise TerretError(Kind.INVALID, f"{file} cannot be read: {error.strerror}.") from None
     except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise TerretError(Kind.INVALID, f"{file} is neither YAML nor JSON: {one_line(str(error))}") from None
+        raise TerretError(Kind.INVALID, f"{file} is not valid {form}: {one_line(str(error))}") from None
     entries = loaded["tasks"] if isinstance(loaded, dict) and list(loaded) == ["tasks"] else loaded
     if not (isinstance(entries, list) and entries):
         raise TerretError(Kind.INVALID, f"{file} must hold a list of tasks, each with a prompt.")

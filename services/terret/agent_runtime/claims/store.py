@@ -47,14 +47,15 @@ async def current(connection: Connection, workspace_id: str) -> list[Claim]:
     return await live(connection, workspace_id)
 
 
-async def add(connection: Connection, owner: str, workspace_id: str, held: Sequence[Claim], new: Claim) -> None:
-    """Unless its holder has it already, or a folder above it."""
+async def add(connection: Connection, owner: str, workspace_id: str, held: Sequence[Claim], new: Claim) -> bool:
+    """Says whether it is new. It is not if its holder has it already, or a folder above it."""
     for old in held:
         same = (old.holder, old.clone_id) == (new.holder, new.clone_id)
         if same and len(old.path) <= len(new.path) and overlap(old.path, new.path):
-            return
+            return False
     values = new.clone_id, new.path, new.holder, as_text(new.label[:200]), grace_of(new.holder)
     await connection.execute(_ADD, new_id("clm"), owner, workspace_id, *values)
+    return True
 
 
 def grace_of(holder: str) -> timedelta:

@@ -66,7 +66,8 @@ async def claim_for(turn: Turn, call: Call) -> Outcome | None:
     lease, path, lineage = turn.lease, printable(written), await _lineage(turn)
     wish, label = Wish(lineage, path, lease.clone_id), turn.view.run.started.role.label or "an agent"
 
-    async def ask() -> Parked | Outcome | None:
+    async def ask() -> tuple[Parked | Outcome | None, bool]:
+        taken = False
         async with turn.pool.acquire() as connection, connection.transaction():
             held = await store.current(connection, lease.workspace_id)
             answer = await _meet(connection, turn, call, held, wish, label) if blockers(held, wish) else None
@@ -75,12 +76,14 @@ async def claim_for(turn: Turn, call: Call) -> Outcome | None:
             # In a clone it also claims the workspace's file if that is free, which keeps other tasks from starting.
             for place in () if answer else {wish.clone_id, ""}:
                 if not blockers(held, replace(wish, clone_id=place)):
-                    await store.add(
-                        connection, lease.owner, lease.workspace_id, held, Claim(lineage[0], label, path, place)
-                    )
-            return answer
+                    claim = Claim(lineage[0], label, path, place)
+                    taken |= await store.add(connection, lease.owner, lease.workspace_id, held, claim)
+            return answer, taken
 
-    if isinstance(answer := await through_outages(ask), Parked):
+    answer, taken = await through_outages(ask)
+    if taken:
+        await turn.writer.bus.tell_of_change(lease.owner)
+    if isinstance(answer, Parked):
         raise answer
     return answer
 

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from terret.agent_runtime.children.state import Child
 from terret.agent_runtime.children.wording import failed
 from terret.agent_runtime.clones import lifecycle, merging, wording
+from terret.agent_runtime.clones.closed import closed_to
 from terret.agent_runtime.tools.wording import listed
 from terret.agent_runtime.turn import Turn, note, notice
 from terret.foundation.db import through_outages
 from terret.foundation.errors import TerretError
-from terret.v1.claims_pb2 import CLONE_STATUS_CONFLICTED
+from terret.v1.claims_pb2 import CLONE_STATUS_CONFLICTED, CloneMerge
 from terret.v1.events_pb2 import ChildRef
 
 MAX_ROUNDS = 2
@@ -26,13 +27,18 @@ async def make_for(turn: Turn, children: Sequence[ChildRef]) -> dict[str, str]:
     }
 
 
+async def _merge(turn: Turn, clone_id: str) -> CloneMerge:
+    closed = await turn.patiently(lambda: closed_to(turn.pool, turn.peers, clone_id))
+    return await merging.merge(turn.pool, clone_id, closed)
+
+
 async def may_end(turn: Turn) -> bool:
     """After the model's last word. False where it has been sent back to resolve conflicts."""
     lease = turn.lease
     if not (lease.clone and turn.role.own_clone):
         return True
     try:
-        result = await merging.merge(turn.pool, lease.clone_id)
+        result = await _merge(turn, lease.clone_id)
     except TerretError:
         # Its parent tries again, and is told.
         return True
@@ -59,7 +65,7 @@ async def _outcome(turn: Turn, child: Child, clone_id: str) -> str:
     said, fine = "Its work is not merged, since it did not finish.", False
     if not failed(child):
         try:
-            result = await merging.merge(turn.pool, clone_id)
+            result = await _merge(turn, clone_id)
         except TerretError as error:
             said = f"Its work is not merged. {error.message}"
         else:

@@ -8,6 +8,7 @@ from asyncpg import Record
 
 from terret.agent_runtime.clones import lifecycle, place, resolving
 from terret.agent_runtime.clones.folders import as_cloned
+from terret.agent_runtime.tasks.stuck import is_stuck
 from terret.agent_runtime.undo import diffs
 from terret.agent_runtime.undo.selection import find_scope
 from terret.agent_runtime.undo.states import worth_listing
@@ -15,7 +16,7 @@ from terret.agent_runtime.undo.store import Damaged
 from terret.agent_runtime.workspace.text import printable
 from terret.foundation.db import Pool, as_text, page_size
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Handlers
+from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.v1 import claims_pb2 as pb
 from terret.v1.undo_pb2 import Diff
 
@@ -34,6 +35,7 @@ WHERE clones.owner = $1
 @dataclass(frozen=True)
 class CloneHandlers:
     pool: Pool
+    peers: Peers
 
     def table(self) -> Handlers:
         return {
@@ -90,7 +92,7 @@ class CloneHandlers:
         if row["agent_at_work"]:
             raise TerretError(Kind.CONFLICT, f'"{row["label"]}" is resolving this itself. Wait for it, or cancel it.')
         # A caller that leaves must not stop it between the choice and the merge.
-        return await asyncio.shield(resolving.resolve(self.pool, row, request))
+        return await asyncio.shield(resolving.resolve(self.pool, self.peers, row, request))
 
     async def list_clones(self, request: pb.ListClonesRequest, caller: Caller) -> pb.ListClonesResponse:
         rows, cursor = await self._page(_CLONES, request, caller)
@@ -108,9 +110,12 @@ class CloneHandlers:
         return shown
 
     async def merge(self, request: pb.MergeCloneRequest, caller: Caller) -> pb.CloneMerge:
-        if (await place.find(self.pool, request.clone_id, caller.owner))["state"] != "removed":
+        row = await place.find(self.pool, request.clone_id, caller.owner)
+        if row["state"] != "removed":
+            if await is_stuck(self.pool, row["key"]):
+                return await resolving.hand_back(self.pool, row)
             await self._kept(request.clone_id, caller)
-        return await asyncio.shield(resolving.merge_and_finish(self.pool, request.clone_id))
+        return await asyncio.shield(resolving.merge_and_finish(self.pool, self.peers, request.clone_id))
 
     async def discard(self, request: pb.DiscardCloneRequest, caller: Caller) -> pb.WorkspaceClone:
         row = await self._kept(request.clone_id, caller)

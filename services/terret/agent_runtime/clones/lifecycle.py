@@ -45,6 +45,7 @@ SELECT id FROM clones c WHERE CASE state
     WHEN 'making' THEN created_at < now() - interval '1 hour'
     WHEN 'removed' THEN false
     ELSE had_runs AND NOT EXISTS (SELECT FROM runs WHERE clone_id = c.id) OR used_at < now() - $1::interval
+        AND NOT EXISTS (SELECT FROM tasks WHERE id = c.key AND finished_at IS NULL)
         AND NOT EXISTS (SELECT FROM runs WHERE clone_id = c.id AND coalesce(finished_at, now()) > now() - $1::interval)
 END
 """

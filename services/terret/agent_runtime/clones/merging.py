@@ -10,13 +10,15 @@ from asyncpg import Record
 
 from terret.agent_runtime.clones import contents, lines, making, place, trees, wording, writing
 from terret.agent_runtime.clones.contents import CACHE, INSTALLED, Contents, Files, covering, differences
+from terret.agent_runtime.clones.folders import written_in
 from terret.agent_runtime.clones.place import Clone
 from terret.agent_runtime.tools.wording import listed
 from terret.agent_runtime.undo import restoring
-from terret.agent_runtime.undo.states import Change, State, worth_listing
+from terret.agent_runtime.undo.states import Change, State, is_folder, worth_listing
 from terret.agent_runtime.undo.store import Damaged
 from terret.agent_runtime.undo.threads import in_thread
 from terret.agent_runtime.workspace.disk import Location
+from terret.agent_runtime.workspace.limits import Limits
 from terret.agent_runtime.workspace.text import printable
 from terret.foundation.db import Pool, through_outages
 from terret.foundation.errors import Kind, TerretError
@@ -28,6 +30,7 @@ from terret.v1 import claims_pb2 as pb
 _TRIES = 3
 # Stands in a listing for what is there and was not read.
 UNREAD = State(0)
+_BY_RULE = "a path rule closes it to commands"
 _CONFLICT = "INSERT INTO conflicts (id, clone_id, path, reason, marked, sides) VALUES ($1, $2, $3, $4, $5, $6)"
 
 
@@ -39,27 +42,27 @@ class _Plan:
     merged: trees.Merged
 
 
-async def update(pool: Pool, clone_id: str) -> pb.CloneMerge:
+async def update(pool: Pool, clone_id: str, closed: Limits) -> pb.CloneMerge:
     """Afterwards the clone holds what a merge would leave in the workspace, so a check can run on that."""
-    return await _join(pool, await place.find(pool, clone_id), merging=False, only_if_current=False)
+    return await _join(pool, await place.find(pool, clone_id), closed, merging=False, only_if_current=False)
 
 
-async def merge(pool: Pool, clone_id: str, only_if_current: bool = False) -> pb.CloneMerge:
+async def merge(pool: Pool, clone_id: str, closed: Limits, only_if_current: bool = False) -> pb.CloneMerge:
     """It can be repeated. Where there are conflicts, it changes only the clone, as `update` does."""
     row = await place.find(pool, clone_id)
     if row["state"] == "removed" and row["merged"]:
         return pb.CloneMerge.FromString(row["merged"])
-    return await _join(pool, row, merging=True, only_if_current=only_if_current)
+    return await _join(pool, row, closed, merging=True, only_if_current=only_if_current)
 
 
-async def _join(pool: Pool, row: Record, merging: bool, only_if_current: bool) -> pb.CloneMerge:
+async def _join(pool: Pool, row: Record, closed: Limits, merging: bool, only_if_current: bool) -> pb.CloneMerge:
     try:
         async with place.locked(pool, row) as clone:
             theirs = await settled(clone)
             if standing := await unresolved(clone, theirs):
                 return conflicted(clone, standing)
             for _ in range(_TRIES):
-                result, failed = await _try(clone, theirs, merging, only_if_current)
+                result, failed = await _try(clone, theirs, closed, merging, only_if_current)
                 if not failed:
                     if not (merging or result.conflicts):
                         await _note_updated(clone, await settled(clone) if result.files else theirs)
@@ -89,30 +92,47 @@ async def settled(clone: Clone) -> Contents:
 
 
 async def _try(
-    clone: Clone, theirs: Contents, merging: bool, only_if_current: bool
+    clone: Clone, theirs: Contents, closed: Limits, merging: bool, only_if_current: bool
 ) -> tuple[pb.CloneMerge, restoring.Conflicts]:
     pool, workspace = clone.pool, clone.workspace.origin
     async with place.workspace_locked(pool, clone.row["workspace_id"], workspace):
         await writing.finish_merges(pool, clone.row["workspace_id"], workspace.root)
         await clone.reload()
-        plan = await in_thread(partial(_plan, clone, theirs))
+        plan = await in_thread(partial(_plan, clone, theirs, closed))
         if merging and not plan.merged.clashes:
             return await _into_workspace(clone, plan, only_if_current)
-    return await _into_clone(clone, plan)
+    return await _into_clone(clone, plan, closed)
 
 
-def _plan(clone: Clone, theirs: Contents, stopped: Callable[[], bool]) -> _Plan:
+def _plan(clone: Clone, theirs: Contents, closed: Limits, stopped: Callable[[], bool]) -> _Plan:
     store, base = clone.store, contents.get(clone.store, clone.row["base"])
     ours = contents.read(clone.workspace.origin, store, stopped)
-    refused = {c.path: why for c in differences(base, theirs.files) if (why := _refusal(clone, c))}
+    # An edit follows a file that the workspace has moved.
+    followed = [Change(new, None, ours.files[new]) for new in trees.renames(base, ours.files).values()]
+    changes = [*differences(base, theirs.files), *followed]
+    # The rules were asked about what a file tool wrote, and a person may have approved it.
+    judged = set(written_in(clone.id))
+    refused = {c.path: _BY_RULE for c in changes if c.path not in judged and _is_closed(clone, closed, c)}
+    refused |= {c.path: why for c in changes if (why := _refusal(clone, c))}
     return _Plan(base, ours, theirs, trees.merge(store, base, ours, theirs, refused))
+
+
+def _is_closed(clone: Clone, closed: Limits, change: Change) -> bool:
+    if is_folder(change.after) and not change.before:
+        # It is needed for what a file tool wrote in it, and is left out if nothing in it is merged.
+        return False
+    workspace = clone.workspace.origin
+    # A link could stand in for a closed folder.
+    real, folder = f"{workspace.root}/{change.path}", any(s and not stat.S_ISREG(s.mode) for s in change[1:])
+    return closed.hides(workspace, real, folder=folder) or closed.freezes(workspace, real, folder=folder)
 
 
 def _refusal(clone: Clone, change: Change) -> str:
     """The clone's git has none of the workspace's settings, so its sandbox did not know what these protect."""
     workspace, path = clone.workspace.origin, change.path
     real = f"{workspace.root}/{path}"
-    if path == RULES_FILE or (RULES_FILE.startswith(f"{path}/") and not change.of_folder):
+    # Some file systems ignore letter case.
+    if path.lower() == RULES_FILE or (RULES_FILE.startswith(f"{path.lower()}/") and not change.of_folder):
         return "only a person changes the rules"
     is_head = change.after and change.after.digest and os.path.basename(path).upper() == "HEAD"
     data = clone.store.get(change.after.digest) if is_head and change.after else b""
@@ -171,11 +191,15 @@ async def _into_workspace(clone: Clone, plan: _Plan, only_if_current: bool) -> t
     return pb.CloneMerge(clone_id=clone.id, status=pb.CLONE_STATUS_MERGED, files=files, notes=notes), failed
 
 
-async def _into_clone(clone: Clone, plan: _Plan) -> tuple[pb.CloneMerge, restoring.Conflicts]:
+async def _into_clone(clone: Clone, plan: _Plan, closed: Limits) -> tuple[pb.CloneMerge, restoring.Conflicts]:
     store, unread = clone.store, plan.theirs.unread | plan.ours.unread
 
+    def is_private(path: str) -> bool:
+        workspace = clone.workspace.origin
+        return workspace.is_secret(real := f"{workspace.root}/{path}") or closed.hides(workspace, real)
+
     def prepare(_: object) -> tuple[list[Change], restoring.Conflicts, str, list[tuple[object, ...]]]:
-        goal = trees.for_clone(store, plan.merged, plan.theirs.files)
+        goal = trees.for_clone(store, plan.merged, plan.theirs.files, is_private)
         moves = differences(clone.as_on_disk(plan.theirs.files), clone.as_on_disk(goal))
         changes, failed = restoring.plan(clone.workspace, store, [m for m in moves if not covering(unread, m.path)])
         # What the clone could not be given must not look like something that it has deleted.

@@ -2,25 +2,25 @@
 
 import os
 import stat
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from asyncpg import Record
 
 from terret.agent_runtime.clones import contents, lifecycle, lines, merging, place, trees, writing
+from terret.agent_runtime.clones.closed import closed_to
 from terret.agent_runtime.clones.contents import Files
+from terret.agent_runtime.tasks import stuck
 from terret.agent_runtime.undo import diffs, restoring
 from terret.agent_runtime.undo.states import Change, State
 from terret.agent_runtime.undo.store import Store
 from terret.agent_runtime.undo.threads import in_thread
 from terret.agent_runtime.workspace.text import decode, printable
 from terret.agent_runtime.workspace.workspace import Workspace
-from terret.foundation.db import Connection, Pool
+from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.rpc import Peers
 from terret.v1 import claims_pb2 as pb
 
-# Each is given a clone's key once its last conflict is resolved, and says whether it will see to the merge.
-TAKERS: list[Callable[[Connection, str], Awaitable[bool]]] = []
 _SIDES = "base", "ours", "theirs"
 _MAX_SHOWN_BYTES = 512 << 10
 
@@ -55,8 +55,8 @@ def _side(store: Store, state: State, secret: bool) -> pb.ConflictSide:
     return pb.ConflictSide(exists=True, withheld=why)
 
 
-def _chosen(store: Store, row: Record, files: Files, request: pb.ResolveConflictRequest) -> Files:
-    """What is to be at the conflict's path, and in it."""
+def _chosen(store: Store, row: Record, files: Files, workspace: Files, request: pb.ResolveConflictRequest) -> Files:
+    """What is to be at the conflict's path, and in it. `workspace` is as it was at the conflict."""
     path, sides = os.fsdecode(row["path"]), contents.get(store, row["sides"])
     base, ours, theirs = (sides.get(name) for name in _SIDES)
     if request.take == pb.CONFLICT_CHOICE_TEXT:
@@ -66,7 +66,7 @@ def _chosen(store: Store, row: Record, files: Files, request: pb.ResolveConflict
         }
     side: lines.Side = "ours" if request.take == pb.CONFLICT_CHOICE_OURS else "theirs"
     if (state := sides.get(side)) and stat.S_ISDIR(state.mode):
-        return trees.under(files, path + trees.BESIDE * (side == "ours"), path)
+        return trees.under(workspace if side == "ours" else files, path, path)
     merged = trees.merge_file(store, base, ours, theirs, side) if row["marked"] else state
     return {path: merged} if isinstance(merged, State) else {}
 
@@ -84,7 +84,7 @@ def _encoded(store: Store, like: State | None, text: str) -> bytes:
     return old.encode(text.removeprefix("\ufeff") if old.mark else text)
 
 
-async def resolve(pool: Pool, row: Record, request: pb.ResolveConflictRequest) -> pb.CloneMerge:
+async def resolve(pool: Pool, peers: Peers, row: Record, request: pb.ResolveConflictRequest) -> pb.CloneMerge:
     path, clone_id = os.fsdecode(row["path"]), row["clone_id"]
     async with place.locked(pool, await place.find(pool, clone_id)) as clone:
         found, store = await merging.settled(clone), clone.store
@@ -92,7 +92,8 @@ async def resolve(pool: Pool, row: Record, request: pb.ResolveConflictRequest) -
             raise TerretError(Kind.NOT_FOUND, "That conflict has just been resolved.")
 
         def plan(_: object) -> tuple[list[Change], restoring.Conflicts]:
-            chosen, sides = _chosen(store, row, found.files, request), contents.get(store, row["sides"])
+            base, sides = contents.get(store, clone.row["base"]), contents.get(store, row["sides"])
+            chosen = _chosen(store, row, found.files, base, request)
             if request.take == pb.CONFLICT_CHOICE_TEXT:
                 own = sum(lines.markers_in(store.get(s.digest)) for n, s in sides.items() if s.digest and n != "base")
                 if lines.markers_in(request.text.encode()) > own:
@@ -110,13 +111,22 @@ async def resolve(pool: Pool, row: Record, request: pb.ResolveConflictRequest) -
         async with pool.acquire() as connection, connection.transaction():
             await connection.execute("DELETE FROM conflicts WHERE id = $1", row["id"])
             others = await connection.fetch("SELECT path, reason FROM conflicts WHERE clone_id = $1", clone_id)
-            if others or any([await taker(connection, clone.row["key"]) for taker in TAKERS]):
+            if others or await stuck.resume(connection, clone.row["key"]):
                 return merging.conflicted(clone, {os.fsdecode(other["path"]): other["reason"] for other in others})
-    return await merge_and_finish(pool, clone_id)
+    return await merge_and_finish(pool, peers, clone_id)
 
 
-async def merge_and_finish(pool: Pool, clone_id: str) -> pb.CloneMerge:
-    result = await merging.merge(pool, clone_id)
+async def hand_back(pool: Pool, row: Record) -> pb.CloneMerge:
+    """For a stuck task's clone, which a person may have mended by hand. Its task checks and merges it."""
+    async with place.locked(pool, row) as clone:
+        if not (standing := await merging.unresolved(clone, await merging.settled(clone))):
+            async with pool.acquire() as connection, connection.transaction():
+                await stuck.resume(connection, row["key"])
+        return merging.conflicted(clone, standing)
+
+
+async def merge_and_finish(pool: Pool, peers: Peers, clone_id: str) -> pb.CloneMerge:
+    result = await merging.merge(pool, clone_id, await closed_to(pool, peers, clone_id))
     if note := await lifecycle.finish(pool, clone_id):
         result.notes.append(note)
     return result

@@ -2,6 +2,7 @@
 
 import stat
 from collections import defaultdict
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from terret.agent_runtime.workspace.text import digest
 
 # Ends the name of the workspace's version of a file that cannot have markers.
 BESIDE = ".terret-workspace"
+WITHHELD = b"The workspace has a file here that agents may not read.\n"
 _EMPTY = digest(b"")
 
 
@@ -71,7 +73,7 @@ def merge_file(
     return Clash(reason, base, ours, theirs, state) if marked else state
 
 
-def _renames(base: Files, side: Files) -> dict[str, str]:
+def renames(base: Files, side: Files) -> dict[str, str]:
     """Files that were moved and not edited, where that is beyond doubt."""
     gone, new = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
     for path, before, after in differences(base, side):
@@ -80,11 +82,11 @@ def _renames(base: Files, side: Files) -> dict[str, str]:
     return {paths[0]: new[name][0] for name, paths in gone.items() if len(paths) == len(new[name]) == 1}
 
 
-def _follow_renames(base: Files, mover: Files, other: Files) -> None:
+def _follow_renames(base: Files, mover: Files, other: Files, refused: Container[str] = ()) -> None:
     """Moves a file in the base and on the other side too, so that an edit made there lands at the new name."""
-    for old, new in _renames(base, mover).items():
+    for old, new in renames(base, mover).items():
         room = new not in other and all(is_folder(other[path]) for path in with_parents([new]) & other.keys())
-        if room and _is_file(other.get(old)) and other[old] != base[old]:
+        if room and new not in refused and _is_file(other.get(old)) and other[old] != base[old]:
             base[new], other[new] = base.pop(old), other.pop(old)
 
 
@@ -113,7 +115,7 @@ def merge(store: Store, base: Files, workspace: Contents, clone: Contents, refus
         if covering(workspace.unread, path):
             unseen.add(path)
             ours[path] = base[path]
-    _follow_renames(base, ours, theirs)
+    _follow_renames(base, ours, theirs, refused)
     _follow_renames(base, theirs, ours)
 
     merged = Merged(dict(ours), left=left)
@@ -159,7 +161,7 @@ def under(files: Files, path: str, new_path: str) -> Files:
     return {new_path + p[len(path) :]: state for p, state in files.items() if p == path or p.startswith(f"{path}/")}
 
 
-def for_clone(store: Store, merged: Merged, clone: Files) -> Files:
+def for_clone(store: Store, merged: Merged, clone: Files, is_private: Callable[[str], bool]) -> Files:
     """What the clone is to hold: the merge, with its own side of each clash and the workspace's shown."""
     files = dict(merged.files)
     for path in merged.left:
@@ -171,6 +173,10 @@ def for_clone(store: Store, merged: Merged, clone: Files) -> Files:
             continue
         gone = State(stat.S_IFREG | 0o644, store.put(b"The workspace has deleted this.\n"))
         beside = under(merged.files, path, path + BESIDE) or {path + BESIDE: gone}
+        # Under another name, no rule or mask would hide it.
+        for inner, state in under(merged.files, path, path).items():
+            if _is_file(state) and is_private(inner):
+                beside[path + BESIDE + inner[len(path) :]] = State(state.mode, store.put(WITHHELD))
         for inner in under(merged.files, path, path):
             del files[inner]
         files |= beside | (under(clone, path, path) if is_folder(clash.theirs) else {})

@@ -8,6 +8,7 @@ from pathlib import Path
 from asyncpg import Record
 
 from terret.agent_runtime.browsing.access import open_workspace
+from terret.agent_runtime.clones import lifecycle as clones
 from terret.agent_runtime.managed import git, work_tree
 from terret.agent_runtime.managed.credentials import login_for
 from terret.agent_runtime.managed.mirror import Mirror, mirror_of
@@ -174,6 +175,8 @@ class Task:
         while await self.pool.fetchval("SELECT true FROM workspaces WHERE copy_of = $1", workspace_id):  # noqa: ASYNC110
             await asyncio.sleep(0.5)
         self._report("Deleting its files")
+        for clone in await self.pool.fetch("SELECT id FROM clones WHERE workspace_id = $1", workspace_id):
+            await clones.remove(self.pool, clone["id"])
         forget = SyncWorkspaceSkillsRequest(workspace_id=workspace_id, listing=SkillListing())
         await self.peers.call(forget, SyncSkillsResponse, caller)
         if self.row["url"] is not None:

@@ -134,6 +134,12 @@ async def delete(pool: Pool, owner: str, session_id: str, last_run_id: str = "")
         session, busy = await lock(connection, owner, session_id)
         if busy or last_run_id not in ("", session["last_run_id"]):
             raise still_busy(session["last_run_id"])
+        # Its clone would go too, with work that is yet to be merged.
+        query = "SELECT id FROM tasks WHERE run_id = $1 AND finished_at IS NULL"
+        if task_id := await connection.fetchval(query, session["last_run_id"]):
+            raise TerretError(
+                Kind.CONFLICT, f"This session's task has not finished. Stop it with `terret tasks cancel {task_id}`."
+            )
         return await _delete_with_children(connection, owner, session_id)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 import orjson
 from asyncpg import Record
@@ -84,7 +85,14 @@ async def _start(change: Change, entry: Entry, limits: Tasks) -> str:
     else:
         agent = choose(free, task["agent"]).agent
     label, paths = f"{agent} ({entry.id})", ["" if path == "." else path for path in entry.files]
-    if blockers := await claims.take(connection, entry.owner, entry.workspace_id, entry.id, label, paths):
+    take = partial(claims.take, connection, entry.owner, entry.workspace_id, entry.id, label, paths)
+    if blockers := await take():
+        # A task that is between agents keeps its claims, but it is behind this one in line, and waits for it.
+        query = "SELECT id FROM tasks WHERE id = ANY ($1) AND status IN ('queued', 'blocked')"
+        for behind in await connection.fetch(query, [claim.holder for claim in blockers]):
+            change.posted += await claims.release(connection, behind["id"])
+        blockers = await take()
+    if blockers:
         return f"It waits for {blockers[0].path or 'the workspace'}, which {blockers[0].label} has claimed."
     change.posted += await claims.transfer(connection, entry.id, entry.id, label)
     await change.update(

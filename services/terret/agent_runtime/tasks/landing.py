@@ -1,10 +1,13 @@
 """Takes a finished run's work into the workspace: brings the clone up to date, checks it, and merges just that."""
 
+from contextlib import suppress
+
 from asyncpg import Record
 
 from terret.agent_runtime.agents import records
 from terret.agent_runtime.claims import store as claims
-from terret.agent_runtime.clones import lifecycle, merging, resolving
+from terret.agent_runtime.clones import lifecycle, merging
+from terret.agent_runtime.clones.closed import closed_to
 from terret.agent_runtime.clones.resetting import reset
 from terret.agent_runtime.clones.wording import for_agent
 from terret.agent_runtime.store import facts
@@ -13,8 +16,9 @@ from terret.agent_runtime.tasks.job import Job
 from terret.agent_runtime.tasks.starting import go_back
 from terret.agent_runtime.tasks.store import Change, agent_of
 from terret.agent_runtime.tools.wording import counted, listed
+from terret.agent_runtime.undo.store import Damaged
 from terret.foundation import live_settings
-from terret.foundation.db import Connection
+from terret.foundation.errors import TerretError
 from terret.foundation.rpc import Caller
 from terret.v1.approvals_pb2 import WithdrawApprovalsRequest, WithdrawApprovalsResponse
 from terret.v1.claims_pb2 import CLONE_STATUS_BEHIND, CLONE_STATUS_CONFLICTED, CloneMerge
@@ -30,7 +34,8 @@ async def land(job: Job) -> None:
     for _ in range(_MAX_OVERTAKEN):
         if not (checked or await _passes(job)):
             return
-        merged = await merging.merge(pool, clone_id, only_if_current=has_check)
+        closed = await closed_to(pool, job.peers, clone_id)
+        merged = await merging.merge(pool, clone_id, closed, only_if_current=has_check)
         if merged.status == CLONE_STATUS_CONFLICTED:
             await _conflicted(job, merged)
             return
@@ -43,7 +48,7 @@ async def land(job: Job) -> None:
     async with job.changing() as (change, task):
         reason = (
             f"The workspace changed during each of {_MAX_OVERTAKEN} checks, so what would be merged was never checked. "
-            "Retry it when the workspace is quiet."
+            f"When it is quiet, use `terret clones merge {clone_id}`."
         )
         await moves.leave_to_person(change, task, reason)
 
@@ -54,7 +59,8 @@ async def _passes(job: Job) -> bool:
     if job.task["check_command"]:
         # A check that was cut off may have left files.
         await reset(job.pool, job.task["clone_id"])
-        updated = await merging.update(job.pool, job.task["clone_id"])
+        closed = await closed_to(job.pool, job.peers, job.task["clone_id"])
+        updated = await merging.update(job.pool, job.task["clone_id"], closed)
         if updated.status == CLONE_STATUS_CONFLICTED:
             await _conflicted(job, updated)
             return False
@@ -102,19 +108,6 @@ async def _conflicted(job: Job, result: CloneMerge) -> None:
             await go_back(change, task, "Your work conflicts with changes that others have merged.", for_agent(result))
 
 
-async def resolved(connection: Connection, task_id: str) -> bool:
-    """A person has resolved the last of a clone's conflicts. A task's work still has its check to pass."""
-    task = await connection.fetchrow("SELECT * FROM tasks WHERE id = $1 FOR NO KEY UPDATE", task_id)
-    if task and task["status"] == "stuck":
-        await connection.execute(
-            "UPDATE tasks SET status = 'queued', reason = '', resolved = true WHERE id = $1", task_id
-        )
-    return bool(task and not task["finished_at"])
-
-
-resolving.TAKERS.append(resolved)
-
-
 async def _complete(job: Job, merged: CloneMerge) -> None:
     async with job.changing() as (change, task):
         changed = f"It changed {listed(merged.files)}." if merged.files else "It changed no files."
@@ -128,6 +121,9 @@ async def close(job: Job) -> None:
     if task["check_command"] and task["run_id"] and task["status"] != "completed":
         withdraw = WithdrawApprovalsRequest(run_id=task["run_id"])
         await job.peers.call(withdraw, WithdrawApprovalsResponse, Caller(task["owner"]))
+        # A retry would take what a check that was cut off has written for the agent's work.
+        with suppress(TerretError, Damaged):
+            await reset(job.pool, task["clone_id"])
     kept = await lifecycle.finish(job.pool, task["clone_id"]) if task["clone_id"] else ""
     async with job.changing() as (change, task):
         change.posted += await claims.release(change.connection, task["id"])

@@ -1,7 +1,7 @@
-"""Brings stuck tasks to their owners' attention."""
+"""Brings stuck tasks to their owners' attention, and lets them go on."""
 
 from terret.agent_runtime.tasks.store import LABEL
-from terret.foundation.db import Pool
+from terret.foundation.db import Connection, Pool
 from terret.foundation.errors import TerretError
 from terret.foundation.rpc import Caller, Peers
 from terret.foundation.telemetry import log
@@ -35,3 +35,17 @@ async def tell_of_stuck(pool: Pool, peers: Peers, told: set[int]) -> set[int]:
                 return told | now
         now.add(task["round"])
     return now
+
+
+async def is_stuck(pool: Pool, task_id: str) -> bool:
+    return bool(await pool.fetchval("SELECT status = 'stuck' FROM tasks WHERE id = $1", task_id))
+
+
+async def resume(connection: Connection, task_id: str) -> bool:
+    """A person has resolved the last of a clone's conflicts. Says whether a task will check and merge it."""
+    task = await connection.fetchrow("SELECT * FROM tasks WHERE id = $1 FOR NO KEY UPDATE", task_id)
+    if task and task["status"] == "stuck":
+        await connection.execute(
+            "UPDATE tasks SET status = 'queued', reason = '', resolved = true WHERE id = $1", task_id
+        )
+    return bool(task and not task["finished_at"])

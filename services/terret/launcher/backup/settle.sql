@@ -30,7 +30,10 @@ UPDATE approval.needs SET proceeds = false WHERE proceeds AND closed_at IS NULL;
 UPDATE skill.trials SET stopped = true WHERE finished_at IS NULL;
 UPDATE agent_runtime.attempts SET stopped = true WHERE result IS NULL;
 
--- A backup does not hold tasks' clones, and a task that was waiting may have been done since.
+-- A merge must not write to the workspace again. Its changes are still in its clone.
+UPDATE agent_runtime.clones SET pending = NULL, pending_in = NULL, next_base = '' WHERE pending_in = 'workspace';
+
+-- A task that was waiting may have been done since.
 UPDATE agent_runtime.tasks
 SET status = 'failed', finished_at = now(), due = 'close', approval_id = NULL, decision = NULL, leaving = '',
     reason = 'Terret was restored from a backup made before it finished. See whether it was done since, or retry it.'
