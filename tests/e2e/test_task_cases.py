@@ -63,7 +63,8 @@ async def test_a_stuck_task_keeps_its_work_until_a_person_mends_it(queue, user, 
     await pool.execute("UPDATE runs SET finished_at = now() - interval '8 days' WHERE id = $1", task["run_id"])
     await lifecycle.sweep(pool)
 
-    assert (await user.post(merge := f"/v1/clones/{clone['clone_id']}/merge"))["conflicts"] == ["title"]
+    merge = f"/v1/clones/{clone['clone_id']}/merge"
+    assert (await user.post(merge))["conflicts"] == ["title"]
     Path(clone["path"], "title").write_text("both\n")
     await user.post(merge)
     task = await queue.until(task, lambda task: task["status"] == "completed")
@@ -133,6 +134,7 @@ async def test_hooks_and_servers_work_in_the_clone_and_an_edit_there_ends_their_
     listed_in(workspace)
     await hooks.trust(user, workspace)
     await trust(user, queue.workspace_id)
+    await user.post("/v1/mcp/servers/connect", name="notes", workspace_id=queue.workspace_id)
     seen = []
     provider.script(
         call("mcp__notes__write", path="note"),
