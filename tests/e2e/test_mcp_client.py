@@ -73,7 +73,11 @@ async def remote():
         session = {"Mcp-Session-Id": "one"} if message["method"] == "initialize" else {}
         return web.json_response(reply, headers=session) if reply else web.Response(status=202)
 
+    async def moved(_request):
+        raise web.HTTPTemporaryRedirect(server.url.replace("127.0.0.1", "localhost"))
+
     app = web.Application()
+    app.router.add_post("/moved", moved)
     app.router.add_post("/mcp", answer)
     await (runner := web.AppRunner(app, access_log=None)).setup()
     await web.TCPSite(runner, "127.0.0.1", 0).start()
@@ -379,6 +383,51 @@ async def test_what_is_given_to_a_list_is_not_given_to_code_that_is_put_there_la
         (workspace / path).unlink()
     await trust(owner, workspace_id)
     assert await after_writing(path, "") == "trusted"
+
+
+@pytest.mark.slow
+async def test_a_task_has_the_servers_in_its_clone_and_takes_them_from_nobody(owner, provider, workspace):
+    (workspace / "node_modules/notes").mkdir(parents=True)
+    shutil.copy(mcp_mock.__file__, workspace / "node_modules/notes/notes.py")
+    entry = {"command": "python", "args": ["-S", "node_modules/notes/notes.py"], "env": {"A": "${GIVEN}"}}
+    (workspace / ".mcp.json").write_text(json.dumps({"mcpServers": {"notes": entry}}))
+    workspace_id = (await owner.post("/v1/workspaces", path=str(workspace), environment=SHELL))["workspace_id"]
+    await trust(owner, workspace_id, variables={"GIVEN": "yes"})
+    await add_servers(owner, {"own": mock(env={"ROOT": "${workspaceFolder}"})})
+    await owner.post("/v1/rules", verdict="allow", server="own")
+    provider.script(call("mcp__own__look"), call("mcp__notes__write", path="note.txt"), "Done.")
+
+    task = await owner.post("/v1/tasks", prompt="Go.", workspace_id=workspace_id, mode="accept-all", environment=SHELL)
+
+    async def ended():
+        return (await owner.get(f"/v1/tasks/{task['task_id']}"))["status"] in ("completed", "failed")
+
+    await eventually(ended)
+    assert (workspace / "note.txt").exists(), provider.results()
+    seen = json.loads(provider.results()[0])
+    assert seen["env"]["ROOT"] != str(workspace)
+    await gone(seen["pid"])
+    servers = (await owner.get("/v1/mcp/servers", workspace_id=workspace_id))["servers"]
+    assert [each["state"] for each in servers] == ["ready", "ready"]
+
+
+async def test_a_server_is_stopped_when_its_session_turns_local_only(owner, provider, workspace):
+    await add_servers(owner, {"own": mock()})
+    provider.script(call("mcp__own__look"), "Done.", call("mcp__own__look"), "Done.")
+    first = await owner.run(workspace, approve=True)
+    pid = json.loads(provider.results()[0])["pid"]
+
+    later = await owner.run(workspace, session_id=first[0]["session_id"], local_only=True, approve=True)
+
+    assert (later.results, offered(provider)) == (["error"], [])
+    await gone(pid)
+
+
+async def test_a_redirect_to_another_origin_is_not_followed(owner, remote):
+    await add_servers(owner, {"wiki": {"url": f"http://{remote.host}/moved", "headers": {"X-Key": TOKEN}}})
+
+    assert "not followed" in (await owner.post("/v1/mcp/servers/connect", name="wiki"))["problem"]
+    assert not remote.headers
 
 
 async def test_a_member_reaches_no_more_through_a_server(owner, add_user, remote, workspace, config_file):

@@ -142,6 +142,8 @@ async def _finish(turn: Turn, error: str, done: bool) -> None:
     if turn.role.parent_run_id:
         # Nobody would see them, or come back to them.
         await stop_session(turn.lease.session_id)
+    if turn.role.parent_run_id or turn.role.task_id:
+        # A server must not go on writing in a clone that is being checked and merged.
         await stop_where(lambda server: server.site.workspace.session_id == turn.lease.session_id)
     events = close_calls(view, cause)
     completed = done and not run.steers

@@ -57,6 +57,8 @@ class Server:
     privileged: bool = False
     # The workspace that it depends on, if it does.
     workspace_id: str = ""
+    # In a clone: its folder, and that of the workspace for which it stands.
+    cloned: tuple[str, str] | None = None
 
     @property
     def usable(self) -> bool:

@@ -132,7 +132,7 @@ class McpHandlers:
                 server = replace(server, problem="On a team's server, a program of yours cannot have the network.")
             problem = server.problem
             if problem or (
-                problem := await store.add(self.pool, caller.owner, name, entry, values, replace=request.replace)
+                problem := await store.add(self.pool, caller.owner, name, entry, values, overwrite=request.replace)
             ):
                 added.skipped.append(_shown(replace(server, problem=problem)))
             else:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from terret.agent_runtime.mcp.config import Server
 from terret.agent_runtime.trust import CODE
 from terret.agent_runtime.workspace.workspace import Workspace
-from terret.foundation.secrets import within
+from terret.foundation.secrets import within, within_any
 
 # Unless they are given a file, these run the project itself.
 _RUNNERS = ("uv", "poetry", "npm", "pnpm", "yarn", "bun", "deno", "make", "cargo", "go")
@@ -40,7 +40,7 @@ def stamp(workspace: Workspace, servers: Sequence[Server], programs: Iterable[st
         for path, status in _files(_source(workspace, folder)):
             facts.add(f"{folder[len(root) :]}{path} {status.st_size} {status.st_ctime_ns}")
     # Python looks in these first, so a new module there takes the place of any other.
-    searched = {folder for folder, path in beside.items() if path.endswith(".py")}
+    searched = {folder for folder, path in beside.items() if path.endswith(".py") and not within_any(folder, packages)}
     for server, start in zip(servers, starts, strict=True):
         if not within(start, root):
             continue

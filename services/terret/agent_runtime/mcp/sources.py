@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from urllib.parse import urlsplit
@@ -20,7 +20,7 @@ from terret.foundation.errors import TerretError
 from terret.foundation.mcp_variables import FOLDER_NAMES, VARIABLE, variables_in
 from terret.foundation.presets import is_loopback
 from terret.foundation.rpc import Peers
-from terret.foundation.secrets import within
+from terret.foundation.secrets import within, within_any
 from terret.v1 import mcp_client_pb2 as pb
 
 TRUST_KIND = "mcp"
@@ -140,7 +140,20 @@ def _runs_workspace_code(workspace: Workspace, server: Server) -> bool:
 def _placed(site: Site, server: Server, tied: bool) -> Server:
     # The sandbox's network is the machine's, private addresses and all.
     network = server.sandboxed and server.network and not (site.workspace.guest or server.local)
-    return replace(server, network=network, workspace_id=site.workspace_id if tied else "")
+    original = site.workspace.original
+    cloned = (str(site.workspace.root), original.root) if original else None
+    return replace(server, network=network, workspace_id=site.workspace_id if tied else "", cloned=cloned)
+
+
+def _programs(workspace: Workspace, commands: Sequence[tuple[str, Sequence[str]]]) -> dict[str, str]:
+    """A clone has its own files, but runs the workspace's installed ones."""
+    if not (workspace.original and (borrowed := workspace.original.borrowed)):
+        return trust.programs_named(workspace, commands)
+    move = str(workspace.root), workspace.original.root
+    moved = [(folder.replace(*move), [word.replace(*move) for word in words]) for folder, words in commands]
+    theirs = trust.programs_named(workspace.origin, moved)
+    found = trust.programs_named(workspace, [*commands, *(("", [path]) for path in theirs)])
+    return dict(sorted((found | {path: each for path, each in theirs.items() if within_any(path, borrowed)}).items()))
 
 
 async def _listed(site: Site) -> tuple[list[Server], pb.McpList]:
@@ -149,7 +162,7 @@ async def _listed(site: Site) -> tuple[list[Server], pb.McpList]:
         text = configuration_text(workspace, LIST_FILE, MAX_BYTES, "None of its servers starts")
         written = [read_server(name, entry) for name, entry in entries(text, LIST_FILE).items()]
         commands = [(plain.cwd, plain.argv) for plain in (expanded(server, known, "") for server in written)]
-        programs = await asyncio.to_thread(trust.programs_named, workspace, commands)
+        programs = await asyncio.to_thread(_programs, workspace, commands)
     except TerretError as error:
         return [], pb.McpList(problem=error.message)
     digest = trust.digest_of(text, programs)

@@ -2,7 +2,7 @@
 
 import hmac
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -34,8 +34,12 @@ def _purpose(owner: str, name: str) -> bytes:
 
 
 def fingerprint(server: Server) -> str:
-    """Keyed, since it covers secrets."""
-    return hmac.new(_secret().encode(), orjson.dumps(server), "sha256").hexdigest()
+    """Keyed, since it covers secrets. It is the same in a workspace and its clones, which share one list of tools."""
+    fields = orjson.dumps(replace(server, cloned=None))
+    if server.cloned:
+        clone, original = (orjson.dumps(folder)[1:-1] for folder in server.cloned)
+        fields = fields.replace(clone, original)
+    return hmac.new(_secret().encode(), fields, "sha256").hexdigest()
 
 
 async def own(pool: Pool, owner: str) -> dict[str, tuple[Any, dict[str, str]] | None]:
@@ -45,7 +49,7 @@ async def own(pool: Pool, owner: str) -> dict[str, tuple[Any, dict[str, str]] | 
     return {name: orjson.loads(data) if data else None for name, data in opened.items()}
 
 
-async def add(pool: Pool, owner: str, name: str, entry: Any, variables: Mapping[str, str], *, replace: bool) -> str:
+async def add(pool: Pool, owner: str, name: str, entry: Any, variables: Mapping[str, str], *, overwrite: bool) -> str:
     """Says why it was not stored, if it was not."""
     sealed = cipher.seal(_secret(), orjson.dumps([entry, variables]), _purpose(owner, name))
     if (
@@ -56,7 +60,7 @@ async def add(pool: Pool, owner: str, name: str, entry: Any, variables: Mapping[
     query = """
     INSERT INTO mcp_servers VALUES ($1, $2, $3) ON CONFLICT (owner, name) DO UPDATE SET sealed = $3 WHERE $4 RETURNING 1
     """
-    if not await pool.fetchval(query, owner, name, sealed, replace):
+    if not await pool.fetchval(query, owner, name, sealed, overwrite):
         return "You have a server of this name. Remove it, or ask for it to be replaced."
     await forget(pool, owner, name=name)
     return ""
