@@ -105,6 +105,8 @@ class Stack:
         own = {"TERRET_HOME": str(self.home), "LAB_KEY": LAB_KEY, "TERRET_OIDC_CLIENT_SECRET": OIDC_SECRET}
         # Whatever a test writes to the settings, research reaches only the servers in research.internal_hosts.
         own["TERRET_RESEARCH_REACH"] = "internal"
+        # On a busy machine, a first turn would otherwise go on without a healthy server's tools.
+        own["TERRET_MCP_WAIT_SECONDS"] = "60"
         own |= RESEARCH_KEYS | CHANNEL_SECRETS
         self.env = inherited | own | (env or {})
 

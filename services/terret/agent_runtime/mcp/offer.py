@@ -12,6 +12,7 @@ from terret.agent_runtime.tools.catalog import specs_of
 from terret.agent_runtime.tools.mcp import CALL, SEARCH
 from terret.agent_runtime.tools.wording import listed
 from terret.agent_runtime.turn import Turn
+from terret.foundation import live_settings
 from terret.foundation.db import through_outages
 from terret.foundation.errors import TerretError
 from terret.foundation.tokens import MCP_WINDOW_PARTS, estimate_tokens
@@ -22,8 +23,6 @@ from terret.v1.models_pb2 import Model
 # With more than this, or than a tenth of the window, the model searches. Some providers take only 128 tools.
 MAX_CARRIED = 64
 MAX_CARRIED_TOKENS = 12_000
-# How long a turn waits for a server that has never been started.
-_PATIENCE_SECONDS = 10
 # After these, a server is asked again, beside the turn.
 _RETRY_AFTER = timedelta(minutes=1)
 _STALE_AFTER = timedelta(hours=1)
@@ -120,7 +119,7 @@ async def gather(site: Site) -> Offer:
         elif datetime.now(UTC) - listing.tried_at > (_RETRY_AFTER if listing.problem else _STALE_AFTER):
             connections.detached(ask(server))
     if new:
-        await asyncio.wait([task for _, task in new], timeout=_PATIENCE_SECONDS)
+        await asyncio.wait([task for _, task in new], timeout=live_settings.current().mcp.wait_seconds)
         for server in [server for server, task in new if not task.done()]:
             await store.note_if_untried(site.pool, site.owner, server, _STARTING)
         known = await store.listings(site.pool, site.owner, usable)

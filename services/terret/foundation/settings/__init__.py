@@ -43,7 +43,7 @@ LIVE_TABLES = (
     "mcp",
     "workspaces",
 )
-# What the compose file and the chart know better than the file does. Each variable replaces a setting.
+# What the compose file, the chart or a CI job knows better than the file does. Each variable replaces a setting.
 FROM_VARIABLES = {
     "TERRET_PUBLIC_URL": ("gateway", "public_url"),
     "TERRET_TRUSTED_PROXIES": ("gateway", "trusted_proxies"),
@@ -51,6 +51,7 @@ FROM_VARIABLES = {
     "TERRET_TLS_KEY_FILE": ("gateway", "tls_key_file"),
     "TERRET_QDRANT_URL": ("servers", "qdrant_url"),
     "TERRET_RESEARCH_REACH": ("research", "reach"),
+    "TERRET_MCP_WAIT_SECONDS": ("mcp", "wait_seconds"),
 }
 
 

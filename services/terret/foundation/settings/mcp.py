@@ -11,6 +11,15 @@ class Mcp(Section):
     start_seconds: float = Field(
         60, gt=0, le=600, title="Time to start", description="For a server to start and list its tools."
     )
+    # Not strict, since a variable gives it as text.
+    wait_seconds: float = Field(
+        10,
+        ge=0,
+        le=600,
+        strict=False,
+        title="Wait for a new server",
+        description="After this, a turn goes on without its tools.",
+    )
     call_seconds: float = Field(
         300, gt=0, le=86_400, title="Time for a call", description="Unless the server's entry has its own `timeout`."
     )
