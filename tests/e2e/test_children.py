@@ -7,6 +7,9 @@ import threading
 
 import pytest
 
+from terret.agent_runtime.children.state import Child
+from terret.agent_runtime.children.wording import report
+from terret.v1 import events_pb2 as pb
 from tests.support.offers import eventually
 from tests.support.provider import Raw, Reply, call
 from tests.support.skills import write_skill
@@ -183,6 +186,37 @@ async def test_a_waiting_parent_is_steered_and_still_hears_from_its_children(use
     assert "It is blue." in cast.requests["lead"][-1]["messages"][-1]["content"]
 
 
+@pytest.mark.slow
+async def test_trees_end_whole_when_all_happens_at_once(user, provider, workspace, config_file):
+    config_file.write_text(config_file.read_text() + '\n[privacy]\npatterns = ["SESAME-[0-9]+"]\n')
+    go = threading.Event()
+    cast = Cast(
+        provider,
+        lead=[delegate("middle", "plain"), *["Done."] * 6],
+        middle=[delegate("secret", "plain"), *["Done."] * 3],
+        plain=[Reply([go], [call("send_message", to="all", text="Hello.")]), *["Done."] * 3],
+        secret=[Reply([go, "SESAME-1"])],
+    )
+    runs = [await user.start(workspace, "lead") for _ in range(4)]
+
+    async def all_at_work():
+        return (len(cast.requests["plain"]), len(cast.requests["secret"])) == (8, 4)
+
+    await eventually(all_at_work)
+    go.set()
+    await asyncio.gather(
+        *(user.start(workspace, "And SESAME-2.", session_id=run["session_id"]) for run in runs[1:3]),
+        *(user.post(f"/v1/runs/{run['run_id']}/cancel") for run in runs[2:]),
+    )
+    for run, ends in zip(runs, [{"completed"}] * 2 + [{"completed", "cancelled"}] * 2, strict=True):
+        await user.finish(run)
+        nodes = (await user.get("/v1/agent-tree", run_id=run["run_id"]))["nodes"]
+        assert [node["error"] for node in nodes] == [""] * 5
+        assert {node["status"] for node in nodes} <= ends
+        labels = {(await user.get(f"/v1/runs/{node['run_id']}"))["local_only"] for node in nodes}
+        assert labels == {True} or (labels == {False} and run is runs[3])
+
+
 async def test_too_many_children_start_none(user, provider, workspace):
     cast = Cast(provider, lead=[delegate(*"123456789"), "Fine."])
     assert not (await user.run(workspace, "lead")).of("children_started")
@@ -306,6 +340,22 @@ async def test_a_skills_limit_holds_for_children(user, provider, workspace):
     await user.post(f"/v1/workspaces/{workspace_id}/skills/trust", skills=[seen])
     await user.run(workspace, "lead", mode="accept-all", skills=["looking"])
     assert "write_file" not in cast.tools("write") and not (workspace / "x").exists()
+
+
+def test_a_parents_model_is_not_told_what_the_owner_has_spent():
+    ended = pb.ChildFinished(result=pb.RunFinished(status=pb.RUN_STATUS_FAILED, error="You have spent $12.34 today."))
+    assert "You have spent $… today." in report([Child(pb.ChildRef(), "", ended)])
+
+
+@pytest.mark.slow
+def test_a_folder_of_agents_is_added_but_for_what_cannot_be_read(stack, workspace):
+    (workspace / "Taster.MD").write_text("---\ndescription: Tastes.\n---\n")
+    (workspace / "._Taster.MD").write_bytes(b"\0\5\x16\7\xff")
+    (workspace / "old.md").write_bytes("---\ndescription: Café.\n---\n".encode("cp1252"))
+    done = stack.terret("agents", "add", workspace, check=False)
+    stack.terret("agents", "remove", "taster")
+    assert done.stdout == "Added taster.\n" and done.stderr.count("was not added") == 1
+    assert "old.md was not added. It is not UTF-8 text." in done.stderr
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from terret.cli.mcp import place
 from terret.cli.text import cost, dollars, explain, one_line, plain, shorten, well_formed
 from terret.client import Client
 from terret.foundation.codec import enum_name
-from terret.foundation.errors import TerretError
+from terret.foundation.errors import Kind, TerretError
 from terret.v1 import agents_pb2 as pb
 from terret.v1.agent_parts_pb2 import AgentRecord, NamedAgent
 from terret.v1.common_pb2 import Mode
@@ -30,7 +30,7 @@ async def add(paths: list[str], replace: bool) -> int:
                 try:
                     request = pb.AddAgentRequest(text=_text(file), file_name=well_formed(file.name), replace=replace)
                     agent = await client.call(request, NamedAgent)
-                except (TerretError, OSError, UnicodeError) as error:
+                except (TerretError, OSError) as error:
                     failures += 1
                     remark(f"terret: {file} was not added. {explain(error)}")
                     continue
@@ -44,12 +44,16 @@ def _files(given: str) -> list[Path]:
     path = Path(given).expanduser()
     if not path.is_dir():
         return [path]
-    return sorted(file for file in path.rglob("*.[mM][dD]") if file.stem.lower() != "readme")
+    found = (file for file in path.rglob("*.[mM][dD]") if not file.is_dir())
+    return sorted(file for file in found if file.stem.lower() != "readme" and not file.name.startswith("."))
 
 
 def _text(file: Path) -> str:
     data = file.read_bytes()
-    return data.decode(json.detect_encoding(data))
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeError:
+        raise TerretError(Kind.INVALID, "It is not UTF-8 text. Save it as that.") from None
 
 
 async def _listed(client: Client, workspace_id: str) -> pb.ListAgentsResponse:

@@ -27,6 +27,15 @@ FROM sessions s JOIN workspaces ON workspaces.id = s.workspace_id JOIN runs last
 ) totals
 """
 _CHILDREN = "SELECT id FROM sessions WHERE parent_session_id = $1"
+# Sessions from the top down, then runs from the newest up, as a child's writes and the renewal of leases lock them.
+_LOCK_TREE = """
+WITH RECURSIVE tree (id) AS (
+    SELECT $1::text COLLATE "C" UNION ALL SELECT s.id FROM tree JOIN sessions s ON parent_session_id = tree.id
+)
+SELECT FROM runs WHERE finished_at IS NULL AND session_id = ANY (ARRAY(
+    SELECT id FROM sessions WHERE id = ANY (ARRAY(SELECT id FROM tree)) ORDER BY id FOR NO KEY UPDATE
+)) ORDER BY id DESC FOR NO KEY UPDATE
+"""
 _DONE_TRIALS = """
 UPDATE attempts SET removed = false FROM runs WHERE source_session_id = $1 AND removed AND runs.id = run_id
 RETURNING session_id
@@ -177,6 +186,7 @@ async def make_local_only(connection: Connection, session_id: str, reason: str) 
     )
     if owner is None:
         return []
+    await connection.execute(_LOCK_TREE, session_id)
     rows = await connection.fetch("UPDATE runs SET local_only = true WHERE session_id = $1 RETURNING id", session_id)
     runs = sorted(row["id"] for row in rows)
     for table in "run_events", "inbox", "request_keys", "run_words":

@@ -213,7 +213,7 @@ class Writer:
             raise NewMail if rows and rows[0]["held"] else LeaseLost
 
     async def _query(self, sql: str, *arguments: Any) -> list[Any]:
-        return await through_outages(lambda: self._pool.fetch(sql, *arguments))
+        return await _insisting(lambda: self._pool.fetch(sql, *arguments))
 
     def _stamp(self, event: Event, seq: int) -> None:
         event.run_id = self._lease.run_id
@@ -227,7 +227,7 @@ class Writer:
 
 
 async def _insisting(attempt: Callable[[], Awaitable[T]]) -> T:
-    """For a transaction that writes to several runs, which others may do in another order."""
+    """Others may lock runs in another order, and Postgres may end even a write that only queues behind them."""
     while True:
         with suppress(DeadlockDetectedError):
             return await through_outages(attempt)
