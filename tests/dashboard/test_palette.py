@@ -118,6 +118,12 @@ async def test_a_form_by_keyboard_alone_its_results_and_a_confirmation(open_page
     await expect(page.get_by_role("complementary").get_by_role("heading", level=2, name="Runs")).to_be_visible()
 
 
+def shown(arguments):
+    """A record that is required has its own fields open from the start."""
+    opened = [each for each in arguments if each.get("required") and not each.get("repeated")]
+    return len(arguments) + sum(shown(each.get("fields", [])) for each in opened)
+
+
 async def test_every_form_opens_and_a_nested_one_sends_a_file_from_a_phone(chromium, stack, add_user):
     member = await add_user("member")
     async with signed_in(chromium, stack.url, member, "/overview", **PHONE) as page:
@@ -126,7 +132,7 @@ async def test_every_form_opens_and_a_nested_one_sends_a_file_from_a_phone(chrom
         await expect(page.get_by_role("option", name="Add a provider")).to_contain_text("Needs admin")
         await assert_accessible(page)
         seen = await page.evaluate(OPEN_EACH, [action["name"] for action in manifest()])
-        assert seen == {action["name"]: [action["title"], len(action["arguments"]), []] for action in manifest()}
+        assert seen == {action["name"]: [action["title"], shown(action["arguments"]), []] for action in manifest()}
 
         palette = await choose(page, "Add a provider")
         await expect(palette).to_contain_text("This needs the admin role")
