@@ -64,4 +64,5 @@ SELECT 'ned' || substr(id, 4), owner, local_only, id, 0, id, session_id, approve
        'int' || substr(id, 4)
 FROM approvals WHERE status = 'pending';
 
-ALTER TABLE approvals DROP notify_at, DROP notify_tries;
+-- The last release, which runs beside this one during an upgrade, still uses notify_at and notify_tries. They can go in the next.
+UPDATE approvals SET notify_at = NULL WHERE notify_at IS NOT NULL;
