@@ -10,8 +10,7 @@ from terret.agent_runtime.agents import offer, records
 from terret.agent_runtime.children import wording
 from terret.agent_runtime.children.starting import Assignment, inherit, start_agent
 from terret.agent_runtime.children.state import Child
-from terret.agent_runtime.children.upward import tell
-from terret.agent_runtime.children.waiting import CANCEL
+from terret.agent_runtime.children.waiting import cancel
 from terret.agent_runtime.clones import children as clones
 from terret.agent_runtime.clones.lifecycle import attach
 from terret.agent_runtime.store.inbox import Posted
@@ -68,9 +67,7 @@ async def _stop(turn: Turn, labels: Sequence[str]) -> None:
         raise TerretError(
             Kind.INVALID, f"No agent is labelled {unknown[0][:60]!r}. Yours: {', '.join(known) or 'none'}."
         )
-    if run_ids := [child.ref.run_id for child in children.working if child.ref.label in labels]:
-        # A second cancel does no harm.
-        await turn.writer.append(effect=lambda connection: tell(turn.lease.owner, run_ids, CANCEL, connection))
+    await cancel(turn, [child for child in children.working if child.ref.label in labels])
 
 
 async def _start(turn: Turn, call_id: str, jobs: Sequence[Job]) -> None:

@@ -1,17 +1,17 @@
 """A run never ends before its child agents have, and its model hears from each."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from terret.agent_runtime.children import wording
-from terret.agent_runtime.children.state import report_key
-from terret.agent_runtime.children.upward import tell
+from terret.agent_runtime.children.state import Child, report_key
 from terret.agent_runtime.clones import children as clones
 from terret.agent_runtime.results import shorten
+from terret.agent_runtime.store import inbox
 from terret.agent_runtime.turn import Turn, note, result_limit
 from terret.agent_runtime.view import SessionView
+from terret.foundation.db import through_outages
 from terret.v1 import events_pb2 as pb
-
-CANCEL = [pb.Event(cancel_requested=pb.CancelRequested())]
 
 
 def outlasted(view: SessionView) -> bool:
@@ -40,5 +40,13 @@ async def stop_children(turn: Turn, error: str) -> None:
     """Each stops its own in turn. Their ends wake this run, whose totals then hold all that they did."""
     children = turn.view.run.children
     if not children.stopped:
-        effect = partial(tell, turn.lease.owner, [child.ref.run_id for child in children.working], CANCEL)
-        await turn.writer.append(pb.Event(children_stopped=pb.ChildrenStopped(error=error)), effect=effect)
+        await turn.writer.append(pb.Event(children_stopped=pb.ChildrenStopped(error=error)))
+    await cancel(turn, children.working)
+
+
+async def cancel(turn: Turn, children: Iterable[Child]) -> None:
+    """It can be repeated. It is not done with this run's own events, since a child locks its row before this one's."""
+    event = pb.Event(cancel_requested=pb.CancelRequested())
+    for child in children:
+        if posted := await through_outages(partial(inbox.post, turn.pool, turn.lease.owner, child.ref.run_id, event)):
+            await posted.announce(turn.writer.bus)
