@@ -149,6 +149,7 @@ def test_more_text_than_can_be_laid_out_is_refused():
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(600)
 def test_the_longest_text_and_forty_models_fit():
     word = "模" * 300
     front = {
