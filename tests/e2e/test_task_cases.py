@@ -8,7 +8,7 @@ import pytest
 from terret.agent_runtime.clones import lifecycle
 from terret.foundation.db import open_database
 from terret.foundation.wiring import POSTGRES_URL
-from tests.e2e.test_mcp_client import listed_in, trust
+from tests.e2e.test_mcp_client import SHELL, listed_in, trust
 from tests.e2e.test_server_workspaces import remove
 from tests.e2e.test_tasks import Queue, kinds, limits, queue, said, user, write  # noqa: F401
 from tests.support import hooks
@@ -134,7 +134,6 @@ async def test_hooks_and_servers_work_in_the_clone_and_an_edit_there_ends_their_
     listed_in(workspace)
     await hooks.trust(user, workspace)
     await trust(user, queue.workspace_id)
-    await user.post("/v1/mcp/servers/connect", name="notes", workspace_id=queue.workspace_id)
     seen = []
     provider.script(
         call("mcp__notes__write", path="note"),
@@ -144,11 +143,10 @@ async def test_hooks_and_servers_work_in_the_clone_and_an_edit_there_ends_their_
         call("shell", command="touch forbidden"),
         "Done.",
     )
-    assert (await queue.do("Go."))["status"] == "completed"
+    task = await queue.do("Go.", environment=SHELL)
     assert seen == [False] and "not as the user trusted it" in provider.results()[-1]
-    assert [(workspace / name).exists() for name in ("note", "allowed", "forbidden")] == [True, True, False], (
-        provider.results()
-    )
+    made = [(workspace / name).exists() for name in ("note", "allowed", "forbidden")]
+    assert made == [True, True, False], hooks.told(await user.finish(task))
 
 
 @pytest.mark.slow

@@ -191,7 +191,10 @@ class Loader:
         await connection.execute(await connection.fetchval(comment, known_schemas()[0], self._manifest.id))
 
     async def _move(self, table: str, moved: Callable[[str], str]) -> None:
-        old = [row[0] for row in await self._connection.fetch(f"SELECT DISTINCT path FROM {table} WHERE path ^@ '/'")]
+        # A conflict's path is bytes, and relative.
+        query = f"SELECT DISTINCT path FROM {table} WHERE path::text ^@ '/'"
+        if not (old := [row[0] for row in await self._connection.fetch(query)]):
+            return
         await self._connection.execute(
             f"""UPDATE {table} SET path = after FROM unnest($1::text[], $2::text[]) moves (before, after)
                 WHERE path = before AND before <> after""",
