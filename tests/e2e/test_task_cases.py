@@ -8,7 +8,7 @@ import pytest
 from terret.agent_runtime.clones import lifecycle
 from terret.foundation.db import open_database
 from terret.foundation.wiring import POSTGRES_URL
-from tests.e2e.test_mcp_client import SHELL, listed_in, trust
+from tests.e2e.test_mcp_client import listed_in, trust
 from tests.e2e.test_server_workspaces import remove
 from tests.e2e.test_tasks import Queue, kinds, limits, queue, said, user, write  # noqa: F401
 from tests.support import hooks
@@ -131,7 +131,7 @@ async def test_a_runs_options_hold_for_a_task(queue, user, provider, workspace):
 async def test_hooks_and_servers_work_in_the_clone_and_an_edit_there_ends_their_trust(queue, user, provider, workspace):
     (workspace / "guard.sh").write_text("! grep -q forbidden || exit 2\n")
     hooks.configure(workspace, PreToolUse=("Bash", 'sh "$CLAUDE_PROJECT_DIR"/guard.sh'))
-    listed_in(workspace)
+    listed_in(workspace, command="python3")
     await hooks.trust(user, workspace)
     await trust(user, queue.workspace_id)
     seen = []
@@ -143,7 +143,7 @@ async def test_hooks_and_servers_work_in_the_clone_and_an_edit_there_ends_their_
         call("shell", command="touch forbidden"),
         "Done.",
     )
-    task = await queue.do("Go.", environment=SHELL)
+    task = await queue.do("Go.")
     assert seen == [False] and "not as the user trusted it" in provider.results()[-1]
     made = [(workspace / name).exists() for name in ("note", "allowed", "forbidden")]
     assert made == [True, True, False], hooks.told(await user.finish(task))
