@@ -56,6 +56,7 @@ ADJUSTED = {
     },
     "SubmitTask": {"after": Kind("task"), "workspace_id": Kind("workspace")},
     "SubmitTasks": {"tasks": [{"prompt": "Wait.", "after": Kind("task")}], "workspace_id": Kind("workspace")},
+    "DecideApprovals.deny.approval_id": {"approve": None, "deny": [{"digest": "9f86d081884c"}]},
     "Share": {"users": None, "team": True},
     "Unshare": {"users": None, "all": True},
 }
