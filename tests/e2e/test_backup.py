@@ -23,7 +23,14 @@ CHANGED = {
     "agent_runtime.workspaces": ["path"],
     "agent_runtime.attempts": ["stopped"],
     "agent_runtime.workspace_tasks": ["status", "note"],
+    "agent_runtime.clones": ["pending", "pending_in", "next_base"],
+    "agent_runtime.tasks": ["status", "finished_at", "due", "approval_id", "decision", "leaving", "reason"],
+    "agent_runtime.team_messages": ["status"],
     "approval.approvals": ["expires_at"],
+    "approval.needs": ["proceeds"],
+    "scientia_atlas.deliveries": ["status", "risked_at", "problem"],
+    "scientia_atlas.probes": ["status", "finished_at", "notes"],
+    "scientia_atlas.publications": ["status", "problem"],
     "research.vector_collections": ["identity"],
     "skill.trials": ["stopped"],
     "skill.vector_collections": ["identity"],
@@ -94,9 +101,11 @@ async def test_a_backup_restored_into_an_empty_home_brings_back_everything(
     async with own_postgres() as url:
         restored = await rows_of(url, CHANGED)
     assert restored.keys() == rows.keys() and len(rows) > 50
+    assert len(restored.pop("scientia_atlas.restores")) == 1
     for table, found in restored.items():
         # The services' own upkeep may have changed a row meanwhile.
-        assert found == rows[table] if rows[table] == rows_after[table] else found >= rows[table] & rows_after[table]
+        steady = rows[table] == rows_after[table]
+        assert found == rows[table] if steady else found >= rows[table] & rows_after[table], table
 
     provider.script("Written.")
     with copy:
