@@ -122,6 +122,7 @@ async def test_the_inbox_is_worked_through_from_the_keyboard(open_page, person, 
     await expect(log).to_contain_text(["Rule removed", "Rule added", "Only in your own folder.", "Not there."])
 
 
+@pytest.mark.slow
 async def test_on_a_phone_a_tap_never_lands_on_a_request_that_has_just_moved(open_page, person, provider, workspace):
     await ask(person, provider, workspace, call("ask_user", question="Which branch?"), "question_asked")
     page = await open_page("/approvals", **PHONE)

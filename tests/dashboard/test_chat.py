@@ -38,7 +38,7 @@ async def choose(page, name):
     return page.get_by_role("dialog", name=f"{name} this chat")
 
 
-@pytest.mark.parametrize("device", [{}, PHONE], ids=["desktop", "phone"])
+@pytest.mark.parametrize("device", [{}, pytest.param(PHONE, marks=pytest.mark.slow)], ids=["desktop", "phone"])
 async def test_from_chat_to_approval_to_diff_to_undo_across_a_reload_and_a_restart(
     open_page, stack, person, provider, workspace, device
 ):

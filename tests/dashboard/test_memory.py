@@ -1,8 +1,10 @@
+import pytest
 from playwright.async_api import expect
 
 from tests.support.browser import assert_accessible
 
 
+@pytest.mark.slow
 async def test_a_memory_is_imported_recalled_corrected_and_deleted(open_page, person, provider, workspace):
     page = await open_page("/memory")
     await page.get_by_role("button", name="Import a MEMORY.md").click()

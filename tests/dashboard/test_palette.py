@@ -124,6 +124,7 @@ def shown(arguments):
     return len(arguments) + sum(shown(each.get("fields", [])) for each in opened)
 
 
+@pytest.mark.slow
 async def test_every_form_opens_and_a_nested_one_sends_a_file_from_a_phone(chromium, stack, add_user):
     member = await add_user("member")
     async with signed_in(chromium, stack.url, member, "/overview", **PHONE) as page:

@@ -1,5 +1,6 @@
 """A file is added, a question is researched, and a citation opens its passage."""
 
+import pytest
 from playwright.async_api import expect
 
 from tests.agent_runtime.undo.trees import write
@@ -12,6 +13,7 @@ QUOTE = "moves 40 litres a minute | at *full* speed"
 PUMP = f"# The bilge pump\n\nIt was fitted in spring 🌱. The bilge pump {QUOTE}. Its filter is cleaned monthly.\n"
 
 
+@pytest.mark.slow
 async def test_a_citation_opens_its_passage(open_page, provider, tmp_path):
     write(tmp_path / "boat", {"pump.md": PUMP, ".env": "KEY=1\n", "broken.pdf": "not a PDF"})
     page = await open_page("/research")

@@ -1,5 +1,6 @@
 """Settings that change what a run does, this browser's own, and the system page."""
 
+import pytest
 from playwright.async_api import expect
 
 from tests.support.browser import assert_accessible
@@ -19,6 +20,7 @@ DESKTOP = """() => {
 }"""
 
 
+@pytest.mark.slow
 async def test_settings_change_a_run_and_a_frozen_service_shows(
     open_page, stack, config_file, person, provider, workspace
 ):

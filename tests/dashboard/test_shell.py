@@ -38,6 +38,7 @@ async def test_terret_open_signs_in_once_and_a_token_does_too(chromium, stack, p
         await expect(page.get_by_role("heading", name="Sign in to Terret")).to_be_visible()
 
 
+@pytest.mark.slow
 async def test_a_new_user_can_reach_every_place_on_a_phone(open_page):
     page = await open_page(**PHONE)
     for place in PLACES:

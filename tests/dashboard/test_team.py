@@ -17,6 +17,7 @@ async def issuer(config_file):
         yield issuer
 
 
+@pytest.mark.slow
 async def test_someone_with_only_single_sign_on_gets_a_terminal_and_a_teammate_in(chromium, stack, issuer):
     name = f"sso{secrets.token_hex(4)}"
     async with User(stack.url, "") as terminal:

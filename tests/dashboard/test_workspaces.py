@@ -113,6 +113,7 @@ async def test_changes_are_reviewed_and_taken_back_on_a_phone(open_page, person,
     assert contents() == "1M0"
 
 
+@pytest.mark.slow
 async def test_a_member_goes_from_no_workspace_to_a_pushed_branch(chromium, stack, add_user, provider, git_host):
     provider.script("It is there.")
     member = await add_user("member")

@@ -108,6 +108,7 @@ def test_the_dry_run_can_fail(cluster, rendered):
     assert reply.status_code == 400 and "unknown field" in reply.text
 
 
+@pytest.mark.slow
 def test_an_upgrade_keeps_the_generated_secrets(cluster):
     def secrets_after(command, values):
         options = "--kubeconfig", cluster.kubeconfig, "--namespace", "baseline", "--no-hooks"

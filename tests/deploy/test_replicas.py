@@ -42,6 +42,7 @@ def composed(checkout, empty_database, tmp_path):
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.slow
 async def test_two_replicas_of_each_start_together_and_either_half_completes_a_run(checkout, composed, provider):
     for store in "redis", "nats":
         composed.start(store)

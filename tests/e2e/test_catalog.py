@@ -46,6 +46,7 @@ async def owner(own):
     config.write_text(original)
 
 
+@pytest.mark.slow
 async def test_add_list_show_use_and_remove(own, owner, server, workspace):
     server.script("Hello.")
     arguments = server.url, "--name", "box", "--key-env", "MINE", "--header", "X-Team: blue"
@@ -78,6 +79,7 @@ async def test_only_an_admin_changes_the_catalog(add_user, server):
     assert (await member.get("/v1/catalog/model", name="lab/coder"))["model"]["calls"] == 0
 
 
+@pytest.mark.slow
 def test_a_key_given_in_place_of_its_variable_is_not_echoed(own, server):
     done = own.terret("models", "add", server.url, "--key-env", KEY, check=False)
     assert done.returncode == 1
@@ -85,6 +87,7 @@ def test_a_key_given_in_place_of_its_variable_is_not_echoed(own, server):
     assert KEY not in done.stderr
 
 
+@pytest.mark.slow
 async def test_edits_apply_without_a_restart_and_a_wrong_one_is_reported(own, owner, server):
     config = own.home / "config.toml"
     config.write_text(config.read_text() + provider_table("more", server))
@@ -98,6 +101,7 @@ async def test_edits_apply_without_a_restart_and_a_wrong_one_is_reported(own, ow
     assert "keeps its earlier settings" in own.terret("doctor", check=False).stdout
 
 
+@pytest.mark.slow
 async def test_a_failing_model_is_avoided_until_it_answers_again(own, owner, server, workspace):
     server.script(refusal(429, "Slow down", Retry_After="900"), "From the other.", "Back.")
     assert (await owner.run(workspace, model="lab/org/coder")).status == "failed"

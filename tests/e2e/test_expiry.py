@@ -68,7 +68,7 @@ async def test_a_proposal_outlives_the_expiry_and_a_decision_outlives_the_servic
 async def test_replicas_and_late_decisions_expire_a_request_once(stack):
     async with open_database(stack.wiring()[POSTGRES_URL], "approval") as pool:
         calls = [CheckCallRequest(run_id="run_none", call_id=str(number)) for number in range(10)]
-        due = [await store.open_request(pool, "late", each, judge(each, []), 0, notify=False) for each in calls]
+        due = [(await store.open_request(pool, "late", each, judge(each, []), 0))[0] for each in calls]
 
         decisions = (store.decide(pool, Caller("late"), each.approval_id, store.Choice("approved")) for each in due)
         *outcomes, _, _ = await asyncio.gather(*decisions, store.expire(pool), store.expire(pool))

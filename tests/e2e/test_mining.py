@@ -116,6 +116,7 @@ async def test_five_wordings_and_a_failure_give_one_candidate_that_stays_inactiv
     assert not await rows_with(stack, f"{person.name}-x")
 
 
+@pytest.mark.slow
 async def test_a_rejected_procedure_does_not_come_back(person, provider, workspace):
     first = await mined_candidate(person, provider, workspace, runs=3)
     recording(provider)

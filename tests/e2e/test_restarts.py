@@ -48,6 +48,7 @@ def trace_of(traces, run):
     return spans()
 
 
+@pytest.mark.slow
 async def test_one_trace_follows_a_run_through_every_service(stack, user, provider, workspace, traces):
     provider.script(call("write_file", path="PRIVATE.txt", content="PRIVATE"), "Done: PRIVATE.")
     run = await user.start(workspace, "Write PRIVATE.")

@@ -13,6 +13,7 @@ from terret.agent_runtime.undo.reading import born
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.db import open_database
 from terret.foundation.wiring import POSTGRES_URL
+from terret.v1.agent_parts_pb2 import AgentRole
 from terret.v1.events_pb2 import ToolCalled
 from tests.agent_runtime.undo.trees import git, picture, write
 from tests.support.provider import call
@@ -276,7 +277,7 @@ async def test_what_others_did_after_a_crash_is_not_the_steps(project, stack, wo
     write(workspace, {"a": "1", "shared": "1", "mine": "1"})
     await project.run()
     lease = SimpleNamespace(
-        **await pool.fetchrow("SELECT *, id AS run_id FROM runs WHERE id = $1", project.last["run_id"])
+        **await pool.fetchrow("SELECT *, id AS run_id FROM runs WHERE id = $1", project.last["run_id"]), clone=None
     )
     step, notices = Call(ToolCalled(call_id="cut", name="shell")), []
 
@@ -285,7 +286,8 @@ async def test_what_others_did_after_a_crash_is_not_the_steps(project, stack, wo
 
     def worker():
         place = Workspace(workspace, {}, local_only=False)
-        return SimpleNamespace(lease=lease, pool=pool, workspace=place, writer=SimpleNamespace(append=append))
+        writer = SimpleNamespace(append=append)
+        return SimpleNamespace(lease=lease, pool=pool, workspace=place, writer=writer, role=AgentRole())
 
     first = worker()
     await steps.begin(first, step, "Run")

@@ -5,7 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from terret.foundation.db import open_database
 from terret.foundation.embeddings import Embedder
+from terret.foundation.wiring import POSTGRES_URL
 from terret.research.novelty import overlap
 from terret.research.novelty.assessor import Assessor
 from terret.research.sources.sources import Answer
@@ -37,7 +39,7 @@ def test_a_short_title_does_not_cover_a_long_text():
     assert overlap.lexical(text, overlap.stems("Ecology")) < 0.15
 
 
-async def test_without_an_embedding_model_the_verdict_is_incomplete(tmp_path, monkeypatch):
+async def test_without_an_embedding_model_the_verdict_is_incomplete(stack, tmp_path, monkeypatch):
     async def ask(name, *_):
         return Answer(IndexStatus(index=name, state=INDEX_STATE_ANSWERED))
 
@@ -48,8 +50,10 @@ async def test_without_an_embedding_model_the_verdict_is_incomplete(tmp_path, mo
         return SearchLibraryResponse()
 
     monkeypatch.setenv("TERRET_CACHE", str(tmp_path))
-    library = SimpleNamespace(embedder=Embedder(128), finder=SimpleNamespace(search=search))
+    async with open_database(stack.wiring()[POSTGRES_URL], "research") as pool:
+        library = SimpleNamespace(embedder=Embedder(128), finder=SimpleNamespace(search=search), pool=pool)
+        assessor = Assessor(SimpleNamespace(ask=ask, combine=combine), library)
 
-    made = await Assessor(SimpleNamespace(ask=ask, combine=combine), library).assess("owner", "Tides.", ["tides"], "")
+        made = await assessor.assess("owner", "Tides.", ["tides"], "")
 
     assert made.verdict == pb.NOVELTY_VERDICT_INCOMPLETE and "has not been downloaded" in made.gaps[0]

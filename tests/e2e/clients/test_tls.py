@@ -52,6 +52,7 @@ def objects(done):
     return json.loads("[" + done.stdout.replace("}\n{", "},{") + "]")
 
 
+@pytest.mark.slow
 def test_grpcurl_starts_a_run_and_follows_its_events(grpcurl, stack, provider, workspace):
     provider.script(call("list_files"), "Over TLS.")
     assert "terret.v1.RunService" in grpcurl("list").stdout.split()

@@ -189,6 +189,7 @@ async def test_a_client_that_leaves_one_gateway_resumes_at_another(stack, user, 
     assert seen[-1]["status"] == "completed"
 
 
+@pytest.mark.slow
 async def test_a_trial_outlives_its_services_and_is_paid_for_once(stack, user, provider, workspace, database):
     step = {"tool": "write_file", "path": "made.txt", "content": "x"}
     run = await source_run(user, provider, workspace, step)
