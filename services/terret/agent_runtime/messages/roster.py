@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from terret.agent_runtime.tools.wording import counted, listed
 from terret.foundation.codec import enum_number
@@ -100,7 +100,8 @@ class Speaker:
     @property
     def unheard(self) -> list[Mode]:
         """The modes of those whose posts and keys it is not given."""
-        return [mode for mode in Mode.values() if self.id and mode and is_above(self.mode, mode)]
+        modes = cast(list[Mode], Mode.values())
+        return [mode for mode in modes if self.id and mode and is_above(self.mode, mode)]
 
     @property
     def sees_local(self) -> bool:

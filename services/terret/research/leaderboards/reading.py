@@ -65,9 +65,9 @@ def read(request: pb.ImportLeaderboardRequest) -> tuple[list[pb.LeaderboardResul
                 if row[key].lower() in _NO_SCORE:
                     empty += 1
                     continue
-                if in_doubt and (found := _SCORE.fullmatch(row[key])) and _EITHER.fullmatch(found[1]):
+                if in_doubt and (score := _SCORE.fullmatch(row[key])) and _EITHER.fullmatch(score[1]):
                     raise ValueError(
-                        f"{found[1]} may be thousands or a fraction. Drop its mark, or add a fourth decimal."
+                        f"{score[1]} may be thousands or a fraction. Drop its mark, or add a fourth decimal."
                     )
                 result = _result(request, {role: row.get(name, "") for role, name in columns.items()}, row[key], comma)
                 if "score" not in columns:
