@@ -18,7 +18,6 @@ from terret.agent_runtime.reply import ask_model, discard_draft
 from terret.agent_runtime.research import inquiry
 from terret.agent_runtime.run_state import LOOP_ROUNDS, MAX_CUT_REPLIES
 from terret.agent_runtime.skills import disclosure
-from terret.agent_runtime.tools.catalog import TEAM
 from terret.agent_runtime.turn import Turn, note, result_limit
 from terret.agent_runtime.view import SessionView
 from terret.agent_runtime.window import after_overflow, compact_now, make_room
@@ -94,7 +93,7 @@ async def _advance(turn: Turn) -> bool:
 
 async def _with_model(turn: Turn, task: Callable[[Turn], Awaitable[None]]) -> bool:
     """Says whether the task was done. If not, the log now calls for another model, or has one."""
-    if needs_another_model(turn) or (turn.view.run.lacks_team_tools and TEAM and turn.view.epoch.native_tools):
+    if needs_another_model(turn) or (turn.view.run.lacks_team_tools and turn.view.epoch.native_tools):
         await take_route(turn)
         return False
     try:
