@@ -79,7 +79,7 @@ def test_no_content_is_lost_however_files_and_folders_move(store):
         base = changed(rng, store, changed(rng, store, {}, b"old"), b"base")
         ours, theirs = changed(rng, store, base, b"ours"), changed(rng, store, base, b"theirs")
         merged = trees.merge(store, base, Contents(files=ours), Contents(files=theirs), {})
-        result = trees.for_clone(store, merged, theirs) if merged.clashes else merged.files
+        result = trees.for_clone(store, merged, theirs, lambda _: False) if merged.clashes else merged.files
         assert (digests(ours) | digests(theirs)) - digests(base) - {""} <= digests(result), seed
         assert all(is_folder(result.get(path.rpartition("/")[0])) for path in result if "/" in path), seed
         clashes += bool(merged.clashes)

@@ -127,6 +127,7 @@ def test_keys_typed_earlier_answer_nothing_and_are_not_lost(chat, provider, stac
     assert "❯ say more" in terminal.screen
 
 
+@pytest.mark.slow
 def test_continue_shows_the_conversation_and_takes_up_a_waiting_approval(chat, provider, stack, workspace):
     writes = [call("write_file", path=name, content="x") for name in ("one", "two", "three")]
     provider.script("Earlier answer.", *writes, "All written.")
@@ -220,6 +221,7 @@ def test_slash_commands(chat, provider):
     assert terminal.exit_status() == 0
 
 
+@pytest.mark.slow
 def test_paste_new_lines_paths_and_history(chat, provider, stack, workspace):
     (workspace / "docs").mkdir()
     (workspace / "docs" / "my notes.txt").write_text("plover")
@@ -316,6 +318,7 @@ async def test_a_message_that_just_misses_the_turn_begins_the_next(chat, provide
     assert terminal.text.count("late word") == said(provider).count("late word") == 1
 
 
+@pytest.mark.slow
 def test_a_call_is_edited_or_remembered_and_then_undone(chat, provider, workspace):
     touches = [call("shell", command=f"touch {name}") for name in "abb"]
     provider.script(call("write_file", path="f.txt", content="red\n"), *touches, "Finished.")
@@ -348,6 +351,7 @@ def test_a_call_is_edited_or_remembered_and_then_undone(chat, provider, workspac
     terminal.until(lambda: {path.name for path in workspace.iterdir()} == set(written))
 
 
+@pytest.mark.slow
 def test_background_commands_are_listed_read_and_stopped_by_clear(chat, provider, stack):
     servers = [call("shell", command=f"echo up-$(({number}*11)); sleep 60", background=True) for number in (1, 2)]
     provider.script(*servers, call("background_output", id=1), "Serving.")
@@ -369,6 +373,7 @@ def test_background_commands_are_listed_read_and_stopped_by_clear(chat, provider
     assert stack.terret("background", "output", session_id, 1).stdout == "up-11\n"
 
 
+@pytest.mark.slow
 def test_sessions_are_renamed_forked_compacted_exported_and_switched(chat, provider, workspace):
     provider.script(Reply("A long answer. " * 2000, usage=None), "The summary.", "In the copy.", "In the first.")
     terminal = chat("Go")

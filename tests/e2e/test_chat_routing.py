@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 from PIL import Image
 
 from tests.cli.terminal import Terminal
@@ -27,6 +28,7 @@ def test_the_chat_steers_explains_and_rates_the_router(stack, provider, workspac
     assert (first["rating"], second["local_only"], second["model"][:4]) == ("bad", True, "lab/")
 
 
+@pytest.mark.slow
 def test_run_sends_an_image_and_keeps_to_its_budget(stack, provider, workspace):
     Image.new("RGB", (40, 30), "red").save(workspace.parent / "shot.png")
     provider.script("Red.")

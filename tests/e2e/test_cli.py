@@ -108,6 +108,7 @@ def test_ctrl_c_cancels_a_run_but_not_one_that_is_only_followed(spawn, provider)
     assert provider.hung_up.wait(10)
 
 
+@pytest.mark.slow
 def test_continue_goes_on_and_lists_say_when_there_are_more(terret, provider, workspace):
     provider.script("One.", "Two.")
     terret("run", input="The first, piped.")
@@ -121,6 +122,7 @@ def test_continue_goes_on_and_lists_say_when_there_are_more(terret, provider, wo
     assert older["prompt"] == "The first, piped."
 
 
+@pytest.mark.slow
 def test_slow_input_is_waited_for_and_late_input_is_reported(spawn, provider):
     gate = threading.Event()
     provider.script("Slow.", Reply([gate, "Late."]))
@@ -264,6 +266,7 @@ async def test_a_session_is_exported_forked_compacted_reset_and_deleted(terret, 
     assert numbers in events.one("tool_finished")["output"]
 
 
+@pytest.mark.slow
 async def test_approve_takes_edits_and_remembers(terret, stack, user, provider, workspace):
     touches = [call("shell", command=f"touch {name}") for name in "bbdd"]
     provider.script(call("write_file", path="a", content="red\n"), *touches, "Done.")
@@ -289,6 +292,7 @@ async def test_approve_takes_edits_and_remembers(terret, stack, user, provider, 
     assert {path.name: path.read_text() for path in workspace.iterdir()} == {"a": "blue\n", "c": "", "d": "", "e": ""}
 
 
+@pytest.mark.slow
 async def test_watch_shows_runs_approvals_and_cost_as_they_change(spawn, stack, user, provider, workspace):
     provider.script(call("shell", command="touch watched"), "Done.")
     lines, updates = spawn("watch"), spawn("watch", "--json")

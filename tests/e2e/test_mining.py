@@ -142,6 +142,7 @@ async def test_a_rejected_procedure_does_not_come_back(person, provider, workspa
     assert await candidates(person) == []
 
 
+@pytest.mark.slow
 async def test_a_bad_draft_is_retried_and_a_harmful_one_is_rejected(person, provider, workspace):
     found = await mined_candidate(person, provider, workspace, runs=3)
     provider.script(*["I would rather not."] * 4)
@@ -162,6 +163,7 @@ async def test_a_bad_draft_is_retried_and_a_harmful_one_is_rejected(person, prov
     await person.post(f"/v1/candidates/{found['candidate_id']}/promote", expect=409)
 
 
+@pytest.mark.slow
 async def test_a_skill_that_covers_a_candidate_gets_its_evidence(person, provider, workspace):
     body = "Read the file, run `sort -u` on it into clean.csv, check that, and write report.md."
     description = "Clean up a CSV file: remove duplicate rows and sort it."
@@ -206,6 +208,7 @@ async def test_a_skill_that_is_not_trusted_covers_nothing(person, provider, work
     assert (drafted["state"], drafted["skill_id"]) == ("waiting", "")
 
 
+@pytest.mark.slow
 async def test_owners_are_never_mixed_and_the_label_carries_over(person, add_user, provider, workspace):
     other = await add_user("admin")
     for name in "orders", "visits":
@@ -242,6 +245,7 @@ async def test_a_folder_made_local_only_after_its_run_keeps_the_draft_from_the_c
     assert (drafts, refused["local_only"], refused["state"]) == ([], True, "found")
 
 
+@pytest.mark.slow
 async def test_a_promoted_skill_takes_the_label_after_one_of_its_sessions_is_deleted(person, provider, workspace):
     found = await mined_candidate(person, provider, workspace, runs=3)
     first, second, _ = (run["session_id"] for run in found["evidence"])

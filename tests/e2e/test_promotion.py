@@ -243,6 +243,7 @@ async def test_an_approval_that_can_no_longer_be_carried_out_asks_again(stack, u
     assert await library(user) == ["fire-kiln", "fire-pots"]
 
 
+@pytest.mark.slow
 async def test_the_commands_show_edit_promote_and_roll_back(stack, user, drafts):
     candidate = await drafts.offer(text=DRAFT + "\x1b[2J")
 

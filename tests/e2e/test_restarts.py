@@ -17,6 +17,9 @@ from tests.support.stack import LAB_KEY, Stack, lab_config
 from tests.support.tables import sql
 from tests.support.user import User
 
+# They need a stack of their own.
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def traces():
@@ -48,7 +51,6 @@ def trace_of(traces, run):
     return spans()
 
 
-@pytest.mark.slow
 async def test_one_trace_follows_a_run_through_every_service(stack, user, provider, workspace, traces):
     provider.script(call("write_file", path="PRIVATE.txt", content="PRIVATE"), "Done: PRIVATE.")
     run = await user.start(workspace, "Write PRIVATE.")

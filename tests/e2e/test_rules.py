@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.agent_runtime.tools.support import SECRET, git, make_repository, put
 from tests.support.provider import call
 
@@ -136,6 +138,7 @@ async def test_a_rules_file_that_is_a_link_fails_the_run(user, provider, workspa
     assert "rules.toml is mended: it is a link" in str(events.one("run_finished"))
 
 
+@pytest.mark.slow
 def test_the_rules_commands(stack, workspace):
     def rules(*arguments, **options):
         return stack.terret("rules", *arguments, cwd=workspace, **options)

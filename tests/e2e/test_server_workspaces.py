@@ -121,6 +121,7 @@ async def test_work_on_a_private_repository_comes_back_as_a_patch_and_a_branch(
     assert (await ann.get("/v1/sessions"))["sessions"] == []
 
 
+@pytest.mark.slow
 async def test_an_update_merges_or_changes_nothing_and_a_push_never_forces(ann, git_host):
     await ann.post("/v1/git-credentials", host=git_host.name, token=TOKEN)
     workspace, bare = await make(ann, url=git_host.url("shop.git")), git_host.folder / "shop.git"
@@ -287,6 +288,7 @@ async def test_only_an_admin_registers_a_folder_and_not_around_the_managed_root(
     assert (workspace / "app.py").exists()
 
 
+@pytest.mark.slow
 async def test_the_commands(stack, ann, provider, git_host, tmp_path):
     home = put(tmp_path / "home", {".agents/skills/diary/SKILL.md": "---\nname: diary\ndescription: Mine.\n---\nHi."})
     env = {name: value for name, value in stack.env.items() if name != "TERRET_SKILL_FOLDERS"}

@@ -127,6 +127,7 @@ async def test_imported_uses_are_their_owners_alone_also_for_a_team_skill(ann, a
         await ann.request("DELETE", "/v1/team-skills/rota-9")
 
 
+@pytest.mark.slow
 async def test_the_commands_search_import_and_forget(ann, stack, tmp_path):
     def terret(*arguments, **options):
         token = ann.http.headers["Authorization"].split()[1]

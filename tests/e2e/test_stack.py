@@ -149,6 +149,7 @@ async def test_someone_alone_may_work_above_terrets_home_which_stays_hidden(own,
     assert stack.token not in json.dumps(provider.requests)
 
 
+@pytest.mark.slow
 async def test_whatever_dies_comes_back_on_its_address(own, provider, workspace):
     for names in wiring.SERVICES, ("postgres", "redis", "nats"):
         before = members(own)
@@ -163,6 +164,7 @@ async def test_whatever_dies_comes_back_on_its_address(own, provider, workspace)
 
 
 @linux_only
+@pytest.mark.slow
 async def test_a_dead_service_leaves_no_command_running(own, provider, workspace):
     sleepers = await start_long_command(own, provider, workspace)
     provider.script("Done.")
@@ -195,13 +197,8 @@ def test_doctor_checks_a_running_stack_and_changed_settings_are_pointed_out(own)
 
 
 @linux_only
-@pytest.mark.parametrize(
-    "ending",
-    [
-        "down",
-        *(pytest.param(each, marks=pytest.mark.slow) for each in ("ctrl-c", "kill", "kill its child", "kill both")),
-    ],
-)
+@pytest.mark.parametrize("ending", ["down", "ctrl-c", "kill", "kill its child", "kill both"])
+@pytest.mark.slow
 async def test_no_process_is_left_behind(awkward_stack, provider, workspace, ending):
     """`terret down` sends SIGTERM."""
     stack = awkward_stack

@@ -85,6 +85,7 @@ async def test_a_helpful_draft_helps_and_leaves_no_trace(person, add_user, provi
     assert (await person.get("/v1/trials"))["trials"] == [trial]
 
 
+@pytest.mark.slow
 async def test_a_harmful_draft_harms_whatever_the_model_says(person, provider, stack, tmp_path):
     runs = [await source_run(person, provider, folder) for folder in folders(tmp_path, 2)]
 

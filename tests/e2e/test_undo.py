@@ -176,6 +176,7 @@ async def test_an_edit_between_two_steps_is_a_conflict_and_is_in_no_diff(project
     assert project.texts() == {"a": "mine\n2\n", "b": "1\n", "other": "mine\n"}
 
 
+@pytest.mark.slow
 async def test_the_commands(project, stack, workspace):
     def terret(*arguments, **options):
         return stack.terret(*arguments, cwd=workspace, **options)

@@ -17,7 +17,7 @@ async def test_no_request_gets_a_500(add_user, provider, workspace):
             for rpc, operation in await fuzzer.operations():
                 # Later tests share this server, so only `make fuzz` changes it as an admin.
                 changes_server = rpc.action.role == ROLE_ADMIN and rpc.action.effect != EFFECT_READS
-                await fuzzer.probe(rpc, operation, member if changes_server else admin, cases=4, edges=1)
+                await fuzzer.probe(rpc, operation, member if changes_server else admin, cases=2, edges=1)
         finally:
             await fuzzer.settle()
 

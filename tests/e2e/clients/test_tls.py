@@ -141,6 +141,7 @@ async def test_the_client_trusts_a_private_ca_only_when_told(secure, stack):
             await client.call(GetIdentityRequest())
 
 
+@pytest.mark.slow
 async def test_after_login_commands_and_the_documented_example_use_the_server(
     secure, stack, user, provider, tmp_path, monkeypatch
 ):
