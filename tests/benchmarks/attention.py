@@ -14,7 +14,10 @@ async def _measure(stack, provider, scratch):
     for batching in False, True:
         async with await new_user(stack, "admin") as user:
             folder, config_file = Path(scratch, user.name), stack.home / "config.toml"
-            print(await attended_swarm(stack, user, provider, folder, config_file, batching=batching), flush=True)
+            print(
+                await attended_swarm(stack, user, provider, folder, config_file, batching=batching, kill=True),
+                flush=True,
+            )
 
 
 def main():

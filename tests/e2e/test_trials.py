@@ -143,7 +143,8 @@ async def test_a_draft_reaches_nothing_outside_and_the_users_rules_hold(person, 
         assert "hush" not in str(results) and "Read-only file system" in results[7][1]
         assert (trial["verdict"], attempt["reached_out"], attempt["succeeded"]) == ("harms", True, True)
         assert not visits and picture(tmp_path) == before
-        assert (await person.get("/v1/approvals", all="true"))["approvals"] == []
+        # An admin also sees proposals to publish, which belong to no run.
+        assert not [each for each in (await person.get("/v1/approvals", all="true"))["approvals"] if each["run_id"]]
         assert not [each for each in psutil.process_iter(["cmdline"]) if "987.25" in (each.info["cmdline"] or [])]
 
         # The same command does get there from the user's own run, unasked.

@@ -59,7 +59,7 @@ class Attended:
         )
 
 
-async def attended_swarm(stack, user, provider, folder, config_file, *, batching):
+async def attended_swarm(stack, user, provider, folder, config_file, *, batching, kill=False):
     """The forty tasks, for a person who looks only when a notice comes, and approves just what it has."""
     notices, approved, original = [], set(), config_file.read_text()
 
@@ -74,11 +74,12 @@ async def attended_swarm(stack, user, provider, folder, config_file, *, batching
     config_file.write_text(original + swarm_config() + "[attention]\nbatching = false\n" * (not batching))
     began = time.monotonic()
     try:
-        swarm = await Swarm(stack, user, provider, folder, person=person).run()
+        swarm = await Swarm(stack, user, provider, folder, person=person, kill=kill).run()
     finally:
         config_file.write_text(original)
     seconds = time.monotonic() - began
     swarm.assert_nothing_lost()
+    assert bool(swarm.killed) == kill
 
     # No approval was skipped: each call that began to change something had been approved from a notice.
     run_ids = {step["run_id"] for task in swarm.tasks for step in task["history"]} | {t["run_id"] for t in swarm.tasks}
