@@ -19,9 +19,6 @@ from tests.support.stack import LAB_KEY, Stack
 from tests.support.user import User
 from tests.support.vendors import DIALECTS, PLACEHOLDER, Vendors
 
-# They need a stack of their own.
-pytestmark = pytest.mark.slow
-
 TEAM_TOKEN = "team-9d41c07be2a5"
 ASK = [{"role": "user", "content": "Hello."}]
 

@@ -16,9 +16,6 @@ from tests.support.offers import Drafts, eventually
 from tests.support.provider import call
 from tests.support.stack import Stack, lab_config
 
-# They need a stack of their own.
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture(scope="module")
 def stack(shared_provider, tmp_path_factory):

@@ -11,9 +11,6 @@ from tests.support.provider import call
 from tests.support.stack import Stack
 from tests.support.user import User, new_user
 
-# They need a stack of their own.
-pytestmark = pytest.mark.slow
-
 HARD = "Design a lock-free queue and prove it correct"
 CONFIG = """
 [privacy]
