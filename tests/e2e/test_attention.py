@@ -271,7 +271,9 @@ async def test_a_batchs_message_loses_its_calls_once_the_parent_is_local_only(
             break
     while not chat.posts.empty():
         await chat.next()
-    message = (await chat.next())[1]
+    # A request may have been told of alone first, and that message is tried again too.
+    while len((message := (await chat.next())[1])["data"].get("needs", ())) < 2:
+        assert "unreleased" not in json.dumps(message)
     assert [need["local_only"] for need in message["data"]["needs"]] == [True, True]
     assert "unreleased" not in json.dumps(message)
 
