@@ -13,7 +13,7 @@ async def test_a_list_is_trusted_and_a_tool_is_called_from_its_form(open_page, u
     config_file.write_text(f'{config_file.read_text()}\n[sandbox]\nprograms = ["{Path(sys.executable).parent}"]\n')
     listed_in(workspace)
     registered = await user.post("/v1/workspaces", path=str(workspace), user=person.name)
-    page = await open_page(f"/mcp?workspace={registered['workspace_id']}")
+    page = await open_page(f"/connectors?workspace={registered['workspace_id']}")
     await expect(page.get_by_text("Not trusted")).to_be_visible()
     await assert_accessible(page)
     await page.get_by_role("button", name="Trust this list").click()

@@ -9,7 +9,7 @@ from playwright.async_api import expect
 from tests.support.browser import PHONE, assert_accessible, visit
 
 PLACES = ["Chat", "Runs", "Models", "Workspaces", "Overview", "Shared", "Approvals", "Skills", "Memory", "Team"]
-PLACES += ["Research", "Atlas", "MCP", "System", "Settings"]
+PLACES += ["Research", "Atlas", "Connectors", "System", "Settings"]
 
 
 async def test_terret_open_signs_in_once_and_a_token_does_too(chromium, stack, person):

@@ -52,7 +52,8 @@ export const PANELS = [
   panel("Memory", Brain, false, () => import("./memory/View"), () => import("./memory/Summary")),
   panel("Research", Telescope, false, () => import("./research/View"), () => import("./research/Summary")),
   panel("Atlas", Grid3x3, false, () => import("./atlas/View"), () => import("./atlas/Summary")),
-  panel("MCP", Plug, false, () => import("./mcp/View"), () => import("./mcp/Summary")),
+  // Not "MCP", since the gateway speaks that protocol at /mcp.
+  panel("Connectors", Plug, false, () => import("./mcp/View"), () => import("./mcp/Summary")),
   panel("Team", UsersRound, false, () => import("./team/View"), () => import("./team/Summary")),
   panel("System", Activity, false, () => import("./system/View"), () => import("./system/Summary")),
   panel("Settings", Settings, false, () => import("./settings/View"), () => import("./settings/Summary")),

@@ -143,4 +143,4 @@ def about_list(shown: pb.McpList | None, servers: Sequence[Server]) -> list[str]
         if shown.trust == pb.MCP_TRUST_CHANGED
         else f"You have not trusted this workspace's {LIST_FILE}"
     )
-    return [f"{state}, so its servers are left out: {listed(waiting)}. Run `terret mcp trust`, or open the MCP panel."]
+    return [f"{state}, so its servers are left out: {listed(waiting)}. Run `terret mcp trust`, or open Connectors."]

@@ -32,5 +32,5 @@ export function useWorkspace(): string {
 }
 
 export function linkTo(workspace: string, more: { server?: string; tool?: string } = {}): string {
-  return `/mcp?${new URLSearchParams({ workspace, ...more })}`;
+  return `/connectors?${new URLSearchParams({ workspace, ...more })}`;
 }
