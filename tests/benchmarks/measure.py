@@ -23,6 +23,11 @@ def families(stack):
     return found
 
 
+def cpu_seconds(process):
+    """What a process and all its descendants have used, those that have ended too."""
+    return sum(sum(each.cpu_times()[:4]) for each in [process, *process.children(recursive=True)])
+
+
 async def idle_cpu(stack):
     """The percentage of a core that each member uses when left alone."""
 
