@@ -14,7 +14,6 @@ from terret.agent_runtime.hooks import around_calls as hooks
 from terret.agent_runtime.instructions import instructions_for
 from terret.agent_runtime.mcp.aliases import PREFIX
 from terret.agent_runtime.mcp.calling import McpAccess
-from terret.agent_runtime.messages.state import SEND, SHARE
 from terret.agent_runtime.research.access import ResearchAccess
 from terret.agent_runtime.results import decider, denied, finished, refused
 from terret.agent_runtime.run_state import Call
@@ -25,8 +24,6 @@ from terret.agent_runtime.summary import clip
 from terret.agent_runtime.tools.base import Malformed, Outcome, Parked, Plan, Question, Revealing, ToolContext
 from terret.agent_runtime.tools.catalog import RUN_COMMANDS, validate
 from terret.agent_runtime.tools.mcp import CALL
-from terret.agent_runtime.tools.memory import SCRATCHPAD
-from terret.agent_runtime.tools.skills import LOAD
 from terret.agent_runtime.trials.permission import check_in_trial
 from terret.agent_runtime.turn import Turn, result_limit
 from terret.agent_runtime.view import SessionView
@@ -120,10 +117,10 @@ def _answer(answer: pb.Answered) -> Outcome:
 
 
 def _reads(step: Step) -> bool:
-    """Loading a skill and writing a note or a message go by themselves, since the calls after them can depend on it."""
-    if not isinstance(step, Plan) or step.refusal or step.intent.memory:
+    """Whether it may run beside other reads."""
+    if not isinstance(step, Plan) or step.refusal or step.alone or step.intent.memory:
         return False
-    return step.intent.access == ACCESS_READ and step.intent.tool not in (LOAD, SCRATCHPAD, SEND, SHARE)
+    return step.intent.access == ACCESS_READ
 
 
 async def _prepare(turn: Turn, call: Call, edited: str = "") -> Step:

@@ -1,7 +1,6 @@
 """Claims runs, keeps their leases, and drives each in a task of its own."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from terret.agent_runtime.mcp.holding import held_elsewhere
 from terret.agent_runtime.reply import discard_draft, repeat_draft
 from terret.agent_runtime.store import leases
 from terret.agent_runtime.store.inbox import Posted, announce_change
-from terret.agent_runtime.store.leases import Lease, LeaseLost
+from terret.agent_runtime.store.leases import Lease, LeaseLost, lease_end
 from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.store.writer import Writer
 from terret.agent_runtime.turn import Turn
@@ -41,8 +40,6 @@ _SWEEP_SECONDS = 1
 _RENEW_SECONDS = 0.5
 # How long a run is left to the worker that has its session's background commands, before looking again.
 _PASS_SECONDS = 3
-# The watchdog acts this long before Postgres lets a successor in.
-_WATCHDOG_LEAD_SECONDS = 0.5
 
 
 @dataclass
@@ -52,11 +49,6 @@ class Active:
     task: asyncio.Task[None]
     # None until the session's view is loaded.
     turn: Turn | None = None
-
-
-def _lease_end() -> float:
-    """Read before the query that takes or renews a lease, so that it is never later than Postgres's own end."""
-    return time.monotonic() + leases.LEASE.total_seconds() - _WATCHDOG_LEAD_SECONDS
 
 
 class Worker:
@@ -119,7 +111,7 @@ class Worker:
         while not self._draining.is_set():
             self._wake.clear()
             with _surviving("cannot claim runs"):
-                until, held = _lease_end(), [active.lease for active in self._active.values()]
+                until, held = lease_end(), [active.lease for active in self._active.values()]
                 for lease in await leases.claim(self._pool, MAX_ACTIVE_RUNS - len(held), held, self._passed):
                     task = asyncio.create_task(self._hold(lease))
                     self._active[lease.run_id, lease.fence] = Active(lease, Deadline(until), task)
@@ -131,7 +123,7 @@ class Worker:
             if not (asked := dict(self._active)):
                 continue
             with _surviving("cannot renew leases"):
-                until = _lease_end()
+                until = lease_end()
                 held = await leases.renew(self._pool, [active.lease for active in asked.values()])
                 for key, active in asked.items():
                     if key in held:

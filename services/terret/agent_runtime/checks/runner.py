@@ -1,7 +1,6 @@
 """Keeps the checks that this worker started: their leases, their output, and their end."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ from asyncpg import Record
 from terret.agent_runtime.browsing.access import open_workspace
 from terret.agent_runtime.checks import command, store
 from terret.agent_runtime.checks.store import KEPT_CHARACTERS, LOST, Ending
-from terret.agent_runtime.store.leases import LEASE, Lease
+from terret.agent_runtime.store.leases import Lease, lease_end
 from terret.agent_runtime.workspace.deadline import Deadline, Lapsed
 from terret.foundation.bus import Bus
 from terret.foundation.db import OUTAGES, Pool, through_outages
@@ -20,15 +19,9 @@ from terret.foundation.rpc import Caller, Peers, as_terret_error
 from terret.v1.checks_pb2 import CheckCommand
 
 _BEAT_SECONDS = 0.25
-# The watchdog ends the command this long before the check can be given up for lost.
-_WATCHDOG_LEAD_SECONDS = 0.5
 # For whoever it gave way to, to take the lock.
 _GIVE_WAY_SECONDS = 0.5
 _GAVE_WAY = "\n[Stopped to let a change to the workspace through. It starts again afterwards.]\n"
-
-
-def _lease_end() -> float:
-    return time.monotonic() + LEASE.total_seconds() - _WATCHDOG_LEAD_SECONDS
 
 
 @dataclass
@@ -85,7 +78,7 @@ class Runner:
     ) -> Record | None:
         """Gives nothing where another check is at work."""
         await self.give_up_lost()
-        deadline = Deadline(_lease_end())
+        deadline = Deadline(lease_end())
         if check := await store.begin(self._pool, owner, workspace_id, given, run_id=run_id, unsandboxed=unsandboxed):
             task = asyncio.create_task(self._hold(_Held(check, deadline)))
             self._tasks.add(task)
@@ -152,7 +145,7 @@ class Runner:
     async def _beat(self, held: _Held) -> str:
         """Through a long outage the deadline passes, and the watchdog ends the command."""
         with suppress(*OUTAGES):
-            until = _lease_end()
+            until = lease_end()
             request = await store.renew(self._pool, held.check["id"])
             held.deadline.extend(until)
             await self._flush(held)

@@ -1,14 +1,13 @@
 """Takes up workspaces' tasks under a lease, so that one whose worker dies is begun again by another."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import NoReturn
 
 from terret.agent_runtime.managed.tasks import Task
 from terret.agent_runtime.session_handlers import SessionHandlers
-from terret.agent_runtime.store.leases import LEASE
+from terret.agent_runtime.store.leases import LEASE, lease_end
 from terret.agent_runtime.workspace import watch
 from terret.agent_runtime.workspace.deadline import Deadline, Lapsed
 from terret.foundation import live_settings
@@ -22,8 +21,6 @@ from terret.foundation.rpc import Peers, as_terret_error
 AT_ONCE = 4
 MAX_ATTEMPTS = 3
 _BEAT_SECONDS = 0.5
-# The watchdog ends git this long before another worker can take the task.
-_WATCHDOG_LEAD_SECONDS = 0.5
 
 # Of those who wait, the user with the fewest tasks at work comes first.
 _CLAIM = """
@@ -55,10 +52,6 @@ UPDATE workspaces SET ready = true FROM ended WHERE id = $1 AND (kind, status) =
 _ANY_WORKING = "SELECT EXISTS (SELECT FROM workspace_tasks WHERE status = 'working')"
 
 
-def _lease_end() -> float:
-    return time.monotonic() + LEASE.total_seconds() - _WATCHDOG_LEAD_SECONDS
-
-
 class TaskRunner:
     def __init__(self, pool: Pool, bus: Bus, peers: Peers, sessions: SessionHandlers) -> None:
         self._pool, self._bus, self._peers, self._sessions = pool, bus, peers, sessions
@@ -88,7 +81,7 @@ class TaskRunner:
 
     async def _claim(self) -> bool:
         while len(self._held) < AT_ONCE:
-            deadline = Deadline(_lease_end())
+            deadline = Deadline(lease_end())
             if not (row := await self._pool.fetchrow(_CLAIM, LEASE)):
                 break
             holding = asyncio.create_task(self._hold(Task(self._pool, self._peers, self._sessions, row, deadline)))
@@ -136,7 +129,7 @@ class TaskRunner:
 
     async def _renew(self, task: Task) -> bool:
         """Says whether to go on. Through a long outage the deadline passes, and the watchdog ends git."""
-        row, until = task.row, _lease_end()
+        row, until = task.row, lease_end()
         with suppress(*OUTAGES):
             current = await self._pool.fetchval(
                 _RENEW, row["workspace_id"], row["fence"], row["id"], task.progress, LEASE

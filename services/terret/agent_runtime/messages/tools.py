@@ -224,7 +224,7 @@ def _tool(
             return replace(outcome, owner_only=True)
 
         # None changes the workspace, and what another agent does on its word is decided as that agent's call.
-        return Plan(Intent(access=ACCESS_READ, summary=description.partition(".")[0]), run)
+        return Plan(Intent(access=ACCESS_READ, summary=description.partition(".")[0]), run, alone=name in (SEND, SHARE))
 
     return Tool(name, description, arguments, plan)
 

@@ -1,5 +1,6 @@
 """Decides which worker may write to a run."""
 
+import time
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
@@ -15,6 +16,8 @@ from terret.v1.common_pb2 import Mode
 from terret.v1.runs_pb2 import StartRunRequest
 
 LEASE = timedelta(seconds=7)
+# The watchdog acts this long before Postgres lets a successor in.
+_WATCHDOG_LEAD_SECONDS = 0.5
 # Beside `workspaces`, these give what `trial_lease` reads. An attempt has the id of its copy.
 TRIAL_JOIN = """
 LEFT JOIN attempts ON attempts.id = workspaces.id
@@ -78,6 +81,11 @@ class Lease:
     has_agents: bool = False
     # Or has trusted some in this workspace.
     has_hooks: bool = False
+
+
+def lease_end() -> float:
+    """Read before the query that takes or renews a lease, so that it is never later than Postgres's own end."""
+    return time.monotonic() + LEASE.total_seconds() - _WATCHDOG_LEAD_SECONDS
 
 
 async def claim(pool: Pool, limit: int, held: Collection[Lease], passed: Collection[str] = ()) -> list[Lease]:

@@ -1,14 +1,13 @@
 """Keeps the queue moving. Every worker runs this, and any can take over from another."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import NoReturn
 
 from asyncpg import DeadlockDetectedError, Record
 
-from terret.agent_runtime.store.leases import LEASE, LeaseLost
+from terret.agent_runtime.store.leases import LEASE, LeaseLost, lease_end
 from terret.agent_runtime.tasks import landing, moves, starting
 from terret.agent_runtime.tasks.assigning import assign
 from terret.agent_runtime.tasks.job import Job
@@ -31,7 +30,6 @@ _IDLE_SECONDS = 30
 # Wake-ups that come together are served by one look.
 _GATHER_SECONDS = 0.03
 _BEAT_SECONDS = 0.5
-_WATCHDOG_LEAD_SECONDS = 0.5
 _MAX_JOBS = 16
 _WORK = {"start": starting.start, "check": landing.land, "merge": landing.land, "close": landing.close}
 
@@ -52,10 +50,6 @@ WHERE id IN (
 )
 RETURNING *
 """
-
-
-def _lease_end() -> float:
-    return time.monotonic() + LEASE.total_seconds() - _WATCHDOG_LEAD_SECONDS
 
 
 class Queue:
@@ -118,7 +112,7 @@ class Queue:
         if not self._busy:
             return
         await watch(pool, self._bus, limits)
-        until = _lease_end()
+        until = lease_end()
         async with changing(pool, self._bus) as change:
             await assign(change, limits)
             claimed = await change.connection.fetch(_CLAIM, _MAX_JOBS - len(self._jobs), LEASE, list(self._jobs))
@@ -132,7 +126,7 @@ class Queue:
         try:
             while not (await asyncio.wait([working], timeout=_BEAT_SECONDS))[0]:
                 with suppress(*OUTAGES):
-                    until = _lease_end()
+                    until = lease_end()
                     query = f"UPDATE tasks SET lease_until = now() + $3 {mine} RETURNING status"
                     status = await self._pool.fetchval(query, task["id"], task["fence"], LEASE)
                     if status is None or (status == "cancelled" and task["due"] != "close"):

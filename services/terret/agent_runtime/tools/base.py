@@ -137,6 +137,8 @@ class Plan:
     refusal: bool = False
     # It reads an active skill's own files, which no skill's allowed-tools keeps from the model.
     reads_skill: bool = False
+    # The calls after it can depend on it, so it never runs beside them, though its access is only to read.
+    alone: bool = False
 
 
 class Parked(Exception):

@@ -50,7 +50,7 @@ async def _plan_scratchpad(arguments: Scratchpad, ctx: ToolContext) -> Plan:
         written = Event(scratchpad_written=ScratchpadWritten(text=text))
         return Outcome(f"The scratchpad holds {size:,} of {limit:,} bytes.", f"{size:,} bytes", events=[written])
 
-    return Plan(Intent(access=ACCESS_READ, summary="Write the scratchpad"), run)
+    return Plan(Intent(access=ACCESS_READ, summary="Write the scratchpad"), run, alone=True)
 
 
 async def _plan_remember(arguments: Remember, ctx: ToolContext) -> Plan:
@@ -154,9 +154,8 @@ def _diff(old: str, new: str) -> str:
     return head + "".join([*(f"-{line}\n" for line in before), *(f"+{line}\n" for line in after)])
 
 
-SCRATCHPAD = "scratchpad"
 TOOLS: list[Tool[Any]] = [
-    Tool(SCRATCHPAD, "Write your notes for this session. They outlast compaction.", Scratchpad, _plan_scratchpad),
+    Tool("scratchpad", "Write your notes for this session. They outlast compaction.", Scratchpad, _plan_scratchpad),
     Tool(
         "remember",
         "Store what later sessions need and cannot find in the workspace, or what the user asks you to. No secrets.",

@@ -24,7 +24,7 @@ async def _plan_load(arguments: LoadSkill, ctx: ToolContext) -> Plan:
     skills = ctx.skills
     assert skills
     intent = Intent(access=ACCESS_READ, summary=f"Load the skill {one_line(arguments.name)}")
-    return Plan(intent, lambda: skills.load(arguments.name))
+    return Plan(intent, lambda: skills.load(arguments.name), alone=True)
 
 
 async def _plan_search(arguments: SearchSkills, ctx: ToolContext) -> Plan:
