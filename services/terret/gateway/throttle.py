@@ -1,4 +1,4 @@
-"""Keeps one user or address from taking the server from the rest. docs/limits.md states the limits."""
+"""Keeps one user or address from taking the server from the rest. docs/reference/limits.md states the limits."""
 
 import math
 from collections import Counter
