@@ -355,7 +355,7 @@ def test_a_folder_of_agents_is_added_but_for_what_cannot_be_read(stack, workspac
     done = stack.terret("agents", "add", workspace, check=False)
     stack.terret("agents", "remove", "taster")
     assert done.stdout == "Added taster.\n" and done.stderr.count("was not added") == 1
-    assert "old.md was not added. It is not UTF-8 text." in done.stderr
+    assert "old.md is not UTF-8 text (line 2)." in done.stderr
 
 
 @pytest.mark.slow

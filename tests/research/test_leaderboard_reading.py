@@ -19,6 +19,7 @@ def results(text, **about):
         '\ufeff\r\n Model Name , "Benchmark",SCORE,\r\n\r\na, Sums,"81.5 %",\r\n,,,\r\nb,Sums,7% ± 1.2%\r\n',
         "Model;Task;Score;Unit\ra;Sums;81,5;%\rb;Sums;7;%",
         "model\tSums\na\t81.5%\nb\t7%\n",
+        "sep=;\r\nResults, March;\r\n;\r\n# Exported today\r\nModel;Sums\r\na;81,5%\r\nb;7%",
         '\ufeff{"Model": "a", "benchmark": "Sums", "score": 81.5, "unit": "%"}\r\n\r\n'
         '{"model": "b", "Benchmark": "Sums", "score": "7%"}',
     ],

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 from terret.agent_runtime.context_files import read_for_context
 from terret.agent_runtime.turn import Turn, notice
+from terret.agent_runtime.workspace.text import decode, printable
 from terret.agent_runtime.workspace.workspace import TextFile
 from terret.foundation import paths
 from terret.foundation.errors import Kind, TerretError
@@ -54,11 +55,11 @@ async def users_instructions(turn: Turn, problems: list[Event]) -> Instructions 
         return None
     for file in (paths.home() / name for name in NAMES):
         try:
-            return await _screened(turn, USERS_OWN, file.read_text("utf-8-sig"))
+            return await _screened(turn, USERS_OWN, printable(decode(file.read_bytes(), file.name).text))
         except FileNotFoundError:
             continue
-        except (OSError, UnicodeDecodeError) as error:
-            problems.append(notice(f"{file} was not used, as it cannot be read as UTF-8 text: {error}"))
+        except (OSError, TerretError) as error:
+            problems.append(notice(f"{file} was not used, as it cannot be read as text: {error}"))
     return None
 
 

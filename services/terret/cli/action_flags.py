@@ -6,11 +6,11 @@ import json
 import shlex
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from terret.cli.text import explain
+from terret.cli.text_files import read_bytes, read_text
 from terret.foundation.api import MAX_UPLOAD_BYTES
+from terret.foundation.errors import TerretError
 from terret.foundation.manifest import Json
 
 _METAVARS = {"string": "TEXT", "integer": "N", "number": "NUMBER", "time": "TIME", "object": "JSON", "bytes": "BASE64"}
@@ -144,7 +144,7 @@ def _refuse(flag: str, _text: str) -> None:
 
 
 def _request(text: str) -> Json:
-    source = _text_of(text.removeprefix("@")) if text == "-" or text.startswith("@") else text
+    source = _from_file({"type": "string"}, text.removeprefix("@")) if text == "-" or text.startswith("@") else text
     if not source.lstrip().startswith("{"):
         raise argparse.ArgumentTypeError("must be a JSON object. --help lists the flags")
     request: Json = _value("object", source)
@@ -152,24 +152,10 @@ def _request(text: str) -> Json:
 
 
 def _from_file(argument: Json, path: str) -> str:
-    if argument["type"] == "bytes":
-        return base64.b64encode(_bytes_of(path)).decode()
-    return _text_of(path).strip() if argument.get("secret") else _text_of(path)
-
-
-def _text_of(path: str) -> str:
     try:
-        return _bytes_of(path).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise argparse.ArgumentTypeError(f"{path} is not UTF-8 text") from None
-
-
-def _bytes_of(path: str) -> bytes:
-    try:
-        with open(0, "rb", closefd=False) if path == "-" else Path(path).expanduser().open("rb") as file:
-            data = file.read(MAX_UPLOAD_BYTES + 1)
-    except OSError as error:
-        raise argparse.ArgumentTypeError(explain(error)) from None
-    if len(data) > MAX_UPLOAD_BYTES:
-        raise argparse.ArgumentTypeError(f"{path} is over {MAX_UPLOAD_BYTES >> 20} MiB")
-    return data
+        if argument["type"] == "bytes":
+            return base64.b64encode(read_bytes(path, MAX_UPLOAD_BYTES)).decode()
+        text = read_text(path, MAX_UPLOAD_BYTES)
+    except TerretError as error:
+        raise argparse.ArgumentTypeError(error.message) from None
+    return text.strip() if argument.get("secret") else text

@@ -1,6 +1,5 @@
 """Named agents, and the tree of agents under a run."""
 
-import json
 from pathlib import Path
 
 from terret.cli.confirming import confirmed
@@ -9,9 +8,11 @@ from terret.cli.conversation import find_workspace
 from terret.cli.listing import print_fields, print_json, print_list, print_table, remark
 from terret.cli.mcp import place
 from terret.cli.text import cost, dollars, explain, one_line, plain, shorten, well_formed
+from terret.cli.text_files import read_text
 from terret.client import Client
+from terret.foundation.api import MAX_REQUEST_BYTES
 from terret.foundation.codec import enum_name
-from terret.foundation.errors import Kind, TerretError
+from terret.foundation.errors import TerretError
 from terret.v1 import agents_pb2 as pb
 from terret.v1.agent_parts_pb2 import AgentRecord, NamedAgent
 from terret.v1.common_pb2 import Mode
@@ -28,7 +29,8 @@ async def add(paths: list[str], replace: bool) -> int:
                 remark(f"terret: {given} has no Markdown files.")
             for file in files:
                 try:
-                    request = pb.AddAgentRequest(text=_text(file), file_name=well_formed(file.name), replace=replace)
+                    text = read_text(file, MAX_REQUEST_BYTES)
+                    request = pb.AddAgentRequest(text=text, file_name=well_formed(file.name), replace=replace)
                     agent = await client.call(request, NamedAgent)
                 except (TerretError, OSError) as error:
                     failures += 1
@@ -46,14 +48,6 @@ def _files(given: str) -> list[Path]:
         return [path]
     found = (file for file in path.rglob("*.[mM][dD]") if not file.is_dir())
     return sorted(file for file in found if file.stem.lower() != "readme" and not file.name.startswith("."))
-
-
-def _text(file: Path) -> str:
-    data = file.read_bytes()
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeError:
-        raise TerretError(Kind.INVALID, "It is not UTF-8 text. Save it as that.") from None
 
 
 async def _listed(client: Client, workspace_id: str) -> pb.ListAgentsResponse:

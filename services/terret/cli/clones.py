@@ -9,9 +9,10 @@ from terret.cli.confirming import confirmed
 from terret.cli.connection import connect
 from terret.cli.listing import local_time, print_json, print_list, remark
 from terret.cli.text import count, one_line, plain
+from terret.cli.text_files import read_text
 from terret.cli.undo import print_diff
 from terret.client import Client
-from terret.foundation.errors import Kind, TerretError
+from terret.foundation.api import MAX_REQUEST_BYTES
 from terret.foundation.ids import is_id
 from terret.v1 import claims_pb2 as pb
 from terret.v1.undo_pb2 import Diff
@@ -78,16 +79,9 @@ def _report(result: pb.CloneMerge, as_json: bool) -> None:
         print(one_line(note))
 
 
-def _text_of(file: Path) -> str:
-    try:
-        return file.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise TerretError(Kind.INVALID, f"{file} is not UTF-8 text.") from None
-
-
 async def resolve(given: str, ours: bool, file: Path | None, as_json: bool) -> None:
     take = pb.CONFLICT_CHOICE_TEXT if file else pb.CONFLICT_CHOICE_OURS if ours else pb.CONFLICT_CHOICE_THEIRS
-    request = pb.ResolveConflictRequest(take=take, text=_text_of(file) if file else "")
+    request = pb.ResolveConflictRequest(take=take, text=read_text(file, MAX_REQUEST_BYTES) if file else "")
     async with connect() as client:
         request.conflict_id = await _id_of(client, given)
         _report(await client.call(request, pb.CloneMerge), as_json)

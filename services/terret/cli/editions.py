@@ -9,7 +9,9 @@ from terret.cli.connection import connect
 from terret.cli.findings import print_gate
 from terret.cli.listing import local_time, print_fields, print_json, print_list, remark
 from terret.cli.text import count, shorten
+from terret.cli.text_files import read_text
 from terret.foundation import codec
+from terret.foundation.api import MAX_REQUEST_BYTES
 from terret.foundation.errors import Kind, TerretError
 from terret.v1 import editions_pb2 as pb
 from terret.v1.atlas_gate_parts_pb2 import GateResult
@@ -18,12 +20,7 @@ from terret.v1.atlas_gate_parts_pb2 import GateResult
 def text_or_file(value: str | None) -> str | None:
     if not value or not value.startswith("@"):
         return value
-    try:
-        return Path(value[1:]).expanduser().read_text("utf-8-sig")
-    except OSError as error:
-        raise TerretError(Kind.INVALID, f"{value[1:]} cannot be read: {error.strerror}.") from None
-    except UnicodeError:
-        raise TerretError(Kind.INVALID, f"{value[1:]} is not text in UTF-8.") from None
+    return read_text(Path(value[1:]), MAX_REQUEST_BYTES).replace("\r\n", "\n")
 
 
 def records(values: Sequence[str] | None, *names: str) -> list[dict[str, str]] | None:

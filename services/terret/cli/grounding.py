@@ -1,16 +1,15 @@
 """`terret research check`."""
 
-import sys
 from pathlib import Path
 
 from terret.cli.connection import start_and_connect
 from terret.cli.listing import print_json
 from terret.cli.private_files import is_local_only
 from terret.cli.text import one_line, well_formed
+from terret.cli.text_files import read_text
 from terret.cli.verdicts import claim_lines, faulty
 from terret.foundation.api import MAX_REQUEST_BYTES
 from terret.foundation.codec import enum_name
-from terret.foundation.errors import Kind, TerretError
 from terret.v1.grounding_parts_pb2 import GATE_DECISION_ANSWER, GateDecision
 from terret.v1.grounding_pb2 import CheckTextRequest, CheckTextResponse
 
@@ -20,9 +19,11 @@ INCOMPLETE = 3
 
 async def check(text: str, sources: list[str], model: str, local_only: bool, no_judge: bool, as_json: bool) -> int:
     local_only |= is_local_only(*(name for name in (text, *sources) if name != "-"))
-    request = CheckTextRequest(text=_read(text), model=model, local_only=local_only, without_judge=no_judge)
+    request = CheckTextRequest(
+        text=read_text(text, MAX_REQUEST_BYTES), model=model, local_only=local_only, without_judge=no_judge
+    )
     for name in sources:
-        request.sources.add(name=well_formed(Path(name).name), text=_read(name))
+        request.sources.add(name=well_formed(Path(name).name), text=read_text(name, MAX_REQUEST_BYTES))
     async with await start_and_connect() as client:
         checked = await client.call(request, CheckTextResponse)
     grounding = checked.grounding
@@ -36,14 +37,3 @@ async def check(text: str, sources: list[str], model: str, local_only: bool, no_
     if grounding.decision == GATE_DECISION_ANSWER:
         return 0
     return INCOMPLETE if grounding.problem and not faulty(grounding) else 1
-
-
-def _read(name: str) -> str:
-    with sys.stdin.buffer if name == "-" else Path(name).expanduser().open("rb") as stream:
-        data = stream.read(MAX_REQUEST_BYTES + 1)
-    if len(data) > MAX_REQUEST_BYTES:
-        raise TerretError(Kind.TOO_LARGE, f"{name} is over {MAX_REQUEST_BYTES >> 20} MiB, the most that is checked.")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise TerretError(Kind.INVALID, f"{name} is not UTF-8 text. Save it as that.") from None

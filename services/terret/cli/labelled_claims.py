@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from terret.cli.json_lines import read_object
+from terret.cli.text_files import utf8_lines
 from terret.foundation.errors import Kind, TerretError
 from terret.v1 import grounding_parts_pb2 as pb
 
@@ -74,12 +75,11 @@ def _abstracts(path: Path) -> dict[str, str]:
 
 
 def _rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    with path.open("rb") as lines:
-        for number, line in enumerate(lines, 1):
-            where = f"{path.name}, line {number}"
-            try:
-                if text := line.decode("utf-8-sig").strip():
-                    yield where, read_object(text, _EXAMPLE)
-            except ValueError as error:
-                cause = "It is not UTF-8." if isinstance(error, UnicodeDecodeError) else error
-                raise TerretError(Kind.INVALID, f"{where}: {cause}") from None
+    for number, line in enumerate(utf8_lines(path), 1):
+        where = f"{path.name}, line {number}"
+        try:
+            if text := line.decode("utf-8-sig").strip():
+                yield where, read_object(text, _EXAMPLE)
+        except ValueError as error:
+            cause = "It is not UTF-8." if isinstance(error, UnicodeDecodeError) else error
+            raise TerretError(Kind.INVALID, f"{where}: {cause}") from None

@@ -1,32 +1,19 @@
 """`terret atlas leaderboards`."""
 
-import sys
-from contextlib import nullcontext
-from pathlib import Path
-
 from terret.cli.connection import start_and_connect
 from terret.cli.listing import print_json, print_list, remark
 from terret.cli.text import count, well_formed
-from terret.foundation.errors import Kind, TerretError
+from terret.cli.text_files import read_text
 from terret.v1 import leaderboards_pb2 as pb
 
 # Of UTF-8, for as many characters as the server takes.
-_MAX_BYTES = 12_000_000
-
-
-def _read(path: str) -> str:
-    with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).expanduser().open("rb") as stream:
-        content = stream.read(_MAX_BYTES + 1)
-    if len(content) > _MAX_BYTES:
-        raise TerretError(Kind.TOO_LARGE, f"{path} has over {_MAX_BYTES:,} bytes. Import the part that you need.")
-    try:
-        return content.decode()
-    except UnicodeDecodeError:
-        raise TerretError(Kind.INVALID, f"{path} is not UTF-8. Save it as CSV in UTF-8.") from None
+_MAX_BYTES = 12 << 20
 
 
 async def import_file(path: str, about: dict[str, str], as_json: bool) -> None:
-    request = pb.ImportLeaderboardRequest(text=_read(path), **{name: well_formed(text) for name, text in about.items()})
+    request = pb.ImportLeaderboardRequest(
+        text=read_text(path, _MAX_BYTES), **{name: well_formed(text) for name, text in about.items()}
+    )
     async with await start_and_connect() as client:
         board = await client.call(request, pb.Leaderboard)
     if as_json:

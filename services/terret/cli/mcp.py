@@ -2,19 +2,21 @@
 
 import json
 import os
-import sys
-from pathlib import Path
 
 from terret.cli.connection import connect, pages, start_and_connect, team_url
 from terret.cli.conversation import find_workspace
 from terret.cli.listing import print_json, print_list, remark
 from terret.cli.text import count, one_line, plain, shorten, well_formed
+from terret.cli.text_files import read_text
 from terret.client import Client
 from terret.foundation.codec import enum_name
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.mcp_file import servers_in
 from terret.foundation.mcp_variables import variables_in
 from terret.v1 import mcp_client_pb2 as pb
+
+# ~/.claude.json holds a history beside its servers.
+_MAX_FILE_BYTES = 256 << 20
 
 
 def variables_given(pairs: list[str]) -> dict[str, str]:
@@ -43,8 +45,7 @@ def _is_here(word: str) -> bool:
 
 
 def read_file(file: str) -> str:
-    data = sys.stdin.buffer.read() if file == "-" else Path(file).expanduser().read_bytes()
-    text = data.decode(json.detect_encoding(data), "replace")
+    text = read_text(file, _MAX_FILE_BYTES)
     # Some tools keep their history or other settings in the same file, and those are not for the server to see.
     return json.dumps({"mcpServers": servers_in(text, "The input" if file == "-" else file)}, ensure_ascii=False)
 

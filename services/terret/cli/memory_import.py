@@ -8,6 +8,8 @@ from terret.cli.listing import print_json, print_table, remark
 from terret.cli.memory import Place, kind_of, where
 from terret.cli.private_files import is_local_only
 from terret.cli.text import one_line, shorten, well_formed
+from terret.cli.text_files import read_text
+from terret.foundation.api import MAX_REQUEST_BYTES
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.memory_links import MAX_CHARACTERS, MAX_TOPICS, linked_paths
 from terret.v1 import memory_pb2 as pb
@@ -54,13 +56,7 @@ def _request(file: Path) -> tuple[pb.ImportMemoriesRequest, dict[str, str]]:
 
 
 def _read(file: Path) -> str:
-    try:
-        with file.open(encoding="utf-8-sig") as opened:
-            text = opened.read(MAX_CHARACTERS + 1)
-    except OSError as error:
-        raise TerretError(Kind.INVALID, f"{file} cannot be read: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise TerretError(Kind.INVALID, f"{file} is not UTF-8. Save it as UTF-8.") from None
+    text = read_text(file, MAX_REQUEST_BYTES).replace("\r\n", "\n")
     if len(text) > MAX_CHARACTERS:
         raise TerretError(Kind.TOO_LARGE, f"{file} has over {MAX_CHARACTERS:,} characters. Split it up.")
     return text

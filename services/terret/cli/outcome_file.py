@@ -2,16 +2,16 @@
 
 import sys
 from collections import defaultdict
-from contextlib import nullcontext
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import orjson
 
 from terret.cli.json_lines import read_object
 from terret.cli.text import count, shorten
+from terret.cli.text_files import utf8_lines
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.outcome_limits import (
     MAX_MODELS,
@@ -43,19 +43,17 @@ def read_outcomes(path: str) -> OutcomeFile:
     if path == "-" and (sys.stdin is None or sys.stdin.isatty()):
         raise TerretError(Kind.INVALID, f"Name a file, or pipe one in. Each line is like {_EXAMPLE}")
     file = OutcomeFile("standard input" if path == "-" else Path(path).name)
-    with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).expanduser().open("rb") as stream:
-        problems = _fill(file, stream)
-    if problems:
+    if problems := _fill(file, utf8_lines(path, _MAX_LINE_BYTES + 1)):
         raise TerretError(Kind.INVALID, "\n".join([f"Nothing was taken from {file.name}.", *problems]))
     if not file.outcomes:
         raise TerretError(Kind.INVALID, f"There are no outcomes in {file.name}. Each line is like {_EXAMPLE}")
     return file
 
 
-def _fill(file: OutcomeFile, stream: IO[bytes]) -> list[str]:
+def _fill(file: OutcomeFile, lines: Iterable[bytes]) -> list[str]:
     problems: list[str] = []
     size = 0
-    for number, line in enumerate(iter(partial(stream.readline, _MAX_LINE_BYTES + 1), b""), 1):
+    for number, line in enumerate(lines, 1):
         if len(problems) == _REPORTED_LINES:
             return [*problems, f"Line {number} and those after it were not checked."]
         size += len(line)

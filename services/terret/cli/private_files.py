@@ -1,5 +1,6 @@
 """Which of this machine's files are local-only. A server is sent their text, and cannot tell."""
 
+import json
 import os
 from pathlib import Path
 
@@ -24,6 +25,7 @@ def local_only_folders() -> list[str]:
 
 def has_rule(folder: Path) -> bool:
     try:
-        return bool(by_rules_file(secrets.peek(str(folder / RULES_FILE)).decode("utf-8-sig", "replace")))
+        data = secrets.peek(str(folder / RULES_FILE))
+        return bool(by_rules_file(data.decode(json.detect_encoding(data), "replace")))
     except TerretError:
         raise TerretError(Kind.INVALID, f"Mend `local_only` in {folder / RULES_FILE}. Nothing was sent.") from None

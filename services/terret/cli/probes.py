@@ -3,17 +3,17 @@
 import asyncio
 import sys
 import time
-from pathlib import Path
 
 from terret.cli.confirming import confirmed
 from terret.cli.connection import connect, start_and_connect
 from terret.cli.listing import local_time, print_json, print_list, print_table, remark
 from terret.cli.terminal import find_terminal
 from terret.cli.text import dollars
+from terret.cli.text_files import read_text
 from terret.client import Client
 from terret.client.client import RECONNECT_SECONDS
 from terret.foundation.codec import enum_name
-from terret.foundation.errors import Kind, TerretError
+from terret.foundation.errors import TerretError
 from terret.foundation.following import looks
 from terret.v1 import probes_pb2 as pb
 
@@ -167,22 +167,8 @@ async def show_suite(as_json: bool) -> None:
     remark(f"Version {suite.version}, SHA3-256 {suite.digest}")
 
 
-def _read_set(path: str) -> str:
-    try:
-        with Path(path).open("rb") as file:
-            data = file.read(_MOST_SET_BYTES + 1)
-        if len(data) > _MOST_SET_BYTES:
-            raise TerretError(Kind.TOO_LARGE, f"{path} is over the {_MOST_SET_BYTES >> 20} MiB that a set may have.")
-        return data.decode()
-    except OSError as error:
-        raise TerretError(Kind.INVALID, f"{path} cannot be read: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise TerretError(Kind.INVALID, f"{path} is not UTF-8, at line {line}. Save it as that.") from None
-
-
 async def add_set(path: str, as_json: bool) -> None:
-    request = pb.AddPrivateSetRequest(text=_read_set(path))
+    request = pb.AddPrivateSetRequest(text=read_text(path, _MOST_SET_BYTES))
     async with await start_and_connect() as client:
         added = await client.call(request)
     if as_json:

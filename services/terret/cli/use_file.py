@@ -1,10 +1,7 @@
 """Reads JSON Lines of requests and the skills that served them, and checks all of it before any is sent."""
 
-import sys
-from contextlib import nullcontext
-from pathlib import Path
-
 from terret.cli.json_lines import read_object
+from terret.cli.text_files import utf8_lines
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.skill_limits import MAX_IMPORTED_USES
 from terret.v1.skill_search_pb2 import ImportedSkillUse
@@ -17,12 +14,10 @@ _EXAMPLE = '{"request": "Merge these two scans", "skill": "pdf"}'
 
 def read_uses(path: str) -> list[ImportedSkillUse]:
     name = "standard input" if path == "-" else path
-    with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).expanduser().open("rb") as stream:
-        data = stream.read(_MAX_FILE_BYTES + 1)
-    if len(data) > _MAX_FILE_BYTES:
-        raise TerretError(Kind.TOO_LARGE, f"{name} is over {_MAX_FILE_BYTES >> 20} MiB. Import a sample of it.")
-    uses, problems = [], []
-    for number, line in enumerate(data.splitlines(), 1):
+    uses, problems, size = [], [], 0
+    for number, line in enumerate(utf8_lines(path, _MAX_FILE_BYTES + 1), 1):
+        if (size := size + len(line)) > _MAX_FILE_BYTES:
+            raise TerretError(Kind.TOO_LARGE, f"{name} is over {_MAX_FILE_BYTES >> 20} MiB. Import a sample of it.")
         try:
             if text := line.decode("utf-8-sig").strip():
                 uses.append(_parse(text))
@@ -51,4 +46,4 @@ def _parse(text: str) -> ImportedSkillUse:
             raise ValueError(f'It needs "{key}", with text that is not empty, as in {_EXAMPLE}')
         if len(found[key]) > longest:
             raise ValueError(f'"{key}" is over {longest:,} characters.')
-    return ImportedSkillUse(request=found["request"], skill=found["skill"])
+    return ImportedSkillUse(request=found["request"].strip(), skill=found["skill"].strip())

@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from terret.foundation import edited_json
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.redaction import without_secrets
 from terret.v1.hooks_pb2 import Hook
@@ -57,15 +58,16 @@ def label(hook: Hook) -> str:
 
 def in_settings(settings: dict[str, Any]) -> tuple[list[Hook], list[tuple[str, str]]]:
     """Also gives the event of each that cannot be used, with the reason."""
+    settings = _lowered(settings)
     listed = settings.get("hooks") or {}
     if not isinstance(listed, dict):
         return [], [("hooks", "`hooks` must be an object with a list for each event.")]
-    if settings.get("disableAllHooks") is True:
+    if settings.get("disableallhooks") is True:
         return [], [("hooks", "The file has disableAllHooks.")] * bool(listed)
     hooks, skipped = [], []
     for event, groups in listed.items():
         for group in groups if isinstance(groups, list) else [groups]:
-            fields = group if isinstance(group, dict) else {}
+            fields = _lowered(group) if isinstance(group, dict) else {}
             entries = fields.get("hooks", group)
             for entry in entries if isinstance(entries, list) else [entries]:
                 try:
@@ -77,12 +79,18 @@ def in_settings(settings: dict[str, Any]) -> tuple[list[Hook], list[tuple[str, s
     return hooks, skipped
 
 
+def _lowered(fields: dict[str, Any]) -> dict[str, Any]:
+    """To pass over `Matcher` would run its hook for every tool."""
+    return {name.lower(): value for name, value in fields.items()}
+
+
 def _read(event: str, matcher: Any, entry: Any) -> Hook:
     if not isinstance(entry, dict):
         raise TerretError(Kind.INVALID, "A hook must be an object with a `command`.")
+    entry = _lowered(entry)
     if (kind := entry.get("type", "command")) != "command":
         raise TerretError(Kind.INVALID, f"Its type is {str(kind)[:20]!r}, and Terret runs only commands.")
-    if entry.get("async") or entry.get("asyncRewake"):
+    if entry.get("async") or entry.get("asyncrewake"):
         raise TerretError(Kind.INVALID, "It runs in the background, and Terret waits for every hook.")
     if entry.get("shell", "bash") != "bash":
         raise TerretError(Kind.INVALID, "It is for another shell than bash.")
@@ -102,7 +110,7 @@ def _read(event: str, matcher: Any, entry: Any) -> Hook:
 
 def settings_in(text: str) -> dict[str, Any]:
     try:
-        settings = orjson.loads(text.removeprefix("\ufeff").strip() or "{}")
+        settings = edited_json.loads(text)
     except orjson.JSONDecodeError as error:
         raise TerretError(Kind.INVALID, f"It is not valid JSON (line {error.lineno}: {error.msg}).") from None
     if not isinstance(settings, dict):

@@ -4,14 +4,9 @@ import json
 import re
 from typing import Any
 
-import orjson
-
+from terret.foundation import edited_json
 from terret.foundation.errors import Kind, TerretError
 
-# Each passes over strings, and matches what editors allow beyond JSON.
-_STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
-_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
-_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[]}}])")
 # The last two are from the settings of VS Code and Zed.
 _LISTS = "mcpservers", "servers", "mcp", "contextservers"
 _TARGETS = {"command", "url", "serverurl", "httpurl"}
@@ -19,9 +14,8 @@ _TARGETS = {"command", "url", "serverurl", "httpurl"}
 
 def servers_in(text: str, source: str) -> dict[str, Any]:
     """Each server's entry, by its name."""
-    plain = _COMMENT.sub(lambda found: found[1] or re.sub(".", " ", found[0]), text.removeprefix("\ufeff"))
     try:
-        found = orjson.loads(_LAST_COMMA.sub(lambda found: found[1] or " ", plain).strip() or "{}")
+        found = edited_json.loads(text)
     except json.JSONDecodeError as error:
         raise TerretError(Kind.INVALID, f"{source} is not valid JSON: {error.msg}, in line {error.lineno}.") from None
     if isinstance(found, dict):

@@ -8,7 +8,7 @@ from functools import lru_cache
 from terret.foundation.errors import Kind, TerretError
 
 RULES_FILE = ".terret/rules.toml"
-_SETS_LOCAL_ONLY = re.compile(r"""^[ \t]*["']?local[_-]only""", re.IGNORECASE | re.MULTILINE)
+_SETS_LOCAL_ONLY = re.compile(r"""(?:^|\r)[ \t]*["']?local[_-]only""", re.IGNORECASE | re.MULTILINE)
 
 
 @lru_cache(64)

@@ -74,6 +74,7 @@ async def test_the_rules_file_as_windows_saves_it(agent, workspace, encoding):
         (lambda path: path.hardlink_to(path.parent.parent / "other"), "is a link"),
         (os.mkfifo, "not a file"),
         (lambda path: path.write_text("#" * (MAX_RULES_BYTES + 1)), "is over"),
+        (lambda path: path.write_text('[[deny]]\npath = "café"', "cp1252"), "not UTF-8"),
     ],
 )
 async def test_a_rules_file_that_cannot_be_used_is_not_passed_over(agent, workspace, make, fault):

@@ -42,7 +42,11 @@ def configuration_text(workspace: Workspace, name: str, most_bytes: int, consequ
     data = disk.read_unlinked(path, most_bytes)
     if not os.path.isfile(path) or (status.st_size and not data):
         raise unusable("is not a file that Terret's user may read")
-    return printable(decode(data, name).text)
+    text = decode(data, name).text
+    if printable(text) != text:
+        # A rule or a command with a character replaced would silently mean something else.
+        raise unusable("is not UTF-8 text. Save it as UTF-8")
+    return text
 
 
 class Limits:

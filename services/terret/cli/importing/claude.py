@@ -16,7 +16,7 @@ from terret.cli.importing.items import Item, listing, summary, warnings
 from terret.cli.importing.rules import Rules, SettingsFile
 from terret.cli.listing import print_json
 from terret.cli.mcp import place
-from terret.cli.own_commands import read_text
+from terret.cli.own_commands import read_regular
 from terret.cli.skill_search import until_searchable
 from terret.cli.skill_sync import sync_home
 from terret.cli.text import count, one_line
@@ -79,7 +79,7 @@ async def _plan(client: Client, folder: Path, config: Path, workspace: str | Non
 
     def read(path: Path) -> dict[str, Any]:
         try:
-            return hook_config.settings_in(read_text(path, _MAX_JSON_BYTES)) if os.path.lexists(path) else {}
+            return hook_config.settings_in(read_regular(path, _MAX_JSON_BYTES)) if os.path.lexists(path) else {}
         except TerretError as error:
             lost = " Any deny rules and guards in it are lost with it." * (path != config)
             items.append(Item("file", str(path), "skipped", error.message + lost, restricts=bool(lost)))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from terret.cli.connection import pages
 from terret.cli.importing.items import Item
-from terret.cli.own_commands import all_commands, read_text
+from terret.cli.own_commands import all_commands, read_regular
 from terret.client import Client
 from terret.foundation import command_files, front_matter
 from terret.foundation.errors import Kind, TerretError
@@ -63,7 +63,7 @@ async def commands(client: Client, folder: Path) -> list[Item]:
         name = command_files.name_for(str(path.relative_to(top)))
         try:
             command_files.check_name(name)
-            tools = command_files.parse(text := read_text(path)).allowed_tools
+            tools = command_files.parse(text := read_regular(path)).allowed_tools
         except TerretError as error:
             items.append(Item("command", f"/{name}", "skipped", error.message))
             continue
@@ -82,7 +82,7 @@ async def agents(client: Client, folder: Path) -> list[Item]:
     yours, taken, items = {each.name async for page in listed for each in page.agents}, set[str](), []
     for path in _markdown_in(folder / "agents"):
         try:
-            name = _plain(_declared_name(text := read_text(path), path.stem))
+            name = _plain(_declared_name(text := read_regular(path), path.stem))
             items.append(_once(Item("agent", name, "new", store=partial(store, text, path)), name, yours, taken))
         except TerretError as error:
             items.append(Item("agent", path.name, "skipped", error.message))
@@ -109,7 +109,7 @@ async def skills(client: Client, folder: Path) -> list[Item]:
         item = Item("skill", os.path.basename(found.source), "skipped", found.problem)
         try:
             if not found.problem:
-                item.name = _declared_name(read_text(Path(found.files[0].real), 8 << 20), item.name)
+                item.name = _declared_name(read_regular(Path(found.files[0].real), 8 << 20), item.name)
                 item.status, item.store = "new", partial(store, found)
                 _once(item, _plain(item.name), yours, taken)
         except TerretError as error:

@@ -16,6 +16,7 @@ MAX_CHARACTERS = 3_000_000
 MAX_RESULTS = 50_000
 _MAX_COLUMNS = 500
 _MAX_NAME = 300
+_MOST_LINES_ABOVE = 20
 _REPORTED = 10
 _ALIASES = {
     "model": ("model", "model name", "model id", "fullname", "name", "system"),
@@ -113,7 +114,7 @@ def _rows(text: str) -> tuple[list[tuple[int, Row]], str]:
     """Each with its line, and what parts their cells."""
     if len(text) > MAX_CHARACTERS:
         raise TerretError(Kind.TOO_LARGE, f"A leaderboard can have at most {MAX_CHARACTERS:,} characters.")
-    text = text.removeprefix("\ufeff")
+    text = _from_header(text.removeprefix("\ufeff"))
     first = next(iter(text.lstrip().splitlines()), "")
     if first.startswith("["):
         raise _refusal("It is one JSON array. Save it with an object on each line, as `jq -c '.[]'` does.")
@@ -122,6 +123,18 @@ def _rows(text: str) -> tuple[list[tuple[int, Row]], str]:
     if not rows:
         raise _refusal("It has no rows.")
     return rows, delimiter
+
+
+def _from_header(text: str) -> str:
+    """Blanks what spreadsheets and exports put above the columns' names, such as a title or `sep=;`."""
+    lines = re.split(r"\r\n?|\n", text, maxsplit=_MOST_LINES_ABOVE + 1)
+    for above, line in enumerate(lines[:-1]):
+        if line.lstrip().startswith(("{", "[")):
+            break
+        cells = [_key(cell.strip(' "')) for cell in re.split(r"[,;\t]", line)]
+        if sum(map(bool, cells)) > 1 and any(cell in _ALIASES["model"] for cell in cells):
+            return "\n".join([""] * above + lines[above:])
+    return text
 
 
 def _csv_rows(text: str, delimiter: str) -> Iterator[tuple[int, Row]]:
