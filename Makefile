@@ -56,6 +56,7 @@ fuzz: setup
 generate: setup
 	$(BIN)/python proto/generate.py
 	$(BIN)/python -m terret.gateway.contracts
+	$(BIN)/python -m terret.reference
 
 # Run it after changing the dependencies in pyproject.toml. ARGS=--upgrade moves every pin forward.
 lock: setup

@@ -33,7 +33,7 @@ from terret.v1 import settings_pb2 as pb
 from terret.v1.catalog_pb2 import ModelDetails, ShowModelRequest
 from terret.v1.options_pb2 import ROLE_ADMIN
 
-_EDITABLE = (
+EDITABLE = (
     "routing",
     "limits",
     "budget",
@@ -145,7 +145,7 @@ def _described() -> dict[str, pb.Setting]:
                 kind=pb.SETTING_KIND_CHOICE if "enum" in schema else _KINDS[schema["type"]],
                 choices=schema.get("enum"),
                 default_value=shown(name, field.default),
-                editable=section in _EDITABLE,
+                editable=section in EDITABLE,
                 needs_restart=section not in LIVE_TABLES,
             )
     return described
@@ -157,9 +157,7 @@ def _parse(key: str, text: str) -> Any:
         close = difflib.get_close_matches(key[:100], _described(), n=1)
         raise _wrong(key[:100], "no such setting." + "".join(f" Did you mean {each}?" for each in close))
     if not setting.editable:
-        raise _wrong(
-            key, f"can be changed only in config.toml. Those under {', '.join(_EDITABLE)} can be changed here."
-        )
+        raise _wrong(key, f"can be changed only in config.toml. Those under {', '.join(EDITABLE)} can be changed here.")
     if not (text := text.strip()) or setting.kind not in _EXPECTED:
         return text or None
     try:

@@ -9,8 +9,15 @@ from terret.foundation.settings.values import Price
 
 
 class Atlas(Publishing):
+    """Measuring models, using what is measured, and publishing it."""
+
     observations_days: int = Field(
-        90, ge=1, le=400, title="Days to keep observations", description="With the evidence that was made from them."
+        90,
+        ge=1,
+        le=400,
+        title="Days to keep observations",
+        description="Observations go after this long, or after `retention.calls_days` if that is less, with the "
+        "evidence that was made from them.",
     )
     overlay: Literal["off", "shadow", "on"] = Field(
         "on", title="Traits in routing", description="In shadow, measured traits are compared but change nothing."
@@ -39,14 +46,21 @@ class Atlas(Publishing):
         description="Sends each finding's model and traits to the scholarly indexes, without being asked.",
     )
     no_generated_figures: list[str] = Field(
-        [], title="Venues without generated figures", description="The gate stops a generated figure for these too."
+        [],
+        title="Venues without generated figures",
+        description="More venues for which the gate stops a generated figure.",
     )
     probe_daily_usd: Price | None = Field(
         None,
         title="Daily budget for scheduled probes",
-        description="Without one, none is scheduled. With 0, only models that cost nothing are probed.",
+        description="What scheduled probes may cost in a day. Without it, none is scheduled. With 0, only models "
+        "that cost nothing are probed.",
     )
-    probe_every_days: int = Field(7, ge=1, le=366, title="Days between probes", description="For each model.")
+    probe_every_days: int = Field(
+        7, ge=1, le=366, title="Days between probes", description="The days between one model's scheduled probes."
+    )
     probe_models: list[str] = Field(
-        [], title="Models to probe", description="Each as `provider/id`. By default, those that have a profile."
+        [],
+        title="Models to probe",
+        description="The models to probe on a schedule, each as `provider/id`. By default, those that have a profile.",
     )

@@ -8,21 +8,26 @@ _DAY = 24 * 3600
 
 
 class Attention(Section):
+    """When requests interrupt a person. A change applies to what is asked from then on."""
+
     batching: bool = Field(
         True,
         title="Gather requests",
-        description="Requests from tasks and other agents reach a person together. Off, each interrupts by itself.",
+        description="Requests from tasks and other agents reach a person together. Off, everything but a proposal "
+        "interrupts by itself.",
     )
     batch_seconds: float = Field(
         30, ge=0, le=_DAY, title="Wait for a batch", description="The longest that a request waits for others."
     )
-    batch_size: int = Field(10, ge=1, le=100, title="Full batch", description="This many are sent without waiting.")
+    batch_size: int = Field(
+        10, ge=1, le=100, title="Full batch", description="This many requests are sent without waiting."
+    )
     hourly_budget: int = Field(
         20,
         ge=0,
         le=100_000,
         title="Interruptions an hour",
-        description="For one person. Past it, requests wait for a checkpoint.",
+        description="Interruptions for one person. Past it, requests wait for a checkpoint.",
     )
     backlog: int = Field(
         10,
@@ -45,7 +50,8 @@ class Attention(Section):
         ge=0,
         le=1,
         title="Reliable agent",
-        description="An agent whose record is below this is attended to at once, and never goes on unanswered.",
+        description="An agent whose record is below this is attended to at once, and never goes on unanswered. Two "
+        "failures and no success are below the default.",
     )
     proceed: bool = Field(
         True,

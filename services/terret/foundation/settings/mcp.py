@@ -8,6 +8,8 @@ from terret.foundation.settings.values import Section, named_host
 
 
 class Mcp(Section):
+    """The MCP servers whose tools runs use."""
+
     start_seconds: float = Field(
         60, gt=0, le=600, title="Time to start", description="For a server to start and list its tools."
     )
@@ -18,10 +20,15 @@ class Mcp(Section):
         le=600,
         strict=False,
         title="Wait for a new server",
-        description="After this, a turn goes on without its tools.",
+        description="How long a turn waits for a server that has never been started. It then goes on without its "
+        "tools.",
     )
     call_seconds: float = Field(
-        300, gt=0, le=86_400, title="Time for a call", description="Unless the server's entry has its own `timeout`."
+        300,
+        gt=0,
+        le=86_400,
+        title="Time for a call",
+        description="For a call's answer, unless the server's entry has its own `timeout`.",
     )
     idle_seconds: float = Field(
         600, gt=0, le=3600, title="Idle time", description="A server that has had no call for this long is stopped."

@@ -33,43 +33,100 @@ def _pattern(value: str) -> str:
 
 
 class ProviderModel(Section):
-    id: str = Field(min_length=1)
-    context: int | None = Field(None, ge=512)
-    tools: bool | None = None
-    input_price: Price | None = None
-    output_price: Price | None = None
-    cached_price: Price | None = None
-    cache_write_price: Price | None = None
-    images: bool | None = None
-    schemas: bool | None = None
-    max_output: int | None = Field(None, ge=1)
-    # How capable it is, from 0 to 1. It replaces the router's own guess, and outcomes then correct it.
-    strength: float | None = Field(None, ge=0, le=1)
-    # Run the <tool_call> blocks that this model prints as text.
-    text_calls: bool = False
+    """What is stated here comes before the provider's own list, and that before the preset's offline data."""
+
+    id: str = Field(min_length=1, description="The provider's name for the model. Terret knows it as `provider/id`.")
+    context: int | None = Field(
+        None,
+        ge=512,
+        description="Its window, in tokens. Where nothing says, 32,768 for a local model and 128,000 for a cloud one.",
+    )
+    tools: bool | None = Field(
+        None, description="Whether it has native tool calls, which is assumed where nothing says."
+    )
+    input_price: Price | None = Field(
+        None,
+        description="US dollars for a million tokens. Where nothing says, a local model is free and a cloud model's "
+        "price is unknown.",
+    )
+    output_price: Price | None = Field(None, description="US dollars for a million tokens of output.")
+    cached_price: Price | None = Field(
+        None, description="For input that is read from the provider's cache. By default, the input price."
+    )
+    cache_write_price: Price | None = Field(
+        None, description="For input that is written to that cache. By default, the input price."
+    )
+    images: bool | None = Field(
+        None,
+        description="Whether it takes images, which is assumed with the presets `openai`, `azure`, `anthropic` and "
+        "`gemini`. Where it is unknown, the router prefers a model that is known to, but sends them to "
+        "one that you name.",
+    )
+    schemas: bool | None = Field(None, description="Whether it can be held to a JSON Schema.")
+    max_output: int | None = Field(None, ge=1, description="The most tokens in one reply.")
+    strength: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="How capable it is. This replaces the router's own guess, and outcomes then correct it.",
+    )
+    text_calls: bool = Field(False, description="Run the `<tool_call>` blocks that this model prints as text.")
 
 
 class Provider(Section):
-    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")
-    dialect: DialectName
-    base_url: HttpUrl
-    api_key_env: VariableName | None = None
-    locality: Literal["local", "cloud"] = "cloud"
-    # Who the provider is, for its quirks and prices. It is never guessed from the URL or the name.
-    preset: str | None = None
-    # Sent with every request. ${NAME} in a value stands for that variable.
-    headers: Annotated[dict[str, str], AfterValidator(_headers)] = Field({}, repr=False, max_length=100)
-    # Replaces the proxy variables. Empty is no proxy.
-    proxy: Annotated[str, url("http", "https", or_empty=True)] | None = Field(None, repr=False)
-    # Certificates to trust besides the system's.
-    ca_file: Annotated[str, AfterValidator(absolute)] | None = None
-    # Added to each request for a reply, where Terret does not set the field itself.
-    extra_body: dict[str, Any] = Field({})
-    # The longest silence that is waited out.
-    timeout_seconds: float = Field(600, gt=0)
-    # Without it, its models' measured traits stay in shadow.
-    overlay: bool = True
-    models: list[ProviderModel] = Field([])
+    """A server that has models. With any of these or a `local.model`, Terret looks for no provider by itself."""
+
+    name: str = Field(
+        pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$",
+        description="Begins the names of its models. With a preset, no other key is needed.",
+    )
+    dialect: DialectName = Field(description="Its wire format. A preset gives it.")
+    base_url: HttpUrl = Field(description="Its API's address. A preset gives it.")
+    api_key_env: VariableName | None = Field(
+        None,
+        description="The variable that holds the key, as it was at `terret up`. Where that is not set, a key stored "
+        "by `terret key` is used.",
+    )
+    locality: Literal["local", "cloud"] = Field(
+        "cloud",
+        description="Only a local provider serves local-only work. A loopback address does not imply it, since that "
+        "may be a proxy.",
+    )
+    preset: str | None = Field(
+        None,
+        description="Who the provider is, which gives its URL, dialect, quirks and published prices. It is never "
+        "guessed from the URL or the name.",
+    )
+    headers: Annotated[dict[str, str], AfterValidator(_headers)] = Field(
+        {},
+        repr=False,
+        max_length=100,
+        description="Sent with every request, in place of the dialect's own of those names. `${NAME}` in a value is "
+        "that variable, as it was at `terret up`.",
+    )
+    proxy: Annotated[str, url("http", "https", or_empty=True)] | None = Field(
+        None,
+        repr=False,
+        description="An HTTP or HTTPS proxy, with a user and password if it needs them, in place of the proxy "
+        "variables. Empty is no proxy. SOCKS is not supported.",
+    )
+    ca_file: Annotated[str, AfterValidator(absolute)] | None = Field(
+        None, description="A PEM file that is trusted besides the system's."
+    )
+    extra_body: dict[str, Any] = Field(
+        {},
+        description="Fields to add to each request for a reply, such as `{ provider = { zdr = true } }`. Terret's "
+        "own fields win.",
+    )
+    timeout_seconds: float = Field(
+        600, gt=0, description="The longest silence that is waited out. The managed Ollama gets 1,800."
+    )
+    overlay: bool = Field(True, description="With `false`, its models' measured traits stay in shadow.")
+    models: list[ProviderModel] = Field(
+        [],
+        description="The only models to offer. Without any, all the chat models in the provider's list that have "
+        "not expired.",
+    )
 
     @model_validator(mode="wrap")
     @classmethod
@@ -91,12 +148,16 @@ class Provider(Section):
 
 
 class Local(Section):
+    """The Ollama that Terret manages, which is the provider `local`."""
+
     model: str | None = Field(
         None, min_length=1, title="Local model", description="Terret runs this model on an Ollama of its own."
     )
 
 
 class Budget(Section):
+    """Limits on spending, in US dollars. None is set by default."""
+
     daily_usd: Price | None = Field(
         None, title="Daily budget", description="For all users' calls in a UTC day. Runs pause at the limit."
     )
@@ -113,6 +174,8 @@ class Budget(Section):
 
 
 class Routing(Section):
+    """How a model is chosen for each turn."""
+
     model: str = Field(
         "auto",
         min_length=1,
@@ -136,6 +199,8 @@ class Routing(Section):
 
 
 class Privacy(Section):
+    """What is kept to local models."""
+
     local_only: bool = Field(
         False, title="Keep everything local", description="No cloud provider gets a request of any kind."
     )

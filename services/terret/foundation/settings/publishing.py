@@ -24,16 +24,31 @@ ChannelUrl = Annotated[HttpUrl, AfterValidator(_takes_secrets)]
 
 
 class Publishing(Section):
-    armed: bool = Field(False, title="Armed", description="Nothing is published without it. Off, it stops the rest.")
+    armed: bool = Field(
+        False,
+        title="Armed",
+        description="Nothing is published without it, and turning it off stops deliveries that are under way.",
+    )
     channels: list[ChannelName] = Field([], title="Channels", description="Where editions may be delivered.")
-    zenodo_url: ChannelUrl = Field("https://zenodo.org", title="Zenodo", description="Or https://sandbox.zenodo.org.")
-    github_url: ChannelUrl = Field("https://api.github.com", title="GitHub", description="Its API's address.")
+    zenodo_url: ChannelUrl = Field(
+        "https://zenodo.org",
+        title="Zenodo",
+        description="Where editions are deposited. `https://sandbox.zenodo.org` is for trials. Each channel's "
+        "address needs `https`, except on loopback.",
+    )
+    github_url: ChannelUrl = Field("https://api.github.com", title="GitHub", description="The address of GitHub's API.")
     github_repository: str = Field(
-        "", pattern=r"^([A-Za-z0-9-]+/[A-Za-z0-9_.-]+)?$", title="GitHub repository", description="As `owner/name`."
+        "",
+        pattern=r"^([A-Za-z0-9-]+/[A-Za-z0-9_.-]+)?$",
+        title="GitHub repository",
+        description="The repository that gets releases, as `owner/name`.",
     )
     mastodon_url: ChannelUrl | None = Field(None, title="Mastodon", description="The account's server.")
     mastodon_account: str = Field(
-        "", pattern=r"^[A-Za-z0-9_]*$", title="Mastodon account", description="Its name there, without an @."
+        "",
+        pattern=r"^[A-Za-z0-9_]*$",
+        title="Mastodon account",
+        description="The account's name on its server, without an @.",
     )
     bluesky_url: ChannelUrl = Field("https://bsky.social", title="Bluesky", description="Where the account signs in.")
     bluesky_handle: str = Field(
@@ -45,5 +60,6 @@ class Publishing(Section):
         gt=0,
         le=900,
         title="First wait",
-        description="Before a delivery's step is tried again. It triples each time.",
+        description="The first wait before a delivery's step is tried again. It triples each time, up to an hour, "
+        "for 12 tries.",
     )

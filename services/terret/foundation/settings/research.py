@@ -21,11 +21,18 @@ def _email(value: str) -> str:
 
 
 class Research(Section):
+    """The outside sources that research may reach. Only the research service gets their keys, and a new variable needs
+    a restart.
+    """
+
     reach: Literal["internet", "internal"] = Field(
         "internet", title="Reach", description="With `internal`, no host is contacted but the internal hosts."
     )
     internal_hosts: list[Annotated[str, AfterValidator(named_host)]] = Field(
-        [], title="Internal hosts", description="Pages and feeds at each `host` or `host:port` may be private."
+        [],
+        title="Internal hosts",
+        description="Each `host:port`, or `host` for port 443, may have a private address. Every member can then "
+        "fetch pages and feeds from it.",
     )
     ca_file: Annotated[str, AfterValidator(absolute)] | None = Field(
         None, title="Certificates", description="A PEM file that is trusted besides the system's."
@@ -36,30 +43,54 @@ class Research(Section):
     contact_email: Annotated[str, AfterValidator(_email)] | None = Field(
         None, title="Contact address", description="Sent to Crossref, which then allows more requests."
     )
-    openalex_url: HttpUrl = Field("https://api.openalex.org", title="OpenAlex", description="Its API's address.")
-    openalex_key_env: VariableName = Field(
-        "OPENALEX_API_KEY", title="OpenAlex's key", description="The variable that holds it."
+    openalex_url: HttpUrl = Field(
+        "https://api.openalex.org", title="OpenAlex", description="The address of OpenAlex's API, or a mirror's."
     )
-    crossref_url: HttpUrl = Field("https://api.crossref.org", title="Crossref", description="Its API's address.")
+    openalex_key_env: VariableName = Field(
+        "OPENALEX_API_KEY", title="OpenAlex's key", description="The variable that holds OpenAlex's key."
+    )
+    crossref_url: HttpUrl = Field(
+        "https://api.crossref.org", title="Crossref", description="The address of Crossref's API, or a mirror's."
+    )
     semanticscholar_url: HttpUrl = Field(
-        "https://api.semanticscholar.org", title="Semantic Scholar", description="Its API's address."
+        "https://api.semanticscholar.org",
+        title="Semantic Scholar",
+        description="The address of Semantic Scholar's API, or a mirror's.",
     )
     semanticscholar_key_env: VariableName = Field(
-        "SEMANTIC_SCHOLAR_API_KEY", title="Semantic Scholar's key", description="The variable that holds it."
+        "SEMANTIC_SCHOLAR_API_KEY",
+        title="Semantic Scholar's key",
+        description="The variable that holds Semantic Scholar's key.",
     )
-    arxiv_url: HttpUrl = Field("https://export.arxiv.org", title="arXiv", description="Its API's address.")
-    zenodo_url: HttpUrl = Field("https://zenodo.org", title="Zenodo", description="Asked only about its own DOIs.")
+    arxiv_url: HttpUrl = Field(
+        "https://export.arxiv.org", title="arXiv", description="The address of arXiv's API, or a mirror's."
+    )
+    zenodo_url: HttpUrl = Field(
+        "https://zenodo.org", title="Zenodo", description="Zenodo's address. It is asked only about its own DOIs."
+    )
     web_search: Literal["off", "searxng", "tavily"] = Field(
         "off", title="Web search", description="The engine that searches the web."
     )
-    searxng_url: HttpUrl | None = Field(None, title="SearXNG", description="An instance that allows the JSON format.")
-    tavily_url: HttpUrl = Field("https://api.tavily.com", title="Tavily", description="Its API's address.")
-    tavily_key_env: VariableName = Field(
-        "TAVILY_API_KEY", title="Tavily's key", description="The variable that holds it."
+    searxng_url: HttpUrl | None = Field(
+        None, title="SearXNG", description="A SearXNG instance whose `search.formats` lists `json`."
     )
-    page_mb: int = Field(20, ge=1, le=50, title="Size of a page", description="In MiB, once it is decompressed.")
+    tavily_url: HttpUrl = Field("https://api.tavily.com", title="Tavily", description="The address of Tavily's API.")
+    tavily_key_env: VariableName = Field(
+        "TAVILY_API_KEY", title="Tavily's key", description="The variable that holds Tavily's key."
+    )
+    page_mb: int = Field(
+        20,
+        ge=1,
+        le=50,
+        title="Size of a page",
+        description="The largest page or feed, in MiB, once it is decompressed.",
+    )
     timeout_seconds: float = Field(
-        30, gt=0, le=45, title="Time limit", description="For a page with its redirects, or an index's answer."
+        30,
+        gt=0,
+        le=45,
+        title="Time limit",
+        description="For a page with its redirects, or an index's answer. Up to half may be spent waiting for a turn.",
     )
 
     @property
@@ -74,6 +105,8 @@ class Research(Section):
 
 
 class GroundingSettings(Section):
+    """The gate that checks an answer against its sources."""
+
     mode: Literal["off", "shadow", "enforced"] = Field(
         "enforced",
         title="Gate for factual runs",
@@ -83,7 +116,8 @@ class GroundingSettings(Section):
         None,
         min_length=1,
         title="Judge",
-        description="The model that judges entailment, or `auto`. By default, the one named for the run, if any.",
+        description="The model that judges entailment, or `auto`. By default, the one named for the run, or else "
+        "the router's choice.",
     )
     send_backs: int = Field(
         2, ge=0, le=10, title="Send-backs", description="How often a failed answer goes back to its model."
@@ -92,14 +126,24 @@ class GroundingSettings(Section):
         0.9, gt=0, le=1, title="Coverage to answer", description="The share of claims that must be supported."
     )
     ask_coverage: float = Field(
-        0.5, ge=0, le=1, title="Coverage to ask", description="Below this, a failed answer ends in abstention."
+        0.5,
+        ge=0,
+        le=1,
+        title="Coverage to ask",
+        description="With a smaller share of claims supported or still unjudged, a failed answer ends in abstention.",
     )
     ask_contradicted: float = Field(
-        0.25, ge=0, le=1, title="Contradictions to ask", description="With a larger share, it ends in abstention."
+        0.25,
+        ge=0,
+        le=1,
+        title="Contradictions to ask",
+        description="With a larger share of claims contradicted, a failed answer ends in abstention.",
     )
 
 
 class Memory(Section):
+    """What Terret remembers of a user."""
+
     propose_after: int = Field(
         3,
         ge=0,

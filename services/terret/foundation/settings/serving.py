@@ -27,28 +27,49 @@ def _network(value: str) -> str:
 
 
 class Gateway(Section):
-    port: Port = Field(7410, title="HTTP port", description="For the dashboard and the API. 0 picks a free one.")
+    """The public ports, and how they are reached."""
+
+    port: Port = Field(
+        7410,
+        title="HTTP port",
+        description="For the dashboard and the API. 0 picks a free one, and so does the default when it is taken.",
+    )
     grpc_port: Port = Field(0, title="gRPC port", description="For the public gRPC API. 0 picks a free one.")
     heartbeat_seconds: float = Field(
-        1.0, gt=0, title="Heartbeat", description="How often an event stream sends a comment."
+        1.0,
+        gt=0,
+        title="Heartbeat",
+        description="How often an event stream sends a comment, so that proxies keep it open.",
     )
     public_url: HttpUrl | None = Field(
-        None, title="Public URL", description="Where browsers and clients reach Terret, if not on loopback."
+        None,
+        title="Public URL",
+        description="Where browsers and clients reach Terret, or a proxy in front of it. Host names other than this "
+        "one and loopback ones are refused.",
     )
     listen: Annotated[str, AfterValidator(_ip_address)] = Field(
-        "127.0.0.1", title="Listen on", description="The address of both public ports under `terret up`."
+        "127.0.0.1",
+        title="Listen on",
+        description="The address of both public ports under `terret up`. `::` includes IPv6. Beyond loopback it "
+        "needs `public_url`, and either TLS or `allow_plaintext`.",
     )
     tls_cert_file: Annotated[str, AfterValidator(absolute)] | None = Field(
-        None, title="TLS certificate", description="A PEM file with the chain, for HTTP and gRPC."
+        None,
+        title="TLS certificate",
+        description="A PEM file with the chain, for HTTP and gRPC (TLS 1.2 or later). It is read again when it "
+        "changes. While the files are wrong, the last good pair serves.",
     )
     tls_key_file: Annotated[str, AfterValidator(absolute)] | None = Field(
-        None, title="TLS key", description="A PEM file with the certificate's private key."
+        None, title="TLS key", description="A PEM file with the certificate's private key, under no passphrase."
     )
     allow_plaintext: bool = Field(
         False, title="Allow plain text", description="Listen beyond loopback without TLS, as on a VPN."
     )
     trusted_proxies: list[Annotated[str, AfterValidator(_network)]] = Field(
-        ["127.0.0.1", "::1"], title="Trusted proxies", description="Their X-Forwarded-For gives a client's address."
+        ["127.0.0.1", "::1"],
+        title="Trusted proxies",
+        description="Addresses and networks whose `X-Forwarded-For` is believed. A client's address is the last one "
+        "there that is not a trusted proxy.",
     )
 
     @model_validator(mode="after")
@@ -68,20 +89,34 @@ class Gateway(Section):
 
 
 class Limits(Section):
+    """Rates and counts that keep one user or address from taking the server from the rest."""
+
     requests_per_minute: int = Field(
-        60_000, ge=1, title="Requests a minute", description="For each user, over HTTP and gRPC, on all replicas."
+        60_000,
+        ge=1,
+        title="Requests a minute",
+        description="For each user, over HTTP, gRPC and the OpenAI routes, on all replicas.",
     )
     open_streams: int = Field(
-        1000, ge=1, title="Open streams", description="For each user and replica: event streams and OpenAI calls."
+        1000,
+        ge=1,
+        title="Open streams",
+        description="For each user and replica: event streams, waits and OpenAI calls.",
     )
     unfinished_runs: int = Field(
         1000, ge=1, title="Unfinished runs", description="For each user, counting those that are queued or waiting."
     )
     sign_ins_per_minute: int = Field(
-        1200, ge=1, title="Sign-in requests a minute", description="For each address, on all replicas."
+        1200,
+        ge=1,
+        title="Sign-in requests a minute",
+        description="For each address, under `/v1/auth/`, on all replicas.",
     )
     bad_tokens_per_minute: int = Field(
-        1200, ge=1, title="Bad tokens a minute", description="For each address. Tokens already in use go on working."
+        1200,
+        ge=1,
+        title="Bad tokens a minute",
+        description="Unknown, expired or revoked ones, for each address. Tokens already in use go on working.",
     )
 
 
@@ -98,19 +133,30 @@ class Servers(Section):
         None, title="NATS", description="Used in place of the one that `terret up` would start. It needs JetStream."
     )
     qdrant_url: HttpUrl | None = Field(
-        None, title="Qdrant", description="Used for skill search in place of the embedded index."
+        None,
+        title="Qdrant",
+        description="A server, 1.19 or later, used in place of the embedded index. It gets vectors and word hashes, "
+        "local-only ones too, and no text.",
     )
     qdrant_api_key_env: VariableName | None = Field(
-        None, title="Qdrant's key", description="The variable that holds it."
+        None, title="Qdrant's key", description="The variable that holds Qdrant's key."
     )
 
 
 class Telemetry(Section):
+    """OpenTelemetry traces and metrics. Nothing is recorded without a collector."""
+
     otlp_endpoint: HttpUrl | None = Field(
-        None, title="Collector", description="An OTLP/HTTP endpoint for traces and metrics."
+        None,
+        title="Collector",
+        description="An OTLP/HTTP endpoint for traces and metrics. By default, `OTEL_EXPORTER_OTLP_ENDPOINT`.",
     )
     prompt_text: bool = Field(
-        False, title="Prompt text in traces", description="Adds messages and replies, except of local-only sessions."
+        False,
+        title="Prompt text in traces",
+        description="Adds every user's messages, tool results and replies to the spans of model calls, except those "
+        "of local-only sessions. Each attribute holds about 16,000 characters, and says where it was "
+        "cut.",
     )
 
 
@@ -119,16 +165,33 @@ Days = Annotated[int, Field(ge=1, le=36500)]
 
 
 class Retention(Section):
+    """How many days each kind of record is kept. Without a value, it is kept for good. Deletion cannot be undone."""
+
     sessions_days: Days | None = Field(
-        None, title="Days to keep sessions", description="After their last run. All that derives from them goes too."
+        None,
+        title="Days to keep sessions",
+        description="After its last run, a session goes as if its owner had deleted it, with all that derives from "
+        "it. One with an unfinished run or trial, or a later undo, stays. A fork counts from when it "
+        "was made.",
     )
-    snapshots_days: Days = Field(30, title="Days to keep undo history", description="Older changes cannot be undone.")
+    snapshots_days: Days = Field(
+        30,
+        title="Days to keep undo history",
+        description="Older changes cannot be undone. A run that is still at work keeps its history.",
+    )
     approvals_days: Days | None = Field(
-        None, title="Days to keep decided approvals", description="The audit log keeps each decision."
+        None,
+        title="Days to keep decided approvals",
+        description="The attention log goes with them. Those of unfinished runs, proposals of skills, remembered "
+        "rules and the audit log's entries stay.",
     )
     # Routing and the scoreboard read the last month's calls one by one.
     calls_days: Annotated[Days, Field(ge=31)] | None = Field(
-        None, title="Days to keep single model calls", description="Older ones are merged into daily totals."
+        None,
+        title="Days to keep single model calls",
+        description="Older ones are merged into daily totals for each user and model, and the Atlas's observations "
+        "of them go. The scoreboard then reaches back no further. Budgets and what routing has learned "
+        "are unchanged.",
     )
     tokens_days: Days | None = Field(
         None, title="Days to keep ended tokens", description="After they expire or are revoked."

@@ -30,24 +30,42 @@ def _issuer(value: str) -> str:
 
 
 class Oidc(Section):
+    """Single sign-on through an OpenID Connect provider. Groups are matched exactly, and the strongest role wins."""
+
     issuer: Annotated[HttpUrl, AfterValidator(_issuer)] | None = Field(
-        None, title="Issuer", description="The OpenID Connect provider through which people sign in."
+        None,
+        title="Issuer",
+        description="The OpenID Connect provider through which people sign in. It needs HTTPS unless it is on "
+        "loopback.",
     )
     client_id: str = Field("", title="Client id", description="By which the provider knows Terret.")
     client_secret_env: VariableName = Field(
-        "TERRET_OIDC_CLIENT_SECRET", title="Client secret", description="The variable that holds it, if there is one."
+        "TERRET_OIDC_CLIENT_SECRET",
+        title="Client secret",
+        description="The variable that holds the client's secret. If the default one is unset, Terret is a public "
+        "client.",
     )
-    name: str = Field("single sign-on", title="Name", description="The sign-in page offers to continue with it.")
+    name: str = Field("single sign-on", title="Name", description="The sign-in page offers to continue with this name.")
     scopes: list[str] = Field(
-        ["profile", "email"], title="Scopes", description="Asked for besides openid. Some providers need `groups`."
+        ["profile", "email"],
+        title="Scopes",
+        description="Asked for besides `openid`. Some providers, such as Okta, need `groups`.",
     )
-    groups_claim: str = Field("groups", title="Groups claim", description="The claim that lists a person's groups.")
+    groups_claim: str = Field(
+        "groups",
+        title="Groups claim",
+        description="The claim that lists a person's groups, in the ID token or else in userinfo. Dots reach into "
+        "it, as in `realm_access.roles`.",
+    )
     admin_groups: list[str] = Field([], title="Admins' groups", description="Their members are admins.")
     approver_groups: list[str] = Field([], title="Approvers' groups", description="Their members are approvers.")
     member_groups: list[str] = Field([], title="Members' groups", description="Their members are members.")
     viewer_groups: list[str] = Field([], title="Viewers' groups", description="Their members are viewers.")
     default_role: Literal["viewer", "member", "approver"] | None = Field(
-        None, title="Default role", description="For a person in none of the groups. Without it, they are turned away."
+        None,
+        title="Default role",
+        description="For everyone whom the provider signs in and who is in none of the groups. Without it, they are "
+        "turned away.",
     )
     browser_hours: float = Field(
         12, gt=0, le=720, title="Hours signed in", description="After this long, a browser must sign in again."
@@ -60,7 +78,7 @@ class Oidc(Section):
         description="A user's tokens pause when their last sign-in through the provider is this old.",
     )
     ca_file: Annotated[str, AfterValidator(absolute)] | None = Field(
-        None, title="Certificates", description="Trusted for the provider, besides the system's."
+        None, title="Certificates", description="A PEM file that is trusted for the provider, besides the system's."
     )
 
     @property
@@ -78,6 +96,8 @@ class Oidc(Section):
 
 
 class Policy(Section):
+    """Limits that hold for every user."""
+
     highest_mode: Literal["plan", "ask", "accept-edits", "accept-all"] = Field(
         "accept-all",
         title="Highest mode",
@@ -92,13 +112,18 @@ class Policy(Section):
 
 
 class Webhook(Section):
+    """Tells a team's chat of requests that wait."""
+
     url_env: VariableName = Field(
         "TERRET_WEBHOOK_URL",
         title="Webhook's URL",
-        description="The variable that holds a chat's incoming hook. While it is empty, nothing is sent.",
+        description="The variable that holds a chat's incoming hook. While it is empty, nothing is sent. A file of "
+        "the variable's name in `$TERRET_HOME/keys` does as well, and needs no restart.",
     )
     secret_env: VariableName = Field(
-        "TERRET_WEBHOOK_SECRET", title="Signing secret", description="The variable that holds it."
+        "TERRET_WEBHOOK_SECRET",
+        title="Signing secret",
+        description="The variable that holds the secret with which messages are signed.",
     )
     own_requests: bool = Field(
         False,
@@ -113,13 +138,17 @@ class Webhook(Section):
 
 
 class Workspaces(Section):
+    """Workspaces that the server clones from a git URL."""
+
     internal_hosts: list[Annotated[str, AfterValidator(named_host)]] = Field(
         [], title="Internal git hosts", description="Each `host` or `host:port` may have a private address."
     )
     ca_file: Annotated[str, AfterValidator(absolute)] | None = Field(
         None, title="Certificates", description="A PEM file that git trusts besides the system's."
     )
-    per_user: int = Field(50, ge=0, title="Workspaces for each user", description="Of those under the managed root.")
+    per_user: int = Field(
+        50, ge=0, title="Workspaces for each user", description="How many cloned workspaces one user may have."
+    )
     size_mb: int = Field(2048, ge=1, title="Size", description="For a repository, and again for its files, in MiB.")
     timeout_seconds: float = Field(
         900, gt=0, le=24 * 3600, title="Time limit", description="For a clone, an update or a push."
