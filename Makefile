@@ -3,14 +3,22 @@ BIN := .venv/bin
 PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python3.14 python; do \
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' >/dev/null 2>&1 && echo $$name && break; done)
 
-.PHONY: run test test-all lint lint-python lint-dashboard dashboard bench chaos fuzz generate lock setup
+.PHONY: run install test test-all lint lint-python lint-dashboard dashboard bench chaos fuzz generate lock setup
 # The tests start Python a thousand times.
 unexport PYTHONDONTWRITEBYTECODE
 
 # ARGS goes to `terret chat`, as in: make run ARGS="--workspace ~/project"
 run: setup
 	@$(BIN)/python scripts/build_dashboard.py || echo "Going on without the dashboard. \`make dashboard\` tries again." >&2
+	@command -v terret >/dev/null || echo "The \`terret\` command is $(BIN)/terret. \`make install\` puts it on your PATH." >&2
 	@$(BIN)/terret chat $(ARGS)
+
+# A link, so that the command follows the clone. Activating .venv would make Terret's Python the agent's too.
+install: dashboard
+	@mkdir -p "$$HOME/.local/bin"
+	@[ "$$HOME/.local/bin/terret" -ef $(BIN)/terret ] || ln -s "$$PWD/$(BIN)/terret" "$$HOME/.local/bin/terret"
+	@echo "The command is $$HOME/.local/bin/terret."
+	@command -v terret >/dev/null || echo 'Add its folder to your PATH: export PATH="$$HOME/.local/bin:$$PATH"'
 
 # ARGS goes to pytest. Many tests wait on leases and restarts, so there are more workers than a small machine has cores.
 test: lint

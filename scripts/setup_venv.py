@@ -17,6 +17,11 @@ VENV = ROOT / ".venv"
 PYTHON = VENV / "bin" / "python"
 LOCK = ROOT / "requirements.lock"
 GENERATED = ROOT / "services" / "terret" / "v1"
+NEVER_IMPORTED = (
+    *("anthropic", "google/genai", "openai", "mypyc?", "pip", "pkg_resources", "setuptools", "_pytest", "hypothesis"),
+    *("docker", "graphql", "playwright", "schemathesis", "testcontainers"),
+    *("numpy/(.*/)?tests", "onnxruntime/(quantization|tools|transformers)"),
+)
 
 
 def run(*argv: str | Path, cwd: str | Path = ROOT) -> None:
@@ -91,9 +96,9 @@ def install_with(*command: str | Path) -> None:
     run(*command, "--no-deps", "--require-hashes", "-r", LOCK)
     run(*command, "--no-deps", "--quiet", "--no-build-isolation", "--editable", ROOT)
     # For quick starts even where Python writes no bytecode. Large packages that Terret never imports are left out.
-    unused = "site-packages/(openai|mypyc?|pip|setuptools|hypothesis|testcontainers|docker|_pytest)/"
-    print("Compiling them", file=sys.stderr)
-    works(PYTHON, "-m", "compileall", "-j0", "-x", unused, VENV / "lib", ROOT / "services")
+    print("Compiling them, which can take a minute", file=sys.stderr)
+    unused = f"site-packages/({'|'.join(NEVER_IMPORTED)})/"
+    works(PYTHON, "-m", "compileall", "-j0", "-x", unused, VENV / "lib", ROOT / "services" / "terret")
 
 
 def main() -> None:
