@@ -1,4 +1,9 @@
-"""How a provider is reached: its addresses, headers, proxy and certificates."""
+"""How a provider is reached: its addresses, headers, proxy and certificates.
+
+A base URL may lack its version, such as /v1: both forms are tried, and the one that answers is kept. A cloud provider
+is reached through HTTPS_PROXY, HTTP_PROXY or ALL_PROXY unless NO_PROXY names it, and a local or loopback one never is.
+Only HTTP and HTTPS proxies are supported.
+"""
 
 import os
 import re

@@ -1,4 +1,10 @@
-"""Finds skills' folders on disk and reads them, for the command and for a workspace."""
+"""Finds skills' folders on disk and reads them, for the command and for a workspace.
+
+Within one tree, a name that repeats goes to the shallowest folder, and then to the first in alphabetical order. A skill
+within a skill is one of its own, unless it is under one of `_RESOURCES`. Files that usually hold secrets, links that
+lead out of the folder and installed packages are left out with a note, and `.git`, caches and editors' backups without
+one.
+"""
 
 import hashlib
 import os

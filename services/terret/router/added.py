@@ -1,4 +1,8 @@
-"""The providers that were added through the API. Their secrets are stored encrypted."""
+"""The providers that were added through the API. Their secrets are stored encrypted.
+
+Keys, headers and credentials in a URL are sealed with AES-GCM, and never returned or logged. Every replica must have
+the same secret.
+"""
 
 import asyncio
 import os

@@ -1,4 +1,8 @@
-"""Checks a request to add a provider, and tries the provider before it is stored."""
+"""Checks a request to add a provider, and tries the provider before it is stored.
+
+It is asked for its list of models. Where it has none, or gives it to anyone, it is sent a request with no messages,
+which checks the address and the key at no cost.
+"""
 
 import asyncio
 import ipaddress

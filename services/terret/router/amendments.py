@@ -1,4 +1,9 @@
-"""What to change in a request that a provider has refused, going by the refusal's own words."""
+"""What to change in a request that a provider has refused, going by the refusal's own words.
+
+This serves providers without a preset: the request goes again without an unsupported field, with a lower output limit,
+or with the reasoning or signatures that were missed. One that refuses to stream is asked for a whole reply. Where a
+replay of signed reasoning is refused, that stays out.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Mapping

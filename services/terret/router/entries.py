@@ -1,4 +1,8 @@
-"""One model as the router knows it: the settings first, then its provider's word, then published data."""
+"""One model as the router knows it: the settings first, then its provider's word, then published data.
+
+Published data is used only with a preset. Ollama's cloud models count as cloud by their names (`:cloud`, `-cloud`),
+whatever their provider's address.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress

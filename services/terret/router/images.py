@@ -1,4 +1,7 @@
-"""An image as a provider is sent it, and what it may count for it."""
+"""An image as a provider is sent it, and what it may count for it.
+
+A type that the provider does not take is converted to PNG.
+"""
 
 import base64
 import io

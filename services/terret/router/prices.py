@@ -1,4 +1,8 @@
-"""What a model's tokens cost. Prices are in USD per million tokens."""
+"""What a model's tokens cost. Prices are in USD per million tokens.
+
+Reads from a cache, writes to it, tiers for long prompts and times of day are priced where the source of the input price
+states them. A price in the settings has no tiers, and one that varies by request is unknown.
+"""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime

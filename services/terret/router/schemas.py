@@ -1,4 +1,7 @@
-"""Rewrites a JSON Schema into the subset that a provider takes. Arguments are still checked against the original."""
+"""Rewrites a JSON Schema into the subset that a provider takes. Arguments are still checked against the original.
+
+References are written out, a recursive one three deep, and constraints that are dropped move to the description.
+"""
 
 import json
 from collections.abc import Callable, Iterator

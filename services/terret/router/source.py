@@ -1,4 +1,9 @@
-"""One provider's models and health."""
+"""One provider's models and health.
+
+A provider is first asked for its list when a model is wanted, and an old list is renewed in the background. One whose
+settings state every model's window, and in the cloud its prices, is not asked, unless it is an Ollama. An Ollama can
+pass calls on to its cloud, so it is asked about the model before every local-only call.
+"""
 
 import asyncio
 import hashlib

@@ -1,4 +1,8 @@
-"""What a run is told of the library."""
+"""What a run is told of the library.
+
+A library that fits is listed whole, with whole descriptions. Of a larger one, the first message brings the five nearest
+skills, and a later one brings two, and three more if they are close.
+"""
 
 import asyncio
 import difflib

@@ -1,4 +1,9 @@
-"""Checks the reply that would end a run, and acts on the result."""
+"""Checks the reply that would end a run, and acts on the result.
+
+"Nothing was found" is not sent back, since that would press the model to invent. Nor is an outage of the judge or the
+research service: the run asks, and going on checks the same reply again. In shadow, the model's requests and the run's
+status are as without the gate.
+"""
 
 import asyncio
 from contextlib import aclosing

@@ -1,4 +1,9 @@
-"""Once for each message of the user's: asks what memory has for it, and tells the model what it lacks."""
+"""Once for each message of the user's: asks what memory has for it, and tells the model what it lacks.
+
+What is recalled is appended, so the system prompt and a provider's cache stay as they are. Each memory is given once
+while it is in the context, and the model is told when one that it has is corrected or deleted. With the research
+service down, the run goes on with a notice.
+"""
 
 from terret.agent_runtime.advisers import ask
 from terret.agent_runtime.memory import wording

@@ -1,4 +1,8 @@
-"""What a research run does besides the usual steps. It answers only once it has sources, and keeps its report."""
+"""What a research run does besides the usual steps. It answers only once it has sources, and keeps its report.
+
+If the model answers while the session has no sources, the question itself is first put to each search that it has not
+tried.
+"""
 
 import secrets
 

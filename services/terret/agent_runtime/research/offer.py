@@ -1,4 +1,8 @@
-"""Which of the research service's tools a model is given."""
+"""Which of the research service's tools a model is given.
+
+An ordinary chat has none with a model that lacks native tool calls, and only the library's where the window is under
+16,000 tokens. The list grows at the start of a turn, and does not shrink while the model stays.
+"""
 
 from terret.agent_runtime.advisers import ask
 from terret.agent_runtime.tools.catalog import REMEMBERING

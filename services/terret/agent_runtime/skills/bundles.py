@@ -1,4 +1,8 @@
-"""Skills' files: kept on the worker by digest, and shown to a session's tools while the skill is active."""
+"""Skills' files: kept on the worker by digest, and shown to a session's tools while the skill is active.
+
+A version is fetched on first use, and each fetch removes any that have been unused for a week. A file that starts with
+`#!` is executable. A background command keeps the folders that it started with.
+"""
 
 import asyncio
 import hashlib

@@ -1,4 +1,9 @@
-"""Once for each message of the user's: asks what the library has for it, and tells the model what it lacks."""
+"""Once for each message of the user's: asks what the library has for it, and tells the model what it lacks.
+
+A change is appended, so the provider's cache keeps working. Only a move between no library, a listed one and a searched
+one starts a new system prompt. All of it is in the log, so a recovered run, a fork and an export have what the model
+had. A skill whose text matches `privacy.patterns` makes the session local-only before any model is sent it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""Sees each attempt through: its copy, its run, the judgement, and the removal of the copy. Any worker can."""
+"""Sees each attempt through: its copy, its run, the judgement, and the removal of the copy. Any worker can.
+
+Each result is stored, so a trial goes on after a crash and repeats no finished run. A task is not counted where the
+provider failed, a budget ran out, the user cancelled, the run failed after a restart, or an earlier turn of its session
+used a skill with the draft's name.
+"""
 
 import asyncio
 import fcntl

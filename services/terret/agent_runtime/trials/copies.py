@@ -1,4 +1,14 @@
-"""Makes a copy of a workspace as it was when a run started, and removes it."""
+"""Makes a copy of a workspace as it was when a run started, and removes it.
+
+The files come from the snapshot before the run's first command. A run that took none gets today's workspace, with all
+that Terret has changed since taken back. The original's path leads to the copy too, so that scripts and virtual
+environments that name it work.
+
+`.git` has its refs and index as they were, over the original's objects, and no hooks or remotes' addresses. An ignored
+folder that the run did not write to, such as `.venv`, is today's and read-only: commands and searches see it, and
+`read_file` does not. Other ignored files are copied if they have not changed since. Caches and private folders are left
+out.
+"""
 
 import asyncio
 import os

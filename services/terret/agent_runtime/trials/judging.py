@@ -1,4 +1,10 @@
-"""Whether a trial's run reached what its source run did. What the model says of its work plays no part."""
+"""Whether a trial's run reached what its source run did. What the model says of its work plays no part.
+
+Each file that the source run made, changed or deleted must have been made, changed or deleted, and not left empty.
+Changes that took the network or other wider access are not required, and a source that wrote only ignored files is
+matched by any one of them. No other file may be deleted or emptied, which counts as destroyed, or lose over half of its
+distinct words. The last commands that passed after the source's last change must pass.
+"""
 
 import asyncio
 import stat

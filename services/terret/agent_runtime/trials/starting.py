@@ -1,4 +1,12 @@
-"""Queues a trial's run: the source run's request, after the same history, in a copy of its workspace."""
+"""Queues a trial's run: the source run's request, after the same history, in a copy of its workspace.
+
+It has the source run's model and variables, and all that the user added or answered on the way. Both ways get today's
+library, less any skill with the draft's name, and no memories. Where the draft is a skill's next version, the run
+without it has the current one, and both have that version's files.
+
+Such a run is in no list or feed, and cannot be continued, forked or rated. It is local-only if the draft or the
+source's session is, and is deleted with that session.
+"""
 
 from datetime import timedelta
 from pathlib import Path

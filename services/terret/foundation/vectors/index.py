@@ -1,6 +1,8 @@
 """One collection of points. They are written to Postgres, and Qdrant is brought up to date before it answers.
 
 A service that uses this has the two tables that `skill/migrations/002_retrieval.sql` begins with.
+
+A folder or collection that is missing, damaged or was not closed is filled again from Postgres, with no new embedding.
 """
 
 import asyncio

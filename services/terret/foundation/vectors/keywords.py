@@ -1,4 +1,8 @@
-"""Turns text into BM25 weights of stemmed words, with Qdrant's own tokenizer."""
+"""Turns text into BM25 weights of stemmed words, with Qdrant's own tokenizer.
+
+Words are stemmed as English, without letter case or accents. `read_csv` and `parseHTTPHeader` match by their parts, and
+Chinese, Japanese, Korean and Thai by pairs of characters.
+"""
 
 import math
 import re

@@ -1,4 +1,9 @@
-"""Splits an answer in Markdown into the claims that it makes."""
+"""Splits an answer in Markdown into the claims that it makes.
+
+A claim is a sentence, a list item or a table row. Fenced code and questions are none, and a heading or a lead-in is one
+only if it cites or gives a measure. An entry under "Sources" needs only a known number. A sentence such as "I could not
+find its price" needs no source, unless a further clause gives a figure. That rule knows only English.
+"""
 
 import re
 from collections.abc import Iterator

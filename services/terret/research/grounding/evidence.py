@@ -1,4 +1,13 @@
-"""All that can be said of a claim without a model: its sources, its quotes and its figures."""
+"""All that can be said of a claim without a model: its sources, its quotes and its figures.
+
+A quote may differ from its source in case, spacing, punctuation, ligatures and hyphens, but in no word, number or sign,
+and an ellipsis may hide no negation. It needs four words, or a whole sentence or line. A bare citation is offered the
+source's closest sentence, and a claim that cites nothing the three closest that the session has read.
+
+A figure must be in the quoted sentences, or in one nearby on the same subject where the quote gives no other value. A
+claim that copies a sentence must keep its numbers in their places. A figure that the quote has, but gives for something
+else, is left to the judge.
+"""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence

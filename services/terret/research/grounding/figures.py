@@ -1,4 +1,8 @@
-"""Finds the figures in a text, and says whether two are the same."""
+"""Finds the figures in a text, and says whether two are the same.
+
+1,200 is "twelve hundred", and 12 litres a minute is 12,000 ml/min. 48.7% bears out 49% and "about 50%", but not 50%.
+-3.3% bears out a fall of 3.3%, and a hazard ratio of 0.70 "30% lower". Numbers in words are read only in English.
+"""
 
 import math
 import re

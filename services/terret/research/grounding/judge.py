@@ -1,4 +1,8 @@
-"""Asks a routed model whether evidence entails claims."""
+"""Asks a routed model whether evidence entails claims.
+
+It gets a batch of claims, each with the whole sentences around its quotes, as JSON that it is told is data. A claim
+stays unjudged where the judge is down, or twice gives a verdict that cannot be read.
+"""
 
 import re
 from collections.abc import AsyncGenerator, Iterator, Sequence

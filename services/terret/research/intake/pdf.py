@@ -1,4 +1,9 @@
-"""Reads a PDF's text, page by page."""
+"""Reads a PDF's text, page by page.
+
+An identifier that a document merely cites must not be taken for its own, so the metadata's title and authors count only
+if the first page has them too, and an arXiv id only in arXiv's stamp. The rules for DOIs and arXiv ids have been tried
+only on PDFs that the tests write.
+"""
 
 import re
 import unicodedata

@@ -1,4 +1,8 @@
-"""What a user wants from their feeds, and how near an item comes to it."""
+"""What a user wants from their feeds, and how near an item comes to it.
+
+An item's score is the best over the topics of 0.75 times the cosine of their embeddings, plus 0.25 times the square of
+the share of the topic's words that it has. The weights and the default threshold were not fitted to labelled data.
+"""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""Reads a leaderboard from CSV or JSON Lines. One bad row refuses the whole file."""
+"""Reads a leaderboard from CSV or JSON Lines. One bad row refuses the whole file.
+
+Cells may be parted by commas, semicolons or tabs, and `%`, `±` and a decimal comma are understood. The other scores
+decide what `128.000` means, and a file with semicolons in which they do not is refused. Cells such as `N/A` and columns
+of text are left out, and the import says so.
+"""
 
 import csv
 import io

@@ -1,4 +1,9 @@
-"""Says whether two texts are one document, and gives the marks by which likely pairs find each other."""
+"""Says whether two texts are one document, and gives the marks by which likely pairs find each other.
+
+Two are one if they share 85% of their three-word sequences, unless a figure or a name stands in the place of another or
+one has a negation more. With the same DOI, arXiv id or URL, less is enough: the same title, or the longer holding 60%
+of the shorter. A file needs more than a record does. Texts whose DOIs or arXiv ids differ are never one.
+"""
 
 import re
 import unicodedata

@@ -1,4 +1,10 @@
-"""Search: the nearest passages by keyword and by meaning, blended, and then checked in Postgres."""
+"""Search: the nearest passages by keyword and by meaning, blended, and then checked in Postgres.
+
+Both read a passage with its title and headings. The keyword score counts by how far it stands above the usual, so a
+passage that alone has a rare word, such as a part number, comes first. Each further passage of a document counts for
+less. The query is compared with every vector that the reader may see, and while Qdrant cannot be used a search fails
+rather than finding nothing.
+"""
 
 import asyncio
 import heapq

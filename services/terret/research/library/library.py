@@ -1,4 +1,10 @@
-"""Adds to an owner's library and removes from it. A document is worked out anew whenever its origins change."""
+"""Adds to an owner's library and removes from it. A document is worked out anew whenever its origins change.
+
+An origin is one place that something came from: a path in a folder, a feed's item, a DOI or a URL. A document has
+several where duplicates were merged, and a merge loses nothing. The fullest text is the document's, and a passage of
+another stays searchable if it has a word that the fullest lacks. Details come from an index's record first, and notices
+from any origin. A local-only label spreads to all that is merged.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence

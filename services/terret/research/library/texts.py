@@ -1,4 +1,8 @@
-"""Texts, which never change. One belongs to an origin in the library, or is held by the sessions that read it."""
+"""Texts, which never change. One belongs to an origin in the library, or is held by the sessions that read it.
+
+An origin that is added again gets a new text, and earlier citations still open the old one, marked as replaced. A text
+that sessions hold is found by no search, and goes with the last of them. It becomes local-only when they all are.
+"""
 
 import asyncio
 from bisect import bisect_right

@@ -1,4 +1,9 @@
-"""Splits a MEMORY.md, and the topic files that it links to, into statements that stand by themselves."""
+"""Splits a MEMORY.md, and the topic files that it links to, into statements that stand by themselves.
+
+Each bullet, paragraph and table row becomes one, prefixed with the headings and bullets above it. Code, numbered steps
+and a "Why:" stay with the text before them, and HTML comments are skipped. A topic file's own links are not followed. A
+file whose front matter has `type: feedback` holds preferences.
+"""
 
 import posixpath
 import re

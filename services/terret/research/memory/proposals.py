@@ -1,4 +1,8 @@
-"""Proposes a correction that a user keeps making as a preference, and carries out what they decide."""
+"""Proposes a correction that a user keeps making as a preference, and carries out what they decide.
+
+Likeness goes by shared words and the embedding, so a rewording with no word in common is missed. The text of a proposal
+that was denied is kept, so that neither it nor a rewording is proposed again.
+"""
 
 import asyncio
 from collections.abc import Callable, Sequence

@@ -1,4 +1,9 @@
-"""What runs ask of memory: recall for each message, and the model's tools."""
+"""What runs ask of memory: recall for each message, and the model's tools.
+
+Preferences are all given as far as they fit, a workspace's first and then the newest, and the rest are recalled as
+facts are. Up to six facts that reach a floor are given. A workspace's newer value for a fact that holds everywhere is
+recalled in its place.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,8 @@
-"""One user's memories at one revision, and what each kind of reader sees of them."""
+"""One user's memories at one revision, and what each kind of reader sees of them.
+
+A local-only version supersedes only in local-only sessions. All others keep the open version, and learn of no newer
+one. For the same reason, a local-only session's model cannot delete an open memory.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable

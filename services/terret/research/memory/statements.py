@@ -1,4 +1,8 @@
-"""What a memory may say, and when two say the same or give one thing different values."""
+"""What a memory may say, and when two say the same or give one thing different values.
+
+"The staging port is 5432" and "The staging port is 5433" give one thing different values. "We support Python 3.11" and
+"We support Python 3.12" do not. The rules know only English.
+"""
 
 import re
 import unicodedata

@@ -1,4 +1,8 @@
-"""The score and the verdict, and the words that are searched for."""
+"""The score and the verdict, and the words that are searched for.
+
+A work's overlap blends the share of word stems that it has in common with the claim and the cosine of their embeddings,
+and the score is the nearest work's. It is no probability. contracts/novelty.json has the weights and thresholds.
+"""
 
 import json
 import math

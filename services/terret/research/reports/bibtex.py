@@ -1,4 +1,7 @@
-"""References as BibTeX. Whatever a title or a name holds stays text."""
+"""References as BibTeX. Whatever a title or a name holds stays text.
+
+A key, such as `okafor2021pumps-3fa91c`, follows from the work alone, so the files of several reports can be joined.
+"""
 
 import hashlib
 import re

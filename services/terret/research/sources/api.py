@@ -1,4 +1,9 @@
-"""Calls a service that the settings name: at its pace, with its key, and through the cache."""
+"""Calls a service that the settings name: at its pace, with its key, and through the cache.
+
+A passing failure is tried once more. After a long Retry-After or a spent allowance, the request fails at once, and
+every replica leaves that service alone until the time is up. A key is not sent after a redirect, and a redirect to
+another host is not followed.
+"""
 
 import asyncio
 import hashlib

@@ -1,4 +1,7 @@
-"""Makes one list of several indexes' results."""
+"""Makes one list of several indexes' results.
+
+Records that share a DOI or an arXiv id become one result, and the best placed across the indexes come first.
+"""
 
 from collections.abc import Iterable, Sequence
 

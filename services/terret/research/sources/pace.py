@@ -1,4 +1,7 @@
-"""What replicas share about outside services: whose turn it is, which has asked for a rest, and recent answers."""
+"""What replicas share about outside services: whose turn it is, which has asked for a rest, and recent answers.
+
+It is kept in Redis, and while that is down the limits are kept in Postgres.
+"""
 
 import asyncio
 import math

@@ -1,4 +1,9 @@
-"""What a model's name, price and description say of it, before any outcome is known."""
+"""What a model's name, price and description say of it, before any outcome is known.
+
+Its strength comes from its size, words such as "mini" or "opus", its price, and how far it is behind the newest of its
+family. A `strength` setting replaces that, and also admits a model that is taken for no chat model: a guard, embedding,
+speech, search or batch model, or another router.
+"""
 
 import math
 import re

@@ -1,4 +1,9 @@
-"""What kind of task a prompt is, and how hard, from its words alone."""
+"""What kind of task a prompt is, and how hard, from its words alone.
+
+Only 2,000 characters are read, from the start, the middle and the end. A prompt that matches nothing is "general", and
+never small talk. `make bench ARGS=categories` compares the categories with public labels, to which the word lists were
+not fitted.
+"""
 
 import math
 import re

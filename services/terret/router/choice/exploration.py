@@ -1,4 +1,8 @@
-"""Now and then another model than the winner is tried: a close runner-up, or one that measured traits put behind."""
+"""Now and then another model than the winner is tried: a close runner-up, or one that measured traits put behind.
+
+Only a new session wanders, and never under "best" or after a failure. A runner-up is paid for by the exploration
+budget. Where that has no room, the run goes on with the winner.
+"""
 
 import random
 

@@ -1,4 +1,7 @@
-"""What a message asks for, given what the conversation was about."""
+"""What a message asks for, given what the conversation was about.
+
+A short message that is no harder than the last task, such as "shorter please", inherits that task.
+"""
 
 from terret.router.choice.classify import Task, classify
 

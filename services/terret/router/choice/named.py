@@ -1,4 +1,7 @@
-"""A model that the user or the settings name is used without ranking."""
+"""A model that the user or the settings name is used without ranking.
+
+The request's model comes first, then one that was named earlier in the session, and then routing.model.
+"""
 
 from terret.foundation import policy
 from terret.foundation.errors import Kind, TerretError

@@ -1,4 +1,9 @@
-"""Puts the candidates in order, and says why the first is first."""
+"""Puts the candidates in order, and says why the first is first.
+
+A score is the expected quality, less the penalties of tradeoff.py, of measured traits and of a window that would force
+a compaction. The session's last model gets a bonus that grows with its cache, whose tokens count at the cache's price,
+and a larger one on a follow-up. The models in `_HELD_BACK` stand behind the others whatever they score.
+"""
 
 import math
 from typing import Any

@@ -1,4 +1,8 @@
-"""How each model has done, by category."""
+"""How each model has done, by category.
+
+A run succeeds if it is rated good, or completed and is not undone, rated bad or mostly malformed. Latency is that of a
+whole answered call. The cost of a success is all that the model cost, failures too, over its successes.
+"""
 
 from terret.foundation import live_settings
 from terret.foundation.db import Pool

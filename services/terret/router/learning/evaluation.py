@@ -1,4 +1,12 @@
-"""What routing would give on scored prompts: each is routed by an estimate that has not seen it."""
+"""What routing would give on scored prompts: each is routed by an estimate that has not seen it.
+
+It reports each model alone, each preference, and a curve along which price counts for less and less. For two models it
+adds APGR: the area under the share of their gap that is recovered, against the share of prompts sent to the better one.
+Chance gives 0.5.
+
+Only prompts with a score for every model are compared. Price is per million tokens, at four of input to one of output.
+Stored outcomes, latency, `prefer_local` and the rules that reject or hold back a model play no part.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

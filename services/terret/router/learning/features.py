@@ -1,4 +1,8 @@
-"""What is kept of a prompt in place of its text: enough to tell which prompts are alike."""
+"""What is kept of a prompt in place of its text: enough to tell which prompts are alike.
+
+The embedding reads the first and last 64 tokens. A run's features have its local-only label, and imported ones are
+always local-only.
+"""
 
 import asyncio
 import math

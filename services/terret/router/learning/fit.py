@@ -1,6 +1,11 @@
 """What imported scores say of each model on prompts like a given one.
 
 A regression predicts the score. How far it replaces what was expected before depends on how many outcomes are near.
+
+The regression is a ridge on the prompt's embedding, words, length, digits, symbols and category. Its prediction
+replaces about 30% of the earlier estimate for one outcome on the same prompt, and 95% for ten like it, 150 in its
+category or 900 on any task. Several scores for one prompt and model in a file are averaged. An import's age counts from
+when it was first imported.
 """
 
 import io

@@ -1,4 +1,9 @@
-"""The choices that measured traits bore on, and the report that compares them."""
+"""The choices that measured traits bore on, and the report that compares them.
+
+A run's verdict is as on the scoreboard, so one that ends in a refusal succeeds unless it is rated bad. Another call
+succeeds when the chosen model answers in the form that was asked for, and does not refuse. Only the model that had the
+work can be judged: trials and shadowed choices show how the avoided one does.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator

@@ -1,4 +1,8 @@
-"""The router's copy of the learned profiles: in each replica's memory, and in its schema for when it starts."""
+"""The router's copy of the learned profiles: in each replica's memory, and in its schema for when it starts.
+
+scientia-atlas announces new profiles on NATS, and each replica then fetches them. The stored copy keeps them in force
+until they expire, through a restart and with scientia-atlas down.
+"""
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence

@@ -1,4 +1,9 @@
-"""What a model's profiles do to it. They only ever count against it, so one that behaves is left as it is."""
+"""What a model's profiles do to it. They only ever count against it, so one that behaves is left as it is.
+
+A profile counts at the end of its 95% interval that is kindest to the model, and until it expires or its provider's
+address changes. The figures in `RULES` are judgement, and were not fitted to data. Probes always meet a model as it is
+declared, so that it can recover.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""Puts the effects behind a choice into its reason, its warnings and its list of evidence."""
+"""Puts the effects behind a choice into its reason, its warnings and its list of evidence.
+
+A profile that rests partly on local-only work acts like any other. A run that is not local-only stores only that such a
+trait acted, since an agent may read its log.
+"""
 
 from collections.abc import Iterable, Iterator
 

@@ -1,4 +1,8 @@
-"""Chooses what an edition claims, and takes out of it what is never published."""
+"""Chooses what an edition claims, and takes out of it what is never published.
+
+Results by category are left out, and so is a model that is named by a file's path. Of a private set, only the number of
+samples with each score is given, without the seed or the order.
+"""
 
 import asyncio
 import re

@@ -1,4 +1,7 @@
-"""The report as a PDF. The same document always gives the same bytes."""
+"""The report as a PDF. The same document always gives the same bytes.
+
+A character that its font lacks is printed as its code, such as `[U+6A21]`, and the footer says so.
+"""
 
 import io
 import re

@@ -1,4 +1,8 @@
-"""A snapshot each week, a draft each month and a candidate each quarter. Nothing here publishes."""
+"""A snapshot each week, a draft each month and a candidate each quarter. Nothing here publishes.
+
+One replica checks each hour whether this week, month and quarter (in UTC) have their edition, and makes it if there is
+any evidence. Periods that were missed are made up by one edition.
+"""
 
 from datetime import UTC, date, datetime
 from typing import NoReturn

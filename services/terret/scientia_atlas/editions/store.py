@@ -1,4 +1,7 @@
-"""Editions in Postgres."""
+"""Editions in Postgres.
+
+A candidate keeps every revision, and other kinds their newest. Of scheduled snapshots, the last 104 are kept.
+"""
 
 import asyncio
 

@@ -1,4 +1,9 @@
-"""Makes a finding where there is enough new evidence that may be published."""
+"""Makes a finding where there is enough new evidence that may be published.
+
+Each model at each endpoint has up to two: on its capability and on its provider's reliability. Claims never change. A
+new finding supersedes the last when a trait gains or loses its claim, becomes strong, drifts or has enough new samples,
+or when a claim's samples were removed or became local-only. If too little is left, it is withdrawn.
+"""
 
 import time
 from collections import defaultdict

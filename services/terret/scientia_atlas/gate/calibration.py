@@ -1,4 +1,8 @@
-"""Turns regrets and overrides into a patch of the gate's weights and of the novelty blend. It writes nothing."""
+"""Turns regrets and overrides into a patch of the gate's weights and of the novelty blend. It writes nothing.
+
+Each person's last word on each target counts. Where they would have published, weight moves to the scores that were
+high, and otherwise to those that were low.
+"""
 
 import difflib
 import json

@@ -1,4 +1,8 @@
-"""Sets a claim beside a leaderboard's result, where both measured the same thing."""
+"""Sets a claim beside a leaderboard's result, where both measured the same thing.
+
+The result must be of the same model, trait and unit, and its version must be the probe suite's digest, or 12 or more of
+its first characters. A claim that is a lower bound, or rests on traffic or a private set, cannot be compared.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""The red lines that are crossed by what people write: authors, disclosure, figures and credit."""
+"""The red lines that are crossed by what people write: authors, disclosure, figures and credit.
+
+Charts that code draws are not generated figures. OpenReview is not among the venues that take one, since each
+conference has its own rule.
+"""
 
 import re
 from collections.abc import Collection, Iterator

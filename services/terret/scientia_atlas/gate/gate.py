@@ -1,4 +1,14 @@
-"""Weighs a manuscript. Evidence, contradictions and overrides are read as they are now."""
+"""Weighs a manuscript. Evidence, contradictions and overrides are read as they are now.
+
+Claim coverage is the share of claims that evidence bears out. A sentence of the summary counts as one if it has a
+figure or a citation, or names a model or a trait. Replayability is the share of the findings' claims whose samples give
+the same profile again.
+
+`_REMEDIES` lists the red lines. A figure in the summary, the title or a caption must be that of a claim on its model
+and trait, or of its quoted source. It may be rounded, but an interval's end does not pass for the value. A cited work
+must be in the library of whoever cited it or be an imported leaderboard, with that title and the quoted words. front.py
+and comparing.py define the others that come from what people write.
+"""
 
 import hashlib
 from collections import Counter

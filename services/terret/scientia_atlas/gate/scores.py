@@ -1,4 +1,8 @@
-"""The five scores. Each comes with what it was computed from, and with the evidence that would raise it."""
+"""The five scores. Each comes with what it was computed from, and with the evidence that would raise it.
+
+Each is a mean over claims or findings, and contracts/worthiness.json weighs them. The formulas are the project's own
+choice: they are not fitted to any reviewers' decisions, and a score is no probability.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -1,4 +1,10 @@
-"""Cuts the samples of traffic into windows, so that on a server with several users no one of them decides one."""
+"""Cuts the samples of traffic into windows, so that on a server with several users no one of them decides one.
+
+A window closes at 20 samples, or an hour after its first. Where two or more users have called models in the last week,
+a user gives at most half of its samples, and one whose results are worse than the others' by more than chance explains
+is left out. A window of one user's calls, or of two users who disagree, is set aside. Such windows make a profile only
+where there are no fresh others, and it stays informational.
+"""
 
 import math
 from collections import Counter, defaultdict

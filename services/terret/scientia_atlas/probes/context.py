@@ -1,4 +1,9 @@
-"""Recall by length and position, the length up to which it holds, and the length that an endpoint takes."""
+"""Recall by length and position, the length up to which it holds, and the length that an endpoint takes.
+
+The two searches count tokens as the endpoint does, going by its usage for two short prompts. Where it reports none, a
+token is four characters, as it always is for recall. A silent cut shows in `context_limit` only through the usage, and
+in `effective_context` either way.
+"""
 
 import itertools
 import re

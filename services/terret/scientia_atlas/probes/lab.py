@@ -1,4 +1,8 @@
-"""One probe's way to its model, through the router, and to the sandbox."""
+"""One probe's way to its model, through the router, and to the sandbox.
+
+Calls have no fallback and no cache. They use the model's declared context and tool mode, whatever its traits have
+changed. They count in usage and budgets, but not as traffic or on the scoreboard.
+"""
 
 import asyncio
 import time

@@ -1,4 +1,8 @@
-"""The tasks that a probe's options come to, and what they will cost."""
+"""The tasks that a probe's options come to, and what they will cost.
+
+The estimate is for a model that passes every task and does not reason at length. The default cap is twice that, plus
+what the router must reserve for the largest call.
+"""
 
 import math
 import random

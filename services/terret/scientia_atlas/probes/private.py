@@ -1,4 +1,8 @@
-"""A private set: the file that an admin writes, and how its tasks are scored."""
+"""A private set: the file that an admin writes, and how its tasks are scored.
+
+If a prompt matches `privacy.patterns`, the model must be local. Only an admin sees each task's result. Others get the
+number of passes and a salted digest of the set.
+"""
 
 import re
 from typing import Annotated, Any, Self

@@ -1,4 +1,8 @@
-"""Takes up the probes that no replica holds, and sees each to its end."""
+"""Takes up the probes that no replica holds, and sees each to its end.
+
+After a crash, only the tasks that were under way are done again. A probe that is stopped, whose admin is disabled or
+that a restore interrupts is cancelled, and changes no profile.
+"""
 
 import asyncio
 from contextlib import suppress

@@ -1,4 +1,9 @@
-"""Probes that nobody asked for. There are none until atlas.probe_daily_usd is set."""
+"""Probes that nobody asked for. There are none until atlas.probe_daily_usd is set.
+
+A probe that could clear a trait that acts on a model, or settle a high refusal rate, runs daily. Where the day's budget
+does not cover the suite, the cheapest probes run and the rest stay due. The private set and cloud models with no price
+are never scheduled. In usage reports, these probes belong to the user `-`.
+"""
 
 import asyncio
 from datetime import UTC, datetime, time, timedelta

@@ -1,4 +1,8 @@
-"""One task while it is done: its chance, its calls, and the record of both."""
+"""One task while it is done: its chance, its calls, and the record of both.
+
+A reply that reasoning used up is asked for again with 8,192 tokens, and if those run out too the task has no score. The
+record has digests of the prompts and replies, and not their text.
+"""
 
 import hashlib
 import random

@@ -1,4 +1,9 @@
-"""Sends what has been approved. One replica holds a delivery at a time, and stores each intent before it acts."""
+"""Sends what has been approved. One replica holds a delivery at a time, and stores each intent before it acts.
+
+Arming is checked before every request to a channel, and the gate before each try. Where the gate only asks for
+evidence, the delivery is tried again later. Nothing is sent that would link to another revision's record. After a
+restore, any older edition may have been published since the backup, so its delivery looks first.
+"""
 
 import asyncio
 from contextlib import suppress

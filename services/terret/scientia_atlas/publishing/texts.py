@@ -1,4 +1,7 @@
-"""Measures and escapes text as each venue does."""
+"""Measures and escapes text as each venue does.
+
+Nobody is notified: an invisible U+2060 follows the `@` of a name.
+"""
 
 import re
 import unicodedata

@@ -1,4 +1,7 @@
-"""Makes a channel's requests, and says what each failure means for the delivery. No message holds a secret."""
+"""Makes a channel's requests, and says what each failure means for the delivery. No message holds a secret.
+
+Requests go one at a time, wait as Retry-After and the rate-limit headers say, and follow no redirect.
+"""
 
 import asyncio
 import math

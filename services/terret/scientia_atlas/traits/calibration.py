@@ -1,4 +1,8 @@
-"""Fits a trait's two noises to evidence, starting from 0.1 and 0.005."""
+"""Fits a trait's two noises to evidence, starting from 0.1 and 0.005.
+
+The values in contracts/traits.json were fitted to simulated endpoints, whose levels and rates of change are assumptions
+in tests/support/evidence.py. `make bench ARGS=traits` fits them again.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise

@@ -1,4 +1,14 @@
-"""A Kalman filter over a trait's windows, which starts afresh where the trait has drifted."""
+"""A Kalman filter over a trait's windows, which starts afresh where the trait has drifted.
+
+Its process noise goes by elapsed time, and latency, cost and lengths are filtered as logarithms. A rate has Wilson's
+interval with a continuity correction, for as many samples as the filter's variance is worth. Other traits have
+Student's, with the step of a probe's search added at the top. Where windows scatter more than independent samples
+would, the interval and the bar for drift widen to match.
+
+Drift is a difference, either way, between the last few windows and the filter before them. A new probe suite or private
+set also starts the filter again, with no alarm. Where a probe ended before the model failed, the value is a lower
+bound: one under what is known is ignored, and to pass one is no drift.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""The stored windows. One of traffic keeps where each sample came from, so that a session can be taken back."""
+"""The stored windows. One of traffic keeps where each sample came from, so that a session can be taken back.
+
+A probe's run is one window. A profile rests on its last 48, its evidence bundle, so the cost of learning does not grow
+with history.
+"""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime

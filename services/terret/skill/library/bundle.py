@@ -1,4 +1,8 @@
-"""A skill's folder, checked and given its digest."""
+"""A skill's folder, checked and given its digest.
+
+The digest covers what SKILL.md says, and the other files' paths, contents and executable bits. So a byte-order mark or
+other line endings in SKILL.md make no new version.
+"""
 
 import hashlib
 import json

@@ -1,4 +1,9 @@
-"""SKILL.md, read leniently and written strictly."""
+"""SKILL.md, read leniently and written strictly.
+
+Every scalar is read as text, and front matter that is not YAML is read line by line, with a warning. A missing name is
+the folder's, and a name or description outside the specification is kept as declared. What is written is parsed back
+first. It does not keep YAML's comments.
+"""
 
 import hashlib
 import json

@@ -1,4 +1,9 @@
-"""One pass over an owner's latest runs: finds their procedures, and brings the candidates into line with them."""
+"""One pass over an owner's latest runs: finds their procedures, and brings the candidates into line with them.
+
+A procedure that is nearly a candidate's steps, or another view of its runs, makes nothing new. Rejected and rolled-back
+candidates keep their steps for this. One that is taken mostly by runs that had loaded one skill is covered by that
+skill, and gets no draft. A candidate goes when it has successes left in fewer than three sessions.
+"""
 
 import asyncio
 from collections import Counter, defaultdict

@@ -2,6 +2,9 @@
 
 Chance is each run's own steps in a random order. So steps that are merely common, or often seen together, are no
 procedure. Sequences grow from pairs, a step at a time, for as long as that makes them less likely by chance.
+
+A run is successful if it completed, passed its task's check if it has one, and is neither rated bad nor undone. Up to
+seven other steps may stand between two of a procedure's. The search is greedy, and can miss one.
 """
 
 import math

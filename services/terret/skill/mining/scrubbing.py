@@ -1,4 +1,8 @@
-"""Takes secrets and one-off values out of what a draft is written from, and out of the draft."""
+"""Takes secrets and one-off values out of what a draft is written from, and out of the draft.
+
+It goes by patterns: known forms of keys, long random strings, passwords in URLs, the values of names such as `token`,
+e-mail addresses, UUIDs and home folders, and the file names, URLs, numbers and names that only one of the runs has.
+"""
 
 import mimetypes
 import re

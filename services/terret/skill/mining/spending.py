@@ -1,4 +1,7 @@
-"""What drafts and trials have cost, against the daily mining budget or the one that came with a request."""
+"""What drafts and trials have cost, against the daily mining budget or the one that came with a request.
+
+A call that a crash cut off counts as the most that it could have cost.
+"""
 
 from datetime import UTC, datetime, time, timedelta
 

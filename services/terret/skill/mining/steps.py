@@ -1,4 +1,8 @@
-"""Tool calls as steps: what was done, without the values that it was done to."""
+"""Tool calls as steps: what was done, without the values that it was done to.
+
+`cd app && git tag -a v2` is `shell git tag`, and `cat a.csv | sort | uniq` is `shell sort`. Reading `in/a.csv` is
+`read_file *.csv`. Any other tool is known by its name.
+"""
 
 import re
 import shlex

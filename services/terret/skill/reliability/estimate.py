@@ -1,4 +1,8 @@
-"""A Beta posterior for the chance that a run with a skill goes well."""
+"""A Beta posterior for the chance that a run with a skill goes well.
+
+There is one for each version with each model, which borrows a little from other models and versions. The constants are
+judgement, and have not been fitted to real use.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,7 @@
-"""The evidence for and against each version of a skill, with each model."""
+"""The evidence for and against each version of a skill, with each model.
+
+Local-only runs count in local-only sessions and in what their owner is shown, and never in an open session.
+"""
 
 from collections.abc import Collection, Sequence
 

@@ -1,4 +1,8 @@
-"""Finds the skills that suit a request."""
+"""Finds the skills that suit a request.
+
+Each skill's relevance is multiplied by its reliability factor, after it has been decided whether the skill is close. A
+query that is exactly a skill's name gives that skill first.
+"""
 
 import asyncio
 from collections.abc import Awaitable

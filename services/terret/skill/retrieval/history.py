@@ -1,4 +1,8 @@
-"""Past requests that a skill served well, from runs and from imports. Each has its own point, to be undone."""
+"""Past requests that a skill served well, from runs and from imports. Each has its own point, to be undone.
+
+A request of one word, such as "continue", is not learned. History is each user's own, also for a team's skill, and what
+comes from a local-only session counts only in such sessions. An imported use counts once, and not for reliability.
+"""
 
 import hashlib
 from collections import defaultdict

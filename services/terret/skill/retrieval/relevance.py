@@ -1,4 +1,12 @@
-"""How much a skill has to do with a request, from 0 for nothing to about 1. It is no probability."""
+"""How much a skill has to do with a request, from 0 for nothing to about 1. It is no probability.
+
+It is the cosine of the request and the skill, raised towards that of the three nearest past requests that the skill
+served, plus a share of the BM25 score: 0.5 for a request of one word, falling to 0.1 for a long one. A word's rarity is
+counted among the skills that the user sees, so other users' libraries change nothing.
+
+The weights were chosen with the SkillsBench queries and 4,000 of the ToolE queries in view. The thresholds for `close`
+come from those and a model-written list of small talk.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,9 @@
-"""From a trial's attempts to its figures and its verdict."""
+"""From a trial's attempts to its figures and its verdict.
+
+A difference is clear where its paired 95% interval leaves out zero. A step is one model call. Where a draft changes
+nothing and each task succeeds half the time, the count of successes says "harms" at most one time in 16, and "helps"
+less than one time in 40.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
