@@ -12,7 +12,8 @@ from terret.agent_runtime.run_state import Call
 from terret.agent_runtime.tools.base import Outcome
 from terret.agent_runtime.turn import Turn, notice
 from terret.agent_runtime.undo import steps
-from terret.agent_runtime.workspace.guard import Lapsed, exclusive
+from terret.agent_runtime.workspace.deadline import Lapsed
+from terret.agent_runtime.workspace.guard import exclusive
 from terret.foundation.db import through_outages
 from terret.foundation.errors import TerretError
 from terret.foundation.telemetry import log

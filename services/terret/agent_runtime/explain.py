@@ -13,19 +13,18 @@ from terret.agent_runtime.mcp.calling import intent_of
 from terret.agent_runtime.mcp.config import LIST_FILE, Server
 from terret.agent_runtime.mcp.sources import Site, servers_at
 from terret.agent_runtime.privacy import by_place
-from terret.agent_runtime.store import environments, sessions
+from terret.agent_runtime.store import environments, sessions, workspaces
 from terret.agent_runtime.tools.base import Plan, ToolContext
 from terret.agent_runtime.tools.catalog import REMEMBERING, tool_specs, validate
 from terret.agent_runtime.tools.research import FETCH, OUTSIDE, PAPERS, WEB
 from terret.agent_runtime.workspace.limits import workspace_rules
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation import live_settings
-from terret.foundation.db import Pool, as_text
+from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.foundation.rules_file import by_rules_file
 from terret.v1.approvals_pb2 import VERDICT_DENY, CheckCallRequest, Intent
-from terret.v1.common_pb2 import Mode
 from terret.v1.events_pb2 import ToolCalled
 from terret.v1.mcp_client_pb2 import McpTool
 from terret.v1.rules_pb2 import ExplainCallRequest, Explanation, JudgeCallRequest
@@ -49,23 +48,17 @@ class ExplainHandlers:
         return {ExplainCallRequest: self.explain_call}
 
     async def explain_call(self, request: ExplainCallRequest, caller: Caller) -> Explanation:
-        root = await self.pool.fetchval(
-            "SELECT path FROM workspaces WHERE id = $1 AND owner = $2", as_text(request.workspace_id), caller.owner
-        )
-        if root is None:
-            raise TerretError(Kind.NOT_FOUND, f"There is no workspace {request.workspace_id[:60]}.")
+        root = await workspaces.root_of(self.pool, caller.owner, request.workspace_id)
         call = CheckCallRequest(workspace_id=request.workspace_id, session_id=request.session_id, mode=request.mode)
-        if request.mode not in Mode.values():
-            raise TerretError(Kind.INVALID, f"There is no mode number {request.mode}.")
         if request.session_id:
             session = await sessions.get(self.pool, caller.owner, request.session_id)
             if session.workspace_id != request.workspace_id:
                 raise TerretError(Kind.INVALID, f"That session is in another workspace, {session.workspace}.")
             call.local_only = session.local_only
-        call.local_only |= bool(by_place(live_settings.current().privacy, Path(root)))
+        call.local_only |= bool(by_place(live_settings.current().privacy, root))
         if request.server or request.tool.startswith(aliases.PREFIX):
-            return await self._explain_mcp(request, caller, call, Path(root))
-        workspace = await as_used_by(self.pool, caller.owner, Workspace(Path(root), {}, call.local_only))
+            return await self._explain_mcp(request, caller, call, root)
+        workspace = await as_used_by(self.pool, caller.owner, Workspace(root, {}, call.local_only))
         called = _called(request)
         try:
             call.intent.CopyFrom(await _intent(called, workspace))

@@ -3,14 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from terret.agent_runtime.privacy import by_place
+from terret.agent_runtime.privacy import by_workspace
 from terret.agent_runtime.store import facts
-from terret.agent_runtime.workspace.limits import workspace_rules
 from terret.agent_runtime.workspace.workspace import Workspace
-from terret.foundation import live_settings
 from terret.foundation.db import Pool
 from terret.foundation.rpc import Caller, Handlers
-from terret.foundation.rules_file import by_rules_file
 from terret.v1.facts_pb2 import CheckPlacesRequest, CheckPlacesResponse, ListRunFactsRequest, ListRunFactsResponse
 
 
@@ -27,8 +24,6 @@ class FactHandlers:
     async def check_places(self, request: CheckPlacesRequest, caller: Caller) -> CheckPlacesResponse:
         query = "SELECT path FROM workspaces WHERE id = ANY ($1) AND owner = $2"
         for row in await self.pool.fetch(query, list(request.workspace_ids), caller.owner):
-            workspace = Workspace(Path(row["path"]), {}, False)
-            listed = by_place(live_settings.current().privacy, workspace.root)
-            if listed or by_rules_file(await workspace_rules(workspace)):
+            if await by_workspace(Workspace(Path(row["path"]), {}, local_only=False)):
                 return CheckPlacesResponse(local_only=True)
         return CheckPlacesResponse()

@@ -19,10 +19,8 @@ from terret.foundation.modes import at_most
 from terret.foundation.policy import highest_mode
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.v1 import runs_pb2 as pb
-from terret.v1.choice_pb2 import Preference
-from terret.v1.common_pb2 import MODE_ASK, Mode
-from terret.v1.events_pb2 import RUN_KIND_TURN, CancelRequested, Event, RunStatus
-from terret.v1.facts_pb2 import Rating
+from terret.v1.common_pb2 import MODE_ASK
+from terret.v1.events_pb2 import RUN_KIND_TURN
 
 MAX_UPLOAD_BYTES = 20 << 20
 _OUTPUT_PAGE_BYTES = 1024 * 1024
@@ -72,8 +70,6 @@ class RunHandlers:
 
     async def list_runs(self, request: pb.ListRunsRequest, caller: Caller) -> pb.ListRunsResponse:
         size = page_size(request.limit)
-        if request.status not in RunStatus.values():
-            raise TerretError(Kind.INVALID, f"There is no status number {request.status}.")
         wanted = words.queries(request.search)
         unsearched = await words.catch_up(self.pool, caller.owner, request.shared) if wanted else 0
         found = await runs.page(self.pool, caller, request, wanted, size + 1)
@@ -114,15 +110,10 @@ class RunHandlers:
         return run
 
     async def cancel_run(self, request: pb.CancelRunRequest, caller: Caller) -> pb.Run:
-        if posted := await inbox.post(
-            self.pool, caller.owner, request.run_id, Event(cancel_requested=CancelRequested())
-        ):
-            await posted.announce(self.bus)
+        await inbox.cancel(self.pool, self.bus, caller.owner, request.run_id)
         return await runs.get(self.pool, caller.owner, request.run_id)
 
     async def rate_run(self, request: pb.RateRunRequest, caller: Caller) -> pb.Run:
-        if request.rating not in Rating.values():
-            raise TerretError(Kind.INVALID, f"There is no rating number {request.rating}.")
         rated = await facts.rate(self.pool, caller.owner, request.run_id, request.rating)
         run = await runs.get(self.pool, caller.owner, request.run_id)
         if not rated:
@@ -146,13 +137,9 @@ async def check_start(pool: Pool, peers: Peers, caller: Caller, request: pb.Star
         raise TerretError(Kind.TOO_LARGE, f"A message is at most {MAX_REQUEST_BYTES >> 20} MiB, besides its images.")
     if not (request.workspace_id or request.session_id or request.research):
         raise TerretError(Kind.INVALID, "Give a workspace_id for a new session, or a session_id to go on with one.")
-    if request.mode not in Mode.values():
-        raise TerretError(Kind.INVALID, f"There is no mode number {request.mode}.")
     if caller.agent:
         # With no mode named, its message could steer a run that is in a freer one.
         request.mode = request.mode or at_most(MODE_ASK, highest_mode())
-    if request.preference not in Preference.values():
-        raise TerretError(Kind.INVALID, f"There is no preference number {request.preference}.")
     if not 0 <= request.budget_usd < math.inf:
         raise TerretError(Kind.INVALID, "budget_usd must be an amount of 0 or more.")
     given = dict(request.environment)

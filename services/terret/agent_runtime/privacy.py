@@ -8,7 +8,11 @@ from pathlib import Path
 
 import orjson
 
+from terret.agent_runtime.workspace.limits import workspace_rules
+from terret.agent_runtime.workspace.workspace import Workspace
+from terret.foundation import live_settings
 from terret.foundation.patterns import matcher
+from terret.foundation.rules_file import by_rules_file
 from terret.foundation.secrets import within
 from terret.foundation.settings.models import Privacy
 from terret.v1 import events_pb2 as pb
@@ -32,6 +36,11 @@ def by_place(privacy: Privacy, root: Path) -> str:
         if within(folder, here):
             return "The workspace holds a folder that is local-only (privacy.workspaces)."
     return ""
+
+
+async def by_workspace(workspace: Workspace) -> str:
+    """By the settings, or else by its own rules. Raises where those cannot be read."""
+    return by_place(live_settings.current().privacy, workspace.root) or by_rules_file(await workspace_rules(workspace))
 
 
 async def by_patterns(patterns: Sequence[str], texts: Iterable[Text]) -> str:

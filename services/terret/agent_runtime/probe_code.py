@@ -6,9 +6,9 @@ import sys
 
 import orjson
 
-from terret.agent_runtime.workspace import process
+from terret.agent_runtime.workspace import process, sandbox
 from terret.agent_runtime.workspace.layout import Layout
-from terret.agent_runtime.workspace.sandbox import SYSTEM_PATH, sandbox_problem
+from terret.agent_runtime.workspace.sandbox import SYSTEM_PATH
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers
 from terret.v1.probes_pb2 import RunProbeCodeRequest, RunProbeCodeResponse
@@ -42,8 +42,7 @@ class ProbeCodeHandlers:
         return {RunProbeCodeRequest: self.run}
 
     async def run(self, request: RunProbeCodeRequest, _caller: Caller) -> RunProbeCodeResponse:
-        if problem := await sandbox_problem():
-            raise TerretError(Kind.CONFLICT, f"A model's code runs only in the sandbox, and there is none. {problem}")
+        await sandbox.require("A model's code runs only in the sandbox, and there is none.")
         python = os.path.realpath(sys.executable)
         layout = Layout()
         layout.add_missing([python, os.path.realpath(f"{sys.base_prefix}/{sys.platlibdir}")])

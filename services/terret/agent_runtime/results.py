@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from terret.agent_runtime.run_state import Call
 from terret.agent_runtime.tools.base import Outcome
+from terret.agent_runtime.tools.wording import listed
 from terret.v1 import events_pb2 as pb
 
 _SUMMARY_CHARACTERS = 200
@@ -56,8 +57,7 @@ def denied(call: Call, decision: pb.ApprovalDecided) -> pb.Event:
 def interrupted(call: Call, cause: str, output: str, changed: Sequence[str]) -> pb.Event:
     text = f"{cause} while this call ran, so its outcome is unknown. Check what it did before you repeat it."
     if changed:
-        more = f" and {len(changed) - 20} more" if len(changed) > 20 else ""
-        text += f"\nThese files changed: {', '.join(changed[:20])}{more}."
+        text += f"\nThese files changed: {listed(changed, 20)}."
     if output:
         text += f"\nIts last output:\n{output}"
     event = refused(call, pb.TOOL_STATUS_UNKNOWN, _clean(text), "interrupted: it may have had some of its effect")

@@ -6,21 +6,19 @@ from pathlib import Path
 
 from terret.agent_runtime.history import tokens_of
 from terret.agent_runtime.hosting import is_shared
-from terret.agent_runtime.privacy import by_place
-from terret.agent_runtime.store import environments, facts, forks, sessions, starts
+from terret.agent_runtime.privacy import by_workspace
+from terret.agent_runtime.store import environments, facts, forks, sessions, starts, workspaces
 from terret.agent_runtime.store.inbox import announce_change
 from terret.agent_runtime.store.views import Views
 from terret.agent_runtime.undo.steps import forget_session
 from terret.agent_runtime.view import SessionView
 from terret.agent_runtime.workspace.background import stop_session
-from terret.agent_runtime.workspace.limits import workspace_rules
 from terret.agent_runtime.workspace.workspace import Workspace, check_root
 from terret.foundation import live_settings, paths, wiring
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers, Peers
-from terret.foundation.rules_file import by_rules_file
 from terret.foundation.secrets import within
 from terret.foundation.tokens import estimate_tokens
 from terret.v1 import sessions_pb2 as pb
@@ -68,14 +66,14 @@ class SessionHandlers:
         # Someone alone may work in their home, where Terret's folders are masked.
         if within(str(paths.workspace_root()), root) and (owner != wiring.FIRST_USER or await is_shared(self.pool)):
             raise TerretError(Kind.INVALID, f"{root} cannot be a workspace: it holds other users' workspaces.")
-        workspace = await sessions.register_workspace(self.pool, owner, root)
+        workspace = await workspaces.register(self.pool, owner, root)
         if environment:
             await environments.remember(self.pool, workspace.workspace_id, environment)
         return workspace
 
     async def list_workspaces(self, request: pb.ListWorkspacesRequest, caller: Caller) -> pb.ListWorkspacesResponse:
         size = page_size(request.limit)
-        found = await sessions.workspaces(self.pool, caller.owner, request.cursor, size + 1)
+        found = await workspaces.page(self.pool, caller.owner, request.cursor, size + 1)
         cursor = found[size - 1].workspace_id if len(found) > size else ""
         shown = [each for each in found[:size] if not (caller.agent and await _is_private(Path(each.path)))]
         return pb.ListWorkspacesResponse(workspaces=shown, next_cursor=cursor)
@@ -171,8 +169,7 @@ class SessionHandlers:
 async def _is_private(root: Path) -> bool:
     """Rules that cannot be read may say so."""
     try:
-        listed = by_place(live_settings.current().privacy, root)
-        return bool(listed or by_rules_file(await workspace_rules(Workspace(root, {}, local_only=False))))
+        return bool(await by_workspace(Workspace(root, {}, local_only=False)))
     except TerretError:
         return True
 

@@ -11,7 +11,6 @@ from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.following import looks
 from terret.foundation.rpc import Caller
-from terret.v1.events_pb2 import CancelRequested, Event
 from terret.v1.standing_pb2 import StandingTaken, TakeRuntimeStandingRequest
 
 _WAIT_SECONDS = 3
@@ -22,8 +21,7 @@ async def take_standing(pool: Pool, bus: Bus, request: TakeRuntimeStandingReques
     owner, before = caller.owner, request.standing.end_before.ToDatetime(UTC)
     await cancel_all(pool, bus, owner, before)
     for run in await pool.fetch(_UNFINISHED, owner, before):
-        if posted := await inbox.post(pool, owner, run["id"], Event(cancel_requested=CancelRequested())):
-            await posted.announce(bus)
+        await inbox.cancel(pool, bus, owner, run["id"])
     # Until a run has ended, it can still start a check or a background command.
     async for _ in looks(_WAIT_SECONDS):
         if not (unfinished := await pool.fetch(_UNFINISHED, owner, before)):

@@ -5,13 +5,14 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from terret.agent_runtime.advisers import PATIENCE_SECONDS
+from terret.agent_runtime.store import workspaces
+from terret.agent_runtime.tools.wording import listed
 from terret.agent_runtime.workspace import disk
 from terret.agent_runtime.workspace.limits import workspace_rules
 from terret.agent_runtime.workspace.workspace import Workspace
-from terret.foundation.db import Pool, as_text
+from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.paths import SKILL_FOLDERS
 from terret.foundation.rpc import Caller, Handlers, Peers
@@ -35,7 +36,7 @@ async def refresh(workspace: Workspace, workspace_id: str, peers: Peers, caller:
     if state.skipped[_NAMED:]:
         notices.append(f"{len(state.skipped) - _NAMED:,} more skills were skipped. See `terret skills list`.")
     if waiting := state.workspace.untrusted:
-        names = ", ".join(waiting[:_NAMED]) + (f" and {len(waiting) - _NAMED:,} more" if waiting[_NAMED:] else "")
+        names = listed(waiting, _NAMED)
         notices.append(
             f"This workspace's skills are left out until you trust them: {names}. Run `terret skills trust`."
         )
@@ -105,9 +106,5 @@ class WorkspaceSkillHandlers:
         return {pb.ReadWorkspaceSkillsRequest: self.read_workspace_skills}
 
     async def read_workspace_skills(self, request: pb.ReadWorkspaceSkillsRequest, caller: Caller) -> pb.WorkspaceSkills:
-        root = await self.pool.fetchval(
-            "SELECT path FROM workspaces WHERE id = $1 AND owner = $2", as_text(request.workspace_id), caller.owner
-        )
-        if root is None:
-            raise TerretError(Kind.NOT_FOUND, f"There is no workspace {request.workspace_id[:60]}.")
-        return (await _sync(Workspace(Path(root), {}, False), request.workspace_id, self.peers, caller)).workspace
+        root = await workspaces.root_of(self.pool, caller.owner, request.workspace_id)
+        return (await _sync(Workspace(root, {}, False), request.workspace_id, self.peers, caller)).workspace

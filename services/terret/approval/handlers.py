@@ -62,8 +62,6 @@ class ApprovalHandlers:
         return quorum.seen_by(await store.get(self.pool, caller, request.approval_id), caller.owner)
 
     async def approve(self, request: pb.ApproveRequest, caller: Caller) -> pb.Approval:
-        if request.remember not in pb.Remember.values():
-            raise TerretError(Kind.INVALID, "remember is session or workspace.")
         asked = await store.get(self.pool, caller, request.approval_id)
         quorum.check_approver(asked, caller.owner)
         if request.remember and asked.assessment.approvers:

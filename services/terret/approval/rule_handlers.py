@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from terret.approval import rule_store, rules
 from terret.approval.policy import Judgement, judge, overruled
-from terret.foundation.db import MAX_PAGE, Pool, page_size
+from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.modes import above
 from terret.foundation.policy import highest_mode, model_patterns
@@ -13,7 +13,8 @@ from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.foundation.shares import read_only
 from terret.v1 import rules_pb2 as pb
 from terret.v1.approvals_pb2 import VERDICT_DENY, CheckCallRequest
-from terret.v1.sessions_pb2 import GetSessionRequest, ListWorkspacesRequest, ListWorkspacesResponse, Session
+from terret.v1.sessions_pb2 import GetSessionRequest, Session
+from terret.v1.workspaces_pb2 import GetWorkspaceRequest, WorkspaceSummary
 
 # Up to this size, judging a call costs less than handing it to a thread.
 _SMALL_CALL_BYTES = 2000
@@ -85,14 +86,9 @@ class RuleHandlers:
         return await rule_store.remove(self.pool, rule_store.TEAM, request.rule_id, caller.owner)
 
     async def _check_workspace(self, workspace_id: str, caller: Caller) -> None:
-        request = ListWorkspacesRequest(limit=MAX_PAGE)
-        while True:
-            page = await self.peers.call(request, ListWorkspacesResponse, caller)
-            if any(workspace.workspace_id == workspace_id for workspace in page.workspaces):
-                return
-            if not page.next_cursor:
-                raise TerretError(Kind.NOT_FOUND, f"There is no workspace {workspace_id[:60]}.")
-            request.cursor = page.next_cursor
+        found = await self.peers.call(GetWorkspaceRequest(workspace_id=workspace_id), WorkspaceSummary, caller)
+        if found.shared_by:
+            raise read_only(found.shared_by, "workspace")
 
     async def remove_rule(self, request: pb.RemoveRuleRequest, caller: Caller) -> pb.Rule:
         return await rule_store.remove(self.pool, caller.owner, request.rule_id)

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 
 from terret.foundation.bus import Bus
 from terret.foundation.db import MAX_PAGE
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.following import doze
 from terret.foundation.rpc import Caller, Peers
 from terret.foundation.subjects import (
     ATTENTION_CHANGED,
@@ -77,8 +78,7 @@ class Feed:
             yield pb.Update(snapshot=snapshot)
             recheck_at = clock() + _RECHECK_SECONDS
             while True:
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._news.wait(), recheck_at - clock())
+                await doze(self._news, recheck_at - clock())
                 self._news.clear()
                 if self._other_change:
                     self._other_change = False

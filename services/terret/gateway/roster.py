@@ -3,12 +3,13 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from terret.foundation import wiring
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool
+from terret.foundation.following import doze
 from terret.foundation.presence import REPORT_SECONDS, present
 from terret.foundation.rpc import Peers
 from terret.foundation.subjects import EVERYONE, PRESENCE, ROLL_CALL
@@ -69,8 +70,7 @@ class Roster:
         await self._bus.publish(ROLL_CALL, RollCall(), owner=EVERYONE, run_id="-", local_only=False)
         if not self._roll.replicas:
             await asyncio.sleep(_STRANGERS_SECONDS)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._all_heard.wait(), _PATIENCE_SECONDS)
+        await doze(self._all_heard, _PATIENCE_SECONDS)
         if self._own_id in self._awaited:
             # Not even this gateway's own answer came through, so the others' silence says nothing of them.
             return []

@@ -64,8 +64,6 @@ class SharingHandlers:
 
     async def list_shared(self, request: pb.ListSharedRequest, caller: Caller) -> pb.ListSharedResponse:
         size = page_size(request.limit)
-        if request.kind not in pb.SharedKind.values():
-            raise TerretError(Kind.INVALID, f"There is no kind number {request.kind}.")
         if len(request.search) > _MAX_SEARCH_CHARACTERS:
             raise TerretError(Kind.INVALID, f"A search is at most {_MAX_SEARCH_CHARACTERS} characters.")
         listings = {listing for kind, (_, listing) in KEEPERS.items() if request.kind in (0, kind)}

@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from terret.agent_runtime.workspace import watch
-from terret.agent_runtime.workspace.deadline import Deadline
-from terret.agent_runtime.workspace.guard import Lapsed, exclusive
+from terret.agent_runtime.workspace.deadline import Deadline, Lapsed
+from terret.agent_runtime.workspace.guard import exclusive
 from tests.agent_runtime.tools.support import SECRET, Agent, git, make_repository, running, until
 from tests.launcher.support import alive
 

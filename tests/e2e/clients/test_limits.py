@@ -10,7 +10,7 @@ import pytest
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import StreamingResponse
 
-from terret.agent_runtime.store import leases, sessions, starts
+from terret.agent_runtime.store import leases, starts, workspaces
 from terret.client import Client, TerretError
 from terret.foundation import logins
 from terret.foundation.api import RPC_FOR
@@ -156,7 +156,7 @@ async def test_unfinished_runs_are_limited_until_one_ends(stack, add_user, limit
 async def test_a_long_queue_holds_up_only_its_owner(empty_database):
     async with open_database(empty_database, "agent_runtime") as pool:
         for owner, runs in ("eager", 3), ("later", 1):
-            workspace = await sessions.register_workspace(pool, owner, f"/{owner}")
+            workspace = await workspaces.register(pool, owner, f"/{owner}")
             for _ in range(runs):
                 request = StartRunRequest(prompt="Go", workspace_id=workspace.workspace_id)
                 await starts.start(pool, Caller(owner), request, RUN_KIND_TURN)

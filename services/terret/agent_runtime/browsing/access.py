@@ -6,11 +6,10 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from terret.agent_runtime.hosting import as_used_by
-from terret.agent_runtime.store import environments, sessions
-from terret.agent_runtime.undo.selection import find_scope
+from terret.agent_runtime.store import environments, workspaces
 from terret.agent_runtime.workspace import repository
+from terret.agent_runtime.workspace.deadline import Lapsed
 from terret.agent_runtime.workspace.disk import Location
-from terret.agent_runtime.workspace.guard import Lapsed
 from terret.agent_runtime.workspace.limits import confined, workspace_rules
 from terret.agent_runtime.workspace.workspace import Workspace, check_present
 from terret.foundation.db import Pool
@@ -71,9 +70,9 @@ class Access:
 
 
 async def open_workspace(pool: Pool, peers: Peers, caller: Caller, workspace_id: str) -> Access:
-    root = (await find_scope(pool, caller.owner, workspace_id, "")).root
+    root = await workspaces.root_of(pool, caller.owner, workspace_id)
     if not root.is_dir():
-        await sessions.require_ready(pool, workspace_id)
+        await workspaces.require_ready(pool, workspace_id)
     check_present(root)
     environment = await environments.of_workspace(pool, workspace_id)
     workspace = await as_used_by(pool, caller.owner, Workspace(root, environment, local_only=True))

@@ -30,8 +30,7 @@ _TOO_LARGE = f"over {MAX_SHOWN_BYTES >> 20} MiB, so it is not shown"
 
 
 async def _git(workspace: Workspace, *arguments: str) -> Output:
-    if problem := await sandbox.sandbox_problem():
-        raise TerretError(Kind.CONFLICT, f"Git is not run without a sandbox. {problem}")
+    await sandbox.require("Git is not run without a sandbox.")
     program = sandbox.Program([*git_in(str(workspace.root)), *arguments], _SECONDS, sandboxed=True)
     done = (await sandbox.run(workspace, program)).exit
     if done.timed_out:

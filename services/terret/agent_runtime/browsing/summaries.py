@@ -9,11 +9,12 @@ from pathlib import Path
 from asyncpg import Record
 
 from terret.agent_runtime.checks.runner import Runner
+from terret.agent_runtime.store import workspaces
 from terret.agent_runtime.store.no_folder import HAS_FOLDER
 from terret.agent_runtime.workspace.workspace import Workspace, check_present
 from terret.foundation.codec import enum_number
 from terret.foundation.db import Pool, as_text, page_size
-from terret.foundation.errors import Kind, TerretError
+from terret.foundation.errors import TerretError
 from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.secrets import peek
 from terret.v1 import workspaces_pb2 as pb
@@ -57,7 +58,7 @@ class SummaryHandlers:
 
     async def get(self, request: pb.GetWorkspaceRequest, caller: Caller) -> pb.WorkspaceSummary:
         if not (rows := await self.pool.fetch(f"{_SELECT} AND id = $2", caller.owner, as_text(request.workspace_id))):
-            raise TerretError(Kind.NOT_FOUND, f"There is no workspace {request.workspace_id[:60]}.")
+            raise workspaces.no_workspace(request.workspace_id)
         return (await self._summaries(rows))[0]
 
     async def _summaries(self, rows: list[Record]) -> list[pb.WorkspaceSummary]:

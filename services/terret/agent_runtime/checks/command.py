@@ -4,7 +4,6 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
 
 from asyncpg import Record
 
@@ -47,7 +46,7 @@ async def run(
     # Where a failure is told all at once, all of it is wanted.
     program = sandbox.Program(bash(command), seconds, sandboxed, Reach(writable=True), show, burst=KEPT_CHARACTERS)
     allowed = access.allowing(intent_of(command, sandboxed), unasked=check["automatic"])
-    async with exclusive(workspace, partial(asyncio.sleep, 0)), allowed:
+    async with exclusive(workspace), allowed:
         before = await _stamps_if_any(workspace)
         await started()
         finished = await sandbox.run(workspace, program)

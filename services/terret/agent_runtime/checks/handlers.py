@@ -6,9 +6,8 @@ from terret.agent_runtime.browsing.access import open_workspace
 from terret.agent_runtime.checks import command, store
 from terret.agent_runtime.checks.runner import Runner
 from terret.agent_runtime.checks.suggestions import suggest
-from terret.agent_runtime.store import environments
+from terret.agent_runtime.store import environments, workspaces
 from terret.agent_runtime.tools.shell import MAX_SECONDS
-from terret.agent_runtime.undo.selection import find_scope
 from terret.agent_runtime.workspace import sandbox
 from terret.foundation import live_settings
 from terret.foundation.db import Pool
@@ -38,7 +37,8 @@ class CheckHandlers:
         }
 
     async def _owned(self, workspace_id: str, caller: Caller) -> str:
-        return (await find_scope(self.pool, caller.owner, workspace_id, "")).workspace_id
+        await workspaces.root_of(self.pool, caller.owner, workspace_id)
+        return workspace_id
 
     async def list_checks(self, request: pb.ListChecksRequest, caller: Caller) -> pb.Checks:
         rows = await store.latest(self.pool, await self._owned(request.workspace_id, caller))

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 from terret.agent_runtime import privacy
 from terret.agent_runtime.images import Picture
-from terret.agent_runtime.store import images, sessions, starts
+from terret.agent_runtime.store import images, sessions, starts, workspaces
 from terret.agent_runtime.store.inbox import Posted
 from terret.agent_runtime.turn import Turn
 from terret.foundation import live_settings, policy
 from terret.foundation.db import Connection, as_text
-from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.foundation.modes import at_most
 from terret.v1.agent_parts_pb2 import AgentRole
@@ -85,8 +84,8 @@ async def start_agent(connection: Connection, owner: str, assignment: Assignment
             *(as_text(role.label), run_id, role.parent_run_id),
         )
     if session is None:
-        raise TerretError(Kind.NOT_FOUND, f"There is no workspace {request.workspace_id[:60]}.")
-    await sessions.require_ready(connection, session["workspace_id"])
+        raise workspaces.no_workspace(request.workspace_id)
+    await workspaces.require_ready(connection, session["workspace_id"])
     await images.put(connection, session["id"], assignment.pictures)
     reason = assignment.local_only_reason or (privacy.ASKED_FOR if request.local_only else "")
     texts = privacy.texts_in(Event(run_started=started))

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from asyncpg import Record
 
+from terret.agent_runtime.paging import bad_cursor
 from terret.agent_runtime.store.runs import no_run
-from terret.agent_runtime.tasks.store import no_task
+from terret.agent_runtime.tasks.store import VISIBLE, no_task
 from terret.foundation.codec import enum_number
 from terret.foundation.db import Pool, as_text, page_size
 from terret.foundation.errors import Kind, TerretError
@@ -23,7 +24,7 @@ SELECT id, status, greatest(cost_usd - children_usd, 0) AS own_cost_usd, {", ".j
 WHERE id = ANY (ARRAY(SELECT run_tree(id) FROM runs WHERE {{top}} AND owner = $2)) AND NOT (local_only AND $3)
 ORDER BY id
 """
-_HAS_TASK = "SELECT true FROM tasks WHERE id = $1 AND owner = $2 AND NOT (local_only_reason <> '' AND $3)"
+_HAS_TASK = f"SELECT true FROM tasks WHERE {VISIBLE} AND id = $3"
 
 
 async def get_tree(pool: Pool, request: GetAgentTreeRequest, caller: Caller) -> AgentTree:
@@ -36,7 +37,7 @@ async def get_tree(pool: Pool, request: GetAgentTreeRequest, caller: Caller) -> 
     )
     if request.run_id and not rows:
         raise no_run(request.run_id)
-    if not rows and not await pool.fetchval(_HAS_TASK, as_text(request.task_id), caller.owner, caller.agent):
+    if not rows and not await pool.fetchval(_HAS_TASK, caller.owner, caller.agent, as_text(request.task_id)):
         raise no_task(request.task_id)
     ids, under = {row["id"] for row in rows}, defaultdict[str, list[Record]](list)
     for row in rows:
@@ -44,7 +45,7 @@ async def get_tree(pool: Pool, request: GetAgentTreeRequest, caller: Caller) -> 
     nodes = list(_nodes(under, "", 0))
     order = ["", *(node.run_id for node in nodes)]
     if request.cursor not in order:
-        raise TerretError(Kind.INVALID, "cursor must come from the previous page.")
+        raise bad_cursor()
     end = (start := order.index(request.cursor)) + size
     return AgentTree(nodes=nodes[start:end], next_cursor=order[end] if end < len(nodes) else "")
 

@@ -46,7 +46,5 @@ async def stop_children(turn: Turn, error: str) -> None:
 
 async def cancel(turn: Turn, children: Iterable[Child]) -> None:
     """It can be repeated. It is not done with this run's own events, since a child locks its row before this one's."""
-    event = pb.Event(cancel_requested=pb.CancelRequested())
     for child in children:
-        if posted := await through_outages(partial(inbox.post, turn.pool, turn.lease.owner, child.ref.run_id, event)):
-            await posted.announce(turn.writer.bus)
+        await through_outages(partial(inbox.cancel, turn.pool, turn.writer.bus, turn.lease.owner, child.ref.run_id))

@@ -8,7 +8,7 @@ from asyncpg import Record
 from terret.agent_runtime.claims import store
 from terret.agent_runtime.claims.rules import PERSON
 from terret.agent_runtime.claims.writing import lineage_of
-from terret.agent_runtime.undo.selection import find_scope
+from terret.agent_runtime.store import workspaces
 from terret.foundation.bus import Bus
 from terret.foundation.db import Connection, Pool, as_text, page_size
 from terret.foundation.errors import Kind, TerretError
@@ -40,7 +40,7 @@ class ClaimHandlers:
 
     async def list_claims(self, request: pb.ListClaimsRequest, caller: Caller) -> pb.ListClaimsResponse:
         if request.workspace_id:
-            await find_scope(self.pool, caller.owner, request.workspace_id, "")
+            await workspaces.root_of(self.pool, caller.owner, request.workspace_id)
         size = page_size(request.limit)
         query = f"{_SELECT} AND $2 IN ('', workspace_id) AND claims.id < $3 ORDER BY claims.id DESC LIMIT $4"
         rows = await self.pool.fetch(

@@ -80,11 +80,9 @@ async def renew(connection: Connection, holder: str) -> None:
     await connection.execute(query, holder, grace_of(holder))
 
 
-async def _lock_holders(connection: Connection, holder: str) -> str | None:
-    workspace_id: str | None = await connection.fetchval("SELECT workspace_id FROM claims WHERE holder = $1", holder)
-    if workspace_id:
+async def _lock_holders(connection: Connection, holder: str) -> None:
+    if workspace_id := await connection.fetchval("SELECT workspace_id FROM claims WHERE holder = $1", holder):
         await lock(connection, workspace_id)
-    return workspace_id
 
 
 async def release(connection: Connection, holder: str) -> list[Posted]:
@@ -92,12 +90,11 @@ async def release(connection: Connection, holder: str) -> list[Posted]:
     return await wake(connection, await connection.fetch("DELETE FROM claims WHERE holder = $1 RETURNING *", holder))
 
 
-async def transfer(connection: Connection, holder: str, to: str, label: str) -> list[Posted]:
+async def relabel(connection: Connection, holder: str, label: str) -> list[Posted]:
+    """For a task that another agent takes over."""
     await _lock_holders(connection, holder)
-    query = (
-        f"UPDATE claims SET holder = $2, label = $3, expires_at = now() + $4 WHERE holder = $1 AND {LIVE} RETURNING *"
-    )
-    return await wake(connection, await connection.fetch(query, holder, to, as_text(label[:200]), grace_of(to)))
+    query = f"UPDATE claims SET label = $2, expires_at = now() + $3 WHERE holder = $1 AND {LIVE} RETURNING *"
+    return await wake(connection, await connection.fetch(query, holder, as_text(label[:200]), grace_of(holder)))
 
 
 async def waits(connection: Connection, workspace_id: str) -> list[Record]:

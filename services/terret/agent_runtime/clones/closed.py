@@ -13,13 +13,7 @@ from terret.v1.common_pb2 import MODE_ACCEPT_ALL
 from terret.v1.rules_pb2 import Explanation, JudgeCallRequest
 
 # A child agent is under the rules of the session at the top.
-_SESSION = """
-WITH RECURSIVE line AS (
-    (SELECT session_id, parent_run_id FROM runs WHERE clone_id = $1 ORDER BY id DESC LIMIT 1)
-    UNION ALL SELECT r.session_id, r.parent_run_id FROM runs r JOIN line ON r.id = line.parent_run_id
-)
-SELECT session_id FROM line WHERE parent_run_id = ''
-"""
+_SESSION = "SELECT session_id FROM runs WHERE id = run_root((SELECT max(id) FROM runs WHERE clone_id = $1))"
 
 
 async def closed_to(pool: Pool, peers: Peers, clone_id: str) -> Limits:

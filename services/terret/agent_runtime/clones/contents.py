@@ -115,7 +115,7 @@ class _Ignored:
             with open_folder(parent) as folder:
                 status = os.lstat(name, dir_fd=folder)
             is_folder = stat.S_ISDIR(status.st_mode)
-            if why := off_limits(self.workspace, parent, name, is_folder) or (is_folder and _remade(real)):
+            if why := off_limits(self.workspace, parent, name, is_folder) or (is_folder and remade(real)):
                 if path == top:
                     raise LeftOut(why)
                 self.found.unread[path] = why
@@ -128,7 +128,8 @@ class _Ignored:
         return listed
 
 
-def _remade(folder: str) -> str:
+def remade(folder: str) -> str:
+    """What it is, where tools make it and would make it again, or else nothing."""
     name = os.path.basename(folder)
     if name in ("node_modules", ".venv") or os.path.lexists(f"{folder}/pyvenv.cfg"):
         return INSTALLED

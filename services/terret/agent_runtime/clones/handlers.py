@@ -8,9 +8,9 @@ from asyncpg import Record
 
 from terret.agent_runtime.clones import lifecycle, place, resolving
 from terret.agent_runtime.clones.folders import as_cloned
+from terret.agent_runtime.store import workspaces
 from terret.agent_runtime.tasks.stuck import is_stuck
 from terret.agent_runtime.undo import diffs
-from terret.agent_runtime.undo.selection import find_scope
 from terret.agent_runtime.undo.states import worth_listing
 from terret.agent_runtime.undo.store import Damaged
 from terret.agent_runtime.workspace.text import printable
@@ -52,7 +52,7 @@ class CloneHandlers:
         self, select: str, request: pb.ListClonesRequest | pb.ListConflictsRequest, caller: Caller
     ) -> tuple[list[Record], str]:
         if request.workspace_id:
-            await find_scope(self.pool, caller.owner, request.workspace_id, "")
+            await workspaces.root_of(self.pool, caller.owner, request.workspace_id)
         size, cursor = page_size(request.limit), as_text(request.cursor) or "~"
         query = f"{select} AND $2 IN ('', workspace_id) AND t.id < $3 ORDER BY t.id DESC LIMIT $4"
         rows = await self.pool.fetch(query, caller.owner, request.workspace_id, cursor, size + 1)

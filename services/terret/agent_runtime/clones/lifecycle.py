@@ -12,12 +12,13 @@ from asyncpg import UniqueViolationError
 from terret.agent_runtime.clones import contents, making, merging, place, wording, writing
 from terret.agent_runtime.clones.folders import clones_folder, folder_of
 from terret.agent_runtime.hosting import as_used_by
-from terret.agent_runtime.undo.selection import find_scope
+from terret.agent_runtime.store import workspaces
 from terret.agent_runtime.undo.states import Change
 from terret.agent_runtime.undo.store import Damaged, Store
 from terret.agent_runtime.undo.threads import in_thread
 from terret.agent_runtime.workspace import disk
 from terret.agent_runtime.workspace.background import stop_session
+from terret.agent_runtime.workspace.deadline import kept_alive
 from terret.agent_runtime.workspace.guard import lock_of
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation import secrets
@@ -55,8 +56,8 @@ async def make(pool: Pool, owner: str, workspace_id: str, key: str, label: str) 
     """Gives the clone's id. The same key gives the same clone, until that is removed."""
     if clone_id := await through_outages(lambda: pool.fetchval(_OPEN, workspace_id, key, owner)):
         return str(clone_id)
-    root, store, clone_id = (await find_scope(pool, owner, workspace_id, "")).root, Store(workspace_id), new_id("cln")
-    async with place.kept_alive() as deadline, store.held():
+    root, store, clone_id = await workspaces.root_of(pool, owner, workspace_id), Store(workspace_id), new_id("cln")
+    async with kept_alive(place.DEADLINE_SECONDS) as deadline, store.held():
         workspace = await as_used_by(pool, owner, Workspace(root, {}, local_only=True, deadline=deadline))
         if any(secrets.within(home, str(root)) for home in (*workspace.homes, *secrets.terret_folders())):
             raise TerretError(Kind.INVALID, f"{root} holds the user's home or Terret's, which are never cloned.")
@@ -99,7 +100,7 @@ async def unmerged(clone: place.Clone) -> tuple[list[Change], list[str]]:
     found = await in_thread(clone.read)
     base = await in_thread(lambda _: contents.get(clone.store, clone.row["base"]))
     changes = [c for c in contents.differences(base, found.files) if not contents.covering(found.unread, c.path)]
-    others = [f"{path} ({why})" for path, why in sorted(merging.left_behind(clone, found).items())]
+    others = [f"{path} ({why})" for path, why in sorted(merging.left_behind(found).items())]
     return changes, others + ["its commits"] * await in_thread(lambda _: merging.has_commits(clone))
 
 

@@ -143,7 +143,7 @@ def _refusal(clone: Clone, change: Change) -> str:
     return "a private folder" if workspace.is_hidden(real) else ""
 
 
-def left_behind(clone: Clone, theirs: Contents) -> dict[str, str]:
+def left_behind(theirs: Contents) -> dict[str, str]:
     """What the clone holds that no merge can read, other than what tools remake."""
     return {
         printable(path): why for path, why in theirs.unread.items() if why not in (CACHE, INSTALLED) and path != ".git"
@@ -155,7 +155,7 @@ def has_commits(clone: Clone) -> bool:
 
 
 def _notes(clone: Clone, plan: _Plan) -> list[str]:
-    left = left_behind(clone, plan.theirs) | {printable(path): why for path, why in plan.merged.left.items()}
+    left = left_behind(plan.theirs) | {printable(path): why for path, why in plan.merged.left.items()}
     return wording.not_merged(left) + [wording.COMMITS] * has_commits(clone)
 
 

@@ -1,9 +1,7 @@
 """Where a clone lies, and how it is opened and read."""
 
-import asyncio
 import os
 import stat
-import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -19,14 +17,14 @@ from terret.agent_runtime.clones.folders import as_cloned, written_in
 from terret.agent_runtime.hosting import as_used_by
 from terret.agent_runtime.undo.states import State
 from terret.agent_runtime.undo.store import Store
-from terret.agent_runtime.workspace.deadline import Deadline
+from terret.agent_runtime.workspace.deadline import kept_alive
 from terret.agent_runtime.workspace.guard import exclusive
 from terret.agent_runtime.workspace.workspace import Original, Workspace, check_present
 from terret.foundation.db import Pool, as_text, through_outages
 from terret.foundation.errors import Kind, TerretError
 
 # A frozen worker loses its locks after this long.
-_DEADLINE_SECONDS = 10
+DEADLINE_SECONDS = 10
 BORROWED = "the clone only borrows it from the workspace"
 _ROW = """
 SELECT clones.*, path, EXISTS (SELECT FROM runs WHERE clone_id = clones.id AND local_only) AS local_only
@@ -105,28 +103,12 @@ async def find(pool: Pool, clone_id: str, owner: str | None = None) -> Record:
 
 
 @asynccontextmanager
-async def kept_alive() -> AsyncIterator[Deadline]:
-    deadline = Deadline(time.monotonic() + _DEADLINE_SECONDS)
-
-    async def renew() -> None:
-        while True:
-            await asyncio.sleep(1)
-            deadline.extend(time.monotonic() + _DEADLINE_SECONDS)
-
-    renewing = asyncio.create_task(renew())
-    try:
-        yield deadline
-    finally:
-        renewing.cancel()
-
-
-@asynccontextmanager
 async def entered(pool: Pool, row: Record, environment: Mapping[str, str]) -> AsyncIterator[Clone]:
     if row["state"] not in ("open", "kept"):
         raise TerretError(Kind.NOT_FOUND, f"The clone {row['id']} has been removed.")
     root, original = as_cloned(row["id"], row["path"], row["borrowed"], row["git_objects"])
     check_present(root)
-    async with kept_alive() as deadline:
+    async with kept_alive(DEADLINE_SECONDS) as deadline:
         workspace = Workspace(root, environment, row["local_only"], deadline=deadline, original=original)
         yield Clone(pool, row, await as_used_by(pool, row["owner"], workspace))
 
@@ -134,7 +116,7 @@ async def entered(pool: Pool, row: Record, environment: Mapping[str, str]) -> As
 @asynccontextmanager
 async def locked(pool: Pool, row: Record) -> AsyncIterator[Clone]:
     """Holds the clone's lock, which is always taken before the workspace's."""
-    async with entered(pool, row, {}) as clone, exclusive(clone.workspace, partial(asyncio.sleep, 0)):
+    async with entered(pool, row, {}) as clone, exclusive(clone.workspace):
         await clone.reload()
         if clone.row["state"] == "removed":
             raise TerretError(Kind.NOT_FOUND, f"The clone {clone.id} has been removed.")

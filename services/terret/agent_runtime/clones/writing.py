@@ -22,17 +22,14 @@ WHERE id = $1 AND pending = $4 RETURNING true
 """
 # Undo knows a merge as a step of the clone's latest run. Like any step of a child's, it is in the top run's session.
 _STEP = """
-WITH RECURSIVE latest AS (
+WITH latest AS (
     SELECT * FROM runs r WHERE clone_id = $1
         AND NOT EXISTS (SELECT FROM runs WHERE id = r.parent_run_id AND clone_id = $1) ORDER BY id DESC LIMIT 1
-), line AS (
-    SELECT session_id, parent_run_id FROM latest
-    UNION ALL SELECT r.session_id, r.parent_run_id FROM runs r JOIN line ON r.id = line.parent_run_id
 )
 INSERT INTO operations
     (id, call_id, owner, local_only, workspace_id, session_id, run_id, kind, summary, changes, files, finished)
-SELECT $2, $2, owner, local_only, workspace_id, line.session_id, id, 'step', $3, $4, $5, true
-FROM latest, line WHERE line.parent_run_id = ''
+SELECT $2, $2, owner, local_only, workspace_id, top.session_id, id, 'step', $3, $4, $5, true
+FROM latest, LATERAL (SELECT session_id FROM runs WHERE id = run_root(latest.id)) top
 """
 
 

@@ -13,7 +13,7 @@ from terret.agent_runtime.run_state import Call
 from terret.agent_runtime.tools.wording import listed
 from terret.agent_runtime.turn import Turn
 from terret.agent_runtime.undo import steps
-from terret.agent_runtime.workspace.guard import Lapsed
+from terret.agent_runtime.workspace.deadline import Lapsed
 from terret.foundation.hook_config import CHILD_END, END, label
 from terret.v1 import events_pb2 as pb
 from terret.v1.common_pb2 import MODE_PLAN

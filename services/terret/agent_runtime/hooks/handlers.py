@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from terret.agent_runtime import trust
 from terret.agent_runtime.browsing.access import open_workspace
 from terret.agent_runtime.hooks import sources
-from terret.agent_runtime.mcp.handlers import page_of
+from terret.agent_runtime.paging import page_of
 from terret.foundation import hook_config
 from terret.foundation.db import Pool, as_text
 from terret.foundation.errors import Kind, TerretError

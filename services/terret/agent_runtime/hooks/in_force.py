@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from terret.agent_runtime.hooks import sources
 from terret.agent_runtime.hooks.running import Said
+from terret.agent_runtime.tools.wording import listed
 from terret.agent_runtime.turn import Turn, notice
 from terret.foundation.db import through_outages
 from terret.foundation.hook_config import label
@@ -57,8 +58,7 @@ def _news(turn: Turn, found: Hooks) -> list[pb.Event]:
 
 
 def _listed(hooks: list[Hook]) -> str:
-    more = f" and {len(hooks) - _NAMED} more" * (len(hooks) > _NAMED)
-    return ", ".join(f"`{label(hook)}`" for hook in hooks[:_NAMED]) + more
+    return listed([f"`{label(hook)}`" for hook in hooks], _NAMED)
 
 
 def events_of(hook: Hook, said: Said, call_id: str) -> list[pb.Event]:

@@ -1,6 +1,5 @@
 """Runs one hook in the sandbox, and reads what it says."""
 
-import asyncio
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -66,15 +65,14 @@ async def run(turn: Turn, hook: Hook, fields: Mapping[str, Any], *, writable: bo
     variables += [f"PATH={outside_path(workspace)}", "PYTHONDONTWRITEBYTECODE=1", "PYTHONPYCACHEPREFIX=/tmp/pycache"]
     variables += ["PYTHONSAFEPATH=1"] * bool(re.search(r"python[\d.]* +-(c\b| |$)", hook.command))
     try:
-        if problem := await sandbox.sandbox_problem():
-            raise TerretError(Kind.CONFLICT, f"Hooks run only in a sandbox, and there is none. {problem}")
+        await sandbox.require("Hooks run only in a sandbox, and there is none.")
         judged = await _judge(turn, hook, writable)
         program = sandbox.Program(
             ["/usr/bin/env", *variables, *bash(hook.command)],
             hook.timeout_seconds,
             True,
             Reach(writable, read_paths=() if hook.file else _own_scripts(workspace, hook.command)),
-            lambda _: asyncio.sleep(0),
+            sandbox.unseen,
             stdin=orjson.dumps(given) + b"\n",
         )
         with confined(judged.unreadable, judged.unchangeable):

@@ -12,8 +12,8 @@ from terret.agent_runtime.browsing.summaries import SummaryHandlers
 from terret.agent_runtime.managed import names, work_tree
 from terret.agent_runtime.managed.mirror import check_reachable
 from terret.agent_runtime.managed.runner import TaskRunner
-from terret.agent_runtime.store import sessions
-from terret.agent_runtime.workspace.sandbox import sandbox_problem
+from terret.agent_runtime.store import sessions, workspaces
+from terret.agent_runtime.workspace import sandbox
 from terret.foundation import live_settings, paths
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
@@ -92,7 +92,7 @@ class ManagedHandlers:
         async with self._locked(request.workspace_id, caller) as (connection, row):
             _check_idle(row)
             await _require_remote(row)
-            await sessions.require_ready(connection, row["id"])
+            await workspaces.require_ready(connection, row["id"])
             await _begin(connection, row["id"], "push", request.SerializeToString())
         return await self._started(row["id"], caller)
 
@@ -139,7 +139,7 @@ class ManagedHandlers:
                 *(as_text(workspace_id), caller.owner),
             )
             if row is None:
-                raise TerretError(Kind.NOT_FOUND, f"There is no workspace {workspace_id[:60]}.")
+                raise workspaces.no_workspace(workspace_id)
             yield connection, row
 
     async def _started(self, workspace_id: str, caller: Caller) -> WorkspaceSummary:
@@ -174,5 +174,4 @@ async def _require_remote(row: Record) -> None:
 
 
 async def _require_sandbox() -> None:
-    if problem := await sandbox_problem():
-        raise TerretError(Kind.CONFLICT, f"Git is not run without a sandbox. {problem}")
+    await sandbox.require("Git is not run without a sandbox.")

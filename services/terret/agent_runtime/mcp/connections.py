@@ -19,6 +19,7 @@ from terret.agent_runtime.workspace.limits import confined, workspace_rules
 from terret.foundation import live_settings
 from terret.foundation.db import OUTAGES
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.following import doze
 from terret.foundation.rpc import Caller
 from terret.v1.approvals_pb2 import ACCESS_COMMAND, VERDICT_DENY, CheckCallRequest, Intent, McpCall
 from terret.v1.common_pb2 import MODE_ACCEPT_ALL
@@ -96,8 +97,7 @@ class Connection:
     async def _until_unwanted(self, link: "Link") -> None:
         while not (self._stop.is_set() or link.ending):
             most = live_settings.current().mcp.idle_seconds
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._stop.wait(), min(_LOOK_SECONDS, most))
+            await doze(self._stop, min(_LOOK_SECONDS, most))
             if self.users or self._stop.is_set():
                 continue
             if time.monotonic() - self.used_at >= most:

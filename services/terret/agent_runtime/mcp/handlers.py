@@ -13,17 +13,16 @@ from terret.agent_runtime.mcp import connections, store
 from terret.agent_runtime.mcp.calling import checked, intent_of
 from terret.agent_runtime.mcp.config import LIST_FILE, MAX_BYTES, Server, entries, expanded, read_server
 from terret.agent_runtime.mcp.sources import TRUST_KIND, Site, own_server, servers_at, stamp_of
-from terret.agent_runtime.privacy import by_patterns, by_place
+from terret.agent_runtime.paging import page_of
+from terret.agent_runtime.privacy import by_patterns, by_workspace
 from terret.agent_runtime.store import environments
 from terret.agent_runtime.store.no_folder import NO_FOLDER
-from terret.agent_runtime.workspace.limits import workspace_rules
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation import live_settings
-from terret.foundation.db import Pool, page_size
+from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.mcp_variables import FOLDER_NAMES, variables_in
 from terret.foundation.rpc import Caller, Handlers, Peers
-from terret.foundation.rules_file import by_rules_file
 from terret.v1 import mcp_client_pb2 as pb
 
 # The gateway waits for 85.
@@ -54,13 +53,6 @@ def _shown(server: Server, listing: store.Listing | None = None) -> pb.McpServer
     )
 
 
-def page_of(count: int, limit: int, cursor: str) -> tuple[slice, str]:
-    if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 9):
-        raise TerretError(Kind.INVALID, "cursor must come from the previous page.")
-    end = (start := int(cursor or 0)) + page_size(limit)
-    return slice(start, end), str(end) if end < count else ""
-
-
 def _check_size(variables: dict[str, str]) -> None:
     if len(orjson.dumps(variables)) > MAX_BYTES:
         raise TerretError(Kind.TOO_LARGE, f"The variables are over {MAX_BYTES >> 10} KiB.")
@@ -89,8 +81,7 @@ class McpHandlers:
         else:
             environment = await environments.of_workspace(self.pool, "")
             workspace = await as_used_by(self.pool, caller.owner, Workspace(NO_FOLDER, environment, False))
-        private = by_place(live_settings.current().privacy, workspace.root)
-        private = private or by_rules_file(await workspace_rules(workspace))
+        private = await by_workspace(workspace)
         return Site(self.pool, self.peers, caller.owner, workspace_id, replace(workspace, local_only=bool(private)))
 
     async def _named(self, site: Site, name: str, *, usable: bool = True) -> Server:

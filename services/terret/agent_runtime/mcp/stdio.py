@@ -29,10 +29,6 @@ _GRACE_SECONDS = 1
 _INHERITED = ("USER", "LOGNAME", "XDG_CONFIG_HOME", *PERSONAL, *NETWORK_SETTINGS)
 
 
-async def _unseen(_text: str) -> None:
-    """A program that has something to show its output to is given the user's toolchain."""
-
-
 async def _orders(site: Site, server: Server, folder: Path) -> resident.Orders:
     workspace, scratch = site.workspace, folder / resident.SCRATCH
     scratch.mkdir(0o700)
@@ -47,7 +43,7 @@ async def _orders(site: Site, server: Server, folder: Path) -> resident.Orders:
         # Its own variables are set only once the sandbox is laid out, since some would get a folder mounted.
         enter = ("/bin/sh", "-c", 'cd -- "$0" && exec "$@"', start)
         reach = Reach(writable=not site.planning, network=server.network)
-        program = sandbox.Program([*enter, *server.argv], math.inf, True, reach, _unseen)
+        program = sandbox.Program([*enter, *server.argv], math.inf, True, reach, sandbox.unseen)
         lasting = await sandbox.prepare_lasting(workspace, program, scratch)
         variables = b"".join(os.fsencode(f"--setenv\0{name}\0{value}\0") for name, value in server.env.items())
         lasting = replace(lasting, launch=replace(lasting.launch, options=lasting.launch.options + variables))

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from asyncpg import Record
 
 from terret.agent_runtime import privacy
 from terret.agent_runtime.messages import sending, shared, store
 from terret.agent_runtime.messages.roster import OUTSIDE, PERSON, Roster, Speaker
+from terret.agent_runtime.store import workspaces
 from terret.agent_runtime.store.runs import no_run
 from terret.foundation import live_settings
 from terret.foundation.bus import Bus
@@ -61,10 +61,7 @@ class MessageHandlers:
             speaker = replace(speaker, **run)
         settings, reason = live_settings.current().privacy, ""
         if speaker.workspace_id:
-            query = "SELECT path FROM workspaces WHERE id = $1 AND owner = $2"
-            if (path := await self.pool.fetchval(query, speaker.workspace_id, caller.owner)) is None:
-                raise TerretError(Kind.NOT_FOUND, f"There is no workspace {workspace_id[:60]}.")
-            reason = privacy.by_place(settings, Path(path))
+            reason = privacy.by_place(settings, await workspaces.root_of(self.pool, caller.owner, speaker.workspace_id))
         reason = reason or await privacy.by_patterns(settings.patterns, [("It", text) for text in texts])
         return replace(speaker, local_only=bool(reason))
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from asyncpg import Record
 
+from terret.agent_runtime.paging import page_of
 from terret.agent_runtime.review.patches import Blob, file_patch
 from terret.agent_runtime.store.no_folder import NO_FOLDER
 from terret.agent_runtime.undo.diffs import file_change, secret_test
@@ -53,10 +54,11 @@ class Artifacts:
         steps = await Scope(pool, run.workspace_id, Path(run.workspace or NO_FOLDER), "").rows(OF_RUN, run.run_id)
         return await asyncio.to_thread(cls, run, steps)
 
-    def page(self, start: int, size: int) -> pb.ListArtifactsResponse:
+    def page(self, limit: int, cursor: str) -> pb.ListArtifactsResponse:
+        part, cursor = page_of(len(self._changes), limit, cursor)
         return pb.ListArtifactsResponse(
-            artifacts=map(self._describe, self._changes[start : start + size]),
-            next_cursor=str(start + size) if start + size < len(self._changes) else "",
+            artifacts=map(self._describe, self._changes[part]),
+            next_cursor=cursor,
             left_out=self._left_out,
         )
 

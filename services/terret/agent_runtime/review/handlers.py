@@ -10,12 +10,10 @@ from terret.agent_runtime.review.sent import sent
 from terret.agent_runtime.skills import naming
 from terret.agent_runtime.store import runs, starts
 from terret.foundation.bus import Bus
-from terret.foundation.db import Pool, page_size
+from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.v1 import run_review_pb2 as pb
-from terret.v1.choice_pb2 import Preference
-from terret.v1.common_pb2 import Mode
 from terret.v1.events_pb2 import RUN_KIND_TURN
 from terret.v1.runs_pb2 import Run
 
@@ -36,10 +34,6 @@ class ReviewHandlers:
         }
 
     async def run_again(self, wish: pb.RunAgainRequest, caller: Caller) -> Run:
-        if wish.mode not in Mode.values():
-            raise TerretError(Kind.INVALID, f"There is no mode number {wish.mode}.")
-        if wish.preference not in Preference.values():
-            raise TerretError(Kind.INVALID, f"There is no preference number {wish.preference}.")
         request, pictures = await same_request(self.pool, caller.owner, wish)
         if request.skills:
             await naming.resolve(self.pool, self.peers, caller, request)
@@ -55,10 +49,8 @@ class ReviewHandlers:
         return await sent(self.pool, await runs.get(self.pool, caller.owner, request.run_id), request.step)
 
     async def list_artifacts(self, request: pb.ListArtifactsRequest, caller: Caller) -> pb.ListArtifactsResponse:
-        size, cursor = page_size(request.limit), request.cursor or "0"
-        if not (cursor.isascii() and cursor.isdigit() and len(cursor) <= 18):
-            raise TerretError(Kind.INVALID, "The cursor is not one that an earlier page gave.")
-        return await asyncio.to_thread((await self._artifacts(caller, request.run_id)).page, int(cursor), size)
+        artifacts = await self._artifacts(caller, request.run_id)
+        return await asyncio.to_thread(artifacts.page, request.limit, request.cursor)
 
     async def read_artifact(self, request: pb.ReadArtifactRequest, caller: Caller) -> pb.ReadArtifactResponse:
         if not request.path:

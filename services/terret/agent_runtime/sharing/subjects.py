@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from terret.agent_runtime.store import workspaces
 from terret.agent_runtime.store.no_folder import HAS_FOLDER
 from terret.agent_runtime.store.runs import no_run
 from terret.agent_runtime.store.sessions import no_session
 from terret.foundation.db import Pool, as_text
-from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller
 from terret.foundation.shares import Shareable, granted_to
 from terret.foundation.subjects import EVERYONE
@@ -27,7 +27,7 @@ SHAREABLE = {
         SELECT id, owner, substring(path FROM '[^/]*$') AS title, false AS local_only, '' AS parent_id
         FROM workspaces WHERE copy_of IS NULL AND {HAS_FOLDER}
         """,
-        lambda workspace_id: TerretError(Kind.NOT_FOUND, f"There is no workspace {workspace_id[:60]}."),
+        workspaces.no_workspace,
     ),
 }
 

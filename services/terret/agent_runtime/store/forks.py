@@ -2,7 +2,8 @@
 
 from terret.agent_runtime.children.state import report_key
 from terret.agent_runtime.store import images
-from terret.agent_runtime.store.sessions import no_session, refuse_trial
+from terret.agent_runtime.store.sessions import no_session
+from terret.agent_runtime.store.workspaces import refuse_trial
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id

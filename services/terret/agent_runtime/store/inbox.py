@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from terret.foundation.bus import Bus
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.subjects import RUN_CHANGED, RUN_INBOX, RUN_READY
-from terret.v1.events_pb2 import Answered, CallWoken, Event
+from terret.v1.events_pb2 import Answered, CallWoken, CancelRequested, Event
 from terret.v1.runs_pb2 import RunRef
 
 
@@ -59,11 +59,9 @@ async def post(database: Pool | Connection, owner: str, run_id: str, event: Even
     return Posted(run_id, owner, row["local_only"], row["status"] == "queued") if row else None
 
 
-async def wake(
-    database: Pool | Connection, owner: str, run_id: str, call_id: str = "", *, interrupt: bool = False
-) -> Posted | None:
+async def wake(database: Pool | Connection, owner: str, run_id: str, call_id: str = "") -> Posted | None:
     """Has a parked call look again. Call it in the transaction that makes what the call waits for come true."""
-    return await post(database, owner, run_id, Event(call_woken=CallWoken(call_id=call_id, interrupt=interrupt)))
+    return await post(database, owner, run_id, Event(call_woken=CallWoken(call_id=call_id)))
 
 
 async def is_paused(connection: Connection, run_id: str) -> bool:
@@ -80,3 +78,9 @@ async def post_answer(connection: Connection, owner: str, run_id: str, text: str
         return None
     await connection.execute("UPDATE runs SET question = NULL WHERE id = $1", run_id)
     return await post(connection, owner, run_id, Event(answered=Answered(call_id=call_id, text=text)))
+
+
+async def cancel(pool: Pool, bus: Bus, owner: str, run_id: str) -> None:
+    """It can be repeated, and does nothing to a run that has finished."""
+    if posted := await post(pool, owner, run_id, Event(cancel_requested=CancelRequested())):
+        await posted.announce(bus)

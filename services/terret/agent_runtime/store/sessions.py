@@ -1,19 +1,16 @@
-"""Workspaces and sessions."""
-
-from pathlib import PurePath
+"""Finds, locks, labels and deletes sessions."""
 
 from asyncpg import Record
 
 from terret.agent_runtime.store import facts, images
-from terret.agent_runtime.store.no_folder import HAS_FOLDER, NO_FOLDER
+from terret.agent_runtime.store.no_folder import NO_FOLDER
 from terret.foundation.codec import enum_number
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.ids import new_id
 from terret.foundation.rpc import Caller
 from terret.foundation.shares import granted_to
 from terret.v1.events_pb2 import RunStatus
-from terret.v1.sessions_pb2 import ListSessionsRequest, Session, Workspace
+from terret.v1.sessions_pb2 import ListSessionsRequest, Session
 
 FROM_PARENT = "The session that started this agent is local-only."
 
@@ -44,33 +41,6 @@ RETURNING session_id
 
 def no_session(session_id: str) -> TerretError:
     return TerretError(Kind.NOT_FOUND, f"There is no session {session_id[:60]}. See `terret sessions list`.")
-
-
-async def register_workspace(database: Pool | Connection, owner: str, path: str) -> Workspace:
-    row = await database.fetchrow(
-        """
-        INSERT INTO workspaces (id, owner, path) VALUES ($1, $2, $3)
-        ON CONFLICT (owner, path) DO UPDATE SET path = $3 RETURNING *
-        """,
-        new_id("wsp"),
-        owner,
-        path,
-    )
-    assert row
-    return _workspace(row)
-
-
-async def workspaces(pool: Pool, owner: str, before: str, limit: int) -> list[Workspace]:
-    rows = await pool.fetch(
-        f"""
-        SELECT * FROM workspaces WHERE owner = $1 AND id < $2 AND copy_of IS NULL AND {HAS_FOLDER}
-        ORDER BY id DESC LIMIT $3
-        """,
-        owner,
-        as_text(before) or "~",
-        limit,
-    )
-    return [_workspace(row) for row in rows]
 
 
 async def get(pool: Pool, owner: str, session_id: str) -> Session:
@@ -115,19 +85,6 @@ async def lock(connection: Connection, owner: str, session_id: str) -> tuple[Rec
         raise no_session(session_id)
     query = "SELECT * FROM runs WHERE session_id = $1 AND finished_at IS NULL FOR NO KEY UPDATE"
     return session, await connection.fetchrow(query, session_id)
-
-
-async def refuse_trial(connection: Connection, workspace_id: str) -> None:
-    if await connection.fetchval("SELECT copy_of FROM workspaces WHERE id = $1", workspace_id):
-        raise TerretError(Kind.CONFLICT, "This is a trial's run in a copy of a workspace. It can only be read.")
-
-
-async def require_ready(database: Pool | Connection, workspace_id: str) -> None:
-    """In a transaction, no removal begins until that ends."""
-    if await database.fetchval("SELECT NOT ready FROM workspaces WHERE id = $1 FOR KEY SHARE", workspace_id):
-        raise TerretError(
-            Kind.CONFLICT, "This workspace has not been cloned yet, or is being removed. See `terret workspaces list`."
-        )
 
 
 def still_busy(run_id: str, why: str = "This session's last run has not finished.") -> TerretError:
@@ -217,15 +174,3 @@ def _session(row: Record, shared_by: str = "") -> Session:
     if row["workspace"] == str(NO_FOLDER):
         fields |= {"workspace": "", "workspace_id": ""}
     return Session(**fields | {"status": enum_number(RunStatus, row["status"])}, shared_by=shared_by)
-
-
-def _workspace(row: Record) -> Workspace:
-    path = row["path"]
-    return Workspace(
-        workspace_id=row["id"],
-        path=path,
-        name=PurePath(path).name,
-        url=row["url"],
-        unready=not row["ready"],
-        created_at=row["created_at"],
-    )

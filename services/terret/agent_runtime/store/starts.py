@@ -8,7 +8,7 @@ from asyncpg import Record
 
 from terret.agent_runtime import privacy
 from terret.agent_runtime.images import Picture
-from terret.agent_runtime.store import images, inbox, runs, sessions
+from terret.agent_runtime.store import images, inbox, runs, sessions, workspaces
 from terret.agent_runtime.store.inbox import Posted
 from terret.agent_runtime.store.no_folder import NO_FOLDER
 from terret.foundation import live_settings, policy
@@ -70,7 +70,7 @@ async def start(
             session, busy = await sessions.lock(connection, owner, request.session_id)
             if request.workspace_id not in ("", session["workspace_id"]):
                 raise TerretError(Kind.INVALID, f"Session {session['id']} belongs to another workspace.")
-            await sessions.refuse_trial(connection, session["workspace_id"])
+            await workspaces.refuse_trial(connection, session["workspace_id"])
             if session["for_agent"] and not busy:
                 raise TerretError(
                     Kind.CONFLICT, "This session was an agent's, and has ended. Fork it to go on from it."
@@ -81,7 +81,7 @@ async def start(
                 raise sessions.still_busy(busy["id"])
         else:
             session, busy = await _new_session(connection, owner, request), None
-        await sessions.require_ready(connection, session["workspace_id"])
+        await workspaces.require_ready(connection, session["workspace_id"])
         await images.put(connection, session["id"], pictures)
         if busy:
             # The run's worker screens it.
@@ -92,7 +92,7 @@ async def start(
             )
         else:
             await _check_room(connection, owner)
-            await _mark_research(connection, caller, session, request, started)
+            _mark_research(caller, session, request, started)
             await label(connection, session, privacy.ASKED_FOR if request.local_only else matched)
             posted = await add_run(connection, session, request, started)
         run = await runs.get(connection, owner, posted.run_id)
@@ -105,9 +105,7 @@ async def start(
     return run, posted
 
 
-async def _mark_research(
-    connection: Connection, caller: Caller, session: Record, request: StartRunRequest, started: RunStarted
-) -> None:
+def _mark_research(caller: Caller, session: Record, request: StartRunRequest, started: RunStarted) -> None:
     """Research is all that a session without a folder can do."""
     if started.kind == RUN_KIND_TURN and (request.research or session["folderless"]):
         request.research = started.research = True
@@ -157,7 +155,7 @@ async def _earlier(connection: Connection, owner: str, key: str, digest: bytes) 
 async def _new_session(connection: Connection, owner: str, request: StartRunRequest) -> Record:
     workspace_id = as_text(request.workspace_id)
     if request.research and not workspace_id:
-        workspace_id = (await sessions.register_workspace(connection, owner, str(NO_FOLDER))).workspace_id
+        workspace_id = (await workspaces.register(connection, owner, str(NO_FOLDER))).workspace_id
     session = await connection.fetchrow(
         f"""
         INSERT INTO sessions (id, owner, local_only, workspace_id, title, last_run_id)
@@ -171,7 +169,7 @@ async def _new_session(connection: Connection, owner: str, request: StartRunRequ
         new_id("run"),
     )
     if session is None:
-        raise TerretError(Kind.NOT_FOUND, f"There is no workspace {request.workspace_id[:60]}.")
+        raise workspaces.no_workspace(request.workspace_id)
     return session
 
 

@@ -94,7 +94,7 @@ async def _start(change: Change, entry: Entry, limits: Tasks) -> str:
         blockers = await take()
     if blockers:
         return f"It waits for {blockers[0].path or 'the workspace'}, which {blockers[0].label} has claimed."
-    change.posted += await claims.transfer(connection, entry.id, entry.id, label)
+    change.posted += await claims.relabel(connection, entry.id, label)
     await change.update(
         task,
         reason="",

@@ -1,11 +1,9 @@
 """Decides whether a task's check may run, and runs it in the task's clone."""
 
-import asyncio
 import hashlib
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 
 import orjson
 from asyncpg import Record
@@ -60,8 +58,10 @@ async def run(job: Job) -> Verdict:
             raise TerretError(Kind.FORBIDDEN, f"Its check cannot run. {off}")
         sandboxed = await sandbox.is_sandboxed(workspace)
         async with _allowed(job, workspace, terms, sandboxed) as command:
-            program = sandbox.Program(bash(command), terms.check_seconds, sandboxed, Reach(writable=True), _unseen)
-            async with exclusive(workspace, partial(asyncio.sleep, 0)):
+            program = sandbox.Program(
+                bash(command), terms.check_seconds, sandboxed, Reach(writable=True), sandbox.unseen
+            )
+            async with exclusive(workspace):
                 done = (await sandbox.run(workspace, program)).exit
     text = done.output.text().strip()
     lines = [f"$ {command}", text[-OUTPUT_CHARACTERS:]]
@@ -75,10 +75,6 @@ async def run(job: Job) -> Verdict:
         offline = sandboxed and NO_NETWORK.search(text[-OUTPUT_CHARACTERS:])
         lines.append(f"[Exit code {done.code}.{' A check has no network.' if offline else ''}]")
     return Verdict(not (done.code or done.timed_out or done.exceeded), "\n".join(filter(None, lines)))
-
-
-async def _unseen(_output: str) -> None:
-    """Only a program whose output goes somewhere has the user's toolchain."""
 
 
 @asynccontextmanager

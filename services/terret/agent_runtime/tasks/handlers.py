@@ -40,8 +40,6 @@ class TaskHandlers:
         return pb.SubmitTasksResponse(tasks=await store.submitted(self.pool, caller, ids))
 
     async def list_tasks(self, request: pb.ListTasksRequest, caller: Caller) -> pb.ListTasksResponse:
-        if request.status not in pb.TaskStatus.values():
-            raise TerretError(Kind.INVALID, f"There is no status number {request.status}.")
         size = page_size(request.limit)
         found = await store.page(self.pool, caller, request, size + 1)
         return pb.ListTasksResponse(

@@ -59,6 +59,7 @@ async def _run(change: Change, task: Record, request: StartRunRequest, pictures:
     """Gives the task as it then is."""
     connection, query = change.connection, f"SELECT *, {LABEL} AS label, {SPENT} AS spent FROM tasks WHERE id = $1"
     (now,) = await connection.fetch(query, task["id"])
+    terms = TaskTerms.FromString(task["terms"])
     if request.HasField("budget_usd"):
         request.budget_usd = max(request.budget_usd - now["spent"], 0)
     role = AgentRole(
@@ -67,11 +68,11 @@ async def _run(change: Change, task: Record, request: StartRunRequest, pictures:
         label=task["agent"],
         agent=agent_of(task),
         awaits_check=bool(task["check_command"]),
-        may_proceed=not TaskTerms.FromString(task["terms"]).wait_for_answers,
+        may_proceed=not terms.wait_for_answers,
     )
     if role.agent.model == "inherit":
         role.agent.model = ""
-    expanded = TaskTerms.FromString(task["terms"]).expanded
+    expanded = terms.expanded
     prompt, command = expanded.prompt or request.prompt, expanded.command if expanded.prompt else None
     if request.session_id and command:
         # Only its limits go on.

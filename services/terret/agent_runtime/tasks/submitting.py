@@ -13,7 +13,7 @@ from terret.agent_runtime.browsing.access import Access, open_workspace
 from terret.agent_runtime.checks.command import intent_of
 from terret.agent_runtime.commands.expansion import expand
 from terret.agent_runtime.handlers import check_start, pictures_of
-from terret.agent_runtime.store import sessions
+from terret.agent_runtime.store import workspaces
 from terret.agent_runtime.store.starts import MAX_KEY_CHARACTERS
 from terret.agent_runtime.tasks import files, store
 from terret.agent_runtime.tools.shell import MAX_COMMAND_BYTES, MAX_SECONDS
@@ -78,8 +78,8 @@ async def submit(pool: Pool, peers: Peers, caller: Caller, batch: pb.SubmitTasks
                 raise TerretError(Kind.CONFLICT, "This idempotency key was used for a different request.")
             return [row["id"] for row in earlier]
         for workspace_id in places:
-            await sessions.refuse_trial(connection, workspace_id)
-            await sessions.require_ready(connection, workspace_id)
+            await workspaces.refuse_trial(connection, workspace_id)
+            await workspaces.require_ready(connection, workspace_id)
         await _insert(connection, caller, checked, key, digest)
     return [task.id for task in checked]
 
@@ -119,8 +119,6 @@ async def _check(pool: Pool, access: Access, given: pb.SubmitTaskRequest) -> _Ch
         refusal = f"No run may use {enum_name(Mode, run.mode)} mode. {policy.mode_limit(highest)}"
         raise TerretError(Kind.FORBIDDEN, refusal)
     run.mode = at_most(run.mode, highest)
-    if given.priority not in pb.TaskPriority.values():
-        raise TerretError(Kind.INVALID, f"There is no priority number {given.priority}.")
     if len(given.agents) > MAX_AGENTS:
         raise TerretError(Kind.TOO_LARGE, f"A task names at most {MAX_AGENTS} agents.")
     await _check_command(access, given)

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from terret.agent_runtime.memory import wording
 from terret.agent_runtime.tools.base import Arguments, Outcome, Plan, Research, Tool, ToolContext
-from terret.agent_runtime.tools.wording import one_line
+from terret.agent_runtime.tools.wording import defused, one_line
 from terret.foundation.errors import Kind, TerretError
 from terret.v1 import memory_pb2 as pb
 from terret.v1.approvals_pb2 import ACCESS_READ, MEMORY_CHANGE_FACT, MEMORY_CHANGE_LASTING, Intent
@@ -70,7 +70,7 @@ async def _plan_remember(arguments: Remember, ctx: ToolContext) -> Plan:
         stored = planned if planned.known else await learn(preview=False)
         memory, old = stored.memory, stored.replaced
         text = f"{'It is already stored' if stored.known else 'Stored'} as {memory.memory_id}."
-        text += f" It replaces {old.memory_id}: {wording.defused(old.text)}" if old.memory_id else ""
+        text += f" It replaces {old.memory_id}: {defused(old.text)}" if old.memory_id else ""
         changed = MemoryChanged(memory=_recalled(memory), replaced_text=old.text, local_only=memory.local_only)
         changed.memory.replaces.extend(filter(None, [old.memory_id]))
         summary = "known already" if stored.known else "corrected" if old.memory_id else "stored"

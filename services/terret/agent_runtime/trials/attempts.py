@@ -33,7 +33,6 @@ from terret.foundation.following import doze, looks
 from terret.foundation.ids import new_id
 from terret.foundation.rpc import Caller, Handlers, Peers, as_terret_error
 from terret.foundation.telemetry import log
-from terret.v1.events_pb2 import CancelRequested, Event
 from terret.v1.runs_pb2 import StartRunRequest
 from terret.v1.trial_runs_pb2 import TryTaskRequest, TryTaskResponse
 from terret.v1.trials_pb2 import TrialAttempt
@@ -181,9 +180,8 @@ class Attempts:
             if run["finished_at"]:
                 return run
             if not cancelled and (run["late"] or run["stopped"] or not run["source_session_id"]):
-                cancel, cancelled = Event(cancel_requested=CancelRequested()), True
-                if posted := await inbox.post(self.pool, run["owner"], run["id"], cancel):
-                    await posted.announce(self.bus)
+                cancelled = True
+                await inbox.cancel(self.pool, self.bus, run["owner"], run["id"])
         raise Unusable("Its run has been deleted.")
 
     async def _remove(self, attempt: Record) -> None:

@@ -18,10 +18,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from terret.agent_runtime.clones.contents import CACHE, remade
 from terret.agent_runtime.tools.wording import listed
 from terret.agent_runtime.trials.source import Source, Unusable, net
 from terret.agent_runtime.undo import origins, snapshots
-from terret.agent_runtime.undo.ignores import BYPRODUCTS, with_parents
+from terret.agent_runtime.undo.ignores import with_parents
 from terret.agent_runtime.undo.reading import GITS, TOO_LARGE, LeftOut, content, off_limits
 from terret.agent_runtime.undo.states import Change, State, is_folder, unpack
 from terret.agent_runtime.undo.store import Damaged, Store
@@ -216,7 +217,8 @@ class _Maker:
                 status = os.lstat(name, dir_fd=folder)
                 if not stat.S_ISDIR(status.st_mode):
                     return None if there else self._bring_file(path, folder, status, written)
-            if off_limits(original, parent, name, is_folder=True) or _is_cache(real):
+            # Tools must be able to write to their caches.
+            if off_limits(original, parent, name, is_folder=True) or remade(real) == CACHE:
                 return None
             if not there:
                 self._write(path, status.st_mode, b"")
@@ -275,10 +277,3 @@ class _Maker:
             (file := self.root / ".git" / name).parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(self.start.store.get(digest))
         return printable(f"{found.common_dir}/objects")
-
-
-def _is_cache(folder: str) -> bool:
-    """Tools remake these, and must be able to write to them."""
-    name = os.path.basename(folder)
-    installed = name in ("node_modules", ".venv") or os.path.exists(f"{folder}/pyvenv.cfg")
-    return not installed and (name in BYPRODUCTS or os.path.exists(f"{folder}/CACHEDIR.TAG"))

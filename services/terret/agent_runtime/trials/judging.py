@@ -25,6 +25,7 @@ from terret.agent_runtime.trials.source import Done, Source
 from terret.agent_runtime.undo.reading import LeftOut, look
 from terret.agent_runtime.undo.states import State
 from terret.agent_runtime.undo.threads import in_thread
+from terret.agent_runtime.workspace import sandbox
 from terret.agent_runtime.workspace.guard import exclusive
 from terret.agent_runtime.workspace.limits import confined, workspace_rules
 from terret.agent_runtime.workspace.text import digest, printable
@@ -129,14 +130,12 @@ async def judge_checks(
 
 
 async def _passes(workspace: Workspace, check: Done, *, trial: TrialLease, peers: Peers, caller: Caller) -> bool:
-    async def nothing(*_: object) -> None:
-        pass
 
     async def no_output(*_: object) -> NoReturn:
         raise AssertionError("A command reads no stored result.")
 
     tool, arguments = validate(ToolCalled(name=check.name, arguments=check.arguments), tool_specs(True))
-    plan = await tool.plan(arguments, ToolContext(workspace, {}, 0, nothing, no_output))
+    plan = await tool.plan(arguments, ToolContext(workspace, {}, 0, sandbox.unseen, no_output))
     assert isinstance(plan, Plan)
     plan.intent.tool = tool.name
     request = CheckCallRequest(
@@ -149,6 +148,6 @@ async def _passes(workspace: Workspace, check: Done, *, trial: TrialLease, peers
     answer = await check_in_trial(request, trial, partial(peers.call, caller=caller))
     if answer.verdict != VERDICT_ALLOW:
         return False
-    async with exclusive(workspace, nothing):
+    async with exclusive(workspace):
         with confined(answer.unreadable, answer.unchangeable):
             return not (await plan.run()).failed

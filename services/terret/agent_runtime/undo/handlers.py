@@ -8,13 +8,14 @@ from pathlib import Path
 
 from asyncpg import Record
 
+from terret.agent_runtime.paging import number_in
 from terret.agent_runtime.store import facts
 from terret.agent_runtime.undo import diffs, operations
 from terret.agent_runtime.undo.reading import LeftOut, look
 from terret.agent_runtime.undo.selection import OF_RUN, Scope, describe, find_scope, left_out_of, refuse_both
 from terret.agent_runtime.undo.states import Change, merged, unpack, worth_listing
 from terret.agent_runtime.undo.store import Store
-from terret.agent_runtime.workspace.guard import Lapsed
+from terret.agent_runtime.workspace.deadline import Lapsed
 from terret.agent_runtime.workspace.text import digest
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.bus import Bus
@@ -46,13 +47,9 @@ class UndoHandlers:
 
     async def list_operations(self, request: pb.ListOperationsRequest, caller: Caller) -> pb.ListOperationsResponse:
         scope = await find_scope(self.pool, caller.owner, request.workspace_id, request.session_id)
-        size, cursor = page_size(request.limit), request.cursor or "9" * 18
-        if not (cursor.isascii() and cursor.isdigit() and len(cursor) <= 18):
-            raise TerretError(Kind.INVALID, "The cursor is not one that an earlier page gave.")
+        size, before = page_size(request.limit), number_in(request.cursor or "9" * 18)
         tail = f"ORDER BY position DESC LIMIT {size + 1}"
-        rows = await scope.rows(
-            f"($3 = '' OR {OF_RUN}) AND position < $4", as_text(request.run_id), int(cursor), tail=tail
-        )
+        rows = await scope.rows(f"($3 = '' OR {OF_RUN}) AND position < $4", as_text(request.run_id), before, tail=tail)
         next_cursor = str(rows[size - 1]["position"]) if len(rows) > size else ""
         query = "SELECT id, left(prompt, 200) AS prompt FROM runs WHERE id = ANY($1)"
         runs = await self.pool.fetch(query, list({row["run_id"] for row in rows}))

@@ -1,7 +1,6 @@
 """Undo, redo and restore. Each takes entries of the log back, and becomes an entry itself."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
@@ -19,7 +18,7 @@ from terret.agent_runtime.undo.states import Change, pack, unpack, worth_listing
 from terret.agent_runtime.undo.store import Store
 from terret.agent_runtime.undo.threads import in_thread
 from terret.agent_runtime.workspace import watch
-from terret.agent_runtime.workspace.deadline import Deadline
+from terret.agent_runtime.workspace.deadline import kept_alive
 from terret.agent_runtime.workspace.guard import exclusive
 from terret.agent_runtime.workspace.text import printable
 from terret.agent_runtime.workspace.workspace import Workspace
@@ -210,17 +209,10 @@ async def _refuse_if_busy(scope: Scope, session_id: str) -> None:
 async def _locked(scope: Scope) -> AsyncIterator[Workspace]:
     if not scope.root.is_dir():
         raise TerretError(Kind.NOT_FOUND, f"The workspace {scope.root} is gone.")
-    deadline = Deadline(time.monotonic() + _DEADLINE_SECONDS)
-    workspace = Workspace(scope.root, {}, local_only=True, deadline=deadline)
-
-    async def renew() -> None:
-        while True:
-            deadline.extend(time.monotonic() + _DEADLINE_SECONDS)
-            await asyncio.sleep(1)
 
     give_way = partial(ask_to_give_way, scope.pool, scope.workspace_id)
-    async with AsyncExitStack() as holding:
-        holding.callback(asyncio.create_task(renew()).cancel)
+    async with kept_alive(_DEADLINE_SECONDS) as deadline, AsyncExitStack() as holding:
+        workspace = Workspace(scope.root, {}, local_only=True, deadline=deadline)
         try:
             async with asyncio.timeout(_LOCK_SECONDS):
                 await holding.enter_async_context(exclusive(workspace, give_way))

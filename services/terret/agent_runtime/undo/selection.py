@@ -5,6 +5,8 @@ from pathlib import Path
 
 from asyncpg import Record
 
+from terret.agent_runtime.store import workspaces
+from terret.agent_runtime.tools.wording import one_line
 from terret.agent_runtime.undo.retention import kept_for
 from terret.foundation.db import Pool, as_text
 from terret.foundation.errors import Kind, TerretError
@@ -76,7 +78,7 @@ async def find_scope(pool: Pool, owner: str, workspace_id: str, session_id: str)
         as_text(session_id),
     )
     if row is None:
-        raise TerretError(Kind.NOT_FOUND, f"There is no workspace {workspace_id[:60]}.")
+        raise workspaces.no_workspace(workspace_id)
     if session_id and not row["has_session"]:
         raise TerretError(
             Kind.NOT_FOUND, f"There is no session {session_id[:60]} in {row['path']}. See `terret sessions list`."
@@ -85,8 +87,7 @@ async def find_scope(pool: Pool, owner: str, workspace_id: str, session_id: str)
 
 
 def quoted(text: str) -> str:
-    line = " ".join(text.split())
-    return f'"{line}"' if len(line) <= _TITLE_CHARACTERS else f'"{line[: _TITLE_CHARACTERS - 1]}…"'
+    return f'"{one_line(text, _TITLE_CHARACTERS)}"'
 
 
 def describe(row: Record) -> str:

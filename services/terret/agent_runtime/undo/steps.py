@@ -13,6 +13,7 @@ from asyncpg import Record
 
 from terret.agent_runtime.clones.folders import note_written
 from terret.agent_runtime.run_state import Call
+from terret.agent_runtime.tools.wording import listed
 from terret.agent_runtime.turn import Turn, notice
 from terret.agent_runtime.undo import origins, pulse, snapshots
 from terret.agent_runtime.undo.reading import LeftOut, born, look, off_limits
@@ -26,12 +27,10 @@ from terret.foundation.db import Pool, as_text, through_outages
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.foundation.telemetry import log
+from terret.foundation.tool_names import EDIT_TOOLS
 from terret.v1.events_pb2 import CONTEXT_KIND_RESTORED, ContextAdded, Event
 
-# These change nothing but the file that they name, so only that is looked at.
-_FILE_TOOLS = ("write_file", "edit_file")
 _MAX_LEFT_OUT = 50
-_MAX_TOLD = 5
 _MAX_NOTED_FILES = 50
 _MAX_SUMMARY = 200
 
@@ -91,7 +90,8 @@ async def begin(turn: Turn, call: Call, summary: str, *, hooked: bool = False) -
             await through_outages(lambda: turn.pool.execute(_ORIGIN, lease.run_id, lease.fence, seen.origin))
             turn.workspace.remembered["has origin"] = True
 
-    if call.called.name in _FILE_TOOLS:
+    if call.called.name in EDIT_TOOLS:
+        # These change nothing but the file that they name, so only that is looked at.
         await _observe(
             turn, partial(_before_hooked_edit if hooked else _before_edit, turn.workspace, store, call), record
         )
@@ -168,7 +168,7 @@ def _before_command(workspace: Workspace, store: Store, stopped: Callable[[], bo
 
 def written_by(workspace: Workspace, call: Call) -> str | None:
     """The file that a file tool's call is to change, with links resolved."""
-    return _named_by(workspace, call) if call.called.name in _FILE_TOOLS else None
+    return _named_by(workspace, call) if call.called.name in EDIT_TOOLS else None
 
 
 def _named_by(workspace: Workspace, call: Call) -> str:
@@ -259,11 +259,10 @@ async def _tell(turn: Turn, seen: _Seen) -> None:
     if not (news := [item for item in seen.left_out if item not in told]):
         return
     told.update(news)
-    more = f" and {len(news) - _MAX_TOLD:,} more" if len(news) > _MAX_TOLD else ""
     if seen.blind:
         text = f"This step cannot be undone{news[0].removeprefix('whatever it changed')}."
     else:
-        text = f"Undo does not cover this step's changes to {', '.join(news[:_MAX_TOLD])}{more}."
+        text = f"Undo does not cover this step's changes to {listed(news)}."
     await turn.writer.append(notice(text))
 
 

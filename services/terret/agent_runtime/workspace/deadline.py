@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 
 
 class Lapsed(Exception):
@@ -24,3 +25,20 @@ class Deadline:
         """Returns once there is time left. A worker that has lost its lease is cancelled instead."""
         while self.until < time.monotonic() + 1:  # noqa: ASYNC110
             await asyncio.sleep(0.1)
+
+
+@asynccontextmanager
+async def kept_alive(seconds: float) -> AsyncIterator[Deadline]:
+    """For work that has no lease. It passes only once this worker has been frozen for `seconds`."""
+    deadline = Deadline(time.monotonic() + seconds)
+
+    async def renew() -> None:
+        while True:
+            await asyncio.sleep(1)
+            deadline.extend(time.monotonic() + seconds)
+
+    renewing = asyncio.create_task(renew())
+    try:
+        yield deadline
+    finally:
+        renewing.cancel()

@@ -29,7 +29,7 @@ def lock_of(root: Path) -> Path:
 
 
 @asynccontextmanager
-async def exclusive(workspace: Workspace, waiting: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
+async def exclusive(workspace: Workspace, waiting: Callable[[], Awaitable[None]] | None = None) -> AsyncIterator[None]:
     """Holds the lock. `waiting` is called once if someone else keeps it for more than a moment."""
     notes = aftercare.stem(workspace.root)
     notes.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -37,7 +37,7 @@ async def exclusive(workspace: Workspace, waiting: Callable[[], Awaitable[None]]
     async with watch.new_keeper(workspace.deadline, str(lock)) as keeper:
         taking = asyncio.create_task(keeper.ask(aftercare.take_over, notes))
         try:
-            if not (await asyncio.wait([taking], timeout=_MOMENT_SECONDS))[0]:
+            if waiting and not (await asyncio.wait([taking], timeout=_MOMENT_SECONDS))[0]:
                 await waiting()
             marked = await taking
         finally:

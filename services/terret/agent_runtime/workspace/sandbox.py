@@ -43,6 +43,12 @@ async def sandbox_problem() -> str:
     return _problems[bwrap]
 
 
+async def require(refusal: str) -> None:
+    """For what never runs without a sandbox. `refusal` says so, in a sentence."""
+    if problem := await sandbox_problem():
+        raise TerretError(Kind.CONFLICT, f"{refusal} {problem}")
+
+
 async def why_off(workspace: Workspace) -> str:
     """Why nothing may run in a workspace, or "" where it may."""
     problem = await sandbox_problem() if workspace.shared else ""
@@ -245,3 +251,7 @@ def _changed(workspace: Workspace, before: Survey, after: Survey) -> list[str]:
     gone = {path for path in before.files - after.files if within_any(path, root) and not os.path.lexists(path)}
     changed = after.touched | (after.files - before.files) | gone
     return sorted(workspace.relative(path) for path in changed if within_any(path, root))
+
+
+async def unseen(_output: str) -> None:
+    """The `show` of a program that nobody watches. Only one that has a `show` is given the user's toolchain."""

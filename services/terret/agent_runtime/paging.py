@@ -1,0 +1,20 @@
+"""Pages of lists whose cursor is a number."""
+
+from terret.foundation.db import page_size
+from terret.foundation.errors import Kind, TerretError
+
+
+def bad_cursor() -> TerretError:
+    return TerretError(Kind.INVALID, "The cursor is not one that an earlier page gave.")
+
+
+def number_in(cursor: str) -> int:
+    if not (cursor.isascii() and cursor.isdigit() and len(cursor) <= 18):
+        raise bad_cursor()
+    return int(cursor)
+
+
+def page_of(count: int, limit: int, cursor: str) -> tuple[slice, str]:
+    """The part of a list of `count` items that is asked for, and the next cursor."""
+    end = (start := number_in(cursor or "0")) + page_size(limit)
+    return slice(start, end), str(end) if end < count else ""
