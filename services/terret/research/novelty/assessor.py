@@ -1,4 +1,8 @@
-"""Gathers the evidence on a claim."""
+"""Gathers the evidence on a claim.
+
+It scores the first ten results of each source, and records the queries as they were sent, each source's status, the ten
+nearest works and the terms that were used. An index that is turned off leaves no gap, unless all are.
+"""
 
 import asyncio
 from collections.abc import Sequence

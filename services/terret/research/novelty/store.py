@@ -1,4 +1,7 @@
-"""Assessments in Postgres."""
+"""Assessments in Postgres.
+
+Of a document that has left the library, an assessment keeps the title and other details, and no text.
+"""
 
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError

@@ -1,4 +1,8 @@
-"""The RPCs about reports, and how a report follows its session."""
+"""The RPCs about reports, and how a report follows its session.
+
+A report is its owner's alone, and becomes local-only when its session does. A fork keeps the sources and their numbers,
+but not the reports.
+"""
 
 import asyncio
 from dataclasses import dataclass

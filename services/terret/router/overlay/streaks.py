@@ -1,4 +1,8 @@
-"""How many of this replica's calls in a row have been free of the fault that a profile holds against a model."""
+"""How many of this replica's calls in a row have been free of the fault that a profile holds against a model.
+
+Trials double with each, so a model that has recovered has its easy work back after about 40 sessions, and the rest once
+its clean calls have cleared the profile.
+"""
 
 from collections import Counter
 from collections.abc import Iterable

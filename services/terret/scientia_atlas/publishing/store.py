@@ -1,4 +1,8 @@
-"""Publications and deliveries in Postgres, and what voids an approval."""
+"""Publications and deliveries in Postgres, and what voids an approval.
+
+Approvals are void for good after a change to the edition or to a destination, disarming, the disabling of the
+requester, or a restore. A different request for the same edition replaces one that still waits.
+"""
 
 import hashlib
 from collections.abc import Iterable

@@ -1,4 +1,8 @@
-"""Whether a draft says what a skill or another candidate says already, although its steps differ."""
+"""Whether a draft says what a skill or another candidate says already, although its steps differ.
+
+A draft with the name or the meaning of one is covered by it, and gets no trial. A workspace's skill counts only while
+it is trusted.
+"""
 
 import asyncio
 from contextlib import suppress

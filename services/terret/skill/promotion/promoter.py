@@ -1,4 +1,8 @@
-"""Puts candidates before their owners through the approval service, and carries out what they decide."""
+"""Puts candidates before their owners through the approval service, and carries out what they decide.
+
+Where the draft, or the skill that it replaces, has changed since the request was made, an approval decides nothing and
+there is a new request.
+"""
 
 import asyncio
 import difflib
