@@ -1,4 +1,4 @@
-# Run `deploy/setup.sh ~/projects` once, and then `docker compose up -d`. See docs/compose.md.
+# Run `deploy/setup.sh ~/projects` once, and then `docker compose up -d`. See docs/deployment.md.
 name: terret
 
 x-confined: &confined
@@ -96,7 +96,7 @@ services:
   agent-runtime:
     <<: *service
     command: [python, -P, -m, terret.agent_runtime]
-    # What bubblewrap needs. It still has no capabilities. See docs/containers.md.
+    # What bubblewrap needs. It still has no capabilities. See docs/deployment.md.
     security_opt:
       - no-new-privileges:true
       - seccomp=./deploy/seccomp.json

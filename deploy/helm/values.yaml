@@ -1,4 +1,4 @@
-# See docs/kubernetes.md. values.schema.json refuses any key that is not here.
+# See docs/deployment.md. values.schema.json refuses any key that is not here.
 
 image:
   # No image is published. Build deploy/Dockerfile and name where you pushed it, or load it on the nodes by this name.
@@ -12,7 +12,7 @@ image:
 config: ""
 # Where people reach Terret. With an ingress, it is that host by default.
 publicUrl: ""
-# A Secret of your own in place of the one that the chart generates. docs/kubernetes.md lists its keys.
+# A Secret of your own in place of the one that the chart generates. docs/deployment.md lists its keys.
 existingSecret: ""
 # Scales every service to nothing, as a restore needs.
 paused: false
@@ -71,7 +71,7 @@ services:
     uses: [outside]
 
 sandbox:
-  # userNamespace, privileged or none. docs/containers.md compares them.
+  # userNamespace, privileged or none. docs/deployment.md compares them.
   mode: userNamespace
   # deploy/seccomp.json's path under each node's seccomp folder. Without it, agent-runtime has no filter.
   seccompProfile: ""

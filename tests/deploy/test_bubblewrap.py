@@ -1,4 +1,4 @@
-"""The table in docs/containers.md: what bubblewrap needs of a container, and what it does without."""
+"""The table in docs/deployment.md: what bubblewrap needs of a container, and what it does without."""
 
 import subprocess
 import sys

@@ -35,7 +35,7 @@
 {{- end }}
 {{- with .Values.sandbox }}
 {{- if and (eq .mode "userNamespace") (semverCompare "<1.33.0-0" $.Capabilities.KubeVersion.Version) }}
-{{- fail "sandbox.mode=userNamespace needs Kubernetes 1.33. Choose privileged or none: see docs/containers.md." }}
+{{- fail "sandbox.mode=userNamespace needs Kubernetes 1.33. Choose privileged or none: see docs/deployment.md." }}
 {{- end }}
 {{- if and (ne .mode "userNamespace") (or .seccompProfile .appArmorProfile) }}
 {{- fail "sandbox.seccompProfile and sandbox.appArmorProfile apply only with sandbox.mode=userNamespace." }}

@@ -1,4 +1,4 @@
-"""A typed client for the gateway's HTTP API. docs/python.md shows its use."""
+"""A typed client for the gateway's HTTP API. docs/api.md shows its use."""
 
 from terret.client.client import Client
 from terret.foundation.errors import Kind, TerretError

@@ -45,7 +45,7 @@ def explain(bwrap: str, system: Path) -> str:
     if wiring.deployment() or (system / ".dockerenv").exists() or (system / "run/.containerenv").exists():
         return (
             "This container's seccomp filter, AppArmor profile or masked /proc does not allow one. "
-            "docs/containers.md gives the `--security-opt` options and the chart's values that do."
+            "docs/deployment.md gives the `--security-opt` options and the chart's values that do."
         )
     if setting("kernel.apparmor_restrict_unprivileged_userns") == "1":
         profile = f'abi <abi/4.0>, profile terret-bwrap "{Path(bwrap).resolve()}" flags=(unconfined) {{ userns, }}'

@@ -67,5 +67,5 @@ def deployment() -> str:
 def require(variable: str) -> str:
     if value := os.environ.get(variable):
         return value
-    whence = "See docs/containers.md." if deployment() else "`terret up` sets it for the services that it starts."
+    whence = "See docs/deployment.md." if deployment() else "`terret up` sets it for the services that it starts."
     raise TerretError(Kind.INVALID, f"{variable} is not set. {whence}")
