@@ -10,6 +10,7 @@ from pathlib import Path
 import terret
 from terret.foundation import subjects
 from terret.foundation.api import PUBLIC_RPCS, RPC_FOR, RPCS
+from terret.foundation.declarations import rpc_for
 from terret.gateway.contracts import documents
 from terret.v1.options_pb2 import EFFECT_READS
 
@@ -76,6 +77,7 @@ def test_generated_contracts_are_current():
 
 
 def test_every_rpc_is_fully_declared():
+    assert [rpc_for(rpc.request) for rpc in RPCS] == RPCS
     assert len(RPC_FOR) == len(RPCS)
     assert len({rpc.http for rpc in PUBLIC_RPCS}) == len(PUBLIC_RPCS)
     for rpc in PUBLIC_RPCS:

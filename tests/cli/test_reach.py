@@ -6,10 +6,14 @@ import shlex
 import socket
 import subprocess
 import sys
+from importlib import import_module
+from pkgutil import iter_modules
 
 import pytest
 import typer
 
+from terret.cli import commands
+from terret.cli.commands.overview import commands_in
 from terret.cli.main import app
 from terret.foundation import codec
 from terret.foundation.api import PUBLIC_RPCS
@@ -125,4 +129,23 @@ def test_help_imports_nothing_heavy_and_has_each_command_under_a_heading():
     assert "typer" in imported
     assert not imported & {"asyncio", "aiohttp", "rich", "prompt_toolkit", "pydantic", "google.protobuf"}
     assert "Work:" in done.stdout
-    assert "Other:" not in done.stdout
+    sources = [f"{name}.{typer_name}" for name, typer_name in top_level_typers()]
+    assert sorted(name for source in sources for name in commands_in(source)) == sorted(COMMAND.commands)
+
+
+def top_level_typers():
+    found = {
+        each: (name, typer_name)
+        for _, name, _ in iter_modules(commands.__path__)
+        for typer_name, each in vars(import_module(f"terret.cli.commands.{name}")).items()
+        if isinstance(each, typer.Typer)
+    }
+    inner = {group.typer_instance for each in found for group in each.registered_groups}
+    return [place for each, place in found.items() if each not in inner]
+
+
+def test_a_command_imports_only_its_own_part_of_the_api():
+    code = "import sys, terret.cli.commands.runs, terret.cli.runs; print(*sys.modules)"
+    imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "terret.v1.runs_pb2" in imported
+    assert not imported & {"terret.v1.editions_pb2", "terret.cli.commands.atlas", "rich", "pydantic", "grpc"}

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from terret.cli.text_files import read_bytes, read_text
-from terret.foundation.api import MAX_UPLOAD_BYTES
+from terret.foundation.declarations import MAX_UPLOAD_BYTES
 from terret.foundation.errors import TerretError
 from terret.foundation.manifest import Json
 

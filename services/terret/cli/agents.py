@@ -10,8 +10,8 @@ from terret.cli.mcp import place
 from terret.cli.text import cost, dollars, explain, one_line, plain, shorten, well_formed
 from terret.cli.text_files import read_text
 from terret.client import Client
-from terret.foundation.api import MAX_REQUEST_BYTES
 from terret.foundation.codec import enum_name
+from terret.foundation.declarations import MAX_REQUEST_BYTES
 from terret.foundation.errors import TerretError
 from terret.v1 import agents_pb2 as pb
 from terret.v1.agent_parts_pb2 import AgentRecord, NamedAgent

@@ -12,7 +12,7 @@ from terret.cli.text import count, one_line, plain
 from terret.cli.text_files import read_text
 from terret.cli.undo import print_diff
 from terret.client import Client
-from terret.foundation.api import MAX_REQUEST_BYTES
+from terret.foundation.declarations import MAX_REQUEST_BYTES
 from terret.foundation.ids import is_id
 from terret.v1 import claims_pb2 as pb
 from terret.v1.undo_pb2 import Diff

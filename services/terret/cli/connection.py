@@ -56,7 +56,7 @@ def connect() -> Connection:
 async def start_and_connect() -> Connection:
     """For the commands that start work or add things, where it matters which server that is on."""
     if not (url := team_url()):
-        from terret.cli.stack import ensure_running
+        from terret.cli.local_stack import ensure_running
 
         await ensure_running()
     elif sys.stderr.isatty() and not os.environ.get("TERRET_URL"):

@@ -9,7 +9,7 @@ from terret.cli.options import ModeName, Options
 from terret.cli.text import well_formed
 from terret.client import Client
 from terret.foundation import codec, paths
-from terret.foundation.api import MAX_UPLOAD_BYTES
+from terret.foundation.declarations import MAX_UPLOAD_BYTES
 from terret.foundation.environment import allowed_variables
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.choice_pb2 import Preference

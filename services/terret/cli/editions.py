@@ -11,7 +11,7 @@ from terret.cli.listing import local_time, print_fields, print_json, print_list,
 from terret.cli.text import count, shorten
 from terret.cli.text_files import read_text
 from terret.foundation import codec
-from terret.foundation.api import MAX_REQUEST_BYTES
+from terret.foundation.declarations import MAX_REQUEST_BYTES
 from terret.foundation.errors import Kind, TerretError
 from terret.v1 import editions_pb2 as pb
 from terret.v1.atlas_gate_parts_pb2 import GateResult

@@ -8,8 +8,8 @@ from terret.cli.private_files import is_local_only
 from terret.cli.text import one_line, well_formed
 from terret.cli.text_files import read_text
 from terret.cli.verdicts import claim_lines, faulty
-from terret.foundation.api import MAX_REQUEST_BYTES
 from terret.foundation.codec import enum_name
+from terret.foundation.declarations import MAX_REQUEST_BYTES
 from terret.v1.grounding_parts_pb2 import GATE_DECISION_ANSWER, GateDecision
 from terret.v1.grounding_pb2 import CheckTextRequest, CheckTextResponse
 

@@ -1,4 +1,4 @@
-"""The entry point. Commands import what they need when they run, so that `--help` stays quick."""
+"""The entry point. commands/overview.py lists the commands, and each imports what it needs when it runs."""
 
 import atexit
 import gc
@@ -9,45 +9,6 @@ from typing import Annotated
 
 import typer
 
-from terret.cli import rules, stack, undo
-from terret.cli.commands import (
-    accounts,
-    actions,
-    agents,
-    approvals,
-    atlas,
-    attention,
-    audit,
-    background,
-    backup,
-    candidates,
-    checks,
-    claims,
-    dashboard,
-    habits,
-    login,
-    mcp,
-    memory,
-    messages,
-    migrate,
-    models,
-    outcomes,
-    promotion,
-    research,
-    routing,
-    runs,
-    sessions,
-    sharing,
-    skill_search,
-    skill_uses,
-    skills,
-    tasks,
-    trials,
-    usage,
-    webhook,
-    work,
-    workspaces,
-)
 from terret.cli.commands.overview import Overview
 from terret.cli.text import explain, plain, well_formed
 
@@ -59,55 +20,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.add_typer(work.app)
-app.add_typer(stack.app)
-app.add_typer(backup.app)
-app.add_typer(migrate.app)
-app.add_typer(undo.app)
-app.add_typer(checks.app)
-app.add_typer(claims.app, name="claims")
-app.add_typer(claims.conflicts_app, name="conflicts")
-app.add_typer(claims.clones_app, name="clones")
-app.add_typer(workspaces.app, name="workspaces")
-app.add_typer(workspaces.credentials_app, name="credentials")
-app.add_typer(sessions.app, name="sessions")
-app.add_typer(runs.app, name="runs")
-app.add_typer(tasks.app, name="tasks")
-app.add_typer(background.app, name="background")
-app.add_typer(approvals.app, name="approvals")
-app.add_typer(attention.app)
-app.add_typer(rules.app, name="rules")
-app.add_typer(webhook.app, name="webhook")
-app.add_typer(routing.app)
-app.add_typer(usage.app)
-app.add_typer(audit.app)
-app.add_typer(outcomes.app)
-app.add_typer(dashboard.app)
-app.add_typer(actions.app)
-app.add_typer(accounts.users_app, name="users")
-app.add_typer(accounts.tokens_app, name="tokens")
-app.add_typer(login.app)
-models.app.add_typer(routing.models_app)
-models.app.add_typer(outcomes.models_app)
-app.add_typer(models.app, name="models")
-for commands in skill_search, skill_uses, candidates, trials, promotion:
-    skills.app.add_typer(commands.app)
-skills.app.add_typer(sharing.skills_app)
-app.add_typer(skills.app, name="skills")
-app.add_typer(research.app, name="research")
-app.add_typer(atlas.app, name="atlas")
-app.add_typer(memory.app, name="memory")
-app.add_typer(agents.app, name="agents")
-app.add_typer(messages.app, name="messages")
-app.add_typer(messages.bulletin_app, name="bulletin")
-app.add_typer(messages.context_app, name="context")
-app.add_typer(mcp.app, name="mcp")
-app.add_typer(habits.hooks_app, name="hooks")
-app.add_typer(habits.commands_app, name="commands")
-app.add_typer(habits.import_app, name="import")
-app.add_typer(sharing.app)
-for kind, group in {"session": sessions, "run": runs, "skill": skills, "workspace": workspaces}.items():
-    sharing.add_commands(group.app, kind)
 
 
 def _print_version(asked: bool) -> None:

@@ -40,7 +40,7 @@ class _Relay:
         async with self._connecting:
             if not self.gateway:
                 if not team_url():
-                    from terret.cli.stack import ensure_running
+                    from terret.cli.local_stack import ensure_running
 
                     await ensure_running()
                 self.gateway = _Gateway()

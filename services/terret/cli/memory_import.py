@@ -9,7 +9,7 @@ from terret.cli.memory import Place, kind_of, where
 from terret.cli.private_files import is_local_only
 from terret.cli.text import one_line, shorten, well_formed
 from terret.cli.text_files import read_text
-from terret.foundation.api import MAX_REQUEST_BYTES
+from terret.foundation.declarations import MAX_REQUEST_BYTES
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.memory_links import MAX_CHARACTERS, MAX_TOPICS, linked_paths
 from terret.v1 import memory_pb2 as pb

@@ -6,7 +6,7 @@ import select
 import sys
 
 from terret.cli.listing import remark
-from terret.foundation.api import MAX_REQUEST_BYTES
+from terret.foundation.declarations import MAX_REQUEST_BYTES
 from terret.foundation.errors import Kind, TerretError
 
 # A program that starts Terret may leave standard input open and never write to it.

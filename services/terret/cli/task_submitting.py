@@ -13,7 +13,7 @@ from terret.cli.skill_sync import sync_home
 from terret.cli.tasks import exit_status, follow, print_task, print_tasks
 from terret.cli.text import one_line
 from terret.foundation import codec
-from terret.foundation.api import MAX_REQUEST_BYTES
+from terret.foundation.declarations import MAX_REQUEST_BYTES
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.tasks_pb2 import SubmitTaskRequest, SubmitTasksRequest, SubmitTasksResponse
 

@@ -15,7 +15,7 @@ from google.protobuf.message import Message
 
 from terret.client.wire import Wire
 from terret.foundation import codec
-from terret.foundation.api import RPC_FOR, Rpc, give_key
+from terret.foundation.declarations import Rpc, give_key, rpc_for
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.common_pb2 import Mode
 from terret.v1.events_pb2 import Event, WatchRunRequest
@@ -171,7 +171,7 @@ class Client(Wire):
 
 
 def _public(request: Message, *, streams: bool) -> Rpc:
-    if not ((rpc := RPC_FOR.get(type(request))) and rpc.action):
+    if not ((rpc := rpc_for(type(request))) and rpc.action):
         raise TypeError(f"{type(request).__name__} is not the request of a public RPC")
     if rpc.streams != streams:
         raise TypeError(f"{rpc.name} is for Client.{'stream' if rpc.streams else 'call'}")

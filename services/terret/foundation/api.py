@@ -1,92 +1,16 @@
-"""The RPCs as proto declares them. Servers, clients and documents are all built from this list."""
+"""All the RPCs that proto declares. Servers and documents are built from this list."""
 
-import re
-import secrets
-from dataclasses import dataclass
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import Any
-
-from google.protobuf.descriptor import MethodDescriptor
-from google.protobuf.message import Message
-from google.protobuf.message_factory import GetMessageClass
 
 from terret import v1
-from terret.v1 import options_pb2
+from terret.foundation.declarations import MAX_REQUEST_BYTES, MAX_UPLOAD_BYTES, Rpc, give_key, rpcs_in
+
+__all__ = ["MAX_REQUEST_BYTES", "MAX_UPLOAD_BYTES", "PUBLIC_RPCS", "RPCS", "RPC_FOR", "Rpc", "give_key"]
 
 FILES = [import_module(f"terret.v1.{name}").DESCRIPTOR for _, name, _ in iter_modules(v1.__path__)]
 
-MAX_REQUEST_BYTES = 4 * 1024 * 1024
-# For a request that can carry images, skills' folders, or files for the library.
-MAX_UPLOAD_BYTES = 32 * 1024 * 1024
-
-
-@dataclass(frozen=True)
-class Rpc:
-    name: str
-    service: str
-    served_by: str
-    request: type[Message]
-    response: type[Message]
-    streams: bool
-    # None for an RPC that only services can call.
-    action: options_pb2.Action | None
-
-    @property
-    def grpc_path(self) -> str:
-        return f"/{self.service}/{self.name}"
-
-    @property
-    def repeatable(self) -> bool:
-        return bool(self.action and (self.action.repeatable or self.action.effect == options_pb2.EFFECT_READS))
-
-    @property
-    def mcp_tool(self) -> str:
-        """Its name on Terret's MCP server, if it opts in."""
-        return self.snake_name if self.action and self.action.HasField("mcp") else ""
-
-    @property
-    def snake_name(self) -> str:
-        return re.sub("(?<!^)(?=[A-Z])", "_", self.name).lower()
-
-    @property
-    def max_request_bytes(self) -> int:
-        uploads = {"images", "folders", "files"} & set(self.request.DESCRIPTOR.fields_by_name)
-        return MAX_UPLOAD_BYTES if uploads else MAX_REQUEST_BYTES
-
-    @property
-    def http(self) -> tuple[str, str]:
-        """The HTTP method and path of a public RPC."""
-        assert self.action
-        method, path = self.action.http.split()
-        return method, path
-
-    @property
-    def path_fields(self) -> list[str]:
-        return re.findall(r"{(\w+)}", self.http[1])
-
-
-def _describe(method: MethodDescriptor) -> Rpc:
-    options = dict(method.GetOptions().ListFields()) | dict(method.containing_service.GetOptions().ListFields())
-    by_name = {field.name: value for field, value in options.items()}
-    return Rpc(
-        name=method.name,
-        service=method.containing_service.full_name,
-        served_by=by_name[options_pb2.served_by.name],
-        request=GetMessageClass(method.input_type),
-        response=GetMessageClass(method.output_type),
-        streams=method.server_streaming,
-        action=by_name.get(options_pb2.action.name),
-    )
-
-
-RPCS = [_describe(method) for file in FILES for service in file.services_by_name.values() for method in service.methods]
+RPCS = [rpc for file in FILES for rpc in rpcs_in(file)]
 PUBLIC_RPCS = [rpc for rpc in RPCS if rpc.action]
 # Each RPC has a request type of its own, so a request alone says where it goes.
 RPC_FOR = {rpc.request: rpc for rpc in RPCS}
-
-
-def give_key(request: Any) -> None:
-    """Makes a request that takes an idempotency key safe to send again."""
-    if getattr(request, "idempotency_key", None) == "":
-        request.idempotency_key = secrets.token_urlsafe(16)

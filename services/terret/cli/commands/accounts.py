@@ -7,8 +7,10 @@ import typer
 
 from terret.cli.commands.common import Cursor, Json, Limit, execute
 
-users_app = typer.Typer(no_args_is_help=True, help="List teammates. Admins add, change and disable users.")
-tokens_app = typer.Typer(no_args_is_help=True, help="Create, list and revoke API tokens.")
+users_app = typer.Typer(
+    name="users", no_args_is_help=True, help="List teammates. Admins add, change and disable users."
+)
+tokens_app = typer.Typer(name="tokens", no_args_is_help=True)
 
 
 class Role(StrEnum):

@@ -6,7 +6,7 @@ import typer
 
 from terret.cli.commands.common import Json, Workspace, execute
 
-app = typer.Typer(no_args_is_help=True, help="Keep named agents, to which runs and tasks can give work.")
+app = typer.Typer(name="agents", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(metavar="AGENT")]
 

@@ -8,7 +8,7 @@ import typer
 from terret.cli.commands.common import Cursor, Json, JsonLines, Limit, execute
 from terret.foundation.errors import Kind, TerretError
 
-app = typer.Typer(no_args_is_help=True, help="List and decide requests for approval.")
+app = typer.Typer(name="approvals", no_args_is_help=True)
 
 ApprovalId = Annotated[str, typer.Argument(metavar="APPROVAL")]
 ApprovalIds = Annotated[list[str], typer.Argument(metavar="APPROVAL...", help="Each may end in :DIGEST.")]

@@ -4,7 +4,7 @@ import typer
 
 from terret.cli.commands import editions, findings, overlay, probes, publishing, traits
 
-app = typer.Typer(no_args_is_help=True, help="Measure the models, see what that changes, and publish it.")
+app = typer.Typer(name="atlas", no_args_is_help=True)
 app.add_typer(traits.app)
 app.add_typer(probes.app)
 app.add_typer(overlay.app)

@@ -6,7 +6,7 @@ import typer
 
 from terret.cli.commands.common import Json, SessionId, execute
 
-app = typer.Typer(no_args_is_help=True, help="List, read and stop a session's background commands.")
+app = typer.Typer(name="background", no_args_is_help=True)
 
 _LARGEST_ID = 2**31 - 1
 

@@ -28,7 +28,7 @@ def _run(work: Coroutine[Any, Any, T], failure: str) -> T:
 @app.command()
 def backup(file: Annotated[str, typer.Argument(metavar="FILE", help="A new file, or - for standard output.")]) -> None:
     """Save all of this Terret's data in one file, while runs go on."""
-    from terret.cli.stack import say_if_elsewhere
+    from terret.cli.local_stack import say_if_elsewhere
     from terret.launcher.backup.making import back_up
     from terret.launcher.progress import say
 

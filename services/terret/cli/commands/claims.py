@@ -7,9 +7,9 @@ import typer
 
 from terret.cli.commands.common import Cursor, Json, Limit, execute
 
-app = typer.Typer(no_args_is_help=True, help="List, release and transfer the files that agents have claimed.")
-conflicts_app = typer.Typer(no_args_is_help=True, help="List and resolve the conflicts in agents' merges.")
-clones_app = typer.Typer(no_args_is_help=True, help="Show, merge and discard the work in agents' clones.")
+app = typer.Typer(name="claims", no_args_is_help=True)
+conflicts_app = typer.Typer(name="conflicts", no_args_is_help=True)
+clones_app = typer.Typer(name="clones", no_args_is_help=True)
 
 Workspace = Annotated[
     str | None, typer.Option("--workspace", "-w", metavar="DIR", help="A folder, or a workspace's name. Default: all.")

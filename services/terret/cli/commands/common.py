@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from terret.foundation.errors import Kind, TerretError
+
 Workspace = Annotated[
     str | None,
     typer.Option("--workspace", "-w", metavar="DIR", help="A folder, or a workspace's name. Default: this folder."),
@@ -16,6 +18,14 @@ Cursor = Annotated[str, typer.Option("--cursor", metavar="CURSOR", help="Go on f
 Shared = Annotated[bool, typer.Option("--shared", help="Those that others have shared with you, instead.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN")]
 SessionId = Annotated[str, typer.Argument(metavar="SESSION")]
+
+
+def not_empty(context: typer.Context, option: typer.CallbackParam, value: str) -> str:
+    """An unset variable in a script must not turn the command on something else."""
+    source = context.get_parameter_source(option.name or "")
+    if not value and source and source.name == "COMMANDLINE":
+        raise TerretError(Kind.INVALID, f"{option.opts[0]} is empty. Give an id, or leave it out.")
+    return value
 
 
 def execute(work: Coroutine[Any, Any, int | None]) -> None:

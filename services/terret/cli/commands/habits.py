@@ -6,9 +6,9 @@ import typer
 
 from terret.cli.commands.common import Json, Workspace, execute
 
-hooks_app = typer.Typer(help="Run your own commands around tools, and at a turn's end.", no_args_is_help=True)
-commands_app = typer.Typer(help="Define slash commands in Markdown.", no_args_is_help=True)
-import_app = typer.Typer(help="Bring your setup over from Claude Code.", no_args_is_help=True)
+hooks_app = typer.Typer(name="hooks", no_args_is_help=True)
+commands_app = typer.Typer(name="commands", no_args_is_help=True)
+import_app = typer.Typer(name="import", no_args_is_help=True)
 
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 

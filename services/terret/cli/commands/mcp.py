@@ -8,8 +8,9 @@ import typer
 from terret.cli.commands.common import Json, Workspace, execute
 
 app = typer.Typer(
+    name="mcp",
     help="Give runs the tools of MCP servers.\n\nStarted by another agent with no command, "
-    "it is Terret's own MCP server, on stdio."
+    "it is Terret's own MCP server, on stdio.",
 )
 
 Name = Annotated[str, typer.Argument(metavar="SERVER")]

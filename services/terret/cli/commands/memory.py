@@ -8,7 +8,7 @@ import typer
 from terret.cli.commands import sharing
 from terret.cli.commands.common import Cursor, Json, Limit, SessionId, Workspace, execute
 
-app = typer.Typer(no_args_is_help=True, help="See, correct and delete what is remembered between sessions.")
+app = typer.Typer(name="memory", no_args_is_help=True)
 
 MemoryId = Annotated[str, typer.Argument(metavar="MEMORY")]
 Within = Annotated[

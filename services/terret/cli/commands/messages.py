@@ -6,9 +6,9 @@ import typer
 
 from terret.cli.commands.common import Cursor, Json, Limit, Workspace, execute
 
-app = typer.Typer(no_args_is_help=True, help="Read what agents tell each other, and write to them.")
-bulletin_app = typer.Typer(no_args_is_help=True, help="Read and post what every agent of a team is told.")
-context_app = typer.Typer(no_args_is_help=True, help="Read and set the values that agents share by key.")
+app = typer.Typer(name="messages", no_args_is_help=True)
+bulletin_app = typer.Typer(name="bulletin", no_args_is_help=True)
+context_app = typer.Typer(name="context", no_args_is_help=True)
 
 Run = Annotated[str, typer.Option("--run", metavar="RUN", help="That run's team, not this workspace's.")]
 Words = Annotated[list[str], typer.Argument(metavar="TEXT", help="Or - to read it from standard input.")]

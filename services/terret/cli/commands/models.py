@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from terret.cli import stack
+from terret.cli.commands import outcomes, routing, stack
 from terret.cli.commands.common import Json, execute
 
-app = typer.Typer(no_args_is_help=True, help="List and add models, or get one to run on this machine.")
+app = typer.Typer(name="models", no_args_is_help=True)
 
 LocalOnly = Annotated[bool, typer.Option("--local-only", help="Ask no cloud provider.")]
 
@@ -107,3 +107,7 @@ def remove(name: Annotated[str, typer.Argument(metavar="PROVIDER")], as_json: Js
 
 
 app.command()(stack.pull)
+
+
+app.add_typer(routing.models_app)
+app.add_typer(outcomes.models_app)

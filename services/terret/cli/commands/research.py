@@ -4,7 +4,7 @@ import typer
 
 from terret.cli.commands import feeds, grounding, intake, library, reports, research_sources
 
-app = typer.Typer(no_args_is_help=True, help="Keep a library, search it, and get answers whose citations are checked.")
+app = typer.Typer(name="research", no_args_is_help=True)
 app.add_typer(intake.app)
 app.add_typer(library.app)
 app.add_typer(feeds.feeds, name="feeds")

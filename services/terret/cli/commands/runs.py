@@ -4,11 +4,12 @@ from typing import Annotated
 
 import typer
 
+from terret.cli.commands import sharing
 from terret.cli.commands.common import Cursor, Json, JsonLines, Limit, RunId, Shared, execute
 from terret.cli.commands.work import ModelName
 from terret.cli.options import ModeName
 
-app = typer.Typer(no_args_is_help=True, help="Find, show, follow, cancel and repeat runs, and save what they made.")
+app = typer.Typer(name="runs", no_args_is_help=True)
 
 
 @app.command("list")
@@ -168,3 +169,6 @@ def again(
 
     fields: dict[str, object] = {"run_id": run_id, "model": model, "mode": mode, "same_session": same_session}
     execute(one_turn.again(fields, as_json))
+
+
+sharing.add_commands(app, "run")

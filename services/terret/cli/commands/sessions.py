@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
+from terret.cli.commands import sharing
 from terret.cli.commands.common import Cursor, Json, JsonLines, Limit, SessionId, Shared, execute
 from terret.foundation.errors import Kind, TerretError
 
-app = typer.Typer(no_args_is_help=True, help="List, fork, compact, export and delete sessions.")
+app = typer.Typer(name="sessions", no_args_is_help=True)
 
 
 class Format(StrEnum):
@@ -127,3 +128,6 @@ def delete(
     from terret.cli import sessions
 
     execute(sessions.delete(session_id, yes))
+
+
+sharing.add_commands(app, "session")

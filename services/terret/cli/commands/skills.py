@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
+from terret.cli.commands import candidates, promotion, sharing, skill_search, skill_uses, trials
 from terret.cli.commands.common import Json, Workspace, execute
 
-app = typer.Typer(no_args_is_help=True, help="Add, find and manage skills.")
+app = typer.Typer(name="skills", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(metavar="SKILL", help="Its name, or its id.")]
 Version = Annotated[str, typer.Option("--version", metavar="DIGEST", help="Default: the one in use.")]
@@ -151,3 +152,9 @@ def trust(
     from terret.cli import skill_trust
 
     execute(skill_trust.trust(names or [], revoke, yes, workspace, as_json))
+
+
+for part in skill_search, skill_uses, candidates, trials, promotion:
+    app.add_typer(part.app)
+app.add_typer(sharing.skills_app)
+sharing.add_commands(app, "skill")

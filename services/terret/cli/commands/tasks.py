@@ -7,7 +7,7 @@ import typer
 from terret.cli.commands.common import Cursor, Json, Limit, Workspace, execute
 from terret.cli.commands.work import Factual, Images, LocalOnly, Mode, ModelName, Prefer, Prompt, Skills, Stdin
 
-app = typer.Typer(no_args_is_help=True, help="Queue tasks for agents that work side by side, and follow them.")
+app = typer.Typer(name="tasks", no_args_is_help=True)
 
 TaskId = Annotated[str, typer.Argument(metavar="TASK")]
 Wait = Annotated[bool, typer.Option("--wait", help="Follow to the end. Exits with 1 unless all complete.")]

@@ -4,7 +4,7 @@ import typer
 
 from terret.cli.commands.common import Json, execute
 
-app = typer.Typer(no_args_is_help=True, help="Check the webhook that tells your team's chat of waiting requests.")
+app = typer.Typer(name="webhook", no_args_is_help=True)
 
 
 @app.command()

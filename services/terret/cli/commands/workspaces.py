@@ -4,10 +4,11 @@ from typing import Annotated
 
 import typer
 
+from terret.cli.commands import sharing
 from terret.cli.commands.common import Cursor, Json, Limit, execute
 
-app = typer.Typer(no_args_is_help=True, help="Clone repositories on the server, and get the work back.")
-credentials_app = typer.Typer(no_args_is_help=True, help="Your tokens for private git repositories.")
+app = typer.Typer(name="workspaces", no_args_is_help=True)
+credentials_app = typer.Typer(name="credentials", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(metavar="WORKSPACE", help="Its name or id.")]
 Host = Annotated[str, typer.Argument(metavar="HOST", help="Such as github.com.")]
@@ -103,3 +104,6 @@ def remove_credential(host: Host) -> None:
     from terret.cli import credentials
 
     execute(credentials.remove(host))
+
+
+sharing.add_commands(app, "workspace")

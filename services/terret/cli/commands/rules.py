@@ -1,15 +1,14 @@
-"""`terret rules`. Each command imports its code when it runs, so that `--help` stays quick."""
+"""`terret rules`."""
 
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from terret.cli.commands.common import Cursor, Json, Limit, Workspace, execute
+from terret.cli.commands.common import Cursor, Json, Limit, Workspace, execute, not_empty
 from terret.cli.options import ModeName
-from terret.cli.undo import not_empty
 
-app = typer.Typer(no_args_is_help=True, help="Allow, ask about or deny calls by tool, path, command and host.")
+app = typer.Typer(name="rules", no_args_is_help=True)
 
 
 class VerdictName(StrEnum):

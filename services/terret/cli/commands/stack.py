@@ -2,91 +2,35 @@
 
 import json
 import os
+import subprocess
 import sys
-from collections.abc import Coroutine, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from collections.abc import Coroutine
+from dataclasses import asdict
+from typing import Annotated, Any, TypeVar
 
 import typer
 
+from terret.cli.local_stack import explaining_file_errors, say_if_elsewhere, start, warn_of_changed_settings
 from terret.foundation import paths
 from terret.foundation.errors import Kind, TerretError
-
-if TYPE_CHECKING:
-    import subprocess
-
-    from terret.launcher.state import State
+from terret.foundation.logins import LOCAL, stored_login
+from terret.launcher.progress import printable, say
+from terret.launcher.state import owner_token, read_state
 
 T = TypeVar("T")
 
 app = typer.Typer()
 
 
-@contextmanager
-def _explaining_file_errors() -> Iterator[None]:
-    """A full disk or a folder that cannot be written may strike any step."""
-    try:
-        yield
-    except OSError as error:
-        if not error.strerror:
-            raise
-        where = f"{error.filename}: " if error.filename else ""
-        raise TerretError(
-            Kind.UNAVAILABLE,
-            f"{where}{error.strerror}. Check the space and permissions of {paths.home()} and {paths.cache()}.",
-        ) from None
-
-
 def _run(work: Coroutine[Any, Any, T]) -> T:
     import asyncio
 
-    with _explaining_file_errors():
+    with explaining_file_errors():
         return asyncio.run(work)
 
 
-async def ensure_running() -> "State":
-    """Returns at once if the stack is up. Otherwise it starts one, detached."""
-    from terret.launcher.progress import say
-    from terret.launcher.state import read_state
-
-    with _explaining_file_errors():
-        if running := read_state():
-            _warn_of_changed_settings(running)
-            return running
-        say("Starting Terret. It keeps running until `terret down`.")
-        return await _start(detach=True)
-
-
-async def _start(*, detach: bool) -> "State":
-    from terret.cli.first_run import offer_key
-    from terret.launcher import control
-
-    return await control.start(detach=detach, offer_key=offer_key)
-
-
-def say_if_elsewhere() -> None:
-    """For a command that acts on this machine alone, while the others go to a team's server."""
-    from terret.foundation.logins import team_url
-
-    if url := team_url():
-        from terret.launcher.progress import say
-
-        say(f"This command is only for the stack on this machine. Other commands go to {url}.")
-
-
-def _warn_of_changed_settings(running: "State") -> None:
-    from terret.launcher.progress import say
-    from terret.launcher.state import settings_digest
-
-    if running.settings_digest != settings_digest():
-        say(f"{paths.home() / 'config.toml'} has changed since Terret started. `terret restart` applies it.")
-
-
-def _sync_skills_when_ready() -> "subprocess.Popen[bytes] | None":
+def _sync_skills_when_ready() -> subprocess.Popen[bytes] | None:
     """In a process of its own, because this one may become the supervisor."""
-    import subprocess
-
-    from terret.foundation.logins import LOCAL
 
     if not paths.skill_folders():
         return None
@@ -104,14 +48,14 @@ def up(
     say_if_elsewhere()
     syncing = _sync_skills_when_ready()
     try:
-        running = _run(_start(detach=detach))
+        running = _run(start(detach=detach))
         if syncing:
             syncing.wait()
     finally:
         if syncing:
             syncing.kill()
     print(f"Terret is {'ready' if detach else 'already running'} at {running.url}")
-    _warn_of_changed_settings(running)
+    warn_of_changed_settings(running)
 
 
 @app.command()
@@ -138,16 +82,13 @@ def restart() -> None:
 @app.command()
 def status(as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False) -> None:
     """Show the local stack's addresses and processes. Exits with 1 if it is not running."""
-    from dataclasses import asdict
-
-    from terret.launcher.state import read_state
 
     say_if_elsewhere()
-    with _explaining_file_errors():
+    with explaining_file_errors():
         running = read_state()
     if not running:
         raise TerretError(Kind.UNAVAILABLE, "Terret is not running. `terret up --detach` starts it.")
-    _warn_of_changed_settings(running)
+    warn_of_changed_settings(running)
     if as_json:
         print(json.dumps(asdict(running)))
         return
@@ -162,10 +103,8 @@ def status(as_json: Annotated[bool, typer.Option("--json", help="Print one JSON 
 @app.command()
 def token() -> None:
     """Print the owner's token, or yours for the server that you are logged in to."""
-    from terret.foundation.logins import stored_login
-    from terret.launcher.state import owner_token
 
-    with _explaining_file_errors():
+    with explaining_file_errors():
         login = None if os.environ.get("TERRET_URL") else stored_login()
         print(login.token if login else owner_token())
 
@@ -176,7 +115,6 @@ def key(provider: Annotated[str | None, typer.Argument(help="Such as anthropic o
     from terret.cli import first_run
     from terret.foundation.keys import KNOWN_PROVIDERS
     from terret.foundation.settings import load_settings, settings_path
-    from terret.launcher.progress import say
 
     say_if_elsewhere()
     settings = load_settings()
@@ -205,7 +143,6 @@ def key(provider: Annotated[str | None, typer.Argument(help="Such as anthropic o
 def doctor() -> None:
     """Say what is missing or misconfigured, and the fix. Exits with 1 if anything is wrong."""
     from terret.cli.doctor import examine
-    from terret.launcher.progress import printable
 
     findings = _run(examine())
     for finding in findings:
@@ -221,7 +158,6 @@ def logs(
 ) -> None:
     """Print the end of the local stack's logs."""
     from terret.launcher.logs import log_path, read_lines
-    from terret.launcher.progress import printable, say
 
     say_if_elsewhere()
     folder = log_path("supervisor").parent
