@@ -1,4 +1,9 @@
-"""Asks the router for a model: once a turn, and again when the run cannot go on with the one that it has."""
+"""Asks the router for a model: once a turn, and again when the run cannot go on with the one that it has.
+
+That is after a failure, when the history or an image does not suit it, when an explored model's budget is used up, and
+when the session becomes local-only. Only the last moves a run off a model that was named. A model that failed is passed
+over for a while, unless it is the last one left and another has replied since.
+"""
 
 import time
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""Decides what to drop when a history nears the model's window."""
+"""Decides what to drop when a history nears the model's window.
+
+In order, and no more than is needed: older results and images go, older exchanges become a summary (never parting a
+call from its result), and the latest step's results are shortened. The request with its steering and images, active
+skills, the to-do list, plan mode, and the newest denials and subfolder instructions stay word for word.
+"""
 
 from itertools import takewhile
 

@@ -1,4 +1,7 @@
-"""Turns an image file into one that every provider takes, and that says no more than its pixels do."""
+"""Turns an image file into one that every provider takes, and that says no more than its pixels do.
+
+It is turned upright, scaled down, and reduced to its first frame. Only that copy is stored, once for each owner.
+"""
 
 import asyncio
 import io

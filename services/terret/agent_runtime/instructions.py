@@ -1,4 +1,7 @@
-"""Finds AGENTS.md and CLAUDE.md files."""
+"""Finds AGENTS.md and CLAUDE.md files.
+
+A subfolder's is appended when the agent first works in or below that folder, and an edited one at the next turn.
+"""
 
 import hashlib
 from collections.abc import Iterable

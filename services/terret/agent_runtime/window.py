@@ -1,4 +1,7 @@
-"""Keeps each request inside the model's window."""
+"""Keeps each request inside the model's window.
+
+After a provider refuses a request as too long, the session keeps to the smaller window for that model.
+"""
 
 from terret.agent_runtime import compaction
 from terret.agent_runtime.images import MAX_IMAGES

@@ -1,4 +1,8 @@
-"""What the team's chat is told, in one body that Slack, Mattermost and Discord all show, and its signature."""
+"""What the team's chat is told, in one body that Slack, Mattermost and Discord all show, and its signature.
+
+A single request is `approval.waiting`. Anything else is `interruption.waiting`, whose `needs` each have a kind, an id
+and `local_only`.
+"""
 
 import base64
 import hmac

@@ -1,4 +1,8 @@
-"""Which replicas are there, from their answers to a roll call. Nobody is called unless somebody is looking."""
+"""Which replicas are there, from their answers to a roll call. Nobody is called unless somebody is looking.
+
+The call goes over NATS, so it needs no launcher and finds replicas on any host. A replica also speaks as it starts and
+stops.
+"""
 
 import asyncio
 import time

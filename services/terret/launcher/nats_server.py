@@ -1,4 +1,7 @@
-"""Installs nats-server, which no one source has for every system."""
+"""Installs nats-server, which no one source has for every system.
+
+The first of these that works is used: PATH, conda-forge, apt, and the makers' release.
+"""
 
 import hashlib
 import io

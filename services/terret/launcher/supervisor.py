@@ -1,4 +1,8 @@
-"""Starts the stack's processes, restarts any that dies, and stops them all."""
+"""Starts the stack's processes, restarts any that dies, and stops them all.
+
+A member comes back on the same address, and waits longer each time that it dies before it is ready. One that fails
+three times during a start, or is not ready in time, fails the start with its own error.
+"""
 
 import asyncio
 import json

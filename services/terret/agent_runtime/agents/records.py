@@ -1,4 +1,8 @@
-"""How each named agent's work has gone."""
+"""How each named agent's work has gone.
+
+The interval is Wilson's, at 95%. A cancelled child counts for nothing, and a workspace's agent has a record for that
+workspace only.
+"""
 
 from collections.abc import Sequence
 

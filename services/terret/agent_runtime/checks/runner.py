@@ -1,4 +1,8 @@
-"""Keeps the checks that this worker started: their leases, their output, and their end."""
+"""Keeps the checks that this worker started: their leases, their output, and their end.
+
+A check that a run's end started gives way to an edit or an undo, and starts again afterwards. One whose worker dies is
+recorded as interrupted, and is not run again.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator

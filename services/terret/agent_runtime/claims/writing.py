@@ -1,4 +1,8 @@
-"""Holds an agent's file tools to the claims, and tells whoever has changed a file that another has claimed."""
+"""Holds an agent's file tools to the claims, and tells whoever has changed a file that another has claimed.
+
+An agent that shares the holder's folder waits, unless the holder is a person or is waiting for it. One in a clone of
+its own writes, and is told. So are a shell command and a person's own chat.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

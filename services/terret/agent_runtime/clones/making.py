@@ -1,4 +1,8 @@
-"""Writes a clone's files. No program runs for it, and no link is followed."""
+"""Writes a clone's files. No program runs for it, and no link is followed.
+
+The clone has its own index, refs and new objects, and shares the workspace's history read-only. Git has no history in
+the clone of a folder below a repository's top, nor in a nested repository. Caches are left out.
+"""
 
 import asyncio
 import os

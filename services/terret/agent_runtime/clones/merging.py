@@ -1,4 +1,9 @@
-"""Brings a clone up to date, and merges it into its workspace."""
+"""Brings a clone up to date, and merges it into its workspace.
+
+An edit made during a merge has it taken back and worked out again. Git hooks, `.terret/rules.toml`, nested
+repositories' data, large files and a command's changes to paths that rules close are not merged, and keep the clone. So
+does an ignored file that conflicts, where the workspace's version stays.
+"""
 
 import os
 import stat

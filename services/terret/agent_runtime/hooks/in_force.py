@@ -1,4 +1,8 @@
-"""The hooks that hold for a run just now, and what the user is told of those that do not."""
+"""The hooks that hold for a run just now, and what the user is told of those that do not.
+
+A run takes up a user's first hook, or a workspace's first trust, at its next turn or after its next wait. Research runs
+have none.
+"""
 
 import asyncio
 from collections.abc import Iterable

@@ -1,4 +1,8 @@
-"""Runs one hook in the sandbox, and reads what it says."""
+"""Runs one hook in the sandbox, and reads what it says.
+
+One that can write is never repeated after a crash. The call's outcome is then unknown, or the user is told that the end
+of the turn went unchecked.
+"""
 
 import os
 import re

@@ -1,4 +1,8 @@
-"""Gives a model its messages before a step. Each is marked in the transaction that puts it in the log."""
+"""Gives a model its messages before a step. Each is marked in the transaction that puts it in the log.
+
+A direct message, or a person's broadcast, ends a parent's wait for its children and gives one more step to an agent
+that is about to finish. A task's next agent gets whole what was not acknowledged, and the last few others in brief.
+"""
 
 from collections.abc import Sequence
 from functools import partial

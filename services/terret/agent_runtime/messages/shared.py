@@ -1,4 +1,7 @@
-"""What a team keeps for all its members: a bulletin, and context by key."""
+"""What a team keeps for all its members: a bulletin, and context by key.
+
+A child or a task starts with the beginnings of a few posts and keys, and gets them again after a summary.
+"""
 
 import re
 

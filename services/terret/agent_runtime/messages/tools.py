@@ -1,4 +1,8 @@
-"""The tools with which an agent sees its team, writes to it and asks it."""
+"""The tools with which an agent sees its team, writes to it and asks it.
+
+A wait for an answer also ends at its deadline, when the other finishes or goes back to waiting for its children, and
+when the asker is itself asked or a person writes to it. An agent that ends its turn owing an answer is reminded once.
+"""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace

@@ -1,4 +1,9 @@
-"""Decides which tasks start now, and says of each other one what it waits for."""
+"""Decides which tasks start now, and says of each other one what it waits for.
+
+The user with the fewest tasks under way goes next, and of equals the one who has waited longest. Tasks that wait for a
+person do not count towards the server's limit. A user's go by priority and age, after any that has had an agent. A free
+agent whose last task shared files comes first, unless it mostly fails, and then the most reliable.
+"""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence

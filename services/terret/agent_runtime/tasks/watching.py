@@ -1,4 +1,8 @@
-"""Follows the runs of tasks: takes each on when it ends, and nudges or stops one that gets nowhere."""
+"""Follows the runs of tasks: takes each on when it ends, and nudges or stops one that gets nowhere.
+
+Waiting for a person, a claim, an answer or a worker is no stall. The next agent gets the first one's last words, plan
+and latest calls.
+"""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta

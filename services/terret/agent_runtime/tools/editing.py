@@ -1,4 +1,8 @@
-"""Replaces text in a file while keeping every byte that the change is not about, and shows a change as a diff."""
+"""Replaces text in a file while keeping every byte that the change is not about, and shows a change as a diff.
+
+Any line ending matches any other. A byte-order mark and its encoding are kept, and only ASCII is added to a file whose
+encoding is unknown.
+"""
 
 import re
 from bisect import bisect_left

@@ -1,4 +1,8 @@
-"""The tools that read a git repository: status, diff, log and blame."""
+"""The tools that read a git repository: status, diff, log and blame.
+
+The workspace may be a repository, a folder of one, a linked worktree or a submodule, and a path in a nested repository
+selects that one. A diff names a changed secret file, and leaves out its lines.
+"""
 
 import asyncio
 import hashlib

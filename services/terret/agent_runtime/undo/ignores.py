@@ -1,7 +1,8 @@
 """Which files git would ignore, and which it tracks. Both are read from the files, so nothing in a workspace runs.
 
 Patterns are matched one name at a time. Turned into one expression for a whole path, a pattern in an untrusted
-workspace could take years to fail.
+workspace could take years to fail. A split index is read without its shared part, so there a tracked file that is also
+ignored may be missed.
 """
 
 import codecs

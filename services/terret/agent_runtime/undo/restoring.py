@@ -1,4 +1,9 @@
-"""Works out what can be put back without losing anyone's edit, and puts it back."""
+"""Works out what can be put back without losing anyone's edit, and puts it back.
+
+Copies are not flushed to disk one by one, so a power cut can damage recent ones. Each is checked against its digest,
+and a damaged one is a conflict. A file that a step moved out of an uncovered place keeps its new name, as the only
+copy. That takes a file system that records when a file was made.
+"""
 
 import os
 import stat

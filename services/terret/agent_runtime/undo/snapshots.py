@@ -1,4 +1,8 @@
-"""Takes a snapshot of a whole workspace, and compares two."""
+"""Takes a snapshot of a whole workspace, and compares two.
+
+A snapshot is a tree of folder listings. Each has its files' digests, and a stamp of their inodes, sizes and times, so
+the next snapshot reads only files whose stamps changed or were too fresh to trust.
+"""
 
 import errno
 import os

@@ -1,4 +1,8 @@
-"""Commands that outlive their call. Each has a folder in Terret's home, through which any worker reaches it."""
+"""Commands that outlive their call. Each has a folder in Terret's home, through which any worker reaches it.
+
+They hold no lock, so what one writes during another step is recorded as that step's. One with the network is killed
+when its session becomes local-only.
+"""
 
 import asyncio
 import codecs
