@@ -175,7 +175,7 @@ def check_gemini(body, model):
             demand(part.get("thoughtSignature") in (None, PLACEHOLDER, signed), "Corrupted thought signature.")
 
 
-def _ollama_reply(reply):
+def ollama_calling(reply):
     calls = [
         {"function": {"name": made["function"]["name"], "arguments": json.loads(made["function"]["arguments"])}}
         for made in reply.calls
@@ -196,7 +196,7 @@ _ROUTES = [
         check_gemini,
         lambda reply, _body, model: gemini_reply(reply, model),
     ),
-    (r"/api/chat", check_chat, lambda reply, _body, _model: _ollama_reply(reply)),
+    (r"/api/chat", check_chat, lambda reply, _body, _model: ollama_calling(reply)),
 ]
 
 

@@ -8,6 +8,7 @@ from mcp.client._transport import TransportStreams
 from mcp.client.streamable_http import streamable_http_client
 
 from terret.agent_runtime.mcp.config import Server
+from terret.agent_runtime.mcp.framing import mended_body
 from terret.agent_runtime.mcp.stdio import MAX_MESSAGE_BYTES
 from terret.foundation import live_settings, outbound
 from terret.foundation.errors import Kind, TerretError
@@ -39,7 +40,10 @@ class _Bounded(httpx2.AsyncByteStream):
     def __init__(self, stream: httpx2.AsyncByteStream) -> None:
         self._stream = stream
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return mended_body(self._pieces())
+
+    async def _pieces(self) -> AsyncIterator[bytes]:
         total = 0
         async for piece in self._stream:
             if (total := total + len(piece)) > MAX_MESSAGE_BYTES:

@@ -13,9 +13,9 @@ from pathlib import Path
 import anyio
 from mcp.client._transport import TransportStreams
 from mcp.shared.message import SessionMessage
-from mcp_types import jsonrpc_message_adapter
 
 from terret.agent_runtime.mcp.config import Server
+from terret.agent_runtime.mcp.framing import message_in
 from terret.agent_runtime.mcp.sources import Site, outside_path
 from terret.agent_runtime.workspace import aftercare, keeper, resident, sandbox, watch
 from terret.agent_runtime.workspace.deadline import Deadline, Lapsed
@@ -103,11 +103,8 @@ async def transport(site: Site, server: Server, ended: Callable[[str], None]) ->
             with received, suppress(anyio.BrokenResourceError):
                 try:
                     while line := await reader.readline():
-                        # Many servers print a banner or log lines among their messages.
-                        with suppress(ValueError):
-                            await received.send(
-                                SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False))
-                            )
+                        if message := message_in(line):
+                            await received.send(SessionMessage(message))
                 except ValueError:
                     ended(f"It sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB.")
 
