@@ -16,6 +16,7 @@ from tests.benchmarks import (
     dashboard,
     disclosure,
     grounding,
+    growth,
     library,
     memory,
     mining,
@@ -28,6 +29,7 @@ from tests.benchmarks import (
     runs,
     skill_search,
     snapshot,
+    soak,
     speed,
     system,
     tools,
@@ -72,6 +74,8 @@ BY_THEMSELVES = {
     "editions": atlas.rendering,
     "atlas-planted": atlas.planted,
     "atlas": atlas.real,
+    "growth": growth.main,
+    "soak": soak.main,
 }
 
 

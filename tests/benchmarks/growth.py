@@ -1,0 +1,332 @@
+"""Requests at the usual size of the data and at ten times it, one kind of data at a time.
+
+Beside each time stand the 8 KB pages that Postgres read for the request, which a busy machine does not change.
+"""
+
+import asyncio
+import itertools
+import random
+import statistics
+import string
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import asyncpg
+
+from terret.foundation.settings.serving import Servers
+from terret.foundation.wiring import POSTGRES_URL
+from terret.research.library.indexer import Indexer
+from tests.benchmarks import copies
+from tests.benchmarks.chores import Chores, answer
+from tests.benchmarks.disclosure import made_up
+from tests.benchmarks.library import RandomVectors
+from tests.benchmarks.readings import readings
+from tests.support.library import file, open_library, until_embedded
+from tests.support.provider import Provider
+from tests.support.skills import add_skills
+from tests.support.stack import Stack, lab_config
+from tests.support.user import User, new_user
+
+# Postgres may change to a generic plan at a statement's sixth use, so the tries before that are not counted.
+_WARM_UP, _TRIES = 5, 7
+_REAL_RUNS, _REAL_SKILLS, _REAL_PASSAGES = 50, 100, 1000
+# Those that the real runs choose from.
+_USED_SKILLS = 20
+# Longer than the period of any sweep that is not hourly.
+_ALONE_SECONDS = 16
+# Fewer pages than this are the levels that an index gains.
+_FEW_PAGES = 100
+_KEPT_SESSIONS = 64
+_READ = """
+SELECT shared_blks_hit + shared_blks_read AS pages, query FROM pg_stat_statements
+WHERE query !~ 'pg_stat_statements' ORDER BY 1 DESC
+"""
+_CONFIG = """
+[agent]
+max_steps = 1000
+
+[atlas]
+# Otherwise the oldest copies would be deleted while requests are timed.
+observations_days = 365
+"""
+_MODEL = '[[providers.models]]\nid = "m{0}"\ncontext = 200000\ntools = true\ninput_price = {0}\noutput_price = {0}\n'
+
+
+class Cost(NamedTuple):
+    milliseconds: float
+    pages: int
+    heaviest_query: str
+
+    def outgrew(self, usual):
+        return self.pages > max(2 * usual.pages, _FEW_PAGES)
+
+
+class Growth:
+    def __init__(self, stack, provider, pool, person, newcomer):
+        self.stack, self.provider, self.pool, self.person, self.newcomer = stack, provider, pool, person, newcomer
+        self.user = person.user
+        self.chance = random.Random(0)
+        self.words = ["".join(self.chance.choices(string.ascii_lowercase, k=7)) for _ in range(20_000)]
+        self.weights = list(itertools.accumulate(1 / rank for rank in range(1, len(self.words) + 1)))
+
+    def text(self, words):
+        """By Zipf's law. No query comes twice, so no cache helps."""
+        return " ".join(self.chance.choices(self.words, cum_weights=self.weights, k=words))
+
+    async def cost(self, request, tries=_TRIES, warm_up=_WARM_UP, before=None):
+        """The median time, and the fewest pages, since sweeps read pages at the same time."""
+        times, reads = [], []
+        for number in range(-warm_up, tries):
+            arguments = [await before()] if before else []
+            if number >= 0:
+                await self.pool.execute("SELECT pg_stat_statements_reset()")
+            began = time.perf_counter()
+            await request(*arguments)
+            if number >= 0:
+                times.append((time.perf_counter() - began) * 1000)
+                rows = await self.pool.fetch(_READ)
+                reads.append((sum(row["pages"] for row in rows), rows[0]["query"] if rows else ""))
+        return Cost(statistics.median(times), *min(reads))
+
+    async def compare(self, what, usual, grow, measure):
+        """Requests whose names begin with a slash are many, and are shown only if they grew."""
+        costs, began = [], time.monotonic()
+        for size in usual, usual * 10:
+            await grow(size)
+            costs.append(await measure())
+        print(f"{usual:,} and {usual * 10:,} {what} ({time.monotonic() - began:.0f} s to make and measure)")
+        level = []
+        for name, small in costs[0].items():
+            large = costs[1][name]
+            ratio = large.milliseconds / small.milliseconds
+            if name.startswith("/") and not large.outgrew(small):
+                level.append(ratio)
+                continue
+            times = f"{small.milliseconds:.1f} and {large.milliseconds:.1f} ms, ratio {ratio:.2f}"
+            print(f"  {name}: {times}; {small.pages:,} and {large.pages:,} pages", flush=True)
+            if large.outgrew(small):
+                print(f"    most by: {' '.join(large.heaviest_query.split())[:300]}")
+        if level:
+            print(f"  {len(level)} other readings, whose pages did not double: ratio {statistics.median(level):.2f}")
+
+    async def skills(self):
+        await add_skills(self.user, *map(made_up, range(_USED_SKILLS, _REAL_SKILLS)))
+        skills = copies.Copies(self.pool, copies.SKILLS)
+
+        async def settle():
+            while (await self.user.get("/v1/skill-index", wait="true"))["waiting_skills"]:
+                pass
+
+        async def search():
+            found = await self.user.post("/v1/skills/search", query=f"merge the invoices of {self.text(2)}", limit=10)
+            assert len(found["skills"]) == 10 and not found["problem"], found
+
+        async def grow(size):
+            await skills.multiply(size // _REAL_SKILLS)
+            await settle()
+            await self._caught_up("/v1/skills/search")
+
+        async def measure():
+            return {
+                "a turn": await self.cost(self.person.talk),
+                "a turn of someone who has none": await self.cost(self.newcomer.talk),
+                "a search": await self.cost(search),
+                "a page of the list": await self.cost(partial(self.user.get, "/v1/skills")),
+                "one skill": await self.cost(partial(self.user.get, "/v1/skills/chore-00001")),
+            }
+
+        await settle()
+        await skills.take_originals()
+        await self.compare("skills", 1000, grow, measure)
+
+    async def _caught_up(self, path):
+        """A search gives up while the index is still taking in the copies."""
+        while True:
+            async with self.user.http.post(path, json={"query": "ready"}) as response:
+                if response.status == 200 and not (await response.json())["problem"]:
+                    return
+                assert response.status in (200, 503, 504), await response.text()
+
+    async def passages(self):
+        async with open_library(self.stack) as library:
+            library.indexer = Indexer(library.pool, None, RandomVectors(library.pool, Servers(), "passages", []), None)
+            # So that the service does not make their vectors again.
+            await library.pool.execute("INSERT INTO paused_owners VALUES ($1)", self.user.name)
+            for number in range(_REAL_PASSAGES // 50):
+                sections = (f"# Part {part}\n\n{self.text(100)}\n\n" for part in range(50))
+                await library.add(self.user.name, file(f"{number}.md", "".join(sections)))
+            await library.pool.execute("UPDATE passages SET embedder = $1", await library.embedder.name())
+            await library.pool.execute("DELETE FROM paused_owners")
+        passages = copies.Copies(self.pool, copies.PASSAGES)
+
+        async def grow(size):
+            await passages.multiply(size // _REAL_PASSAGES)
+            await until_embedded(self.user)
+            assert (await self.user.get("/v1/research/library"))["passages"] == size
+            await self._caught_up("/v1/research/search")
+
+        async def search(user, hits):
+            found = await user.post("/v1/research/search", query=self.text(20), limit=10)
+            assert len(found["hits"]) == hits and not found["problem"], found
+
+        async def measure():
+            return {
+                "a turn": await self.cost(self.person.talk),
+                "a search": await self.cost(partial(search, self.user, 10)),
+                "a search by someone who has none": await self.cost(partial(search, self.newcomer.user, 0)),
+                "a page of documents": await self.cost(partial(self.user.get, "/v1/research/documents")),
+                "the library's totals": await self.cost(partial(self.user.get, "/v1/research/library")),
+            }
+
+        await passages.take_originals()
+        await self.compare("passages", 10_000, grow, measure)
+
+    async def models(self):
+        config = self.stack.home / "config.toml"
+        original = config.read_text()
+        listed = len((await self.user.get("/v1/catalog/models"))["models"])
+
+        async def grow(size):
+            provider = f'[[providers]]\nname = "many"\ndialect = "openai-chat"\nbase_url = "{self.provider.url}"\n'
+            config.write_text(original + provider + "".join(map(_MODEL.format, range(size - listed))))
+            while len((await self.user.get("/v1/catalog/models"))["models"]) != size:
+                pass
+
+        async def measure():
+            return {
+                "a turn that chooses its model": await self.cost(partial(self.person.talk, model="auto")),
+                "a completion that chooses its model": await self.cost(partial(self.person.complete, "auto")),
+                "a completion by a named model": await self.cost(self.person.complete),
+                "the list of all models": await self.cost(partial(self.user.get, "/v1/catalog/models")),
+            }
+
+        await self.compare("models", 40, grow, measure)
+        config.write_text(original)
+
+    async def _real_runs(self):
+        """One of each kind, and sessions of ten short turns. Gives the events of one run that edits."""
+        person, count = self.person, "SELECT count(*) FROM agent_runtime.runs"
+        for chore in person.approve, person.deny, person.use_skill, person.delegate, person.be_refused, person.edit:
+            edited = await chore()
+        for number in range(_REAL_RUNS - await self.pool.fetchval(count)):
+            if number % 10 == 0:
+                session_id = (await person.talk())[0]["session_id"]
+            else:
+                await person.read(number % 2, session_id=session_id)
+        # Until the consumers have had them all.
+        behind = """SELECT NOT EXISTS (SELECT FROM skill.uses) OR EXISTS (SELECT FROM agent_runtime.unindexed_runs)
+            OR (SELECT count(*) FROM scientia_atlas.observations) < (SELECT count(*) FROM router.calls)"""
+        while await self.pool.fetchval(behind):  # noqa: ASYNC110 - nothing tells of it
+            await asyncio.sleep(0.2)
+        return edited
+
+    async def runs(self, runs, edited):
+        person, user = self.person, self.user
+
+        async def grow(size):
+            await runs.multiply(size // _REAL_RUNS)
+
+        async def session():
+            return (await person.talk())[0]["session_id"]
+
+        async def measure():
+            costs = {
+                "a turn": await self.cost(person.talk),
+                "a turn that chooses its model": await self.cost(partial(person.talk, model="auto")),
+                "a turn of five file and shell tools": await self.cost(person.edit, 3),
+                "a turn with an approval": await self.cost(person.approve, 3),
+                "a turn with two child agents": await self.cost(person.delegate, 3),
+                "a completion": await self.cost(person.complete),
+                "a page of runs": await self.cost(partial(user.get, "/v1/runs")),
+                "a page of sessions": await self.cost(partial(user.get, "/v1/sessions")),
+                "a search of runs": await self.cost(partial(user.get, "/v1/runs", search="invoices")),
+                "deleting a session": await self.cost(
+                    lambda session_id: user.request("DELETE", f"/v1/sessions/{session_id}"), 3, before=session
+                ),
+                "sweeps, when left alone": await self.cost(partial(asyncio.sleep, _ALONE_SECONDS), 1, 0),
+            }
+            for name, request in asked.items():
+                costs[name] = await self.cost(request, 2)
+            return costs
+
+        asked = await readings(user, edited)
+        theirs = await readings(self.newcomer.user, await self.newcomer.edit(), filters=False)
+        asked |= {f"{name}, by a newcomer": request for name, request in theirs.items()}
+        await self.compare("runs stored", 10_000, grow, measure)
+
+    async def events(self):
+        """Real turns of 100 steps. Each is compacted, so that the model is sent as much at either size."""
+        person, user = self.person, self.user
+        session_id = (await person.talk())[0]["session_id"]
+        path = f"/v1/sessions/{session_id}"
+        others = [each["session_id"] for each in (await user.get("/v1/sessions", limit=_KEPT_SESSIONS + 2))["sessions"]]
+        count = "SELECT sum(last_seq) FROM agent_runtime.runs WHERE session_id = $1"
+
+        async def grow(size):
+            while (missing := size - await self.pool.fetchval(count, session_id)) > 0:
+                await person.read(min(int(missing) // 4 + 1, 100), session_id=session_id)
+                assert (await user.finish(await user.post(f"{path}/compact"))).status == "completed"
+
+        async def forget():
+            """The worker then has to read the session's log, as after a restart."""
+            for other in set(others) - {session_id}:
+                await user.get(f"/v1/sessions/{other}")
+
+        async def open_it():
+            await user.get(path)
+            await user.get(f"{path}/log")
+
+        async def measure():
+            turn = partial(person.talk, session_id=session_id)
+            return {
+                "the next turn": await self.cost(turn),
+                "the next turn, on a worker that is new to it": await self.cost(lambda _: turn(), 3, 0, forget),
+                "a turn of ten steps": await self.cost(partial(person.read, 10, session_id=session_id), 3, 0),
+                "opening it": await self.cost(open_it),
+            }
+
+        await self.compare("events in a session", 1000, grow, measure)
+
+    async def all(self):
+        await add_skills(self.user, *map(made_up, range(_USED_SKILLS)))
+        edited = await self._real_runs()
+        runs = copies.Copies(self.pool, copies.RUNS)
+        await runs.take_originals()
+        await self.models()
+        await self.skills()
+        await self.passages()
+        await self.runs(runs, edited)
+        await self.events()
+
+
+async def _count_pages(stack):
+    """Takes effect at the next start."""
+    connection = await asyncpg.connect(stack.wiring()[POSTGRES_URL])
+    await connection.execute("CREATE EXTENSION pg_stat_statements")
+    await connection.execute("ALTER SYSTEM SET shared_preload_libraries = pg_stat_statements")
+    await connection.close()
+
+
+async def _measure(stack, provider, scratch):
+    async with (
+        asyncpg.create_pool(stack.wiring()[POSTGRES_URL], min_size=1) as pool,
+        User(stack.url, stack.token) as user,
+        await new_user(stack, "admin") as newcomer,
+    ):
+        await Growth(stack, provider, pool, Chores(user, scratch / "one"), Chores(newcomer, scratch / "two")).all()
+
+
+def main():
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Provider() as provider,
+        Stack(Path(scratch, "home"), _CONFIG + lab_config(provider)) as stack,
+    ):
+        provider.always(answer)
+        asyncio.run(_count_pages(stack))
+        stack.down()
+        stack.up()
+        asyncio.run(_measure(stack, provider, Path(scratch)))
