@@ -8,6 +8,7 @@ from terret.agent_runtime import trust
 from terret.agent_runtime.agents import records
 from terret.agent_runtime.agents.definition import parse, slug
 from terret.agent_runtime.workspace import disk
+from terret.agent_runtime.workspace.text import printable
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.db import Connection, Pool
 from terret.foundation.errors import Kind, TerretError
@@ -44,15 +45,16 @@ async def available(
     found = {agent.name: agent for agent in (NamedAgent.FromString(row["definition"]) for row in rows)}
     if workspace and has_folders(workspace):
         for path in await asyncio.to_thread(_files, workspace, problems):
+            source = printable(path)
             try:
                 text = await read(path) if read else (await workspace.read_text(path)).text
-                agent = await asyncio.to_thread(parse, text, path)
+                agent = await asyncio.to_thread(parse, text, source)
             except TerretError as error:
-                problems.append(f"The agent in {path} was skipped. {error.message}")
+                problems.append(printable(f"The agent in {path} was skipped. {error.message}"))
                 continue
-            agent.source, agent.workspace_id = path, workspace_id
+            agent.source, agent.workspace_id = source, workspace_id
             if (first := found.setdefault(agent.name, agent)) is not agent:
-                problems.append(f"The agent in {path} was skipped. {first.source or 'One of your own'} has its name.")
+                problems.append(f"The agent in {source} was skipped. {first.source or 'One of your own'} has its name.")
     agents = [found[name] for name in sorted(found)]
     await records.add_to(database, owner, agents)
     digest = models_digest(agents)
@@ -94,7 +96,7 @@ def _files(workspace: Workspace, problems: list[str]) -> list[str]:
         try:
             entries = sorted(disk.list_folder(workspace.locate(folder)))
         except TerretError as error:
-            problems.append(f"The agents in {folder} were skipped. {error.message}")
+            problems.append(printable(f"The agents in {folder} were skipped. {error.message}"))
             continue
         for name, is_folder in entries:
             if is_folder:

@@ -73,7 +73,8 @@ def _split(text: str) -> tuple[dict[str, Any], str]:
 def _values(fields: dict[str, Any], name: str) -> list[str]:
     items = value if isinstance(value := fields.get(name), list) else [value]
     named = (item.get("name") if isinstance(item, dict) else item for item in items)
-    return list(dict.fromkeys(item for item in named if isinstance(item, str) and item.strip()))
+    # An escape in YAML can spell any character, such as NUL or half of a surrogate pair.
+    return list(dict.fromkeys(filter(None, (tidy(item) for item in named if isinstance(item, str)))))
 
 
 def _first(fields: dict[str, Any], *names: str) -> str:
