@@ -7,7 +7,7 @@ from asyncpg import Record
 from terret.agent_runtime.agents import records
 from terret.agent_runtime.claims import store as claims
 from terret.agent_runtime.messages.endings import member_ended
-from terret.agent_runtime.tasks.store import FILES, LABEL, OF_TASK, Change, agent_of, changing
+from terret.agent_runtime.tasks.store import ATTEMPT_SPENT, FILES, LABEL, Change, agent_of, changing
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
@@ -22,9 +22,7 @@ async def end_attempt(change: Change, task: Record, succeeded: bool | None) -> N
     await change.connection.execute(
         f"""
         UPDATE task_agents a
-        SET succeeded = succeeded + $2, failed = failed + $3, files = {FILES}, cost_usd = cost_usd + (
-            SELECT coalesce(sum(runs.cost_usd), 0) FROM runs WHERE {OF_TASK} AND runs.created_at >= assigned_at
-        )
+        SET succeeded = succeeded + $2, failed = failed + $3, files = {FILES}, cost_usd = cost_usd + {ATTEMPT_SPENT}
         FROM tasks WHERE tasks.id = $1 AND (a.owner, a.agent) = (tasks.owner, tasks.agent)
         """,
         *(task["id"], int(succeeded is True), int(succeeded is False)),

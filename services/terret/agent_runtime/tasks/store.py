@@ -37,6 +37,8 @@ NEEDS_PERSON = f"""(tasks.approval_id IS NOT NULL AND tasks.decision IS NULL OR 
     SELECT FROM runs WHERE {IN_TREE} AND runs.status = 'waiting' AND runs.waiting_for = ''
 ))"""
 SPENT = f"(SELECT coalesce(sum(cost_usd), 0) FROM runs WHERE {OF_TASK})"
+# By the agent `a`, since it was given the task.
+ATTEMPT_SPENT = f"(SELECT coalesce(sum(cost_usd), 0) FROM runs WHERE {OF_TASK} AND runs.created_at >= a.assigned_at)"
 _SHOWN = f"""
 SELECT id AS task_id, workspace_id, name, prompt_start AS prompt, status, reason, priority, {FILES} AS files,
        check_command AS check, agent, run_id, attempts, {NEEDS_PERSON} AS needs_person, {SPENT} AS cost_usd,
@@ -141,8 +143,9 @@ async def page(pool: Pool, caller: Caller, request: pb.ListTasksRequest, limit: 
 
 async def agents(pool: Pool, owner: str, after: str, limit: int) -> list[pb.TaskAgent]:
     rows = await pool.fetch(
-        """
-        SELECT a.agent, a.definition, tasks.id AS task_id, succeeded, failed, cost_usd FROM task_agents a
+        f"""
+        SELECT a.agent, a.definition, tasks.id AS task_id, succeeded, failed, a.cost_usd + {ATTEMPT_SPENT} AS cost_usd
+        FROM task_agents a
         LEFT JOIN tasks ON (tasks.owner, tasks.agent) = (a.owner, a.agent) AND status IN ('running', 'checking')
         WHERE a.owner = $1 AND a.agent > $2 ORDER BY a.agent LIMIT $3
         """,
