@@ -203,6 +203,29 @@ async def test_a_handoff_needs_verification_and_carries_context_and_changes(queu
     assert "verification" in json.dumps(refusal)
 
 
+async def test_an_agent_whose_file_a_rule_denies_gets_no_task(queue, user, provider, workspace):
+    (folder := workspace / ".terret/agents").mkdir(parents=True)
+    (folder / "closed.md").write_text("---\nname: closed\ndescription: Works.\n---\nhush")
+    await user.post("/v1/rules", verdict="deny", path="closed.md", workspace_id=queue.workspace_id)
+    provider.script(call("hand_off", context="Over to you.", agent="closed"), "Done.")
+    task = await queue.do("Go.")
+    assert "There is no agent closed" in provider.results(1)[-1] and kinds(task) == ["assigned", "merged"]
+    await queue.submit("Go.", 404, agents=["closed"])
+    # Those that depend on it have its words by now, so its label must be final.
+    await user.post("/v1/runs", 409, prompt="More.", session_id=task["session_id"], local_only=True)
+
+
+async def test_an_agents_cost_includes_the_task_that_it_is_at(queue, user, provider):
+    async def costs():
+        return [agent["cost_usd"] for agent in (await user.get("/v1/task-agents"))["agents"]]
+
+    provider.script(call("ask_user", question="Which?"))
+    task = await queue.until(await queue.submit("Go.", wait_for_answers=True), lambda task: task["needs_person"])
+    assert task["cost_usd"] > 0 and await costs() == [task["cost_usd"]]
+    await queue.act(task, "cancel")
+    assert await costs() == [task["cost_usd"]]
+
+
 async def test_a_looping_agent_is_nudged_once_and_then_replaced(queue, user, provider, workspace):
     def step(request):
         if "stalled-attempt" in said(request):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import threading
 
 import psutil
@@ -150,6 +151,23 @@ async def test_a_draft_reaches_nothing_outside_and_the_users_rules_hold(person, 
         # The same command does get there from the user's own run, unasked.
         provider.script(call("shell", **visit, network=True), "Done.")
         assert (await person.run(workspace, mode="accept-all")).results == ["ok"] and visits
+
+
+@pytest.mark.slow
+async def test_a_trial_is_given_no_file_that_rules_kept_from_its_source(person, provider, workspace):
+    files = {"AGENTS.md": "hush-rules", "denied.txt": "hush-denied", "asks.txt": "hush-asks", "open.txt": "plain-text"}
+    command = f"{PROMPT} See @denied.txt and @asks.txt and @open.txt"
+    write(workspace, FILES | files | {".claude/commands/bump.md": command})
+    place = {"workspace_id": (await person.post("/v1/workspaces", path=str(workspace)))["workspace_id"]}
+    for verdict, path in ("deny", "AGENTS.md"), ("deny", "denied.txt"), ("ask", "asks.txt"):
+        await person.post("/v1/rules", verdict=verdict, path=path, **place)
+    sent, follow = [], follower(BUMP, CHECK)
+    provider.always(lambda body: sent.append(body) or follow(body))
+    run = (await person.run(workspace, "/bump", mode="accept-all"))[0]
+    before = len(sent)
+    await try_draft(person, draft(BUMP, CHECK), run)
+    assert "plain-text" in str(sent[before:])
+    assert not re.findall(r"hush-\w+", str(sent))
 
 
 async def test_the_copy_is_the_workspace_as_the_run_found_it(person, provider, stack, workspace, monkeypatch):

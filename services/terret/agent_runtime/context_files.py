@@ -15,7 +15,7 @@ async def read_for_context(turn: Turn, path: str, *, named_by_user: bool) -> Tex
     file = await read_text_or_image(workspace, path)
     call = CheckCallRequest(
         session_id=turn.rule_session_id,
-        workspace_id=lease.workspace_id,
+        workspace_id=turn.rule_workspace_id,
         mode=lease.mode,
         local_only=lease.local_only,
         intent=Intent(tool="read_file", access=ACCESS_READ, paths=workspace.named_paths(path, workspace.locate(path))),

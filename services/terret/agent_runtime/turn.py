@@ -102,7 +102,15 @@ class Turn:
 
     @property
     def rule_session_id(self) -> str:
+        """The session whose rules hold: for a child agent the one at the top, and for a trial its source's."""
+        if trial := self.lease.trial:
+            return trial.session_id
         return self.role.rule_session_id or self.lease.session_id
+
+    @property
+    def rule_workspace_id(self) -> str:
+        """The workspace whose rules, hooks and skills hold, which for a trial is not its copy."""
+        return self.lease.trial.workspace_id if self.lease.trial else self.lease.workspace_id
 
     @property
     def limits(self) -> list[ToolLimit]:

@@ -30,15 +30,9 @@ class AgentHandlers:
 
     async def _available(self, caller: Caller, workspace_id: str, problems: list[str]) -> list[NamedAgent]:
         if not workspace_id:
-            return await library.available(self.pool, caller.owner)
+            return await library.own(self.pool, caller.owner)
         access = await open_workspace(self.pool, self.peers, caller, workspace_id)
-        workspace = access.workspace
-
-        async def read(path: str) -> str:
-            async with access.reading(workspace.named_paths(path, access.locate(path))):
-                return (await workspace.read_text(path)).text
-
-        return await library.available(self.pool, caller.owner, workspace_id, workspace, problems, read)
+        return await library.for_request(self.pool, access, problems)
 
     async def list_agents(self, request: pb.ListAgentsRequest, caller: Caller) -> pb.ListAgentsResponse:
         size, problems = page_size(request.limit), list[str]()

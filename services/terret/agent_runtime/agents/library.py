@@ -7,10 +7,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from terret.agent_runtime import trust
 from terret.agent_runtime.agents import records
 from terret.agent_runtime.agents.definition import parse, slug
+from terret.agent_runtime.browsing.access import Access
 from terret.agent_runtime.workspace import disk
 from terret.agent_runtime.workspace.text import printable
 from terret.agent_runtime.workspace.workspace import Workspace
-from terret.foundation.db import Connection, Pool
+from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.agent_parts_pb2 import NamedAgent
 
@@ -31,24 +32,35 @@ def has_folders(workspace: Workspace) -> bool:
     )
 
 
+async def own(pool: Pool, owner: str) -> list[NamedAgent]:
+    """By name, with their records."""
+    rows = await pool.fetch('SELECT definition FROM agents WHERE owner = $1 ORDER BY name COLLATE "C"', owner)
+    agents = [NamedAgent.FromString(row["definition"]) for row in rows]
+    await records.add_to(pool, owner, agents)
+    return agents
+
+
+async def for_request(pool: Pool, access: Access, problems: list[str]) -> list[NamedAgent]:
+    """As `available`, outside any run."""
+    workspace = access.workspace
+
+    async def read(path: str) -> str:
+        async with access.reading(workspace.named_paths(path, access.locate(path))):
+            return (await workspace.read_text(path)).text
+
+    return await available(pool, access.caller.owner, access.workspace_id, workspace, problems, read)
+
+
 async def available(
-    database: Pool | Connection,
-    owner: str,
-    workspace_id: str = "",
-    workspace: Workspace | None = None,
-    problems: list[str] | None = None,
-    read: Reader | None = None,
+    pool: Pool, owner: str, workspace_id: str, workspace: Workspace, problems: list[str], read: Reader
 ) -> list[NamedAgent]:
     """By name, with their records. A workspace's cannot take the place of the user's own."""
-    problems = [] if problems is None else problems
-    rows = await database.fetch("SELECT definition FROM agents WHERE owner = $1", owner)
-    found = {agent.name: agent for agent in (NamedAgent.FromString(row["definition"]) for row in rows)}
-    if workspace and has_folders(workspace):
+    found = {agent.name: agent for agent in await own(pool, owner)}
+    if has_folders(workspace):
         for path in await asyncio.to_thread(_files, workspace, problems):
             source = printable(path)
             try:
-                text = await read(path) if read else (await workspace.read_text(path)).text
-                agent = await asyncio.to_thread(parse, text, source)
+                agent = await asyncio.to_thread(parse, await read(path), source)
             except TerretError as error:
                 problems.append(printable(f"The agent in {path} was skipped. {error.message}"))
                 continue
@@ -56,9 +68,9 @@ async def available(
             if (first := found.setdefault(agent.name, agent)) is not agent:
                 problems.append(f"The agent in {source} was skipped. {first.source or 'One of your own'} has its name.")
     agents = [found[name] for name in sorted(found)]
-    await records.add_to(database, owner, agents)
+    await records.add_to(pool, owner, [agent for agent in agents if agent.source])
     digest = models_digest(agents)
-    if digest and (await trust.trust_in(database, workspace_id, TRUST_KIND, digest)).state != "trusted":
+    if digest and (await trust.trust_in(pool, workspace_id, TRUST_KIND, digest)).state != "trusted":
         for agent in filter(_names_model, agents):
             agent.untrusted_model, agent.model = agent.model, ""
     return agents
@@ -72,12 +84,6 @@ def models_digest(agents: Sequence[NamedAgent]) -> str:
     """A model decides where the work is sent and what it costs. All else in a workspace's agent only narrows."""
     models = {agent.name: agent.model or agent.untrusted_model for agent in agents if _names_model(agent)}
     return trust.digest_of("", models) if models else ""
-
-
-async def find(
-    database: Pool | Connection, owner: str, workspace_id: str, workspace: Workspace | None, name: str
-) -> NamedAgent:
-    return named(await available(database, owner, workspace_id, workspace), name)
 
 
 def named(agents: Sequence[NamedAgent], name: str) -> NamedAgent:

@@ -17,7 +17,7 @@ _LISTING_CHARACTERS = 12_000
 _PROBLEMS = 5
 
 
-async def agents_of(turn: Turn, problems: list[str] | None = None) -> list[NamedAgent]:
+async def agents_of(turn: Turn, problems: list[str]) -> list[NamedAgent]:
     # A clone may lack the files, or have some that an agent wrote.
     turn = replace(turn, workspace=turn.workspace.origin)
 

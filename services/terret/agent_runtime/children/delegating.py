@@ -82,7 +82,7 @@ async def _start(turn: Turn, call_id: str, jobs: Sequence[Job]) -> None:
         )
     if not all(job.prompt.strip() for job in jobs):
         raise TerretError(Kind.INVALID, "None was started, since a task's prompt is empty.")
-    named = await offer.agents_of(turn) if any(job.agent for job in jobs) else []
+    named = await offer.agents_of(turn, []) if any(job.agent for job in jobs) else []
     labels = {child.ref.label for child in run.children.by_run.values()}
     refs, assignments = [], []
     for job in jobs:

@@ -24,9 +24,8 @@ def any_at_all(turn: Turn) -> bool:
 
 
 async def _found(turn: Turn) -> Hooks:
-    lease = turn.lease
-    workspace_id = lease.trial.workspace_id if lease.trial else lease.workspace_id
-    return await through_outages(lambda: sources.hooks_at(turn.pool, lease.owner, workspace_id, turn.workspace))
+    owner, workspace_id = turn.lease.owner, turn.rule_workspace_id
+    return await through_outages(lambda: sources.hooks_at(turn.pool, owner, workspace_id, turn.workspace))
 
 
 async def current(turn: Turn) -> list[Hook]:

@@ -91,7 +91,7 @@ async def _judge(turn: Turn, hook: Hook, writable: bool) -> Explanation:
     """Trust answers a rule that asks. One that denies holds, and so do the team's limits."""
     call = CheckCallRequest(
         session_id=turn.rule_session_id,
-        workspace_id=turn.lease.trial.workspace_id if turn.lease.trial else turn.lease.workspace_id,
+        workspace_id=turn.rule_workspace_id,
         mode=MODE_ACCEPT_ALL,
         intent=Intent(tool="shell", access=ACCESS_COMMAND if writable else ACCESS_READ, command=hook.command),
         no_person=True,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from terret.agent_runtime.agents import library
 from terret.agent_runtime.browsing.access import open_workspace
 from terret.agent_runtime.tasks import handoff, moves, store, submitting
 from terret.foundation import live_settings
@@ -67,7 +68,7 @@ class TaskHandlers:
         if request.agent:
             workspace_id = (await store.get(self.pool, caller, request.task_id)).workspace_id
             access = await open_workspace(self.pool, self.peers, caller, workspace_id)
-            to = await submitting.named_agent(self.pool, access, request.agent)
+            to = library.named(await library.for_request(self.pool, access, []), request.agent)
         async with store.changing(self.pool, self.bus) as change:
             task = await store.lock(change.connection, caller, request.task_id)
             if caller.agent and not task["by_agent"]:

@@ -26,7 +26,6 @@ from terret.foundation.ids import is_id, new_id
 from terret.foundation.modes import at_most, is_above
 from terret.foundation.rpc import Caller, Peers
 from terret.v1 import tasks_pb2 as pb
-from terret.v1.agent_parts_pb2 import NamedAgent
 from terret.v1.common_pb2 import MODE_ASK, MODE_PLAN, Mode
 from terret.v1.events_pb2 import Event, RunStarted
 from terret.v1.runs_pb2 import StartRunRequest
@@ -122,7 +121,8 @@ async def _check(pool: Pool, access: Access, given: pb.SubmitTaskRequest) -> _Ch
     if len(given.agents) > MAX_AGENTS:
         raise TerretError(Kind.TOO_LARGE, f"A task names at most {MAX_AGENTS} agents.")
     await _check_command(access, given)
-    agents = [await named_agent(pool, access, name) for name in dict.fromkeys(given.agents)]
+    known = await library.for_request(pool, access, []) if given.agents else []
+    agents = [library.named(known, name) for name in dict.fromkeys(given.agents)]
     paths = await asyncio.to_thread(lambda: files.declared(given.files, root) or files.named_in(prompt, root))
     settings = live_settings.current().privacy
     said = RunStarted(prompt=prompt, input=f"{run.input}\n{given.check}\n{given.name}")
@@ -134,10 +134,6 @@ async def _check(pool: Pool, access: Access, given: pb.SubmitTaskRequest) -> _Ch
     terms = pb.TaskTerms(run=run, expanded=expanded, agents=agents, check_seconds=given.check_seconds or CHECK_SECONDS)
     terms.wait_for_answers = given.wait_for_answers
     return _Checked(new_id("tsk"), given, terms, paths, label)
-
-
-async def named_agent(pool: Pool, access: Access, name: str) -> NamedAgent:
-    return await library.find(pool, access.caller.owner, access.workspace_id, access.workspace, name)
 
 
 async def _check_command(access: Access, given: pb.SubmitTaskRequest) -> None:

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from terret.agent_runtime.agents import library
+from terret.agent_runtime.agents import library, offer
 from terret.agent_runtime.tasks import handoff, store
 from terret.agent_runtime.tools.base import Arguments, Outcome, Plan, Tool, ToolContext
 from terret.v1.approvals_pb2 import ACCESS_READ, Intent
@@ -26,11 +26,8 @@ class HandOff(Arguments):
 async def _plan(arguments: HandOff, context: ToolContext) -> Plan:
     turn = context.turn
     assert turn
-    lease = turn.lease
     text = handoff.written(arguments.context, [TaskOpenWork(**piece.model_dump()) for piece in arguments.open_work])
-    to = None
-    if arguments.agent:
-        to = await library.find(turn.pool, lease.owner, lease.workspace_id, turn.workspace.origin, arguments.agent)
+    to = library.named(await offer.agents_of(turn, []), arguments.agent) if arguments.agent else None
 
     async def run() -> Outcome:
         async with turn.pool.acquire() as connection, connection.transaction():

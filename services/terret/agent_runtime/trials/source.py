@@ -96,6 +96,7 @@ async def read_story(pool: Pool, owner: str, run_id: str) -> Story:
                 case "steered":
                     request.prompt = "\n\n".join(filter(None, [request.prompt, event.steered.text]))
                     request.input = "\n\n".join(filter(None, [request.input, event.steered.input]))
+                    request.by_agent |= event.steered.by_agent
                     request.images.extend(event.steered.images)
                     request.skills.extend(event.steered.skills)
                 case "question_asked":

@@ -21,7 +21,7 @@ from terret.foundation import live_settings, policy
 from terret.foundation.db import Pool, as_text
 from terret.foundation.ids import new_id
 from terret.v1.common_pb2 import MODE_ACCEPT_ALL
-from terret.v1.events_pb2 import RUN_KIND_TRIAL, Event, RunStarted
+from terret.v1.events_pb2 import RUN_KIND_TRIAL, CommandUsed, Event, RunStarted
 from terret.v1.runs_pb2 import StartRunRequest
 from terret.v1.trial_runs_pb2 import TryTaskRequest
 
@@ -48,10 +48,10 @@ async def check_history(pool: Pool, source: Source, skill_name: str) -> None:
 
 
 async def start_run(pool: Pool, attempt_id: str, order: TryTaskRequest, source: Source, copy: Copy) -> Posted:
-    run, session_id = source.run, new_id("ses")
+    run, asked, session_id = source.run, source.story.request, new_id("ses")
     request = StartRunRequest(
         environment=StartRunRequest.FromString(run["request"]).environment,
-        prompt=source.story.request.prompt,
+        prompt=asked.prompt,
         model=run["model"],
         mode=MODE_ACCEPT_ALL,
         unattended=True,
@@ -59,11 +59,14 @@ async def start_run(pool: Pool, attempt_id: str, order: TryTaskRequest, source: 
     )
     started = RunStarted(
         prompt=request.prompt,
-        input=source.story.request.input,
-        images=source.story.request.images,
-        skills=[name for name in source.story.request.skills if name != order.skill_name],
+        input=asked.input,
+        images=asked.images,
+        skills=[name for name in asked.skills if name != order.skill_name],
         mode=request.mode,
         kind=RUN_KIND_TRIAL,
+        # These say which of its @paths the user wrote.
+        by_agent=asked.by_agent or bool(asked.role.payer_run_id),
+        command=CommandUsed(typed=asked.command.typed, file=asked.command.file) if asked.command.file else None,
         draft=order.draft if order.HasField("draft") else None,
     )
     max_steps = min(max(_ALLOWANCE * source.story.steps, _STEPS[0]), _STEPS[1])
