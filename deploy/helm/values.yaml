@@ -12,7 +12,9 @@ image:
 config: ""
 # Where people reach Terret. With an ingress, it is that host by default.
 publicUrl: ""
-# A Secret of your own in place of the one that the chart generates. docs/deployment.md lists its keys.
+# A Secret of your own in place of the one that the chart generates. Its keys are service-token, owner-token (20
+# characters or more), provider-secret and credential-secret, which must never change, and for each bundled store
+# postgres-password, redis-password, nats-password and qdrant-password, of letters and digits since they go in URLs.
 existingSecret: ""
 # Scales every service to nothing, as a restore needs.
 paused: false

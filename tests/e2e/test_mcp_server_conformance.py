@@ -1,4 +1,8 @@
-"""The official suite, in server mode. Terret declares only tools."""
+"""The official suite, in server mode. Terret declares only tools.
+
+Of its 65 server scenarios, 7 for kinds of tool that Terret lacks, 2 for sessions, and 46 for resources, prompts,
+logging, completion, elicitation, sampling and extensions are left out.
+"""
 
 import asyncio
 import json

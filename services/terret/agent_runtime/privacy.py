@@ -1,4 +1,9 @@
-"""What makes a session local-only. Each rule gives its reason, for the user, or "" where it does not hold."""
+"""What makes a session local-only. Each rule gives its reason, for the user, or "" where it does not hold.
+
+Patterns are tried on all that the user, files, tools, the model and Terret itself add to a session: whole, even where
+the model is given only a part, and once, before it is stored. When the patterns change, a session's log is searched
+again at its next step.
+"""
 
 import asyncio
 import os

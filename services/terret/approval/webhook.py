@@ -1,4 +1,8 @@
-"""Tells the team's chat of each interruption. What is still to be sent is marked on the interruptions themselves."""
+"""Tells the team's chat of each interruption. What is still to be sent is marked on the interruptions themselves.
+
+A 2xx answer within 10 seconds is success, and no redirect is followed. Waits triple from a second up to 15 minutes, or
+follow Retry-After. One replica claims each message; if it dies, another sends it with the same id.
+"""
 
 import asyncio
 import base64

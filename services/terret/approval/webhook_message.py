@@ -2,6 +2,10 @@
 
 A single request is `approval.waiting`. Anything else is `interruption.waiting`, whose `needs` each have a kind, an id
 and `local_only`.
+
+Slack and Mattermost show `text`, and Discord `content`. For a local-only session, a message has neither the rule nor
+the call. A quotation has look-alikes for what could end its block, mention someone or make a link, and `data.call` has
+it exactly.
 """
 
 import base64

@@ -1,4 +1,8 @@
-"""Rows as the lines of a CSV or JSON Lines file."""
+"""Rows as the lines of a CSV or JSON Lines file.
+
+In CSV, a ' goes before any =, +, - or @ that could begin a cell, also after a semicolon or a tab, and control
+characters are spelled out. JSON Lines has every value exactly.
+"""
 
 import csv
 import io

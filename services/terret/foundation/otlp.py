@@ -1,4 +1,8 @@
-"""Sends traces and metrics to a collector, from threads that nothing waits for."""
+"""Sends traces and metrics to a collector, from threads that nothing waits for.
+
+While the collector is down, the oldest spans are dropped, with a line in the log. A service that stops waits at most a
+quarter of a second for its last export. Without a collector, this module starts no thread.
+"""
 
 import os
 import socket

@@ -1,4 +1,7 @@
-"""Periodic work that one replica of a service does for all of them."""
+"""Periodic work that one replica of a service does for all of them.
+
+Its turns are kept in Postgres, so a restart does not reset the clock.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable

@@ -3,6 +3,11 @@
     shares (subject_id, grantee, owner, id, created_at), with the key (subject_id, grantee)
 
 A grantee is a user's name, or EVERYONE for the team. A share goes when its subject does.
+
+To make something else shareable, give it a `SharedKind`, an id field in the three requests and two internal RPCs in
+sharing.proto. Its service needs the table, a `ShareStore`, and `granted_to` in its reads. Then add an entry to
+gateway/sharing.py, call the command's `sharing.add_commands`, and in the dashboard add one to panels/shared/kinds.ts
+and a `<ShareButton>`.
 """
 
 from collections.abc import Callable, Mapping

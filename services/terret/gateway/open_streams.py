@@ -1,4 +1,7 @@
-"""Ends a stream once its caller would no longer be let in, whichever replica made the change."""
+"""Ends a stream once its caller would no longer be let in, whichever replica made the change.
+
+It hears of a change over NATS, and also checks every 15 seconds. A change of role ends a stream too.
+"""
 
 import asyncio
 from collections import defaultdict

@@ -1,4 +1,8 @@
-"""Tells the services when a user's work is to end, and when it may go on. What is still to be told is stored."""
+"""Tells the services when a user's work is to end, and when it may go on. What is still to be told is stored.
+
+Work ends for a user who is disabled or made a viewer: runs are cancelled, their approvals withdrawn, and background
+commands, checks, drafts and trials stopped. None of it comes back when the user does.
+"""
 
 import asyncio
 from contextlib import suppress

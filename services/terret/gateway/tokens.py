@@ -1,4 +1,9 @@
-"""API tokens. Only their hashes are kept."""
+"""API tokens. Only their hashes are kept.
+
+A token's last use is recorded to within five minutes. A read-only, OpenAI or agent's token makes no others, and any
+token can revoke itself. TERRET_OWNER_TOKEN never expires. A value of it that the database has seen before changes
+nothing, so a replica with an old one cannot bring back a disabled owner.
+"""
 
 import secrets
 from dataclasses import dataclass

@@ -1,4 +1,7 @@
-"""Keeps a transfer within the size that a workspace may have."""
+"""Keeps a transfer within the size that a workspace may have.
+
+It is measured twice a second, or less often in a large tree, so a transfer may pass the limit before it is stopped.
+"""
 
 import asyncio
 import os

@@ -1,4 +1,10 @@
-"""What each kind of task does. Any of them can be cut off, and begun again by another worker."""
+"""What each kind of task does. Any of them can be cut off, and begun again by another worker.
+
+A task is tried three times in all. An update merges the checked-out branch's counterpart, and then the branch that the
+workspace follows. A push with no named branch goes to the one that is checked out or, where that is the followed or
+default one, to a new terret/USER-ID. A patch starts where the workspace left the branch that it follows, and for a
+registered folder at HEAD.
+"""
 
 import asyncio
 from contextlib import suppress

@@ -1,6 +1,10 @@
 """What else a workspace could make a server run, beyond the programs that its command names.
 
 That matters for a server with the network or a secret, since it has what the model's own commands do not.
+
+Such a server's trust also covers `node_modules` and Python environments, which modules lie beside its script, and all
+the code in its folder where it runs the project itself. A plugin, a path in the entry's `env` and a package that is
+linked from the workspace are not covered.
 """
 
 import hashlib

@@ -1,4 +1,9 @@
-"""How much a sandbox may use, and the keeper's look at how much it does. None of this needs cgroups."""
+"""How much a sandbox may use, and the keeper's look at how much it does. None of this needs cgroups.
+
+It reads the sandbox's own /proc ten times a second, so a command can pass a limit briefly. Behind that, the kernel ends
+a sandbox's processes first when memory runs out, and refuses it twice its number of processes (from Linux 5.14, unless
+Terret runs as root).
+"""
 
 import os
 import re

@@ -1,4 +1,9 @@
-"""Makes git in the sandbox act as the user's own would, although some files are masked or out of sight."""
+"""Makes git in the sandbox act as the user's own would, although some files are masked or out of sight.
+
+A masked file that is tracked looks unchanged, and one that is not is ignored. So `git commit -a` and `git add -A` leave
+both alone, and a merge that touches one fails. `git add -f` of a mask is refused, except where the repository gives
+that file a filter, as Git LFS does.
+"""
 
 import asyncio
 import os

@@ -1,4 +1,9 @@
-"""The keeper of a background command. It answers to no worker, so all that others need is in the command's folder."""
+"""The keeper of a background command. It answers to no worker, so all that others need is in the command's folder.
+
+Its sandbox is set up once and may last for hours, so it is looked at again: each second for a masked or read-only file
+that was replaced, which lifts the mask, and every five seconds or so for hooks and settings in repositories that are
+newer than the command. Either ends the command.
+"""
 
 import fcntl
 import json

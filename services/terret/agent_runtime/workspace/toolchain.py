@@ -1,4 +1,8 @@
-"""Finds the user's compilers, interpreters and package caches from the run's PATH and variables."""
+"""Finds the user's compilers, interpreters and package caches from the run's PATH and variables.
+
+A folder on PATH brings the installation that it belongs to, such as pyenv, conda, nvm or Go, and the programs that its
+links lead to. A virtual environment brings its Python. The user's home is never shown, even if it is on PATH.
+"""
 
 import glob
 import os

@@ -124,13 +124,18 @@ class Servers(Section):
     """A URL replaces the server that `terret up` would start."""
 
     postgres_url: Annotated[str, url("postgresql", "postgres")] | None = Field(
-        None, title="Postgres", description="Used in place of the one that `terret up` would start."
+        None,
+        title="Postgres",
+        description="Used in place of the one that `terret up` would start. Its user must be able to create schemas.",
     )
     redis_url: Annotated[str, url("redis", "rediss")] | None = Field(
         None, title="Redis", description="Used in place of the one that `terret up` would start."
     )
     nats_url: Annotated[str, url("nats", "tls")] | None = Field(
-        None, title="NATS", description="Used in place of the one that `terret up` would start. It needs JetStream."
+        None,
+        title="NATS",
+        description="Used in place of the one that `terret up` would start. It needs version 2.9 or later, with "
+        "JetStream.",
     )
     qdrant_url: HttpUrl | None = Field(
         None,

@@ -1,4 +1,8 @@
-"""Records calls of the RPCs that their descriptors put in the log."""
+"""Records calls of the RPCs that their descriptors put in the log.
+
+A call is noted before it is sent on, and one whose gateway died becomes `unknown` after two minutes. An invalid request
+changed nothing, and has no entry. Fields that are secret, have lines, or are maps or bytes are left out.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""Records changes to config.toml, by comparing it with what the log last saw. So of several replicas, one does."""
+"""Records changes to config.toml, by comparing it with what the log last saw. So of several replicas, one does.
+
+An edit by hand is noticed within five seconds, or at the next start. One that is invalid, or taken back sooner, has no
+entry. The values of `privacy.workspaces` and `privacy.patterns` are never recorded.
+"""
 
 import hashlib
 from collections.abc import AsyncIterator, Iterator

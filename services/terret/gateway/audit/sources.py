@@ -1,4 +1,9 @@
-"""Brings into the log what was first written elsewhere."""
+"""Brings into the log what was first written elsewhere.
+
+The approval service records a decision or a rule in the transaction that makes it. Those are copied by cursor: before
+each read, soon after each decision, and every five minutes. While that service is down, a list says that the latest may
+be missing, and an export fails.
+"""
 
 import asyncio
 import time

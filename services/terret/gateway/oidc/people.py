@@ -1,4 +1,9 @@
-"""From what the provider says of a person to a user with a role. They are known by issuer and subject alone."""
+"""From what the provider says of a person to a user with a role. They are known by issuer and subject alone.
+
+A new user is named after `preferred_username` or their email address, with a number if that is taken. An address is
+kept only if the provider says that it is verified. An admin cannot change a role that groups set, nor make a token for
+such a user without first unlinking them.
+"""
 
 import re
 import unicodedata

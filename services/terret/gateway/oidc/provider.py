@@ -1,4 +1,9 @@
-"""Talks to the provider, through authlib. Importing this is slow, so it happens at the first sign-in."""
+"""Talks to the provider, through authlib. Importing this is slow, so it happens at the first sign-in.
+
+authlib does discovery and the code flow with PKCE, and checks the ID token's signature, issuer, audience, expiry and
+nonce. Only public-key signatures count. The keys are fetched at each sign-in, so a rotation needs nothing. The tests
+use a stand-in, since oidc-provider-mock needs an older authlib.
+"""
 
 import os
 import ssl

@@ -1,4 +1,9 @@
-"""A backup's file: a gzipped tar that begins with a manifest and ends with checksums. Both directions stream."""
+"""A backup's file: a gzipped tar that begins with a manifest and ends with checksums. Both directions stream.
+
+Its members, in order, are manifest.json (the format's and Terret's versions, and each schema's migrations, columns and
+sequences), config.toml, secrets.env, database/SCHEMA.TABLE.N (rows as COPY text, in pieces of about 4 MiB), home/,
+workspaces/, and checksums.json (a SHA-256 for each part, over its members' names, modes and contents).
+"""
 
 import gzip
 import hashlib

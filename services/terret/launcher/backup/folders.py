@@ -1,4 +1,8 @@
-"""Copies folders into a backup and out of it. A workspace is untrusted and in use, so no link in one is followed."""
+"""Copies folders into a backup and out of it. A workspace is untrusted and in use, so no link in one is followed.
+
+A workspace's file that cannot be read, keeps changing or lies too deep is named in a warning. Sockets and pipes are
+left out, and hard links become copies. The home needs room for a copy of the largest file.
+"""
 
 import asyncio
 import errno

@@ -1,4 +1,8 @@
-"""Restores a backup. It reads it twice: to check all of it, and then to write."""
+"""Restores a backup. It reads it twice: to check all of it, and then to write.
+
+Paths under the old home or managed root follow to the new one: in the database, the settings and links. A database that
+has only been migrated counts as empty. Terret does not start in a home whose restore was interrupted.
+"""
 
 import asyncio
 import json
