@@ -3,7 +3,8 @@
 import pytest
 
 from terret.approval import rules
-from terret.approval.policy import judge, objection
+from terret.approval.binding import objection
+from terret.approval.policy import judge
 from terret.foundation.errors import TerretError
 from terret.v1 import approvals_pb2 as pb
 from terret.v1.common_pb2 import MODE_ACCEPT_ALL, MODE_ASK

@@ -4,7 +4,8 @@ import pytest
 
 from terret.agent_runtime.tools.catalog import TOOLS
 from terret.approval import rules
-from terret.approval.policy import judge, objection
+from terret.approval.binding import objection
+from terret.approval.policy import judge
 from terret.foundation.codec import enum_name, enum_number
 from terret.foundation.errors import TerretError
 from terret.v1 import approvals_pb2 as pb

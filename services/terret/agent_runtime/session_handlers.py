@@ -10,7 +10,7 @@ from terret.agent_runtime.privacy import by_workspace
 from terret.agent_runtime.store import environments, facts, forks, sessions, starts, workspaces
 from terret.agent_runtime.store.inbox import announce_change
 from terret.agent_runtime.store.views import Views
-from terret.agent_runtime.undo.steps import forget_session
+from terret.agent_runtime.undo.retention import forget_session
 from terret.agent_runtime.view import SessionView
 from terret.agent_runtime.workspace.background import stop_session
 from terret.agent_runtime.workspace.workspace import Workspace, check_root

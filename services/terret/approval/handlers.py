@@ -7,8 +7,8 @@ import orjson
 
 from terret.approval import proposers, quorum, store
 from terret.approval.attention.needs import MAX_BATCH
+from terret.approval.binding import objection
 from terret.approval.decisions import announce, tell_of_withdrawn, tell_others
-from terret.approval.policy import objection
 from terret.approval.rule_handlers import judge_with_rules
 from terret.foundation.bus import Bus
 from terret.foundation.codec import enum_name

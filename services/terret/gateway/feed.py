@@ -3,6 +3,9 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import nullcontext
+from typing import Any
+
+from google.protobuf.message import Message
 
 from terret.foundation.bus import Bus
 from terret.foundation.db import MAX_PAGE
@@ -129,14 +132,16 @@ class Feed:
                 yield pb.Update(interruption_changed=pb.InterruptionChanged(interruption=interruption))
 
     async def _open_interruptions(self) -> dict[str, Interruption]:
-        found: dict[str, Interruption] = {}
-        request = ListInterruptionsRequest(waiting=True)
+        pages = self._pages(ListInterruptionsRequest(waiting=True), ListInterruptionsResponse)
+        return {each.interruption_id: each async for page in pages for each in page.interruptions}
+
+    async def _pages(self, request: Any, response: type[Message]) -> AsyncIterator[Any]:
         while True:
-            page = await self._peers.call(request, ListInterruptionsResponse, self._caller)
-            found |= {each.interruption_id: each for each in page.interruptions}
+            page: Any = await self._peers.call(request, response, self._caller)
+            yield page
+            if not page.next_cursor:
+                return
             request.cursor = page.next_cursor
-            if not request.cursor:
-                return found
 
     async def _compare_all(self) -> AsyncIterator[pb.Update]:
         now = await self._snapshot(back_to=max(self._runs, default="run"))
@@ -202,23 +207,17 @@ class Feed:
         """Takes every run that is newer than `back_to`, besides the newest page and the unfinished."""
         runs: dict[str, Run] = {}
         for request in ListRunsRequest(), ListRunsRequest(unfinished=True, limit=MAX_PAGE):
-            while True:
-                page = await self._peers.call(request, ListRunsResponse, self._caller)
+            async for page in self._pages(request, ListRunsResponse):
                 runs |= {run.run_id: run for run in page.runs}
-                request.cursor = page.next_cursor
-                if not request.cursor or (not request.unfinished and request.cursor < back_to):
+                if not request.unfinished and page.next_cursor < back_to:
                     break
         snapshot = pb.Snapshot(
             runs=[runs[key] for key in sorted(runs, reverse=True)],
             spend=await self._peers.call(GetSpendRequest(), Spend, self._caller),
         )
-        listing = ListApprovalsRequest()
-        while True:
-            approvals = await self._peers.call(listing, ListApprovalsResponse, self._caller)
-            snapshot.approvals.extend(map(_brief, approvals.approvals))
-            listing.cursor = approvals.next_cursor
-            if not listing.cursor:
-                return snapshot
+        async for page in self._pages(ListApprovalsRequest(), ListApprovalsResponse):
+            snapshot.approvals.extend(map(_brief, page.approvals))
+        return snapshot
 
 
 def _brief(approval: Approval) -> Approval:

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from terret.agent_runtime.tools import editing
+from terret.agent_runtime.tools import diffing, editing
 from terret.foundation.errors import TerretError
 from terret.v1.approvals_pb2 import ACCESS_EDIT, ACCESS_READ
 from tests.agent_runtime.tools.support import SECRET, Agent, git, put
@@ -147,8 +147,8 @@ async def test_a_failed_match_says_where_to_look(agent, workspace):
 def test_the_diff_is_one_that_git_applies(tmp_path, lines, new):
     before = "".join(f"{number}{' 7' * (number % 1000 in (7, 25))}\n" for number in range(lines)) + "end 7"
     after = before.replace(" 7", new)
-    diff = editing.unified_diff("f", before, after)
-    if len(diff) > editing.MAX_DIFF_CHARACTERS:
+    diff = diffing.unified_diff("f", before, after)
+    if len(diff) > diffing.MAX_DIFF_CHARACTERS:
         assert "The diff goes on" in diff
     else:
         git(put(tmp_path, {"f": before, "patch": diff}), "apply", "patch")

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 
-from terret.agent_runtime.tools.editing import unified_diff
+from terret.agent_runtime.tools.diffing import unified_diff
 from terret.agent_runtime.tools.git import PATCH, git_in, masked_changes, withhold_secrets
 from terret.agent_runtime.tools.search import is_visible
 from terret.agent_runtime.undo.diffs import MAX_SHOWN_BYTES

@@ -52,10 +52,8 @@ async def run(
         finished = await sandbox.run(workspace, program)
         after = await _stamps_if_any(workspace)
     done, notes = finished.exit, []
-    if done.timed_out:
-        notes.append(f"It was stopped at its time limit of {seconds:,} s.")
-    elif done.exceeded:
-        notes.append(f"It was stopped, since {done.exceeded}.")
+    if stopped := done.why_stopped(seconds):
+        notes.append(stopped)
     elif done.code == _NOT_FOUND and workspace.guest:
         notes.append("A program was not found. An admin can install it on the server.")
     elif done.code == _NOT_FOUND:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import Literal, NamedTuple
 
+from terret.agent_runtime.tools.diffing import shared_start
+
 Side = Literal["ours", "theirs"]
 _OPEN, _BASE, _MIDDLE, _CLOSE = b"<<<<<<< workspace", b"||||||| base", b"=======", b">>>>>>> clone"
 _MARKER = re.compile(rb"^(?:<{7} workspace|\|{7} base|={7}|>{7} clone)\r?$", re.MULTILINE)
@@ -26,8 +28,8 @@ def markers_in(data: bytes) -> int:
 
 
 def _hunks(base: list[bytes], new: list[bytes], side: Side) -> Iterator[_Hunk]:
-    head = _in_common(base, new)
-    tail = _in_common(base[head:][::-1], new[head:][::-1])
+    head = shared_start(base, new)
+    tail = shared_start(base[head:][::-1], new[head:][::-1])
     old, new = base[head : len(base) - tail], new[head : len(new) - tail]
     if max(len(old), len(new)) > _MAX_COMPARED_LINES:
         yield _Hunk(head, head + len(old), new, side)
@@ -35,10 +37,6 @@ def _hunks(base: list[bytes], new: list[bytes], side: Side) -> Iterator[_Hunk]:
     for kind, start, end, first, last in SequenceMatcher(None, old, new).get_opcodes():
         if kind != "equal":
             yield _Hunk(head + start, head + end, new[first:last], side)
-
-
-def _in_common(one: list[bytes], other: list[bytes]) -> int:
-    return next((i for i, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
 
 
 def _version(base: list[bytes], start: int, end: int, group: list[_Hunk], side: Side) -> bytes:

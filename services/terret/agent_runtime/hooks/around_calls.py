@@ -11,7 +11,7 @@ from terret.agent_runtime.hooks.running import Said
 from terret.agent_runtime.results import refused
 from terret.agent_runtime.run_state import Call
 from terret.agent_runtime.tools.base import Outcome
-from terret.agent_runtime.tools.editing import unified_diff
+from terret.agent_runtime.tools.diffing import unified_diff
 from terret.agent_runtime.tools.wording import listed
 from terret.agent_runtime.turn import Turn, notice
 from terret.agent_runtime.workspace.workspace import TextFile

@@ -120,10 +120,8 @@ def _own_scripts(workspace: Workspace, command: str) -> tuple[str, ...]:
 
 def _read(hook: Hook, done: Exit, writable: bool, tool_input: Any) -> Said:
     output = done.output.text().strip()
-    if done.timed_out:
-        return Said(f"It was stopped at its time limit of {hook.timeout_seconds} s.")
-    if done.exceeded:
-        return Said(f"It was stopped, since {done.exceeded}.")
+    if stopped := done.why_stopped(hook.timeout_seconds):
+        return Said(stopped)
     answer = _json_in(output)
     if done.code == _BLOCKS:
         said = _from_json(answer, tool_input) if answer else Said()

@@ -9,7 +9,7 @@ import string
 import zlib
 from typing import NamedTuple
 
-from terret.agent_runtime.tools.editing import hunks
+from terret.agent_runtime.tools.diffing import hunks
 
 # A larger file goes in whole, compressed, like a binary one.
 _MAX_TEXT_BYTES = 4 << 20

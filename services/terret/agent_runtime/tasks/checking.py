@@ -67,10 +67,8 @@ async def run(job: Job) -> Verdict:
     lines = [f"$ {command}", text[-OUTPUT_CHARACTERS:]]
     if len(text) > OUTPUT_CHARACTERS:
         lines.insert(1, "[The start of its output is left out. Run it to see all.]")
-    if done.timed_out:
-        lines.append(f"[It was stopped at its time limit of {terms.check_seconds:,} s.]")
-    elif done.exceeded:
-        lines.append(f"[It was stopped, since {done.exceeded}.]")
+    if stopped := done.why_stopped(terms.check_seconds):
+        lines.append(f"[{stopped}]")
     elif done.code:
         offline = sandboxed and NO_NETWORK.search(text[-OUTPUT_CHARACTERS:])
         lines.append(f"[Exit code {done.code}.{' A check has no network.' if offline else ''}]")

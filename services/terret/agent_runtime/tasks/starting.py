@@ -7,8 +7,8 @@ from asyncpg import Record
 
 from terret.agent_runtime.children.starting import Assignment, start_agent
 from terret.agent_runtime.clones import lifecycle
-from terret.agent_runtime.handlers import pictures_of
 from terret.agent_runtime.images import Picture
+from terret.agent_runtime.start_checks import pictures_of
 from terret.agent_runtime.tasks import wording
 from terret.agent_runtime.tasks.job import Job
 from terret.agent_runtime.tasks.store import LABEL, SPENT, Change, agent_of

@@ -12,7 +12,7 @@ from terret.agent_runtime.agents import library
 from terret.agent_runtime.browsing.access import Access, open_workspace
 from terret.agent_runtime.checks.command import intent_of
 from terret.agent_runtime.commands.expansion import expand
-from terret.agent_runtime.handlers import check_start, pictures_of
+from terret.agent_runtime.start_checks import check_start, pictures_of
 from terret.agent_runtime.store import workspaces
 from terret.agent_runtime.store.starts import MAX_KEY_CHARACTERS
 from terret.agent_runtime.tasks import files, store

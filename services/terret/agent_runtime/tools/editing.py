@@ -1,4 +1,4 @@
-"""Replaces text in a file while keeping every byte that the change is not about, and shows a change as a diff.
+"""Replaces text in a file while keeping every byte that the change is not about.
 
 Any line ending matches any other. A byte-order mark and its encoding are kept, and only ASCII is added to a file whose
 encoding is unknown.
@@ -6,21 +6,14 @@ encoding is unknown.
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
-from difflib import SequenceMatcher
-from typing import Literal
+from collections.abc import Sequence
 
+from terret.agent_runtime.tools.diffing import Opcode, align
 from terret.agent_runtime.workspace.text import UNKNOWN, printable, split_lines
 from terret.foundation.errors import Kind, TerretError
 
 MAX_REPLACEMENTS = 10_000
-MAX_DIFF_CHARACTERS = 100_000
-# Aligning lines costs up to the square of their number. A longer stretch is shown as replaced whole.
-_MAX_ALIGNED_LINES = 4000
-_CONTEXT = 3
 _ENDING = re.compile(r"\r\n|\r|\n")
-
-Opcode = tuple[Literal["replace", "delete", "insert", "equal"], int, int, int, int]
 
 
 def _plain(text: str) -> str:
@@ -38,7 +31,7 @@ def replace(text: str, old: str, new: str, everywhere: bool, path: str) -> tuple
     # Where the view is a character shorter than the text.
     shortened = [match.start() - count for count, match in enumerate(re.finditer("\r\n", text))]
     endings = [match.start() for match in re.finditer("\n", view)]
-    opcodes = _align(split_lines(old), split_lines(new))
+    opcodes = align(split_lines(old), split_lines(new))
     pieces, done = [], 0
     for start in starts:
         begin, end = (at + bisect_left(shortened, at) for at in (start, start + len(old)))
@@ -127,71 +120,3 @@ def _restore_unknown(before: str, after: str, path: str) -> str:
             "keeps. Make a smaller edit that keeps all of them or none.",
         )
     return "".join(part + original for part, original in zip(after.split(UNKNOWN), [*originals, ""], strict=True))
-
-
-def _shared_start(a: list[str], b: list[str]) -> int:
-    return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
-
-
-def _align(a: list[str], b: list[str]) -> list[Opcode]:
-    head = _shared_start(a, b)
-    tail = _shared_start(a[head:][::-1], b[head:][::-1])
-    a_end, b_end = len(a) - tail, len(b) - tail
-    middle: list[Opcode] = [("replace", 0, a_end - head, 0, b_end - head)]
-    if max(a_end, b_end) - head <= _MAX_ALIGNED_LINES:
-        middle = list(SequenceMatcher(None, a[head:a_end], b[head:b_end]).get_opcodes())
-    elif a_end == b_end:
-        middle = _line_by_line(a[head:a_end], b[head:b_end])
-    opcodes: list[Opcode] = [
-        ("equal", 0, head, 0, head),
-        *((tag, i1 + head, i2 + head, j1 + head, j2 + head) for tag, i1, i2, j1, j2 in middle),
-        ("equal", a_end, len(a), b_end, len(b)),
-    ]
-    return [opcode for opcode in opcodes if opcode[1] < opcode[2] or opcode[3] < opcode[4]]
-
-
-def _line_by_line(a: list[str], b: list[str]) -> list[Opcode]:
-    flags = "".join("=" if x == y else "x" for x, y in zip(a, b, strict=True))
-    return [
-        ("equal" if run[0][0] == "=" else "replace", *run.span(), *run.span()) for run in re.finditer("=+|x+", flags)
-    ]
-
-
-class _Aligned(SequenceMatcher[str]):
-    """Borrows difflib's grouping into hunks."""
-
-    def __init__(self, opcodes: list[Opcode]) -> None:
-        self._opcodes = opcodes
-
-    def get_opcodes(self) -> list[Opcode]:
-        return self._opcodes
-
-
-def unified_diff(path: str, before: str | None, after: str, limit: int = MAX_DIFF_CHARACTERS) -> str:
-    """`before` is None for a new file."""
-    a, b = split_lines(before or ""), split_lines(after)
-    lines = ["--- /dev/null\n" if before is None else f"--- a/{path}\n", f"+++ b/{path}\n"]
-    diff = printable("".join([*lines, *hunks(a, b, _diff_line)]))
-    if len(diff) <= limit:
-        return diff
-    rest = len(diff) - limit
-    return f"{diff[:limit]}\n[The diff goes on for {rest:,} characters. The call's arguments hold it all.]\n"
-
-
-def hunks(a: list[str], b: list[str], signed: Callable[[str, str], str]) -> Iterator[str]:
-    """The lines of a unified diff, after its header. `signed` writes one, given its sign."""
-    for hunk in _Aligned(_align(a, b)).get_grouped_opcodes(_CONTEXT):
-        yield f"@@ -{_span(hunk[0][1], hunk[-1][2])} +{_span(hunk[0][3], hunk[-1][4])} @@\n"
-        for tag, i1, i2, j1, j2 in hunk:
-            yield from (signed(" " if tag == "equal" else "-", line) for line in a[i1:i2])
-            if tag != "equal":
-                yield from (signed("+", line) for line in b[j1:j2])
-
-
-def _span(start: int, end: int) -> str:
-    return f"{start + 1 if end > start else start},{end - start}"
-
-
-def _diff_line(sign: str, line: str) -> str:
-    bare = line.rstrip("\r\n")
-    return f"{sign}{bare}\n" + ("\\ No newline at end of file\n" if bare == line else "")

@@ -11,6 +11,7 @@ from pydantic import Field
 from terret.agent_runtime.images import ImageFile, described, read_text_or_image
 from terret.agent_runtime.tools import editing
 from terret.agent_runtime.tools.base import Arguments, Outcome, Plan, Revealing, Tool, ToolContext
+from terret.agent_runtime.tools.diffing import unified_diff
 from terret.agent_runtime.tools.wording import counted
 from terret.agent_runtime.workspace import disk, keeper, watch
 from terret.agent_runtime.workspace.disk import Location
@@ -177,11 +178,11 @@ async def _plan_write(arguments: WriteFile, ctx: ToolContext) -> Plan:
             )
         written = editing.with_endings_of(content.text, text)
         data = content.encode(written.removeprefix("\ufeff") if content.mark else written)
-        diff = editing.unified_diff(path, None if before is None else content.text, written)
+        diff = unified_diff(path, None if before is None else content.text, written)
         return _Change(data, diff, f"{'Created' if before is None else 'Wrote'} {path}.")
 
     def discreet_diff() -> str:
-        return editing.unified_diff(path, None if before is None else "[all that it holds now]\n", text)
+        return unified_diff(path, None if before is None else "[all that it holds now]\n", text)
 
     verb = "Create" if before is None else "Overwrite"
     return await _plan_change(arguments.path, location, before, verb, work_out, discreet_diff, ctx)
@@ -198,10 +199,10 @@ async def _plan_edit(arguments: EditFile, ctx: ToolContext) -> Plan:
         content = decode(before, path)
         text, count = editing.replace(content.text, arguments.old, arguments.new, arguments.replace_all, path)
         report = f"Edited {path}." if count == 1 else f"Edited {path} in {count} places."
-        return _Change(content.encode(text), editing.unified_diff(path, content.text, text), report)
+        return _Change(content.encode(text), unified_diff(path, content.text, text), report)
 
     def discreet_diff() -> str:
-        return editing.unified_diff(path, arguments.old + "\n", arguments.new + "\n")
+        return unified_diff(path, arguments.old + "\n", arguments.new + "\n")
 
     verb = "Edit every match in" if arguments.replace_all and location.secret else "Edit"
     return await _plan_change(arguments.path, location, before, verb, work_out, discreet_diff, ctx)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from terret.agent_runtime.tools.editing import unified_diff
+from terret.agent_runtime.tools.diffing import unified_diff
 from terret.agent_runtime.undo.states import Change
 from terret.agent_runtime.undo.store import Damaged, Store
 from terret.agent_runtime.workspace.text import decode, printable

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
@@ -119,3 +120,13 @@ async def _tidy_all(pool: Pool) -> None:
                 lock.touch()
         except Exception as error:
             log.warning("cannot tidy snapshots", workspace_id=folder.name, error=repr(error))
+
+
+async def forget_session(pool: Pool, owner: str, session_id: str, workspace_id: str) -> None:
+    """The session is about to be deleted."""
+    await pool.execute("DELETE FROM operations WHERE session_id = $1 AND owner = $2", session_id, owner)
+    if os.path.isdir(path := Store(workspace_id).path):
+        # If a snapshot is being taken, this has the next round tidy it.
+        os.utime(path)
+        with suppress(TerretError):
+            await tidy(pool, workspace_id, keep_unused=False)

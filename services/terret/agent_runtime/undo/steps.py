@@ -17,13 +17,12 @@ from terret.agent_runtime.tools.wording import listed
 from terret.agent_runtime.turn import Turn, notice
 from terret.agent_runtime.undo import origins, pulse, snapshots
 from terret.agent_runtime.undo.reading import LeftOut, born, look, off_limits
-from terret.agent_runtime.undo.retention import tidy
 from terret.agent_runtime.undo.states import Change, merged, pack, unpack, worth_listing
 from terret.agent_runtime.undo.store import Store
 from terret.agent_runtime.undo.threads import in_thread
 from terret.agent_runtime.workspace.text import printable
 from terret.agent_runtime.workspace.workspace import Workspace
-from terret.foundation.db import Pool, as_text, through_outages
+from terret.foundation.db import as_text, through_outages
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.foundation.telemetry import log
@@ -284,13 +283,3 @@ async def restored_note(turn: Turn) -> list[Event]:
         "before you rely on it, and do not make the changes again unless you are asked to.\n{}</note>"
     ).format("\n".join(lines))
     return [Event(context_added=ContextAdded(kind=CONTEXT_KIND_RESTORED, text=text, digest=rows[-1]["id"]))]
-
-
-async def forget_session(pool: Pool, owner: str, session_id: str, workspace_id: str) -> None:
-    """The session is about to be deleted."""
-    await pool.execute("DELETE FROM operations WHERE session_id = $1 AND owner = $2", session_id, owner)
-    if os.path.isdir(path := Store(workspace_id).path):
-        # If a snapshot is being taken, this has the next round tidy it.
-        os.utime(path)
-        with suppress(TerretError):
-            await tidy(pool, workspace_id, keep_unused=False)

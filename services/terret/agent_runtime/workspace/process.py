@@ -56,6 +56,12 @@ class Exit:
     # The limit on memory, processes or output for which it was stopped.
     exceeded: str = ""
 
+    def why_stopped(self, seconds: int) -> str:
+        """A sentence, unless it ended by itself. `seconds` was its time limit."""
+        if self.timed_out:
+            return f"It was stopped at its time limit of {seconds:,} s."
+        return self.exceeded and f"It was stopped, since {self.exceeded}."
+
 
 def find_program(name: str) -> str | None:
     """Never looks on a run's PATH, which leads into its workspace."""
