@@ -185,6 +185,10 @@ def _route(rpc: Rpc, request: Message) -> tuple[str, str, dict[str, Any]]:
         if not fields[name]:
             raise TerretError(Kind.INVALID, f"{name} is empty.")
         path = path.replace(f"{{{name}}}", quote(str(fields.pop(name)), safe=""))
+    if method == "GET":
+        # An optional field that is set to 0 is among these.
+        given = {field.name for field, _ in request.ListFields()}
+        fields = {name: value for name, value in fields.items() if name in given}
     return method, path, fields
 
 

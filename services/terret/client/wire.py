@@ -90,7 +90,7 @@ class Wire:
         try:
             url = URL(str(URL(base)).rstrip("/") + path, encoded=True)
             if method == "GET":
-                url = url.with_query({name: str(value) for name, value in fields.items() if value})
+                url = url.with_query({name: str(value) for name, value in fields.items()})
             body = None if method == "GET" else orjson.dumps(fields)
             async with self._session.request(method, url, data=body, allow_redirects=False) as reply:
                 if reply.status >= 300:
