@@ -7,6 +7,10 @@ from random import Random
 import pytest
 
 from terret.foundation.db import open_database
+from terret.foundation.errors import TerretError
+from terret.scientia_atlas.editions.gathering import gather
+from terret.scientia_atlas.editions.press import Press
+from terret.scientia_atlas.editions.withholding import record_sessions, refuse_if_withheld
 from terret.scientia_atlas.observations.observer import Observer
 from terret.scientia_atlas.observations.recording import record
 from terret.scientia_atlas.observations.windowing import Cutter
@@ -17,6 +21,7 @@ from terret.scientia_atlas.traits.store import Evidence
 from terret.scientia_atlas.traits.windows import BUNDLE_WINDOWS, Sample
 from terret.v1.atlas_parts_pb2 import SUPPORT_STRONG
 from terret.v1.call_facts_pb2 import CallFact
+from terret.v1.editions_pb2 import EDITION_KIND_SNAPSHOT
 
 _numbers = count()
 
@@ -100,3 +105,25 @@ async def test_a_flood_displaces_nothing_and_withdrawal_reaches_late_facts(evide
     assert (whole.samples, whole.local_only) == (60, True)
     assert (public.profile.samples, public.profile.local_only) == (20, False)
     assert await evidence.profiles() == [public.profile]
+
+
+async def test_an_edition_is_withheld_only_for_a_session_whose_samples_it_holds(evidence):
+    async def withdrawn(session, deleted):
+        async with evidence.editing() as edit:
+            await withdraw(edit, {session}, deleted=deleted)
+
+    sessions = [calls(4, "ab", session_id=f"ses_{number}") for number in range(10)]
+    await take(evidence, [fact for facts in sessions for fact in facts])
+    await withdrawn("ses_0", deleted=False)
+    data, _ = await gather(evidence, None, EDITION_KIND_SNAPSHOT, ())
+    edition = await Press(evidence, None).make(EDITION_KIND_SNAPSHOT)
+
+    await withdrawn("ses_0", deleted=True)
+    await refuse_if_withheld(evidence.pool, edition.edition_id)
+
+    await withdrawn("ses_1", deleted=False)
+    with pytest.raises(TerretError, match="withheld"):
+        await refuse_if_withheld(evidence.pool, edition.edition_id)
+    with pytest.raises(TerretError, match="while the edition was made"):
+        async with evidence.editing() as edit:
+            await record_sessions(edit, data)

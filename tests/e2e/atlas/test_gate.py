@@ -212,10 +212,14 @@ async def test_missing_replay_data(user, add_user, config_file, workspace):
             break
     edition = await candidate(user, model)
     assert crossed(await gate(user, edition)) == []
+    files = f"/v1/atlas/editions/{edition['edition_id']}/files"
+    await user.get(f"{files}/atlas.zip")
 
     await members[0].request("DELETE", f"/v1/sessions/{run['session_id']}")
     async for _ in looks(20):
         if (result := await gate(user, edition))["red_lines"]:
             break
     assert (crossed(result), result["replayability"]) == (["missing_replay_data"], 0)
+    for name in "atlas.zip", "manifest.json":
+        assert "withheld" in (await user.get(f"{files}/{name}", expect=409))["error"]["message"]
     assert (await user.get("/v1/atlas/findings", model=model))["findings"] == []

@@ -14,6 +14,7 @@ from terret.foundation.rpc import Caller, Handlers
 from terret.scientia_atlas.editions import manifest, store
 from terret.scientia_atlas.editions.press import Press, providers_in
 from terret.scientia_atlas.editions.verify import verify
+from terret.scientia_atlas.editions.withholding import refuse_if_withheld
 from terret.scientia_atlas.gate.gate import weigh
 from terret.scientia_atlas.turns import Turns
 from terret.v1 import editions_pb2 as pb
@@ -121,6 +122,7 @@ class EditionHandlers:
 
     async def _file(self, request: pb.GetEditionFileRequest, _: Caller) -> pb.EditionFile:
         edition, pool = await store.get_revision(self.press.pool, request.edition_id), self.press.pool
+        await refuse_if_withheld(pool, edition.edition_id)
         if request.name == manifest.ARCHIVE:
             data = await self.zipping.take(edition.digest, partial(self._zipped, edition.digest))
         elif request.name in (names := [each.name for each in edition.files]):

@@ -15,6 +15,7 @@ from terret.foundation.rpc import Peers
 from terret.scientia_atlas.editions import manifest, store
 from terret.scientia_atlas.editions.gathering import gather, public_front
 from terret.scientia_atlas.editions.rendering import bind
+from terret.scientia_atlas.editions.withholding import record_sessions
 from terret.scientia_atlas.gate import contradictions
 from terret.scientia_atlas.gate.gate import DEFAULT_DISCLOSURE, weigh
 from terret.scientia_atlas.gate.limits import check_front
@@ -65,8 +66,9 @@ class Press:
         if before:
             edition.replies.extend(each for each in before.replies if each.provider in providers_in(data))
         edition, files = await self._print(data, manuscript, *map(read_contract, (manifest.TRAITS, manifest.PROBES)))
-        async with self.pool.acquire() as connection, connection.transaction():
-            await store.add(connection, edition, manuscript, files)
+        async with self.evidence.editing() as edit:
+            await store.add(edit.connection, edition, manuscript, files)
+            await record_sessions(edit, data)
         return edition
 
     async def revise(

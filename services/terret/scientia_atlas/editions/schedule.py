@@ -31,7 +31,7 @@ async def make_due(press: Press, today: date) -> list[AtlasEdition]:
             try:
                 made.append(await press.make(kind, period=period))
             except TerretError as error:
-                # There is no evidence.
+                # There is no evidence, or some has just been withdrawn.
                 if error.kind is not Kind.CONFLICT:
                     raise
     return made

@@ -2,6 +2,7 @@
 
 from collections.abc import Set
 
+from terret.scientia_atlas.editions.withholding import withhold
 from terret.scientia_atlas.traits.store import Edit
 from terret.scientia_atlas.traits.windows import put_samples, read_samples
 from terret.v1.atlas_traits_pb2 import AtlasNote
@@ -19,6 +20,7 @@ async def withdraw(edit: Edit, session_ids: Set[str], *, deleted: bool) -> None:
     )
     if not (sessions := [row[0] for row in rows]):
         return
+    await withhold(edit, sessions)
     mine = "session_id = ANY($1) AND session_id <> ''"
     if deleted:
         gone = await connection.fetch(f"DELETE FROM observations WHERE {mine} RETURNING id", sessions)
