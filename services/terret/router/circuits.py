@@ -1,6 +1,14 @@
 """The circuit breakers of one provider and of its models.
 
 Each replica keeps its own copy, so they work without Redis. Through Redis, the copy that changed last wins.
+
+A refused key, no credit, an untrusted certificate or a wrong setting opens the provider's circuit at once, and an
+unknown model opens the model's. Other failures take three in a row: no connection or silence for the provider, and a
+rate limit, a 5xx, a 404 or a broken stream for the model. The last three also open the provider's once three of its
+models have failed. A refusal of one request opens nothing.
+
+After a rest, one call tries again. Success closes the circuit, and failure doubles the rest. A Retry-After opens it at
+once, for that long.
 """
 
 import math

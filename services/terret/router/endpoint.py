@@ -1,4 +1,9 @@
-"""HTTP to one provider. Its key goes to its own address and nowhere else."""
+"""HTTP to one provider. Its key goes to its own address and nowhere else.
+
+Redirects are not followed. A secret that the provider echoes becomes `[key]`: any in an error, and one of 12 characters
+or more in a reply or a list. One that the conversation already holds is left, since changing it would damage a file
+that the model writes back.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Collection

@@ -1,4 +1,8 @@
-"""One model call: its attempts, their record, and what the user should be told about the reply."""
+"""One model call: its attempts, their record, and what the user should be told about the reply.
+
+Each `Cause` says how many retries it is worth. Where another model can take over, there is one at most, and none after
+silence. A Retry-After that is too long to wait out ends the attempts at once.
+"""
 
 import asyncio
 import itertools

@@ -1,6 +1,10 @@
 """Puts a history, whoever wrote it, into a shape that strict servers accept.
 
 Each turn's form depends only on what came up to it, so a longer history starts with the same bytes.
+
+Each call is followed by one result, and ids are unique and in the provider's form. Signed reasoning goes back only to
+the model that wrote it. Arguments are never repaired: invalid ones go back as `{"invalid_json": "..."}`, since servers
+refuse a request that holds them bare.
 """
 
 import hashlib

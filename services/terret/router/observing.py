@@ -2,6 +2,9 @@
 
 A measure is left unset where the client could have caused the result. Where it can, that is decided from the request
 alone, so that good results are left out as readily as bad ones.
+
+Digests and fingerprints are keyed with the router's secret, so a copy of the database does not let anyone confirm a
+guess. If that secret changes, every endpoint starts new profiles.
 """
 
 import re

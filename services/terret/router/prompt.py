@@ -1,4 +1,9 @@
-"""Fits a request to one model: its tools, schema, options and history, less what the model cannot take."""
+"""Fits a request to one model: its tools, schema, options and history, less what the model cannot take.
+
+An option that the model does not take is left out, and so is an image or a tool whose schema cannot be rewritten. Where
+it cannot be held to a schema or made to call a tool, the system prompt asks for that. Each of these gives a warning.
+Where it has no stop sequences, or makes several calls in place of one, the router cuts the reply itself.
+"""
 
 import hashlib
 import re

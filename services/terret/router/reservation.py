@@ -1,4 +1,16 @@
-"""Sets money aside for one attempt, before it is sent."""
+"""Sets money aside for one attempt, before it is sent.
+
+One round trip reserves the most that the attempt can cost, against all its budgets at once. A call that no budget holds
+back never waits for Postgres. Input counts as a token for each byte that the provider has not yet counted, at the
+dearest rate that can apply.
+
+Output gets a cap: a quarter of what the tightest budget has free, which leaves room for other calls, but on a small
+budget half of what is unspent, up to `AMPLE_TOKENS`. A call whose room others have reserved waits for them, in turn.
+
+A call that is cancelled or breaks off is charged for its input and the output that had come. A live router renews its
+reservations, so those of one that died lapse and are charged in full. Such a call counts against its run's budget and
+in usage, but not in the run's own cost. A router that was only frozen corrects the charge later.
+"""
 
 import asyncio
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""Anthropic's Messages."""
+"""Anthropic's Messages.
+
+The system prompt, and the ends of this request and the last, are marked for the 5-minute cache. A lone question without
+tools is not.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

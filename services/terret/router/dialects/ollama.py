@@ -1,4 +1,8 @@
-"""Ollama's own API. Unlike its OpenAI-style one, it can set the window and refuse a prompt that does not fit."""
+"""Ollama's own API. Unlike its OpenAI-style one, it can set the window and refuse a prompt that does not fit.
+
+The window is the model's `context` setting, or else its Modelfile's `num_ctx`, or else 32,768, and never more than the
+model's own.
+"""
 
 import asyncio
 import re

@@ -1,4 +1,7 @@
-"""OpenAI's Chat Completions, which most servers speak."""
+"""OpenAI's Chat Completions, which most servers speak.
+
+A tool's result cannot hold an image here, so its images follow the results in a user message.
+"""
 
 from collections.abc import Sequence
 from typing import Any
