@@ -27,7 +27,7 @@ from terret.agent_runtime.tools.mcp import CALL
 from terret.agent_runtime.trials.permission import check_in_trial
 from terret.agent_runtime.turn import Turn, result_limit
 from terret.agent_runtime.view import SessionView
-from terret.agent_runtime.workspace.guard import Lapsed
+from terret.agent_runtime.workspace.deadline import Lapsed
 from terret.agent_runtime.workspace.limits import confined, workspace_rules
 from terret.agent_runtime.workspace.sandbox import why_off
 from terret.foundation import metrics, telemetry

@@ -346,7 +346,7 @@ class SessionView:
         self._calls[parked.call_id].parking = parked
 
     def _on_call_woken(self, woken: pb.CallWoken) -> None:
-        self._wake(woken.call_id, woken.interrupt)
+        self._wake(woken.call_id)
 
     def _wake(self, call_id: str = "", interrupt: bool = False) -> None:
         """Counted whether or not the call is parked, since it may be about to park on what it saw before."""

@@ -7,10 +7,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from terret.agent_runtime.workspace import aftercare, git_view, watch
-from terret.agent_runtime.workspace.deadline import Lapsed
 from terret.agent_runtime.workspace.workspace import Workspace
-
-__all__ = ["Lapsed", "exclusive", "lock_of"]
 
 _MOMENT_SECONDS = 1
 
