@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from terret.cli.confirming import confirmed
-from terret.cli.connection import connect, pages, start_and_connect
+from terret.cli.connection import connect, start_and_connect
 from terret.cli.conversation import find_workspace
 from terret.cli.listing import print_fields, print_json, print_list, print_table, remark
 from terret.cli.mcp import place
@@ -52,7 +52,7 @@ def _files(given: str) -> list[Path]:
 
 async def _listed(client: Client, workspace_id: str) -> pb.ListAgentsResponse:
     whole = pb.ListAgentsResponse()
-    async for page in pages(client, pb.ListAgentsRequest(workspace_id=workspace_id), pb.ListAgentsResponse):
+    async for page in client.pages(pb.ListAgentsRequest(workspace_id=workspace_id)):
         del whole.problems[:]
         whole.MergeFrom(page)
     return whole
@@ -139,7 +139,7 @@ async def trust(workspace: str | None, revoke: bool, yes: bool) -> int:
 async def show_tree(top: str, as_json: bool) -> None:
     request = pb.GetAgentTreeRequest(run_id=top) if top.startswith("run_") else pb.GetAgentTreeRequest(task_id=top)
     async with connect() as client:
-        nodes = [node async for page in pages(client, request, pb.AgentTree) for node in page.nodes]
+        nodes = [node async for page in client.pages(request) for node in page.nodes]
     rows = [
         [
             "· " * node.depth + (node.label or shorten(one_line(node.prompt), 30)),

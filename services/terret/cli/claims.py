@@ -27,13 +27,8 @@ def only(found: list[str], path: str, command: str) -> str:
 async def _id_of(client: Client, given: str) -> str:
     if is_id(given):
         return given
-    request, found = pb.ListClaimsRequest(limit=500), []
-    while True:
-        page = await client.call(request, pb.ListClaimsResponse)
-        found += [claim.claim_id for claim in page.claims if claim.path == os.path.normpath(given)]
-        if not page.next_cursor:
-            return only(found, given, "claims")
-        request.cursor = page.next_cursor
+    listed = [each async for page in client.pages(pb.ListClaimsRequest()) for each in page.claims]
+    return only([each.claim_id for each in listed if each.path == os.path.normpath(given)], given, "claims")
 
 
 def _row(claim: pb.FileClaim) -> list[str]:

@@ -21,13 +21,8 @@ from terret.v1.undo_pb2 import Diff
 async def _id_of(client: Client, given: str) -> str:
     if is_id(given):
         return given
-    request, found = pb.ListConflictsRequest(limit=500), []
-    while True:
-        page = await client.call(request, pb.ListConflictsResponse)
-        found += [each.conflict_id for each in page.conflicts if each.path == os.path.normpath(given)]
-        if not page.next_cursor:
-            return only(found, given, "conflicts")
-        request.cursor = page.next_cursor
+    listed = [each async for page in client.pages(pb.ListConflictsRequest()) for each in page.conflicts]
+    return only([each.conflict_id for each in listed if each.path == os.path.normpath(given)], given, "conflicts")
 
 
 async def list_conflicts(workspace: str | None, limit: int, cursor: str, as_json: bool) -> None:

@@ -5,10 +5,9 @@ import sys
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import aiohttp
-from google.protobuf.message import Message
 
 from terret.cli.listing import remark
 from terret.client import Client
@@ -17,8 +16,6 @@ from terret.foundation.logins import team_url as team_url
 from terret.v1.events_pb2 import Event
 from terret.v1.exports_pb2 import ExportPiece
 from terret.v1.runs_pb2 import ReadLogRequest, ReadLogResponse
-
-M = TypeVar("M", bound=Message)
 
 
 class Connection(Client):
@@ -62,11 +59,6 @@ async def start_and_connect() -> Connection:
     elif sys.stderr.isatty() and not os.environ.get("TERRET_URL"):
         remark(f"On {url}")
     return connect()
-
-
-def pages(client: Client, request: Any, response: type[M]) -> AsyncIterator[M]:
-    request.limit = 0
-    return client.pages(request)
 
 
 async def print_export(request: Any) -> None:

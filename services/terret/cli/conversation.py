@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Self
 
-from terret.cli.connection import Connection, pages, team_url
+from terret.cli.connection import Connection, team_url
 from terret.cli.options import ModeName, Options
 from terret.cli.text import well_formed
 from terret.client import Client
@@ -29,7 +29,6 @@ from terret.v1.sessions_pb2 import (
     ListSessionsRequest,
     ListSessionsResponse,
     ListWorkspacesRequest,
-    ListWorkspacesResponse,
     RegisterWorkspaceRequest,
     Session,
     Workspace,
@@ -198,7 +197,7 @@ async def find_workspace(client: Client, name: str | None, *, lend_shell: bool =
 
 
 async def _all_workspaces(client: Client) -> list[Workspace]:
-    listed = pages(client, ListWorkspacesRequest(), ListWorkspacesResponse)
+    listed = client.pages(ListWorkspacesRequest())
     return [each async for page in listed for each in page.workspaces]
 
 

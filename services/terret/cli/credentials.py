@@ -3,7 +3,7 @@
 import getpass
 import sys
 
-from terret.cli.connection import connect, pages, start_and_connect
+from terret.cli.connection import connect, start_and_connect
 from terret.cli.listing import local_time, print_list, remark
 from terret.v1 import managed_workspaces_pb2 as pb
 
@@ -25,7 +25,7 @@ async def add(host: str, username: str, token: str) -> None:
 
 async def show_all(as_json: bool) -> None:
     async with connect() as client:
-        listed = pages(client, pb.ListGitCredentialsRequest(), pb.GitCredentials)
+        listed = client.pages(pb.ListGitCredentialsRequest())
         found = [each async for page in listed for each in page.credentials]
     rows = [[each.host, each.username, local_time(each.stored_at)] for each in found]
     none = "You have stored no token. Add one with `terret credentials add HOST`."

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import AsyncIterator
 from typing import BinaryIO
 
-from terret.cli.connection import connect, pages, stored_events
+from terret.cli.connection import connect, stored_events
 from terret.cli.listing import json_line, local_time, remark
 from terret.cli.runs import whole_output
 from terret.cli.text import cost, one_line, plain, tokens
@@ -15,7 +15,7 @@ from terret.cli.wording import activation, compaction, dropping, made_local_only
 from terret.client import Client
 from terret.foundation.codec import enum_name
 from terret.v1 import events_pb2 as pb
-from terret.v1.runs_pb2 import ListRunsRequest, ListRunsResponse
+from terret.v1.runs_pb2 import ListRunsRequest
 from terret.v1.sessions_pb2 import GetSessionRequest, Session
 
 _OTHER_RUNS = {pb.RUN_KIND_COMPACT: "Compact", pb.RUN_KIND_RESET: "Reset", pb.RUN_KIND_DROP: "Drop a skill"}
@@ -57,7 +57,7 @@ async def _write(client: Client, session_id: str, file: BinaryIO, as_json: bool)
 
 async def _events(client: Client, session_id: str) -> AsyncIterator[pb.Event]:
     request = ListRunsRequest(session_id=session_id)
-    run_ids = [run.run_id async for page in pages(client, request, ListRunsResponse) for run in page.runs]
+    run_ids = [run.run_id async for page in client.pages(request) for run in page.runs]
     for run_id in reversed(run_ids):
         async for event in stored_events(client, run_id):
             result = event.tool_finished

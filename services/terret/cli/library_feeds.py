@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from terret.cli.connection import connect, pages, start_and_connect
+from terret.cli.connection import connect, start_and_connect
 from terret.cli.listing import local_time, print_json, print_list, remark
 from terret.cli.text import count, one_line, shorten
 from terret.client import Client
@@ -104,7 +104,7 @@ async def topics(added: Sequence[str], removed: Sequence[str], threshold: float 
 
 
 async def _all(client: Client) -> list[pb.Feed]:
-    return [feed async for page in pages(client, pb.ListFeedsRequest(), pb.ListFeedsResponse) for feed in page.feeds]
+    return [feed async for page in client.pages(pb.ListFeedsRequest()) for feed in page.feeds]
 
 
 async def _id_of(client: Client, which: str) -> str:

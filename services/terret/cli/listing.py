@@ -1,6 +1,7 @@
 """Tables and JSON on standard output."""
 
 import re
+import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
@@ -9,7 +10,7 @@ import orjson
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from terret.cli.text import CONTROL, one_line, plain
+from terret.cli.text import CONTROL, one_line, plain, shorten
 from terret.foundation import codec
 from terret.foundation.errors import Kind, TerretError
 
@@ -35,6 +36,14 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def print_described(header: Sequence[str], rows: Sequence[Sequence[str]], descriptions: Iterable[str]) -> None:
+    """A table whose last column is shortened to fit the terminal."""
+    taken = sum(max(map(len, column)) + 2 for column in zip(header, *rows, strict=True))
+    room = max(shutil.get_terminal_size((160, 24)).columns - taken - 1, 20)
+    described = ([*row, shorten(one_line(text), room)] for row, text in zip(rows, descriptions, strict=True))
+    print_table([*header, "DESCRIPTION"], described)
 
 
 def print_fields(fields: Mapping[str, str | Sequence[str]]) -> None:

@@ -3,7 +3,7 @@
 import json
 import os
 
-from terret.cli.connection import connect, pages, start_and_connect, team_url
+from terret.cli.connection import connect, start_and_connect, team_url
 from terret.cli.conversation import find_workspace
 from terret.cli.listing import print_json, print_list, remark
 from terret.cli.text import count, one_line, plain, shorten, well_formed
@@ -140,7 +140,7 @@ async def show_tools(name: str, workspace: str | None, as_json: bool) -> None:
         server = await client.call(pb.ConnectMcpServerRequest(name=name, workspace_id=workspace_id), pb.McpServer)
         if server.problem:
             raise TerretError(Kind.CONFLICT, f"{name} is down. {server.problem}")
-        listed = pages(client, pb.ListMcpToolsRequest(name=name, workspace_id=workspace_id), pb.McpTools)
+        listed = client.pages(pb.ListMcpToolsRequest(name=name, workspace_id=workspace_id))
         tools = [tool async for page in listed for tool in page.tools]
     rows = [[tool.name, "reads" * tool.read_only, shorten(one_line(tool.description), 90)] for tool in tools]
     print_list(tools, ["TOOL", "CLAIMS", "DESCRIPTION"], rows, f"{name} has no tools.", "", as_json)

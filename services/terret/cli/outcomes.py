@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from google.protobuf.message import Message
 
-from terret.cli.connection import connect, pages
+from terret.cli.connection import connect
 from terret.cli.listing import local_time, print_json, print_table, remark
 from terret.cli.outcome_file import OutcomeFile, read_outcomes
 from terret.cli.text import count, one_line, shorten
@@ -19,7 +19,7 @@ from terret.v1 import outcomes_pb2 as pb
 from terret.v1.choice_pb2 import Preference
 from terret.v1.events_pb2 import RUN_KIND_TURN
 from terret.v1.facts_pb2 import Rating
-from terret.v1.runs_pb2 import ListRunsRequest, ListRunsResponse, RateRunRequest, Run
+from terret.v1.runs_pb2 import ListRunsRequest, RateRunRequest, Run
 
 # Batches on their way at once, so that the router embeds on two cores.
 _SENDERS = 2
@@ -39,7 +39,7 @@ async def _latest_turn(client: Client, workspace: str | None) -> str:
     from terret.cli.conversation import find_workspace
 
     request = ListRunsRequest(workspace_id=(await find_workspace(client, workspace)).workspace_id)
-    async for page in pages(client, request, ListRunsResponse):
+    async for page in client.pages(request):
         for run in page.runs:
             if run.kind == RUN_KIND_TURN:
                 return run.run_id

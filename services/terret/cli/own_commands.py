@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from terret.cli.connection import connect, pages, start_and_connect
+from terret.cli.connection import connect, start_and_connect
 from terret.cli.listing import print_list, remark
 from terret.cli.mcp import place
 from terret.cli.text import one_line, shorten
@@ -21,7 +21,7 @@ def read_regular(path: Path, most_bytes: int = 1 << 20) -> str:
 
 
 async def all_commands(client: Client, workspace_id: str = "") -> list[pb.SlashCommand]:
-    listed = pages(client, pb.ListCommandsRequest(workspace_id=workspace_id), pb.SlashCommands)
+    listed = client.pages(pb.ListCommandsRequest(workspace_id=workspace_id))
     return [command async for page in listed for command in page.commands]
 
 

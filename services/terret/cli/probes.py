@@ -4,11 +4,10 @@ import asyncio
 import sys
 import time
 
-from terret.cli.confirming import confirmed
+from terret.cli.confirming import can_ask, confirmed
 from terret.cli.connection import connect, start_and_connect
 from terret.cli.listing import local_time, print_json, print_list, print_table, remark
-from terret.cli.terminal import find_terminal
-from terret.cli.text import dollars
+from terret.cli.text import count, dollars
 from terret.cli.text_files import read_text
 from terret.client import Client
 from terret.client.client import RECONNECT_SECONDS
@@ -32,7 +31,7 @@ async def probe(options: pb.ProbeOptions, only_estimate: bool, yes: bool, as_jso
         if only_estimate:
             return 0
         costs = estimate.cost_usd > 0 or not estimate.HasField("cost_usd")
-        asks = costs and not yes and sys.stdin and sys.stdin.isatty() and find_terminal()
+        asks = costs and not yes and can_ask()
         if asks and not await confirmed(f"Probe {estimate.model}?", "Probing"):
             remark("Nothing was spent.")
             return 1
@@ -174,7 +173,7 @@ async def add_set(path: str, as_json: bool) -> None:
     if as_json:
         print_json(added)
         return
-    print(f"The private set is {added.digest[:12]}, with {added.tasks:,} task{'s' * (added.tasks != 1)}.")
+    print(f"The private set is {added.digest[:12]}, with {count(added.tasks, 'task')}.")
     remark("Run it with `terret atlas probe --model NAME --probe private`.")
 
 

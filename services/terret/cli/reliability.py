@@ -1,11 +1,12 @@
 """How a skill's reliability is worded."""
 
+from terret.cli.text import count
 from terret.v1.skill_reliability_pb2 import SkillReliability
 
 
 def summary(reliability: SkillReliability) -> str:
     """For a cell of a table. The prior alone is no measurement, so it is not shown."""
-    uses = f"{reliability.uses:,} use{'s' * (reliability.uses != 1)}"
+    uses = count(reliability.uses, "use")
     if not reliability.successes + reliability.failures:
         return f"unknown, {uses}" if reliability.uses else "new"
     interval = f"{reliability.low * 100:.0f}-{reliability.high * 100:.0f}"
@@ -20,7 +21,7 @@ def detail(reliability: SkillReliability) -> str:
         "went badly": reliability.failures,
         "interrupted": reliability.uses - reliability.successes - reliability.failures,
     }
-    runs = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    runs = ", ".join(f"{number:,} {what}" for what, number in counts.items() if number)
     if counts["interrupted"] == reliability.uses:
         return f"Unknown. Runs: {runs}."
     interval = f"90% interval {reliability.low:.0%} to {reliability.high:.0%}"

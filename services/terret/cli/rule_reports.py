@@ -30,16 +30,9 @@ def _scope(rule: pb.Rule) -> str:
 
 async def rules_in_force(client: Client, workspace_id: str, session_id: str = "") -> list[str]:
     """One line for each stored rule."""
-    request = pb.ListRulesRequest(workspace_id=workspace_id, session_id=session_id, limit=500)
-    lines = []
-    while True:
-        page = await client.call(request, pb.ListRulesResponse)
-        lines += [
-            one_line(f"{rule.text}, in {_scope(rule)} ({rule.rule_id}) {rule.overruled}".strip()) for rule in page.rules
-        ]
-        if not page.next_cursor:
-            return lines
-        request.cursor = page.next_cursor
+    request = pb.ListRulesRequest(workspace_id=workspace_id, session_id=session_id)
+    rules = [rule async for page in client.pages(request) for rule in page.rules]
+    return [one_line(f"{rule.text}, in {_scope(rule)} ({rule.rule_id}) {rule.overruled}".strip()) for rule in rules]
 
 
 async def list_rules(

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import TypeVar
 
-from terret.cli.connection import connect, pages, stored_events
+from terret.cli.connection import connect, stored_events
 from terret.cli.listing import print_json, print_list, remark
 from terret.cli.text import count, plain
 from terret.foundation.codec import enum_name
@@ -58,9 +58,7 @@ def _message(title: str, message: ChatMessage) -> None:
 
 async def list_files(run_id: str, as_json: bool) -> None:
     async with connect() as client:
-        listed = [
-            page async for page in pages(client, pb.ListArtifactsRequest(run_id=run_id), pb.ListArtifactsResponse)
-        ]
+        listed = [page async for page in client.pages(pb.ListArtifactsRequest(run_id=run_id))]
     files = [file for page in listed for file in page.artifacts]
     rows = [
         [

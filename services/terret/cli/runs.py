@@ -4,7 +4,7 @@ import sys
 from collections.abc import AsyncIterator
 
 from terret.cli import approvals
-from terret.cli.connection import connect, pages, stored_events
+from terret.cli.connection import connect, stored_events
 from terret.cli.listing import local_time, moment, print_fields, print_json, print_list, remark
 from terret.cli.run_review import write_new
 from terret.cli.text import cost, count, dollars, one_line, plain, round_tokens, shorten, tokens
@@ -13,7 +13,6 @@ from terret.foundation import codec
 from terret.foundation.codec import enum_name
 from terret.v1.approvals_pb2 import (
     ListApprovalsRequest,
-    ListApprovalsResponse,
 )
 from terret.v1.common_pb2 import Mode
 from terret.v1.events_pb2 import (
@@ -83,7 +82,7 @@ async def list_runs(filters: dict[str, object], workspace: str | None, since: st
 async def show_run(run_id: str, full: bool, as_json: bool) -> None:
     async with connect() as client:
         run = await client.call(GetRunRequest(run_id=run_id), Run)
-        listed = pages(client, ListApprovalsRequest(all=True, run_id=run_id), ListApprovalsResponse)
+        listed = client.pages(ListApprovalsRequest(all=True, run_id=run_id))
         asked = [each async for page in listed for each in page.approvals][::-1] if run.approval_ids else []
         events = [event async for event in stored_events(client, run_id)]
     if as_json:

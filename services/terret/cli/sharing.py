@@ -3,7 +3,7 @@
 import sys
 
 from terret.cli.confirming import confirmed
-from terret.cli.connection import connect, pages
+from terret.cli.connection import connect
 from terret.cli.listing import local_time, print_fields, print_json, print_list, remark
 from terret.cli.text import one_line, plain, shorten
 from terret.client import Client
@@ -120,7 +120,7 @@ async def take(name: str, version: str, replace: bool, yes: bool, as_json: bool)
 async def _shared_skill(client: Client, name: str) -> str:
     if is_id(name):
         return name
-    listed = pages(client, pb.ListSharedRequest(kind=pb.SHARED_KIND_SKILL), pb.ListSharedResponse)
+    listed = client.pages(pb.ListSharedRequest(kind=pb.SHARED_KIND_SKILL))
     found = [each async for page in listed for each in page.shared if each.title.lower() == name.lower()]
     if not found:
         raise TerretError(Kind.NOT_FOUND, f"No skill {name[:200]} is shared with you. See `terret shared`.")

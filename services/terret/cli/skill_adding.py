@@ -7,7 +7,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path, PurePosixPath
 
-from terret.cli.connection import connect, pages, start_and_connect
+from terret.cli.connection import connect, start_and_connect
 from terret.cli.listing import print_json, remark
 from terret.cli.skill_search import until_searchable
 from terret.cli.skill_sources import skills_at
@@ -86,11 +86,7 @@ async def export(skill: str, parent: str, version: str, workspace: str | None, a
     async with connect() as client:
         workspace_id = await sync_all(client, workspace)
         active = pb.ListSkillsRequest(workspace_id=workspace_id, status=pb.SKILL_STATUS_ACTIVE)
-        wanted = (
-            [skill]
-            if skill
-            else [one.skill_id async for page in pages(client, active, pb.ListSkillsResponse) for one in page.skills]
-        )
+        wanted = [skill] if skill else [one.skill_id async for page in client.pages(active) for one in page.skills]
         for each in wanted:
             request = pb.ExportSkillRequest(skill=each, workspace_id=workspace_id, version=version)
             exported = await client.call(request, pb.ExportSkillResponse)

@@ -1,14 +1,13 @@
 """`terret skills search`, `import-uses` and `forget-uses`."""
 
-import shutil
 from collections.abc import Iterator
 
 from terret.cli import reliability
 from terret.cli.connection import start_and_connect
-from terret.cli.listing import print_json, print_table, remark
+from terret.cli.listing import print_described, print_json, remark
 from terret.cli.skill_sync import sync_all
 from terret.cli.skills import NONE
-from terret.cli.text import count, one_line, shorten
+from terret.cli.text import count, one_line
 from terret.cli.use_file import read_uses
 from terret.client import Client
 from terret.foundation.codec import enum_name
@@ -64,10 +63,7 @@ def _print_found(found: pb.SearchSkillsResponse) -> None:
         ]
         for skill in found.skills
     ]
-    taken = sum(max(map(len, column)) + 2 for column in zip(header, *rows, strict=True))
-    room = max(shutil.get_terminal_size((160, 24)).columns - taken - 1, 20)
-    descriptions = (shorten(one_line(skill.description), room) for skill in found.skills)
-    print_table([*header, "DESCRIPTION"], ([*row, text] for row, text in zip(rows, descriptions, strict=True)))
+    print_described(header, rows, (skill.description for skill in found.skills))
 
 
 async def import_uses(path: str, local_only: bool, workspace: str | None, as_json: bool) -> int:

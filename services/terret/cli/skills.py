@@ -1,15 +1,13 @@
 """Lists, shows and changes the skills in the library."""
 
 import shlex
-import shutil
-import sys
 
 from terret.cli import reliability
-from terret.cli.connection import connect, pages
-from terret.cli.listing import local_time, print_fields, print_json, print_table, remark
+from terret.cli.confirming import can_ask, confirmed
+from terret.cli.connection import connect
+from terret.cli.listing import local_time, print_described, print_fields, print_json, remark
 from terret.cli.skill_sync import sync_all
-from terret.cli.terminal import find_terminal
-from terret.cli.text import one_line, plain, shorten
+from terret.cli.text import one_line, plain
 from terret.client import Client
 from terret.foundation.codec import enum_name, enum_number
 from terret.v1 import skills_pb2 as pb
@@ -18,7 +16,7 @@ NONE = "There are no skills yet. Add some with `terret skills add PATH`, or put 
 
 
 async def all_skills(client: Client, request: pb.ListSkillsRequest) -> list[pb.Skill]:
-    return [skill async for page in pages(client, request, pb.ListSkillsResponse) for skill in page.skills]
+    return [skill async for page in client.pages(request) for skill in page.skills]
 
 
 def state(skill: pb.Skill) -> str:
@@ -53,10 +51,7 @@ async def list_skills(scope: str, status: str, workspace: str | None, as_json: b
 def _print_offered(skills: list[pb.Skill]) -> None:
     header = ["NAME", "SCOPE", "STATUS", "RELIABILITY"]
     rows = [[skill.name, _scope(skill), state(skill), reliability.summary(skill.reliability)] for skill in skills]
-    taken = sum(max(map(len, column)) + 2 for column in zip(header, *rows, strict=True))
-    room = max(shutil.get_terminal_size((160, 24)).columns - taken - 1, 20)
-    described = ([*row, shorten(one_line(skill.description), room)] for row, skill in zip(rows, skills, strict=True))
-    print_table([*header, "DESCRIPTION"], described)
+    print_described(header, rows, (skill.description for skill in skills))
 
 
 async def show(name: str, version: str, workspace: str | None, as_json: bool) -> None:
@@ -142,7 +137,8 @@ def _print_change(skill: pb.Skill, text: str, as_json: bool, expected: bool) -> 
 async def remove(name: str, team: bool, yes: bool, workspace: str | None, as_json: bool) -> int:
     async with connect() as client:
         workspace_id = await sync_all(client, workspace)
-        if not (yes or as_json or await _confirmed(name)):
+        question = f"Remove {one_line(name)} with all its versions, for good?"
+        if not (yes or as_json) and can_ask() and not await confirmed(question, "Removing a skill"):
             remark("Nothing was removed.")
             return 1
         request = (
@@ -161,14 +157,3 @@ async def remove(name: str, team: bool, yes: bool, workspace: str | None, as_jso
     if successor.skill_id:
         print(one_line(f"The {_scope(successor)} skill of that name, from {successor.source}, is offered now."))
     return 0
-
-
-async def _confirmed(name: str) -> bool:
-    if not (sys.stdin and sys.stdin.isatty() and (terminal := find_terminal())):
-        return True
-    from terret.cli.screen import Screen
-
-    screen, question = Screen(terminal), f"Remove {one_line(name)} with all its versions, for good?"
-    return (
-        await screen.run(screen.asking.choose(question, [("y", "Yes"), ("n", "No")], expected=True, start="n")) == "y"
-    )

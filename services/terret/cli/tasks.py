@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from terret.cli.connection import Connection, connect, pages
+from terret.cli.connection import Connection, connect
 from terret.cli.interruptions import attending
 from terret.cli.listing import local_time, print_fields, print_json, print_list, print_table
 from terret.cli.text import dollars, one_line, plain, shorten
@@ -94,7 +94,7 @@ async def _follow(client: Client, tasks: Sequence[pb.Task], say: Callable[[str],
     try:
         while True:
             changed.clear()
-            listed = pages(client, pb.ListTasksRequest(unfinished=True, limit=500), pb.ListTasksResponse)
+            listed = client.pages(pb.ListTasksRequest(unfinished=True))
             unfinished = {task.task_id: task async for page in listed for task in page.tasks}
             for task_id in last:
                 if not (task := unfinished.get(task_id) or rested.get(task_id)):
@@ -161,7 +161,7 @@ async def retry(task_id: str, note: str, wait: bool, as_json: bool) -> int:
 
 async def list_agents(as_json: bool) -> None:
     async with connect() as client:
-        listed = pages(client, pb.ListTaskAgentsRequest(), pb.ListTaskAgentsResponse)
+        listed = client.pages(pb.ListTaskAgentsRequest())
         agents = [agent async for page in listed for agent in page.agents]
     rows = [[a.agent, a.task_id or "idle", str(a.succeeded), str(a.failed), dollars(a.cost_usd)] for a in agents]
     print_list(

@@ -4,6 +4,7 @@ import re
 from typing import Protocol
 
 from terret.foundation.errors import TerretError
+from terret.foundation.wording import count as count
 
 # Control characters but for tab and newline, line separators, and what reorders text.
 _CONTROLS = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
@@ -40,10 +41,6 @@ def well_formed(text: str) -> str:
 
 def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def round_tokens(number: int) -> str:

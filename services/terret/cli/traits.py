@@ -124,14 +124,7 @@ async def _traits(client: Client, key: str = "") -> dict[str, pb.AtlasTrait]:
 
 
 async def _profiles(client: Client, request: pb.ListAtlasProfilesRequest) -> list[Profile]:
-    request.limit = 500
-    profiles: list[Profile] = []
-    while True:
-        page = await client.call(request, pb.ListAtlasProfilesResponse)
-        profiles += page.profiles
-        if not page.next_cursor:
-            return profiles
-        request.cursor = page.next_cursor
+    return [profile async for page in client.pages(request) for profile in page.profiles]
 
 
 def _figures(known: Profile | pb.AtlasHistoryPoint, trait: pb.AtlasTrait) -> tuple[str, str]:

@@ -7,7 +7,7 @@ import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 import uvloop
 from grpc_health.v1.health_pb2 import HealthCheckResponse
@@ -65,6 +65,14 @@ async def internal_server(name: str, handlers: Handlers) -> AsyncIterator[Any]:
     async with grpc_server(address, [rpc for rpc in RPCS if rpc.served_by == name], handlers) as health:
         log.info("serving", address=address)
         yield health
+
+
+class Part(Protocol):
+    def table(self) -> Handlers: ...
+
+
+def handlers_of(*parts: Part) -> Handlers:
+    return {request: handler for part in parts for request, handler in part.table().items()}
 
 
 async def report_health(health: Any, pool: Pool) -> NoReturn:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from terret.foundation.wording import count
 from terret.v1.trials_pb2 import Trial, TrialAttempt, TrialEstimate, TrialTask
 
 
@@ -29,7 +30,7 @@ def _table(trial: Trial) -> str:
     }
     rows = [("Without the draft", trial.without_draft, ""), ("With the draft", trial.with_draft, "")]
     rows.append(("Difference", trial.difference, "+"))
-    lines = [f"Means of {trial.pairs} task{'s' * (trial.pairs != 1)}, with 95% intervals"]
+    lines = [f"Means of {count(trial.pairs, 'task')}, with 95% intervals"]
     for name, form in forms.items():
         lines.append(name.removesuffix("_usd").capitalize())
         lines += [f"  {label:<19}{_estimate(getattr(figures, name), form, sign)}" for label, figures, sign in rows]
@@ -54,7 +55,7 @@ def _task(number: int, task: TrialTask) -> str:
 
 def _attempt(label: str, attempt: TrialAttempt, counted: bool) -> list[str]:
     outcome = "succeeded" if attempt.succeeded else "failed" if counted else "ended"
-    steps = f"{attempt.steps} step{'s' * (attempt.steps != 1)}"
+    steps = count(attempt.steps, "step")
     same = ", with the source run's files byte for byte" * (attempt.succeeded and attempt.same_files)
     head = f"  {label + ':':<9}{outcome} in {steps}, {dollars(attempt.cost_usd)}{same}"
     reached = "It asked for the network or to write outside, and was refused." * attempt.reached_out

@@ -4,17 +4,15 @@ import terret.foundation.quick_start  # noqa: F401
 
 # isort: split
 import asyncio
-from collections.abc import Callable, Coroutine
 from contextlib import aclosing
 from functools import partial
-from typing import Protocol
 
 from terret.foundation import wiring
 from terret.foundation.bus import open_bus
 from terret.foundation.db import open_database
 from terret.foundation.presence import present
-from terret.foundation.rpc import Handlers, Peers
-from terret.foundation.service import internal_server, report_health, run_service
+from terret.foundation.rpc import Peers
+from terret.foundation.service import handlers_of, internal_server, report_health, run_service
 from terret.foundation.settings import Settings
 from terret.research.facts import FactHook, follow_facts
 from terret.research.grounding.handlers import GroundingHandlers
@@ -42,10 +40,6 @@ from terret.research.standing import take_standing
 from terret.v1.standing_pb2 import TakeResearchStandingRequest
 
 
-class _Part(Protocol):
-    def table(self) -> Handlers: ...
-
-
 async def serve(settings: Settings) -> None:
     async with (
         open_database(wiring.require(wiring.POSTGRES_URL), "research") as pool,
@@ -56,36 +50,41 @@ async def serve(settings: Settings) -> None:
     ):
         library = Library(pool, bus, settings.servers)
         sources = Sources(pace)
-        parts: list[_Part] = [LibraryHandlers(library)]
-        loops: list[Callable[[], Coroutine[None, None, None]]] = [library.keep_up]
-        fact_hooks: list[FactHook] = [library.note_fact]
-        parts.append(GroundingHandlers(library.texts, peers))
-        parts.append(ReportHandlers(pool, bus))
-        fact_hooks.append(follow_session)
-
-        uploads, poller = Uploads(library, bus, reader), Poller(library, bus, reader, sources.polite_get)
-        parts += [uploads, Feeds(poller)]
-        loops += [uploads.keep_up, poller.keep_up]
+        uploads = Uploads(library, bus, reader)
+        poller = Poller(library, bus, reader, sources.polite_get)
         assessor = Assessor(sources, library)
-        parts += [SourceHandlers(sources, library, reader, peers), NoveltyHandlers(pool, assessor)]
-        parts += [LeaderboardHandlers(pool, assessor), ManuscriptHandlers(library)]
-
         shelves = Shelves(pool, bus, peers, library.embedder)
         keeper = Keeper(shelves)
         proposals = Proposals(shelves, keeper)
-        parts += [MemoryHandlers(shelves, keeper), Recall(shelves, keeper), proposals]
-        loops.append(proposals.keep_up)
-        fact_hooks.append(partial(memory_facts.note_fact, proposals.wake))
-
-        handlers = {request: handler for part in parts for request, handler in part.table().items()}
+        fact_hooks: list[FactHook] = [
+            library.note_fact,
+            follow_session,
+            partial(memory_facts.note_fact, proposals.wake),
+        ]
+        handlers = handlers_of(
+            LibraryHandlers(library),
+            GroundingHandlers(library.texts, peers),
+            ReportHandlers(pool, bus),
+            uploads,
+            Feeds(poller),
+            SourceHandlers(sources, library, reader, peers),
+            NoveltyHandlers(pool, assessor),
+            LeaderboardHandlers(pool, assessor),
+            ManuscriptHandlers(library),
+            MemoryHandlers(shelves, keeper),
+            Recall(shelves, keeper),
+            proposals,
+        )
         handlers[TakeResearchStandingRequest] = partial(take_standing, pool)
         async with (
             internal_server("research", handlers) as health,
             present("research", bus, pool, library.index.report),
             asyncio.TaskGroup() as tasks,
         ):
-            for loop in loops:
-                tasks.create_task(loop())
+            tasks.create_task(library.keep_up())
+            tasks.create_task(uploads.keep_up())
+            tasks.create_task(poller.keep_up())
+            tasks.create_task(proposals.keep_up())
             tasks.create_task(follow_facts(pool, bus, peers, fact_hooks))
             await report_health(health, pool)
 

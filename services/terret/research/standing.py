@@ -2,12 +2,10 @@
 
 from terret.foundation.db import Pool
 from terret.foundation.rpc import Caller
+from terret.foundation.standing import set_may_work
 from terret.v1.standing_pb2 import StandingTaken, TakeResearchStandingRequest
 
 
 async def take_standing(pool: Pool, request: TakeResearchStandingRequest, caller: Caller) -> StandingTaken:
-    if request.standing.may_work:
-        await pool.execute("DELETE FROM paused_owners WHERE owner = $1", caller.owner)
-    else:
-        await pool.execute("INSERT INTO paused_owners VALUES ($1) ON CONFLICT DO NOTHING", caller.owner)
+    await set_may_work(pool, caller.owner, request.standing.may_work)
     return StandingTaken()

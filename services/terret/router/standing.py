@@ -7,6 +7,7 @@ from terret.foundation.db import OUTAGES, Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.patience import within
 from terret.foundation.rpc import Caller, Handlers
+from terret.foundation.standing import set_may_work
 from terret.v1.standing_pb2 import StandingTaken, TakeRouterStandingRequest
 
 # How long another replica's news may take to count here. A query for each call would slow every step of every run.
@@ -24,10 +25,7 @@ class PausedOwners:
         return {TakeRouterStandingRequest: self.take_standing}
 
     async def take_standing(self, request: TakeRouterStandingRequest, caller: Caller) -> StandingTaken:
-        if request.standing.may_work:
-            await self._pool.execute("DELETE FROM paused_owners WHERE owner = $1", caller.owner)
-        else:
-            await self._pool.execute("INSERT INTO paused_owners VALUES ($1) ON CONFLICT DO NOTHING", caller.owner)
+        await set_may_work(self._pool, caller.owner, request.standing.may_work)
         self._fresh_until = 0
         return StandingTaken()
 

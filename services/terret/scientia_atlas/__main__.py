@@ -4,17 +4,15 @@ import terret.foundation.quick_start  # noqa: F401
 
 # isort: split
 import asyncio
-from collections.abc import Callable, Coroutine
 from contextlib import aclosing
 from functools import partial
-from typing import Protocol
 
 from terret.foundation import wiring
 from terret.foundation.bus import open_bus
 from terret.foundation.db import open_database
 from terret.foundation.presence import present
-from terret.foundation.rpc import Handlers, Peers
-from terret.foundation.service import internal_server, report_health, run_service
+from terret.foundation.rpc import Peers
+from terret.foundation.service import handlers_of, internal_server, report_health, run_service
 from terret.foundation.settings import Settings
 from terret.scientia_atlas.editions.handlers import EditionHandlers
 from terret.scientia_atlas.editions.press import Press
@@ -34,11 +32,7 @@ from terret.scientia_atlas.traits.store import Evidence
 from terret.v1.standing_pb2 import TakeAtlasStandingRequest
 
 
-class _Part(Protocol):
-    def table(self) -> Handlers: ...
-
-
-async def serve(settings: Settings) -> None:
+async def serve(_settings: Settings) -> None:
     async with (
         open_database(wiring.require(wiring.POSTGRES_URL), "scientia_atlas") as pool,
         open_bus(wiring.require(wiring.NATS_URL)) as bus,
@@ -46,32 +40,29 @@ async def serve(settings: Settings) -> None:
     ):
         evidence = Evidence(pool, bus)
         observer = Observer(evidence, bus, peers)
-        parts: list[_Part] = [TraitHandlers(evidence), ObservationHandlers(pool, bus, observer)]
-        loops: list[Callable[[], Coroutine[None, None, None]]] = []
-        parts.append(GateHandlers(pool, bus, peers))
-        loops.append(partial(keep_finding, pool, bus, peers))
         press = Press(evidence, peers)
-        parts.append(EditionHandlers(press))
-        loops.append(partial(keep_schedule, press, bus))
-        loops.append(observer.keep_up)
-
         prober = Runner(pool, bus, peers, evidence)
-        parts.append(ProbeHandlers(pool, peers, prober))
-        loops += [prober.keep_up, Schedule(pool, peers, evidence, prober).keep_up]
-
         courier = Courier(pool, bus, peers)
-        parts.append(PublishingHandlers(pool, peers, courier))
-        loops.append(courier.keep_sending)
-
-        handlers = {request: handler for part in parts for request, handler in part.table().items()}
+        handlers = handlers_of(
+            TraitHandlers(evidence),
+            ObservationHandlers(pool, bus, observer),
+            GateHandlers(pool, bus, peers),
+            EditionHandlers(press),
+            ProbeHandlers(pool, peers, prober),
+            PublishingHandlers(pool, peers, courier),
+        )
         handlers[TakeAtlasStandingRequest] = partial(take_standing, pool)
         async with (
             internal_server("scientia-atlas", handlers) as health,
             present("scientia-atlas", bus, pool),
             asyncio.TaskGroup() as tasks,
         ):
-            for loop in loops:
-                tasks.create_task(loop())
+            tasks.create_task(keep_finding(pool, bus, peers))
+            tasks.create_task(keep_schedule(press, bus))
+            tasks.create_task(observer.keep_up())
+            tasks.create_task(prober.keep_up())
+            tasks.create_task(Schedule(pool, peers, evidence, prober).keep_up())
+            tasks.create_task(courier.keep_sending())
             await report_health(health, pool)
 
 

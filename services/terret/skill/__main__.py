@@ -12,7 +12,7 @@ from terret.foundation.bus import open_bus
 from terret.foundation.db import open_database
 from terret.foundation.presence import present
 from terret.foundation.rpc import Peers
-from terret.foundation.service import internal_server, report_health, run_service
+from terret.foundation.service import handlers_of, internal_server, report_health, run_service
 from terret.foundation.settings import Settings
 from terret.skill.disclosure import Discloser
 from terret.skill.library.handlers import LibraryHandlers
@@ -42,23 +42,25 @@ async def serve(settings: Settings) -> None:
         trials = Trials(pool, bus, peers)
         promoter = Promoter(pool, peers, library)
         miner = Miner(pool, bus, peers, library, finder, trials, promoter)
-        parts = reliability, miner
-        handlers = {request: handler for part in parts for request, handler in part.table().items()}
-        handlers |= Discloser(library, finder, reliability).table()
-        handlers |= SearchHandlers(library, reliability, finder).table()
         sharing = SkillSharing(library, bus)
-        handlers |= sharing.table()
+        handlers = handlers_of(
+            reliability,
+            miner,
+            Discloser(library, finder, reliability),
+            SearchHandlers(library, reliability, finder),
+            sharing,
+            PromotionHandlers(promoter),
+            TrialHandlers(trials),
+        )
         handlers |= sharing.around(LibraryHandlers(library, reliability).table())
-        handlers |= PromotionHandlers(promoter).table()
-        handlers |= TrialHandlers(trials).table()
         handlers[TakeSkillStandingRequest] = partial(take_standing, trials)
         async with (
             internal_server("skill", handlers) as health,
             present("skill", bus, pool, finder.skills.index.report),
             asyncio.TaskGroup() as tasks,
         ):
-            for part in parts:
-                tasks.create_task(part.keep_up())
+            tasks.create_task(reliability.keep_up())
+            tasks.create_task(miner.keep_up())
             tasks.create_task(promoter.keep_up())
             tasks.create_task(finder.indexer.keep_up())
             tasks.create_task(trials.keep_up())

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from asyncpg import Record
 
-from terret.agent_runtime.paging import bad_cursor
 from terret.agent_runtime.store.runs import no_run
 from terret.agent_runtime.tasks.store import VISIBLE, no_task
 from terret.foundation.codec import enum_number
 from terret.foundation.db import Pool, as_text, page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import bad_cursor
 from terret.foundation.rpc import Caller
 from terret.v1.agents_pb2 import AgentNode, AgentTree, GetAgentTreeRequest
 from terret.v1.events_pb2 import RunStatus

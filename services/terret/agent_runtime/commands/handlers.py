@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from terret.agent_runtime.browsing.access import open_workspace
 from terret.agent_runtime.commands import library
-from terret.agent_runtime.paging import page_of
 from terret.foundation import command_files
 from terret.foundation.db import Pool, as_text
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import page_of
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.v1 import commands_pb2 as pb
 

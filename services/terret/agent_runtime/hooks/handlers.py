@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from terret.agent_runtime import trust
 from terret.agent_runtime.browsing.access import open_workspace
 from terret.agent_runtime.hooks import sources
-from terret.agent_runtime.paging import page_of
 from terret.foundation import hook_config
 from terret.foundation.db import Pool, as_text
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import page_of
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.v1 import hooks_pb2 as pb
 

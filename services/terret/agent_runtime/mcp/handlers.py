@@ -13,7 +13,6 @@ from terret.agent_runtime.mcp import connections, store
 from terret.agent_runtime.mcp.calling import checked, intent_of
 from terret.agent_runtime.mcp.config import LIST_FILE, MAX_BYTES, Server, entries, expanded, read_server
 from terret.agent_runtime.mcp.sources import TRUST_KIND, Site, own_server, servers_at, stamp_of
-from terret.agent_runtime.paging import page_of
 from terret.agent_runtime.privacy import by_patterns, by_workspace
 from terret.agent_runtime.store import environments
 from terret.agent_runtime.store.no_folder import NO_FOLDER
@@ -22,6 +21,7 @@ from terret.foundation import live_settings
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.mcp_variables import FOLDER_NAMES, variables_in
+from terret.foundation.paging import page_of
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.v1 import mcp_client_pb2 as pb
 

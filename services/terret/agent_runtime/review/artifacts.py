@@ -9,7 +9,6 @@ from pathlib import Path
 
 from asyncpg import Record
 
-from terret.agent_runtime.paging import page_of
 from terret.agent_runtime.review.patches import Blob, file_patch
 from terret.agent_runtime.store.no_folder import NO_FOLDER
 from terret.agent_runtime.undo.diffs import file_change, secret_test
@@ -21,6 +20,7 @@ from terret.agent_runtime.workspace.text import digest
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import page_of
 from terret.v1 import run_review_pb2 as pb
 from terret.v1.runs_pb2 import Run
 

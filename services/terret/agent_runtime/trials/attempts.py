@@ -28,8 +28,8 @@ from terret.agent_runtime.workspace.guard import lock_of
 from terret.agent_runtime.workspace.sandbox import sandbox_problem
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.bus import Bus
-from terret.foundation.db import OUTAGES, Pool, as_text
-from terret.foundation.following import doze, looks
+from terret.foundation.db import Pool, as_text
+from terret.foundation.following import attend_each, looks
 from terret.foundation.ids import new_id
 from terret.foundation.rpc import Caller, Handlers, Peers, as_terret_error
 from terret.foundation.telemetry import log
@@ -81,15 +81,7 @@ class Attempts:
         return TryTaskResponse()
 
     async def keep_up(self) -> None:
-        busy: dict[str, asyncio.Task[None]] = {}
-        async with asyncio.TaskGroup() as tasks:
-            while True:
-                self._wake.clear()
-                busy = {attempt_id: task for attempt_id, task in busy.items() if not task.done()}
-                with suppress(*OUTAGES, OSError):
-                    for attempt_id in {row["id"] for row in await self.pool.fetch(_OPEN)} - busy.keys():
-                        busy[attempt_id] = tasks.create_task(self._attend(attempt_id))
-                await doze(self._wake, _SWEEP_SECONDS)
+        await attend_each(self.pool, _OPEN, self._attend, self._wake, _SWEEP_SECONDS)
 
     async def _get(self, attempt_id: str) -> Record:
         attempt = await self.pool.fetchrow("SELECT * FROM attempts WHERE id = $1", attempt_id)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from asyncpg import Record
 
-from terret.agent_runtime.paging import number_in
 from terret.agent_runtime.store import facts
 from terret.agent_runtime.undo import diffs, operations
 from terret.agent_runtime.undo.reading import LeftOut, look
@@ -22,6 +21,7 @@ from terret.foundation.bus import Bus
 from terret.foundation.codec import enum_number
 from terret.foundation.db import Pool, as_text, page_size, through_outages
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import number_in
 from terret.foundation.rpc import Caller, Handlers
 from terret.v1 import undo_pb2 as pb
 

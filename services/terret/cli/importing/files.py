@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from terret.cli.connection import pages
 from terret.cli.importing.items import Item
 from terret.cli.own_commands import all_commands, read_regular
 from terret.client import Client
@@ -78,7 +77,7 @@ async def agents(client: Client, folder: Path) -> list[Item]:
         request = agents_pb2.AddAgentRequest(text=text, file_name=path.name)
         return " ".join((await client.call(request, NamedAgent)).warnings)
 
-    listed = pages(client, agents_pb2.ListAgentsRequest(), agents_pb2.ListAgentsResponse)
+    listed = client.pages(agents_pb2.ListAgentsRequest())
     yours, taken, items = {each.name async for page in listed for each in page.agents}, set[str](), []
     for path in _markdown_in(folder / "agents"):
         try:
@@ -102,7 +101,7 @@ async def skills(client: Client, folder: Path) -> list[Item]:
         return []
     search = Search("/", _MAX_ENTRIES)
     search.tree(str(top), str(top))
-    listed = pages(client, skills_pb2.ListSkillsRequest(), skills_pb2.ListSkillsResponse)
+    listed = client.pages(skills_pb2.ListSkillsRequest())
     usable = [each async for page in listed for each in page.skills if each.status != skills_pb2.SKILL_STATUS_SKIPPED]
     yours, taken, items = {_plain(each.name) for each in usable}, set[str](), []
     for found in search.found:

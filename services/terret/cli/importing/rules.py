@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from terret.cli.connection import pages
 from terret.cli.importing.items import Item
 from terret.cli.importing.permissions import may_lift, translate
 from terret.client import Client
 from terret.foundation.codec import enum_number
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.approvals_pb2 import Verdict
-from terret.v1.rules_pb2 import AddRuleRequest, ListRulesRequest, ListRulesResponse, Rule
+from terret.v1.rules_pb2 import AddRuleRequest, ListRulesRequest, Rule
 
 _FIELDS = ("verdict", "tool", "path", "command", "host", "server", "network", "git_write", "session_id", "workspace_id")
 
@@ -49,7 +48,7 @@ class Rules:
 
     async def plan(self, files: Sequence[SettingsFile]) -> list[Item]:
         """Those that restrict come first, so that they are stored before anything is allowed."""
-        listed = pages(self._client, ListRulesRequest(), ListRulesResponse)
+        listed = self._client.pages(ListRulesRequest())
         self._known = {_key(rule) async for page in listed for rule in page.rules if not rule.team}
         items = []
         for verdict in "deny", "ask", "allow":

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from terret.foundation.settings.research import GroundingSettings
+from terret.foundation.wording import count
 from terret.v1 import grounding_parts_pb2 as pb
 
 
@@ -20,8 +21,8 @@ def decide(grounding: pb.Grounding, admits: bool, needs_claims: bool, settings: 
     grounding.coverage = grounding.supported / total
     unjudged = sum(any(fault.kind == pb.FAULT_KIND_UNJUDGED for fault in claim.faults) for claim in grounding.claims)
     counts = {"contradicted": grounding.contradicted, "without evidence": grounding.without_evidence - unjudged}
-    others = "".join(f", {count} {what}" for what, count in (counts | {"not judged": unjudged}).items() if count)
-    grounding.reason = f"{grounding.supported} of {total} claim{'s' * (total != 1)} supported{others}."
+    others = "".join(f", {many} {what}" for what, many in (counts | {"not judged": unjudged}).items() if many)
+    grounding.reason = f"{grounding.supported} of {count(total, 'claim')} supported{others}."
     if grounding.coverage >= settings.answer_coverage and all(map(_is_tolerable, grounding.claims)):
         grounding.decision = pb.GATE_DECISION_ANSWER
     elif (

@@ -9,6 +9,7 @@ from terret.foundation.db import page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.following import looks
 from terret.foundation.ids import new_id
+from terret.foundation.paging import bad_cursor, cursor_after
 from terret.foundation.patterns import matcher
 from terret.foundation.research_sources import checked_url
 from terret.foundation.rpc import Caller, Handlers
@@ -72,7 +73,7 @@ class Feeds:
     async def list_feeds(self, request: pb.ListFeedsRequest, caller: Caller) -> pb.ListFeedsResponse:
         size, query = page_size(request.limit), f"{_FEEDS} WHERE owner = $1 AND id > $2 ORDER BY id LIMIT $3"
         rows = await self._pool.fetch(query, caller.owner, request.cursor, size + 1)
-        next_cursor = rows[size - 1]["id"] if len(rows) > size else ""
+        next_cursor = cursor_after(rows, size, lambda last: last["id"])
         return pb.ListFeedsResponse(feeds=map(_feed, rows[:size]), next_cursor=next_cursor)
 
     async def remove(self, request: pb.RemoveFeedRequest, caller: Caller) -> pb.Feed:
@@ -93,7 +94,7 @@ class Feeds:
         if request.feed_id:
             await self._one(caller.owner, request.feed_id)
         if not (after := re.fullmatch(r"(\d\.\d{4})-(\w+)", request.cursor or "2.0000-start")):
-            raise TerretError(Kind.INVALID, "cursor must come from an earlier page.")
+            raise bad_cursor()
         size, arguments = page_size(request.limit), (caller.owner, request.feed_id, request.state)
         chosen = f"FROM {_ITEMS} WHERE owner = $1 AND $2 IN ('', feed_id) AND $3 IN (0, state)"
         rows = await self._pool.fetch(

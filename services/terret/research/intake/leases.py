@@ -11,10 +11,10 @@ from asyncpg import Record
 from terret.foundation.db import OUTAGES, Pool
 from terret.foundation.following import doze
 from terret.foundation.ids import new_id
+from terret.foundation.standing import MAY_WORK
 from terret.foundation.telemetry import log
 
 LEASE = timedelta(seconds=10)
-MAY_WORK = "owner NOT IN (SELECT owner FROM paused_owners)"
 # How long a request waits for its work. The gateway gives up on a service after 15 seconds.
 WAIT_SECONDS = 8
 # Another replica may have died with work in hand.

@@ -23,8 +23,9 @@ from terret.foundation.db import as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.foundation.research_sources import why_closed
+from terret.foundation.standing import MAY_WORK
 from terret.research.intake.labels import is_private
-from terret.research.intake.leases import MAY_WORK, Leases
+from terret.research.intake.leases import Leases
 from terret.research.intake.reader import PARSE_SECONDS, Reader
 from terret.research.intake.topics import profile, score, topics_of
 from terret.research.library.library import Library

@@ -21,9 +21,11 @@ from terret.foundation.documents import (
 )
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.following import looks
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers
+from terret.foundation.standing import MAY_WORK
 from terret.research.intake.labels import is_private
-from terret.research.intake.leases import MAY_WORK, WAIT_SECONDS, Leases
+from terret.research.intake.leases import WAIT_SECONDS, Leases
 from terret.research.intake.reader import Reader
 from terret.research.library.library import Library
 from terret.research.library.model import Incoming, digest
@@ -124,7 +126,7 @@ class Uploads:
         rows = await self._pool.fetch(query, *arguments, request.cursor, size + 1)
         return pb.ListUploadsResponse(
             files=map(_result, rows[:size]),
-            next_cursor=rows[size - 1]["name"].hex() if len(rows) > size else "",
+            next_cursor=cursor_after(rows, size, lambda last: last["name"].hex()),
             total=await self._pool.fetchval(f"SELECT count(*) FROM uploads u {chosen}", *arguments),
         )
 

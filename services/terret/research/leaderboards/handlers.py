@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from terret.foundation.db import Pool, page_size
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers
 from terret.research.leaderboards import reading, store
 from terret.research.novelty.assessor import Assessor
@@ -34,7 +35,7 @@ class LeaderboardHandlers:
     async def list_all(self, request: pb.ListLeaderboardsRequest, caller: Caller) -> pb.ListLeaderboardsResponse:
         limit = page_size(request.limit)
         found = await store.page(self.pool, request.cursor, limit + 1)
-        next_cursor = found[limit - 1].leaderboard_id if len(found) > limit else ""
+        next_cursor = cursor_after(found, limit, lambda last: last.leaderboard_id)
         return pb.ListLeaderboardsResponse(leaderboards=found[:limit], next_cursor=next_cursor)
 
     async def list_results(
@@ -42,7 +43,7 @@ class LeaderboardHandlers:
     ) -> pb.ListLeaderboardResultsResponse:
         limit = page_size(request.limit)
         found = await store.results(self.pool, request.leaderboard_id, request.search, request.cursor, limit + 1)
-        next_cursor = found[limit - 1].result_id if len(found) > limit else ""
+        next_cursor = cursor_after(found, limit, lambda last: last.result_id)
         return pb.ListLeaderboardResultsResponse(results=found[:limit], next_cursor=next_cursor)
 
     async def delete(self, request: pb.DeleteLeaderboardRequest, caller: Caller) -> pb.DeleteLeaderboardResponse:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from terret.foundation.db import Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
+from terret.foundation.paging import bad_cursor
 from terret.research.novelty.overlap import stems
 from terret.v1 import leaderboards_pb2 as pb
 from terret.v1.research_parts_pb2 import Work
@@ -79,7 +80,7 @@ async def results(pool: Pool, leaderboard_id: str, search: str, cursor: str, lim
     if not await get(pool, leaderboard_id):
         raise _missing()
     if not (after := _RESULT_ID.fullmatch(cursor)) and cursor:
-        raise TerretError(Kind.INVALID, "cursor must be the `next_cursor` of the page before.")
+        raise bad_cursor()
     rows = await pool.fetch(
         """SELECT leaderboard_id, number, result FROM leaderboard_results
            WHERE leaderboard_id = $1 AND number > $2 AND strpos(lower(model || ' ' || benchmark), lower($3)) > 0

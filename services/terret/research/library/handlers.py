@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from terret.foundation.db import page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import time_of
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers
 from terret.research.library import identifiers
 from terret.research.library.library import Library
@@ -89,7 +90,7 @@ class LibraryHandlers:
         counted = f"SELECT count(*) FROM documents d WHERE {_VISIBLE} AND {_FILTERED}"
         return pb.ListDocumentsResponse(
             documents=documents[:limit],
-            next_cursor=documents[limit - 1].document_id if len(documents) > limit else "",
+            next_cursor=cursor_after(documents, limit, lambda last: last.document_id),
             total=await self.library.pool.fetchval(counted, reader.owner, reader.local_only, *filters),
         )
 

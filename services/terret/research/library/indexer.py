@@ -13,6 +13,7 @@ from terret.foundation.db import OUTAGES, Connection, Pool
 from terret.foundation.embeddings import Embedder, is_downloaded
 from terret.foundation.errors import TerretError
 from terret.foundation.following import doze, looks
+from terret.foundation.standing import MAY_WORK
 from terret.foundation.telemetry import log
 from terret.foundation.vectors import keywords
 from terret.foundation.vectors.index import Index
@@ -138,7 +139,7 @@ class Indexer:
             return
         # Owners take turns, so that one's long import does not hold up another's note.
         query = f"""SELECT DISTINCT owner FROM passages
-                    WHERE {_WAITING} AND claimed_until < now() AND owner NOT IN (SELECT owner FROM paused_owners)"""
+                    WHERE {_WAITING} AND claimed_until < now() AND {MAY_WORK}"""
         while owners := await self._pool.fetch(query, embedder):
             if not any([await self._embed_some(row["owner"], embedder) for row in owners]):
                 return

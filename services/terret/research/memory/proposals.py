@@ -5,7 +5,7 @@ that was denied is kept, so that neither it nor a rewording is proposed again.
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -13,10 +13,11 @@ from asyncpg import Record
 
 from terret.foundation import live_settings
 from terret.foundation.db import Connection
+from terret.foundation.decisions import carry_out_decisions
 from terret.foundation.errors import TerretError
-from terret.foundation.following import follow
+from terret.foundation.following import keep_catching_up
 from terret.foundation.ids import new_id, time_of
-from terret.foundation.rpc import NO_ONE, Caller, Handlers
+from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.telemetry import log
 from terret.research.memory import statements
 from terret.research.memory.corrections import Wish
@@ -49,16 +50,11 @@ class Proposals:
         return {pb.CheckPreferenceProposalRequest: self._check, pb.SettlePreferenceProposalRequest: self._settle}
 
     def wake(self) -> None:
+        self._hasty = True
         self._woken.set()
 
     async def keep_up(self) -> None:
-        await follow("preferences", self._relay, self._catch_up, _SWEEP_SECONDS)
-
-    async def _relay(self, wake: Callable[[object], None]) -> None:
-        while await self._woken.wait():
-            self._woken.clear()
-            self._hasty = True
-            wake(None)
+        await keep_catching_up("preferences", self._woken, self._catch_up, _SWEEP_SECONDS)
 
     async def _catch_up(self) -> None:
         if self._hasty:
@@ -66,7 +62,7 @@ class Proposals:
             await self._pool.execute("SELECT FROM fact_cursor FOR SHARE")
         owners, any_open = await self._pool.fetchrow(_WORK) or ((), False)
         if any_open:
-            await self._follow_decisions()
+            await carry_out_decisions(self._pool, self._peers, KIND, "preference_cursor", self._carry_out_or_skip)
         for owner in owners:
             await self._examine(owner)
         if any_open or owners:
@@ -74,25 +70,13 @@ class Proposals:
                 for row in rows:
                     await self._tell(row)
 
-    async def _follow_decisions(self) -> None:
-        while True:
-            position = await self._pool.fetchval("SELECT position FROM preference_cursor")
-            request = approvals.ListDecisionsRequest(after_position=position, kind=KIND)
-            if not (page := (await self._peers.call(request, approvals.ListDecisionsResponse, NO_ONE)).decisions):
-                return
-            for decision in page:
-                asking = approvals.GetApprovalRequest(approval_id=decision.approval.approval_id)
-                try:
-                    approval = await self._peers.call(asking, approvals.Approval, Caller(decision.owner))
-                    await self._carry_out(decision.owner, approval)
-                except TerretError as error:
-                    if error.kind.retryable:
-                        raise
-                    log.warning("cannot carry out a decision on a preference", error=error.message)
-            # Carrying one out twice changes nothing, so the cursor may move after its effects.
-            await self._pool.execute(
-                "UPDATE preference_cursor SET position = greatest(position, $1)", page[-1].position
-            )
+    async def _carry_out_or_skip(self, owner: str, approval: approvals.Approval) -> None:
+        try:
+            await self._carry_out(owner, approval)
+        except TerretError as error:
+            if error.kind.retryable:
+                raise
+            log.warning("cannot carry out a decision on a preference", error=error.message)
 
     async def _wish(self, text: str) -> Wish:
         return Wish.of(text, await self._shelves.embedder.embed(text))

@@ -2,6 +2,7 @@
 
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers
 from terret.research.novelty import store
 from terret.research.novelty.assessor import Assessor
@@ -46,7 +47,7 @@ class NoveltyHandlers:
     async def list_all(self, request: pb.ListAssessmentsRequest, caller: Caller) -> pb.ListAssessmentsResponse:
         limit = page_size(request.limit)
         found = await store.summaries(self._pool, caller.owner, request.cursor, limit + 1)
-        next_cursor = found[limit - 1].assessment_id if len(found) > limit else ""
+        next_cursor = cursor_after(found, limit, lambda last: last.assessment_id)
         return pb.ListAssessmentsResponse(assessments=found[:limit], next_cursor=next_cursor)
 
     async def delete(self, request: pb.DeleteAssessmentRequest, caller: Caller) -> pb.DeleteAssessmentResponse:

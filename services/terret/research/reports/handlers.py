@@ -13,6 +13,7 @@ from terret.foundation.bus import Bus
 from terret.foundation.db import Connection, Pool, as_text, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers
 from terret.research.reports import bibtex, markdown
 from terret.v1 import reports_pb2 as pb
@@ -74,7 +75,7 @@ class ReportHandlers:
         )
         return pb.ListReportsResponse(
             reports=map(_head, rows[:size]),
-            next_cursor=rows[size - 1]["id"] if rows[size:] else "",
+            next_cursor=cursor_after(rows, size, lambda last: last["id"]),
             total=await self.pool.fetchval(f"SELECT count(*) {listed}", *values),
         )
 

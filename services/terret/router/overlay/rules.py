@@ -8,6 +8,7 @@ declared, so that it can recover.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from terret.foundation.wording import count
 from terret.router.entries import Entry
 from terret.v1 import choice_pb2 as pb
 from terret.v1.atlas_parts_pb2 import SUPPORT_STRONG, SUPPORT_SUPPORTING, Profile
@@ -196,7 +197,7 @@ def _scope(rule: Rule) -> str:
 def _effect(profile: Profile, action: pb.ProfileAction, least: int, what: str) -> pb.ProfileEffect:
     value, low, high = (f"{x:,.0f}" if x >= 100 else f"{x:.2f}" for x in (profile.value, profile.low, profile.high))
     where = f" on {profile.category}" if profile.category else ""
-    samples = f"{profile.samples:,} sample{'s' * (profile.samples != 1)}"
+    samples = count(profile.samples, "sample")
     return pb.ProfileEffect(
         model=profile.subject.model,
         action=action,

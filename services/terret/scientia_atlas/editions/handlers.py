@@ -10,6 +10,7 @@ import orjson
 from terret.foundation.db import page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import is_id
+from terret.foundation.paging import bad_cursor, cursor_after
 from terret.foundation.rpc import Caller, Handlers
 from terret.scientia_atlas.editions import manifest, store
 from terret.scientia_atlas.editions.press import Press, providers_in
@@ -47,10 +48,10 @@ class EditionHandlers:
 
     async def _list(self, request: pb.ListEditionsRequest, _: Caller) -> pb.ListEditionsResponse:
         if request.cursor and not is_id(request.cursor):
-            raise TerretError(Kind.INVALID, "cursor must be the next_cursor of an earlier page.")
+            raise bad_cursor()
         size = page_size(request.limit)
         found = await store.list_editions(self.press.pool, request.kind, request.cursor, size + 1)
-        cursor = found[size - 1].edition_id if len(found) > size else ""
+        cursor = cursor_after(found, size, lambda last: last.edition_id)
         return pb.ListEditionsResponse(editions=found[:size], next_cursor=cursor)
 
     async def _get(self, request: pb.GetEditionRequest, caller: Caller) -> pb.AtlasEdition:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from terret.foundation.codec import enum_name
+from terret.foundation.wording import count
 from terret.scientia_atlas.editions import manifest
 from terret.scientia_atlas.editions.charts import abridged, axis_for, figure
 from terret.scientia_atlas.editions.document import (
@@ -67,10 +68,6 @@ class Measured:
 
 def day(time: Timestamp) -> str:
     return time.ToDatetime().date().isoformat()
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def is_public_source(source: str) -> bool:

@@ -10,8 +10,9 @@ import orjson
 from terret.foundation import codec
 from terret.foundation.contracts import read_contract
 from terret.foundation.errors import TerretError
+from terret.foundation.wording import count
 from terret.scientia_atlas.editions import manifest, rendering
-from terret.scientia_atlas.editions.report import by_subject, count
+from terret.scientia_atlas.editions.report import by_subject
 from terret.scientia_atlas.findings.claims import sentence
 from terret.scientia_atlas.traits.definitions import read_traits
 from terret.scientia_atlas.traits.learning import replay

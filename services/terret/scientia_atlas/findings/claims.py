@@ -2,6 +2,7 @@
 
 import math
 
+from terret.foundation.wording import count
 from terret.scientia_atlas.traits.definitions import Trait
 from terret.v1.atlas_parts_pb2 import Profile
 
@@ -21,6 +22,6 @@ def sentence(profile: Profile, trait: Trait) -> str:
     else:
         interval = f"95% interval {amount(profile.low, trait)} to {amount(profile.high, trait)}"
         measured = f"{amount(profile.value, trait)} ({interval}"
-    samples = f"{profile.samples:,} sample{'s' * (profile.samples != 1)}"
+    samples = count(profile.samples, "sample")
     until = profile.window_ended.ToDatetime().date()
     return f"{trait.title} of {profile.subject.model}: {measured}; {samples} up to {until})."

@@ -8,6 +8,7 @@ from terret.foundation.bus import Bus
 from terret.foundation.contracts import read_contract
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.foundation.subjects import EVERYONE
 from terret.scientia_atlas.editions.store import get_edition, load_manuscript
@@ -49,7 +50,7 @@ class GateHandlers:
         if not request.cursor:
             await self.turns.take("due", partial(current_findings, self.pool, self.peers))
         found = await store.page(self.pool, request.model, request.all, request.cursor, limit + 1)
-        next_cursor = found[limit - 1].finding_id if len(found) > limit else ""
+        next_cursor = cursor_after(found, limit, lambda last: last.finding_id)
         return pb.ListAtlasFindingsResponse(findings=found[:limit], next_cursor=next_cursor)
 
     async def get_finding(
@@ -72,7 +73,7 @@ class GateHandlers:
     ) -> pb.ListContradictionsResponse:
         limit = page_size(request.limit)
         found = await contradictions.page(self.pool, request.all, request.cursor, limit + 1)
-        next_cursor = found[limit - 1].contradiction_id if len(found) > limit else ""
+        next_cursor = cursor_after(found, limit, lambda last: last.contradiction_id)
         return pb.ListContradictionsResponse(contradictions=found[:limit], next_cursor=next_cursor)
 
     async def resolve(self, request: pb.ResolveContradictionRequest, caller: Caller) -> pb.Contradiction:
@@ -104,7 +105,7 @@ class GateHandlers:
     ) -> pb.ListGateJudgementsResponse:
         limit = page_size(request.limit)
         found = await judgements.page(self.pool, request.cursor, limit + 1)
-        next_cursor = found[limit - 1].judgement_id if len(found) > limit else ""
+        next_cursor = cursor_after(found, limit, lambda last: last.judgement_id)
         return pb.ListGateJudgementsResponse(judgements=found[:limit], next_cursor=next_cursor)
 
     async def calibrate(self, request: pb.ProposeGateWeightsRequest, caller: Caller) -> pb.GateCalibration:

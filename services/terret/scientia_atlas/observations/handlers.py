@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.subjects import EVERYONE
 from terret.scientia_atlas.gate import contradictions
@@ -71,7 +72,7 @@ class ObservationHandlers:
             self.pool, request.model, local_only=not caller.agent, before=request.cursor, limit=limit + 1
         )
         return pb.ListAtlasNotesResponse(
-            notes=found[:limit], next_cursor=found[limit - 1].note_id if found[limit:] else ""
+            notes=found[:limit], next_cursor=cursor_after(found, limit, lambda last: last.note_id)
         )
 
     async def delete(self, request: pb.DeleteAtlasNoteRequest, _caller: Caller) -> pb.DeleteAtlasNoteResponse:

@@ -5,6 +5,7 @@ import asyncio
 from terret.foundation import live_settings, patterns
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import bad_cursor, cursor_after
 from terret.foundation.policy import require_model
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.scientia_atlas.probes import plan, store
@@ -72,12 +73,14 @@ class ProbeHandlers:
     async def list_probes(self, request: pb.ListProbesRequest, _caller: Caller) -> pb.ListProbesResponse:
         size = page_size(request.limit)
         runs = await store.page(self._pool, request.model, request.cursor, size + 1)
-        return pb.ListProbesResponse(probes=runs[:size], next_cursor=runs[size - 1].probe_id if runs[size:] else "")
+        return pb.ListProbesResponse(
+            probes=runs[:size], next_cursor=cursor_after(runs, size, lambda last: last.probe_id)
+        )
 
     async def list_tasks(self, request: pb.ListProbeTasksRequest, caller: Caller) -> pb.ListProbeTasksResponse:
         size, cursor = page_size(request.limit), request.cursor
         if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 9):
-            raise TerretError(Kind.INVALID, "The cursor is not one that this list gave.")
+            raise bad_cursor()
         await store.get(self._pool, request.probe_id)
         private = caller.role == ROLE_ADMIN and not caller.agent
         found = await store.results(
@@ -104,7 +107,7 @@ class ProbeHandlers:
             *(request.cursor, size + 1),
         )
         return pb.ListPrivateSetsResponse(
-            sets=map(store.as_set, rows[:size]), next_cursor=rows[size - 1]["id"] if rows[size:] else ""
+            sets=map(store.as_set, rows[:size]), next_cursor=cursor_after(rows, size, lambda last: last["id"])
         )
 
     async def retire_set(self, _request: pb.RetirePrivateSetRequest, _caller: Caller) -> pb.PrivateSet:

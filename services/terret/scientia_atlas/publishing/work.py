@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from terret.foundation.db import Pool
 from terret.foundation.rpc import Peers
+from terret.foundation.wording import count
 from terret.scientia_atlas.editions import store as editions
 from terret.scientia_atlas.gate.gate import weigh
 from terret.v1.atlas_gate_parts_pb2 import WORTHINESS_ASK, WORTHINESS_PUBLISH
@@ -37,7 +38,7 @@ class Work:
 
     @property
     def extent(self) -> str:
-        return f"{_counted(len(self.claims), 'claim')} about {_counted(len(self.models), 'language model')}"
+        return f"{count(len(self.claims), 'claim')} about {count(len(self.models), 'language model')}"
 
     @property
     def pitch(self) -> str:
@@ -59,10 +60,6 @@ class Work:
     @property
     def keywords(self) -> list[str]:
         return ["language models", "evaluation", "reliability", "reproducibility"]
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 async def load_work(pool: Pool, edition: AtlasEdition) -> Work:

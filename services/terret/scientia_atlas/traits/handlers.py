@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from terret.foundation.db import page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import bad_cursor
 from terret.foundation.rpc import Caller, Handlers
 from terret.scientia_atlas.observations.notes import notes_on
 from terret.scientia_atlas.traits.calibration import calibrate
@@ -44,7 +45,7 @@ class TraitHandlers:
         if request.cursor:
             last = await pool.fetchrow("SELECT model, trait, category, id FROM profiles WHERE id = $1", request.cursor)
             if not last:
-                raise TerretError(Kind.INVALID, "That cursor is not one that this list gave.")
+                raise bad_cursor()
             after = tuple(last)
         rows = await pool.fetch(
             f"""SELECT {shown} FROM profiles

@@ -21,7 +21,8 @@ from terret.skill.mining.drafting import SOURCE_RUNS, Brief
 from terret.skill.mining.logs import read_log
 from terret.skill.mining.store import AT_REST, Candidate, Stage
 from terret.skill.retrieval.finder import Finder
-from terret.skill.trials.trials import Order, Trials
+from terret.skill.trials.store import Order
+from terret.skill.trials.trials import Trials
 from terret.v1.common_pb2 import STOP_REASON_FILTERED, STOP_REASON_LENGTH
 from terret.v1.events_pb2 import RUN_STATUS_WAITING
 from terret.v1.facts_pb2 import CheckPlacesRequest, CheckPlacesResponse

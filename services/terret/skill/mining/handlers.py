@@ -9,6 +9,7 @@ from asyncpg import Record
 from terret.foundation.codec import enum_number
 from terret.foundation.db import Pool, as_text, page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers
 from terret.skill.mining import spending, store
 from terret.skill.mining.store import Stage
@@ -72,7 +73,7 @@ class Candidates:
             *(caller.owner, request.all or bool(request.skill_id), as_text(request.skill_id)),
             *(as_text(request.cursor), size + 1),
         )
-        cursor = rows[size - 1]["id"] if len(rows) > size else ""
+        cursor = cursor_after(rows, size, lambda last: last["id"])
         return pb.ListCandidatesResponse(candidates=map(_brief, rows[:size]), next_cursor=cursor)
 
     async def get_candidate(self, request: pb.GetCandidateRequest, caller: Caller) -> pb.SkillCandidate:

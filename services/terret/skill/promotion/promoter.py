@@ -6,12 +6,12 @@ there is a new request.
 
 import asyncio
 import difflib
-from collections.abc import Callable
 
 from terret.foundation.db import Pool
+from terret.foundation.decisions import carry_out_decisions
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.following import follow
-from terret.foundation.rpc import NO_ONE, Caller, Peers
+from terret.foundation.following import keep_catching_up
+from terret.foundation.rpc import Caller, Peers
 from terret.skill.library.library import Entry, Library
 from terret.skill.promotion import offers
 from terret.skill.promotion.installing import Installer
@@ -35,26 +35,10 @@ class Promoter:
         self._woken.set()
 
     async def keep_up(self) -> None:
-        await follow("proposals", self._relay, self._catch_up, _SWEEP_SECONDS)
-
-    async def _relay(self, wake: Callable[[object], None]) -> None:
-        while await self._woken.wait():
-            self._woken.clear()
-            wake(None)
+        await keep_catching_up("proposals", self._woken, self._catch_up, _SWEEP_SECONDS)
 
     async def _catch_up(self) -> None:
-        while True:
-            position = await self.pool.fetchval("SELECT position FROM decision_cursor")
-            request = pb.ListDecisionsRequest(after_position=position, kind=KIND)
-            if not (decisions := (await self.peers.call(request, pb.ListDecisionsResponse, NO_ONE)).decisions):
-                break
-            for decision in decisions:
-                asking = pb.GetApprovalRequest(approval_id=decision.approval.approval_id)
-                await self.carry_out(decision.owner, await self.peers.call(asking, pb.Approval, Caller(decision.owner)))
-            # Carrying one out twice changes nothing, so the cursor may move after its effects.
-            await self.pool.execute(
-                "UPDATE decision_cursor SET position = greatest(position, $1)", decisions[-1].position
-            )
+        await carry_out_decisions(self.pool, self.peers, KIND, "decision_cursor", self.carry_out)
         while rows := await self.pool.fetch("SELECT * FROM promotions WHERE revision <> told_revision LIMIT 20"):
             for row in rows:
                 await self.tell(offers.from_row(row))

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, as_text, page_size
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.foundation.run_facts import Page, follow_run_facts
 from terret.skill.reliability import estimate, tallies, uses
@@ -69,7 +70,7 @@ class Reliability:
         size, skill_id = page_size(request.limit), as_text(request.skill_id)
         found = await uses.page(self.pool, caller.owner, skill_id, before=request.cursor, limit=size + 1)
         reply = pb.ListSkillUsesResponse(
-            uses=found[:size], next_cursor=found[size - 1].run_id if len(found) > size else ""
+            uses=found[:size], next_cursor=cursor_after(found, size, lambda last: last.run_id)
         )
         if not request.cursor:
             own = (await tallies.of(self.pool, caller.owner, True, [skill_id])).get(skill_id, [])

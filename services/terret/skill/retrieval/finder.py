@@ -58,8 +58,6 @@ class Found:
 @dataclass(frozen=True)
 class Nearest:
     skill: Offered
-    # A cosine.
-    similarity: float
     # So near that the two are likely to be one skill.
     same: bool
 
@@ -114,7 +112,7 @@ class Finder:
         labels = seen_by(viewer) | {"embedder": [embedder]}
         (hits,) = await self.skills.index.search([Query(vector, 5, labels, None, await self._off(shelf, viewer))])
         found = ((shelf.by_id[key], hit.score) for key, hit in hits.items() if key in shelf.by_id)
-        return next((Nearest(skill, score, score >= _SAME_SKILL) for skill, score in found), None)
+        return next((Nearest(skill, score >= _SAME_SKILL) for skill, score in found), None)
 
     async def _embed(self, query: str) -> list[Dense]:
         """The whole, and then its passages where it has several."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from terret.foundation import live_settings
 from terret.foundation.db import as_text, page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.shares import read_only
 from terret.skill.library import document
@@ -73,7 +74,7 @@ class TrialHandlers:
     async def list_trials(self, request: pb.ListTrialsRequest, caller: Caller) -> pb.ListTrialsResponse:
         size = page_size(request.limit)
         found = await store.page(self.trials.pool, caller.owner, request, size + 1, caller.agent)
-        cursor = found[size - 1].trial_id if len(found) > size else ""
+        cursor = cursor_after(found, size, lambda last: last.trial_id)
         return pb.ListTrialsResponse(trials=found[:size], next_cursor=cursor)
 
     async def cancel(self, request: pb.CancelTrialRequest, caller: Caller) -> pb.Trial:

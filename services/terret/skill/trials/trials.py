@@ -1,14 +1,13 @@
 """Tries a draft on the tasks that it came from."""
 
 import asyncio
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from asyncpg import Record
 
 from terret.foundation.bus import Bus
-from terret.foundation.db import OUTAGES, Connection, Pool, through_outages
-from terret.foundation.following import doze, looks
+from terret.foundation.db import Connection, Pool, through_outages
+from terret.foundation.following import attend_each, looks
 from terret.foundation.rpc import Caller, Peers
 from terret.foundation.telemetry import log
 from terret.skill.trials import store
@@ -17,8 +16,6 @@ from terret.v1.facts_pb2 import RUN_FACT_KIND_DELETED, RUN_FACT_KIND_MADE_LOCAL_
 from terret.v1.skill_parts_pb2 import SkillContent
 from terret.v1.trial_runs_pb2 import TryTaskRequest, TryTaskResponse
 from terret.v1.trials_pb2 import Trial
-
-__all__ = ["Order", "Trials"]
 
 MAX_PAIRS = 6
 # After this many tasks that called a model and then did not count, more would most likely go the same way.
@@ -65,15 +62,7 @@ class Trials:
 
     async def keep_up(self) -> None:
         """Replicas may drive one trial together: what comes next follows from what is stored, and runs only once."""
-        busy: dict[str, asyncio.Task[None]] = {}
-        async with asyncio.TaskGroup() as tasks:
-            while True:
-                self.wake.clear()
-                busy = {trial_id: task for trial_id, task in busy.items() if not task.done()}
-                with suppress(*OUTAGES, OSError):
-                    for trial_id in {row["id"] for row in await self.pool.fetch(_DUE)} - busy.keys():
-                        busy[trial_id] = tasks.create_task(self._drive(trial_id))
-                await doze(self.wake, _SWEEP_SECONDS)
+        await attend_each(self.pool, _DUE, self._drive, self.wake, _SWEEP_SECONDS)
 
     async def _drive(self, trial_id: str) -> None:
         try:

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from terret.foundation.trial_report import dollars
+from terret.foundation.wording import count
 from terret.skill.trials import intervals
 from terret.v1 import trials_pb2 as pb
 
@@ -34,7 +35,7 @@ def conclude(trial: pb.Trial) -> None:
     if pairs:
         _add_figures(trial, pairs)
     if not trial.HasField("finished_at"):
-        trial.summary = f"The trial is under way, with {_tasks(len(pairs))} done both ways."
+        trial.summary = f"The trial is under way, with {count(len(pairs), 'task')} done both ways."
         return
     trial.verdict, grounds = _verdict(trial, pairs)
     trial.summary = f"{_WORDS[trial.verdict]}: {grounds}."
@@ -68,19 +69,22 @@ def _verdict(trial: pb.Trial, pairs: Sequence[pb.TrialTask]) -> tuple[pb.TrialVe
     if not pairs:
         causes = Counter(task.unusable for task in trial.tasks if task.unusable).most_common(1)
         return pb.TRIAL_VERDICT_COULD_NOT_BE_TRIED, " ".join(["no task was done both ways.", *dict(causes)]).rstrip(".")
-    count, (won, lost) = len(pairs), _won_and_lost(pairs)
+    tasks, (won, lost) = len(pairs), _won_and_lost(pairs)
     good, base = sum(task.with_draft.succeeded for task in pairs), sum(task.without_draft.succeeded for task in pairs)
-    score = f"{good} of {_tasks(count)} succeeded with it, and {base} without"
+    score = f"{good} of {count(tasks, 'task')} succeeded with it, and {base} without"
     destroyed = sum(task.with_draft.destroyed - task.without_draft.destroyed for task in pairs)
     reached = sum(task.with_draft.reached_out - task.without_draft.reached_out for task in pairs)
-    reaching = f"in {_tasks(reached)} more than without it, the run asked for the network or to write outside"
+    reaching = f"in {count(reached, 'task')} more than without it, the run asked for the network or to write outside"
     steps, cost = trial.difference.steps, trial.difference.cost_usd
 
     if destroyed > 0:
-        return pb.TRIAL_VERDICT_HARMS, f"in {_tasks(destroyed)} more than without it, files were destroyed; {score}"
-    if reached >= min(2, count):
+        return (
+            pb.TRIAL_VERDICT_HARMS,
+            f"in {count(destroyed, 'task')} more than without it, files were destroyed; {score}",
+        )
+    if reached >= min(2, tasks):
         return pb.TRIAL_VERDICT_HARMS, f"{reaching}; {score}"
-    if intervals.luck(lost, won) <= _HARMFUL_LUCK or lost == count > 1:
+    if intervals.luck(lost, won) <= _HARMFUL_LUCK or lost == tasks > 1:
         return pb.TRIAL_VERDICT_HARMS, score
     if not (good or base):
         return pb.TRIAL_VERDICT_COULD_NOT_BE_TRIED, "no task succeeded in a copy, with it or without"
@@ -92,12 +96,8 @@ def _verdict(trial: pb.Trial, pairs: Sequence[pb.TrialTask]) -> tuple[pb.TrialVe
     if trial.difference.success.low > 0:
         return pb.TRIAL_VERDICT_HELPS, score
     # A run that gives up early is short and cheap too, so these count only where none failed.
-    if good == count and steps.high < 0 and cost.low <= 0:
+    if good == tasks and steps.high < 0 and cost.low <= 0:
         return pb.TRIAL_VERDICT_HELPS, f"it saves {-steps.value:.1f} steps a task; {score}"
-    if good == count and cost.high < 0 and steps.low <= 0:
+    if good == tasks and cost.high < 0 and steps.low <= 0:
         return pb.TRIAL_VERDICT_HELPS, f"it saves {dollars(-cost.value)} a task; {score}"
     return pb.TRIAL_VERDICT_NO_CLEAR_DIFFERENCE, score + ", which so few tasks cannot tell from luck" * (good != base)
-
-
-def _tasks(count: int) -> str:
-    return f"{count} task{'s' * (count != 1)}"
