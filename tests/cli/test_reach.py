@@ -91,6 +91,13 @@ async def test_each_example_of_each_action_arrives_as_flags_and_as_json(terret, 
                 assert json.loads(printed) == codec.encode(rpc.response())
 
 
+async def test_an_optional_zero_arrives_as_given(terret, arrived):
+    for flags in [], ["--seconds", "0"]:
+        await terret("call", "WaitForRun", "--run-id", "run_1", *flags)
+
+    assert [request.HasField("seconds") for request in arrived] == [False, True]
+
+
 async def test_keys_maps_and_long_text_have_flags_of_their_own(terret, arrived, tmp_path):
     (tmp_path / "key").write_text("sk-secret\n")
     (tmp_path / "request").write_text('{"name": "old", "preset": "openai", "local": true}')

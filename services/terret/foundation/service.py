@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn, Protocol
 
 import uvloop
+from google.protobuf.message import Message
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 
 from terret.foundation import live_settings, paths, wiring
@@ -20,7 +21,7 @@ from terret.foundation.errors import TerretError
 from terret.foundation.otlp import exporting
 from terret.foundation.patience import within
 from terret.foundation.quick_start import USUAL_THRESHOLDS
-from terret.foundation.rpc import Handlers, grpc_server
+from terret.foundation.rpc import Handler, Handlers, grpc_server
 from terret.foundation.settings import Settings
 from terret.foundation.telemetry import log, start_logging
 
@@ -71,7 +72,7 @@ class Part(Protocol):
     def table(self) -> Handlers: ...
 
 
-def handlers_of(*parts: Part) -> Handlers:
+def handlers_of(*parts: Part) -> dict[type[Message], Handler]:
     return {request: handler for part in parts for request, handler in part.table().items()}
 
 
