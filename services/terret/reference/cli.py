@@ -15,16 +15,14 @@ _JSON = ("--json", "Print JSON.")
 def page() -> str:
     root: Any = typer.main.get_command(app)
     context = root.context_class(root, info_name="terret")
-    listed = [name for names in HEADINGS.values() for name in names]
-    names = [name for name in dict.fromkeys([*listed, *root.commands]) if name in root.commands]
     contents = (
-        (heading, ", ".join(f"[{name}](#terret-{name})" for name in group if name in names))
-        for heading, group in HEADINGS.items()
+        (heading, ", ".join(f"[{entry.name}](#terret-{entry.name})" for entry in entries))
+        for heading, entries in HEADINGS.items()
     )
     blocks = [
         prose(root.help) + " Every command takes `--help`, and `terret --version` prints the version.",
         table(("To", "Commands"), contents),
-        *(block for name in names for block in _command(root.commands[name], name, context)),
+        *(block for name, command in root.commands.items() for block in _command(command, name, context)),
     ]
     return document("Commands", "the commands' own help", blocks)
 
