@@ -1,4 +1,4 @@
-from terret.gateway.watch import MAX_BACKLOG_BYTES, Backlog
+from terret.gateway.watch import MAX_ALL_BACKLOGS_BYTES, MAX_BACKLOG_BYTES, Backlog
 from terret.v1.events_pb2 import Event
 
 
@@ -13,3 +13,18 @@ async def test_a_backlog_is_bounded_and_keeps_the_newest():
 
     assert sum(event.ByteSize() for event in kept) <= MAX_BACKLOG_BYTES
     assert kept[-1].seq == 999
+
+
+async def test_many_slow_clients_share_one_bound_and_give_it_back():
+    event, backlogs = Event(notice={"text": "x" * 100_000}), [Backlog() for _ in range(100)]
+    for backlog in backlogs * 20:
+        await backlog.add(event)
+    # Each keeps its newest, whatever that takes.
+    assert sum(each._events.qsize() - 1 for each in backlogs) * event.ByteSize() <= MAX_ALL_BACKLOGS_BYTES
+
+    for backlog in backlogs:
+        backlog.close()
+    for _ in range(20):
+        await backlogs[0].add(event)
+    assert backlogs[0]._events.qsize() == 20
+    backlogs[0].close()

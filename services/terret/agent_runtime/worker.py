@@ -22,7 +22,7 @@ from terret.agent_runtime.turn import Turn
 from terret.agent_runtime.workspace import background
 from terret.agent_runtime.workspace.deadline import Deadline
 from terret.agent_runtime.workspace.workspace import Workspace
-from terret.foundation import metrics, telemetry
+from terret.foundation import live_settings, metrics, telemetry
 from terret.foundation.bus import Bus
 from terret.foundation.db import OUTAGES, Pool, through_outages
 from terret.foundation.following import doze
@@ -33,8 +33,6 @@ from terret.foundation.telemetry import log, trace_context
 from terret.v1.runs_pb2 import RunRef
 from terret.v1.system_pb2 import Presence, RunQueue
 
-# More runs than this wait in the queue.
-MAX_ACTIVE_RUNS = 200
 # How often to look for runs whose wake-up was lost or whose worker died.
 _SWEEP_SECONDS = 1
 _RENEW_SECONDS = 0.5
@@ -88,7 +86,7 @@ class Worker:
                     renewing.cancel()
 
     async def report(self, presence: Presence) -> None:
-        presence.replica.capacity = MAX_ACTIVE_RUNS
+        presence.replica.capacity = live_settings.current().limits.runs_per_worker
         presence.runs.update({active.lease.run_id: active.lease.owner for active in self._active.values()})
         presence.queue.CopyFrom(RunQueue(**await self._unfinished()))
 
@@ -112,7 +110,8 @@ class Worker:
             self._wake.clear()
             with _surviving("cannot claim runs"):
                 until, held = lease_end(), [active.lease for active in self._active.values()]
-                for lease in await leases.claim(self._pool, MAX_ACTIVE_RUNS - len(held), held, self._passed):
+                room = live_settings.current().limits.runs_per_worker - len(held)
+                for lease in await leases.claim(self._pool, room, held, self._passed) if room > 0 else ():
                     task = asyncio.create_task(self._hold(lease))
                     self._active[lease.run_id, lease.fence] = Active(lease, Deadline(until), task)
             await doze(self._wake, _SWEEP_SECONDS)

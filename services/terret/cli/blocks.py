@@ -140,6 +140,8 @@ def error_lines(message: str, width: int) -> Lines:
 
 
 def away_line(client: Connection, width: int, hint: str = "") -> Lines:
+    if client.put_off:
+        return paragraph(f"{client.put_off} Waiting…{hint}", width, "yellow", "! ")
     if client.away_since is None:
         return []
     seconds = time.monotonic() - client.away_since

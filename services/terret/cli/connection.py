@@ -22,8 +22,15 @@ class Connection(Client):
     """A client that knows when Terret is away."""
 
     away_since: float | None = None
-    # For where no live view says that it is away.
+    # For where no live view says that it is away or busy.
     remarks = False
+    _refusal = ""
+    _refused_until = 0.0
+
+    @property
+    def put_off(self) -> str:
+        """Why the server has refused a request that is about to be sent again."""
+        return self._refusal if time.monotonic() < self._refused_until else ""
 
     @asynccontextmanager
     async def _http(self, method: str, path: str, fields: dict[str, Any]) -> AsyncIterator[aiohttp.ClientResponse]:
@@ -31,15 +38,17 @@ class Connection(Client):
             async with super()._http(method, path, fields) as reply:
                 if self.away_since and self.remarks:
                     remark("Terret is back.")
-                self.away_since = None
+                self.away_since, self._refusal = None, ""
                 yield reply
         except TerretError as error:
             if error.kind is Kind.UNAUTHENTICATED and not self.local:
                 fix = "Check TERRET_TOKEN." if os.environ.get("TERRET_TOKEN") else f"Run `terret login {self.url}`."
                 raise TerretError(error.kind, f"{self.url} refused you. {error.message} {fix}") from None
-            if error.retry_after and self.remarks:
-                remark(error.message)
-            if error.kind.retryable and not self.away_since:
+            if error.retry_after:
+                if self.remarks and not self.put_off:
+                    remark(error.message)
+                self._refusal, self._refused_until = error.message, time.monotonic() + error.retry_after + 1
+            elif error.kind.retryable and not self.away_since:
                 self.away_since = time.monotonic()
                 if self.remarks:
                     remark("Terret is away. Reconnecting…")

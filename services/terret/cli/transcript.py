@@ -13,7 +13,7 @@ from terret.cli.lines import Lines, Page, clip, paragraph, rendered
 from terret.cli.printer import Printer
 from terret.cli.reply import LIVE_CHARACTERS, Reply, Streamed
 from terret.cli.text import cost, count, duration, one_line, round_tokens, shorten
-from terret.cli.turn import Turn
+from terret.cli.turn import QUEUED, Turn
 from terret.v1 import events_pb2
 from terret.v1.events_pb2 import SKILL_REASON_LOADED, AssistantMessage, Event, RunFinished, ToolCalled, ToolFinished
 from terret.v1.grounding_parts_pb2 import (
@@ -248,6 +248,7 @@ class Transcript(Printer):
         if doing in ("Working", "Thinking"):
             doing = self._children.waiting_for() or one_line(next(iter(self._parked.values()), doing))
         doing = doing if stopping else _KIND_ACTIVITIES.get(self._kind, doing)
+        doing = QUEUED if turn.queued and not stopping else doing
         hint = duration(now - turn.since) + turn.leave_hint
         line = Text.assemble((f"{_SPINNER[int(now * 10) % len(_SPINNER)]} {doing}… ", "cyan"), (hint, "dim"))
         return clip(line, self.page.width)

@@ -3,15 +3,20 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import aclosing
-from typing import Any, Protocol, TypeVar
+from contextlib import aclosing, suppress
+from typing import Any, NoReturn, Protocol, TypeVar
 
 from terret.cli.connection import Connection, stored_events
+from terret.cli.listing import remark
 from terret.foundation.errors import Kind, TerretError
-from terret.v1.events_pb2 import Event, RunFinished
-from terret.v1.runs_pb2 import CancelRunRequest, Run
+from terret.v1.events_pb2 import RUN_STATUS_QUEUED, Event, RunFinished
+from terret.v1.runs_pb2 import CancelRunRequest, GetRunRequest, Run
 
 T = TypeVar("T")
+
+QUEUED = "Queued, waiting for a free worker"
+# No event says that a run is queued, so one that is silent for this long is asked after.
+_SILENT_SECONDS = 3
 
 
 # An existing run's id, or a way to start one.
@@ -37,6 +42,8 @@ class Turn:
         self.cancels = cancels
         self.since = time.monotonic()
         self.run_id = ""
+        self.queued = False
+        self._heard = False
         self.started = asyncio.Event()
         self._stop = asyncio.Event()
         self._leave = asyncio.Event()
@@ -55,7 +62,7 @@ class Turn:
 
     async def follow(self, source: Source, viewer: Viewer) -> RunFinished | None:
         """Gives None if the user left before the end."""
-        return await first_of(self._watch(source, viewer), self._cancel(), self._left())
+        return await first_of(self._watch(source, viewer), self._cancel(), self._left(), self._notice_queue())
 
     async def _watch(self, source: Source, viewer: Viewer) -> RunFinished:
         run = Run(run_id=source) if isinstance(source, str) else await source()
@@ -76,11 +83,25 @@ class Turn:
         async with aclosing(self.client.watch(self.run_id, self._seq)) as events:
             async for event in events:
                 self._seq, self.client.away_since = event.seq or self._seq, None
+                self._heard, self.queued = True, False
                 viewer.add(event)
                 viewer.attend()
                 if event.HasField("run_finished"):
                     return event.run_finished
         raise TerretError(Kind.INTERNAL, f"The events ended early. `terret runs show {self.run_id}` has the rest.")
+
+    async def _notice_queue(self) -> NoReturn:
+        await self.started.wait()
+        while True:
+            self._heard = False
+            await asyncio.sleep(_SILENT_SECONDS)
+            if self._heard or self.client.away_since:
+                continue
+            with suppress(TerretError):
+                status = (await self.client.call(GetRunRequest(run_id=self.run_id))).status
+                told, self.queued = self.queued, status == RUN_STATUS_QUEUED and not self._heard
+                if self.queued and not told and self.client.remarks:
+                    remark(f"{QUEUED}…")
 
     async def _cancel(self) -> None:
         await self._stop.wait()

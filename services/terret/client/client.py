@@ -199,6 +199,6 @@ async def _pause(error: TerretError, since: float, outage_seconds: float) -> Non
         # Those who were refused together should not all come back together.
         await asyncio.sleep(error.retry_after + random.random() / 4)
     elif error.kind.retryable and waited < outage_seconds:
-        await asyncio.sleep(0.3)
+        await asyncio.sleep(error.retry_after or 0.3)
     else:
         raise error

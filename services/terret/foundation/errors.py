@@ -3,6 +3,9 @@
 import logging
 from enum import Enum
 
+# The `retry_after` of a server that is full or too slow, and cannot know for how long.
+BUSY_SECONDS = 5
+
 
 class Kind(Enum):
     """Each kind with its gRPC code, HTTP status, whether to try again, and log level."""

@@ -5,7 +5,7 @@ from collections.abc import Awaitable
 from typing import TypeVar
 
 from terret.foundation import advice
-from terret.foundation.errors import Kind, TerretError
+from terret.foundation.errors import BUSY_SECONDS, Kind, TerretError
 
 T = TypeVar("T")
 
@@ -24,4 +24,5 @@ async def within(seconds: float, work: Awaitable[T]) -> T:
     raise TerretError(
         Kind.UNAVAILABLE,
         f"The database or a service gave no answer in {seconds:g} seconds. Try again, or run {advice.status()}.",
+        BUSY_SECONDS,
     )

@@ -16,10 +16,10 @@ from google.protobuf.message import Message
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from terret.foundation import advice, wiring
+from terret.foundation import advice, litter, wiring
 from terret.foundation.api import RPC_FOR, Rpc, give_key
 from terret.foundation.db import OUTAGES
-from terret.foundation.errors import Kind, TerretError
+from terret.foundation.errors import BUSY_SECONDS, Kind, TerretError
 from terret.foundation.telemetry import log, rpc_span, traceparent
 from terret.v1.options_pb2 import ROLE_UNSPECIFIED, Role
 
@@ -153,13 +153,17 @@ def _method_handler(rpc: Rpc, handler: Handler, authenticate: Authenticate, publ
                 if response is not None:
                     await context.write(response)
 
+    def parse(data: bytes) -> Message:
+        litter.make_room(len(data))
+        return rpc.request.FromString(data)
+
     if public:
         # On the wire a single request is a stream of one, and a stream's handler starts before it has come.
         bind: Any = grpc.stream_stream_rpc_method_handler if rpc.streams else grpc.stream_unary_rpc_method_handler
         return bind(streaming if rpc.streams else unary, None, rpc.response.SerializeToString)
     if rpc.streams:
-        return grpc.unary_stream_rpc_method_handler(streaming, rpc.request.FromString, rpc.response.SerializeToString)
-    return grpc.unary_unary_rpc_method_handler(unary, rpc.request.FromString, rpc.response.SerializeToString)
+        return grpc.unary_stream_rpc_method_handler(streaming, parse, rpc.response.SerializeToString)
+    return grpc.unary_unary_rpc_method_handler(unary, parse, rpc.response.SerializeToString)
 
 
 @asynccontextmanager
@@ -323,10 +327,10 @@ class Peers:
 
 
 def _from_status(rpc: Rpc, error: grpc.aio.AioRpcError) -> TerretError:
-    if kind := dict(tuple(error.trailing_metadata() or ())).get("terret-error"):
-        return TerretError(Kind[str(kind)], error.details() or "")
+    trailers = dict(tuple(error.trailing_metadata() or ()))
+    if kind := trailers.get("terret-error"):
+        return TerretError(Kind[str(kind)], error.details() or "", int(trailers.get("retry-after", 0)))
     if error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED:
         return TerretError(Kind.TOO_LARGE, f"A message for {rpc.served_by} is over {MAX_MESSAGE_BYTES >> 20} MiB.")
-    return TerretError(
-        Kind.UNAVAILABLE, f"The {rpc.served_by} service does not answer. Try again, or run {advice.status()}."
-    )
+    message = f"The {rpc.served_by} service does not answer. Try again, or run {advice.status()}."
+    return TerretError(Kind.UNAVAILABLE, message, BUSY_SECONDS * (error.code() is grpc.StatusCode.DEADLINE_EXCEEDED))

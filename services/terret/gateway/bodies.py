@@ -5,30 +5,37 @@ from typing import Any
 import orjson
 from fastapi import Request, Response
 
+from terret.foundation import litter
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import as_terret_error
-from terret.gateway import sizes
+from terret.gateway import capacity, sizes
 
 
-def check_length(http: Request, max_bytes: int) -> None:
+def check_length(http: Request, max_bytes: int) -> int:
     """Of a body that has not been read. The parser has made sure that the header is a number."""
-    if int(http.headers.get("content-length", "").lstrip("0") or 0) > max_bytes:
+    if (declared := int(http.headers.get("content-length", "").lstrip("0") or 0)) > max_bytes:
         raise sizes.too_long(max_bytes)
+    return declared
 
 
 async def read_body(http: Request, max_bytes: int) -> bytes:
-    check_length(http, max_bytes)
+    capacity.hold_body(check_length(http, max_bytes))
     body = bytearray()
     async for piece in http.stream():
         body += piece
         if len(body) > max_bytes:
             raise sizes.too_long(max_bytes)
+        capacity.hold_body(len(body))
+    litter.make_room(len(body))
     sizes.check_values(whole := bytes(body))
     return whole
 
 
 async def read_json(http: Request, max_bytes: int) -> Any:
-    body = await read_body(http, max_bytes)
+    return parse_json(await read_body(http, max_bytes))
+
+
+def parse_json(body: bytes) -> Any:
     try:
         value = orjson.loads(body.decode("utf-8-sig") or "{}")
     except ValueError as error:

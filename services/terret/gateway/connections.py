@@ -11,8 +11,11 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from terret.gateway.addresses import plain_address
 from terret.gateway.sizes import MAX_HEAD_BYTES, MAX_URL_BYTES
 
-# From the connection's start, or from the last response.
+# From the connection's start, or from the first byte of a later request.
 HEAD_SECONDS = 15.0
+# Between requests. Whichever side closes first may do so just as the other sends, and only a client can then try
+# again. So this outlasts the idle times of clients and load balancers, which go up to ten minutes.
+IDLE_SECONDS = 620
 # A body has this long, and a second more for each _BODY_BYTES_A_SECOND that have come.
 BODY_SECONDS = 30.0
 _BODY_BYTES_A_SECOND = 8192
@@ -30,6 +33,8 @@ class BoundedConnection(HttpToolsProtocol):
         # Bytes that the parser may be holding, bytes of this request's body, and bytes not yet sent at the last look.
         self._held = self._body = self._unsent = 0
         self._refused = False
+        # A request is expected, or has begun and not all come.
+        self._receiving = True
         self._watch: asyncio.TimerHandle = self.loop.call_later(LOOK_SECONDS, self._look)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -38,10 +43,16 @@ class BoundedConnection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         if not self._refused:
+            if not (self._receiving or self._answering()):
+                self._since, self._receiving = time.monotonic(), True
             self._held += len(data)
             super().data_received(data)
             if self._held > MAX_HEAD_BYTES:
                 self._refuse_head()
+
+    def on_message_begin(self) -> None:
+        self._receiving = True
+        super().on_message_begin()
 
     def on_headers_complete(self) -> None:
         size = len(self.url) + sum(len(name) + len(value) + 4 for name, value in self.headers)
@@ -58,7 +69,7 @@ class BoundedConnection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         if not self._refused:
-            self._held = 0
+            self._held, self._receiving = 0, False
             super().on_message_complete()
 
     def on_response_complete(self) -> None:
@@ -74,7 +85,7 @@ class BoundedConnection(HttpToolsProtocol):
         if now - self._read_at > READ_SECONDS:
             self.transport.abort()
         elif not self._answering():
-            if now - self._since > HEAD_SECONDS:
+            if now - self._since > (HEAD_SECONDS if self._receiving else IDLE_SECONDS):
                 self.transport.close()
         elif self.cycle.more_body and now - self._since > BODY_SECONDS + self._body / _BODY_BYTES_A_SECOND:
             if not self.cycle.response_started:

@@ -13,23 +13,29 @@ import uvicorn
 from google.protobuf.message import DecodeError, Message
 from starlette.types import ASGIApp
 
+from terret.foundation import litter
 from terret.foundation.api import MAX_UPLOAD_BYTES, PUBLIC_RPCS, Rpc
 from terret.foundation.certificate import Certificate
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Authenticate, Caller, Handlers, Public, grpc_server
 from terret.foundation.settings.serving import Gateway
+from terret.gateway import capacity
 from terret.gateway.addresses import GrpcAddresses
-from terret.gateway.connections import BoundedConnection
-from terret.gateway.sizes import MAX_HEAD_BYTES, too_long
+from terret.gateway.connections import IDLE_SECONDS, BoundedConnection
+from terret.gateway.sizes import MAX_HEAD_BYTES, check_encoded_values, too_long
 
 # Enough for plain requests. Streams never end by themselves, and their clients reconnect.
 _DRAIN_SECONDS = 2
 _MESSAGE_SECONDS = 120
+# One user's. A message's size is not known until all of it has come.
+_MESSAGES_AT_ONCE = 2
 _OPEN_FILES = 65_536
 _GRPC_OPTIONS = {
     "grpc.max_receive_message_length": MAX_UPLOAD_BYTES,
     "grpc.max_metadata_size": MAX_HEAD_BYTES,
     "grpc.absolute_max_metadata_size": MAX_HEAD_BYTES,
+    # What a call can send before its turn to be read.
+    "grpc.http2.lookahead_bytes": 64 * 1024,
     "grpc.max_concurrent_streams": 2000,
     "grpc.server_handshake_timeout_ms": 15_000,
     "grpc.max_connection_idle_ms": 300_000,
@@ -66,6 +72,7 @@ async def http_server(
         ws="none",
         log_config=None,
         access_log=False,
+        timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=_DRAIN_SECONDS,
         forwarded_allow_ips=settings.trusted_proxies,
         ssl_context_factory=(lambda *_: _renewing_context(certificate)) if certificate else None,
@@ -111,14 +118,17 @@ def public_grpc_server(
 
 async def _receive(rpc: Rpc, context: Any) -> Message:
     try:
-        async with asyncio.timeout(_MESSAGE_SECONDS):
+        async with asyncio.timeout(_MESSAGE_SECONDS), capacity.turns(capacity.current_owner(), "", _MESSAGES_AT_ONCE):
             data = await context.read()
     except TimeoutError:
         raise TerretError(Kind.INVALID, "The request's message came too slowly.") from None
     if data is grpc.aio.EOF:
         raise TerretError(Kind.INVALID, "The call has no request message.")
+    litter.make_room(len(data))
     if len(data) > rpc.max_request_bytes:
         raise too_long(rpc.max_request_bytes)
+    capacity.hold_body(len(data))
+    check_encoded_values(data, rpc.request.DESCRIPTOR)
     try:
         return rpc.request.FromString(data)
     except DecodeError:

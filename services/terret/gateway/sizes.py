@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
 
 from terret.foundation import codec
 from terret.foundation.errors import Kind, TerretError
@@ -17,6 +17,10 @@ MAX_ID_CHARACTERS = 1024
 # The years 1 to 9999.
 _TIMES = range(-62_135_596_800, 253_402_300_800)
 
+# Protobuf's wire types, with the widths of the two that are fixed. A varint's bytes but the last have the top bit set.
+_VARINT, _DELIMITED, _FIXED = 0, 2, {1: 8, 5: 4}
+_CONTINUING = bytes(range(0x80, 0x100))
+
 
 def too_long(max_bytes: int) -> TerretError:
     size = f"{max_bytes >> 20} MiB" if max_bytes >> 20 else f"{max_bytes >> 10} KiB"
@@ -29,10 +33,48 @@ def check_values(body: bytes) -> None:
         return
     bare = body.replace(b"\\\\", b"").replace(b'\\"', b"")
     # A value and its key have at most four quotes.
-    pieces = bare.split(b'"', 4 * MAX_VALUES)
-    structure = b"".join(pieces[::2])
+    if bare.count(b'"') > 4 * MAX_VALUES:
+        raise _too_many()
+    structure = b"".join(bare.split(b'"')[::2])
     if structure.count(b",") + structure.count(b"[") + structure.count(b"{") > MAX_VALUES:
         raise _too_many()
+
+
+def check_encoded_values(data: bytes, message: Descriptor) -> None:
+    """The same for protobuf, where a value of two bytes can take two hundred. The parser finds what is malformed."""
+    if len(data) <= MAX_VALUES:
+        return
+    pending, values = [(0, len(data), message)], 0
+    while pending:
+        at, end, message = pending.pop()
+        while at < end:
+            tag, at = _varint(data, at)
+            values += 1
+            if tag & 7 == _VARINT:
+                _, at = _varint(data, at)
+            elif tag & 7 == _DELIMITED:
+                length, start = _varint(data, at)
+                at = min(start + length, end)
+                field = message.fields_by_number.get(tag >> 3) if tag < 1 << 32 else None
+                if field and field.message_type:
+                    if not codec.map_value(field):
+                        pending.append((start, at, field.message_type))
+                elif field and field.type not in (field.TYPE_STRING, field.TYPE_BYTES, field.TYPE_DOUBLE):
+                    values += len(data[start:at].translate(None, _CONTINUING))
+            else:
+                at += _FIXED.get(tag & 7, 0)
+            if values > MAX_VALUES:
+                raise _too_many()
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    """Its value, and where it ends."""
+    value = 0
+    for place, byte in enumerate(data[at : at + 10]):
+        value |= (byte & 0x7F) << 7 * place
+        if byte < 0x80:
+            return value, at + place + 1
+    return 0, at + 10
 
 
 def check_nesting(value: Any) -> None:

@@ -11,9 +11,10 @@ from google.protobuf.message import Message
 
 from terret.foundation import live_settings
 from terret.foundation.api import RPC_FOR
-from terret.foundation.errors import Kind, TerretError
+from terret.foundation.errors import BUSY_SECONDS, Kind, TerretError
 from terret.foundation.patience import within
 from terret.foundation.rpc import Caller, Handler, Handlers
+from terret.gateway import capacity
 from terret.gateway.addresses import client_address
 from terret.gateway.allowances import Allowances
 from terret.gateway.sizes import check_fields
@@ -25,7 +26,8 @@ T = TypeVar("T")
 ADMISSION_SECONDS = 15
 # Longer than a call to another service and its last repeat.
 ANSWER_SECONDS = 35
-_STREAM_RETRY_SECONDS = 5
+# One user's short requests to one service. The rest wait here, and not ahead of others for that service's pool.
+_CALLS_AT_ONCE = 32
 _REMEMBERED_CREDENTIALS = 50_000
 
 
@@ -33,6 +35,7 @@ class Throttle:
     def __init__(self, allowances: Allowances) -> None:
         self._allowances = allowances
         self._streams: Counter[str] = Counter()
+        self._admitting = 0
         # Hashes of the credentials that worked when last tried, oldest first.
         self._good: dict[int, None] = {}
 
@@ -46,6 +49,10 @@ class Throttle:
         guesses, credential = f"guesses:{_network(headers)}", hash(shown)
         if shown and credential not in self._good:
             self._check(guesses, limits.bad_tokens_per_minute, "bad tokens from this address", "bad_tokens")
+        if self._admitting >= limits.open_requests:
+            message = f"The server is busy: {limits.open_requests:,} requests wait for the database"
+            raise TerretError(Kind.UNAVAILABLE, f"{message} (limits.open_requests). Try again.", BUSY_SECONDS)
+        self._admitting += 1
         try:
             caller = await within(ADMISSION_SECONDS, identify())
         except TerretError as error:
@@ -53,10 +60,13 @@ class Throttle:
                 self._good.pop(credential, None)
                 self._allowances.use(guesses, limits.bad_tokens_per_minute)
             raise
+        finally:
+            self._admitting -= 1
         self._good[credential] = self._good.pop(credential, None)
         if len(self._good) > _REMEMBERED_CREDENTIALS:
             del self._good[next(iter(self._good))]
         self._take(f"user:{caller.owner}", limits.requests_per_minute, "requests of yours", "requests")
+        capacity.take_place(caller.owner, limits.open_requests)
         return caller
 
     def admit_sign_in(self, headers: Mapping[str, str]) -> None:
@@ -67,10 +77,15 @@ class Throttle:
         """Each then checks its request's fields, and either answers in time or counts as an open stream."""
 
         def unary(handler: Handler) -> Handler:
+            async def in_turn(request: Message, caller: Caller) -> Any:
+                async with capacity.turns(caller.owner, RPC_FOR[type(request)].served_by, _CALLS_AT_ONCE):
+                    return await handler(request, caller)
+
             async def answer(request: Message, caller: Caller) -> Any:
                 check_fields(request)
                 action = RPC_FOR[type(request)].action
-                return await within(max(ANSWER_SECONDS, action.seconds if action else 0), handler(request, caller))
+                seconds = action.seconds if action else 0
+                return await within(max(ANSWER_SECONDS, seconds), (handler if seconds else in_turn)(request, caller))
 
             return answer
 
@@ -88,7 +103,7 @@ class Throttle:
         async with aclosing(stream):
             if self._streams[caller.owner] >= (most := live_settings.current().limits.open_streams):
                 message = f"You have {most:,} streams open, which is the limit (limits.open_streams). Close some."
-                raise TerretError(Kind.RATE_LIMITED, message, _STREAM_RETRY_SECONDS)
+                raise TerretError(Kind.RATE_LIMITED, message, BUSY_SECONDS)
             self._streams[caller.owner] += 1
             try:
                 async for item in stream:

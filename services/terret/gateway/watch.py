@@ -16,6 +16,11 @@ from terret.v1.runs_pb2 import ReadLogRequest, ReadLogResponse, RunRef
 
 # A slow client's backlog is dropped past this size. It then reads the stored events from the log.
 MAX_BACKLOG_BYTES = 2 * 1024 * 1024
+# While those of all clients are over this, each keeps only a little.
+MAX_ALL_BACKLOGS_BYTES = 64 * 1024 * 1024
+_LITTLE_BYTES = 16 * 1024
+# What a parsed event takes beyond its size on the wire.
+_EVENT_BYTES = 800
 # After this long without a stored event, look in the log for one whose message was lost.
 _RECHECK_SECONDS = 5
 _LIVE = ("text_delta", "reasoning_delta", "tool_output")
@@ -24,15 +29,18 @@ _LIVE = ("text_delta", "reasoning_delta", "tool_output")
 class Backlog:
     """The events that wait for one client. Adding never blocks."""
 
+    _all_bytes = 0
+
     def __init__(self) -> None:
         self._events: asyncio.Queue[Event] = asyncio.Queue()
         self._bytes = 0
 
     async def add(self, event: Event) -> None:
         self._events.put_nowait(event)
-        self._bytes += event.ByteSize()
-        while self._bytes > MAX_BACKLOG_BYTES and self._events.qsize() > 1:
-            self._bytes -= self._events.get_nowait().ByteSize()
+        self._count(event, 1)
+        most = MAX_BACKLOG_BYTES if Backlog._all_bytes < MAX_ALL_BACKLOGS_BYTES else _LITTLE_BYTES
+        while self._bytes > most and self._events.qsize() > 1:
+            self._count(self._events.get_nowait(), -1)
 
     async def take(self, seconds: float) -> Event | None:
         try:
@@ -40,8 +48,17 @@ class Backlog:
                 event = await self._events.get()
         except TimeoutError:
             return None
-        self._bytes -= event.ByteSize()
+        self._count(event, -1)
         return event
+
+    def close(self) -> None:
+        while self._events.qsize():
+            self._count(self._events.get_nowait(), -1)
+
+    def _count(self, event: Event, sign: int) -> None:
+        size = sign * (event.ByteSize() + _EVENT_BYTES)
+        self._bytes += size
+        Backlog._all_bytes += size
 
 
 class Watch:
@@ -66,6 +83,7 @@ class Watch:
         backlog = Backlog()
         # Listening starts before the first read, so that nothing falls between the two.
         async with AsyncExitStack() as listening:
+            listening.callback(backlog.close)
             await listening.enter_async_context(self._bus.listen(RUN_EVENT, backlog.add, run_id=self._run_id))
             page = await self._read_log()
             # Any change may be that the share was taken back. An empty event has the log read, which checks that.

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, TypeVar
 
-from terret.foundation.errors import Kind, TerretError
+from terret.foundation.errors import BUSY_SECONDS, Kind, TerretError
 
 T = TypeVar("T")
 MOST_WAITING = 20
@@ -27,7 +27,8 @@ class Turns:
 
         if key not in self._waiting:
             if len(self._waiting) >= MOST_WAITING:
-                raise TerretError(Kind.UNAVAILABLE, f"The Atlas has {MOST_WAITING} such requests waiting. Try again.")
+                message = f"The Atlas has {MOST_WAITING} such requests waiting. Try again."
+                raise TerretError(Kind.UNAVAILABLE, message, BUSY_SECONDS)
             task = self._waiting[key] = asyncio.create_task(run())
             self._unfinished.add(task)
             task.add_done_callback(self._unfinished.discard)

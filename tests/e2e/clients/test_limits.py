@@ -5,7 +5,6 @@ import json
 import secrets
 from contextlib import aclosing, suppress
 
-import grpc
 import pytest
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import StreamingResponse
@@ -13,7 +12,6 @@ from starlette.responses import StreamingResponse
 from terret.agent_runtime.store import leases, starts, workspaces
 from terret.client import Client, TerretError
 from terret.foundation import logins
-from terret.foundation.api import RPC_FOR
 from terret.foundation.db import open_database
 from terret.foundation.rpc import Caller
 from terret.foundation.settings.serving import Gateway
@@ -29,27 +27,6 @@ from tests.support.provider import call
 from tests.support.user import User
 
 HELLO = {"model": "lab/coder", "messages": [{"role": "user", "content": "Hello"}]}
-
-
-@pytest.fixture
-def limit(config_file):
-    original = config_file.read_text()
-    return lambda line: config_file.write_text(f"{original}\n[limits]\n{line}\n")
-
-
-@pytest.fixture
-async def over_grpc(stack):
-    """Sends a request, or bytes in its place, and gives the status, its text and the trailers."""
-    async with grpc.aio.insecure_channel(stack.wiring()["TERRET_GATEWAY_ADDRESS"]) as channel:
-
-        async def send(request, token, *metadata, data=None):
-            method = channel.unary_stream(RPC_FOR[type(request)].grpc_path)
-            sent = method(
-                data or request.SerializeToString(), metadata=[("authorization", f"Bearer {token}"), *metadata]
-            )
-            return (await sent.code()).name, await sent.details(), dict(tuple(await sent.trailing_metadata()))
-
-        yield send
 
 
 def somewhere():
@@ -142,8 +119,9 @@ async def test_unfinished_runs_are_limited_until_one_ends(stack, add_user, limit
     await admin.until(first, "approval_requested")
 
     async with Client(stack.url, admin.token) as client:
-        with pytest.raises(TerretError, match=r"limits\.unfinished_runs"):
-            await anext(client.run("Again", workspace=workspace))
+        with pytest.raises(TerretError, match=r"limits\.unfinished_runs") as refusal:
+            await client.send("POST", "/v1/runs", {"prompt": "Again", "workspace_id": first["workspace_id"]})
+        assert refusal.value.retry_after
         assert (await admin.start(workspace, "And this", session_id=first["session_id"]))["steered"]
         await admin.finish(first)
         events = [event async for event in client.run("Again", workspace=workspace)]

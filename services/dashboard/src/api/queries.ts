@@ -1,13 +1,18 @@
 // Hooks that read and change things. Nothing polls: the live stream calls `refresh` when something has changed.
 import { keepPreviousData, QueryClient, useInfiniteQuery, useMutation, useQuery } from "@tanstack/react-query";
 import { createContext, use } from "react";
+import { toast } from "../ui/Toasts";
 import { askedWait, call, isOutage, type Of, type Reply, type Request, type Rpc } from "./client";
 
 // News that comes faster than this is acted on together.
 const REFRESH_GAP_MS = 700;
 
 // A request that was throttled has had no effect, so even a change can be sent again.
-const throttled = (failures: number, error: unknown) => askedWait(error) > 0 && failures < 5;
+function throttled(failures: number, error: Error) {
+  if (!askedWait(error) || isOutage(error) || failures >= 5) return false;
+  if (!failures) toast({ topic: "throttled", text: `${error.message} The page will try again.` });
+  return true;
+}
 const retryDelay = (failures: number, error: unknown) => Math.max(askedWait(error), 1000 * 2 ** failures);
 
 export const queries = new QueryClient({

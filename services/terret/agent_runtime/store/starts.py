@@ -14,7 +14,7 @@ from terret.agent_runtime.store.no_folder import NO_FOLDER
 from terret.foundation import live_settings, policy
 from terret.foundation.codec import enum_name, enum_number
 from terret.foundation.db import Connection, Pool, as_text
-from terret.foundation.errors import Kind, TerretError
+from terret.foundation.errors import BUSY_SECONDS, Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.foundation.modes import at_most, is_above
 from terret.foundation.rpc import Caller
@@ -121,14 +121,34 @@ def gate(request: StartRunRequest) -> GateMode:
 
 
 async def _check_room(connection: Connection, owner: str) -> None:
-    """Starts do not take turns for this, so a few that arrive together may all get the last place."""
-    most = live_settings.current().limits.unfinished_runs
-    if await connection.fetchval("SELECT count(*) FROM runs WHERE owner = $1 AND finished_at IS NULL", owner) >= most:
-        raise TerretError(
-            Kind.RATE_LIMITED,
-            f"You have {most:,} unfinished runs, which is the limit (limits.unfinished_runs). "
-            "Let some finish, or cancel them: see `terret runs list`.",
+    """A user may have no more runs in the queue than it has free places, so one with none there is never refused.
+
+    Starts do not take turns for this, so a few that arrive together may all get the last place.
+    """
+    limits = live_settings.current().limits
+    counts = await connection.fetchrow(
+        """
+        SELECT unfinished, queued, CASE WHEN queued > 0 THEN (SELECT count(*) FROM runs WHERE status = 'queued') END
+        FROM (
+            SELECT count(*) AS unfinished, count(*) FILTER (WHERE status = 'queued') AS queued
+            FROM runs WHERE owner = $1 AND finished_at IS NULL
+        ) own
+        """,
+        owner,
+    )
+    assert counts
+    unfinished, queued, all_queued = counts
+    if unfinished >= limits.unfinished_runs:
+        cause = f"You have {limits.unfinished_runs:,} unfinished runs, which is the limit (limits.unfinished_runs)."
+    elif queued and queued >= limits.queued_runs - all_queued:
+        cause = (
+            f"The server is busy. Its queue has room for {limits.queued_runs:,} runs (limits.queued_runs), "
+            "and your share of that is in use."
         )
+    else:
+        return
+    advice = "Let some of your runs finish, or cancel them: see `terret runs list`."
+    raise TerretError(Kind.RATE_LIMITED, f"{cause} {advice}", BUSY_SECONDS)
 
 
 def _digest(request: StartRunRequest) -> bytes:

@@ -21,7 +21,7 @@ from terret.agent_runtime.workspace import sandbox
 from terret.foundation import live_settings, policy
 from terret.foundation.codec import enum_name
 from terret.foundation.db import Connection, Pool, as_text
-from terret.foundation.errors import Kind, TerretError
+from terret.foundation.errors import BUSY_SECONDS, Kind, TerretError
 from terret.foundation.ids import is_id, new_id
 from terret.foundation.modes import at_most, is_above
 from terret.foundation.rpc import Caller, Peers
@@ -164,9 +164,8 @@ async def _insert(
 ) -> None:
     query = "SELECT count(*) FROM tasks WHERE owner = $1 AND finished_at IS NULL"
     if await connection.fetchval(query, caller.owner) + len(tasks) > MAX_UNFINISHED:
-        raise TerretError(
-            Kind.RATE_LIMITED, f"You can have {MAX_UNFINISHED:,} unfinished tasks. Let some finish, or cancel them."
-        )
+        message = f"You can have {MAX_UNFINISHED:,} unfinished tasks. Let some finish, or cancel them."
+        raise TerretError(Kind.RATE_LIMITED, message, BUSY_SECONDS)
     known = {task.given.name: (task.id, False) for task in tasks if task.given.name}
     others = {name for task in tasks for name in task.given.after} - set(known)
     # Locked, so that none completes unseen.

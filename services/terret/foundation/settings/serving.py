@@ -98,13 +98,37 @@ class Limits(Section):
         description="For each user, over HTTP, gRPC and the OpenAI routes, on all replicas.",
     )
     open_streams: int = Field(
-        1000,
+        2000,
         ge=1,
         title="Open streams",
         description="For each user and replica: event streams, waits and OpenAI calls.",
     )
     unfinished_runs: int = Field(
         1000, ge=1, title="Unfinished runs", description="For each user, counting those that are queued or waiting."
+    )
+    runs_per_worker: int = Field(
+        500,
+        ge=1,
+        title="Runs on a worker",
+        description="How many each agent-runtime drives at once. More queue, and start by turns among their users.",
+    )
+    queued_runs: int = Field(
+        10_000,
+        ge=1,
+        title="Queued runs",
+        description="For the whole server. A user may have no more in the queue than it has free places.",
+    )
+    open_requests: int = Field(
+        10_000,
+        ge=1,
+        title="Requests in progress",
+        description="For each gateway, counting streams. A user may have no more than are left free.",
+    )
+    open_requests_mb: int = Field(
+        256,
+        ge=32,
+        title="Bodies in progress (MiB)",
+        description="For each gateway: the bodies of its requests in progress. A user may hold no more than is free.",
     )
     sign_ins_per_minute: int = Field(
         1200,

@@ -11,8 +11,9 @@ from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
 from terret.foundation.api import MAX_REQUEST_BYTES
+from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Handlers
-from terret.gateway.bodies import check_length, failure, read_body
+from terret.gateway.bodies import check_length, failure, parse_json, read_body
 from terret.gateway.door import Door
 from terret.gateway.mcp.tools import Toolbox
 from terret.v1.options_pb2 import EFFECT_READS, ROLE_VIEWER, Action
@@ -34,7 +35,7 @@ class McpRoute:
         try:
             check_length(http, MAX_REQUEST_BYTES)
             visitor = await self._door.admit("MCP", _CONNECTING, http.headers)
-            body = await read_body(http, MAX_REQUEST_BYTES)
+            _check_nesting(body := await read_body(http, MAX_REQUEST_BYTES))
         except Exception as error:
             refusal = Response(status_code=400) if isinstance(error, ClientDisconnect) else failure(error)
             await refusal(scope, receive, send)
@@ -50,3 +51,12 @@ class McpRoute:
         # Whoever's token it is, an agent holds it now.
         toolbox = Toolbox(self._door, self._handlers, replace(visitor, agent=True))
         await self._protocol.answer(self._protocol.server_for(toolbox), scope, replay, send)
+
+
+def _check_nesting(body: bytes) -> None:
+    try:
+        parse_json(body)
+    except TerretError as error:
+        # What is not JSON gets the protocol's own answer.
+        if error.kind is Kind.TOO_LARGE:
+            raise

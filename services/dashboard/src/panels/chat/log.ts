@@ -182,7 +182,9 @@ export class Log {
     if (run.kind !== "turn") doing = run.kind === "compact" ? "Compacting" : "Working";
     const last = this.rows.list.at(-1);
     if (!reply && last?.runId === runId && last.kind === "reply" && last.gated && !last.check) doing = "Checking";
-    if (queued) doing = "Starting";
+    // A run is also queued when its wait ends, until its next event.
+    const queuedAgain = run.status === "queued" && run.last_seq >= (this.events.at(-1)?.seq ?? 0);
+    if (queued || queuedAgain) doing = "Queued, waiting for a free worker";
     if (this.rows.turn.stopping) doing = "Stopping";
     if (!waiting) rows.push({ kind: "working", key: `${runId} working`, runId, doing });
     return rows;
