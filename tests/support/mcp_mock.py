@@ -39,6 +39,9 @@ class Mock:
         if method == "initialize":
             about = {"name": "mock", "version": "1"}
             result = {"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {}}, "serverInfo": about}
+        elif method == "tools/list" and self.manner == "countless":
+            page = [{"name": f"tool{message['id']}-{n}", "inputSchema": ANY} for n in range(500)]
+            result = {"tools": page, "nextCursor": str(message["id"])}
         elif method == "tools/list":
             start = int(params.get("cursor", 0))
             more = {"nextCursor": str(start + 150)} if self.tools[start + 150 :] else {}
@@ -83,6 +86,8 @@ if __name__ == "__main__":
             print(os.getpid(), file=pids)
     if mock.manner == "silent":
         time.sleep(600)
+    while mock.manner == "endless":
+        sys.stdout.write("x" * (1 << 16))
     print("A banner, which is not JSON.", flush=True)
     for line in sys.stdin:
         if reply := mock.answer(json.loads(line)):

@@ -1,0 +1,205 @@
+"""Limits on what reaches Terret from a provider, an MCP server, a page, a command or a workspace's files."""
+
+import base64
+import gzip
+import io
+import itertools
+import json
+import sys
+import zlib
+from contextlib import asynccontextmanager
+from functools import partial
+
+from aiohttp import web
+from PIL import Image
+
+from tests.limits.fields import nested_front_matter
+from tests.limits.requests import HELLO
+from tests.limits.rig import GIB, KIB, MIB, Case
+from tests.support import mcp_mock
+from tests.support.pdfs import pdf
+from tests.support.provider import Raw, call, chunk, sse
+
+LETTERS = b"a" * 64 * KIB
+
+
+def endless(start, piece=LETTERS):
+    return itertools.chain([start], itertools.repeat(piece))
+
+
+def expanding(start):
+    """One gzip stream of 2 GiB, made without compressing it all: a block after a full flush stands by itself."""
+    packer = zlib.compressobj(wbits=31)
+    head = packer.compress(start) + packer.flush(zlib.Z_FULL_FLUSH)
+    return head + (packer.compress(b"a" * 4 * MIB) + packer.flush(zlib.Z_FULL_FLUSH)) * 512
+
+
+def calls(count):
+    return [sse(chunk({"tool_calls": [{"index": n, **call("list_files")}]})) for n in range(count)]
+
+
+GZIP = {"Content-Type": "text/event-stream", "Content-Encoding": "gzip"}
+REPLIES = [
+    ("an event of 16 MiB and 1", "16 MiB", lambda: Raw([sse("a" * (16 * MIB + 1))])),
+    ("an endless line", "16 MiB", lambda: Raw(endless(b"data: "))),
+    ("an event of endless lines", "16 MiB", lambda: Raw(endless(b"", b"data: a\n" * 8 * KIB))),
+    ("a line that expands to 2 GiB", "16 MiB", lambda: Raw([expanding(b"data: ")], headers=GZIP)),
+    ("endless JSON", "MiB", lambda: Raw(endless(b'{"a": "'), headers={"Content-Type": "application/json"})),
+    ("an endless error", "400", lambda: Raw(endless(b""), 400)),
+    ("nested JSON", "cannot be read|nested|deep", lambda: Raw([sse("[" * MIB + "]" * MIB)])),
+    ("257 calls", "256", lambda: Raw(calls(257))),
+    ("20,000 calls", "256", lambda: Raw(calls(20_000))),
+    ("endless text", "8,000,000", lambda: Raw(endless(b"", sse(chunk({"content": LETTERS.decode()}))))),
+]
+
+
+async def reply_in_run(reply, rig):
+    rig.provider.always(lambda _: reply())
+    events = await rig.user.run(rig.folder, model="lab/vast")
+    return events.one("run_finished")["error"]
+
+
+async def reply_in_completion(reply, rig):
+    rig.provider.always(lambda _: reply())
+    return await rig.http("POST", "/v1/chat/completions", json={"model": "lab/vast", "messages": [HELLO]})
+
+
+@asynccontextmanager
+async def serving(parts, headers):
+    """Answers anything with these bytes, and gives its host and port."""
+
+    async def answer(request):
+        await (response := web.StreamResponse(headers=headers)).prepare(request)
+        for part in parts():
+            await response.write(part)
+        return response
+
+    app = web.Application()
+    app.router.add_route("*", "/{any:.*}", answer)
+    await (runner := web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)).setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    try:
+        yield f"127.0.0.1:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()
+
+
+async def connect_to(server, rig):
+    await rig.user.post("/v1/mcp/servers", text=json.dumps({"mcpServers": {"flood": server}}))
+    return await rig.over_http("ConnectMcpServer", {"name": "flood"})
+
+
+async def mcp_program(manner, rig):
+    return await connect_to({"command": sys.executable, "args": ["-S", mcp_mock.__file__, manner]}, rig)
+
+
+async def mcp_remote(parts, headers, rig):
+    async with serving(parts, headers) as host:
+        rig.configure(f'[mcp]\ninternal_hosts = ["{host}"]')
+        return await connect_to({"type": "http", "url": f"http://{host}/mcp"}, rig)
+
+
+async def page(parts, headers, rig):
+    async with serving(parts, headers) as host:
+        rig.configure(f'[research]\ninternal_hosts = ["{host}"]')
+        return await rig.over_http("AddSource", {"source": f"http://{host}/page"})
+
+
+async def tool(make_call, files, rig, settings=""):
+    """What the model is told."""
+    for name, content in files.items():
+        rig.file(name, content)
+    rig.configure(settings)
+    await rig.run(make_call(), model="lab/vast")
+    return " ".join(rig.provider.results())
+
+
+async def in_workspace(name, content, rig):
+    rig.file(name, content())
+    return await rig.run(call("shell", command="true"))
+
+
+def picture(side):
+    Image.new("1", (side, side)).save(saved := io.BytesIO(), "PNG")
+    return saved.getvalue()
+
+
+async def send_picture(side, rig):
+    image = {"name": "a.png", "data": base64.b64encode(picture(side)).decode()}
+    return await rig.over_http("StartRun", {"prompt": "Look", "workspace_id": rig.workspace_id, "images": [image]})
+
+
+async def add_file(name, content, rig):
+    return await rig.over_http("AddFiles", {"files": [{"path": name, "data": base64.b64encode(content()).decode()}]})
+
+
+async def workspace_skill(content, rig):
+    rig.file(".terret/skills/wool/SKILL.md", content())
+    return await rig.http("POST", f"/v1/workspaces/{rig.workspace_id}/skills/read", json={})
+
+
+def shell(command, **fields):
+    return partial(call, "shell", command=command, **fields)
+
+
+JSON, HTML = {"Content-Type": "application/json"}, {"Content-Type": "text/html"}
+HUNGRY = f"{sys.executable} -c 'import time; a = b\"a\" * (400 << 20); time.sleep(60)'"
+CASES = [
+    *(
+        Case(f"Provider, {way}: {what}", says, partial(attempt, reply))
+        for what, says, reply in REPLIES
+        for way, attempt in (("run", reply_in_run), ("OpenAI", reply_in_completion))
+    ),
+    Case("MCP program: an endless line", "32 MiB", partial(mcp_program, "endless")),
+    Case("MCP program: endless pages of tools", "5,000", partial(mcp_program, "countless")),
+    Case("MCP over HTTP: endless JSON", "32 MiB", partial(mcp_remote, lambda: endless(b'{"a": "'), JSON)),
+    Case(
+        "MCP over HTTP: an endless line",
+        "32 MiB",
+        partial(mcp_remote, lambda: endless(b"data: "), {"Content-Type": "text/event-stream"}),
+    ),
+    Case(
+        "MCP over HTTP: JSON that expands to 2 GiB",
+        "32 MiB|compress",
+        partial(mcp_remote, lambda: [expanding(b'{"a": "')], GZIP | JSON),
+    ),
+    Case("Page: endless", "MiB", partial(page, lambda: endless(b"<p>"), HTML)),
+    Case("Page: expands to 2 GiB", "MiB", partial(page, lambda: [expanding(b"<p>")], GZIP | HTML)),
+    Case("Library: a PDF of 5,001 pages", "5,000", partial(add_file, "/a.pdf", lambda: pdf(*[["Wool"]] * 5001))),
+    Case("Library: a gzip file", "not|cannot", partial(add_file, "/a.html", lambda: gzip.compress(bytes(64 * MIB)))),
+    *(Case(f"Image: {side:,} pixels square", "64 megapixels", partial(send_picture, side)) for side in (8001, 30_000)),
+    *(
+        Case(
+            f"Tool {name}: a file of {size:,} bytes", "32 MiB", partial(tool, partial(call, name, **more), {"a": size})
+        )
+        for name, more in (("read_file", {"path": "a"}), ("edit_file", {"path": "a", "old": "a", "new": "b"}))
+        for size in (32 * MIB + 1, 8 * GIB)
+    ),
+    *(Case(f"Command: {n:,} bytes of text", "120,000", partial(tool, shell("a" * n), {})) for n in (120_001, MIB)),
+    Case("Command: endless output", "sandbox.output_mb", partial(tool, shell("yes"), {})),
+    Case("Command: an endless line", "sandbox.output_mb", partial(tool, shell("cat /dev/zero"), {})),
+    Case(
+        "Command: memory", "sandbox.memory_mb", partial(tool, shell(HUNGRY), {}, settings="[sandbox]\nmemory_mb = 128")
+    ),
+    Case(
+        "Command: processes",
+        "sandbox.processes",
+        partial(tool, shell("for n in $(seq 100); do sleep 60 & done; wait"), {}, settings="[sandbox]\nprocesses = 64"),
+    ),
+    *(
+        Case(f"Workspace: {name}, {what}", says, partial(in_workspace, name, content))
+        for name, what, says, content in [
+            (".terret/rules.toml", "64 KiB and 1", "64 KiB", lambda: "#" * (64 * KIB + 1)),
+            (".terret/rules.toml", "8 GiB", "64 KiB", lambda: 8 * GIB),
+            (".terret/rules.toml", "nested", "nested|deep", lambda: f"a = {'[' * 30_000}{']' * 30_000}"),
+            (".terret/rules.toml", "a key of 30,000 parts", "nested|deep", lambda: "a" + ".a" * 30_000 + " = 1"),
+            (".mcp.json", "8 GiB", "256 KiB", lambda: 8 * GIB),
+            (".mcp.json", "nested", "nested|deep", lambda: "[" * 100_000),
+            (".claude/settings.json", "8 GiB", "1 MiB", lambda: 8 * GIB),
+            (".claude/settings.json", "nested", "nested|deep", lambda: '{"hooks": ' + "[" * 500_000),
+            ("AGENTS.md", "8 GiB", "32 MiB", lambda: 8 * GIB),
+        ]
+    ),
+    Case("Workspace: SKILL.md, 8 GiB", "1 MiB", partial(workspace_skill, lambda: 8 * GIB)),
+    Case("Workspace: SKILL.md, nested", "20 deep", partial(workspace_skill, lambda: nested_front_matter(30_000))),
+]
