@@ -7,10 +7,14 @@ import shutil
 import subprocess
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from terret.approval.rules import allows_part
 from terret.approval.shell import MAX_BYTES, read_command
 from terret.approval.words import Role
+from tests.approval.test_policy import rule, shell, verdict
+from tests.support.fuzzing import TIMES, examples
 
 # Each logs its name and arguments, with one write.
 PROGRAMS = ["aa", "bb", "cc"]
@@ -62,9 +66,10 @@ def damaged(dice, text):
     return text
 
 
-def compare(seed, count, folder):
-    """Gives how many commands were understood and ran something, and those in which bash did more than was read."""
-    programs, work, log = folder / "bin", folder / "work", folder / "log"
+@pytest.fixture
+def bash(tmp_path):
+    """Runs a command. Gives the words of each program that ran, and the files that it left."""
+    programs, work, log = tmp_path / "bin", tmp_path / "work", tmp_path / "log"
     programs.mkdir()
     for name in PROGRAMS:
         (programs / name).write_text(LOGGER)
@@ -72,24 +77,28 @@ def compare(seed, count, folder):
     # Nothing else can be found, whatever the damage spells.
     for name in "env", "timeout", "bash", "xargs":
         (programs / name).symlink_to(shutil.which(name))
-    dice, understood, wrong = random.Random(seed), 0, []
-    for _ in range(count):
-        text = damaged(dice, command(dice, dice.randint(1, 2)))
-        parts = read_command(text)
-        effects = [part.text for part in parts if part.role is Role.EFFECT]
-        if any(part.role is Role.UNKNOWN for part in parts) or any("/" in effect for effect in effects):
-            continue
+
+    def run(text):
         work.mkdir()
         log.write_text("")
         environment = {"PATH": str(programs), "LOG": str(log)}
         argv = [programs / "bash", "-c", "--", text]
         subprocess.run(argv, cwd=work, env=environment, input=b"", capture_output=True, timeout=10)
-        ran = [entry.split("\x1f") for entry in log.read_bytes().decode().split("\x1e")[:-1]]
-        understood += bool(ran)
-        if (os.listdir(work) and not effects) or not all(any(foresees(p, words) for p in parts) for words in ran):
-            wrong.append((text, ran))
+        files = os.listdir(work)
         shutil.rmtree(work)
-    return understood, wrong
+        return [entry.split("\x1f") for entry in log.read_bytes().decode().split("\x1e")[:-1]], files
+
+    return run
+
+
+def understood_commands(seed, count):
+    """Each with its parts. None writes outside its folder."""
+    dice = random.Random(seed)
+    for _ in range(count * TIMES):
+        text = damaged(dice, command(dice, dice.randint(1, 2)))
+        parts = read_command(text)
+        if not any(part.role is Role.UNKNOWN or (part.role is Role.EFFECT and "/" in part.text) for part in parts):
+            yield text, parts
 
 
 def foresees(part, ran):
@@ -102,11 +111,37 @@ def foresees(part, ran):
     return ran in (known, [*known, ""])
 
 
-def test_bash_runs_nothing_that_was_not_read(tmp_path):
-    understood, wrong = compare(1, 700, tmp_path)
-
-    assert wrong == []
+def test_bash_runs_nothing_that_was_not_read(bash):
+    understood = 0
+    for text, parts in understood_commands(1, 700):
+        ran, files = bash(text)
+        understood += bool(ran)
+        assert all(any(foresees(part, words) for part in parts) for words in ran), text
+        assert not files or any(part.role is Role.EFFECT for part in parts), text
     assert understood > 200
+
+
+def test_a_line_that_rules_allow_runs_only_what_they_allow(bash):
+    wrappers = ["env *", "command *", "time *", "timeout *", "eval *", "bash *", "echo *", "xargs *", "trap *", "[ *"]
+    allowing = [rule("allow", pattern) for pattern in ("aa *", "bb", "bb x *", *wrappers)]
+    allowed = let_through = 0
+    for text, _ in understood_commands(2, 250):
+        if verdict(shell(text), *allowing) == "allow":
+            ran, files = bash(text)
+            allowed += bool(ran)
+            assert not files, text
+            assert all(words[0] == "aa" or words[:2] == ["bb", "x"] or words == ["bb", ""] for words in ran), text
+        elif verdict(shell(text), rule("deny", "cc"), mode="accept-all") == "allow":
+            ran, _ = bash(text)
+            let_through += bool(ran)
+            assert "cc" not in [words[0] for words in ran], text
+    assert allowed > 10 and let_through > 10
+
+
+@examples(60)
+@given(st.lists(st.sampled_from([*NOISE, *WORDS, *FORMS, "\0", "\x1b", "😀"]), min_size=1).map("".join))
+def test_any_line_gets_a_verdict_and_none_is_allowed_beside_a_denied_command(text):
+    assert verdict(shell(f"cc\n{text}"), rule("allow", "aa *"), rule("deny", "cc"), mode="accept-all") != "allow"
 
 
 @pytest.mark.parametrize("text", ['a "$\\\n(b)"', "a <<'E'x\nt\nE\n", "a `b` `c`", "a\rb", "a <<E\n E\nb\nE"])

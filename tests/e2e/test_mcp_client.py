@@ -522,3 +522,13 @@ async def test_the_router_counts_the_tools_in_a_first_request(owner, remote, pro
 
     # At a dollar for a million tokens.
     assert 5000 < (await cost() - without) * 1e6 < 12_000
+
+
+async def test_a_result_with_a_broken_character_arrives(owner, provider, workspace, remote):
+    remote.manner = "broken"
+    await add_servers(owner, {"near": mock("broken"), "far": {"url": remote.url}})
+    provider.script([call("mcp__near__greet"), call("mcp__far__greet")], "Done.")
+
+    await owner.run(workspace, approve=True)
+
+    assert provider.results() == ["half \ufffd\0\x1b[2J"] * 2

@@ -55,6 +55,12 @@ def test_what_is_not_front_matter_stays_in_the_text(between):
     assert (reading.text, reading.work) == (text, Work())
 
 
+def test_escapes_in_front_matter_spell_nothing_that_cannot_be_stored():
+    reading = read_markdown(rb'---|title: "T\0\e"|url: "http://a.test/\ud800"|---|Text'.replace(b"|", b"\n"), "")
+
+    assert reading.work == Work(title="T", url="http://a.test/")
+
+
 def test_saved_terminal_output_loses_its_colour_codes():
     assert read_text(b"\x1b[1;32mPassed\x1b[0m\r\n", "").text == "Passed"
 

@@ -57,6 +57,8 @@ class Mock:
         if note := os.environ.get("CALL_FILE"):
             with open(note, "a") as calls:
                 print(name, file=calls)
+        if self.manner == "broken":
+            return "half \ud83d\0\x1b[2J"
         if name == "hang":
             time.sleep(600)
         if name == "exit":

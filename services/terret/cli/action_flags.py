@@ -6,8 +6,9 @@ import json
 import shlex
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
+from terret.cli.text import plain
 from terret.cli.text_files import read_bytes, read_text
 from terret.foundation.declarations import MAX_UPLOAD_BYTES
 from terret.foundation.errors import TerretError
@@ -22,10 +23,15 @@ _READERS: dict[str, Callable[[str], Any]] = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(plain(message))
+
+
 def parser_for(action: Json) -> argparse.ArgumentParser:
     """What it reads has `request`, `yes`, and under `flag:NAME` each argument that was given."""
     asks = " It cannot be taken back." if action["effect"] == "destroys" else ""
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog=f"terret call {action['name']}",
         usage="%(prog)s [FLAGS] [JSON]",
         allow_abbrev=False,

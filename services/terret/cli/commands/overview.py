@@ -1,12 +1,15 @@
 """Every command, as `terret --help` lists it. A command's module is imported only when the command is used."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
 import typer
 from typer.core import TyperGroup
+
+from terret.cli.text import plain
 
 
 class Entry(NamedTuple):
@@ -134,9 +137,28 @@ class _Commands(Mapping[str, Any]):
         return len(_ENTRIES)
 
 
+@contextmanager
+def _plain_usage_errors() -> Iterator[None]:
+    """They quote arguments, among which a shell's * may have put any file's name. Typer keeps their class private."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(message := vars(error).get("message"), str):
+            vars(error)["message"] = plain(message)
+        raise
+
+
 class Overview(TyperGroup):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings | {"commands": _Commands()})
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        with _plain_usage_errors():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        with _plain_usage_errors():
+            return super().invoke(ctx)
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         indent = max(map(len, _ENTRIES))
