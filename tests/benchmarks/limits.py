@@ -1,7 +1,7 @@
 """Passes each limit on a stack under a memory cap, and prints how long the refusal took and what memory it cost.
 
 A time includes making and sending the input. Growth is a process's peak during the case, less its size before. The
-command and the parsers start anew, so all of their peak counts. With words as arguments, only cases that have one run.
+command and the parsers start anew, so all of their peak counts. Arguments are patterns that choose cases by name.
 """
 
 import asyncio
@@ -63,7 +63,7 @@ async def measure(stack, provider, case):
     async with open_rig(stack, provider) as rig:
         with growth(services(stack)) as grown:
             began = time.monotonic()
-            told = await asyncio.wait_for(case.attempt(rig), 120)
+            told = await asyncio.wait_for(case.attempt(rig), 90)
             seconds = time.monotonic() - began
     process = max(grown, key=grown.get)
     print(f"{seconds:6.2f} s {grown[process] / MIB:4.0f} MiB {process:15} {case.name}", flush=True)
@@ -75,7 +75,7 @@ def main(words=()):
     results, failed = [], 0
     with tempfile.TemporaryDirectory() as scratch, capped_stack(scratch) as (stack, provider):
         for case in CASES:
-            if words and not any(word in case.name for word in words):
+            if words and not any(re.search(word, case.name) for word in words):
                 continue
             try:
                 results.append(asyncio.run(measure(stack, provider, case)))

@@ -15,7 +15,7 @@ FILES = [
     ("mcp import FILE", "a.json", None, "[KM]iB"),
     ("tasks submit --file FILE", "a.yaml", 4 * MIB, "4 MiB"),
     ("skills add FILE", "wool/SKILL.md", MIB, "1 MiB"),
-    ("skills import-uses FILE", "a.jsonl", 200 * MIB, "MiB"),
+    ("skills import-uses FILE", "a.jsonl", 16 * MIB, "16 MiB"),
     ("outcomes import FILE", "a.jsonl", 16 * MIB, "16 MiB|2 GiB"),
     ("research add FILE", "a.txt", 23 * MIB, "23 MiB"),
     ("research check FILE --source FILE", "a.md", 4 * MIB, "4 MiB"),
@@ -89,7 +89,7 @@ CASES = [
         partial(given, "tasks submit --file FILE", "a.yaml", expanding_tasks),
     ),
     Case("terret atlas verify: a zip that expands to 1 GiB", "60 MiB", expanding_edition),
-    Case("config.toml: 8 GiB", "1 MiB", partial(settings, lambda: 8 * GIB)),
+    Case("config.toml: 8 GiB", "4 MiB", partial(settings, lambda: 8 * GIB)),
     Case("config.toml: nested", "nested", partial(settings, lambda: "a = " + "[" * 100_000)),
     Case("config.toml: a key of 30,000 parts", "nested", partial(settings, lambda: "a" + ".a" * 30_000 + " = 1")),
 ]

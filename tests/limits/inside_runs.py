@@ -1,7 +1,6 @@
 """Limits on what reaches Terret from a provider, an MCP server, a page, a command or a workspace's files."""
 
 import base64
-import gzip
 import io
 import itertools
 import json
@@ -27,11 +26,20 @@ def endless(start, piece=LETTERS):
     return itertools.chain([start], itertools.repeat(piece))
 
 
-def expanding(start):
+def expanding(start, wbits=31):
     """One gzip stream of 2 GiB, made without compressing it all: a block after a full flush stands by itself."""
-    packer = zlib.compressobj(wbits=31)
+    packer = zlib.compressobj(wbits=wbits)
     head = packer.compress(start) + packer.flush(zlib.Z_FULL_FLUSH)
     return head + (packer.compress(b"a" * 4 * MIB) + packer.flush(zlib.Z_FULL_FLUSH)) * 512
+
+
+def expanding_pdf():
+    packed = expanding(b"%", zlib.MAX_WBITS)
+    stream = b"<< /Filter /FlateDecode /Length %d >>\nstream\n%b\nendstream" % (len(packed), packed)
+    page = b"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 600 800] /Contents 4 0 R >>"
+    objects = b"<< /Type /Catalog /Pages 2 0 R >>", b"<< /Type /Pages /Count 1 /Kids [3 0 R] >>", page, stream
+    numbered = b"".join(b"%d 0 obj\n%b\nendobj\n" % each for each in enumerate(objects, 1))
+    return b"%PDF-1.4\n" + numbered + b"trailer\n<< /Root 1 0 R >>\n%%EOF"
 
 
 def calls(count):
@@ -42,11 +50,11 @@ GZIP = {"Content-Type": "text/event-stream", "Content-Encoding": "gzip"}
 REPLIES = [
     ("an event of 16 MiB and 1", "16 MiB", lambda: Raw([sse("a" * (16 * MIB + 1))])),
     ("an endless line", "16 MiB", lambda: Raw(endless(b"data: "))),
-    ("an event of endless lines", "16 MiB", lambda: Raw(endless(b"", b"data: a\n" * 8 * KIB))),
+    ("an event of endless lines", "16 MiB", lambda: Raw(endless(b"", b"data: %s\n" % LETTERS[:KIB] * 64))),
     ("a line that expands to 2 GiB", "16 MiB", lambda: Raw([expanding(b"data: ")], headers=GZIP)),
     ("endless JSON", "MiB", lambda: Raw(endless(b'{"a": "'), headers={"Content-Type": "application/json"})),
     ("an endless error", "400", lambda: Raw(endless(b""), 400)),
-    ("nested JSON", "cannot be read|nested|deep", lambda: Raw([sse("[" * MIB + "]" * MIB)])),
+    ("nested JSON", "not in its dialect", lambda: Raw([sse("[" * MIB + "]" * MIB)])),
     ("257 calls", "256", lambda: Raw(calls(257))),
     ("20,000 calls", "256", lambda: Raw(calls(20_000))),
     ("endless text", "8,000,000", lambda: Raw(endless(b"", sse(chunk({"content": LETTERS.decode()}))))),
@@ -86,7 +94,7 @@ async def serving(parts, headers):
 
 async def connect_to(server, rig):
     await rig.user.post("/v1/mcp/servers", text=json.dumps({"mcpServers": {"flood": server}}))
-    return await rig.over_http("ConnectMcpServer", {"name": "flood"})
+    return await rig.over_http("ConnectMcpServer", {"name": "flood", "workspace_id": rig.workspace_id})
 
 
 async def mcp_program(manner, rig):
@@ -116,7 +124,7 @@ async def tool(make_call, files, rig, settings=""):
 
 async def in_workspace(name, content, rig):
     rig.file(name, content())
-    return await rig.run(call("shell", command="true"))
+    return await rig.run(call("shell", command="true")) + " ".join(rig.provider.results())
 
 
 def picture(side):
@@ -130,12 +138,20 @@ async def send_picture(side, rig):
 
 
 async def add_file(name, content, rig):
-    return await rig.over_http("AddFiles", {"files": [{"path": name, "data": base64.b64encode(content()).decode()}]})
+    return await rig.over_http(
+        "AddFiles", {"origin": "/notes", "files": [{"path": name, "data": base64.b64encode(content()).decode()}]}
+    )
 
 
 async def workspace_skill(content, rig):
     rig.file(".terret/skills/wool/SKILL.md", content())
-    return await rig.http("POST", f"/v1/workspaces/{rig.workspace_id}/skills/read", json={})
+    await rig.user.post(f"/v1/workspaces/{rig.workspace_id}/skills/read")
+    return await rig.over_http("ListSkills", {"workspace_id": rig.workspace_id})
+
+
+async def shell_lines(count, rig):
+    await rig.user.post("/v1/commands", name="many", text="!`true`\n" * count)
+    return await rig.over_http("StartRun", {"prompt": "/many", "workspace_id": rig.workspace_id})
 
 
 def shell(command, **fields):
@@ -143,7 +159,8 @@ def shell(command, **fields):
 
 
 JSON, HTML = {"Content-Type": "application/json"}, {"Content-Type": "text/html"}
-HUNGRY = f"{sys.executable} -c 'import time; a = b\"a\" * (400 << 20); time.sleep(60)'"
+LESS_OUTPUT = "[sandbox]\noutput_mb = 64"
+HUNGRY = "(head -c 400M /dev/zero; sleep 60) | tail"
 CASES = [
     *(
         Case(f"Provider, {way}: {what}", says, partial(attempt, reply))
@@ -165,8 +182,8 @@ CASES = [
     ),
     Case("Page: endless", "MiB", partial(page, lambda: endless(b"<p>"), HTML)),
     Case("Page: expands to 2 GiB", "MiB", partial(page, lambda: [expanding(b"<p>")], GZIP | HTML)),
-    Case("Library: a PDF of 5,001 pages", "5,000", partial(add_file, "/a.pdf", lambda: pdf(*[["Wool"]] * 5001))),
-    Case("Library: a gzip file", "not|cannot", partial(add_file, "/a.html", lambda: gzip.compress(bytes(64 * MIB)))),
+    Case("Library: a PDF of 5,001 pages", "5,000", partial(add_file, "a.pdf", lambda: pdf(*[["Wool"]] * 5001))),
+    Case("Library: a PDF that expands to 2 GiB", "memory", partial(add_file, "a.pdf", expanding_pdf)),
     *(Case(f"Image: {side:,} pixels square", "64 megapixels", partial(send_picture, side)) for side in (8001, 30_000)),
     *(
         Case(
@@ -176,8 +193,11 @@ CASES = [
         for size in (32 * MIB + 1, 8 * GIB)
     ),
     *(Case(f"Command: {n:,} bytes of text", "120,000", partial(tool, shell("a" * n), {})) for n in (120_001, MIB)),
-    Case("Command: endless output", "sandbox.output_mb", partial(tool, shell("yes"), {})),
-    Case("Command: an endless line", "sandbox.output_mb", partial(tool, shell("cat /dev/zero"), {})),
+    *(Case(f"Slash command: {n:,} shell lines", "20 shell lines", partial(shell_lines, n)) for n in (21, 20_000)),
+    Case("Command: endless output", "sandbox.output_mb", partial(tool, shell("yes"), {}, settings=LESS_OUTPUT)),
+    Case(
+        "Command: an endless line", "sandbox.output_mb", partial(tool, shell("cat /dev/zero"), {}, settings=LESS_OUTPUT)
+    ),
     Case(
         "Command: memory", "sandbox.memory_mb", partial(tool, shell(HUNGRY), {}, settings="[sandbox]\nmemory_mb = 128")
     ),
@@ -201,5 +221,5 @@ CASES = [
         ]
     ),
     Case("Workspace: SKILL.md, 8 GiB", "1 MiB", partial(workspace_skill, lambda: 8 * GIB)),
-    Case("Workspace: SKILL.md, nested", "20 deep", partial(workspace_skill, lambda: nested_front_matter(30_000))),
+    Case("Workspace: SKILL.md, nested", "20 deep", partial(workspace_skill, lambda: nested_front_matter(500))),
 ]

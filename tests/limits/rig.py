@@ -113,9 +113,10 @@ class Rig:
         return f"{(await sent.code()).name}{wait} {await sent.details()}"
 
     async def run(self, *script, **fields):
-        """Every event of a run in which all is approved, as text."""
+        """The notices and the error of a run in which all is approved."""
         self.provider.script(*script, "Done.")
-        return json.dumps(await self.user.run(self.folder, approve=True, **fields))
+        events = await self.user.run(self.folder, approve=True, **fields)
+        return " ".join([*(notice["text"] for notice in events.of("notice")), events.one("run_finished")["error"]])
 
     async def terret(self, *arguments, stdin=os.devnull, env=None):
         """What the command prints. It must fail, and not by crashing."""

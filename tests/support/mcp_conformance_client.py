@@ -27,7 +27,7 @@ def calls_for(tools):
 
 async def main(url):
     link = Link(server := Server("suite", url=url))
-    async with link.opened(http.transport(server, False, lambda _: None)):
+    async with link.opened(http.transport(server, False, lambda _: None, lambda _: None)):
         for name, arguments in calls_for(await link.tools()):
             outcome = await link.call(name, arguments)
             print(outcome.text)

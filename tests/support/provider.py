@@ -143,7 +143,10 @@ class Provider:
             elif isinstance(part, float):
                 await asyncio.sleep(part)
             else:
-                await response.write(part)
+                try:
+                    await response.write(part)
+                except ConnectionError:
+                    break
         return response
 
     async def _hold(self, gate):

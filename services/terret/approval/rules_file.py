@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from terret.approval import rules
+from terret.foundation import toml_text
 from terret.foundation.codec import decode
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.approvals_pb2 import VERDICT_ALLOW, VERDICT_ASK, VERDICT_DENY
@@ -28,8 +29,10 @@ def read_rules(text: str) -> RulesFile:
         found = _parse(text)
     except tomllib.TOMLDecodeError as error:
         return RulesFile(fault=f"{error}.")
-    except (RecursionError, ValueError):
-        return RulesFile(fault="A value is too long or too deeply nested.")
+    except toml_text.TooDeep as error:
+        return RulesFile(fault=str(error))
+    except ValueError:
+        return RulesFile(fault="A value is too long.")
     except TerretError as error:
         return RulesFile(fault=error.message)
     return RulesFile(
@@ -40,7 +43,7 @@ def read_rules(text: str) -> RulesFile:
 
 def _parse(text: str) -> list[Rule]:
     found = []
-    for name, tables in tomllib.loads(text).items():
+    for name, tables in toml_text.loads(text).items():
         if name.lower() == "local_only" and isinstance(tables, bool):
             # The runtime acts on it, before any call is judged.
             continue

@@ -9,6 +9,7 @@ from terret.cli.text_files import utf8_lines
 from terret.foundation.errors import Kind, TerretError
 from terret.v1 import grounding_parts_pb2 as pb
 
+_MAX_LINE_BYTES = 16 << 20
 _EXAMPLE = '{"claim": "The pump is quiet.", "evidence": "The pump is very loud.", "label": "contradicted"}'
 _LABELS = {
     name: verdict
@@ -75,8 +76,10 @@ def _abstracts(path: Path) -> dict[str, str]:
 
 
 def _rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    for number, line in enumerate(utf8_lines(path), 1):
+    for number, line in enumerate(utf8_lines(path, _MAX_LINE_BYTES + 1), 1):
         where = f"{path.name}, line {number}"
+        if len(line) > _MAX_LINE_BYTES:
+            raise TerretError(Kind.TOO_LARGE, f"{where}: It is over {_MAX_LINE_BYTES >> 20} MiB.")
         try:
             if text := line.decode("utf-8-sig").strip():
                 yield where, read_object(text, _EXAMPLE)

@@ -1,11 +1,10 @@
 """`terret research novelty`."""
 
-import sys
-
 from terret.cli.connection import start_and_connect
 from terret.cli.listing import local_time, print_fields, print_json, print_list
 from terret.cli.papers import describe, summary
 from terret.cli.text import count, one_line, shorten, well_formed
+from terret.cli.text_files import read_text
 from terret.foundation.codec import enum_name
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import is_id
@@ -21,7 +20,7 @@ _MEANINGS = {
 
 
 async def assess(words: list[str], local_only: bool, as_json: bool) -> int:
-    text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if words == ["-"] else well_formed(" ".join(words))
+    text = read_text("-", 1 << 20) if words == ["-"] else well_formed(" ".join(words))
     if not text.strip():
         raise TerretError(Kind.INVALID, "Give a claim, an earlier check's id, or - to read an abstract from the input.")
     async with await start_and_connect() as client:

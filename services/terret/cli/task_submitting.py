@@ -45,6 +45,8 @@ def batch_of(prompt: str, file: str, options: dict[str, Any], wait_for_input: bo
 def _entries(file: str) -> list[Any]:
     import yaml
 
+    from terret.foundation.front_matter import check_size
+
     def unique(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
         for key, times in Counter(key for key, _ in pairs).items():
             if times > 1:
@@ -63,11 +65,15 @@ def _entries(file: str) -> list[Any]:
             data = opened.read(MAX_REQUEST_BYTES + 1)
         if len(data) > MAX_REQUEST_BYTES:
             raise TerretError(Kind.TOO_LARGE, f"{file} is over {MAX_REQUEST_BYTES >> 20} MiB.")
+        if form == "YAML":
+            check_size(data, file, 2 * MAX_REQUEST_BYTES)
         # YAML refuses JSON's tabs, and misreads its escapes for emoji.
         loaded = json.loads(data, object_pairs_hook=unique) if form == "JSON" else yaml.load(data, Loader)
     except OSError as error:
         raise TerretError(Kind.INVALID, f"{file} cannot be read: {error.strerror}.") from None
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
+    except RecursionError:
+        raise TerretError(Kind.INVALID, f"{file} is nested too deeply.") from None
+    except (yaml.YAMLError, ValueError) as error:
         raise TerretError(Kind.INVALID, f"{file} is not valid {form}: {one_line(str(error))}") from None
     entries = loaded["tasks"] if isinstance(loaded, dict) and list(loaded) == ["tasks"] else loaded
     if not (isinstance(entries, list) and entries):

@@ -28,7 +28,7 @@ def read_text(file: str | Path, most_bytes: int) -> str:
     return decoded(read_bytes(file, most_bytes), _name(file))
 
 
-def utf8_lines(file: str | Path, longest: int = -1) -> Iterator[bytes]:
+def utf8_lines(file: str | Path, longest: int) -> Iterator[bytes]:
     """For a file too large to hold. Bytes that are not UTF-8 stay, so that the caller can name their line."""
     with _opened(file) as stream:
         encoding = json.detect_encoding(stream.peek(4))

@@ -7,6 +7,7 @@ from terret.foundation.skill_limits import MAX_IMPORTED_USES
 from terret.v1.skill_search_pb2 import ImportedSkillUse
 
 _MAX_FILE_BYTES = 200 << 20
+_MAX_LINE_BYTES = 16 << 20
 _MAX_CHARACTERS = {"request": 400_000, "skill": 1000}
 _REPORTED_LINES = 10
 _EXAMPLE = '{"request": "Merge these two scans", "skill": "pdf"}'
@@ -15,7 +16,9 @@ _EXAMPLE = '{"request": "Merge these two scans", "skill": "pdf"}'
 def read_uses(path: str) -> list[ImportedSkillUse]:
     name = "standard input" if path == "-" else path
     uses, problems, size = [], [], 0
-    for number, line in enumerate(utf8_lines(path, _MAX_FILE_BYTES + 1), 1):
+    for number, line in enumerate(utf8_lines(path, _MAX_LINE_BYTES + 1), 1):
+        if len(line) > _MAX_LINE_BYTES:
+            raise TerretError(Kind.TOO_LARGE, f"Line {number} of {name} is over {_MAX_LINE_BYTES >> 20} MiB.")
         if (size := size + len(line)) > _MAX_FILE_BYTES:
             raise TerretError(Kind.TOO_LARGE, f"{name} is over {_MAX_FILE_BYTES >> 20} MiB. Import a sample of it.")
         try:

@@ -45,11 +45,11 @@ def _read(text: str) -> tuple[dict[str, Any], list[str]]:
 
 
 def _load(text: str) -> Any:
-    _check_size(text)
+    check_size(text, "Its front matter", _MAX_WEIGHT)
     return yaml.load(text, yaml.CBaseLoader)
 
 
-def _check_size(text: str) -> None:
+def check_size(text: str | bytes, what: str, most_weight: int) -> None:
     """Goes by the parser's events, since building the values is what a deep or self-multiplying text would stall."""
     weight = 0
     anchors: dict[str | None, tuple[int, int]] = {}
@@ -73,9 +73,9 @@ def _check_size(text: str) -> None:
         if above and depth > above[-1][2]:
             above[-1] = (*above[-1][:2], depth)
         if len(above) + depth > _MAX_DEPTH:
-            raise TerretError(Kind.INVALID, f"Its front matter is nested more than {_MAX_DEPTH} deep.")
-        if weight > _MAX_WEIGHT:
-            raise TerretError(Kind.INVALID, "Its front matter is too large once its aliases are written out.")
+            raise TerretError(Kind.INVALID, f"{what} is nested more than {_MAX_DEPTH} deep.")
+        if weight > most_weight:
+            raise TerretError(Kind.INVALID, f"{what} is too large once its aliases are written out.")
 
 
 def _fields(text: str) -> list[tuple[str, str, list[str]]]:

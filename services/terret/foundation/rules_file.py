@@ -1,10 +1,10 @@
 """Whether a folder's own rules make it local-only."""
 
 import re
-import tomllib
 from contextlib import suppress
 from functools import lru_cache
 
+from terret.foundation import toml_text
 from terret.foundation.errors import Kind, TerretError
 
 RULES_FILE = ".terret/rules.toml"
@@ -16,8 +16,8 @@ def by_rules_file(text: str) -> str:
     """A file that seems to ask for local-only, but in a way that has no effect, stops the run."""
     if not _SETS_LOCAL_ONLY.search(text):
         return ""
-    with suppress(ValueError, RecursionError):
-        values = [value for name, value in tomllib.loads(text).items() if name.lower() == "local_only"]
+    with suppress(ValueError):
+        values = [value for name, value in toml_text.loads(text).items() if name.lower() == "local_only"]
         if values and all(isinstance(value, bool) for value in values):
             return f"The workspace is local-only ({RULES_FILE})." if any(values) else ""
     raise TerretError(

@@ -7,13 +7,12 @@ import hashlib
 import json
 import os
 import secrets
-import tomllib
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import IO
 
-from terret.foundation import paths, wiring
+from terret.foundation import paths, toml_text, wiring
 from terret.foundation.private import private_home, write_private
 from terret.launcher.locks import try_lock
 
@@ -109,7 +108,7 @@ def has_added_providers() -> bool:
 def settings_digest() -> str:
     """Of the settings that apply only at a start. A file that cannot be read counts as changed."""
     try:
-        tables = tomllib.loads((paths.home() / "config.toml").read_text("utf-8-sig"))
+        tables = toml_text.loads((paths.home() / "config.toml").read_text("utf-8-sig"))
     except FileNotFoundError:
         tables = {}
     except (OSError, ValueError):

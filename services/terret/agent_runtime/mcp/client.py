@@ -56,13 +56,13 @@ class Link:
         self._client: Client
         self._has_resources = False
         self._status = 0
-        # Why the program stopped, once it has.
+        # Why the program stopped or the connection was given up, once that has happened.
         self.ending = ""
         self.tools_changed = False
 
     def transport(self, site: Site) -> Transport:
         if self._server.url:
-            return http.transport(self._server, bool(site.workspace.guest), self._answered)
+            return http.transport(self._server, bool(site.workspace.guest), self._answered, self._ended)
         return stdio.transport(site, self._server, self._ended)
 
     def _answered(self, status: int) -> None:

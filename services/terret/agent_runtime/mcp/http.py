@@ -37,8 +37,8 @@ class _PublicOnly(httpx2.AsyncHTTPTransport):
 
 
 class _Bounded(httpx2.AsyncByteStream):
-    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
-        self._stream = stream
+    def __init__(self, stream: httpx2.AsyncByteStream, ended: Callable[[str], None]) -> None:
+        self._stream, self._ended = stream, ended
 
     def __aiter__(self) -> AsyncIterator[bytes]:
         return mended_body(self._pieces())
@@ -47,7 +47,9 @@ class _Bounded(httpx2.AsyncByteStream):
         total = 0
         async for piece in self._stream:
             if (total := total + len(piece)) > MAX_MESSAGE_BYTES:
-                raise httpx2.ReadError(f"It sent an answer of over {MAX_MESSAGE_BYTES >> 20} MiB.")
+                # The client keeps no error of a stream of events.
+                self._ended(why := f"It sent an answer of over {MAX_MESSAGE_BYTES >> 20} MiB.")
+                raise httpx2.ReadError(why)
             yield piece
 
     async def aclose(self) -> None:
@@ -55,8 +57,10 @@ class _Bounded(httpx2.AsyncByteStream):
 
 
 @asynccontextmanager
-async def transport(server: Server, guest: bool, answered: Callable[[int], None]) -> AsyncIterator[TransportStreams]:
-    """`answered` is told the status of each answer to a message."""
+async def transport(
+    server: Server, guest: bool, answered: Callable[[int], None], ended: Callable[[str], None]
+) -> AsyncIterator[TransportStreams]:
+    """`answered` is told the status of each answer to a message, and `ended` why one was broken off."""
 
     async def inspect(response: httpx2.Response) -> None:
         if response.request.method == "POST":
@@ -64,7 +68,7 @@ async def transport(server: Server, guest: bool, answered: Callable[[int], None]
         if response.headers.get("content-encoding", "identity") != "identity":
             raise TerretError(Kind.CONFLICT, "It compressed its answer, though it was asked not to.")
         assert isinstance(response.stream, httpx2.AsyncByteStream)
-        response.stream = _Bounded(response.stream)
+        response.stream = _Bounded(response.stream, ended)
 
     # A proxy would reach what a guest may not, and would see what is to stay local.
     direct = server.local or is_loopback(httpx2.URL(server.url).host)

@@ -3,14 +3,13 @@
 import difflib
 import io
 import os
-import tomllib
 from pathlib import Path
 from typing import Any, Self, get_args
 
 from pydantic import Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from terret.foundation import paths
+from terret.foundation import paths, toml_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.settings.atlas import Atlas
 from terret.foundation.settings.attention import Attention
@@ -22,6 +21,7 @@ from terret.foundation.settings.serving import Gateway, Limits, Retention, Serve
 from terret.foundation.settings.team import Oidc, Policy, Webhook, Workspaces
 from terret.foundation.settings.values import Section
 
+_MAX_FILE_BYTES = 4 << 20
 # A change to these applies as soon as the file is saved, and to the rest after a restart.
 LIVE_TABLES = (
     "providers",
@@ -103,19 +103,23 @@ def load_settings() -> Settings:
 
 def read_settings_file() -> bytes:
     try:
-        return settings_path().read_bytes()
+        with settings_path().open("rb") as file:
+            content = file.read(_MAX_FILE_BYTES + 1)
     except FileNotFoundError:
         return b""
     except OSError as error:
         raise TerretError(Kind.INVALID, f"{settings_path()} cannot be read: {error.strerror}.") from None
+    if len(content) > _MAX_FILE_BYTES:
+        raise TerretError(Kind.INVALID, f"{settings_path()} is over {_MAX_FILE_BYTES >> 20} MiB.")
+    return content
 
 
 def read_tables(content: bytes) -> dict[str, Any]:
     try:
-        return tomllib.loads(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read())
+        return toml_text.loads(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read())
     except UnicodeDecodeError:
         raise TerretError(Kind.INVALID, f"{settings_path()} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:
         raise TerretError(Kind.INVALID, f"{settings_path()} is not valid TOML: {error}") from None
 
 
