@@ -21,9 +21,9 @@ def answer(body):
     done, found = 0, None
     for message in reversed(body["messages"]):
         done += message["role"] == "assistant"
-        if message["role"] == "user" and (found := re.search(r"chore=(\w+):(\d+)", str(message["content"]))):
+        if message["role"] == "user" and (found := re.findall(r"chore=(\w+):(\d+)", str(message["content"]))):
             break
-    name, number = (found[1], int(found[2])) if found else ("talk", 0)
+    name, number = (found[-1][0], int(found[-1][1])) if found else ("talk", 0)
     match name:
         case "edit":
             steps = [

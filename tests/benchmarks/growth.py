@@ -45,9 +45,6 @@ SELECT shared_blks_hit + shared_blks_read AS pages, query FROM pg_stat_statement
 WHERE query !~ 'pg_stat_statements' ORDER BY 1 DESC
 """
 _CONFIG = """
-[agent]
-max_steps = 1000
-
 [atlas]
 # Otherwise the oldest copies would be deleted while requests are timed.
 observations_days = 365
@@ -229,8 +226,8 @@ class Growth:
         async def grow(size):
             await runs.multiply(size // _REAL_RUNS)
 
-        async def session():
-            return (await person.talk())[0]["session_id"]
+        async def delete(events):
+            await user.request("DELETE", f"/v1/sessions/{events[0]['session_id']}")
 
         async def measure():
             costs = {
@@ -243,13 +240,12 @@ class Growth:
                 "a page of runs": await self.cost(partial(user.get, "/v1/runs")),
                 "a page of sessions": await self.cost(partial(user.get, "/v1/sessions")),
                 "a search of runs": await self.cost(partial(user.get, "/v1/runs", search="invoices")),
-                "deleting a session": await self.cost(
-                    lambda session_id: user.request("DELETE", f"/v1/sessions/{session_id}"), 3, before=session
-                ),
+                "deleting a session": await self.cost(delete, 3, before=person.talk),
+                "deleting a session that changed files": await self.cost(delete, 3, 0, person.edit),
                 "sweeps, when left alone": await self.cost(partial(asyncio.sleep, _ALONE_SECONDS), 1, 0),
             }
             for name, request in asked.items():
-                costs[name] = await self.cost(request, 2)
+                costs[name] = await self.cost(request, 3)
             return costs
 
         asked = await readings(user, edited)
@@ -258,7 +254,7 @@ class Growth:
         await self.compare("runs stored", 10_000, grow, measure)
 
     async def events(self):
-        """Real turns of 100 steps. Each is compacted, so that the model is sent as much at either size."""
+        """Real turns of 50 steps. Each is compacted, so that the model is sent as much at either size."""
         person, user = self.person, self.user
         session_id = (await person.talk())[0]["session_id"]
         path = f"/v1/sessions/{session_id}"
@@ -267,7 +263,7 @@ class Growth:
 
         async def grow(size):
             while (missing := size - await self.pool.fetchval(count, session_id)) > 0:
-                await person.read(min(int(missing) // 4 + 1, 100), session_id=session_id)
+                await person.read(min(int(missing) // 3 + 1, 50), session_id=session_id)
                 assert (await user.finish(await user.post(f"{path}/compact"))).status == "completed"
 
         async def forget():

@@ -10,10 +10,11 @@ from terret.foundation.rpc import Caller
 from terret.v1.sessions_pb2 import DeleteSessionRequest
 
 # A fork counts from when it was made, and an undo counts as use. A trial's session goes with the one that it copies,
-# and a child agent's with its parent's.
+# and a child agent's with its parent's. The inner LIMIT keeps a sweep to one walk through the sessions.
 _NEXT = """
 SELECT s.id, s.owner, last_run_id
-FROM sessions s JOIN runs last ON last.id = last_run_id JOIN workspaces w ON w.id = s.workspace_id
+FROM sessions s JOIN workspaces w ON w.id = s.workspace_id,
+    LATERAL (SELECT finished_at, copied FROM runs WHERE id = last_run_id LIMIT 1) last
 WHERE s.id > $1 AND last.finished_at < $3 AND (NOT last.copied OR s.id < $2) AND copy_of IS NULL
   AND parent_session_id IS NULL
   AND NOT EXISTS (SELECT FROM operations WHERE session_id = s.id AND created_at >= $3)

@@ -12,6 +12,7 @@ from terret.approval.policy import Judgement
 from terret.foundation.codec import enum_number
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.filters import equal_if_given
 from terret.foundation.ids import new_id
 from terret.foundation.rpc import Caller
 from terret.v1 import approvals_pb2 as pb
@@ -97,8 +98,8 @@ async def page(
     lists = (
         f"""(
             SELECT * FROM approvals
-            WHERE {condition} AND id < $2 AND {"run_id = $3" if run_id else "$3 = ''"} AND $5 IN ('', kind)
-              {"AND status = 'pending'" * pending}
+            WHERE {condition} AND id < $2 AND {equal_if_given("run_id", "$3", run_id)}
+              AND {equal_if_given("kind", "$5", kind)} {"AND status = 'pending'" * pending}
             ORDER BY id DESC LIMIT $4
         )"""
         for condition in whose

@@ -22,11 +22,13 @@ from terret.v1.checks_pb2 import CheckStatus
 
 _OWN = f"FROM workspaces w WHERE owner = $1 AND copy_of IS NULL AND {HAS_FOLDER}"
 _CHECK = "(SELECT status FROM checks WHERE workspace_id = w.id ORDER BY id DESC LIMIT 1)"
+# In its index's order, so that the index is used even where one workspace has most of the sessions.
+_SESSIONS = "SELECT last_run_id FROM sessions WHERE workspace_id = w.id ORDER BY last_run_id DESC"
 _SELECT = f"""
 SELECT id, path, url, branch, ready,
        (SELECT ARRAY[kind, status, note] FROM workspace_tasks WHERE workspace_id = w.id) AS task,
-       {_CHECK} AS check_status, (SELECT count(*) FROM sessions WHERE workspace_id = w.id) AS sessions,
-       (SELECT created_at FROM runs WHERE workspace_id = w.id ORDER BY id DESC LIMIT 1) AS last_run_at
+       {_CHECK} AS check_status, (SELECT count(*) FROM ({_SESSIONS}) ordered) AS sessions,
+       (SELECT created_at FROM runs WHERE id = ({_SESSIONS} LIMIT 1)) AS last_run_at
 {_OWN}
 """
 _TOTALS = f"""

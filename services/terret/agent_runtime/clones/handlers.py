@@ -16,6 +16,7 @@ from terret.agent_runtime.undo.store import Damaged
 from terret.agent_runtime.workspace.text import printable
 from terret.foundation.db import Pool, as_text, page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.filters import equal_if_given
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.v1 import claims_pb2 as pb
 from terret.v1.undo_pb2 import Diff
@@ -54,7 +55,8 @@ class CloneHandlers:
         if request.workspace_id:
             await workspaces.root_of(self.pool, caller.owner, request.workspace_id)
         size, cursor = page_size(request.limit), as_text(request.cursor) or "~"
-        query = f"{select} AND $2 IN ('', workspace_id) AND t.id < $3 ORDER BY t.id DESC LIMIT $4"
+        there = equal_if_given("workspace_id", "$2", request.workspace_id)
+        query = f"{select} AND {there} AND t.id < $3 ORDER BY t.id DESC LIMIT $4"
         rows = await self.pool.fetch(query, caller.owner, request.workspace_id, cursor, size + 1)
         return rows[:size], rows[size - 1]["id"] if rows[size:] else ""
 

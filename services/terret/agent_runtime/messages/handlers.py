@@ -14,6 +14,7 @@ from terret.foundation import live_settings
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, as_text, page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.filters import equal_if_given
 from terret.foundation.ids import new_id
 from terret.foundation.rpc import Caller, Handlers
 from terret.v1 import messages_pb2 as pb
@@ -26,7 +27,7 @@ FROM runs r, LATERAL (SELECT coalesce(nullif(r.team_id, ''), r.id) AS id) team W
 """
 _MESSAGES = """
 SELECT * FROM team_messages
-WHERE owner = $1 AND $2 IN ('', workspace_id) AND $3 IN ('', team_id) AND (NOT local_only OR $4) AND id < $5
+WHERE owner = $1 AND {workspace} AND {team} AND (NOT local_only OR $4) AND id < $5
     AND $6 IN ('', sender, sender_id, recipient, recipient_id, run_id)
 ORDER BY id DESC LIMIT $7
 """
@@ -76,7 +77,10 @@ class MessageHandlers:
     async def list_messages(self, request: pb.ListTeamMessagesRequest, caller: Caller) -> pb.ListTeamMessagesResponse:
         reader, limit = await self._speaker(caller, request.workspace_id, request.run_id), page_size(request.limit)
         rows = await self.pool.fetch(
-            _MESSAGES,
+            _MESSAGES.format(
+                workspace=equal_if_given("workspace_id", "$2", reader.workspace_id),
+                team=equal_if_given("team_id", "$3", reader.team_id),
+            ),
             *(reader.owner, reader.workspace_id, reader.team_id, reader.sees_local),
             *(as_text(request.cursor) or "~", as_text(request.agent), limit + 1),
         )

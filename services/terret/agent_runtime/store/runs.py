@@ -52,10 +52,11 @@ async def page(pool: Pool, caller: Caller, request: ListRunsRequest, words: list
     # The planner cannot know how common a prefix is. Common words fill a page from the newest runs, and the index is
     # quick for the others. A run with several parts may have each word in another.
     newest = f"SELECT id FROM runs WHERE {where} ORDER BY id DESC LIMIT {limit * _NEWEST_PAGES}"
+    whose = "owner <> $1" if request.shared else "owner = $1"
     indexed = f"""
         WITH hits AS MATERIALIZED (
-            SELECT run_id FROM run_words WHERE words @@ array_to_string({wanted}, ' & ')::tsquery
-            UNION SELECT run_id FROM run_words WHERE part = 1
+            SELECT run_id FROM run_words WHERE {whose} AND words @@ array_to_string({wanted}, ' & ')::tsquery
+            UNION SELECT run_id FROM run_words WHERE {whose} AND part = 1
         )
         SELECT id FROM hits JOIN runs ON id = run_id WHERE {where} ORDER BY id DESC OFFSET 0
     """

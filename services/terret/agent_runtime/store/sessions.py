@@ -1,5 +1,7 @@
 """Finds, locks, labels and deletes sessions."""
 
+import re
+
 from asyncpg import Record
 
 from terret.agent_runtime.store import facts, images
@@ -14,10 +16,12 @@ from terret.v1.sessions_pb2 import ListSessionsRequest, Session
 
 FROM_PARENT = "The session that started this agent is local-only."
 
+# The LIMIT has each last run looked up. As a plain join, a short list can walk through all the runs of all users.
 _SELECT = """
 SELECT s.id AS session_id, s.owner, s.workspace_id, path AS workspace, s.local_only, s.runs, title, last_run_id,
        last.status, last.model, last.created_at AS updated_at, totals.*
-FROM sessions s JOIN workspaces ON workspaces.id = s.workspace_id JOIN runs last ON last.id = last_run_id, LATERAL (
+FROM sessions s JOIN workspaces ON workspaces.id = s.workspace_id
+JOIN LATERAL (SELECT * FROM runs WHERE id = last_run_id LIMIT 1) last ON true, LATERAL (
     SELECT sum(input_tokens)::bigint AS input_tokens, sum(output_tokens)::bigint AS output_tokens,
            sum(cost_usd) AS cost_usd, bool_or(estimated) AS estimated, bool_or(unpriced) AS unpriced
     FROM runs WHERE session_id = s.id AND NOT copied
@@ -56,15 +60,14 @@ async def page(pool: Pool, caller: Caller, request: ListSessionsRequest, limit: 
     rows = await pool.fetch(
         f"""
         {_SELECT} WHERE {whose} AND last_run_id < $2 AND {"s.workspace_id" if request.workspace_id else "''"} = $3
-        AND NOT EXISTS (SELECT FROM unnest($5::text[]) word WHERE strpos(lower(title), lower(word)) = 0)
-        AND copy_of IS NULL AND NOT (s.local_only AND $6) AND NOT (for_agent AND s.owner = $1)
+        AND title ILIKE ALL ($5) AND copy_of IS NULL AND NOT (s.local_only AND $6) AND NOT (for_agent AND s.owner = $1)
         ORDER BY last_run_id DESC LIMIT $4
         """,
         caller.owner,
         as_text(request.cursor) or "~",
         as_text(request.workspace_id),
         limit,
-        as_text(request.search).split(),
+        ["%" + re.sub(r"[%_\\]", r"\\\g<0>", word) + "%" for word in as_text(request.search).split()],
         caller.agent,
     )
     return [_session(row, row["owner"] if request.shared else "") for row in rows]

@@ -16,6 +16,7 @@ from terret.foundation.bus import Bus
 from terret.foundation.codec import enum_name, enum_number
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.filters import equal_if_given
 from terret.foundation.rpc import Caller
 from terret.foundation.subjects import TASKS_CHANGED
 from terret.v1 import tasks_pb2 as pb
@@ -132,7 +133,8 @@ async def submitted(pool: Pool, caller: Caller, ids: Sequence[str]) -> list[pb.T
 async def page(pool: Pool, caller: Caller, request: pb.ListTasksRequest, limit: int) -> list[pb.Task]:
     rows = await pool.fetch(
         f"""
-        {_SHOWN} WHERE {VISIBLE} AND id < $3 AND $4 IN ('', workspace_id) AND $5 IN ('', status)
+        {_SHOWN} WHERE {VISIBLE} AND id < $3 AND {equal_if_given("workspace_id", "$4", request.workspace_id)}
+        AND {equal_if_given("status", "$5", request.status)}
         {"AND finished_at IS NULL" if request.unfinished else ""} ORDER BY id DESC LIMIT $6
         """,
         *(caller.owner, caller.agent, as_text(request.cursor) or "~", as_text(request.workspace_id)),

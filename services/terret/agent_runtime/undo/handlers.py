@@ -49,7 +49,8 @@ class UndoHandlers:
         scope = await find_scope(self.pool, caller.owner, request.workspace_id, request.session_id)
         size, before = page_size(request.limit), number_in(request.cursor or "9" * 18)
         tail = f"ORDER BY position DESC LIMIT {size + 1}"
-        rows = await scope.rows(f"($3 = '' OR {OF_RUN}) AND position < $4", as_text(request.run_id), before, tail=tail)
+        of_run = OF_RUN if request.run_id else "$3 = ''"
+        rows = await scope.rows(f"{of_run} AND position < $4", as_text(request.run_id), before, tail=tail)
         next_cursor = str(rows[size - 1]["position"]) if len(rows) > size else ""
         query = "SELECT id, left(prompt, 200) AS prompt FROM runs WHERE id = ANY($1)"
         runs = await self.pool.fetch(query, list({row["run_id"] for row in rows}))

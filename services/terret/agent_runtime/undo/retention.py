@@ -29,7 +29,10 @@ _DAY_SECONDS = 24 * 3600
 _ROWS = """
 SELECT o.id, coalesce(r.id, o.id) AS batch, o.created_at, changes, tree, finished,
        run_id IS NOT NULL AND r.finished_at IS NULL AS live, NOT finished AND r.finished_at IS NOT NULL AS abandoned
-FROM operations o LEFT JOIN runs r ON r.id = run_root(run_id)
+FROM operations o LEFT JOIN LATERAL (
+    SELECT id, finished_at FROM runs
+    WHERE id = (SELECT CASE parent_run_id WHEN '' THEN id ELSE run_root(id) END FROM runs WHERE id = run_id) LIMIT 1
+) r ON true
 WHERE o.workspace_id = $1 ORDER BY position DESC
 """
 _ORIGINS = """
@@ -123,10 +126,17 @@ async def _tidy_all(pool: Pool) -> None:
 
 
 async def forget_session(pool: Pool, owner: str, session_id: str, workspace_id: str) -> None:
-    """The session is about to be deleted."""
-    await pool.execute("DELETE FROM operations WHERE session_id = $1 AND owner = $2", session_id, owner)
+    """The session is about to be deleted. Tidying reads the workspace's whole history, so it is done only for cause."""
+    had_snapshots = await pool.fetchval(
+        """
+        WITH gone AS (DELETE FROM operations WHERE session_id = $1 AND owner = $2 RETURNING true)
+        SELECT EXISTS (SELECT FROM gone) OR (SELECT bool_or(origin <> '') FROM runs WHERE session_id = $1)
+        """,
+        *(session_id, owner),
+    )
     if os.path.isdir(path := Store(workspace_id).path):
         # If a snapshot is being taken, this has the next round tidy it.
         os.utime(path)
-        with suppress(TerretError):
-            await tidy(pool, workspace_id, keep_unused=False)
+        if had_snapshots:
+            with suppress(TerretError):
+                await tidy(pool, workspace_id, keep_unused=False)

@@ -10,6 +10,7 @@ from terret.agent_runtime.tools.wording import one_line
 from terret.agent_runtime.undo.retention import kept_for
 from terret.foundation.db import Pool, as_text
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.filters import equal_if_given
 
 _TITLE_CHARACTERS = 60
 # A child agent's step is filed under its own run, in the session of the run at the top.
@@ -30,7 +31,8 @@ class Scope:
         return await self.pool.fetch(
             f"""
             SELECT * FROM operations
-            WHERE workspace_id = $1 AND $2 IN ('', session_id) AND (finished OR kind <> 'step') AND {condition} {tail}
+            WHERE workspace_id = $1 AND {equal_if_given("session_id", "$2", self.session_id)}
+              AND (finished OR kind <> 'step') AND {condition} {tail}
             """,
             self.workspace_id,
             self.session_id,

@@ -74,7 +74,8 @@ class AuditHandlers:
             "split_part(action, '.', 1) = ?": action.partition(".")[0],
             "action = ?": action if "." in action else "",
             "? IN (actor, owner)": "" if admin else named,
-            "outcome = ?": request.outcome,
+            # Said outright, so that every plan can use the index of the rare outcomes.
+            "outcome = ?" + " AND outcome <> 'ok'" * (request.outcome != "ok"): request.outcome,
             "target = ?": request.target,
             "session_id <> '' AND session_id = ?": request.session_id,
             "id >= ?": _first_id(request.since) if request.HasField("since") else "",

@@ -59,7 +59,9 @@ class LibraryHandlers:
         return await self.library.finder.search(Reader(caller.owner, request.local_only), request.query, limit)
 
     async def has_documents(self, request: pb.HasDocumentsRequest, caller: Caller) -> pb.HasDocumentsResponse:
-        query = f"SELECT EXISTS (SELECT FROM documents d WHERE {_VISIBLE})"
+        # Only the owner's index gives this order. For EXISTS, Postgres would hope for an early hit in the whole table.
+        query = """SELECT true FROM documents WHERE owner BETWEEN $1 AND $1 AND ($2 OR NOT local_only)
+                   ORDER BY owner LIMIT 1"""
         return pb.HasDocumentsResponse(any=await self.library.pool.fetchval(query, caller.owner, request.local_only))
 
     async def get_state(self, request: pb.GetLibraryRequest, caller: Caller) -> pb.LibraryState:

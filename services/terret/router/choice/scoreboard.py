@@ -30,6 +30,7 @@ _STANDINGS = """
     ), verdicts AS (
         SELECT c.model, c.category, coalesce(o.succeeded, CASE WHEN c.outcome = 'failed' THEN false END) AS succeeded
         FROM last_calls c LEFT JOIN outcomes o ON o.run_id = c.run_id AND o.model = c.model AND o.owner = $1
+            AND o.at > now() - make_interval(days => $2)
         UNION ALL
         SELECT model, category, outcome = 'ok' FROM recent WHERE run_id = '' AND (answered OR outcome = 'failed')
     ), judged AS (

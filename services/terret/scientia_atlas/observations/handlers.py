@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.filters import equal_if_given
 from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.subjects import EVERYONE
@@ -43,7 +44,8 @@ class ObservationHandlers:
             await asyncio.wait_for(self.observer.catch_up(), _CATCH_UP_SECONDS)
         rows = await self.pool.fetch(
             f"""SELECT body, local_only FROM observations
-                WHERE owner = $1 AND NOT (local_only AND $2) AND $3 IN ('', model) AND id < $5
+                WHERE owner = $1 AND NOT (local_only AND $2) AND id < $5
+                    AND {equal_if_given("model", "$3", request.model)}
                     AND {"run_id = $4 AND run_id <> ''" if request.run_id else "$4 = ''"}
                 ORDER BY id DESC LIMIT $6""",
             *(caller.owner, caller.agent, request.model, request.run_id, request.cursor or "~", limit + 1),

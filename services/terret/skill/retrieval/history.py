@@ -98,9 +98,11 @@ class History:
         return await self._count(self._pool, owner)
 
     async def unembedded(self, owner: str, embedder: str) -> int:
+        # Postgres takes a range with two ends to be narrow, and so uses its index.
         query = f"""
             SELECT (SELECT count(*) FROM imported_uses WHERE {OTHER_EMBEDDER} AND owner = $2)
-                 + (SELECT count(*) FROM uses WHERE lesson_position > {_CURSOR} AND owner = $2)
+                 + (SELECT count(*) FROM uses WHERE owner = $2 AND lesson_position > {_CURSOR}
+                    AND lesson_position <= (SELECT max(lesson_position) FROM uses))
         """
         return int(await self._pool.fetchval(query, embedder, owner))
 

@@ -1,0 +1,1 @@
+CREATE INDEX observations_by_model ON observations (owner, model, id);
