@@ -80,7 +80,11 @@ CASES = [
     ),
     *(Case(f"terret {command}: 8 GiB of input", says, partial(piped, command)) for command, says in PIPED),
     *(
-        Case(f"terret {command.removesuffix(BOARD)}: nested {name}", "nested|deep", partial(given, command, name, text))
+        Case(
+            f"terret {command.removesuffix(BOARD)}: nested {name}",
+            "nested|depth limit",
+            partial(given, command, name, text),
+        )
         for command, name, text in NESTED
     ),
     Case(

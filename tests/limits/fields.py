@@ -71,7 +71,7 @@ FIELDS = [
     ("ListRuns", "page", 500, 2**31 - 1, lambda n: {"limit": n}),
     ("ListRuns", "words of a search", 20, 2000, lambda n: {"search": " ".join(names(n))}),
     ("ListRuns", "search", 1000, QUERY, lambda n: {"search": text(n)}),
-    ("RenameSession", "title", 200, TEXT, lambda n: {"session_id": "ses_a", "title": text(n)}),
+    ("RenameSession", "title", 200, TEXT, lambda n: {"session_id": "SESSION", "title": text(n)}),
     ("SetCheckCommand", "command", 4000, TEXT, lambda n: {**WORKSPACE, "command": text(n)}),
     ("SetCheckCommand", "time", 3600, 2**31 - 1, lambda n: {**WORKSPACE, "command": "true", "timeout_seconds": n}),
     ("AddRule", "pattern", 1000, TEXT, lambda n: {"verdict": "deny", "command": text(n)}),
@@ -85,7 +85,7 @@ FIELDS = [
     ("AddHook", "time", 600, 2**31 - 1, lambda n: {"event": "Stop", "command": "true", "timeout_seconds": n}),
     ("AddMcpServers", "list", 256 * KIB, TEXT, lambda n: {"text": servers(1).ljust(n)}, "256 KiB"),
     ("AddMcpServers", "servers", 100, 5000, lambda n: {"text": servers(n)}),
-    ("AddMcpServers", "nested JSON", 2000, 100_000, lambda n: {"text": "[" * n + "]" * n}, "nested|deep"),
+    ("AddMcpServers", "nested JSON", 2000, 100_000, lambda n: {"text": "[" * n + "]" * n}, "nested|depth limit"),
     ("AddAgent", "file", 100_000, TEXT, lambda n: {"file_name": "a.md", "text": text(n)}),
     ("AddAgent", "nested YAML", 20, 500, lambda n: {"file_name": "a.md", "text": nested_front_matter(n)}),
     ("SubmitTasks", "tasks", 500, ITEMS, lambda n: {**WORKSPACE, "tasks": [{"prompt": "Go"}] * n}),
@@ -111,7 +111,7 @@ FIELDS = [
     ("SetTopics", "topic", 1000, TEXT, lambda n: {"topics": [text(n)]}),
     ("AddMemory", "memory", 2000, TEXT, lambda n: {"text": words(n), "kind": "fact"}),
     ("ImportMemories", "file", 1_000_000, TEXT, lambda n: {"text": text(n)}),
-    ("ImportMemories", "topic files", 500, ITEMS, lambda n: {"text": "- a", "topics": [{"path": "a"}] * n}),
+    ("ImportMemories", "topic files", 500, 20_000, lambda n: topic_files(names(n))),
     ("ImportMemories", "nested lists", 70, 900, lambda n: {"text": nested_list(n)}, "nested"),
     ("CheckText", "text", 400_000, TEXT, lambda n: checked(words(n))),
     ("CheckText", "claims", 2000, 8000, lambda n: checked('Wool is warm in winter [1: "Wool is warm"].\n\n' * n)),
@@ -153,6 +153,11 @@ def outcomes(**fields):
     return {"name": "a", "models": [{"name": "lab/coder"}], "prompts": 1, "outcomes": 1, **fields}
 
 
+def topic_files(topics):
+    index = "".join(f"- [{name}]({name}.md)\n" for name in topics)
+    return {"text": index, "topics": [{"path": f"{name}.md", "text": "Wool"} for name in topics]}
+
+
 def nested_list(depth):
     return "".join(f"{'  ' * level}- a\n" for level in range(depth))
 
@@ -164,6 +169,9 @@ def checked(answer):
 async def send(way, rpc, request, size, rig):
     if "workspace_id" in (fields := request(size)):
         fields["workspace_id"] = rig.workspace_id
+    if fields.get("session_id") == "SESSION":
+        rig.provider.script("Done.")
+        fields["session_id"] = (await rig.user.run(rig.folder))[0]["session_id"]
     return await (rig.over_http if way == "HTTP" else rig.over_grpc)(rpc, fields)
 
 

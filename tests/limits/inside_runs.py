@@ -124,7 +124,8 @@ async def tool(make_call, files, rig, settings=""):
 
 async def in_workspace(name, content, rig):
     rig.file(name, content())
-    return await rig.run(call("shell", command="true")) + " ".join(rig.provider.results())
+    told = await rig.run(call("shell", command="true"))
+    return " ".join([told, *(rig.provider.results() if rig.provider.requests else [])])
 
 
 def picture(side):
@@ -144,7 +145,7 @@ async def add_file(name, content, rig):
 
 
 async def workspace_skill(content, rig):
-    rig.file(".terret/skills/wool/SKILL.md", content())
+    rig.file(".agents/skills/wool/SKILL.md", content())
     await rig.user.post(f"/v1/workspaces/{rig.workspace_id}/skills/read")
     return await rig.over_http("ListSkills", {"workspace_id": rig.workspace_id})
 
@@ -183,7 +184,7 @@ CASES = [
     Case("Page: endless", "MiB", partial(page, lambda: endless(b"<p>"), HTML)),
     Case("Page: expands to 2 GiB", "MiB", partial(page, lambda: [expanding(b"<p>")], GZIP | HTML)),
     Case("Library: a PDF of 5,001 pages", "5,000", partial(add_file, "a.pdf", lambda: pdf(*[["Wool"]] * 5001))),
-    Case("Library: a PDF that expands to 2 GiB", "memory", partial(add_file, "a.pdf", expanding_pdf)),
+    Case("Library: a PDF that expands to 2 GiB", "2 GiB of memory", partial(add_file, "a.pdf", expanding_pdf)),
     *(Case(f"Image: {side:,} pixels square", "64 megapixels", partial(send_picture, side)) for side in (8001, 30_000)),
     *(
         Case(
@@ -211,12 +212,12 @@ CASES = [
         for name, what, says, content in [
             (".terret/rules.toml", "64 KiB and 1", "64 KiB", lambda: "#" * (64 * KIB + 1)),
             (".terret/rules.toml", "8 GiB", "64 KiB", lambda: 8 * GIB),
-            (".terret/rules.toml", "nested", "nested|deep", lambda: f"a = {'[' * 30_000}{']' * 30_000}"),
-            (".terret/rules.toml", "a key of 30,000 parts", "nested|deep", lambda: "a" + ".a" * 30_000 + " = 1"),
+            (".terret/rules.toml", "nested", "nested|depth limit", lambda: f"a = {'[' * 30_000}{']' * 30_000}"),
+            (".terret/rules.toml", "a key of 30,000 parts", "nested|depth limit", lambda: "a" + ".a" * 30_000 + " = 1"),
             (".mcp.json", "8 GiB", "256 KiB", lambda: 8 * GIB),
-            (".mcp.json", "nested", "nested|deep", lambda: "[" * 100_000),
-            (".claude/settings.json", "8 GiB", "1 MiB", lambda: 8 * GIB),
-            (".claude/settings.json", "nested", "nested|deep", lambda: '{"hooks": ' + "[" * 500_000),
+            (".mcp.json", "nested", "nested|depth limit", lambda: "[" * 100_000),
+            (".claude/settings.json", "8 GiB", "1024 KiB", lambda: 8 * GIB),
+            (".claude/settings.json", "nested", "nested|depth limit", lambda: '{"hooks": ' + "[" * 500_000),
             ("AGENTS.md", "8 GiB", "32 MiB", lambda: 8 * GIB),
         ]
     ),

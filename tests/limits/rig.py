@@ -21,6 +21,7 @@ from tests.support.user import User, new_user
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 # What a service may add to its data size at rest, and all that the command may have. Past it, allocations fail.
 CAP = 768 * MIB
+SEARCHED = f"{Path(TERRET).parent}:/usr/bin:/bin"
 RPCS = {rpc.name: rpc for rpc in PUBLIC_RPCS}
 
 
@@ -62,7 +63,7 @@ async def open_rig(stack, provider):
     try:
         async with await new_user(stack, "admin") as user:
             folder = Path(mkdtemp(dir=stack.home.parent))
-            workspace = await user.post("/v1/workspaces", path=str(folder))
+            workspace = await user.post("/v1/workspaces", path=str(folder), environment={"PATH": SEARCHED})
             yield Rig(stack, provider, user, folder, workspace["workspace_id"])
     finally:
         config.write_text(settings)
@@ -98,19 +99,22 @@ class Rig:
         return await self.http(method, path.format(**fields), **{"params" if method == "GET" else "json": rest})
 
     async def over_grpc(self, name, fields):
-        return await self.grpc(RPCS[name].grpc_path, codec.decode(RPCS[name].request, fields).SerializeToString())
+        rpc = RPCS[name]
+        return await self.grpc(rpc.grpc_path, codec.decode(rpc.request, fields).SerializeToString(), reply=rpc.response)
 
     def channel(self):
         return grpc.aio.insecure_channel(self.stack.wiring()[wiring.address_variable("gateway")])
 
-    async def grpc(self, path, data, *metadata, channel=None, **options):
+    async def grpc(self, path, data, *metadata, channel=None, reply=None, **options):
         if channel is None:
             async with self.channel() as own:
-                return await self.grpc(path, data, *metadata, channel=own, **options)
+                return await self.grpc(path, data, *metadata, channel=own, reply=reply, **options)
         metadata = [("authorization", f"Bearer {self.user.token}"), *metadata]
         sent = channel.unary_unary(path)(data, metadata=metadata, **options)
         wait = " Retry-After" * ("grpc-retry-pushback-ms" in dict(tuple(await sent.trailing_metadata())))
-        return f"{(await sent.code()).name}{wait} {await sent.details()}"
+        if (code := await sent.code()) is grpc.StatusCode.OK:
+            return f"OK {json.dumps(codec.encode(reply.FromString(await sent)))}"
+        return f"{code.name}{wait} {await sent.details()}"
 
     async def run(self, *script, **fields):
         """The notices and the error of a run in which all is approved."""

@@ -12,6 +12,7 @@ import orjson
 
 from terret.foundation.documents import MAX_FILE_BYTES, TOO_LARGE, Format
 from terret.foundation.errors import Kind, TerretError
+from terret.research.intake.child import MAX_MEMORY_BYTES
 from terret.research.intake.plain import read_markdown, read_text
 from terret.research.intake.reading import Reading, unreadable
 from terret.v1.research_parts_pb2 import Work
@@ -55,7 +56,8 @@ class Reader:
                 if isinstance(error, TimeoutError):
                     raise TerretError(Kind.TOO_LARGE, f"Reading it took over {seconds:g} seconds.") from None
                 if isinstance(error, Exception):
-                    raise unreadable("Its parser crashed. It may be damaged.") from None
+                    cause = f"It may be damaged, or need over {MAX_MEMORY_BYTES >> 30} GiB of memory."
+                    raise unreadable(f"Its parser crashed. {cause}") from None
                 raise
             self._idle[child] = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._retire, child)
         if failure := answer.get("failure"):
