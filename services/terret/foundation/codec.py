@@ -7,17 +7,19 @@ lowercase enums without their prefix, and events flattened under `type`.
 import base64
 import math
 import re
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescriptor, OneofDescriptor
 from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from terret.foundation.errors import Kind, TerretError
 from terret.v1 import options_pb2
 
 M = TypeVar("M", bound=Message)
+_Convert = Callable[[Any], Any]
 
 TIMESTAMP = "google.protobuf.Timestamp"
 JSON_TYPES = {
@@ -73,28 +75,56 @@ def map_value(field: FieldDescriptor) -> FieldDescriptor | None:
 
 
 def encode(message: Any) -> dict[str, Any]:
-    data: dict[str, Any] = {}
-    member = (oneof := flattened(message.DESCRIPTOR)) and message.WhichOneof(oneof.name)
+    oneof, fields = _encoding(message.DESCRIPTOR)
+    member = oneof and message.WhichOneof(oneof)
+    data: dict[str, Any] = {"type": member} if member else {}
+    for name, optional, convert in fields:
+        if not optional or message.HasField(name):
+            value = getattr(message, name)
+            data[name] = convert(value) if convert else value
     if member:
-        data["type"] = member
-    for name, field in own_fields(message.DESCRIPTOR).items():
-        value = getattr(message, name)
-        if not field.is_repeated:
-            if not field.has_presence or message.HasField(name):
-                data[name] = _encode_one(field, value)
-        elif value_field := map_value(field):
-            data[name] = {key: _encode_one(value_field, value[key]) for key in sorted(value)}
-        else:
-            data[name] = [_encode_one(field, item) for item in value]
-    return data | encode(getattr(message, member)) if member else data
+        data |= encode(getattr(message, member))
+    return data
 
 
-def _encode_one(field: FieldDescriptor, value: Any) -> Any:
+@cache
+def _encoding(message: Descriptor) -> tuple[str, list[tuple[str, bool, _Convert | None]]]:
+    """The flattened oneof's name, and for each other field: its name, whether it can be unset, and how to convert it."""
+    oneof = flattened(message)
+    fields = [(name, field.has_presence, _converter(field)) for name, field in own_fields(message).items()]
+    return oneof.name if oneof else "", fields
+
+
+def _converter(field: FieldDescriptor) -> _Convert | None:
+    value_field = map_value(field)
+    convert = _one_converter(value_field or field)
+    if value_field:
+        return lambda table: {key: convert(table[key]) if convert else table[key] for key in sorted(table)}
+    if field.is_repeated:
+        return lambda items: list(map(convert, items) if convert else items)
+    return convert
+
+
+def _one_converter(field: FieldDescriptor) -> _Convert | None:
     if field.message_type:
-        return value.ToJsonString() if field.message_type.full_name == TIMESTAMP else encode(value)
+        return _time if field.message_type.full_name == TIMESTAMP else encode
     if field.type == field.TYPE_BYTES:
-        return base64.b64encode(value).decode()
-    return enum_names(field.enum_type).get(value, "") if field.enum_type else value
+        return lambda data: base64.b64encode(data).decode()
+    if field.enum_type:
+        names = enum_names(field.enum_type)
+        return lambda number: names.get(number, "")
+    return None
+
+
+def _time(time: Any) -> str:
+    """As `ToJsonString`, which works the date out afresh for each event."""
+    digits = f".{time.nanos:09d}".removesuffix("000").removesuffix("000").removesuffix(".000")
+    return f"{_second(time.seconds)}{digits}Z"
+
+
+@lru_cache(maxsize=64)
+def _second(seconds: int) -> str:
+    return Timestamp(seconds=seconds).ToJsonString().removesuffix("Z")
 
 
 def decode(kind: type[M], data: object, *, strict: bool = True) -> M:

@@ -27,6 +27,7 @@ class Rpc:
     streams: bool
     # None for an RPC that only services can call.
     action: options_pb2.Action | None
+    frequent: bool
 
     @property
     def grpc_path(self) -> str:
@@ -73,6 +74,7 @@ def _describe(method: MethodDescriptor) -> Rpc:
         response=GetMessageClass(method.output_type),
         streams=method.server_streaming,
         action=by_name.get(options_pb2.action.name),
+        frequent=by_name.get(options_pb2.frequent.name, False),
     )
 
 

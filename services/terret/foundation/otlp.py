@@ -18,7 +18,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 from terret.foundation.settings.serving import Telemetry
-from terret.foundation.telemetry import log
+from terret.foundation.telemetry import log, record_no_spans
 
 # What a service that stops gives its last export.
 _FLUSH_SECONDS = 0.25
@@ -40,6 +40,8 @@ def exporting(service: str, settings: Telemetry) -> Iterator[None]:
         delay = None if os.environ.get("OTEL_BSP_SCHEDULE_DELAY") else 1000
         provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(traces), schedule_delay_millis=delay))
         stops.append(provider.shutdown)
+    else:
+        record_no_spans()
     if measures:
         from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
         from opentelemetry.sdk.metrics import MeterProvider

@@ -16,11 +16,12 @@ from google.protobuf.message import Message
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from terret.foundation import advice, litter, wiring
+from terret.foundation import advice, lines, litter, wiring
 from terret.foundation.api import RPC_FOR, Rpc, give_key
 from terret.foundation.db import OUTAGES
 from terret.foundation.errors import BUSY_SECONDS, Kind, TerretError
 from terret.foundation.telemetry import log, rpc_span, traceparent
+from terret.v1.lines_pb2 import LineAnswer, LineCall
 from terret.v1.options_pb2 import ROLE_UNSPECIFIED, Role
 
 M = TypeVar("M", bound=Message)
@@ -121,6 +122,14 @@ async def authenticate_service(_rpc: Rpc, metadata: Mapping[str, str]) -> Caller
     )
 
 
+async def _refuse(context: Any, error: TerretError) -> None:
+    details = error.message.encode(errors="replace")[:_MAX_ERROR_BYTES].decode(errors="ignore")
+    trailers = {"terret-error": error.kind.name}
+    if seconds := error.retry_after:
+        trailers |= {"retry-after": str(seconds), "grpc-retry-pushback-ms": str(seconds * 1000)}
+    await context.abort(grpc.StatusCode[error.kind.grpc_code], details, tuple(trailers.items()))
+
+
 def _method_handler(rpc: Rpc, handler: Handler, authenticate: Authenticate, public: Public | None) -> Any:
     @asynccontextmanager
     async def admitted(context: Any) -> AsyncIterator[Caller]:
@@ -134,11 +143,7 @@ def _method_handler(rpc: Rpc, handler: Handler, authenticate: Authenticate, publ
             except Exception as cause:
                 error = as_terret_error(cause)
                 failed(error.kind)
-        details = error.message.encode(errors="replace")[:_MAX_ERROR_BYTES].decode(errors="ignore")
-        trailers = {"terret-error": error.kind.name}
-        if seconds := error.retry_after:
-            trailers |= {"retry-after": str(seconds), "grpc-retry-pushback-ms": str(seconds * 1000)}
-        await context.abort(grpc.StatusCode[error.kind.grpc_code], details, tuple(trailers.items()))
+        await _refuse(context, error)
 
     async def unary(request: Any, context: Any) -> Any:
         async with admitted(context) as caller:
@@ -166,6 +171,36 @@ def _method_handler(rpc: Rpc, handler: Handler, authenticate: Authenticate, publ
     return grpc.unary_unary_rpc_method_handler(unary, parse, rpc.response.SerializeToString)
 
 
+def _line_handler(rpc: Rpc, handler: Handler, server: lines.LineServer) -> Any:
+    method = rpc.grpc_path[1:]
+
+    async def answer(call: LineCall, send: lines.Send) -> TerretError | None:
+        with rpc_span(method, {"traceparent": call.traceparent}) as failed:
+            try:
+                caller = Caller(call.owner, call.waits, cast("Role", call.role), call.agent)
+                result = handler(rpc.request.FromString(call.request), caller)
+                if rpc.streams:
+                    async with aclosing(result) as responses:
+                        async for response in responses:
+                            await send(response.SerializeToString())
+                else:
+                    await send((await result).SerializeToString())
+                return None
+            except Exception as cause:
+                error = as_terret_error(cause)
+                failed(error.kind)
+                return error
+
+    async def serve(_calls: Any, context: Any) -> None:
+        try:
+            await authenticate_service(rpc, dict(context.invocation_metadata()))
+        except TerretError as error:
+            await _refuse(context, error)
+        await server.serve(context, answer)
+
+    return grpc.stream_stream_rpc_method_handler(serve, LineCall.FromString, LineAnswer.SerializeToString)
+
+
 @asynccontextmanager
 async def grpc_server(
     address: str,
@@ -185,8 +220,11 @@ async def grpc_server(
     }
     server = grpc.aio.server(options=[*options.items(), *_QUIET])
     services: dict[str, dict[str, Any]] = defaultdict(dict)
+    line_server = lines.LineServer()
     for rpc in rpcs:
         services[rpc.service][rpc.name] = _method_handler(rpc, handlers[rpc.request], authenticate, public)
+        if rpc.frequent:
+            services[rpc.service][rpc.name + lines.PATH_SUFFIX] = _line_handler(rpc, handlers[rpc.request], line_server)
     server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(*service) for service in services.items()])
     status = health.aio.HealthServicer()
     await status.set("", health_pb2.HealthCheckResponse.SERVING)
@@ -201,6 +239,7 @@ async def grpc_server(
         yield status
     finally:
         await status.enter_graceful_shutdown()
+        line_server.stop()
         await server.stop(drain_seconds)
 
 
@@ -211,6 +250,7 @@ class Peers:
         self._token = wiring.require(wiring.SERVICE_TOKEN)
         self._channels: dict[str, grpc.aio.Channel] = {}
         self._methods: dict[type[Message], tuple[grpc.aio.Channel, Any]] = {}
+        self._lines: dict[type[Message], lines.Lines] = {}
         self._opened_at: dict[str, float] = {}
         self._by_name = bool(wiring.deployment())
 
@@ -218,6 +258,8 @@ class Peers:
         """Waits a while for a service that is restarting."""
         rpc = RPC_FOR[type(request)]
         assert rpc.response is response
+        if rpc.frequent:
+            return await self._call_on_line(rpc, request, response, caller)
         give_key(request)
         deadline = time.monotonic() + _CALL_SECONDS
         seconds = max(rpc.action.seconds if rpc.action else 0, _CALL_SECONDS)
@@ -252,14 +294,50 @@ class Peers:
         """Closing the generator cancels the call."""
         rpc = RPC_FOR[type(request)]
         assert rpc.response is response
-        call = self._method(rpc)(request, metadata=self._metadata(caller))
+        responses = self._on_line(rpc, request, caller, False) if rpc.frequent else self._plain(rpc, request, caller)
         try:
-            while (item := await call.read()) is not grpc.aio.EOF:
-                yield item
+            async with aclosing(responses):
+                async for data in responses:
+                    yield response.FromString(data)
         except grpc.aio.AioRpcError as error:
             raise _from_status(rpc, error) from None
+
+    async def _plain(self, rpc: Rpc, request: Message, caller: Caller) -> AsyncGenerator[bytes]:
+        method: Any = self._channel(rpc.served_by).unary_stream(rpc.grpc_path, rpc.request.SerializeToString)
+        call = method(request, metadata=self._metadata(caller))
+        try:
+            while (data := await call.read()) is not grpc.aio.EOF:
+                yield data
         finally:
             call.cancel()
+
+    async def _call_on_line(self, rpc: Rpc, request: Message, response: type[M], caller: Caller) -> M:
+        try:
+            async with asyncio.timeout(_CALL_SECONDS):
+                (reply,) = [data async for data in self._on_line(rpc, request, caller, caller.waits)]
+        except TimeoutError:
+            raise _no_answer(rpc) from None
+        except grpc.aio.AioRpcError as error:
+            raise _from_status(rpc, error) from None
+        return response.FromString(reply)
+
+    def _on_line(self, rpc: Rpc, request: Message, caller: Caller, wait_for_ready: bool) -> AsyncGenerator[bytes]:
+        def open_stream(wait_for_ready: bool) -> Any:
+            path, channel = rpc.grpc_path + lines.PATH_SUFFIX, self._channel(rpc.served_by)
+            method = channel.stream_stream(path, LineCall.SerializeToString, LineAnswer.FromString)
+            return method(metadata=self._metadata(NO_ONE), wait_for_ready=wait_for_ready)
+
+        if rpc.request not in self._lines:
+            self._lines[rpc.request] = lines.Lines(open_stream)
+        call = LineCall(
+            request=request.SerializeToString(),
+            owner=caller.owner,
+            waits=caller.waits,
+            role=caller.role,
+            agent=caller.agent,
+            traceparent=traceparent(),
+        )
+        return self._lines[rpc.request].call(call, wait_for_ready)
 
     async def answers(self, service: str) -> bool:
         """Whether any of its replicas is serving now."""
@@ -287,8 +365,7 @@ class Peers:
         channel = self._channel(rpc.served_by)
         bound_to, method = self._methods.get(rpc.request, (None, None))
         if bound_to is not channel:
-            bind = channel.unary_stream if rpc.streams else channel.unary_unary
-            method = bind(rpc.grpc_path, rpc.request.SerializeToString, rpc.response.FromString)
+            method = channel.unary_unary(rpc.grpc_path, rpc.request.SerializeToString, rpc.response.FromString)
             self._methods[rpc.request] = channel, method
         return method
 
@@ -332,5 +409,4 @@ def _from_status(rpc: Rpc, error: grpc.aio.AioRpcError) -> TerretError:
         return TerretError(Kind[str(kind)], error.details() or "", int(trailers.get("retry-after", 0)))
     if error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED:
         return TerretError(Kind.TOO_LARGE, f"A message for {rpc.served_by} is over {MAX_MESSAGE_BYTES >> 20} MiB.")
-    message = f"The {rpc.served_by} service does not answer. Try again, or run {advice.status()}."
-    return TerretError(Kind.UNAVAILABLE, message, BUSY_SECONDS * (error.code() is grpc.StatusCode.DEADLINE_EXCEEDED))
+from terret.foundation import advice, lines, litter, wiring

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from functools import lru_cache
 
 import structlog
 from opentelemetry import context, trace
@@ -51,6 +52,13 @@ _RPC_STATUS = "rpc.response.status_code"
 log: structlog.stdlib.BoundLogger = structlog.get_logger()
 _tracer = trace.get_tracer("terret")
 _propagator = TraceContextTextMapPropagator()
+_recording = True
+
+
+def record_no_spans() -> None:
+    """Logs then need only the trace's id, so no span is made inside another."""
+    global _recording
+    _recording = False
 
 
 def start_logging(service: str) -> None:
@@ -92,7 +100,8 @@ def span(
     current: bool = True,
 ) -> Iterator[trace.Span]:
     """Of a failure it keeps only the type, since the text may quote a prompt, a file or a key."""
-    started = _tracer.start_span(name, parent, kind, attributes)
+    outer = trace.INVALID_SPAN if _recording else trace.get_current_span(parent)
+    started = outer if outer.get_span_context().is_valid else _tracer.start_span(name, parent, kind, attributes)
     token = context.attach(trace.set_span_in_context(started)) if current else None
     try:
         yield started
@@ -140,10 +149,14 @@ def rpc_span(method: str, metadata: Mapping[str, str]) -> Iterator[Callable[[Kin
 
 def traceparent() -> str:
     """The current span as a W3C header, or "" outside one."""
-    carrier: dict[str, str] = {}
-    _propagator.inject(carrier)
-    return carrier.get("traceparent", "")
+    ids = trace.get_current_span().get_span_context()
+    return f"00-{ids.trace_id:032x}-{ids.span_id:016x}-{ids.trace_flags:02x}" if ids.is_valid else ""
 
 
 def trace_context(headers: Mapping[str, str]) -> Context:
-    return _propagator.extract(headers)
+    return _extracted(headers.get("traceparent", ""), headers.get("tracestate", ""))
+
+
+@lru_cache(maxsize=1024)
+def _extracted(parent: str, state: str) -> Context:
+    return _propagator.extract({"traceparent": parent, "tracestate": state})

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from terret.router import pacing
 from terret.router.dialects.base import MISSHAPEN, Reader
 from terret.router.draft import Draft
 from terret.router.entries import Entry
@@ -15,8 +16,6 @@ from terret.router.framing import Framer
 from terret.v1.common_pb2 import STOP_REASON_LENGTH, Usage
 from terret.v1.models_pb2 import Generation
 
-# Pieces after the first are passed on together, at most this often.
-_COALESCE_SECONDS = 0.025
 MAX_REPLY_CHARACTERS = 8_000_000
 # Framing makes a stream far larger than its text.
 _MAX_STREAM_BYTES = 256 * 1024 * 1024
@@ -82,7 +81,7 @@ class Attempt:
                     receiving.result()
                     return
                 if (reasoning or text) and not receiving.done():
-                    await asyncio.wait([receiving], timeout=_COALESCE_SECONDS)
+                    await pacing.hold(receiving)
         finally:
             if not receiving.cancel() and not receiving.cancelled():
                 # A failure that no one is left to hear of must not be logged as a lost exception.

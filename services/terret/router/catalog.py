@@ -73,6 +73,9 @@ class Catalog:
         if search or made_from != self._made_from:
             async with self._arranging:
                 await self._arrange(local_only, search)
+        else:
+            # Settings that were saved again are equal, and slow to compare until they are the same object.
+            self._made_from = made_from
         return [source for source in self._sources.values() if source.local or not local_only]
 
     async def all_sources(self) -> list[Source]:
