@@ -1,8 +1,9 @@
-"""Measures the default stack against an instant stand-in provider: `make bench`, or `make bench ARGS="loop idle"`."""
+"""Measures the default stack against an instant stand-in provider: `make bench`, or `make bench ARGS="steps idle"`."""
 
 import asyncio
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from tests.benchmarks import (
@@ -19,9 +20,11 @@ from tests.benchmarks import (
     growth,
     library,
     limits,
+    load,
     memory,
     mining,
     novelty,
+    opening,
     overlay,
     probes,
     ranking,
@@ -36,12 +39,12 @@ from tests.benchmarks import (
     tools,
     traits,
 )
+from tests.benchmarks.peers import proxying, running, tool_loop
 from tests.support.provider import Provider
 from tests.support.stack import Stack, lab_config
 
 ON_ONE_STACK = [
     speed.start,
-    speed.loop,
     budget.budget,
     speed.idle,
     system.system,
@@ -51,6 +54,10 @@ ON_ONE_STACK = [
     recovery.waiting,
 ]
 BY_THEMSELVES = {
+    **{
+        each.__name__: partial(running.run, each)
+        for each in (tool_loop.steps, tool_loop.storage, proxying.completions, opening.opening, load.load)
+    },
     "snapshot": snapshot.main,
     "clones": clones.main,
     "tools": tools.main,

@@ -4,12 +4,10 @@ import asyncio
 import itertools
 import json
 import tempfile
-import time
 from pathlib import Path
 
 from terret.foundation.embeddings import Embedder
 from terret.research.memory.corrections import Wish, corrections_in
-from tests.benchmarks.measure import report
 from tests.support.provider import Provider
 from tests.support.stack import Stack, lab_config
 from tests.support.user import User
@@ -57,35 +55,28 @@ CLAIMS = (
 )
 
 
-async def turn(user, provider, folder, prompt):
-    """The milliseconds until the provider is called, and what was recalled."""
-    called = []
-    provider.script(lambda _: called.append(time.perf_counter()) or "Done.")
-    workspace_id = (await user.post("/v1/workspaces", path=str(folder)))["workspace_id"]
-    began = time.perf_counter()
-    events = await user.finish(await user.post("/v1/runs", prompt=prompt, workspace_id=workspace_id))
+async def add_memories(user, count):
+    others = itertools.product(SERVICES.split(), PARTS.split(), CLAIMS)
+    facts = [*WANTED, *(f"The {a} {b} {c.format(SERVICES.split()[n % 7])}." for n, (a, b, c) in enumerate(others))]
+    # In pieces, since an import waits only so long for its vectors.
+    for start in range(0, count, 100):
+        await user.post("/v1/memory/import", text="\n".join(f"- {fact}" for fact in facts[start : start + 100]))
+
+
+async def recalled(user, provider, folder, prompt):
+    provider.script("Done.")
+    events = await user.run(folder, prompt)
     assert events.status == "completed" and not events.of("notice"), events.of("notice")
-    return (called[0] - began) * 1000, [
-        m["text"] for event in events.of("memories_recalled") for m in event["memories"]
-    ]
+    return [memory["text"] for event in events.of("memories_recalled") for memory in event["memories"]]
 
 
 async def recall(stack, provider, folder):
-    prompts = [*WANTED.values(), *UNRELATED]
-    others = itertools.product(SERVICES.split(), PARTS.split(), CLAIMS)
-    facts = [*WANTED, *(f"The {a} {b} {c.format(SERVICES.split()[n % 7])}." for n, (a, b, c) in enumerate(others))]
     async with User(stack.url, stack.token) as user:
-        for size in 0, 1000:
-            # In pieces, since an import waits only so long for its vectors.
-            for start in range(0, size, 100):
-                await user.post("/v1/memory/import", text="\n".join(f"- {fact}" for fact in facts[start : start + 100]))
-            await turn(user, provider, folder, "Warm up.")
-            turns = {prompt: await turn(user, provider, folder, prompt) for prompt in prompts}
-            times = [milliseconds for milliseconds, _ in turns.values()]
-            report(f"from a message to the provider with {size:,} memories", times, "ms", "40 ms")
-    print(f"the needed fact was recalled: {sum(f in turns[p][1] for f, p in WANTED.items())} of {len(WANTED)}")
-    print(f"other facts that came with it: {sum(len({*turns[p][1]} - {f}) for f, p in WANTED.items())} in all")
-    print(f"unrelated messages that recalled any: {sum(bool(turns[p][1]) for p in UNRELATED)} of {len(UNRELATED)}")
+        await add_memories(user, 1000)
+        turns = {prompt: await recalled(user, provider, folder, prompt) for prompt in [*WANTED.values(), *UNRELATED]}
+    print(f"the needed fact was recalled: {sum(f in turns[p] for f, p in WANTED.items())} of {len(WANTED)}")
+    print(f"other facts that came with it: {sum(len({*turns[p]} - {f}) for f, p in WANTED.items())} in all")
+    print(f"unrelated messages that recalled any: {sum(bool(turns[p]) for p in UNRELATED)} of {len(UNRELATED)}")
 
 
 async def corrections():

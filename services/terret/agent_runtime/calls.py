@@ -87,6 +87,9 @@ async def advance_calls(turn: Turn) -> None:
         if not _reads(step := await _prepare(turn, call)):
             break
         group.append((call, step))
+    if len(group) == 1:
+        await take(*group[0])
+        return
     try:
         async with asyncio.TaskGroup() as tasks:
             for call, step in group:

@@ -19,7 +19,7 @@ class FactHandlers:
         return {ListRunFactsRequest: self.list_facts, CheckPlacesRequest: self.check_places}
 
     async def list_facts(self, request: ListRunFactsRequest, _caller: Caller) -> ListRunFactsResponse:
-        return ListRunFactsResponse(facts=await facts.after(self.pool, request.after_position))
+        return await facts.after(self.pool, request.after_position)
 
     async def check_places(self, request: CheckPlacesRequest, caller: Caller) -> CheckPlacesResponse:
         query = "SELECT path FROM workspaces WHERE id = ANY ($1) AND owner = $2"

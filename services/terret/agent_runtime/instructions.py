@@ -4,6 +4,7 @@ A subfolder's is appended when the agent first works in or below that folder, an
 """
 
 import hashlib
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
@@ -68,6 +69,8 @@ async def users_instructions(turn: Turn, problems: list[Event]) -> Instructions 
 
 async def folder_instructions(turn: Turn, folder: str, problems: list[Event]) -> Instructions | None:
     for path in (str(PurePosixPath(folder, name)) for name in NAMES):
+        if not os.path.lexists(f"{turn.workspace.root}/{path}"):
+            continue
         try:
             file = await read_for_context(turn, path, named_by_user=False)
             if isinstance(file, TextFile):

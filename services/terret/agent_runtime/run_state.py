@@ -3,6 +3,7 @@
 import time
 from collections import Counter, deque
 from dataclasses import dataclass, field
+from typing import Any
 
 from terret.agent_runtime.children.state import Children
 from terret.agent_runtime.grounding.state import GateState
@@ -26,21 +27,21 @@ class Totals:
     changed_files: set[str] = field(default_factory=set)
 
     def add(self, event: pb.Event) -> None:
-        kind = event.WhichOneof("body")
-        usage = (
-            getattr(event, kind).usage
-            if kind in ("message_reset", "compacted", "answer_checked")
-            else event.message.usage
-        )
-        if kind == "child_finished":
-            usage = event.child_finished.result
-            self.changed_files.update(usage.changed_files)
+        match event.WhichOneof("body"):
+            case "message" | "message_reset" | "compacted" | "answer_checked" as kind:
+                self._count(getattr(event, kind).usage)
+            case "hook_ran" | "tool_finished" as kind:
+                self.changed_files.update(getattr(event, kind).changed_files)
+            case "child_finished":
+                self._count(event.child_finished.result)
+                self.changed_files.update(event.child_finished.result.changed_files)
+
+    def _count(self, usage: Any) -> None:
         self.input_tokens += usage.input_tokens
         self.output_tokens += usage.output_tokens
         self.cost_usd += usage.cost_usd
         self.estimated |= usage.estimated
         self.unpriced |= usage.unpriced
-        self.changed_files.update(event.hook_ran.changed_files, event.tool_finished.changed_files)
 
 
 @dataclass

@@ -89,7 +89,7 @@ def encode(message: Any) -> dict[str, Any]:
 
 @cache
 def _encoding(message: Descriptor) -> tuple[str, list[tuple[str, bool, _Convert | None]]]:
-    """The flattened oneof's name, and for each other field: its name, whether it can be unset, and how to convert it."""
+    """The flattened oneof's name, and of each other field: its name, whether it can be unset, and its converter."""
     oneof = flattened(message)
     fields = [(name, field.has_presence, _converter(field)) for name, field in own_fields(message).items()]
     return oneof.name if oneof else "", fields

@@ -4,8 +4,7 @@ import gc
 import sys
 from importlib import import_module
 
-# Imports make little garbage, yet would set off hundreds of collections. `run_service` puts this back.
-USUAL_THRESHOLDS = gc.get_threshold()
+# Imports make little garbage, yet would set off hundreds of collections. `run_service` lowers this again.
 gc.set_threshold(200_000)
 
 # Each loads a large package, where it is installed, for a feature that no service uses: WebSockets, and colour.

@@ -178,7 +178,8 @@ def _line_handler(rpc: Rpc, handler: Handler, server: lines.LineServer) -> Any:
         with rpc_span(method, {"traceparent": call.traceparent}) as failed:
             try:
                 caller = Caller(call.owner, call.waits, cast("Role", call.role), call.agent)
-                result = handler(rpc.request.FromString(call.request), caller)
+                litter.make_room(len(data := call.request))
+                result = handler(rpc.request.FromString(data), caller)
                 if rpc.streams:
                     async with aclosing(result) as responses:
                         async for response in responses:
@@ -316,7 +317,7 @@ class Peers:
             async with asyncio.timeout(_CALL_SECONDS):
                 (reply,) = [data async for data in self._on_line(rpc, request, caller, caller.waits)]
         except TimeoutError:
-            raise _no_answer(rpc) from None
+            raise _no_answer(rpc, late=True) from None
         except grpc.aio.AioRpcError as error:
             raise _from_status(rpc, error) from None
         return response.FromString(reply)
@@ -409,4 +410,9 @@ def _from_status(rpc: Rpc, error: grpc.aio.AioRpcError) -> TerretError:
         return TerretError(Kind[str(kind)], error.details() or "", int(trailers.get("retry-after", 0)))
     if error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED:
         return TerretError(Kind.TOO_LARGE, f"A message for {rpc.served_by} is over {MAX_MESSAGE_BYTES >> 20} MiB.")
-from terret.foundation import advice, lines, litter, wiring
+    return _no_answer(rpc, late=error.code() is grpc.StatusCode.DEADLINE_EXCEEDED)
+
+
+def _no_answer(rpc: Rpc, *, late: bool) -> TerretError:
+    message = f"The {rpc.served_by} service does not answer. Try again, or run {advice.status()}."
+    return TerretError(Kind.UNAVAILABLE, message, BUSY_SECONDS * late)

@@ -1,5 +1,7 @@
 """Reads agent-runtime's facts about runs, so that each counts once among all of a service's replicas."""
 
+import asyncio
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +14,8 @@ from terret.v1.facts_pb2 import ListRunFactsRequest, ListRunFactsResponse, RunFa
 
 # How often to look for facts whose wake-up was lost.
 _SWEEP_SECONDS = 15
+# While runs end in quick succession, their facts are fetched together, since a page costs little more than one fact.
+_REST_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -30,13 +34,20 @@ async def follow_run_facts(
     pool: Pool, bus: Bus, peers: Peers, consumer: str, cursor: str, take: Callable[[Page], Awaitable[None]]
 ) -> None:
     """`cursor` is a table with one row and the column `position`. `take` must claim the page, or it comes again."""
+    read_cursor, rested_at = f"SELECT position FROM {cursor}", 0.0
 
     async def catch_up() -> None:
+        nonlocal rested_at
+        await asyncio.sleep(rested_at - time.monotonic())
+        rested_at = time.monotonic() + _REST_SECONDS
+        position = await pool.fetchval(read_cursor)
         while True:
-            position = await pool.fetchval(f"SELECT position FROM {cursor}")
             listed = await peers.call(ListRunFactsRequest(after_position=position), ListRunFactsResponse, NO_ONE)
             if not listed.facts:
                 return
             await take(Page(listed.facts, cursor, position))
+            position = await pool.fetchval(read_cursor)
+            if position >= listed.facts[-1].position and not listed.more:
+                return
 
     await follow(f"facts for {consumer}", lambda wake: bus.consume(RUN_FACT, consumer, wake), catch_up, _SWEEP_SECONDS)

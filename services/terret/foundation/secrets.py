@@ -2,10 +2,14 @@
 
 import os
 import re
+import time
 from collections.abc import Collection, Iterable
 from fnmatch import translate
+from functools import lru_cache
 
 from terret.foundation import paths
+
+_SETTLED_SECONDS = 3
 
 # Patterns for a file's name, in any letter case.
 SECRET_NAMES = (
@@ -75,6 +79,20 @@ def worth_checking(names: Collection[str]) -> list[str]:
     joined = f"/{'/'.join(names)}".lower()
     clues = [clue for clue in _CLUES if clue in joined]
     return list({name for clue in clues for name in names if clue in f"/{name.lower()}"})
+
+
+def doubtful_names(folder: str) -> list[str]:
+    """Those in it that are worth checking. It is listed again only when it has changed."""
+    status = os.stat(folder)
+    # File systems keep coarse times, so a second change just after the first may leave no mark.
+    if time.time() - status.st_ctime < _SETTLED_SECONDS:
+        return worth_checking(os.listdir(folder))
+    return _listed(folder, status.st_ino, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=1024)
+def _listed(folder: str, *_stamp: int) -> list[str]:
+    return worth_checking(os.listdir(folder))
 
 
 def holds_credential(data: bytes) -> bool:

@@ -20,12 +20,13 @@ from terret.foundation.db import OUTAGES, Pool
 from terret.foundation.errors import TerretError
 from terret.foundation.otlp import exporting
 from terret.foundation.patience import within
-from terret.foundation.quick_start import USUAL_THRESHOLDS
 from terret.foundation.rpc import Handler, Handlers, grpc_server
 from terret.foundation.settings import Settings
 from terret.foundation.telemetry import log, start_logging
 
 _HEALTH_SECONDS = 5
+# At Python's own 700, the objects of requests in progress are looked through again and again.
+_YOUNG_OBJECTS = 5000
 
 
 def run_service(name: str, serve: Callable[[Settings], Awaitable[None]]) -> None:
@@ -43,7 +44,7 @@ def run_service(name: str, serve: Callable[[Settings], Awaitable[None]]) -> None
 
     # What has been imported lives for good, so no collection need look at it again.
     gc.freeze()
-    gc.set_threshold(*USUAL_THRESHOLDS)
+    gc.set_threshold(_YOUNG_OBJECTS)
     start_logging(name)
     try:
         # A container's volume starts empty.

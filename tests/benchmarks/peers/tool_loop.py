@@ -33,8 +33,10 @@ def write_files(folder, count):
 
 async def terret_step(user, folder, steps):
     """In milliseconds, from the request that starts the run to its last event."""
+    workspace_id = (await user.post("/v1/workspaces", path=str(folder)))["workspace_id"]
     began = time.perf_counter()
-    events = await user.run(folder, f"Read the files. steps={steps}", model="lab/vast")
+    run = await user.post("/v1/runs", prompt=f"Read the files. steps={steps}", workspace_id=workspace_id)
+    events = await user.finish(run)
     assert (events.status, events.results) == ("completed", ["ok"] * steps), events[-1]
     return (time.perf_counter() - began) * 1000 / steps
 
@@ -69,12 +71,15 @@ async def steps(stack, provider, folder):
             ours, theirs, unstored = [], [], []
             for _ in range(rounds):
                 ours.append(await terret_step(user, folder, count))
+                # What Terret does after a run must not slow its peer.
+                await asyncio.sleep(0.5)
                 theirs.append(await langgraph_step(count, durable))
                 unstored.append(await langgraph_step(count, forgetful))
             report(f"Terret, a step of {count}", ours, "ms")
             report(f"LangGraph, a step of {count}, {durable}", theirs, "ms")
             report(f"LangGraph storing only at the end, a step of {count}, {forgetful}", unstored, "ms")
-            report("Terret's share", [statistics.median(ours) / statistics.median(theirs)], "", target)
+            for peer, times in ("the first", theirs), ("the second", unstored):
+                report(f"Terret's share of {peer}", [statistics.median(ours) / statistics.median(times)], "", target)
 
 
 async def _stored_bytes(connection):

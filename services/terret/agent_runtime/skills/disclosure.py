@@ -25,6 +25,9 @@ from terret.v1.skill_disclosure_pb2 import DiscloseSkillsRequest, Disclosure
 
 _QUERY_CHARACTERS = 8000
 
+# Notices about the workspace's skills, or why the library could not be told of them.
+Found = list[str] | TerretError
+
 
 @dataclass(frozen=True)
 class Disclosed:
@@ -81,14 +84,16 @@ def _tools_in(epoch: pb.EpochStarted) -> tuple[str, ...]:
     return tuple(tool.name for tool in epoch.tools if tool.name in (LOAD, SEARCH))
 
 
-async def for_route(turn: Turn, model: Model, opening: bool) -> Disclosed:
+async def for_route(turn: Turn, model: Model, opening: bool, found: Found) -> Disclosed:
     """At the start of a turn, and when another model takes it over."""
     view, started = turn.view, turn.view.run.started
     if not view.run.requests:
         return Disclosed(_tools_in(view.epoch), None)
     try:
-        if opening and started.kind == pb.RUN_KIND_TURN and turn.has_folder:
-            await _read_workspace(turn)
+        if isinstance(found, TerretError):
+            raise found
+        if news := [text for text in found if text not in view.notices]:
+            await turn.writer.append(*map(notice, news))
         return await _disclose(turn, model, started.prompt, started.skills if opening else [], opening)
     except TerretError as error:
         if opening and started.skills:
@@ -119,18 +124,15 @@ async def drop_named(turn: Turn) -> None:
         await turn.writer.append(dropped(skill.content.skill, "the user dropped it", by_user=True))
 
 
-async def _read_workspace(turn: Turn) -> None:
-    if turn.lease.trial:
-        # It is offered its original's skills, as they are known today.
-        return
+async def read_workspace(turn: Turn, opening: bool) -> Found:
+    """It needs no model, so it is done while one is chosen."""
+    # A trial is offered its original's skills, as they are known today.
+    if not (opening and turn.view.run.started.kind == pb.RUN_KIND_TURN and turn.has_folder) or turn.lease.trial:
+        return []
     try:
-        news = await workspace_skills.refresh(turn.workspace.origin, turn.lease.workspace_id, turn.peers, turn.caller)
+        return await workspace_skills.refresh(turn.workspace.origin, turn.lease.workspace_id, turn.peers, turn.caller)
     except TerretError as error:
-        if error.kind.retryable:
-            raise
-        news = [f"The workspace's skills cannot be read. {error.message}"]
-    if news := [text for text in news if text not in turn.view.notices]:
-        await turn.writer.append(*map(notice, news))
+        return error if error.kind.retryable else [f"The workspace's skills cannot be read. {error.message}"]
 
 
 def _told(view: SessionView, text: str) -> list[pb.Event]:

@@ -9,7 +9,7 @@ from terret.foundation.codec import enum_number
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.subjects import RUN_FACT
 from terret.v1.events_pb2 import Event
-from terret.v1.facts_pb2 import RUN_CHECK_FAILED, RUN_CHECK_PASSED, Rating, RunFact, RunFactKind
+from terret.v1.facts_pb2 import RUN_CHECK_FAILED, RUN_CHECK_PASSED, ListRunFactsResponse, Rating, RunFact, RunFactKind
 from terret.v1.runs_pb2 import RunRef
 
 PROMPT_CHARACTERS = 4000
@@ -97,11 +97,11 @@ async def announce(pool: Pool, bus: Bus) -> None:
         await bus.publish(RUN_FACT, RunRef(run_id=row["run_id"]), **dict(row))
 
 
-async def after(pool: Pool, position: int) -> list[RunFact]:
+async def after(pool: Pool, position: int) -> ListRunFactsResponse:
     rows = await pool.fetch(
         """
         SELECT * FROM (
-            SELECT page.*, finish.outcome, event, coalesce(sum(length(event)) OVER (
+            SELECT page.*, finish.outcome, event, count(*) OVER () AS found, coalesce(sum(length(event)) OVER (
                 ORDER BY page.position ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW
             ), 0) AS bytes_before
             FROM (
@@ -115,7 +115,8 @@ async def after(pool: Pool, position: int) -> list[RunFact]:
         """,
         *(position, _PAGE_FACTS, _PAGE_BYTES),
     )
-    return [_fact(row) for row in rows]
+    more = bool(rows) and (len(rows) == _PAGE_FACTS or len(rows) < rows[0]["found"])
+    return ListRunFactsResponse(facts=map(_fact, rows), more=more)
 
 
 def _fact(row: Record) -> RunFact:

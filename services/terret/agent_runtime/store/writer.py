@@ -1,6 +1,7 @@
 """The one writer of a session's log: commit, update the view, then tell."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -56,9 +57,11 @@ SELECT mail FROM run
 
 # What a list of runs shows follows from these.
 _CHANGES = (
-    *("run_started", "route_chosen", "message", "approval_requested", "approval_decided", "run_finished"),
+    *("run_started", "route_chosen", "approval_requested", "approval_decided", "run_finished"),
     *("children_started", "child_finished"),
 )
+# Each message adds to a run's cost, and each announcement makes every open list fetch the run again.
+_COST_SECONDS = 0.5
 # How many of a session's runs such a list is told of at once, when they become local-only.
 _ANNOUNCED_RUNS = 50
 
@@ -76,6 +79,7 @@ class Writer:
         self._seq = lease.last_seq
         self._screen = Screen(pool, lease)
         self._turns = asyncio.Lock()
+        self._telling_of_cost: asyncio.Task[None] | None = None
         # Set when the inbox may hold something.
         self.mail = asyncio.Event()
 
@@ -187,13 +191,27 @@ class Writer:
         self._seq += len(events)
         for event, data in zip(events, stored, strict=True):
             await self._publish(event if len(data) < self.bus.max_payload else Event(seq=event.seq))
-        if any(event.WhichOneof("body") in _CHANGES for event in events):
-            await announce_change(self.bus, lease.owner, lease.run_id, lease.local_only)
+        kinds = {event.WhichOneof("body") for event in events}
+        if not kinds.isdisjoint(_CHANGES):
+            await self._announce()
+        elif "message" in kinds and not self._telling_of_cost:
+            self._telling_of_cost = asyncio.create_task(self._tell_of_cost())
         for delivery in posted:
             await delivery.announce(self.bus)
         if fact is not None:
             run = RunRef(run_id=lease.run_id)
             await self.bus.publish(RUN_FACT, run, owner=lease.owner, run_id=lease.run_id, local_only=lease.local_only)
+
+    async def _announce(self) -> None:
+        if self._telling_of_cost:
+            self._telling_of_cost.cancel()
+            self._telling_of_cost = None
+        await announce_change(self.bus, self._lease.owner, self._lease.run_id, self._lease.local_only)
+
+    async def _tell_of_cost(self) -> None:
+        await asyncio.sleep(_COST_SECONDS)
+        self._telling_of_cost = None
+        await self._announce()
 
     async def _check_refusal(self, seq: int, data: bytes) -> None:
         """Returns only where an earlier attempt, whose reply was lost, did commit."""
@@ -219,7 +237,7 @@ class Writer:
         event.run_id = self._lease.run_id
         event.session_id = self._lease.session_id
         event.seq = seq
-        event.time.GetCurrentTime()
+        event.time.FromNanoseconds(time.time_ns() // 1000 * 1000)
 
     async def _publish(self, event: Event) -> None:
         lease = self._lease

@@ -95,7 +95,7 @@ def current_limits() -> Limits:
 @contextmanager
 def confined(unreadable: Sequence[str], unchangeable: Sequence[str]) -> Iterator[None]:
     """Applies to the programs that this task runs in the block."""
-    token = _current.set(Limits(unreadable, unchangeable))
+    token = _current.set(Limits(unreadable, unchangeable) if unreadable or unchangeable else _NO_LIMITS)
     try:
         yield
     finally:

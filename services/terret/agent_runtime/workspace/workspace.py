@@ -172,7 +172,7 @@ class Workspace:
             if not within(folder, str(self.root)):
                 break
             with suppress(OSError):
-                links = filter(os.path.islink, (f"{folder}/{n}" for n in secrets.worth_checking(os.listdir(folder))))
+                links = filter(os.path.islink, (f"{folder}/{name}" for name in secrets.doubtful_names(folder)))
                 if any(os.path.realpath(link) == real and secrets.is_secret_file(link) for link in links):
                     return True
         return False
