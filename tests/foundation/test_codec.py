@@ -55,3 +55,10 @@ def test_a_client_skips_what_a_newer_server_added():
 def test_a_wrong_value_is_named(limit):
     with pytest.raises(TerretError, match=r"^limit "):
         codec.decode(ListRunsRequest, {"limit": limit})
+
+
+@pytest.mark.parametrize("nanos", [0, 1, 1000, 120_000, 1_000_000, 100_000_000, 123_456_789, 999_999_000])
+@pytest.mark.parametrize("seconds", [-1, 0, 1_798_632_000])
+def test_a_time_is_written_as_protobuf_writes_it(seconds, nanos):
+    event = pb.Event(time={"seconds": seconds, "nanos": nanos})
+    assert codec.encode(event)["time"] == event.time.ToJsonString()

@@ -63,7 +63,7 @@ def test_fragments_are_assembled(pieces, expected):
 
 
 @given(
-    calls=st.lists(st.tuples(st.sampled_from("ab"), st.text('{}"x ')), min_size=1, max_size=4),
+    calls=st.lists(st.tuples(st.sampled_from("ab"), st.text('{}"x \\')), min_size=1, max_size=4),
     indexes=st.sampled_from(["own", "zero", "none"]),
     ids=st.sampled_from(["own", "same", "none"]),
     echo=st.booleans(),

@@ -19,6 +19,8 @@ from terret.v1.lines_pb2 import LineAnswer, LineCall
 PATH_SUFFIX = "Line"
 # A line stays with one replica, so it is used only for this long. Work then spreads to replicas that are new.
 _LIFE_SECONDS = 5
+# In one message, so that a handler that never pauses is held back too.
+_MOST_RESPONSES = 4
 
 Send = Callable[[bytes], Awaitable[None]]
 
@@ -131,7 +133,10 @@ class _Answers:
     async def send(self, response: bytes) -> None:
         await self._written()
         self._unsent.responses.append(response)
-        self._due = self._due or asyncio.get_running_loop().call_soon(self._write)
+        if len(self._unsent.responses) == _MOST_RESPONSES:
+            self._write()
+        elif not self._due:
+            self._due = asyncio.get_running_loop().call_soon(self._write)
 
     async def end(self, error: TerretError | None) -> None:
         if self._due:
@@ -152,6 +157,8 @@ class _Answers:
             self._writing.exception()
 
     def _write(self) -> None:
+        if self._due:
+            self._due.cancel()
         self._writing = asyncio.ensure_future(self._context.write(self._unsent))
         self._unsent, self._due = LineAnswer(), None
 
