@@ -1,7 +1,8 @@
 """Passes each limit on a stack under a memory cap, and prints how long the refusal took and what memory it cost.
 
 A time includes making and sending the input. Growth is a process's peak during the case, less its size before. The
-command and the parsers start anew, so all of their peak counts. Arguments are patterns that choose cases by name.
+command and the parsers start anew, so all of their peak counts. A parser sets a cap of its own.
+Arguments are patterns that choose cases by name.
 """
 
 import asyncio
@@ -83,11 +84,12 @@ def main(words=()):
                 failed += 1
                 print(f"FAILED {case.name}: {error!r}", flush=True)
         sizes = ", ".join(f"{name} {each.memory_info().rss // MIB}" for name, each in services(stack).items())
-    slowest, largest = max(results), max(results, key=lambda result: result[1])
+    slowest = max(results)
     print(f"refused by name under a cap of {CAP // MIB} MiB: {len(results)} of {len(results) + failed}")
     print(f"time: {statistics.median(r[0] for r in results):.3f} s at the median; {slowest[0]:.1f} s for {slowest[2]}")
     print(f"MiB in use afterwards: {sizes}")
-    print(f"largest growth: {largest[1]:.0f} MiB, for {largest[2]}")
+    for _, megabytes, name in sorted(results, key=lambda result: -result[1])[:3]:
+        print(f"largest growth: {megabytes:.0f} MiB, for {name}")
 
 
 if __name__ == "__main__":

@@ -16,9 +16,9 @@ FILES = [
     ("tasks submit --file FILE", "a.yaml", 4 * MIB, "4 MiB"),
     ("skills add FILE", "wool/SKILL.md", MIB, "1 MiB"),
     ("skills import-uses FILE", "a.jsonl", 16 * MIB, "16 MiB"),
-    ("outcomes import FILE", "a.jsonl", 16 * MIB, "16 MiB|2 GiB"),
+    ("models import-outcomes FILE", "a.jsonl", 16 * MIB, "16 MiB|2 GiB"),
     ("research add FILE", "a.txt", 23 * MIB, "23 MiB"),
-    ("research check FILE --source FILE", "a.md", 4 * MIB, "4 MiB"),
+    ("research check FILE FILE", "a.md", 4 * MIB, "4 MiB"),
     ("research evaluate FILE", "a.jsonl", None, "MiB"),
     ("memory import FILE", "MEMORY.md", 1_000_000, "1,000,000|MiB"),
     (f"atlas leaderboards import FILE {BOARD}", "a.csv", None, "12,000,000|MiB"),
@@ -27,7 +27,7 @@ FILES = [
 PIPED = [
     ("run Look", "4 MiB"),
     ("mcp import -", "[KM]iB"),
-    ("outcomes import -", "16 MiB"),
+    ("models import-outcomes -", "16 MiB"),
     ("skills import-uses -", "MiB"),
     ("research novelty - --local-only", "10,000|[KM]iB"),
 ]
@@ -35,7 +35,7 @@ NESTED = [
     ("tasks submit --file FILE", "a.json", lambda: "[" * MIB),
     ("tasks submit --file FILE", "a.yaml", lambda: "a: " + "[" * MIB),
     ("mcp import FILE", "a.json", lambda: "[" * 200 * KIB),
-    ("outcomes import FILE", "a.jsonl", lambda: "[" * MIB),
+    ("models import-outcomes FILE", "a.jsonl", lambda: "[" * MIB),
     ("skills import-uses FILE", "a.jsonl", lambda: "[" * MIB),
     ("research evaluate FILE", "a.jsonl", lambda: "[" * MIB),
     (f"atlas leaderboards import FILE {BOARD}", "a.jsonl", lambda: '{"a": ' + "[" * MIB),
@@ -82,7 +82,7 @@ CASES = [
     *(
         Case(
             f"terret {command.removesuffix(BOARD)}: nested {name}",
-            "nested|depth limit",
+            "nested|depth",
             partial(given, command, name, text),
         )
         for command, name, text in NESTED

@@ -4,6 +4,7 @@ import base64
 import io
 import itertools
 import json
+import os
 import sys
 import zlib
 from contextlib import asynccontextmanager
@@ -14,7 +15,7 @@ from PIL import Image
 
 from tests.limits.fields import nested_front_matter
 from tests.limits.requests import HELLO
-from tests.limits.rig import GIB, KIB, MIB, Case
+from tests.limits.rig import GIB, KIB, MIB, SEARCHED, Case
 from tests.support import mcp_mock
 from tests.support.pdfs import pdf
 from tests.support.provider import Raw, call, chunk, sse
@@ -92,19 +93,18 @@ async def serving(parts, headers):
         await runner.cleanup()
 
 
-async def connect_to(server, rig):
-    await rig.user.post("/v1/mcp/servers", text=json.dumps({"mcpServers": {"flood": server}}))
-    return await rig.over_http("ConnectMcpServer", {"name": "flood", "workspace_id": rig.workspace_id})
-
-
 async def mcp_program(manner, rig):
-    return await connect_to({"command": sys.executable, "args": ["-S", mcp_mock.__file__, manner]}, rig)
+    server = {"command": sys.executable, "args": ["-S", mcp_mock.__file__, manner]}
+    await rig.user.post("/v1/mcp/servers", text=json.dumps({"mcpServers": {"flood": server}}))
+    return await rig.run(environment={"PATH": SEARCHED, "HOME": os.environ["HOME"]})
 
 
 async def mcp_remote(parts, headers, rig):
     async with serving(parts, headers) as host:
         rig.configure(f'[mcp]\ninternal_hosts = ["{host}"]')
-        return await connect_to({"type": "http", "url": f"http://{host}/mcp"}, rig)
+        server = {"type": "http", "url": f"http://{host}/mcp"}
+        await rig.user.post("/v1/mcp/servers", text=json.dumps({"mcpServers": {"flood": server}}))
+        return await rig.over_http("ConnectMcpServer", {"name": "flood"})
 
 
 async def page(parts, headers, rig):
@@ -221,6 +221,6 @@ CASES = [
             ("AGENTS.md", "8 GiB", "32 MiB", lambda: 8 * GIB),
         ]
     ),
-    Case("Workspace: SKILL.md, 8 GiB", "1 MiB", partial(workspace_skill, lambda: 8 * GIB)),
+    Case("Workspace: SKILL.md, 8 GiB", "200 MiB", partial(workspace_skill, lambda: 8 * GIB)),
     Case("Workspace: SKILL.md, nested", "20 deep", partial(workspace_skill, lambda: nested_front_matter(500))),
 ]

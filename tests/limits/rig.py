@@ -63,7 +63,7 @@ async def open_rig(stack, provider):
     try:
         async with await new_user(stack, "admin") as user:
             folder = Path(mkdtemp(dir=stack.home.parent))
-            workspace = await user.post("/v1/workspaces", path=str(folder), environment={"PATH": SEARCHED})
+            workspace = await user.post("/v1/workspaces", path=str(folder))
             yield Rig(stack, provider, user, folder, workspace["workspace_id"])
     finally:
         config.write_text(settings)

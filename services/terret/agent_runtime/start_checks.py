@@ -8,6 +8,7 @@ from terret.agent_runtime.store import environments
 from terret.foundation import live_settings
 from terret.foundation.api import MAX_REQUEST_BYTES
 from terret.foundation.db import Pool
+from terret.foundation.declarations import MAX_IMAGE_BYTES
 from terret.foundation.environment import PERSONAL
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.modes import at_most
@@ -15,8 +16,6 @@ from terret.foundation.policy import highest_mode
 from terret.foundation.rpc import Caller, Peers
 from terret.v1 import runs_pb2 as pb
 from terret.v1.common_pb2 import MODE_ASK
-
-MAX_UPLOAD_BYTES = 20 << 20
 
 
 async def check_start(pool: Pool, peers: Peers, caller: Caller, request: pb.StartRunRequest) -> None:
@@ -46,8 +45,8 @@ async def check_start(pool: Pool, peers: Peers, caller: Caller, request: pb.Star
 
 async def pictures_of(request: pb.StartRunRequest) -> list[Picture]:
     files = request.images
-    if len(files) > MAX_IMAGES or sum(len(file.data) for file in files) > MAX_UPLOAD_BYTES:
+    if len(files) > MAX_IMAGES or sum(len(file.data) for file in files) > MAX_IMAGE_BYTES:
         raise TerretError(
-            Kind.TOO_LARGE, f"A message has at most {MAX_IMAGES} images, of {MAX_UPLOAD_BYTES >> 20} MiB together."
+            Kind.TOO_LARGE, f"A message has at most {MAX_IMAGES} images, of {MAX_IMAGE_BYTES >> 20} MiB together."
         )
     return [await prepare(file.name.strip() or f"image {number}", file.data) for number, file in enumerate(files, 1)]

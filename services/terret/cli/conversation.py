@@ -9,7 +9,7 @@ from terret.cli.options import ModeName, Options
 from terret.cli.text import well_formed
 from terret.client import Client
 from terret.foundation import codec, paths
-from terret.foundation.declarations import MAX_UPLOAD_BYTES
+from terret.foundation.declarations import MAX_IMAGE_BYTES
 from terret.foundation.environment import allowed_variables
 from terret.foundation.errors import Kind, TerretError
 from terret.v1.choice_pb2 import Preference
@@ -167,9 +167,11 @@ def read_image(name: str) -> ImageFile:
     path = Path(os.path.expanduser(name))
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_UPLOAD_BYTES)
+            data = file.read(MAX_IMAGE_BYTES + 1)
     except OSError as error:
         raise TerretError(Kind.INVALID, f"The image {name} cannot be read: {error.strerror}.") from None
+    if len(data) > MAX_IMAGE_BYTES:
+        raise TerretError(Kind.TOO_LARGE, f"The image {name} is over {MAX_IMAGE_BYTES >> 20} MiB.")
     return ImageFile(name=well_formed(path.name), data=data)
 
 

@@ -15,6 +15,8 @@ from terret.v1 import options_pb2
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
 # For a request that can carry images, skills' folders, or files for the library.
 MAX_UPLOAD_BYTES = 32 * 1024 * 1024
+# Those of one message, together.
+MAX_IMAGE_BYTES = 20 * 1024 * 1024
 
 
 @dataclass(frozen=True)

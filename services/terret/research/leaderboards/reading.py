@@ -169,8 +169,8 @@ def _json_rows(text: str) -> Iterator[tuple[int, Row]]:
             continue
         try:
             row = orjson.loads(content)
-        except orjson.JSONDecodeError:
-            row = None
+        except orjson.JSONDecodeError as error:
+            raise _refusal(f"Line {line}: It is not one JSON object ({error.msg}).") from None
         if not isinstance(row, dict):
             raise _refusal(f"Line {line}: It is not one JSON object.")
         names.update(row)

@@ -82,7 +82,8 @@ def _read_task(line: str) -> PrivateTask:
     try:
         fields = orjson.loads(line)
     except orjson.JSONDecodeError as error:
-        raise ValueError(f"it is not JSON at column {error.colno}. Each task is one object, on one line") from None
+        fault = f"it is not JSON at column {error.colno} ({error.msg})"
+        raise ValueError(f"{fault}. Each task is one object, on one line") from None
     if not isinstance(fields, dict):
         raise ValueError("a task must be a JSON object")
     fields = {name.lower(): value for name, value in fields.items()}
