@@ -5,7 +5,7 @@ import io
 import itertools
 import json
 import os
-import sys
+import shutil
 import zlib
 from contextlib import asynccontextmanager
 from functools import partial
@@ -94,7 +94,8 @@ async def serving(parts, headers):
 
 
 async def mcp_program(manner, rig):
-    server = {"command": sys.executable, "args": ["-S", mcp_mock.__file__, manner]}
+    program = shutil.copy(mcp_mock.__file__, rig.folder)
+    server = {"command": "python3", "args": ["-S", program, manner]}
     await rig.user.post("/v1/mcp/servers", text=json.dumps({"mcpServers": {"flood": server}}))
     return await rig.run(environment={"PATH": SEARCHED, "HOME": os.environ["HOME"]})
 

@@ -20,7 +20,8 @@ from tests.support.user import User, new_user
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 # What a service may add to its data size at rest, and all that the command may have. Past it, allocations fail.
-CAP = 768 * MIB
+# It counts pages that are only reserved, and orjson reserves twelve times a body's size.
+CAP = GIB
 SEARCHED = f"{Path(TERRET).parent}:/usr/bin:/bin"
 RPCS = {rpc.name: rpc for rpc in PUBLIC_RPCS}
 

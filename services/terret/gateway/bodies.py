@@ -6,7 +6,7 @@ import orjson
 from fastapi import Request, Response
 
 from terret.foundation import litter
-from terret.foundation.errors import Kind, TerretError
+from terret.foundation.errors import BUSY_SECONDS, Kind, TerretError
 from terret.foundation.rpc import as_terret_error
 from terret.gateway import capacity, sizes
 
@@ -41,6 +41,9 @@ def parse_json(body: bytes) -> Any:
     except ValueError as error:
         if "depth limit" in str(error):
             raise sizes.too_deep() from None
+        if "Not enough memory" in str(error):
+            message = "The server has too little memory for this request now. Try again."
+            raise TerretError(Kind.UNAVAILABLE, message, BUSY_SECONDS) from None
         raise TerretError(Kind.INVALID, f"The body is not JSON in UTF-8: {error}") from None
     sizes.check_nesting(value)
     return value

@@ -125,7 +125,7 @@ class Limits(Section):
         description="For each gateway, counting streams. A user may have no more than are left free.",
     )
     open_requests_mb: int = Field(
-        256,
+        128,
         ge=32,
         title="Bodies in progress (MiB)",
         description="For each gateway: the bodies of its requests in progress. A user may hold no more than is free.",
