@@ -171,8 +171,9 @@ class Client(Wire):
 
 
 def _public(request: Message, *, streams: bool) -> Rpc:
-    if not ((rpc := rpc_for(type(request))) and rpc.action):
-        raise TypeError(f"{type(request).__name__} is not the request of a public RPC")
+    kind: type = type(request)
+    if not ((rpc := rpc_for(kind)) and rpc.action):
+        raise TypeError(f"{kind.__name__} is not the request of a public RPC")
     if rpc.streams != streams:
         raise TypeError(f"{rpc.name} is for Client.{'stream' if rpc.streams else 'call'}")
     return rpc

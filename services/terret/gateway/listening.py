@@ -6,10 +6,11 @@ import socket
 import ssl
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
-from typing import Any
+from typing import Any, cast
 
 import grpc
 import uvicorn
+from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import DecodeError, Message
 from starlette.types import ASGIApp
 
@@ -128,7 +129,7 @@ async def _receive(rpc: Rpc, context: Any) -> Message:
     if len(data) > rpc.max_request_bytes:
         raise too_long(rpc.max_request_bytes)
     capacity.hold_body(len(data))
-    check_encoded_values(data, rpc.request.DESCRIPTOR)
+    check_encoded_values(data, cast(Descriptor, rpc.request.DESCRIPTOR))
     try:
         return rpc.request.FromString(data)
     except DecodeError:

@@ -77,10 +77,11 @@ def _members(union: Any) -> str:
     rows = (
         (
             f"`{member.name}`",
-            prose(comments().get(member.full_name) or comments().get(member.message_type.full_name, "")),
-            codes(member.message_type.fields_by_name),
+            prose(comments().get(member.full_name) or comments().get(kind.full_name, "")),
+            codes(kind.fields_by_name),
         )
         for member in oneof.fields
+        if (kind := member.message_type)
     )
     return table(("`type`", "Means", "Fields"), rows)
 

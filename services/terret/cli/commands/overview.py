@@ -150,7 +150,8 @@ def _plain_usage_errors() -> Iterator[None]:
 
 class Overview(TyperGroup):
     def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings | {"commands": _Commands()})
+        settings["commands"] = _Commands()
+        super().__init__(**settings)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         with _plain_usage_errors():

@@ -82,8 +82,8 @@ def _read_task(line: str) -> PrivateTask:
     try:
         fields = orjson.loads(line)
     except orjson.JSONDecodeError as error:
-        fault = f"it is not JSON at column {error.colno} ({error.msg})"
-        raise ValueError(f"{fault}. Each task is one object, on one line") from None
+        cause = f"it is not JSON at column {error.colno} ({error.msg})"
+        raise ValueError(f"{cause}. Each task is one object, on one line") from None
     if not isinstance(fields, dict):
         raise ValueError("a task must be a JSON object")
     fields = {name.lower(): value for name, value in fields.items()}
