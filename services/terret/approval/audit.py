@@ -1,6 +1,6 @@
 """Who decided what, and when. An entry commits with what it records, and the gateway's audit log copies it."""
 
-from terret.foundation.db import Connection, Pool, as_text
+from terret.foundation.db import Connection, Pool, as_text, take_lock
 from terret.foundation.ids import new_id, time_of
 from terret.foundation.redaction import without_secrets
 from terret.foundation.rpc import Caller
@@ -37,7 +37,7 @@ async def record(
 async def follow(pool: Pool, request: FollowDecisionLogRequest, _caller: Caller) -> FollowDecisionLogResponse:
     """Numbers what has committed, so that no cursor can pass an entry, and no writer waits for another."""
     async with pool.acquire() as connection, connection.transaction():
-        await connection.execute("SELECT pg_advisory_xact_lock(hashtext('approval audit'))")
+        await take_lock(connection, "approval audit")
         await connection.execute(
             """
             UPDATE audit SET position = nextval('audit_positions')

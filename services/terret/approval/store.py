@@ -10,7 +10,7 @@ from terret.approval.attention import needs
 from terret.approval.attention.reading import headline
 from terret.approval.policy import Judgement
 from terret.foundation.codec import enum_number
-from terret.foundation.db import Connection, Pool, as_text
+from terret.foundation.db import Connection, Pool, as_text, take_lock
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.filters import equal_if_given
 from terret.foundation.ids import new_id
@@ -181,7 +181,7 @@ async def seconds_to_expiry(pool: Pool) -> float | None:
 
 async def lock_decisions(connection: Connection) -> None:
     """Positions must commit in order, or a consumer's cursor could pass one that is not yet visible."""
-    await connection.execute("SELECT pg_advisory_xact_lock(hashtext('approval decisions'))")
+    await take_lock(connection, "approval decisions")
 
 
 async def _settle(connection: Connection, pending: Record, choice: Choice, actor: str) -> Record:

@@ -123,7 +123,7 @@ async def apply_migrations(connection: Connection, schema: str, scripts: dict[in
         """SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;
            SET LOCAL idle_in_transaction_session_timeout = '20s'"""
     )
-    await connection.execute("SELECT pg_advisory_xact_lock(hashtext($1))", f"migrate {schema}")
+    await take_lock(connection, "migrate", schema)
     # The queries of running replicas queue behind a wait for a table, so it is given up and tried again.
     await connection.execute(f"SET LOCAL lock_timeout = '500ms'; CREATE SCHEMA IF NOT EXISTS {schema};{_COMMON_TABLES}")
     applied = {row["version"] for row in await connection.fetch("SELECT version FROM migrations")}
@@ -132,6 +132,14 @@ async def apply_migrations(connection: Connection, schema: str, scripts: dict[in
     for version in sorted(scripts.keys() - applied):
         await connection.execute(scripts[version])
         await connection.execute("INSERT INTO migrations VALUES ($1)", version)
+
+
+async def take_lock(connection: Connection, name: str, key: str = "") -> None:
+    """Waits for whoever holds `name` for `key`, on any replica, and holds it until the transaction ends.
+
+    Locks belong to the database, not to a schema, so two services must not use one name.
+    """
+    await connection.execute("SELECT pg_advisory_xact_lock(hashtext($1), hashtext($2))", name, key)
 
 
 async def through_outages(attempt: Callable[[], Awaitable[T]]) -> T:

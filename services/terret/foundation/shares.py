@@ -17,7 +17,7 @@ from asyncpg import ForeignKeyViolationError
 
 from terret.foundation.bus import Bus
 from terret.foundation.codec import enum_name
-from terret.foundation.db import Connection, Pool, as_text, page_size
+from terret.foundation.db import Connection, Pool, as_text, page_size, take_lock
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.foundation.rpc import Caller
@@ -57,7 +57,7 @@ class ShareStore:
         subject_id, shareable = as_text(change.id), self.kinds[change.kind]
         async with self.pool.acquire() as connection, connection.transaction():
             # Changes to one thing take turns, so that the limit holds.
-            await connection.execute("SELECT pg_advisory_xact_lock(hashtext('shares'), hashtext($1))", subject_id)
+            await take_lock(connection, "shares", subject_id)
             thing = await connection.fetchrow(
                 f"""
                 SELECT * FROM ({shareable.query}) thing WHERE id = $2 AND (owner = $1 OR EXISTS (

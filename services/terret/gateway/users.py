@@ -11,7 +11,7 @@ from asyncpg import Record
 from terret.foundation import live_settings
 from terret.foundation.bus import Bus
 from terret.foundation.codec import enum_name, enum_number
-from terret.foundation.db import Connection, Pool, as_text
+from terret.foundation.db import Connection, Pool, as_text, take_lock
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.subjects import ACCESS_CHANGED, EVERYONE
 from terret.gateway.accounts import vouching_lasts
@@ -58,7 +58,7 @@ class Changes:
 
 async def take_turn(connection: Connection) -> None:
     """Otherwise two admins could disable each other, or a token be made for a user who is being disabled."""
-    await connection.execute("SELECT pg_advisory_xact_lock(hashtext('gateway users'))")
+    await take_lock(connection, "gateway users")
 
 
 async def recheck_streams(bus: Bus, name: str) -> None:

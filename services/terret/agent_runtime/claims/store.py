@@ -10,7 +10,7 @@ from asyncpg import Record
 from terret.agent_runtime.claims.rules import Claim, Wish, blockers, overlap
 from terret.agent_runtime.store import inbox
 from terret.agent_runtime.store.inbox import Posted
-from terret.foundation.db import Connection, Pool, as_text
+from terret.foundation.db import Connection, Pool, as_text, take_lock
 from terret.foundation.ids import new_id
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ VALUES ($1, $2, $3, $4, $5, $6, $7, now() + $8)
 
 async def lock(connection: Connection, workspace_id: str) -> None:
     """Whoever changes a workspace's claims or waits holds this, so each sees them all."""
-    await connection.execute("SELECT pg_advisory_xact_lock(hashtextextended('claims ' || $1, 0))", workspace_id)
+    await take_lock(connection, "claims", workspace_id)
 
 
 async def live(database: Pool | Connection, workspace_id: str) -> list[Claim]:

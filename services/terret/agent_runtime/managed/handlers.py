@@ -15,7 +15,7 @@ from terret.agent_runtime.managed.runner import TaskRunner
 from terret.agent_runtime.store import sessions, workspaces
 from terret.agent_runtime.workspace import sandbox
 from terret.foundation import live_settings, paths
-from terret.foundation.db import Connection, Pool, as_text
+from terret.foundation.db import Connection, Pool, as_text, take_lock
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.foundation.rpc import Caller, Handlers, Peers
@@ -51,7 +51,7 @@ class ManagedHandlers:
             await check_reachable(remote)
         workspace_id, most = new_id("wsp"), live_settings.current().workspaces.per_user
         async with self.pool.acquire() as connection, connection.transaction():
-            await connection.execute("SELECT pg_advisory_xact_lock(hashtext('workspaces'), hashtext($1))", caller.owner)
+            await take_lock(connection, "workspaces", caller.owner)
             query = "SELECT regexp_replace(path, '.*/', '') FROM workspaces WHERE owner = $1 AND url IS NOT NULL"
             taken = [row[0].lower() for row in await connection.fetch(query, caller.owner)]
             if name.lower() in taken:

@@ -12,7 +12,7 @@ from terret.agent_runtime.messages.roster import EVERYONE, PERSON, Member, Roste
 from terret.agent_runtime.store import inbox
 from terret.agent_runtime.store.inbox import Posted
 from terret.foundation.bus import Bus
-from terret.foundation.db import Connection, Pool, as_text
+from terret.foundation.db import Connection, Pool, as_text, take_lock
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.v1.events_pb2 import Event
@@ -90,7 +90,7 @@ async def send(pool: Pool, bus: Bus, speaker: Speaker, draft: Draft) -> list[Rec
 
 async def _send(connection: Connection, speaker: Speaker, draft: Draft) -> tuple[list[Record], list[Posted | None]]:
     text = checked(draft.text, MAX_CHARACTERS, "A message")
-    await connection.execute("SELECT pg_advisory_xact_lock(230, hashtext($1))", speaker.id or speaker.owner)
+    await take_lock(connection, "team messages", speaker.id or speaker.owner)
     if speaker.id:
         query = "SELECT * FROM team_messages WHERE session_id = $1 AND run_id = $2 AND call_id = $3 ORDER BY id"
         if earlier := await connection.fetch(query, speaker.session_id, speaker.run_id, speaker.call_id):

@@ -11,7 +11,7 @@ from terret.agent_runtime.messages.roster import PERSON, Roster, Speaker
 from terret.agent_runtime.messages.sending import checked
 from terret.agent_runtime.store import inbox
 from terret.agent_runtime.store.inbox import Posted
-from terret.foundation.db import Connection, Pool, as_text
+from terret.foundation.db import Connection, Pool, as_text, take_lock
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import is_id
 from terret.foundation.modes import is_above
@@ -106,7 +106,7 @@ async def write(connection: Connection, speaker: Speaker, key: str, value: str, 
         )
     value = value and checked(value, MAX_VALUE_CHARACTERS, "A value")
     speaker = await speaker.as_labelled(connection)
-    await connection.execute("SELECT pg_advisory_xact_lock(231, hashtext($1))", speaker.team_id)
+    await take_lock(connection, "team context", speaker.team_id)
     query = "SELECT * FROM team_context WHERE team_id = $1 AND key = $2 AND value <> '' FOR UPDATE"
     held = await connection.fetchrow(query, speaker.team_id, key)
     if held:

@@ -13,7 +13,7 @@ from terret.agent_runtime.store.inbox import Posted
 from terret.agent_runtime.store.no_folder import NO_FOLDER
 from terret.foundation import live_settings, policy
 from terret.foundation.codec import enum_name, enum_number
-from terret.foundation.db import Connection, Pool, as_text
+from terret.foundation.db import Connection, Pool, as_text, take_lock
 from terret.foundation.errors import BUSY_SECONDS, Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.foundation.modes import at_most, is_above
@@ -161,7 +161,7 @@ def _digest(request: StartRunRequest) -> bytes:
 
 async def _earlier(connection: Connection, owner: str, key: str, digest: bytes) -> Run | None:
     # Two requests with one key take turns.
-    await connection.execute("SELECT pg_advisory_xact_lock(hashtext($1), hashtext($2))", owner, key)
+    await take_lock(connection, f"requests of {owner}", key)
     used = await connection.fetchrow("SELECT * FROM request_keys WHERE owner = $1 AND key = $2", owner, key)
     if used is None:
         return None

@@ -12,6 +12,7 @@ from terret.agent_runtime.claims import store as claims
 from terret.agent_runtime.tasks.files import Taken
 from terret.agent_runtime.tasks.order import Entry, Slot, choose, order
 from terret.agent_runtime.tasks.store import FILES, NEEDS_PERSON, Change, agent_of
+from terret.foundation.db import take_lock
 from terret.foundation.settings.runs import Tasks
 from terret.v1.agent_parts_pb2 import NamedAgent
 from terret.v1.tasks_pb2 import TaskTerms
@@ -28,7 +29,7 @@ FROM tasks WHERE finished_at IS NULL AND status <> 'stuck'
 
 async def assign(change: Change, limits: Tasks) -> None:
     connection = change.connection
-    await connection.execute("SELECT pg_advisory_xact_lock(hashtext('assign tasks'))")
+    await take_lock(connection, "assign tasks")
     rows = {row["id"]: row for row in await connection.fetch(_UNFINISHED)}
     entries = {task_id: _entry(row) for task_id, row in rows.items()}
     query = "SELECT owner, max(assigned_at) AS at FROM task_agents WHERE owner = ANY ($1) GROUP BY owner"

@@ -20,7 +20,7 @@ from terret.agent_runtime.tools.shell import MAX_COMMAND_BYTES, MAX_SECONDS
 from terret.agent_runtime.workspace import sandbox
 from terret.foundation import live_settings, policy
 from terret.foundation.codec import enum_name
-from terret.foundation.db import Connection, Pool, as_text
+from terret.foundation.db import Connection, Pool, as_text, take_lock
 from terret.foundation.errors import BUSY_SECONDS, Kind, TerretError
 from terret.foundation.ids import is_id, new_id
 from terret.foundation.modes import at_most, is_above
@@ -70,7 +70,7 @@ async def submit(pool: Pool, peers: Peers, caller: Caller, batch: pb.SubmitTasks
             raise TerretError(error.kind, f"Task {given.name or number}: {error.message}") from None
     key, digest = as_text(batch.idempotency_key) or None, _digest(batch)
     async with pool.acquire() as connection, connection.transaction():
-        await connection.execute("SELECT pg_advisory_xact_lock(hashtext('submit'), hashtext($1))", caller.owner)
+        await take_lock(connection, "submit", caller.owner)
         query = "SELECT id, digest FROM tasks WHERE owner = $1 AND key = $2 ORDER BY id"
         if earlier := await connection.fetch(query, caller.owner, key):
             if earlier[0]["digest"] != digest:

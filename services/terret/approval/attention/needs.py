@@ -6,7 +6,7 @@ from terret.approval.attention.routes import choose
 from terret.foundation import live_settings
 from terret.foundation.bus import Bus
 from terret.foundation.codec import enum_name
-from terret.foundation.db import Connection, Pool
+from terret.foundation.db import Connection, Pool, take_lock
 from terret.foundation.ids import new_id
 from terret.foundation.subjects import ATTENTION_CHANGED, EVERYONE, REQUEST_CHANGED
 from terret.foundation.telemetry import log
@@ -43,7 +43,7 @@ class News:
 
 async def lock(connection: Connection, owner: str) -> None:
     """So that replicas count one budget, and gather nothing twice. Take it before any row of a run's requests."""
-    await connection.execute("SELECT pg_advisory_xact_lock(hashtext('attention'), hashtext($1))", owner)
+    await take_lock(connection, "attention", owner)
 
 
 async def admit_request(

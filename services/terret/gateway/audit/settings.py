@@ -13,7 +13,7 @@ import orjson
 from pydantic import BaseModel
 
 from terret.foundation import live_settings
-from terret.foundation.db import Connection, Pool
+from terret.foundation.db import Connection, Pool, take_lock
 from terret.foundation.redaction import without_secrets
 from terret.foundation.settings import Settings
 from terret.gateway.audit.log import fitted, record
@@ -40,12 +40,8 @@ async def note_edits(pool: Pool) -> None:
 async def _turn(pool: Pool) -> AsyncIterator[Connection]:
     async with pool.acquire() as connection, connection.transaction():
         # Writing the file can take longer than a transaction may otherwise stand still.
-        await connection.execute(
-            """
-            SET LOCAL idle_in_transaction_session_timeout = '15s';
-            SELECT pg_advisory_xact_lock(hashtext('audit settings'))
-            """
-        )
+        await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '15s'")
+        await take_lock(connection, "audit settings")
         yield connection
 
 

@@ -13,7 +13,7 @@ from contextlib import asynccontextmanager
 from asyncpg import Record
 
 from terret.foundation.bus import Bus
-from terret.foundation.db import Connection, Pool, as_text
+from terret.foundation.db import Connection, Pool, as_text, take_lock
 from terret.foundation.embeddings import Embedder
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
@@ -210,10 +210,8 @@ class Library:
 async def _lock(connection: Connection, owner: str) -> None:
     """One change at a time for an owner, so that duplicates which arrive at two replicas see each other."""
     # A long text is cut and compared while the transaction is open.
-    await connection.execute(
-        "SELECT set_config('idle_in_transaction_session_timeout', '60s', true), pg_advisory_xact_lock(hashtext($1))",
-        f"library {owner}",
-    )
+    await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+    await take_lock(connection, "library", owner)
 
 
 async def _twins(connection: Connection, owner: str, origin_id: str, likeness: Likeness, marks: list[int]) -> set[str]:

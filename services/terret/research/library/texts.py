@@ -12,7 +12,7 @@ from itertools import groupby
 import orjson
 from asyncpg import Record
 
-from terret.foundation.db import Connection, Pool
+from terret.foundation.db import Connection, Pool, take_lock
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.research.library.model import MAX_TEXT_CHARACTERS, Incoming, Reader, digest
@@ -41,7 +41,7 @@ class Texts:
         incoming = incoming.cleaned()
         cuts = await asyncio.to_thread(cut, incoming.text)
         async with self._pool.acquire() as connection, connection.transaction():
-            await connection.execute("SELECT pg_advisory_xact_lock(hashtext($1))", f"texts {reader.session_id}")
+            await take_lock(connection, "texts", reader.session_id)
             text_id = await connection.fetchval(
                 """SELECT id FROM texts JOIN holds ON text_id = id
                    WHERE digest = $1 AND origin_id IS NULL AND owner = $2 AND texts.local_only = $3 AND holder = $4

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from asyncpg import Record
 
-from terret.foundation.db import Connection, Pool, as_text
+from terret.foundation.db import Connection, Pool, as_text, take_lock
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.foundation.outcome_limits import MAX_IMPORTS, MAX_OUTCOMES, MAX_PROMPTS
@@ -164,7 +164,7 @@ async def remove(pool: Pool, import_id: str, *, owner: str | None) -> Import:
 
 
 async def _lock(connection: Connection, owner: str) -> None:
-    await connection.execute("SELECT pg_advisory_xact_lock(hashtext($1))", f"imports {owner}")
+    await take_lock(connection, "imports", owner)
 
 
 async def _check_room(

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from asyncpg import Record
 
-from terret.foundation.db import Connection, Pool, as_text
+from terret.foundation.db import Connection, Pool, as_text, take_lock
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id, time_of
 from terret.scientia_atlas.probes.private import TASKS, PrivateTask
@@ -40,7 +40,7 @@ async def add(pool: Pool, owner: str, run: ProbeRun, key: str = "") -> ProbeRun:
     run.probe_id = new_id("prb")
     run.created_at.FromDatetime(time_of(run.probe_id))
     async with pool.acquire() as connection, connection.transaction():
-        await connection.execute("SELECT pg_advisory_xact_lock(hashtext('add a probe'))")
+        await take_lock(connection, "add a probe")
         query = "SELECT * FROM probes WHERE owner = $1 AND idempotency_key = $2"
         if row := await connection.fetchrow(query, owner, key):
             return as_run(row)
@@ -156,7 +156,7 @@ async def rotate(pool: Pool, owner: str, tasks: dict[int, PrivateTask]) -> Priva
     """The tasks that are in use already keep their digest, and so their profiles' history."""
     data = TASKS.dump_json(tasks)
     async with pool.acquire() as connection, connection.transaction():
-        await connection.execute("SELECT pg_advisory_xact_lock(hashtext('rotate the private set'))")
+        await take_lock(connection, "rotate the private set")
         if not (row := await connection.fetchrow("SELECT * FROM private_sets WHERE tasks = $1", data)):
             await retire(connection)
             row = await connection.fetchrow(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import orjson
 
-from terret.foundation.db import Pool, page_size
+from terret.foundation.db import Pool, page_size, take_lock
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.foundation.rpc import Caller, Handlers, Peers
@@ -84,7 +84,7 @@ class PublishingHandlers:
         parcels = [parcel for parcel, _ in plan.parcels]
         text, waiting = proposal_text(work, parcels), "edition_id = $2 AND status = 'waiting'"
         async with self.pool.acquire() as connection, connection.transaction():
-            await connection.execute("SELECT pg_advisory_xact_lock(hashtext('publications'))")
+            await take_lock(connection, "publications")
             query = f"SELECT id FROM publications WHERE owner = $1 AND {waiting} AND proposal = $3"
             if same := await connection.fetchval(query, owner, work.edition_id, text):
                 return str(same)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC
 
 from terret.foundation.bus import Bus
-from terret.foundation.db import Connection, Pool
+from terret.foundation.db import Connection, Pool, take_lock
 from terret.foundation.subjects import EVERYONE, PROFILE_LEARNED
 from terret.scientia_atlas.traits.definitions import TRAITS, VERSION, find_trait
 from terret.scientia_atlas.traits.learning import check_window, learn, profile_id
@@ -49,7 +49,7 @@ class Evidence:
     async def editing(self) -> AsyncIterator[Edit]:
         async with self.pool.acquire() as connection, connection.transaction():
             # One writer at a time, so that positions commit in order and no reader's cursor passes one.
-            await connection.execute("SELECT pg_advisory_xact_lock(hashtext('atlas evidence'))")
+            await take_lock(connection, "atlas evidence")
             edit = Edit(connection)
             yield edit
             changed = [await _learn_again(connection, each) for each in sorted(edit.touched)]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from terret.foundation import live_settings
-from terret.foundation.db import Connection
+from terret.foundation.db import Connection, take_lock
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.foundation.secrets import within
@@ -51,7 +51,7 @@ class Kept:
 
 async def lock(connection: Connection) -> None:
     """Held until the commit, so that changes are numbered in the order in which they become visible."""
-    await connection.execute("SELECT pg_advisory_xact_lock(hashtext('skill changes'))")
+    await take_lock(connection, "skill changes")
 
 
 async def put(connection: Connection, place: Place, skills: Sequence[tuple[str, Bundle | Skipped]]) -> None:

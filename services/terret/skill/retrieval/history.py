@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from terret.foundation.db import Connection, Pool
+from terret.foundation.db import Connection, Pool, take_lock
 from terret.foundation.embeddings import Embedder
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.settings.serving import Servers
@@ -178,7 +178,7 @@ class History:
 
 
 async def _lock(connection: Connection) -> None:
-    await connection.execute("SELECT pg_advisory_xact_lock(hashtext('skill history'))")
+    await take_lock(connection, "skill history")
 
 
 def _audience(owner: str, local_only: bool, embedder: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from asyncpg import Record
 
-from terret.foundation.db import Connection, Pool
+from terret.foundation.db import Connection, Pool, take_lock
 from terret.foundation.embeddings import Embedder
 from terret.foundation.settings.serving import Servers
 from terret.foundation.vectors.index import Index
@@ -145,7 +145,7 @@ class SkillPoints:
 
 
 async def _lock(connection: Connection) -> None:
-    await connection.execute("SELECT pg_advisory_xact_lock(hashtext('skill points'))")
+    await take_lock(connection, "skill points")
 
 
 def _point(row: Record) -> Point:

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 
 from terret.foundation import live_settings
-from terret.foundation.db import as_text, page_size
+from terret.foundation.db import as_text, page_size, take_lock
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers
@@ -37,7 +37,7 @@ class TrialHandlers:
         order, key = await self._order(request, caller), as_text(request.idempotency_key) or None
         digest = hashlib.sha256(request.SerializeToString()).digest()
         async with self.trials.pool.acquire() as connection, connection.transaction():
-            await connection.execute("SELECT pg_advisory_xact_lock(hashtext('trials'), hashtext($1))", caller.owner)
+            await take_lock(connection, "trials", caller.owner)
             earlier = await connection.fetchrow("SELECT * FROM trials WHERE owner = $1 AND key = $2", caller.owner, key)
             unfinished = "SELECT count(*) FROM trials WHERE owner = $1 AND finished_at IS NULL"
             if earlier and earlier["digest"] != digest:
