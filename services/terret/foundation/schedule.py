@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from typing import NoReturn
 
 from terret.foundation.db import OUTAGES, Pool
@@ -49,16 +50,27 @@ async def when_due(pool: Pool, name: str, seconds: float, work: Work) -> float:
         return min(left, period).total_seconds()
 
     mine = "WHERE name = $1 AND holder = $2 RETURNING true"
-    task = asyncio.ensure_future(work())
-    try:
-        while not (await asyncio.wait([task], timeout=LEASE.total_seconds() / 4))[0]:
-            with suppress(*OUTAGES):
-                if not await pool.fetchval(f"UPDATE schedule SET held_until = now() + $3 {mine}", name, holder, LEASE):
-                    return seconds
-    finally:
-        task.cancel()
-        await asyncio.wait([task])
+    renew = partial(pool.fetchval, f"UPDATE schedule SET held_until = now() + $3 {mine}", name, holder, LEASE)
+    if not (task := await while_held(work(), renew, LEASE.total_seconds() / 4)):
+        return seconds
     if error := task.exception():
         log.error("scheduled work failed", work=name, exc_info=error)
     await pool.execute(f"UPDATE schedule SET held_until = now(), ended_at = now() {mine}", name, holder)
     return seconds
+
+
+async def while_held(work: Awaitable[object], renew: Work, seconds: float) -> asyncio.Future[object] | None:
+    """Does `work` under a lease, which `renew` extends every `seconds`. Gives its task once that has ended.
+
+    Where `renew` gives nothing true, the lease is lost: the work is stopped, and this gives None.
+    """
+    task = asyncio.ensure_future(work)
+    try:
+        while not (await asyncio.wait([task], timeout=seconds))[0]:
+            with suppress(*OUTAGES):
+                if not await renew():
+                    return None
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
+    return task

@@ -11,6 +11,7 @@ from asyncpg import Record
 from terret.foundation.db import OUTAGES, Pool
 from terret.foundation.following import doze
 from terret.foundation.ids import new_id
+from terret.foundation.schedule import while_held
 from terret.foundation.standing import MAY_WORK
 from terret.foundation.telemetry import log
 
@@ -49,15 +50,9 @@ class Leases:
     async def _hold(self, holder: str, work: Awaitable[None]) -> None:
         """Stops the work once its rows are deleted or taken over, or their owner is disabled."""
         renew = f"UPDATE {self._table} SET held_until = now() + $2 WHERE holder = $1 AND {MAY_WORK} RETURNING true"
-        task = asyncio.ensure_future(work)
-        try:
-            while not (await asyncio.wait([task], timeout=LEASE.total_seconds() / 4))[0]:
-                with suppress(*OUTAGES):
-                    if not await self._pool.fetchval(renew, holder, LEASE):
-                        return
-        finally:
-            task.cancel()
-            await asyncio.wait([task])
+        task = await while_held(work, lambda: self._pool.fetchval(renew, holder, LEASE), LEASE.total_seconds() / 4)
+        if not task:
+            return
         if error := task.exception():
             # The lease is left to lapse, which spaces the attempts.
             log.error("intake failed", table=self._table, exc_info=error)

@@ -18,6 +18,7 @@ from terret.foundation.errors import Kind, TerretError
 from terret.foundation.following import doze
 from terret.foundation.ids import new_id
 from terret.foundation.rpc import Caller, Peers
+from terret.foundation.schedule import while_held
 from terret.foundation.subjects import EVERYONE
 from terret.foundation.telemetry import log
 from terret.scientia_atlas.probes import store, summary
@@ -61,15 +62,10 @@ class Runner:
                 await doze(self.wake, _WATCH_SECONDS if unfinished else _SWEEP_SECONDS)
 
     async def _hold(self, row: Record) -> None:
-        work = asyncio.create_task(self._see_through(store.as_run(row), row["holder"], Caller(row["owner"])))
+        work = self._see_through(store.as_run(row), row["holder"], Caller(row["owner"]))
         try:
-            while not (await asyncio.wait([work], timeout=_RENEW_SECONDS))[0]:
-                with suppress(*OUTAGES):
-                    if not await store.renew(self._pool, row["id"], row["holder"]):
-                        break
+            await while_held(work, partial(store.renew, self._pool, row["id"], row["holder"]), _RENEW_SECONDS)
         finally:
-            work.cancel()
-            await asyncio.wait([work])
             self._held -= 1
             self.wake.set()
         await self.tell()
