@@ -1,6 +1,6 @@
 """The profiles, kept up with their evidence."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import UTC
@@ -42,8 +42,6 @@ class Evidence:
     def __init__(self, pool: Pool, bus: Bus | None = None) -> None:
         self.pool = pool
         self._bus = bus
-        # Each is awaited after profiles have changed in this replica.
-        self.on_change: list[Callable[[], Awaitable[None]]] = []
 
     @asynccontextmanager
     async def editing(self) -> AsyncIterator[Edit]:
@@ -53,12 +51,9 @@ class Evidence:
             edit = Edit(connection)
             yield edit
             changed = [await _learn_again(connection, each) for each in sorted(edit.touched)]
-        if any(changed):
-            if self._bus:
-                await self._bus.publish(PROFILE_LEARNED, Changed(), owner=EVERYONE, run_id="-", local_only=False)
-                await self._bus.tell_of_change(EVERYONE)
-            for tell in self.on_change:
-                await tell()
+        if self._bus and any(changed):
+            await self._bus.publish(PROFILE_LEARNED, Changed(), owner=EVERYONE, run_id="-", local_only=False)
+            await self._bus.tell_of_change(EVERYONE)
 
     async def record(
         self, subject: AtlasSubject, windows: Mapping[str, EvidenceWindow], category: str = ""

@@ -21,6 +21,7 @@ from terret.skill.mining.drafting import SOURCE_RUNS, Brief
 from terret.skill.mining.logs import read_log
 from terret.skill.mining.store import AT_REST, Candidate, Stage
 from terret.skill.retrieval.finder import Finder
+from terret.skill.trials import store as trial_store
 from terret.skill.trials.store import Order
 from terret.skill.trials.trials import Trials
 from terret.v1.common_pb2 import STOP_REASON_FILTERED, STOP_REASON_LENGTH
@@ -213,7 +214,7 @@ class Developer:
                 await store.update(connection, now.id, **AT_REST, note="None of its runs is left to try it on.")
                 return
             local_only = now.local_only or bool(entry and entry.local_only)
-            trial_id = await self.trials.start(
+            trial_id = await trial_store.add(
                 connection, Order(now.owner, local_only, draft, run_ids, allowance, now.id, rival)
             )
             await spending.begin(connection, self.candidate, "trial", trial_id, allowance)

@@ -14,14 +14,14 @@ from terret.skill.mining.logs import read_log
 from terret.skill.mining.procedures import MIN_LENGTH
 from terret.skill.mining.steps import trace
 from terret.skill.mining.store import NO_DRAFT, Stage
-from terret.skill.trials.trials import Trials
+from terret.skill.trials import store as trials
 from terret.v1 import facts_pb2 as pb
 from terret.v1.events_pb2 import RUN_STATUS_COMPLETED
 
 _PROMPT_CHARACTERS = 200
 
 
-async def take(pool: Pool, peers: Peers, trials: Trials, changed: Callable[[], None], page: Page) -> None:
+async def take(pool: Pool, peers: Peers, changed: Callable[[], None], page: Page) -> None:
     traces = await _traces(peers, page.facts)
     async with pool.acquire() as connection, connection.transaction():
         if not await page.claim(connection):

@@ -13,7 +13,7 @@ from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers
 from terret.skill.mining import spending, store
 from terret.skill.mining.store import Stage
-from terret.skill.trials.trials import Trials
+from terret.skill.trials import store as trials
 from terret.v1 import candidates_pb2 as pb
 
 _DEFAULT_USD = 1.0
@@ -54,7 +54,6 @@ def _brief(row: Record) -> pb.SkillCandidate:
 @dataclass(frozen=True)
 class Candidates:
     pool: Pool
-    trials: Trials
     wake: Callable[[], None]
 
     def table(self) -> Handlers:
@@ -87,9 +86,7 @@ class Candidates:
         ):
             candidate.evidence.add(**run)
         if row["tried_on"]:
-            candidate.trial.CopyFrom(
-                await self.trials.get(self.pool, caller.owner, row["trial_id"] or row["last_trial_id"])
-            )
+            candidate.trial.CopyFrom(await trials.get(self.pool, caller.owner, row["trial_id"] or row["last_trial_id"]))
         return candidate
 
     async def _find(self, owner: str, id_or_name: str) -> Record:

@@ -54,13 +54,13 @@ class Miner:
         self._working: set[asyncio.Task[None]] = set()
 
     def table(self) -> Handlers:
-        return Candidates(self.pool, self.trials, self._wake_later_stages).table()
+        return Candidates(self.pool, self._wake_later_stages).table()
 
     async def keep_up(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(_repeat(self._to_mine, self._mine_next))
             tasks.create_task(_repeat(self._to_develop, lambda: self._develop_next(tasks)))
-            take = partial(facts.take, self.pool, self.peers, self.trials, self._runs_changed)
+            take = partial(facts.take, self.pool, self.peers, self._runs_changed)
             await follow_run_facts(self.pool, self.bus, self.peers, "skill-mining", "mining_cursor", take)
 
     def _runs_changed(self) -> None:

@@ -9,6 +9,7 @@ from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.skill.trials.verdicts import conclude
+from terret.v1.facts_pb2 import RUN_FACT_KIND_DELETED, RUN_FACT_KIND_MADE_LOCAL_ONLY, RunFact
 from terret.v1.skill_parts_pb2 import SkillContent
 from terret.v1.trial_runs_pb2 import TryTaskResponse
 from terret.v1.trials_pb2 import ListTrialsRequest, Trial, TrialTask
@@ -105,10 +106,18 @@ async def record(pool: Pool, task: Record, arm: str, result: TryTaskResponse) ->
             f"UPDATE trial_tasks SET {arm} = coalesce({arm}, $3) {where}", *key, result.SerializeToString()
         )
         if result.local_only:
-            await label(connection, task["source_run_id"], task["trial_id"])
+            await _label(connection, task["source_run_id"], task["trial_id"])
 
 
-async def label(connection: Connection, run_id: str, trial_id: str = "") -> None:
+async def note_fact(connection: Connection, fact: RunFact) -> None:
+    """Follows a source run's deletion and its label."""
+    if fact.kind == RUN_FACT_KIND_DELETED:
+        await _forget(connection, fact.run_id)
+    elif fact.kind == RUN_FACT_KIND_MADE_LOCAL_ONLY:
+        await _label(connection, fact.run_id)
+
+
+async def _label(connection: Connection, run_id: str, trial_id: str = "") -> None:
     """Makes the trials of this run local-only, or only the one that is named."""
     await connection.execute(
         """
@@ -123,7 +132,7 @@ async def label(connection: Connection, run_id: str, trial_id: str = "") -> None
     )
 
 
-async def forget(connection: Connection, run_id: str) -> None:
+async def _forget(connection: Connection, run_id: str) -> None:
     """Keeps only the figures of the attempts at a run that was deleted."""
     query = "UPDATE trial_tasks SET source_run_id = '' WHERE source_run_id = $1 RETURNING *"
     for task in await connection.fetch(query, run_id):

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from asyncpg import Record
 
 from terret.foundation.bus import Bus
-from terret.foundation.db import Connection, Pool, through_outages
+from terret.foundation.db import Pool, through_outages
 from terret.foundation.following import attend_each, looks
 from terret.foundation.rpc import Caller, Peers
 from terret.foundation.telemetry import log
 from terret.skill.trials import store
-from terret.skill.trials.store import ARMS, Order
-from terret.v1.facts_pb2 import RUN_FACT_KIND_DELETED, RUN_FACT_KIND_MADE_LOCAL_ONLY, RunFact
+from terret.skill.trials.store import ARMS
 from terret.v1.skill_parts_pb2 import SkillContent
 from terret.v1.trial_runs_pb2 import TryTaskRequest, TryTaskResponse
 from terret.v1.trials_pb2 import Trial
@@ -37,13 +36,6 @@ class Trials:
     peers: Peers
     wake: asyncio.Event = field(default_factory=asyncio.Event)
 
-    async def start(self, connection: Connection, order: Order) -> str:
-        """In the caller's transaction. Gives the trial's id."""
-        return await store.add(connection, order)
-
-    async def get(self, database: Pool | Connection, owner: str, trial_id: str) -> Trial:
-        return await store.get(database, owner, trial_id)
-
     async def finished(self, owner: str, trial_id: str) -> Trial:
         """Waits for the verdict."""
         self.wake.set()
@@ -52,13 +44,6 @@ class Trials:
             if not await through_outages(lambda: self.pool.fetchval(query, trial_id)):
                 break
         return await store.get(self.pool, owner, trial_id)
-
-    async def note_fact(self, connection: Connection, fact: RunFact) -> None:
-        """Follows a source run's deletion and its label."""
-        if fact.kind == RUN_FACT_KIND_DELETED:
-            await store.forget(connection, fact.run_id)
-        elif fact.kind == RUN_FACT_KIND_MADE_LOCAL_ONLY:
-            await store.label(connection, fact.run_id)
 
     async def keep_up(self) -> None:
         """Replicas may drive one trial together: what comes next follows from what is stored, and runs only once."""
