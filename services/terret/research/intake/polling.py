@@ -24,12 +24,12 @@ from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.foundation.research_sources import why_closed
 from terret.foundation.standing import MAY_WORK
-from terret.research.intake.labels import is_private
 from terret.research.intake.leases import Leases
 from terret.research.intake.reader import PARSE_SECONDS, Reader
 from terret.research.intake.topics import profile, score, topics_of
 from terret.research.library.library import Library
 from terret.research.library.model import Incoming, digest
+from terret.research.privacy import is_private
 from terret.research.sources.getter import Got
 from terret.v1.research_parts_pb2 import DOCUMENT_KIND_FEED_ITEM, Work
 

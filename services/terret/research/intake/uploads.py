@@ -24,12 +24,12 @@ from terret.foundation.following import looks
 from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.standing import MAY_WORK
-from terret.research.intake.labels import is_private
 from terret.research.intake.leases import WAIT_SECONDS, Leases
 from terret.research.intake.reader import Reader
 from terret.research.library.library import Library
 from terret.research.library.model import Incoming, digest
 from terret.research.library.texts import as_incoming
+from terret.research.privacy import is_private
 from terret.v1 import intake_pb2 as pb
 from terret.v1.research_parts_pb2 import DOCUMENT_KIND_FILE
 

@@ -9,7 +9,7 @@ from terret.foundation.rpc import Caller, Handlers
 from terret.research.leaderboards import reading, store
 from terret.research.novelty.assessor import Assessor
 from terret.research.novelty.overlap import key_words
-from terret.research.sources.handlers import why_private
+from terret.research.privacy import why_private
 from terret.v1 import leaderboards_pb2 as pb
 from terret.v1.atlas_gate_parts_pb2 import FindingNovelty
 from terret.v1.research_parts_pb2 import INDEX_STATE_ANSWERED

@@ -7,7 +7,7 @@ from terret.foundation.rpc import Caller, Handlers
 from terret.research.novelty import store
 from terret.research.novelty.assessor import Assessor
 from terret.research.novelty.overlap import key_words
-from terret.research.sources.handlers import why_private
+from terret.research.privacy import why_private
 from terret.v1 import novelty_pb2 as pb
 
 _MAX_CHARACTERS = 10_000

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from terret.foundation import live_settings, patterns
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.research.intake.reader import Reader as FileReader
 from terret.research.library.library import Library
 from terret.research.library.model import Incoming, Reader
+from terret.research.privacy import why_private
 from terret.research.sources.indexes.base import PaperId, paper_id
 from terret.research.sources.pages import ACCEPT, read_page
 from terret.research.sources.sources import Sources
@@ -119,16 +119,6 @@ class SourceHandlers:
             )
             each.passage.CopyFrom(stored)
         return result
-
-
-def why_private(*texts: str) -> str:
-    """Empty unless the privacy settings keep these words on this machine."""
-    privacy = live_settings.current().privacy
-    if privacy.local_only:
-        return "privacy.local_only is set, so research uses the library alone."
-    if any(map(patterns.matcher(tuple(privacy.patterns)), texts)):
-        return "The request matches privacy.patterns, so it stays on this machine."
-    return ""
 
 
 def _incoming(work: parts.Work, kind: parts.DocumentKind) -> Incoming:
