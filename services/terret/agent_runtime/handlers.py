@@ -11,6 +11,7 @@ from terret.agent_runtime.tools.conversation import whole_characters
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.v1 import runs_pb2 as pb
 from terret.v1.events_pb2 import RUN_KIND_TURN
@@ -65,7 +66,7 @@ class RunHandlers:
         wanted = words.queries(request.search)
         unsearched = await words.catch_up(self.pool, caller.owner, request.shared) if wanted else 0
         found = await runs.page(self.pool, caller, request, wanted, size + 1)
-        cursor = found[size - 1].run_id if len(found) > size else ""
+        cursor = cursor_after(found, size, lambda last: last.run_id)
         return pb.ListRunsResponse(runs=found[:size], next_cursor=cursor, unsearched=unsearched)
 
     async def get_spend(self, _request: pb.GetSpendRequest, caller: Caller) -> pb.Spend:

@@ -18,6 +18,7 @@ from terret.foundation import live_settings, paths, wiring
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.foundation.secrets import within
 from terret.foundation.tokens import estimate_tokens
@@ -74,7 +75,7 @@ class SessionHandlers:
     async def list_workspaces(self, request: pb.ListWorkspacesRequest, caller: Caller) -> pb.ListWorkspacesResponse:
         size = page_size(request.limit)
         found = await workspaces.page(self.pool, caller.owner, request.cursor, size + 1)
-        cursor = found[size - 1].workspace_id if len(found) > size else ""
+        cursor = cursor_after(found, size, lambda last: last.workspace_id)
         shown = [each for each in found[:size] if not (caller.agent and await _is_private(Path(each.path)))]
         return pb.ListWorkspacesResponse(workspaces=shown, next_cursor=cursor)
 
@@ -94,7 +95,7 @@ class SessionHandlers:
             raise TerretError(Kind.INVALID, f"A search is at most {MAX_TITLE_CHARACTERS} characters.")
         size = page_size(request.limit)
         found = await sessions.page(self.pool, caller, request, size + 1)
-        cursor = found[size - 1].last_run_id if len(found) > size else ""
+        cursor = cursor_after(found, size, lambda last: last.last_run_id)
         return pb.ListSessionsResponse(sessions=found[:size], next_cursor=cursor)
 
     async def rename(self, request: pb.RenameSessionRequest, caller: Caller) -> pb.Session:

@@ -14,6 +14,7 @@ from terret.foundation.bus import Bus
 from terret.foundation.codec import enum_name
 from terret.foundation.db import Pool, as_text, page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.v1 import approvals_pb2 as pb
 from terret.v1.attention_pb2 import BatchOutcome, DecideApprovalsRequest, DecideApprovalsResponse
@@ -53,7 +54,7 @@ class ApprovalHandlers:
             before=request.cursor,
             limit=size + 1,
         )
-        cursor = found[size - 1].approval_id if len(found) > size else ""
+        cursor = cursor_after(found, size, lambda last: last.approval_id)
         return pb.ListApprovalsResponse(
             approvals=[quorum.seen_by(each, caller.owner) for each in found[:size]], next_cursor=cursor
         )

@@ -8,6 +8,7 @@ from terret.approval.policy import Judgement, judge, overruled
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.modes import above
+from terret.foundation.paging import cursor_after
 from terret.foundation.policy import highest_mode, model_patterns
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.foundation.shares import read_only
@@ -54,7 +55,9 @@ class RuleHandlers:
         highest = highest_mode()
         for rule in found:
             rule.overruled = overruled(rule, highest)
-        return pb.ListRulesResponse(rules=found[:size], next_cursor=found[size - 1].rule_id if found[size:] else "")
+        return pb.ListRulesResponse(
+            rules=found[:size], next_cursor=cursor_after(found, size, lambda last: last.rule_id)
+        )
 
     async def add_rule(self, request: pb.AddRuleRequest, caller: Caller) -> pb.Rule:
         rule = pb.Rule(**{field.name: value for field, value in request.ListFields()})

@@ -7,6 +7,7 @@ from typing import Any
 from terret.foundation.codec import enum_name
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.foundation.shares import MAX_READERS
 from terret.foundation.subjects import EVERYONE
@@ -71,7 +72,9 @@ class SharingHandlers:
             *(self.peers.call(listing(query=request), pb.ListSharedResponse, caller) for listing in listings)
         )
         found = sorted((each for page in pages for each in page.shared), key=lambda each: each.cursor, reverse=True)
-        return pb.ListSharedResponse(shared=found[:size], next_cursor=found[size - 1].cursor if found[size:] else "")
+        return pb.ListSharedResponse(
+            shared=found[:size], next_cursor=cursor_after(found, size, lambda last: last.cursor)
+        )
 
 
 def _about(request: pb.ShareRequest | pb.UnshareRequest | pb.GetSharesRequest, **change: Any) -> pb.ShareChange:

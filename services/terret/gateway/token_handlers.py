@@ -6,6 +6,7 @@ from typing import cast
 from terret.foundation import wiring
 from terret.foundation.db import page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Handlers
 from terret.gateway import tokens, users
 from terret.gateway.accounts import Visitor
@@ -52,7 +53,9 @@ class TokenHandlers:
                 raise TerretError(Kind.FORBIDDEN, "Only an admin can list another user's tokens.")
             await users.get(self.changes.pool, owner)
         found = await tokens.page(self.changes.pool, owner, request, size + 1)
-        return pb.ListTokensResponse(tokens=found[:size], next_cursor=found[size - 1].token_id if found[size:] else "")
+        return pb.ListTokensResponse(
+            tokens=found[:size], next_cursor=cursor_after(found, size, lambda last: last.token_id)
+        )
 
     async def revoke(self, request: pb.RevokeTokenRequest, caller: Visitor) -> pb.Token:
         itself = request.token_id == caller.token_id

@@ -8,6 +8,7 @@ from terret.foundation import live_settings
 from terret.foundation.codec import enum_name
 from terret.foundation.db import Connection, page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Handlers
 from terret.foundation.wiring import FIRST_USER
 from terret.gateway import tokens, users
@@ -41,14 +42,14 @@ class UserHandlers:
         counts = await self.changes.pool.fetch("SELECT role, count(*) FROM users WHERE disabled_at IS NULL GROUP BY 1")
         return pb.ListTeammatesResponse(
             teammates=found[:size],
-            next_cursor=found[size - 1].user if found[size:] else "",
+            next_cursor=cursor_after(found, size, lambda last: last.user),
             counts={row["role"]: row["count"] for row in counts},
         )
 
     async def list_users(self, request: pb.ListUsersRequest, _caller: Visitor) -> pb.ListUsersResponse:
         size = page_size(request.limit)
         found = await users.page(self.changes.pool, request, size + 1)
-        return pb.ListUsersResponse(users=found[:size], next_cursor=found[size - 1].user if found[size:] else "")
+        return pb.ListUsersResponse(users=found[:size], next_cursor=cursor_after(found, size, lambda last: last.user))
 
     async def get(self, request: pb.GetUserRequest, _caller: Visitor) -> pb.User:
         return await users.get(self.changes.pool, request.user)

@@ -9,6 +9,7 @@ from terret.agent_runtime.agents.definition import parse, slug
 from terret.agent_runtime.browsing.access import open_workspace
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.v1 import agents_pb2 as pb
 from terret.v1.agent_parts_pb2 import NamedAgent
@@ -42,7 +43,7 @@ class AgentHandlers:
             agent.ClearField("instructions")
         return pb.ListAgentsResponse(
             agents=later[:size],
-            next_cursor=later[size - 1].name if later[size:] else "",
+            next_cursor=cursor_after(later, size, lambda last: last.name),
             problems=problems,
             models_digest=library.models_digest(agents),
         )

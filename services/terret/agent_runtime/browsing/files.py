@@ -10,6 +10,7 @@ from terret.agent_runtime.workspace.disk import Location
 from terret.agent_runtime.workspace.text import decode, printable
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import cursor_after
 from terret.foundation.secrets import peek, within
 from terret.v1 import files_pb2 as pb
 
@@ -33,7 +34,7 @@ def folder_page(workspace: Workspace, location: Location, cursor: str, size: int
         and not (repository.is_dot_git(name) or workspace.is_hidden(f"{location.real}/{name}"))
     )
     is_ignored = _ignored_in(workspace, location.real)
-    page = pb.FolderListing(next_cursor="/".join(placed[size - 1][0]) if len(placed) > size else "")
+    page = pb.FolderListing(next_cursor=cursor_after(placed, size, lambda last: "/".join(last[0])))
     for _, name, is_folder in placed[:size]:
         real = f"{location.real}/{name}"
         entry = page.entries.add(name=printable(name), folder=is_folder, link=os.path.islink(real))

@@ -15,6 +15,7 @@ from terret.agent_runtime.workspace.workspace import Workspace, check_present
 from terret.foundation.codec import enum_number
 from terret.foundation.db import Pool, as_text, page_size
 from terret.foundation.errors import TerretError
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.secrets import peek
 from terret.v1 import workspaces_pb2 as pb
@@ -54,7 +55,7 @@ class SummaryHandlers:
         rows = await self.pool.fetch(query, caller.owner, as_text(request.cursor) or "~", size + 1)
         return pb.WorkspaceSummaries(
             workspaces=await self._summaries(rows[:size]),
-            next_cursor=rows[size - 1]["id"] if len(rows) > size else "",
+            next_cursor=cursor_after(rows, size, lambda last: last["id"]),
             **dict(await self.pool.fetchrow(_TOTALS, caller.owner) or {}),
         )
 

@@ -12,6 +12,7 @@ from terret.agent_runtime.store import workspaces
 from terret.foundation.bus import Bus
 from terret.foundation.db import Connection, Pool, as_text, page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers
 from terret.v1 import claims_pb2 as pb
 
@@ -48,7 +49,9 @@ class ClaimHandlers:
         )
         waits = await self.pool.fetch("SELECT * FROM claim_waits WHERE owner = $1 ORDER BY since", caller.owner)
         claims = [_shown(row, [wait for wait in waits if wait["workspace_id"] == row["workspace_id"]]) for row in rows]
-        return pb.ListClaimsResponse(claims=claims[:size], next_cursor=rows[size - 1]["id"] if rows[size:] else "")
+        return pb.ListClaimsResponse(
+            claims=claims[:size], next_cursor=cursor_after(rows, size, lambda last: last["id"])
+        )
 
     async def release(self, request: pb.ReleaseClaimRequest, caller: Caller) -> pb.FileClaim:
         async with self.pool.acquire() as connection, connection.transaction():

@@ -17,6 +17,7 @@ from terret.agent_runtime.workspace.text import printable
 from terret.foundation.db import Pool, as_text, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.filters import equal_if_given
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.v1 import claims_pb2 as pb
 from terret.v1.undo_pb2 import Diff
@@ -58,7 +59,7 @@ class CloneHandlers:
         there = equal_if_given("workspace_id", "$2", request.workspace_id)
         query = f"{select} AND {there} AND t.id < $3 ORDER BY t.id DESC LIMIT $4"
         rows = await self.pool.fetch(query, caller.owner, request.workspace_id, cursor, size + 1)
-        return rows[:size], rows[size - 1]["id"] if rows[size:] else ""
+        return rows[:size], cursor_after(rows, size, lambda last: last["id"])
 
     async def _conflict(self, conflict_id: str, caller: Caller) -> Record:
         if row := await self.pool.fetchrow(f"{_CONFLICTS} AND t.id = $2", caller.owner, as_text(conflict_id)):

@@ -10,6 +10,7 @@ from terret.agent_runtime.managed.names import Host, host_named
 from terret.foundation import cipher, wiring
 from terret.foundation.db import Pool, as_text, page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers
 from terret.v1 import managed_workspaces_pb2 as pb
 
@@ -87,7 +88,7 @@ class CredentialHandlers:
         rows = await self.pool.fetch(query, caller.owner, as_text(request.cursor), size + 1)
         return pb.GitCredentials(
             credentials=[pb.GitCredential(**row) for row in rows[:size]],
-            next_cursor=rows[size - 1]["host"] if len(rows) > size else "",
+            next_cursor=cursor_after(rows, size, lambda last: last["host"]),
         )
 
     async def remove(self, request: pb.RemoveGitCredentialRequest, caller: Caller) -> pb.RemoveGitCredentialResponse:

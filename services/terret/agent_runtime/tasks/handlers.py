@@ -9,6 +9,7 @@ from terret.foundation import live_settings
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.v1 import tasks_pb2 as pb
 
@@ -45,7 +46,7 @@ class TaskHandlers:
         found = await store.page(self.pool, caller, request, size + 1)
         return pb.ListTasksResponse(
             tasks=found[:size],
-            next_cursor=found[size - 1].task_id if len(found) > size else "",
+            next_cursor=cursor_after(found, size, lambda last: last.task_id),
             concurrency=live_settings.current().tasks.concurrency,
         )
 
@@ -82,5 +83,5 @@ class TaskHandlers:
         size = page_size(request.limit)
         found = await store.agents(self.pool, caller.owner, request.cursor, size + 1)
         return pb.ListTaskAgentsResponse(
-            agents=found[:size], next_cursor=found[size - 1].agent if len(found) > size else ""
+            agents=found[:size], next_cursor=cursor_after(found, size, lambda last: last.agent)
         )

@@ -21,7 +21,7 @@ from terret.foundation.bus import Bus
 from terret.foundation.codec import enum_number
 from terret.foundation.db import Pool, as_text, page_size, through_outages
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.paging import number_in
+from terret.foundation.paging import cursor_after, number_in
 from terret.foundation.rpc import Caller, Handlers
 from terret.v1 import undo_pb2 as pb
 
@@ -51,7 +51,7 @@ class UndoHandlers:
         tail = f"ORDER BY position DESC LIMIT {size + 1}"
         of_run = OF_RUN if request.run_id else "$3 = ''"
         rows = await scope.rows(f"{of_run} AND position < $4", as_text(request.run_id), before, tail=tail)
-        next_cursor = str(rows[size - 1]["position"]) if len(rows) > size else ""
+        next_cursor = cursor_after(rows, size, lambda last: str(last["position"]))
         query = "SELECT id, left(prompt, 200) AS prompt FROM runs WHERE id = ANY($1)"
         runs = await self.pool.fetch(query, list({row["run_id"] for row in rows}))
         prompts = {run["id"]: run["prompt"] for run in runs}

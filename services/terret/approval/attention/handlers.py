@@ -6,6 +6,7 @@ from terret.approval.attention import needs, reading
 from terret.foundation import live_settings
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, page_size
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers
 from terret.v1 import attention_pb2 as pb
 
@@ -28,7 +29,7 @@ class AttentionHandlers:
         found = await reading.log_page(self.pool, caller.owner, request.waiting, request.cursor, size + 1)
         return pb.ListAttentionResponse(
             needs=found[:size],
-            next_cursor=found[size - 1].need_id if len(found) > size else "",
+            next_cursor=cursor_after(found, size, lambda last: last.need_id),
             interruptions=await self.pool.fetchval(needs.IN_LAST_HOUR, caller.owner, False),
             hourly_budget=live_settings.current().attention.hourly_budget,
         )
@@ -40,7 +41,7 @@ class AttentionHandlers:
         rows = await reading.interruptions(self.pool, caller, request.waiting, request.cursor, size + 1)
         return pb.ListInterruptionsResponse(
             interruptions=await reading.with_needs(self.pool, rows[:size], caller.owner),
-            next_cursor=rows[size - 1]["id"] if len(rows) > size else "",
+            next_cursor=cursor_after(rows, size, lambda last: last["id"]),
         )
 
     async def raise_need(self, request: pb.RaiseNeedRequest, caller: Caller) -> pb.RaiseNeedResponse:

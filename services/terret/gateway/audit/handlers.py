@@ -9,6 +9,7 @@ from terret.foundation import exports
 from terret.foundation.db import Pool, as_text, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import is_id
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers
 from terret.gateway.audit.sources import Sources
 from terret.v1 import audit_pb2 as pb
@@ -40,7 +41,7 @@ class AuditHandlers:
         rows = await self._rows(request, caller, size + 1, newest_first=True)
         return pb.ListAuditResponse(
             entries=[pb.AuditEntry(**row) for row in rows[:size]],
-            next_cursor=rows[size - 1]["entry_id"] if rows[size:] else "",
+            next_cursor=cursor_after(rows, size, lambda last: last["entry_id"]),
             notice=notice,
         )
 

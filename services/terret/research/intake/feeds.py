@@ -104,7 +104,7 @@ class Feeds:
         )
         return pb.ListFeedItemsResponse(
             items=map(_item, rows[:size]),
-            next_cursor="{score:.4f}-{id}".format(**rows[size - 1]) if len(rows) > size else "",
+            next_cursor=cursor_after(rows, size, lambda last: f"{last['score']:.4f}-{last['id']}"),
             total=await self._pool.fetchval(f"SELECT count(*) {chosen}", *arguments),
         )
 

@@ -88,7 +88,7 @@ class ProbeHandlers:
         )
         places = list(found)
         return pb.ListProbeTasksResponse(
-            tasks=[found[place] for place in places[:size]], next_cursor=str(places[size - 1]) if places[size:] else ""
+            tasks=[found[place] for place in places[:size]], next_cursor=cursor_after(places, size, str)
         )
 
     async def cancel(self, request: pb.CancelProbeRequest, _caller: Caller) -> pb.ProbeRun:

@@ -8,6 +8,7 @@ import orjson
 from terret.foundation.db import Pool, page_size, take_lock
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
+from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers, Peers
 from terret.scientia_atlas.editions import store as editions
 from terret.scientia_atlas.publishing import packages, store
@@ -127,7 +128,7 @@ class PublishingHandlers:
         only = request.edition_id and (await editions.get_edition(self.pool, request.edition_id)).edition_id
         where = f"$1 IN ('', d.edition_id) AND ($2 = '' OR {place} < $2) ORDER BY {place} DESC LIMIT $3"
         rows = await store.deliveries(self.pool, where, only, request.cursor, size + 1)
-        cursor = f"{rows[size - 1]['publication_id']}/{rows[size - 1]['channel']}" if len(rows) > size else ""
+        cursor = cursor_after(rows, size, lambda last: f"{last['publication_id']}/{last['channel']}")
         return pb.ListDeliveriesResponse(deliveries=map(store.shown, rows[:size]), next_cursor=cursor)
 
     async def settle(self, request: pb.SettleDeliveryRequest, caller: Caller) -> pb.AtlasDelivery:
