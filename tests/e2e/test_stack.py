@@ -196,6 +196,19 @@ def test_doctor_checks_a_running_stack_and_changed_settings_are_pointed_out(own)
         config.write_text(original)
 
 
+@pytest.mark.slow
+def test_settings_that_a_relative_path_names_are_the_ones_in_use(shared_provider, tmp_path):
+    stack = Stack(tmp_path / "home", lab_config(shared_provider), {"TERRET_CONFIG": "config.toml"})
+    # Commands run in this folder, and the stack's processes in the home.
+    named = tmp_path / "elsewhere" / "config.toml"
+    named.write_text((stack.home / "config.toml").read_text().replace("narrow", "slender"))
+    with stack:
+        assert "lab/slender" in stack.terret("models", "list").stdout
+        assert stack.terret("up", "--detach").stderr == ""
+        named.write_text(named.read_text() + "\n[agent]\nmax_steps = 300\n")
+        assert f"{named} has changed" in stack.terret("up", "--detach").stderr
+
+
 @linux_only
 @pytest.mark.parametrize("ending", ["down", "ctrl-c", "kill", "kill its child", "kill both"])
 @pytest.mark.slow

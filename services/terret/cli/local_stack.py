@@ -50,4 +50,6 @@ def say_if_elsewhere() -> None:
 
 def warn_of_changed_settings(running: State) -> None:
     if running.settings_digest != settings_digest():
-        say(f"{paths.home() / 'config.toml'} has changed since Terret started. `terret restart` applies it.")
+        from terret.foundation.settings import settings_path
+
+        say(f"{settings_path()} has changed since Terret started. `terret restart` applies it.")

@@ -49,6 +49,8 @@ async def start(*, detach: bool, offer_key: Callable[[], Awaitable[bool]]) -> st
         # The supervisor and its children do not run in this folder.
         os.environ["TERRET_WORKSPACE_ROOT"] = str(paths.workspace_root())
         os.environ.update(TERRET_HOME=str(paths.home()), TERRET_CACHE=str(paths.cache()))
+        if "TERRET_CONFIG" in os.environ:
+            os.environ["TERRET_CONFIG"] = str(settings_path())
         if not detach:
             os.set_inheritable(lock.fileno(), True)
             os.execv(sys.executable, _supervisor_command(orders, None))

@@ -12,7 +12,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import IO
 
-from terret.foundation import paths, toml_text, wiring
+from terret.foundation import paths, wiring
+from terret.foundation.errors import TerretError
 from terret.foundation.private import private_home, write_private
 from terret.launcher.locks import try_lock
 
@@ -107,15 +108,13 @@ def has_added_providers() -> bool:
 
 def settings_digest() -> str:
     """Of the settings that apply only at a start. A file that cannot be read counts as changed."""
-    try:
-        tables = toml_text.loads((paths.home() / "config.toml").read_text("utf-8-sig"))
-    except FileNotFoundError:
-        tables = {}
-    except (OSError, ValueError):
-        return ""
     # Imported here because it loads pydantic, which most commands do without.
-    from terret.foundation.settings import LIVE_TABLES
+    from terret.foundation.settings import LIVE_TABLES, read_settings_file, read_tables
 
+    try:
+        tables = read_tables(read_settings_file())
+    except TerretError:
+        return ""
     fixed = {name: table for name, table in tables.items() if name not in LIVE_TABLES}
     return hashlib.sha256(json.dumps(fixed, sort_keys=True, default=str).encode()).hexdigest()
 

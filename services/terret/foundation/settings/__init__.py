@@ -94,7 +94,7 @@ class Settings(Section):
 
 
 def settings_path() -> Path:
-    return Path(os.environ.get("TERRET_CONFIG") or paths.home() / "config.toml")
+    return Path(os.environ.get("TERRET_CONFIG") or paths.home() / "config.toml").expanduser().absolute()
 
 
 def load_settings() -> Settings:
