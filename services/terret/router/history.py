@@ -9,8 +9,8 @@ refuse a request that holds them bare.
 
 import hashlib
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import orjson
@@ -21,6 +21,13 @@ from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, ChatMessage
 
 _NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
 UNSEEN_IMAGE = "[An image was left out here, because this model cannot see images.]"
+# Which histories are remembered from one call to the next.
+_FEWEST_MESSAGES = 16
+_MOST_SESSIONS = 128
+# Of all sessions' messages. With their turns, they take about three times as much.
+_MOST_BYTES = 16 << 20
+# About what the objects for one add.
+_MESSAGE_BYTES = 400
 
 
 @dataclass(slots=True)
@@ -46,13 +53,64 @@ class Turn:
     reasoning: str = ""
     calls: list[PastCall] = field(default_factory=list)
     kept: dict[str, Any] = field(default_factory=dict)
+    # Its JSON in the dialect, from the first time that it is sent.
+    written: list[orjson.Fragment] | None = field(default=None, compare=False)
 
 
-def tidy(messages: Iterable[ChatMessage], profile: Profile, author: str = "") -> list[Turn]:
-    """Only the provider data that `author` wrote is kept."""
-    turns: list[Turn] = []
+@dataclass(frozen=True)
+class _Start:
+    """A history up to one of the assistant's messages, tidied. What follows it changes none of these turns."""
+
+    profile: Profile
+    author: str
+    messages: Sequence[ChatMessage] = ()
+    turns: Sequence[Turn] = ()
+    used_ids: frozenset[str] = frozenset()
+    size: int = 0
+    # Of the later messages, which live as long as any part of their request does.
+    rest_size: int = 0
+
+
+# By session, the longest unused first. Each step of a run sends all the earlier ones again.
+_starts: dict[str, _Start] = {}
+
+
+def tidy(messages: list[ChatMessage], profile: Profile, author: str = "", session: str = "") -> list[Turn]:
+    """Only the provider data that `author` wrote is kept. A session's next call may be given the same turns."""
+    start = _starts.pop(session, None)
+    if not start or (start.profile, start.author, start.messages) != (profile, author, messages[: len(start.messages)]):
+        start = _Start(profile, author)
+    turns, used_ids, done = list(start.turns), set(start.used_ids), len(start.messages)
+    last = next((at for at in range(len(messages) - 1, done, -1) if messages[at].speaker == SPEAKER_ASSISTANT), done)
+    _extend(turns, used_ids, messages[done:last], profile, author)
+    if session and last >= _FEWEST_MESSAGES:
+        sizes = start.size + _size(messages[done:last]), _size(messages[last:])
+        _remember(session, _Start(profile, author, messages[:last], turns.copy(), frozenset(used_ids), *sizes))
+    _extend(turns, used_ids, messages[last:], profile, author)
+
+    if "replay" in profile.rejects:
+        _unsign(turns)
+    if profile.user_at_both_ends and (not turns or turns[0].assistant):
+        turns.insert(0, Turn(False, "Begin."))
+    if profile.user_at_both_ends and turns[-1].assistant and not turns[-1].calls:
+        turns.append(Turn(False, "Go on."))
+    return turns
+
+
+def _remember(session: str, start: _Start) -> None:
+    _starts[session] = start
+    while len(_starts) > _MOST_SESSIONS or sum(each.size + each.rest_size for each in _starts.values()) > _MOST_BYTES:
+        del _starts[next(iter(_starts))]
+
+
+def _size(messages: Iterable[ChatMessage]) -> int:
+    return sum(message.ByteSize() + _MESSAGE_BYTES for message in messages)
+
+
+def _extend(
+    turns: list[Turn], used_ids: set[str], messages: Iterable[ChatMessage], profile: Profile, author: str
+) -> None:
     owed: dict[str, list[PastCall]] = {}
-    used_ids: set[str] = set()
     fits = re.compile(profile.call_ids).fullmatch
     for message in messages:
         speaker = message.speaker
@@ -75,14 +133,6 @@ def tidy(messages: Iterable[ChatMessage], profile: Profile, author: str = "") ->
                 continue
             turn = Turn(False, f"A tool's result:\n{text}" if speaker == SPEAKER_TOOL else text, images)
         _add(turns, turn, profile)
-
-    if "replay" in profile.rejects:
-        _unsign(turns)
-    if profile.user_at_both_ends and (not turns or turns[0].assistant):
-        turns.insert(0, Turn(False, "Begin."))
-    if profile.user_at_both_ends and turns[-1].assistant and not turns[-1].calls:
-        turns.append(Turn(False, "Go on."))
-    return turns
 
 
 def _add(turns: list[Turn], turn: Turn, profile: Profile) -> None:
@@ -120,10 +170,10 @@ def _kept(data: str, author: str) -> dict[str, Any]:
 
 
 def _unsign(turns: list[Turn]) -> None:
-    for turn in turns:
-        turn.kept = {key: turn.kept[key] for key in ("reasoning_field",) if key in turn.kept}
-        for call in turn.calls:
-            call.kept = {}
+    for at, turn in enumerate(turns):
+        kept = {key: turn.kept[key] for key in ("reasoning_field",) if key in turn.kept}
+        if len(kept) < len(turn.kept) or any(call.kept for call in turn.calls):
+            turns[at] = replace(turn, kept=kept, calls=[replace(call, kept={}) for call in turn.calls], written=None)
 
 
 def _content(message: ChatMessage, profile: Profile) -> tuple[str, list[Picture]]:

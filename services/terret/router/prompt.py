@@ -100,7 +100,7 @@ def make_prompt(request: GenerateRequest, entry: Entry, profile: Profile) -> tup
         context=entry.model.context,
         profile=profile,
         system="\n\n".join(filter(None, system)),
-        turns=history.tidy(messages, profile, author(entry)),
+        turns=history.tidy(messages, profile, author(entry), request.session_id),
         tools=tools,
         options=options,
         verbatim=emulated,

@@ -1,6 +1,6 @@
 """What the router needs from a wire format."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -96,6 +96,17 @@ class Dialect(Protocol):
 
     async def list_models(self, endpoint: Endpoint, only: Sequence[str] = ()) -> list[Listed]:
         """All of the provider's models, or at least those in `only` that it has."""
+
+
+def written(turns: Sequence[Turn], write: Callable[[Turn], Iterable[dict[str, Any]]]) -> list[Any]:
+    """The turns as the items of one list. Those that the session has sent before are not written again."""
+    items: list[orjson.Fragment] = []
+    for turn in turns:
+        if turn.written is None:
+            # Copied, since orjson's own bytes have room for several times their length.
+            turn.written = [orjson.Fragment(bytes(memoryview(orjson.dumps(item)))) for item in write(turn)]
+        items += turn.written
+    return items
 
 
 def function_tools(tools: Sequence[ToolSpec]) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ from urllib.parse import quote, urlencode
 
 import orjson
 
-from terret.router.dialects.base import MAX_PAGES, Listed, Prompt, count, sampling
+from terret.router.dialects.base import MAX_PAGES, Listed, Prompt, count, sampling, written
 from terret.router.dialects.gemini_chunks import ChunkReader
 from terret.router.dialects.layout import Part, laid_out
 from terret.router.dialects.listing import NOT_CHAT, description, flag
@@ -73,7 +73,7 @@ class Gemini:
         if prompt.system:
             body["systemInstruction"] = {"parts": [{"text": prompt.system}]}
         placeholder = prompt.profile.foreign_signature
-        return body | {"contents": [content for turn in prompt.turns for content in _contents(turn, placeholder)]}
+        return body | {"contents": written(prompt.turns, lambda turn: _contents(turn, placeholder))}
 
     def reader(self, draft: Draft) -> ChunkReader:
         return ChunkReader(draft)

@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from terret.router.dialects.base import Listed, Prompt, count, function_tools, names_cloud_model, sampling
+from terret.router.dialects.base import Listed, Prompt, count, function_tools, names_cloud_model, sampling, written
 from terret.router.dialects.fragments import arguments_text, start_call
 from terret.router.draft import Draft
 from terret.router.endpoint import Endpoint
@@ -52,7 +52,7 @@ class Ollama:
 
     def conversation(self, prompt: Prompt) -> dict[str, Any]:
         system = [{"role": "system", "content": prompt.system}] if prompt.system else []
-        messages = system + [message for turn in prompt.turns for message in _messages(turn)]
+        messages = system + written(prompt.turns, _messages)
         return ({"tools": function_tools(prompt.tools)} if prompt.tools else {}) | {"messages": messages}
 
     def reader(self, draft: Draft) -> "LineReader":

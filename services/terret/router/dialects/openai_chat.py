@@ -3,12 +3,12 @@
 A tool's result cannot hold an image here, so its images follow the results in a user message.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import orjson
 
-from terret.router.dialects.base import Listed, Prompt, function_tools, read_openai_usage, sampling
+from terret.router.dialects.base import Listed, Prompt, function_tools, read_openai_usage, sampling, written
 from terret.router.dialects.fragments import Fragments, arguments_text, start_call
 from terret.router.dialects.listing import openai_models
 from terret.router.draft import Draft
@@ -69,17 +69,8 @@ class OpenAIChat:
         return body
 
     def conversation(self, prompt: Prompt) -> dict[str, Any]:
-        messages: list[dict[str, Any]] = [{"role": "system", "content": prompt.system}] if prompt.system else []
-        for turn in prompt.turns:
-            if not turn.assistant:
-                messages.append(_user(turn))
-                continue
-            messages.append(_assistant(turn, prompt.profile))
-            messages += [{"role": "tool", "tool_call_id": call.id, "content": call.result} for call in turn.calls]
-            if shown := result_images(turn):
-                if prompt.profile.assistant_after_tools:
-                    messages.append({"role": "assistant", "content": "I have the results."})
-                messages.append(_user(shown))
+        system = [{"role": "system", "content": prompt.system}] if prompt.system else []
+        messages = system + written(prompt.turns, lambda turn: _messages(turn, prompt.profile))
         return ({"tools": function_tools(prompt.tools)} if prompt.tools else {}) | {"messages": messages}
 
     def reader(self, draft: Draft) -> "ChunkReader":
@@ -87,6 +78,16 @@ class OpenAIChat:
 
     async def list_models(self, endpoint: Endpoint, only: Sequence[str] = ()) -> list[Listed]:
         return await openai_models(endpoint)
+
+
+def _messages(turn: Turn, profile: Profile) -> Iterator[dict[str, Any]]:
+    yield _assistant(turn, profile) if turn.assistant else _user(turn)
+    for call in turn.calls:
+        yield {"role": "tool", "tool_call_id": call.id, "content": call.result}
+    if shown := result_images(turn):
+        if profile.assistant_after_tools:
+            yield {"role": "assistant", "content": "I have the results."}
+        yield _user(shown)
 
 
 def _user(turn: Turn) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from terret.router.dialects.base import Listed, Prompt, sampling
+from terret.router.dialects.base import Listed, Prompt, sampling, written
 from terret.router.dialects.layout import Part, laid_out
 from terret.router.dialects.listing import openai_models
 from terret.router.dialects.openai_responses_events import EventReader
@@ -68,7 +68,7 @@ class OpenAIResponses:
                 }
                 for tool in prompt.tools
             ]
-        items = [item for turn in prompt.turns for item in _items(turn)]
+        items = written(prompt.turns, _items)
         if prompt.options.schema == "{}":
             # JSON mode looks for the word in the input alone.
             items.insert(0, {"type": "message", "role": "system", "content": prompt.system})
