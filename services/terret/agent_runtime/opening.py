@@ -66,8 +66,10 @@ async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
         tokens += estimate_tokens(system)
         tokens += sum(min(len(file.data) // BYTES_PER_TOKEN, MAX_RESULT_TOKENS) for file in instructions)
     coming = Coming(tokens, any(file.image for file in attached.files), 0 if research else await first_tokens(turn))
-    (route, chosen), library, own_skills = await asyncio.gather(
-        choose(turn, coming, no_exploring), offer.has_library(turn), disclosure.read_workspace(turn, opening)
+    # Research answers this after the recall, which the search for skills need not wait for.
+    library = asyncio.create_task(offer.has_library(turn))
+    (route, chosen), own_skills = await asyncio.gather(
+        choose(turn, coming, no_exploring), disclosure.read_workspace(turn, opening)
     )
     model, limit = route.model, result_limit(route.model.context)
 
@@ -75,7 +77,7 @@ async def take_route(turn: Turn, *, no_exploring: bool = False) -> None:
     warnings = [route.warning]
     skills = await disclosure.for_route(turn, model, opening, own_skills)
     optional = (
-        *offer.tools_for(turn, model, library),
+        *offer.tools_for(turn, model, await library),
         *skills.tools,
         *(() if research else team.tools_for(turn, model)),
     )

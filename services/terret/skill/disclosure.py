@@ -71,21 +71,21 @@ class Discloser:
     ) -> list[Offered]:
         """Fills in the listing, the matches or the guess, and gives the skill that was guessed, if any."""
         audience, share = request.audience, int(request.window * _WINDOW_SHARE)
-        failing = await self._reliability.failing(viewer, audience.model)
+        flagging = self._reliability.failing(viewer, audience.model)
         if request.native_tools:
             listable = (skill for skill in shelf.by_name.values() if skill.name != audience.hidden)
             budget = min(live_settings.current().skills.listing_tokens, share)
-            whole = _within(budget, (_card(skill, failing) for skill in listable))
-            if len(whole) == answer.total:
-                answer.cards.extend(whole)
+            if len(whole := _within(budget, listable)) == answer.total:
+                failing = await flagging
+                answer.cards.extend(_card(skill, failing) for skill in whole)
                 return []
-        found = await self._search(viewer, audience, request.query, _MATCHES)
+        found, failing = await asyncio.gather(self._search(viewer, audience, request.query, _MATCHES, shelf), flagging)
         answer.whole, answer.problem = False, found.problem
         if request.native_tools:
             nearest = _NEAREST if request.shown else _MATCHES
             matches = [m.skill for place, m in enumerate(found.matches) if m.close or (m.relevance and place < nearest)]
-            cards = [_card(skill, failing, _MATCH_CHARACTERS) for skill in matches]
-            answer.cards.extend(_within(share, cards) or cards[:1])
+            shown = _within(share, matches, _MATCH_CHARACTERS) or matches[:1]
+            answer.cards.extend(_card(skill, failing, _MATCH_CHARACTERS) for skill in shown)
             return []
         close = [m.skill for m in found.matches if m.close and (m.skill.skill_id, m.skill.digest) not in failing]
         # The user has chosen already.
@@ -106,10 +106,11 @@ class Discloser:
     async def match(self, request: pb.MatchSkillsRequest, caller: Caller) -> pb.MatchSkillsResponse:
         audience = request.audience
         viewer = _viewer(audience, caller)
-        found = await self._search(viewer, audience, request.query, request.limit)
+        shelf = await self._library.shelf(viewer)
+        found = await self._search(viewer, audience, request.query, request.limit, shelf)
         if found.problem and not found.matches:
             raise TerretError(Kind.UNAVAILABLE, found.problem)
-        shelf, failing = await self._library.shelf(viewer), await self._reliability.failing(viewer, audience.model)
+        failing = await self._reliability.failing(viewer, audience.model)
         return pb.MatchSkillsResponse(
             cards=[_card(match.skill, failing, _MATCH_CHARACTERS) for match in found.matches],
             total=len(shelf.by_name) - (audience.hidden in shelf.by_name),
@@ -120,10 +121,10 @@ class Discloser:
         entry = await self._library.find(_viewer(request.audience, caller), request.skill.skill_id)
         return pb.FetchBundleResponse(files=await self._library.files(entry.skill_id, request.skill.digest))
 
-    async def _search(self, viewer: Viewer, audience: pb.SkillAudience, query: str, limit: int) -> Found:
+    async def _search(self, viewer: Viewer, audience: pb.SkillAudience, query: str, limit: int, shelf: Shelf) -> Found:
         if not query.strip():
             return Found([])
-        search = self._finder.search(viewer, query, limit + bool(audience.hidden), audience.model)
+        search = self._finder.search(viewer, query, limit + bool(audience.hidden), audience.model, shelf=shelf)
         try:
             # It goes on, since it may be building the index that the next search needs.
             found = await asyncio.wait_for(asyncio.shield(search), _SEARCH_SECONDS)
@@ -146,7 +147,8 @@ class Discloser:
         if len(same) == 1:
             return usable[same[0]]
         if not near:
-            found = await self._search(viewer, pb.SkillAudience(hidden=hidden), name.replace("-", " "), _SUGGESTIONS)
+            words = name.replace("-", " ")
+            found = await self._search(viewer, pb.SkillAudience(hidden=hidden), words, _SUGGESTIONS, shelf)
             near = [match.skill.name for match in found.matches if match.close]
         hint = f" Did you mean {' or '.join(near)}?" if near else " See `terret skills list`." * by_user
         raise TerretError(Kind.NOT_FOUND, f"There is no skill {name[:200]}.{hint}")
@@ -166,19 +168,22 @@ def _alike(name: str, names: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def _card(skill: Offered, failing: set[tuple[str, str]], characters: int = 0) -> pb.SkillCard:
-    description = skill.description
     return pb.SkillCard(
         skill=SkillRef(skill_id=skill.skill_id, digest=skill.digest, name=skill.name),
-        description=f"{description[:characters]}… [cut]" if 0 < characters < len(description) else description,
+        description=_cut(skill.description, characters),
         failing=(skill.skill_id, skill.digest) in failing,
     )
 
 
-def _within(tokens: int, cards: Iterable[pb.SkillCard]) -> list[pb.SkillCard]:
-    """The first of the cards that fit."""
+def _cut(description: str, characters: int) -> str:
+    return f"{description[:characters]}… [cut]" if 0 < characters < len(description) else description
+
+
+def _within(tokens: int, skills: Iterable[Offered], characters: int = 0) -> list[Offered]:
+    """The first of the skills whose cards fit."""
     fitting = []
-    for card in cards:
-        if (tokens := tokens - estimate_tokens(f"- {card.skill.name}: {card.description}\n")) < 0:
+    for skill in skills:
+        if (tokens := tokens - estimate_tokens(f"- {skill.name}: {_cut(skill.description, characters)}\n")) < 0:
             break
-        fitting.append(card)
+        fitting.append(skill)
     return fitting

@@ -74,11 +74,11 @@ class Recall:
         """Whatever the model has already, so that a repeated question does not dig up ever weaker matches."""
         if len(standing) == len(view.entries) and sum(len(e.text) + _OVERHEAD for e in standing) <= _ALWAYS_FIT:
             return []
-        found, sure = await self.shelves.search(shelf, view, query), set(standing)
-        facts = [each for each in found if each[0] not in sure][:_FACTS]
+        found, sure = await self.shelves.search(shelf, view, query), {entry.id for entry in standing}
+        facts = [each for each in found if each[0].id not in sure][:_FACTS]
         close = [entry for entry, score in facts if score >= facts[0][1] - _BEHIND_THE_BEST]
         # A small window may have no room for all the preferences.
-        return [*close, *[entry for entry, _ in found if entry in sure][:_FACTS]]
+        return [*close, *[entry for entry, _ in found if entry.id in sure][:_FACTS]]
 
     async def look_up(self, request: pb.LookUpMemoriesRequest, caller: Caller) -> pb.SearchMemoriesResponse:
         audience = request.audience

@@ -77,6 +77,10 @@ class View:
         return [entry for entry in found if first[statements.gist(entry.text)] is entry]
 
     @cached_property
+    def workspaces(self) -> set[str]:
+        return {entry.workspace_id for entry in self.entries}
+
+    @cached_property
     def ranking(self) -> Ranking:
         return Ranking([self._features[entry.id] for entry in self.entries])
 
@@ -107,7 +111,7 @@ class View:
 
     def overruled(self, entry: Entry, workspace_id: str) -> bool:
         """It is a fact for every workspace, to which this one has since given another value."""
-        if entry.workspace_id or entry.kind != FACT:
+        if entry.workspace_id or entry.kind != FACT or workspace_id not in self.workspaces:
             return False
         own = self.outdated_by(replace(entry, workspace_id=workspace_id))
         return bool(own and own.id > entry.id)

@@ -12,6 +12,13 @@ from terret.v1.skill_parts_pb2 import SkillContent, SkillFile, SkillRef
 __all__ = ["Entry", "Library", "Offered", "Shelf", "Viewer"]
 
 _KEPT_OWNERS = 64
+# Postgres plans `_CHANGES` anew each time, which costs several times as much as this. With `keeper = who` here, it
+# might go through everyone's changes.
+_LAST_CHANGE = """
+SELECT coalesce(max(changed), 0) FROM (VALUES (''), ($1)) keepers (who), LATERAL (
+    SELECT changed FROM skills WHERE keeper BETWEEN who AND who ORDER BY keeper DESC, changed DESC LIMIT 1
+) last
+"""
 _CHANGES = """
 SELECT changed, removed, id AS skill_id, s.digest, s.name, coalesce(description, '') AS description, scope,
        coalesce(pinned, false) AS pinned, workspace_id, origin, s.source, local_only,
@@ -40,6 +47,8 @@ class Library:
         self._holdings[owner] = holdings
         if len(self._holdings) > _KEPT_OWNERS:
             del self._holdings[next(iter(self._holdings))]
+        if await self.pool.fetchval(_LAST_CHANGE, owner) <= holdings.position:
+            return holdings
         for row in await self.pool.fetch(_CHANGES, owner, holdings.position):
             fields = dict(row)
             changed, removed = fields.pop("changed"), fields.pop("removed")

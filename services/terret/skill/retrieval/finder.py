@@ -72,18 +72,27 @@ class Finder:
         # By the shelf's identity, which lasts as long as the shelf is kept here.
         self._withheld: dict[int, tuple[Shelf, list[str]]] = {}
 
-    async def search(self, viewer: Viewer, query: str, limit: int, model: str = "", *, patient: bool = False) -> Found:
+    async def search(
+        self,
+        viewer: Viewer,
+        query: str,
+        limit: int,
+        model: str = "",
+        *,
+        patient: bool = False,
+        shelf: Shelf | None = None,
+    ) -> Found:
         """Gives `limit` skills, however weak. A `patient` caller waits longer for those that were just added."""
-        shelf = await self._library.shelf(viewer)
+        shelf = shelf or await self._library.shelf(viewer)
         if not shelf.by_id:
             return Found([])
         query = reading.shortened(query.strip())
-        words = keywords.of_query(query)
-        by_words = Query(words, limit + _SPARE_CANDIDATES, seen_by(viewer))
         # The embedding is the slowest part and has a thread of its own, so all that can be done meanwhile is.
         embedding = asyncio.create_task(self._embed(query))
         waits = (_PATIENT_SECONDS,) if patient else (_RUN_SECONDS, _RUN_EMBEDDINGS)
         backlog = await self.indexer.wait(viewer.owner, *waits)
+        words = keywords.of_query(query)
+        by_words = Query(words, limit + _SPARE_CANDIDATES, seen_by(viewer))
         try:
             async with asyncio.timeout(_INDEX_SECONDS):
                 evidence = await self._gather(viewer, shelf, by_words, embedding, backlog)
@@ -180,10 +189,11 @@ class Finder:
 
 
 def _match(skill: Offered, evidence: Evidence, words: Sparse) -> Match:
-    described = evidence.close_if_described and not {*words.indices}.isdisjoint(
-        keywords.of_query(f"{skill.name} {skill.description}").indices
+    close = evidence.close or (
+        evidence.close_if_described
+        and not {*words.indices}.isdisjoint(keywords.of_query(f"{skill.name} {skill.description}").indices)
     )
-    return Match(skill, evidence.close or described, evidence.relevance)
+    return Match(skill, close, evidence.relevance)
 
 
 def _ranked(matches: list[Match], factors: list[float]) -> list[Match]:

@@ -45,6 +45,8 @@ class SkillPoints:
 
     async def unread(self, owner: str) -> int:
         """How many of the changes to this user's skills and the team's are not in the index."""
+        if await self._head() == self._read_until:
+            return 0
         query = f"SELECT count(*) FROM {_UNREAD} AND keeper IN ('', $2)"
         return int(await self._pool.fetchval(query, self._read_until, owner))
 
@@ -57,7 +59,7 @@ class SkillPoints:
 
     async def read_some(self) -> bool:
         """Takes a turn for each user, so that one's import does not keep another waiting. False if there was none."""
-        head = await self._pool.fetchval("SELECT coalesce(max(changed), 0) FROM skills")
+        head = await self._head()
         if head == self._read_until:
             return False
         behind = await self._pool.fetch(
@@ -74,6 +76,9 @@ class SkillPoints:
             f"SELECT keeper FROM indexed_skills WHERE {OTHER_EMBEDDER} GROUP BY keeper ORDER BY count(*)", embedder
         )
         return any([await self._embed(row["keeper"], embedder) for row in keepers])
+
+    async def _head(self) -> int:
+        return int(await self._pool.fetchval("SELECT coalesce(max(changed), 0) FROM skills"))
 
     async def _read(self, keeper: str) -> None:
         rows = await self._pool.fetch(
