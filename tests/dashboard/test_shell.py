@@ -9,7 +9,7 @@ from playwright.async_api import expect
 from tests.support.browser import PHONE, assert_accessible, visit
 
 PLACES = ["Chat", "Runs", "Models", "Workspaces", "Overview", "Shared", "Approvals", "Skills", "Memory", "Team"]
-PLACES += ["Research", "Atlas", "Connectors", "System", "Settings"]
+PLACES += ["Tasks", "Research", "Atlas", "Connectors", "System", "Settings"]
 
 
 async def test_terret_open_signs_in_once_and_a_token_does_too(chromium, stack, person):
@@ -59,12 +59,12 @@ async def test_every_panel_docks_and_what_is_closed_stays_closed(open_page):
         await page.get_by_role("menuitem", name=panel).click()
         await expect(dock.get_by_role("heading", level=2, name=panel)).to_be_visible()
     await assert_accessible(page)
-    await dock.get_by_role("button", name="Close Settings").click()
+    await dock.get_by_role("button", name=f"Close {panels[-1]}").click()
     await dock.get_by_role("button", name="Models", exact=True).click()
     await dock.get_by_role("separator", name="Width of the dock").press("ArrowLeft")
     await page.reload()
     await expect(dock.get_by_role("heading", level=2, name="Models")).to_be_visible()
-    await expect(dock.get_by_role("button", name="Settings")).to_have_count(0)
+    await expect(dock.get_by_role("button", name=panels[-1])).to_have_count(0)
     assert (await dock.bounding_box())["width"] == 512
 
     await page.get_by_role("link", name="Overview").click()

@@ -36,7 +36,7 @@ export function ServerPage({ name }: { name: string }) {
     </>
   );
   return (
-    <Page title={visible(name)} parent={[linkTo(workspace_id), "MCP servers"]} actions={actions}>
+    <Page title={visible(name)} parent={[linkTo(workspace_id), "Connectors"]} actions={actions}>
       <Loaded query={query}>
         {() =>
           server ? (

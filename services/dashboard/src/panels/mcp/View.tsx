@@ -51,7 +51,7 @@ function Servers() {
     { name: "Runs", minor: true, cell: where },
   ];
   return (
-    <Page title="MCP servers" actions={add}>
+    <Page title="Connectors" actions={add}>
       <div className="stack">
         <Place label="Workspace" none="No workspace" value={workspace_id} onChange={(id) => navigate(linkTo(id))} />
         <Loaded query={query}>
