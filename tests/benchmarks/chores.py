@@ -13,7 +13,8 @@ from tests.support.skills import add_skills
 
 # 2 KB that compress no better than source code does.
 _TEXT = inspect.getsource(json.decoder)[:2048]
-_SLOW = [piece for _ in range(40) for piece in ("word ", 0.02)]
+PIECES = 40
+_SLOW = [piece for _ in range(PIECES) for piece in ("word ", 0.02)]
 
 
 def answer(body):
@@ -82,6 +83,9 @@ class Chores:
 
     async def talk(self, **options):
         return await self._run("talk", **options)
+
+    async def stream(self):
+        await self._run("slow")
 
     async def read(self, steps=5, **options):
         events = await self._run("read", steps, **options)

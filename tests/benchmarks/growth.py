@@ -1,18 +1,20 @@
 """Requests at the usual size of the data and at ten times it, one kind of data at a time.
 
-Beside each time stand the 8 KB pages that Postgres read for the request, which a busy machine does not change.
+Beside each time stand the CPU time of the whole stack and the 8 KB pages that Postgres read, which a busy machine
+changes far less. It fails if a request's pages more than double and `_READS_IT_ALL` does not say why. GROWTH chooses
+parts, as in GROWTH="runs events".
 """
 
 import asyncio
 import itertools
+import os
 import random
-import statistics
 import string
+import sys
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import asyncpg
 
@@ -23,6 +25,7 @@ from tests.benchmarks import copies
 from tests.benchmarks.chores import Chores, answer
 from tests.benchmarks.disclosure import made_up
 from tests.benchmarks.library import RandomVectors
+from tests.benchmarks.meter import Meter
 from tests.benchmarks.readings import readings
 from tests.support.library import file, open_library, until_embedded
 from tests.support.provider import Provider
@@ -30,41 +33,43 @@ from tests.support.skills import add_skills
 from tests.support.stack import Stack, lab_config
 from tests.support.user import User, new_user
 
-# Postgres may change to a generic plan at a statement's sixth use, so the tries before that are not counted.
-_WARM_UP, _TRIES = 5, 7
+_PARTS = "models", "skills", "passages", "runs", "events"
 _REAL_RUNS, _REAL_SKILLS, _REAL_PASSAGES = 50, 100, 1000
 # Those that the real runs choose from.
 _USED_SKILLS = 20
 # Longer than the period of any sweep that is not hourly.
 _ALONE_SECONDS = 16
-# Fewer pages than this are the levels that an index gains.
-_FEW_PAGES = 100
 _KEPT_SESSIONS = 64
-_READ = """
-SELECT shared_blks_hit + shared_blks_read AS pages, query FROM pg_stat_statements
-WHERE query !~ 'pg_stat_statements' ORDER BY 1 DESC
+# The meter leaves out a statement that names its view.
+_BEHIND = """
+SELECT /* pg_stat_statements */ EXISTS (SELECT FROM agent_runtime.unindexed_runs)
+    OR (SELECT max(position) FROM router.call_facts) > (SELECT position FROM scientia_atlas.call_cursor)
+    OR (SELECT max(position) FROM agent_runtime.facts) > ANY (
+        TABLE router.fact_cursor UNION TABLE skill.use_cursor UNION TABLE skill.mining_cursor
+        UNION TABLE research.fact_cursor UNION TABLE scientia_atlas.observed_run_cursor
+    )
 """
 _CONFIG = """
-[atlas]
 # Otherwise the oldest copies would be deleted while requests are timed.
+[atlas]
 observations_days = 365
+[retention]
+snapshots_days = 365
 """
 _MODEL = '[[providers.models]]\nid = "m{0}"\ncontext = 200000\ntools = true\ninput_price = {0}\noutput_price = {0}\n'
-
-
-class Cost(NamedTuple):
-    milliseconds: float
-    pages: int
-    heaviest_query: str
-
-    def outgrew(self, usual):
-        return self.pages > max(2 * usual.pages, _FEW_PAGES)
+# The requests whose work is on all of the data that grows.
+_READS_IT_ALL = {
+    "deleting a session that changed files": "it frees the snapshots that no other step in its workspace refers to",
+    "the next turn, on a worker that is new to it": "the model's view is computed from the session's log",
+    "the library's totals": "it counts the user's passages",
+}
 
 
 class Growth:
     def __init__(self, stack, provider, pool, person, newcomer):
         self.stack, self.provider, self.pool, self.person, self.newcomer = stack, provider, pool, person, newcomer
-        self.user = person.user
+        self.user, self.cost = person.user, Meter(stack, pool).cost
+        self.unexplained = []
         self.chance = random.Random(0)
         self.words = ["".join(self.chance.choices(string.ascii_lowercase, k=7)) for _ in range(20_000)]
         self.weights = list(itertools.accumulate(1 / rank for rank in range(1, len(self.words) + 1)))
@@ -73,41 +78,28 @@ class Growth:
         """By Zipf's law. No query comes twice, so no cache helps."""
         return " ".join(self.chance.choices(self.words, cum_weights=self.weights, k=words))
 
-    async def cost(self, request, tries=_TRIES, warm_up=_WARM_UP, before=None):
-        """The median time, and the fewest pages, since sweeps read pages at the same time."""
-        times, reads = [], []
-        for number in range(-warm_up, tries):
-            arguments = [await before()] if before else []
-            if number >= 0:
-                await self.pool.execute("SELECT pg_stat_statements_reset()")
-            began = time.perf_counter()
-            await request(*arguments)
-            if number >= 0:
-                times.append((time.perf_counter() - began) * 1000)
-                rows = await self.pool.fetch(_READ)
-                reads.append((sum(row["pages"] for row in rows), rows[0]["query"] if rows else ""))
-        return Cost(statistics.median(times), *min(reads))
-
     async def compare(self, what, usual, grow, measure):
-        """Requests whose names begin with a slash are many, and are shown only if they grew."""
-        costs, began = [], time.monotonic()
+        costs, spent = [], [0, 0]
         for size in usual, usual * 10:
+            began = time.monotonic()
             await grow(size)
+            grown = time.monotonic()
             costs.append(await measure())
-        print(f"{usual:,} and {usual * 10:,} {what} ({time.monotonic() - began:.0f} s to make and measure)")
-        level = []
+            spent = [spent[0] + grown - began, spent[1] + time.monotonic() - grown]
+        print(f"\n{usual:,} and {usual * 10:,} {what} ({spent[0]:.0f} s to make, {spent[1]:.0f} s to measure)")
+        print(f"  {'':<62}{'ms':>16}{'ms of CPU':>16}{'pages':>16}")
         for name, small in costs[0].items():
             large = costs[1][name]
-            ratio = large.milliseconds / small.milliseconds
-            if name.startswith("/") and not large.outgrew(small):
-                level.append(ratio)
+            times = small.milliseconds, large.milliseconds, small.cpu_milliseconds, large.cpu_milliseconds
+            print(f"  {name:<62}{''.join(f' {each:7.1f}' for each in times)} {small.pages:7,} {large.pages:7,}")
+            if not large.outgrew(small):
                 continue
-            times = f"{small.milliseconds:.1f} and {large.milliseconds:.1f} ms, ratio {ratio:.2f}"
-            print(f"  {name}: {times}; {small.pages:,} and {large.pages:,} pages", flush=True)
-            if large.outgrew(small):
-                print(f"    most by: {' '.join(large.heaviest_query.split())[:300]}")
-        if level:
-            print(f"  {len(level)} other readings, whose pages did not double: ratio {statistics.median(level):.2f}")
+            if why := _READS_IT_ALL.get(name):
+                print(f"    grows, since {why}")
+            else:
+                print(f"    GROWS, most by: {' '.join(large.heaviest_query.split())[:300]}")
+                self.unexplained.append(f"{name} ({what})")
+        sys.stdout.flush()
 
     async def skills(self):
         await add_skills(self.user, *map(made_up, range(_USED_SKILLS, _REAL_SKILLS)))
@@ -213,12 +205,15 @@ class Growth:
                 session_id = (await person.talk())[0]["session_id"]
             else:
                 await person.read(number % 2, session_id=session_id)
-        # Until the consumers have had them all.
-        behind = """SELECT NOT EXISTS (SELECT FROM skill.uses) OR EXISTS (SELECT FROM agent_runtime.unindexed_runs)
-            OR (SELECT count(*) FROM scientia_atlas.observations) < (SELECT count(*) FROM router.calls)"""
-        while await self.pool.fetchval(behind):  # noqa: ASYNC110 - nothing tells of it
-            await asyncio.sleep(0.2)
+        await self._consumed()
         return edited
+
+    async def _consumed(self):
+        # These two make their consumers catch up, which otherwise gather work for some seconds.
+        await self.user.get("/v1/runs", search="invoices", limit=1)
+        await self.user.get("/v1/atlas/observations", limit=1)
+        while await self.pool.fetchval(_BEHIND):  # noqa: ASYNC110 - nothing tells of it
+            await asyncio.sleep(0.1)
 
     async def runs(self, runs, edited):
         person, user = self.person, self.user
@@ -229,19 +224,25 @@ class Growth:
         async def delete(events):
             await user.request("DELETE", f"/v1/sessions/{events[0]['session_id']}")
 
+        async def with_consumers():
+            await person.use_skill()
+            await delete(await person.talk(model="auto"))
+            await self._consumed()
+
         async def measure():
             costs = {
                 "a turn": await self.cost(person.talk),
                 "a turn that chooses its model": await self.cost(partial(person.talk, model="auto")),
-                "a turn of five file and shell tools": await self.cost(person.edit, 3),
+                "a turn of five file and shell tools": await self.cost(person.edit, 3, 2),
                 "a turn with an approval": await self.cost(person.approve, 3),
-                "a turn with two child agents": await self.cost(person.delegate, 3),
+                "a turn with two child agents": await self.cost(person.delegate, 3, 2),
                 "a completion": await self.cost(person.complete),
                 "a page of runs": await self.cost(partial(user.get, "/v1/runs")),
                 "a page of sessions": await self.cost(partial(user.get, "/v1/sessions")),
                 "a search of runs": await self.cost(partial(user.get, "/v1/runs", search="invoices")),
                 "deleting a session": await self.cost(delete, 3, before=person.talk),
                 "deleting a session that changed files": await self.cost(delete, 3, 0, person.edit),
+                "a rated turn and a deleted one, with all their consumers": await self.cost(with_consumers, 2, 1),
                 "sweeps, when left alone": await self.cost(partial(asyncio.sleep, _ALONE_SECONDS), 1, 0),
             }
             for name, request in asked.items():
@@ -286,16 +287,15 @@ class Growth:
 
         await self.compare("events in a session", 1000, grow, measure)
 
-    async def all(self):
+    async def measure(self, parts):
+        """Gives the requests that grew for no stated reason."""
         await add_skills(self.user, *map(made_up, range(_USED_SKILLS)))
         edited = await self._real_runs()
         runs = copies.Copies(self.pool, copies.RUNS)
         await runs.take_originals()
-        await self.models()
-        await self.skills()
-        await self.passages()
-        await self.runs(runs, edited)
-        await self.events()
+        for part in parts:
+            await (self.runs(runs, edited) if part == "runs" else getattr(self, part)())
+        return self.unexplained
 
 
 async def _count_pages(stack):
@@ -306,16 +306,20 @@ async def _count_pages(stack):
     await connection.close()
 
 
-async def _measure(stack, provider, scratch):
+async def _measure(stack, provider, scratch, parts):
     async with (
         asyncpg.create_pool(stack.wiring()[POSTGRES_URL], min_size=1) as pool,
         User(stack.url, stack.token) as user,
         await new_user(stack, "admin") as newcomer,
     ):
-        await Growth(stack, provider, pool, Chores(user, scratch / "one"), Chores(newcomer, scratch / "two")).all()
+        people = Chores(user, scratch / "one"), Chores(newcomer, scratch / "two")
+        return await Growth(stack, provider, pool, *people).measure(parts)
 
 
 def main():
+    parts = os.environ.get("GROWTH", "").split() or _PARTS
+    if not set(parts) <= set(_PARTS):
+        sys.exit(f"GROWTH takes some of: {' '.join(_PARTS)}")
     with (
         tempfile.TemporaryDirectory() as scratch,
         Provider() as provider,
@@ -325,4 +329,7 @@ def main():
         asyncio.run(_count_pages(stack))
         stack.down()
         stack.up()
-        asyncio.run(_measure(stack, provider, Path(scratch)))
+        grown = asyncio.run(_measure(stack, provider, Path(scratch), [part for part in _PARTS if part in parts]))
+    if grown:
+        sys.exit(f"These grow with data that they do not need: {'; '.join(grown)}")
+    print("\nNo other request's pages doubled.")

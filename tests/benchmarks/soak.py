@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import asyncpg
@@ -21,7 +22,7 @@ import psutil
 from redis.asyncio import Redis
 
 from terret.foundation import wiring
-from tests.benchmarks.chores import Chores, answer, furnish
+from tests.benchmarks.chores import PIECES, Chores, answer, furnish
 from tests.benchmarks.measure import families
 from tests.support.provider import Provider
 from tests.support.stack import Stack, lab_config
@@ -30,6 +31,8 @@ from tests.support.user import new_user
 _PEOPLE = 8
 _PERIODS, _WARM_UP = 20, 6
 _REST_SECONDS = 2
+# Longer than the consumers gather work, of which the index of runs does so longest.
+_AFTERMATH_SECONDS = 21
 # How far a figure may climb after warm-up. Pools grow with the busiest moment so far, whereas whatever leaks once in
 # each round of the chores climbs by more than a hundred in 20 minutes.
 _ALLOWED = {"MB": 12, "descriptors": 12, "threads": 8, "children": 4, "connections": 12, "subscriptions": 4}
@@ -39,8 +42,9 @@ _NOT_JUDGED = {("postgres", "MB")}
 
 async def _held(stack):
     """By member and kind. Memory is without mapped files, which come and go with the machine's other work."""
-    held, addresses = Counter(), stack.wiring()
-    for name, (process, *children) in families(stack):
+    held, addresses, members = Counter(), stack.wiring(), families(stack)
+    held["no member's", "children"] = len(_working_in(stack.home.parent).difference(*(each for _, each in members)))
+    for name, (process, *children) in members:
         held[name, "children"] += len(children)
         held[name, "threads"] += process.num_threads()
         for each in process, *children:
@@ -59,6 +63,12 @@ async def _held(stack):
     held["nats", "connections"] = len(clients)
     held["nats", "subscriptions"] = sum(client["subscriptions"] for client in clients)
     return held
+
+
+def _working_in(scratch):
+    """The stack's processes and its tools', even those whose parent has ended."""
+    found = psutil.process_iter(["cwd"])
+    return {process for process in found if Path(process.info["cwd"] or "/").is_relative_to(scratch.resolve())}
 
 
 async def _fetch(stack, query):
@@ -128,27 +138,45 @@ async def _bytes(stack):
     return Counter(dict(await _fetch(stack, query)))
 
 
-async def _cost(stack, chore, times):
-    """Milliseconds of CPU and stored bytes for one, with what the services do about it afterwards."""
-    cpu, stored = _cpu(stack), await _bytes(stack)
+async def _idle(stack):
+    """Seconds of CPU in each second without work."""
+    await asyncio.sleep(_AFTERMATH_SECONDS)
+    cpu, began = _cpu(stack), time.monotonic()
+    await asyncio.sleep(_AFTERMATH_SECONDS)
+    return {name: (seconds - cpu[name]) / (time.monotonic() - began) for name, seconds in _cpu(stack).items()}
+
+
+async def _cost(stack, idle, chore, times):
+    """Milliseconds of CPU beyond `idle`, and stored bytes, for one, with what the services do about it afterwards."""
+    stored, cpu, began = await _bytes(stack), _cpu(stack), time.monotonic()
     for _ in range(times):
         await chore()
-    await asyncio.sleep(_REST_SECONDS)
+    await asyncio.sleep(_AFTERMATH_SECONDS)
+    used, seconds = _cpu(stack), time.monotonic() - began
     return (
-        {name: (seconds - cpu[name]) * 1000 / times for name, seconds in _cpu(stack).items()},
+        {name: (used[name] - cpu[name] - idle[name] * seconds) * 1000 / times for name in used},
         {name: (size - stored[name]) / times for name, size in (await _bytes(stack)).items()},
     )
 
 
 async def _costs(stack, person, times):
-    run = await _cost(stack, person.talk, times)
-    longer = await _cost(stack, lambda: person.read(20), times // 4)
-    step = [{name: (more[name] - less[name]) / 20 for name in more} for more, less in zip(longer, run, strict=True)]
+    idle = await _idle(stack)
+    shares = ", ".join(f"{name} {value * 100:.2f}" for name, value in idle.items())
+    print(f"idle: {sum(idle.values()) * 100:.2f}% of a core ({shares})", flush=True)
+    cost = partial(_cost, stack, idle)
+    run = await cost(person.talk, times)
+
+    def each_further(longer, count):
+        return [
+            {name: (more[name] - less[name]) / count for name in more} for more, less in zip(longer, run, strict=True)
+        ]
+
     costs = {
         "a new session with one reply": run,
-        "a further step that reads 2 KB": step,
-        "a new session with five file and shell tools": await _cost(stack, person.edit, times // 4),
-        "a completion": await _cost(stack, person.complete, times * 5),
+        "a further step that reads 2 KB": each_further(await cost(partial(person.read, 20), times // 4), 20),
+        "a further piece of a reply, with one watcher": each_further(await cost(person.stream, times // 4), PIECES),
+        "a new session with five file and shell tools": await cost(person.edit, times // 4),
+        "a completion": await cost(person.complete, times * 5),
     }
     for title, parts in costs.items():
         for part, unit, digits in zip(parts, ("ms of CPU", "stored bytes"), (2, 0), strict=True):
@@ -177,13 +205,11 @@ async def _soak(stack, scratch, minutes, pace):
 
 def main():
     minutes, pace = float(os.environ.get("SOAK_MINUTES", "20")), float(os.environ.get("SOAK_PACE", "4"))
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        Provider() as provider,
-        Stack(Path(scratch, "home"), lab_config(provider)) as stack,
-    ):
+    with tempfile.TemporaryDirectory() as scratch, Provider() as provider:
         provider.always(answer)
-        found = asyncio.run(_soak(stack, Path(scratch), minutes, pace))
+        with Stack(Path(scratch, "home"), lab_config(provider)) as stack:
+            found = asyncio.run(_soak(stack, Path(scratch), minutes, pace))
+        found += [f"process {process.pid}, left by `terret down`" for process in _working_in(Path(scratch))]
     if found:
         sys.exit(f"These leak: {', '.join(found)}")
     print("Nothing leaks.")
