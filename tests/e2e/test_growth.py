@@ -2,6 +2,7 @@
 
 import asyncpg
 
+from terret.foundation.filters import fetch_replanned
 from terret.foundation.wiring import POSTGRES_URL
 
 _UNINDEXED = """
@@ -27,3 +28,10 @@ async def test_a_search_of_titles_has_no_wildcards(add_user, provider, workspace
     for search, found in {"UP 5": titles, "5%": titles[:1], "a_b": titles[:1], "b\\c": titles[:1], "\\ x": []}.items():
         sessions = (await user.get("/v1/sessions", search=search))["sessions"]
         assert [each["title"] for each in reversed(sessions)] == found
+
+
+async def test_a_replanned_statement_never_gets_the_plan_for_unknown_values(stack):
+    query = "SELECT generic_plans FROM pg_prepared_statements WHERE statement = current_query() AND $1"
+    async with asyncpg.create_pool(stack.wiring()[POSTGRES_URL], min_size=1, max_size=1) as pool:
+        assert not any([row[0] for _ in range(10) for row in await fetch_replanned(pool, query, True)])
+        assert any([row[0] for _ in range(10) for row in await pool.fetch(query, True)])

@@ -9,6 +9,7 @@ from terret.agent_runtime.store.no_folder import NO_FOLDER
 from terret.foundation.codec import enum_number
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.filters import equal_if_given, fetch_replanned
 from terret.foundation.rpc import Caller
 from terret.foundation.shares import granted_to
 from terret.v1.events_pb2 import RunStatus
@@ -57,11 +58,17 @@ async def get(pool: Pool, owner: str, session_id: str) -> Session:
 
 async def page(pool: Pool, caller: Caller, request: ListSessionsRequest, limit: int) -> list[Session]:
     whose = f"s.id IN (SELECT session_id FROM shares WHERE {granted_to('$1')})" if request.shared else "s.owner = $1"
-    rows = await pool.fetch(
+    # The page is chosen first, so that only its sessions' runs are summed.
+    rows = await fetch_replanned(
+        pool,
         f"""
-        {_SELECT} WHERE {whose} AND last_run_id < $2 AND {"s.workspace_id" if request.workspace_id else "''"} = $3
-        AND title ILIKE ALL ($5) AND copy_of IS NULL AND NOT (s.local_only AND $6) AND NOT (for_agent AND s.owner = $1)
-        ORDER BY last_run_id DESC LIMIT $4
+        {_SELECT} WHERE s.id = ANY (ARRAY(
+            SELECT s.id FROM sessions s JOIN workspaces ON workspaces.id = workspace_id
+            WHERE {whose} AND last_run_id < $2 AND {equal_if_given("workspace_id", "$3", request.workspace_id)}
+              AND title ILIKE ALL ($5) AND copy_of IS NULL AND NOT (s.local_only AND $6)
+              AND NOT (for_agent AND s.owner = $1)
+            ORDER BY last_run_id DESC LIMIT $4
+        )) ORDER BY last_run_id DESC
         """,
         caller.owner,
         as_text(request.cursor) or "~",
