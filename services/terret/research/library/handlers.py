@@ -87,13 +87,15 @@ class LibraryHandlers:
             raise TerretError(Kind.INVALID, f"search can have at most {_MAX_SEARCH_WORDS} words.")
         identifier = identifiers.arxiv_id(name) or identifiers.doi(name)
         reader, filters = Reader.of(caller), (words, request.kind, name, identifier, request.origin)
-        paged = f"{_FILTERED} AND ($8 = '' OR d.id < $8) ORDER BY d.id DESC LIMIT $9"
-        documents = await self._documents(reader, paged, *filters, request.cursor, limit + 1)
-        counted = f"SELECT count(*) FROM documents d WHERE {_VISIBLE} AND {_FILTERED}"
+        paged = f"{_FILTERED} AND d.id < $8 ORDER BY d.id DESC LIMIT $9"
+        documents = await self._documents(reader, paged, *filters, request.cursor or "~", limit + 1)
+        # Without filters, an index alone gives the total.
+        chosen, values = (_FILTERED, filters) if any(filters) else ("true", ())
+        counted = f"SELECT count(*) FROM documents d WHERE {_VISIBLE} AND {chosen}"
         return pb.ListDocumentsResponse(
             documents=documents[:limit],
             next_cursor=cursor_after(documents, limit, lambda last: last.document_id),
-            total=await self.library.pool.fetchval(counted, reader.owner, reader.local_only, *filters),
+            total=await self.library.pool.fetchval(counted, reader.owner, reader.local_only, *values),
         )
 
     async def get_document(self, request: pb.GetDocumentRequest, caller: Caller) -> pb.Document:

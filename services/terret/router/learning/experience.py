@@ -63,7 +63,8 @@ async def read_runs(pool: Pool, owner: str, today: int) -> tuple[list[Record], l
         return [], []
     completed = await pool.fetch(
         f"""SELECT model, category, sum(({_DECAYED})::numeric)::float8 AS weight FROM outcomes
-            WHERE owner = $1 AND signal = $3 AND at < to_timestamp($2 * 86400.0) AND at >= coalesce($4, at)
+            WHERE owner = $1 AND signal = $3 AND at < to_timestamp($2 * 86400.0)
+                AND at >= coalesce($4::timestamptz, '-infinity')
             GROUP BY model, category""",
         owner,
         today,
