@@ -114,10 +114,15 @@ async def reaching_back(pool: Pool, session_id: str, after: int, last: int, even
     """A session's runs by their numbers, from `last` backwards, until those before it have this many events."""
     rows = await pool.fetch(
         f"""
-        SELECT * FROM (
-            SELECT *, sum(CASE number WHEN $3 THEN 0 ELSE last_seq END) OVER (ORDER BY number DESC) - last_seq AS later
-            FROM ({_SELECT} WHERE session_id = $1 AND number > $2 AND number <= $3 ORDER BY number DESC LIMIT $4) newest
-        ) counted WHERE later < $4 ORDER BY number DESC
+        WITH RECURSIVE back (id, number, events) AS (
+            SELECT ''::text COLLATE "C", $3::integer + 1, 0::bigint
+            UNION ALL
+            SELECT run.id, run.number, events + CASE run.number WHEN $3 THEN 0 ELSE last_seq END FROM back, LATERAL (
+                SELECT id, number, last_seq FROM runs WHERE session_id = $1 AND number > $2 AND number < back.number
+                ORDER BY number DESC LIMIT 1
+            ) run WHERE events < $4
+        )
+        {_SELECT} WHERE runs.id = ANY (ARRAY(SELECT id FROM back WHERE id <> '' LIMIT $4)) ORDER BY number DESC
         """,
         *(session_id, after, last, events),
     )
