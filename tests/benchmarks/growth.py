@@ -1,7 +1,7 @@
 """Requests at the usual size of the data and at ten times it, one kind of data at a time.
 
 Beside each time stand the CPU time of the whole stack and the 8 KB pages that Postgres read, which a busy machine
-changes far less. It fails if a request's pages more than double and `_READS_IT_ALL` does not say why. GROWTH chooses
+changes far less. It fails if a request's pages double and pass 400 and `_READS_IT_ALL` does not say why. GROWTH chooses
 parts, as in GROWTH="runs events".
 """
 
@@ -62,6 +62,10 @@ _READS_IT_ALL = {
     "deleting a session that changed files": "it frees the snapshots that no other step in its workspace refers to",
     "the next turn, on a worker that is new to it": "the model's view is computed from the session's log",
     "the library's totals": "it counts the user's passages",
+    "/v1/outcomes": "it counts the user's outcomes",
+    "/v1/workspace-summaries": "it counts each workspace's sessions",
+    "/v1/workspaces/{workspace_id}": "it counts the workspace's sessions",
+    "/v1/sessions?search": "a word that no title holds is looked for in all of the user's titles",
 }
 
 
@@ -144,8 +148,8 @@ class Growth:
             library.indexer = Indexer(library.pool, None, RandomVectors(library.pool, Servers(), "passages", []), None)
             # So that the service does not make their vectors again.
             await library.pool.execute("INSERT INTO paused_owners VALUES ($1)", self.user.name)
-            for number in range(_REAL_PASSAGES // 50):
-                sections = (f"# Part {part}\n\n{self.text(100)}\n\n" for part in range(50))
+            for number in range(_REAL_PASSAGES // 10):
+                sections = (f"# Part {part}\n\n{self.text(100)}\n\n" for part in range(10))
                 await library.add(self.user.name, file(f"{number}.md", "".join(sections)))
             await library.pool.execute("UPDATE passages SET embedder = $1", await library.embedder.name())
             await library.pool.execute("DELETE FROM paused_owners")
@@ -166,7 +170,7 @@ class Growth:
                 "a turn": await self.cost(self.person.talk),
                 "a search": await self.cost(partial(search, self.user, 10)),
                 "a search by someone who has none": await self.cost(partial(search, self.newcomer.user, 0)),
-                "a page of documents": await self.cost(partial(self.user.get, "/v1/research/documents")),
+                "a page of documents": await self.cost(partial(self.user.get, "/v1/research/documents", limit=10)),
                 "the library's totals": await self.cost(partial(self.user.get, "/v1/research/library")),
             }
 
@@ -259,6 +263,8 @@ class Growth:
         person, user = self.person, self.user
         session_id = (await person.talk())[0]["session_id"]
         path = f"/v1/sessions/{session_id}"
+        while await self.pool.fetchval("SELECT count(*) FROM agent_runtime.sessions") < 2 * _KEPT_SESSIONS:
+            await person.talk()
         others = [each["session_id"] for each in (await user.get("/v1/sessions", limit=_KEPT_SESSIONS + 2))["sessions"]]
         count = "SELECT sum(last_seq) FROM agent_runtime.runs WHERE session_id = $1"
 

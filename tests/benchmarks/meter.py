@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from collections import Counter
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -9,11 +10,11 @@ import psutil
 
 # Postgres may change to a generic plan at a statement's sixth use, so the tries before that are not counted.
 _WARM_UP, _TRIES = 5, 7
-# Fewer pages than this are the levels that an index gains.
-_FEW_PAGES = 100
+# What a page of 50 rows can take in look-ups, to which Postgres turns once a table is too large to read whole.
+_FEW_PAGES = 400
 _READ = """
-SELECT shared_blks_hit + shared_blks_read AS pages, query FROM pg_stat_statements
-WHERE query !~ 'pg_stat_statements' ORDER BY 1 DESC
+SELECT query, sum(shared_blks_hit + shared_blks_read)::bigint FROM pg_stat_statements
+WHERE query !~ 'pg_stat_statements' GROUP BY query
 """
 
 
@@ -43,7 +44,7 @@ class Meter:
         self._supervisor, self._pool = psutil.Process(stack.status()["pid"]), pool
 
     async def cost(self, request, tries=_TRIES, warm_up=_WARM_UP, before=None):
-        """The median time, and the least CPU time and pages, since sweeps work at the same time.
+        """Medians. That of pages is taken for each statement, which leaves out the sweeps that fall into some tries.
 
         `before` is not counted, and gives the request its argument.
         """
@@ -54,11 +55,12 @@ class Meter:
         for _ in range(warm_up):
             await request(*await arguments())
         processes = self._supervisor.children(recursive=True)
-        costs = [await self._once(request, await arguments(), processes) for _ in range(tries)]
-        return min(costs, key=lambda cost: cost.pages)._replace(
-            milliseconds=statistics.median(cost.milliseconds for cost in costs),
-            cpu_milliseconds=min(cost.cpu_milliseconds for cost in costs),
+        times, cpu, reads = zip(
+            *[await self._once(request, await arguments(), processes) for _ in range(tries)], strict=True
         )
+        pages = {query: statistics.median_low(read[query] for read in reads) for query in set().union(*reads)}
+        heaviest = max(pages, key=pages.get, default="")
+        return Cost(statistics.median(times), statistics.median_low(cpu), sum(pages.values()), heaviest)
 
     async def _once(self, request, arguments, processes):
         await self._pool.execute("SELECT pg_stat_statements_reset()")
@@ -66,5 +68,4 @@ class Meter:
         await request(*arguments)
         seconds = time.perf_counter() - began
         cpu = sum(now - used.get(pid, now) for pid, now in _cpu_nanoseconds(processes).items())
-        rows = await self._pool.fetch(_READ)
-        return Cost(seconds * 1000, cpu / 1e6, sum(row["pages"] for row in rows), rows[0]["query"] if rows else "")
+        return seconds * 1000, cpu / 1e6, Counter(dict(await self._pool.fetch(_READ)))
