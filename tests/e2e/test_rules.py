@@ -103,6 +103,27 @@ async def test_a_denied_path_is_reached_by_no_tool(user, provider, workspace):
     assert (workspace / "uv.lock").read_text() == "kept"
 
 
+async def test_a_denied_path_is_closed_however_its_accents_are_spelled(user, provider, workspace):
+    names = {"caf\xe9/": "cafe\u0301/a", "cre\u0300me*": "cr\xe8me.csv"}
+    put(workspace, dict.fromkeys(names.values(), SECRET) | {"open": "plain"})
+    for pattern in names:
+        await add_rule(user, workspace, "deny", path=pattern)
+    provider.script([call("read_file", path=name) for name in names.values()], *shell("grep -rs . ."), ".")
+
+    events = await user.run(workspace, mode="accept-all")
+
+    assert events.results[:2] == ["denied"] * 2 and "open:plain" in provider.results()[2]
+    assert SECRET not in str(provider.requests)
+
+
+async def test_a_local_only_folder_is_so_however_its_accents_are_spelled(user, provider, config_file, tmp_path):
+    (folder := tmp_path / "cafe\u0301").mkdir()
+    config_file.write_text(f'{config_file.read_text()}\n[privacy]\nworkspaces = ["{tmp_path}/caf\xe9"]\n')
+    provider.script(".")
+    await user.finish(run := await user.start(folder))
+    assert run["local_only"]
+
+
 async def test_a_path_that_asks_is_read_once_approved(user, provider, workspace):
     put(workspace, {"notes/a": SECRET})
     await add_rule(user, workspace, "ask", path="notes/")

@@ -18,7 +18,7 @@ from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation import live_settings
 from terret.foundation.patterns import matcher
 from terret.foundation.rules_file import by_rules_file
-from terret.foundation.secrets import within
+from terret.foundation.secrets import folded, within
 from terret.foundation.settings.models import Privacy
 from terret.v1 import events_pb2 as pb
 
@@ -33,9 +33,8 @@ Text = tuple[str, str]
 def by_place(privacy: Privacy, root: Path) -> str:
     if privacy.local_only:
         return "The whole server is local-only (privacy.local_only)."
-    # Some file systems ignore letter case.
-    here = str(root).lower()
-    for folder in (os.path.realpath(path).lower() for path in privacy.workspaces):
+    here = folded(str(root))
+    for folder in (folded(os.path.realpath(path)) for path in privacy.workspaces):
         if within(here, folder):
             return "The workspace is local-only (privacy.workspaces)."
         if within(folder, here):

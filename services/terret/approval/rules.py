@@ -13,6 +13,7 @@ from terret.approval import hosts
 from terret.approval.words import Part, Role, Word
 from terret.foundation.codec import enum_name
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.secrets import folded
 from terret.foundation.tool_names import EDIT_TOOLS
 from terret.v1.approvals_pb2 import VERDICT_ALLOW, VERDICT_ASK, Intent, Verdict
 from terret.v1.rules_pb2 import Rule
@@ -146,8 +147,8 @@ def _paths(pattern: str) -> PathSpec[Any]:
 
 
 def closed_pattern(pattern: str) -> str:
-    """For paths in lower case, since some file systems ignore case. What is in a closed folder is closed."""
-    return pattern.lower() + "*" * pattern.endswith("/*")
+    """For `folded` paths. What is in a closed folder is closed."""
+    return folded(pattern) + "*" * pattern.endswith("/*")
 
 
 def allows_paths(pattern: str, paths: Sequence[str]) -> bool:
@@ -156,7 +157,7 @@ def allows_paths(pattern: str, paths: Sequence[str]) -> bool:
 
 def catches_path(pattern: str, paths: Sequence[str]) -> bool:
     spec = _paths(closed_pattern(pattern))
-    return any(spec.match_file(path.lower() + end) for path in paths for end in ("", "/"))
+    return any(spec.match_file(folded(path) + end) for path in paths for end in ("", "/"))
 
 
 @lru_cache(4096)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from enum import Enum
 from pathlib import PurePosixPath
 
-from terret.foundation.secrets import within
+from terret.foundation.secrets import folded, within
 
 # In base64, it still fits in a request.
 MAX_FILE_BYTES = 23 << 20
@@ -45,5 +45,5 @@ def format_of_media_type(content_type: str) -> Format | None:
 
 
 def in_folders(path: str, folders: Iterable[str]) -> bool:
-    """For privacy.workspaces. Some file systems ignore letter case."""
-    return any(within(path.lower(), each.lower()) for given in folders for each in (given, os.path.realpath(given)))
+    """For privacy.workspaces."""
+    return any(within(folded(path), folded(each)) for given in folders for each in (given, os.path.realpath(given)))

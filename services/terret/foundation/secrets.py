@@ -8,6 +8,7 @@ from fnmatch import translate
 from functools import lru_cache
 
 from terret.foundation import paths
+from terret.foundation.unicode_forms import normalized
 
 _SETTLED_SECONDS = 3
 
@@ -126,6 +127,11 @@ def is_private_in_home(name: str) -> bool:
 
 def terret_folders() -> list[str]:
     return [os.path.realpath(paths.home()), os.path.realpath(paths.cache()), str(paths.workspace_root())]
+
+
+def folded(path: str) -> str:
+    """For rules that restrict. Some file systems ignore letter case, and macOS keeps é as e and an accent."""
+    return normalized("NFC", path.lower())
 
 
 def within(path: str, folder: str) -> bool:

@@ -13,6 +13,7 @@ from pathspec import PathSpec
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.errors import TerretError
 from terret.foundation.hook_config import TOOL_RULE
+from terret.foundation.secrets import folded
 from terret.v1.approvals_pb2 import Intent
 from terret.v1.hooks_pb2 import Hook
 
@@ -67,8 +68,8 @@ class Seen:
             return fnmatchcase(" ".join(re.sub(r"""["'\\]""", "", self.intent.command).split()), f"*{pattern}*")
         if rule[2] and self.intent.paths and not rule[2].startswith(("//", "~")):
             with suppress(ValueError, re.error):
-                spec = PathSpec.from_lines("gitignore", [rule[2].removeprefix("./")])
-                return any(map(spec.match_file, self.intent.paths))
+                spec = PathSpec.from_lines("gitignore", [folded(rule[2].removeprefix("./"))])
+                return any(spec.match_file(folded(path)) for path in self.intent.paths)
         return True
 
 

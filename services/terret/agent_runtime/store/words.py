@@ -3,7 +3,6 @@
 import asyncio
 import re
 import time
-import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NoReturn
@@ -14,6 +13,7 @@ from terret.agent_runtime.store.runs import SHARED
 from terret.foundation.db import OUTAGES, Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.telemetry import log
+from terret.foundation.unicode_forms import normalized
 from terret.v1.events_pb2 import Event
 
 MAX_SEARCH_CHARACTERS = 1000
@@ -38,7 +38,7 @@ _SHARED_BEHIND = f"{_UNINDEXED} WHERE (finished_at IS NOT NULL OR last_seq > seq
 
 
 def words_in(text: str) -> set[str]:
-    plain = unicodedata.normalize("NFKC", text).casefold()
+    plain = normalized("NFKC", text).casefold()
     return {word[:_WORD_CHARACTERS] for word in _WORD.findall(plain)}.union(_PAIR.findall(plain))
 
 

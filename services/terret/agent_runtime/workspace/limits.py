@@ -13,6 +13,7 @@ from terret.agent_runtime.workspace.text import decode, printable
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.rules_file import RULES_FILE
+from terret.foundation.secrets import folded
 
 MAX_RULES_BYTES = 64 << 10
 
@@ -50,7 +51,7 @@ def configuration_text(workspace: Workspace, name: str, most_bytes: int, consequ
 
 
 class Limits:
-    """The patterns are for paths in lower case, relative to the workspace."""
+    """The patterns are for `folded` paths, relative to the workspace."""
 
     def __init__(self, unreadable: Sequence[str] = (), unchangeable: Sequence[str] = ()) -> None:
         self.unreadable, self.unchangeable = list(unreadable), list(unchangeable)
@@ -81,7 +82,7 @@ class Limits:
 
 def _matches(spec: PathSpec[Any], workspace: Workspace, real: str, folder: bool) -> bool:
     top, real = f"{workspace.root}/", workspace.own_name(real)
-    return real.startswith(top) and spec.match_file(real[len(top) :].lower() + "/" * folder)
+    return real.startswith(top) and spec.match_file(folded(real[len(top) :]) + "/" * folder)
 
 
 _current: ContextVar[Limits] = ContextVar("limits")

@@ -6,12 +6,12 @@ Chinese, Japanese, Korean and Thai by pairs of characters.
 
 import math
 import re
-import unicodedata
 from collections import defaultdict
 from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
+from terret.foundation.unicode_forms import normalized
 from terret.foundation.vectors.points import Sparse
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def of_document(*fields: Field) -> Sparse:
 
 def _counts(text: str) -> dict[int, int]:
     """By the hash of each word's stem. An identifier counts whole and in parts, and unspaced text by pairs."""
-    text = unicodedata.normalize("NFKC", text)
+    text = normalized("NFKC", text)
     text = _WORD.sub(lambda word: f"{word[0]} {spaced(word[0])}" if _HUMP.search(word[0]) else word[0], text)
     text = _UNSPACED.sub(lambda run: f" {' '.join(map(''.join, pairwise(run[0]))) or run[0]} ", text)
     vector = _counter().embed_document(text)

@@ -1,9 +1,10 @@
 """Reduces a text to the words, numbers and signs that a quote must keep."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
+
+from terret.foundation.unicode_forms import normalized
 
 _COMMON = """a an the and or but of in on at to for from by with as is are was were be been has have had it its this
 that these those than then which who will would can could may do does did also into per vs versus"""
@@ -33,7 +34,7 @@ def tokens(text: str) -> Iterator[tuple[str, int, int]]:
 def _folded(token: str) -> str:
     if token[-1].isdecimal():
         return token.replace("−", "-").replace("–", "-").replace("·", ".")
-    return unicodedata.normalize("NFKC", _UNSEEN.sub("", token)).casefold().replace("’", "'").replace("ʼ", "'")
+    return normalized("NFKC", _UNSEEN.sub("", token)).casefold().replace("’", "'").replace("ʼ", "'")
 
 
 def negates(token: str) -> bool:

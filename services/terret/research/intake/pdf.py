@@ -6,7 +6,6 @@ only on PDFs that the tests write.
 """
 
 import re
-import unicodedata
 from contextlib import closing
 from statistics import median
 
@@ -14,13 +13,14 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from terret.foundation.errors import Kind, TerretError
+from terret.foundation.unicode_forms import normalized
 from terret.research.intake.identifiers import doi_of
 from terret.research.intake.reading import Reading, check_length, field_of, tidy, unreadable
 from terret.research.library import identifiers
 from terret.v1.research_parts_pb2 import Work
 
 MAX_PAGES = 5000
-_LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
+_LIGATURES = {code: normalized("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 # What arXiv prints in the margin. A citation has no day.
 _STAMP = re.compile(r"^arXiv:(\S+v\d+) +(?:\[[\w.-]+\] +)?\d\d? [A-Z][a-z]{2} \d{4} *$", re.M)
 _DOI = re.compile(r"10\.\d{4,9}/\S+")
@@ -64,7 +64,7 @@ def _read(document: pdfium.PdfDocument) -> Reading:
 
 
 def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
+    return "".join(filter(str.isalnum, normalized("NFKD", text).casefold()))
 
 
 def _title(document: pdfium.PdfDocument, first_page: str) -> str:

@@ -6,13 +6,13 @@ of the shorter. A file needs more than a record does. Texts whose DOIs or arXiv 
 """
 
 import re
-import unicodedata
 import zlib
 from collections import Counter
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from terret.foundation.unicode_forms import normalized
 from terret.research.library import identifiers
 from terret.research.library.model import Incoming, digest
 from terret.v1.research_parts_pb2 import DOCUMENT_KIND_FILE, Work
@@ -36,7 +36,7 @@ _CONTAINED = 0.6
 
 
 def words(text: str) -> list[str]:
-    return _WORD.findall(unicodedata.normalize("NFKC", text))
+    return _WORD.findall(normalized("NFKC", text))
 
 
 def folded(text: str) -> list[str]:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.redaction import find_secrets
+from terret.foundation.unicode_forms import normalized
 
 MAX_CHARACTERS = 2000
 MAX_SUBJECT_CHARACTERS = 100
@@ -68,7 +69,7 @@ def checked_subject(subject: str) -> str:
 
 
 def visible(text: str) -> str:
-    text = unicodedata.normalize("NFC", "\n".join(text.splitlines()))
+    text = normalized("NFC", "\n".join(text.splitlines()))
     return "".join(
         c
         for c in text

@@ -5,10 +5,10 @@ A key, such as `okafor2021pumps-3fa91c`, follows from the work alone, so the fil
 
 import hashlib
 import re
-import unicodedata
 from collections.abc import Iterable
 from urllib.parse import quote
 
+from terret.foundation.unicode_forms import normalized
 from terret.v1.reports_pb2 import Reference
 from terret.v1.research_parts_pb2 import Source
 
@@ -61,7 +61,7 @@ def _entry(reference: Reference) -> str:
 
 
 def _words(text: str) -> list[str]:
-    return re.findall("[a-z0-9]+", unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower())
+    return re.findall("[a-z0-9]+", normalized("NFKD", text).encode("ascii", "ignore").decode().lower())
 
 
 def _text(text: str) -> str:

@@ -18,6 +18,7 @@ import yaml
 from terret.foundation import front_matter
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.skill_text import manifest_text
+from terret.foundation.unicode_forms import normalized
 from terret.v1.skill_parts_pb2 import SkillContent, SkillRef
 
 # The specification's limits.
@@ -72,7 +73,7 @@ class Document:
 
 def slug(name: str) -> str:
     """The nearest name that the specification allows."""
-    letters = "".join(sign for sign in unicodedata.normalize("NFKD", name) if not unicodedata.combining(sign))
+    letters = "".join(sign for sign in normalized("NFKD", name) if not unicodedata.combining(sign))
     words = re.findall(r"[a-z0-9]+", letters.lower())
     return "-".join(words)[:MAX_NAME].strip("-") or f"skill-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 

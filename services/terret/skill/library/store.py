@@ -9,7 +9,7 @@ from terret.foundation import live_settings
 from terret.foundation.db import Connection, take_lock
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
-from terret.foundation.secrets import within
+from terret.foundation.secrets import folded, within
 from terret.foundation.skill_limits import MAX_SKILLS
 from terret.skill.library.bundle import Bundle, Skipped
 
@@ -33,9 +33,8 @@ class Place:
 
     def labels(self, source: str) -> bool:
         """Whether a skill from there is local-only. Nothing in privacy.workspaces may leave, as a skill either."""
-        # Some file systems ignore letter case.
         return self.local_only or any(
-            within(os.path.realpath(source).lower(), os.path.realpath(folder).lower())
+            within(folded(os.path.realpath(source)), folded(os.path.realpath(folder)))
             for folder in live_settings.current().privacy.workspaces
             if os.path.isabs(source)
         )
