@@ -1,12 +1,16 @@
 """NUL, half of a surrogate pair and a terminal's escapes break neither Postgres, protobuf nor the terminal."""
 
+import asyncio
 import json
 import os
 import re
+from contextlib import asynccontextmanager
 
 import pytest
 
 from tests.cli.terminal import Terminal
+from tests.support.indexes import SEARCHES
+from tests.support.offers import eventually
 from tests.support.provider import Reply, call
 
 ESCAPES = "a\x1b]0;title\x07\x1b[9Z\x9b9Zb"
@@ -63,6 +67,96 @@ async def test_the_openai_route_passes_them_on(user, provider):
     assert message["content"] == STORED
     assert json.loads(message["tool_calls"][0]["function"]["arguments"]) == {"v": BROKEN}
     assert "surrogate" in (await ask(BROKEN, 400))["error"]["message"]
+
+
+def plain(value):
+    return not re.search(r"\\u00(00|1b|07|9b)", json.dumps(value))
+
+
+async def test_searches_keep_a_result_that_has_them(user, provider, outside):
+    paper = {"title": f"Pumps {BROKEN}", "abstract": f"Quiet {BROKEN} ones", "doi": "10.1234/pump"}
+    hidden = {"title": "Valves", "doi": "10.1234/valve%00%1b"}
+    outside.papers(paper, hidden, on=SEARCHES.keys() - {"arxiv"})
+    outside.answer(SEARCHES["arxiv"], BROKEN.encode(errors="surrogatepass"), 400)
+    results = [{"url": f"{outside.url}/{end}", "title": paper["title"], "content": BROKEN} for end in ("a", "\x9b")]
+    outside.web(*results)
+    provider.script([call("search_papers", query="pump"), call("search_web", query="pump")], "Done.")
+
+    found = await user.post("/v1/research/papers/search", query="pump")
+    added = [await user.post("/v1/research/papers/lookup", papers=["Valves"])]
+    events = await user.finish(await user.post("/v1/runs", prompt="Pumps?", research=True))
+
+    assert [each["index"] for each in found["statuses"] if each["state"] != "answered"] == ["arxiv"]
+    assert events.results == ["ok", "ok"] and all("Pumps a" in result for result in provider.results()[:2])
+    assert plain([found, added, provider.results()])
+
+
+@asynccontextmanager
+async def raw_site(outside, answers):
+    """No HTTP library would send such headers. Each answer is a status with its headers, and a body."""
+
+    async def answer(reader, writer):
+        head, body = answers[int((await reader.readuntil(b"\r\n\r\n")).split()[1][1:2])]
+        writer.write(b"HTTP/1.1 %b\r\nContent-Length: %d\r\n\r\n%b" % (head, len(body), body))
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1") as server:
+        outside.configure(internal_hosts=[host := f"127.0.0.1:{server.sockets[0].getsockname()[1]}"])
+        yield [f"http://{host}/{number}" for number in range(len(answers))]
+
+
+ENTITIES = b"a&#27;]0;title&#7;&#0;&#xD800;&#x9b;b"
+TYPED = b"200 OK\r\nContent-Type: "
+
+
+async def test_a_page_that_has_them_is_read_or_refused_with_the_cause(user, provider, outside):
+    page = b'<title>%b</title><meta name="citation_doi" content="https://doi.org/10.1234/a%%00">' % ENTITIES
+    page += b"<p>Pumps a<sup>%b</sup>%b" % (ENTITIES, ESCAPES.encode())
+    pages = [
+        (TYPED + b"text/html", page, "Pumps a"),
+        (TYPED + b"text/html; charset=\xff", page, "Pumps a"),
+        (TYPED + b"text/plain; charset=\xff", b"Pumps " + ESCAPES.encode(), "Pumps a"),
+        (b"302 Found\r\nLocation: /2\xff", b"", "Pumps a"),
+        (TYPED + b"text/plain", WITH_NUL.encode(), "NUL"),
+        (TYPED + b"text/plain", b"\xed\xa0\x80", "not UTF-8"),
+        (TYPED + b"image/\xff\xc2\x9b", b"a", "Terret reads HTML"),
+    ]
+    async with raw_site(outside, [each[:2] for each in pages]) as urls:
+        provider.script([call("fetch_page", url=url) for url in urls], *["Done."] * 4)
+        events = await user.finish(await user.post("/v1/runs", prompt="Pumps?", research=True), approve=True)
+        added = await user.post("/v1/research/sources", source=urls[0])
+        await user.request("DELETE", f"/v1/research/documents/{added['document_id']}")
+
+    assert sorted(events.results) == ["error"] * 3 + ["ok"] * 4
+    told = provider.results()[: len(pages)]
+    assert [(each[0], result) for each, result in zip(pages, told, strict=True) if each[2] not in result] == []
+    assert plain([told, added])
+
+
+async def test_a_feed_that_has_them_is_read(add_user, outside):
+    member = await add_user("member")
+    item = b"<title>Pumps %b</title><link>http://a.test/%b</link><guid>%b</guid><author>%b</author>"
+    item += b"<description>&lt;p&gt;&amp;#27;&amp;#0;&amp;#xD800; %b</description>"
+    feed = b'<rss version="2.0"><channel><title>%b</title><item>' + item + b"</item></channel></rss>"
+    odd = [ENTITIES, WITH_NUL.encode() + b"\xed\xa0\x80"]
+    doi = b"Pumps</title><dc:identifier>https://doi.org/10.1234/a%00</dc:identifier><title>"
+    bodies = [*(feed % ((each,) * 6) for each in odd), feed % (b"News", doi + b"Pumps", *[b"a"] * 4)]
+    head = TYPED + b"text/xml; charset=\xff\r\nETag: \xff"
+
+    async def polled():
+        feeds = (await member.get("/v1/research/feeds"))["feeds"]
+        return all(each["state"] != "polling" for each in feeds) and feeds
+
+    async with raw_site(outside, [(head, body) for body in bodies]) as urls:
+        for url in urls:
+            await member.post("/v1/research/feeds", url=url)
+        feeds = await eventually(polled)
+    items = (await member.get("/v1/research/feed-items"))["items"]
+    for each in feeds:
+        await member.request("DELETE", f"/v1/research/feeds/{each['feed_id']}")
+
+    assert [each["problem"] for each in feeds] == [""] * 3
+    assert [each["work"]["title"][:5] for each in items] == ["Pumps"] * 3 and plain([feeds, items])
 
 
 @pytest.mark.slow

@@ -1,20 +1,11 @@
-"""Makes what a server sends fit for the SDK's parser, which refuses a whole message over one broken character.
+"""Makes what a server sends fit for the SDK's parser, which refuses a whole message over one broken character."""
 
-A server in JavaScript sends half of an emoji wherever it has cut a string, and some on Windows begin with a BOM.
-"""
-
-import re
 from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import suppress
 
 from mcp_types import JSONRPCMessage, jsonrpc_message_adapter
 
-# It passes over an escaped backslash and a whole pair, so that only a half is caught.
-_HALF = re.compile(r"(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
-
-
-def mended(lines: bytes) -> bytes:
-    return _HALF.sub(lambda found: found[1] or "\ufffd", lines.decode("utf-8-sig", "replace")).encode()
+from terret.foundation.broken_json import mended
 
 
 def message_in(line: bytes) -> JSONRPCMessage | None:

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import re
+import sys
 import time
 from base64 import b64encode
 from collections import Counter
@@ -13,13 +14,14 @@ import lxml.html
 
 from terret.foundation.errors import Kind, TerretError
 from terret.research.intake.identifiers import date_of, doi_of, web_address
-from terret.research.intake.reading import check_length, field_of, tidy, unreadable
+from terret.research.intake.reading import check_length, field_of, tidy, unreadable, without_control_references
 from terret.research.library import identifiers
 from terret.v1.research_parts_pb2 import Work
 
 MAX_ITEMS = 5000
 _SUMMARY_CHARACTERS = 2000
 _END = re.compile(rb"</(\w+:)?(rss|feed|rdf)\s*>", re.I)
+_REFERENCE = re.compile(rb"&#(?:x([0-9a-f]{4,8})|([0-9]{5,10}));", re.I)
 _ANNOUNCEMENT = re.compile(r"\AarXiv:\S+\s+Announce Type:\s*\S+\s+Abstract:\s*")
 _BLOCKS = ("p", "div", "br", "li", "tr", "td", "th", "dt", "dd", "pre", "blockquote", "figcaption", "hr")
 
@@ -29,7 +31,7 @@ def parse_feed(data: bytes, charset: str, url: str) -> dict[str, Any]:
     headers = {"content-type": f"application/xml; charset={charset}" if charset else "application/xml"}
     # Given bare bytes, feedparser would try them as a file's name.
     feed = feedparser.parse(
-        io.BytesIO(data),
+        io.BytesIO(_REFERENCE.sub(_whole_character, data)),
         response_headers=headers | {"content-location": url},
         sanitize_html=False,
         resolve_relative_uris=False,
@@ -49,6 +51,12 @@ def parse_feed(data: bytes, charset: str, url: str) -> dict[str, Any]:
     # Some feeds link every item to the site, and some give all one id. Neither then tells one item from another.
     shared = {name for name, number in uses.items() if number > 1} | {feed.feed.get("link"), None}
     return {"title": title, "items": [item for entry in feed.entries if (item := _item(entry, title, shared))]}
+
+
+def _whole_character(reference: re.Match[bytes]) -> bytes:
+    """Some sites write an emoji as two surrogates, over which feedparser gives up the whole feed."""
+    code = int(reference[1], 16) if reference[1] else int(reference[2])
+    return b"&#xFFFD;" if 0xD800 <= code <= 0xDFFF or code > sys.maxunicode else reference[0]
 
 
 def _item(entry: Any, venue: str, shared: set[str | None]) -> dict[str, str] | None:
@@ -98,7 +106,7 @@ def _words(detail: Any, markup: bool = True) -> str:
     text = tidy(detail["value"]) if detail else ""
     if not text or not markup or "html" not in detail["type"]:
         return text
-    tree = lxml.html.fragment_fromstring(" ".join(text.split()), create_parent=True)
+    tree = lxml.html.fragment_fromstring(without_control_references(" ".join(text.split())), create_parent=True)
     for unseen in list(tree.iter("script", "style")):
         unseen.drop_tree()
     for power in tree.iter("sup"):

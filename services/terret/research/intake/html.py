@@ -11,14 +11,14 @@ from trafilatura.xml import xmltotxt
 
 from terret.research.intake.identifiers import date_of, doi_of, web_address
 from terret.research.intake.plain import decode
-from terret.research.intake.reading import Reading, check_length, field_of, tidy, unreadable
+from terret.research.intake.reading import Reading, check_length, field_of, tidy, unreadable, without_control_references
 from terret.research.library import identifiers
 from terret.v1.research_parts_pb2 import Work
 
 
 def read_html(data: bytes, charset: str, url: str) -> Reading:
     # Without the first tag, a page that is one paragraph would be refused.
-    page = decode(data, charset) if charset else decode_file(data)
+    page = without_control_references(decode(data, charset) if charset else decode_file(data))
     if "\0" in page[:1000] or (tree := trafilatura.load_html(f"<!DOCTYPE html>{page}")) is None:
         raise unreadable("It is not an HTML page.")
     meta: dict[str, list[str]] = defaultdict(list)

@@ -5,6 +5,7 @@ import re
 from terret.research.library import identifiers
 
 _DATE = re.compile(r"([12]\d{3})(?:[-/](1[0-2]|0?[1-9])(?:[-/]([12]\d|3[01]|0?[1-9]))?)?(?:$|[T ])")
+_ADDRESS = re.compile(r"https?://[^\s\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,2000}", re.I)
 
 
 def doi_of(text: str) -> str:
@@ -20,4 +21,4 @@ def date_of(text: str) -> str:
 
 def web_address(text: str) -> str:
     """Empty unless it is safe to show as a link."""
-    return text.strip() if re.fullmatch(r"https?://[^\s\x00-\x1f]{1,2000}", text.strip(), re.I) else ""
+    return text.strip() if _ADDRESS.fullmatch(text.strip()) else ""

@@ -1,5 +1,6 @@
 """What every reader gives."""
 
+import html
 import re
 from dataclasses import dataclass, field
 
@@ -11,6 +12,7 @@ _MAX_FIELD_CHARACTERS = 1000
 _LINE_END = re.compile(r"\r\r\n|\r\n?|[\f\v\x85\u2028\u2029]")
 # With a terminal's colour codes, which saved output has.
 _UNSEEN = re.compile(r"\x1b\[[0-9;]*[mK]|[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\ufeff\ufffe\uffff\ud800-\udfff]")
+_REFERENCE = re.compile(r"&#(?:x[0-9a-f]{1,8}|[0-9]{1,10});?", re.I)
 
 
 @dataclass
@@ -34,6 +36,11 @@ def check_length(characters: int) -> None:
 def tidy(text: str) -> str:
     """The same words give the same text, whichever system saved them."""
     return _UNSEEN.sub("", _LINE_END.sub("\n", text)).strip()
+
+
+def without_control_references(markup: str) -> str:
+    """lxml reads `&#27;`, and then refuses any change to the text that holds it."""
+    return _REFERENCE.sub(lambda found: html.escape(html.unescape(found[0]).replace("\f", " ")), markup)
 
 
 def field_of(text: str) -> str:

@@ -16,7 +16,7 @@ _TRACKING = re.compile(r"utm_\w+|fbclid|gclid|msclkid|igshid|mc_[ce]id", re.I)
 def doi(text: str) -> str:
     link = _RESOLVER.fullmatch(text.strip())
     found = _DOI.fullmatch(unquote(link[1]) if link else text.strip())
-    return found[1].lower() if found else ""
+    return found[1].lower() if found and found[1].isprintable() else ""
 
 
 def arxiv_id(text: str) -> str:

@@ -22,6 +22,7 @@ from opentelemetry.trace import SpanKind
 from yarl import URL
 
 from terret.foundation import live_settings
+from terret.foundation.broken_json import mended
 from terret.foundation.connection import proxy_from_variables
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.keys import find_key
@@ -30,6 +31,7 @@ from terret.foundation.settings.research import Research
 from terret.foundation.telemetry import span
 from terret.research.sources import getter
 from terret.research.sources.pace import Pace, resting
+from terret.research.sources.words import tidy
 from terret.v1.research_sources_pb2 import FoundSources
 
 _MAX_BYTES = 32 << 20
@@ -112,7 +114,7 @@ class Api:
             if reply.status == 404:
                 return FoundSources()
             try:
-                page = await asyncio.to_thread(call.read, reply.body)
+                page = await asyncio.to_thread(lambda: call.read(mended(reply.body)))
             except _UNREADABLE:
                 raise _problem("sent an answer that cannot be read") from None
         if page.found and not page.statuses:
@@ -233,7 +235,7 @@ def _explain(service: Service, reply: _Reply, key: str, research: Research) -> s
         said = service.complaint(reply.body)
     for spelling in (key, quote(key, safe=""), quote_plus(key), URL().with_query(k=key).raw_query_string[2:]):
         said = said.replace(spelling, "[key]") if key else said
-    said = " ".join(said.replace("\0", "").split()).rstrip(".")
+    said = tidy(said).rstrip(".")
     detail = f"HTTP {reply.status}" + (f": {said[:200]}{'…' * (len(said) > 200)}" if said else "")
     variable = getattr(research, f"{service.name}_key_env", "")
     keyless = f" without a key in {variable}" if variable and not key else ""

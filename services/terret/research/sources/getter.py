@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import socket
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -112,7 +113,13 @@ async def _get_once(url: URL, headers: Mapping[str, str], max_bytes: int) -> Got
         session.get(url, headers=headers, allow_redirects=False, max_field_size=1 << 16) as response,
     ):
         body = await read_body(response, max_bytes) if response.status < 300 else b""
-        return Got(response.status, str(url), response.headers, body, response.content_type, response.charset or "")
+        kind = _plain(response.content_type), _plain(response.charset or "")
+        return Got(response.status, str(url), response.headers, body, *kind)
+
+
+def _plain(name: str) -> str:
+    """A header can hold any bytes. Those that are not UTF-8 come as surrogates, which protobuf and JSON refuse."""
+    return re.sub(r"[^!-~]", "", name)
 
 
 class _Pinned(AbstractResolver):

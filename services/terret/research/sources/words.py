@@ -4,6 +4,8 @@ import html
 import re
 import unicodedata
 
+from terret.research.intake import reading
+
 # fmt: off
 COMMON = frozenset([
     "a", "about", "above", "after", "again", "against", "all", "also", "although", "among", "an", "and", "andnot",
@@ -37,7 +39,7 @@ def telling(words: list[str]) -> list[str]:
 
 
 def tidy(text: str | None) -> str:
-    return " ".join((text or "").replace("\0", "").split())
+    return " ".join(reading.tidy(text or "").split())
 
 
 def without_markup(text: str | None) -> str:
