@@ -61,7 +61,10 @@ def hold_body(size: int) -> None:
     if size <= _FREE_BYTES or size <= (request := _current()).body_bytes:
         return
     megabytes = live_settings.current().limits.open_requests_mb
-    if not _bodies.take(request.owner, size - request.body_bytes, megabytes << 20):
+    # A body that comes in pieces must not stand in its own way.
+    _bodies.give_back(request.owner, request.body_bytes)
+    request.body_bytes = 0
+    if not _bodies.take(request.owner, size, megabytes << 20):
         raise _full(f"{megabytes:,} MiB of requests in progress (limits.open_requests_mb)")
     request.body_bytes = size
 

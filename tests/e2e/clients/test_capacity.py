@@ -136,6 +136,13 @@ async def test_bodies_in_progress_share_a_bound(stack, add_user, limit):
 
     await eventually(let_in)
 
+    async def pieces():
+        for _ in range(20):
+            yield b" " * (1 << 20)
+
+    async with eager.http.post("/v1/runs", data=pieces()) as reply:
+        assert reply.status == 400, await reply.text()
+
 
 @asynccontextmanager
 async def locked(stack, table):

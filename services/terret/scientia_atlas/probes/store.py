@@ -7,7 +7,7 @@ from datetime import timedelta
 from asyncpg import Record
 
 from terret.foundation.db import Connection, Pool, as_text, take_lock
-from terret.foundation.errors import Kind, TerretError
+from terret.foundation.errors import BUSY_SECONDS, Kind, TerretError
 from terret.foundation.ids import new_id, time_of
 from terret.scientia_atlas.probes.private import TASKS, PrivateTask
 from terret.scientia_atlas.probes.suite import PINNED, PRIVATE
@@ -45,7 +45,8 @@ async def add(pool: Pool, owner: str, run: ProbeRun, key: str = "") -> ProbeRun:
         if row := await connection.fetchrow(query, owner, key):
             return as_run(row)
         if await connection.fetchval("SELECT count(*) FROM probes WHERE finished_at IS NULL") >= MAX_UNFINISHED:
-            raise TerretError(Kind.CONFLICT, f"{MAX_UNFINISHED} probes are under way. Wait for one, or stop one.")
+            message = f"{MAX_UNFINISHED} probes are under way. Wait for one, or stop one."
+            raise TerretError(Kind.RATE_LIMITED, message, BUSY_SECONDS)
         await connection.execute(
             """INSERT INTO probes (id, owner, idempotency_key, model, suite_digest, run)
                VALUES ($1, $2, $3, $4, $5, $6)""",

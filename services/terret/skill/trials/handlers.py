@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from terret.foundation import live_settings
 from terret.foundation.db import as_text, page_size, take_lock
-from terret.foundation.errors import Kind, TerretError
+from terret.foundation.errors import BUSY_SECONDS, Kind, TerretError
 from terret.foundation.paging import cursor_after
 from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.shares import read_only
@@ -43,7 +43,8 @@ class TrialHandlers:
             if earlier and earlier["digest"] != digest:
                 raise TerretError(Kind.CONFLICT, f"This idempotency key was used for another trial ({earlier['id']}).")
             if not earlier and await connection.fetchval(unfinished, caller.owner) >= MAX_UNFINISHED:
-                raise TerretError(Kind.TOO_LARGE, f"You have {MAX_UNFINISHED} unfinished trials. Wait, or cancel one.")
+                message = f"You have {MAX_UNFINISHED} unfinished trials. Wait, or cancel one."
+                raise TerretError(Kind.RATE_LIMITED, message, BUSY_SECONDS)
             trial_id = earlier["id"] if earlier else await store.add(connection, order, key, digest)
         self.trials.wake.set()
         return await store.get(self.trials.pool, caller.owner, trial_id)
