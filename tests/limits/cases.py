@@ -1,3 +1,3 @@
-from tests.limits import command, fields, inside_runs, requests
+from tests.limits import command, crowds, fields, inside_runs, requests
 
-CASES = [*requests.CASES, *fields.CASES, *inside_runs.CASES, *command.CASES]
+CASES = [*requests.CASES, *fields.CASES, *inside_runs.CASES, *command.CASES, *crowds.CASES]

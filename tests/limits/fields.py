@@ -55,8 +55,17 @@ def leaderboard(content):
     }
 
 
-def skill(content):
-    return {"folders": [{"source": "wool", "files": [{"path": "SKILL.md", "data": data(content)}]}]}
+def skill(content, *others):
+    files = [{"path": "SKILL.md", "data": data(content)}, *({"path": name} for name in others)]
+    return {"folders": [{"source": "wool", "files": files}]}
+
+
+def with_tools(key, count):
+    return f"---\nname: a\ndescription: A\n{key}: {', '.join(names(count))}\n---\nGo"
+
+
+def sections(count):
+    return "".join(f"# {name}\n\nWool is warm.\n\n" for name in names(count))
 
 
 # The RPC, what is limited, the limit, far past it, the request for a size, and the refusal where it is not the figure.
@@ -71,6 +80,8 @@ FIELDS = [
     ("ListRuns", "page", 500, 2**31 - 1, lambda n: {"limit": n}),
     ("ListRuns", "words of a search", 20, 2000, lambda n: {"search": " ".join(names(n))}),
     ("ListRuns", "search", 1000, QUERY, lambda n: {"search": text(n)}),
+    ("ListSessions", "search", 200, QUERY, lambda n: {"search": text(n)}),
+    ("FindFiles", "query", 300, QUERY, lambda n: {**WORKSPACE, "query": text(n)}),
     ("RenameSession", "title", 200, TEXT, lambda n: {"session_id": "SESSION", "title": text(n)}),
     ("SetCheckCommand", "command", 4000, TEXT, lambda n: {**WORKSPACE, "command": text(n)}),
     ("SetCheckCommand", "time", 3600, 2**31 - 1, lambda n: {**WORKSPACE, "command": "true", "timeout_seconds": n}),
@@ -81,6 +92,8 @@ FIELDS = [
     ("AddCommand", "front matter", 64_000, 190_000, lambda n: {"name": "a", "text": f"---\na: {text(n)}\n---\nGo"}),
     ("AddCommand", "nested YAML", 20, 500, lambda n: {"name": "a", "text": nested_front_matter(n)}),
     ("AddCommand", "YAML aliases", 6, 18, lambda n: {"name": "a", "text": aliases(n)}, "once its aliases"),
+    ("AddCommand", "tools", 200, 5000, lambda n: {"name": "a", "text": with_tools("allowed-tools", n)}),
+    ("AddHook", "matcher", 1000, TEXT, lambda n: {"event": "PreToolUse", "command": "true", "matcher": text(n)}),
     ("AddHook", "command", 20_000, TEXT, lambda n: {"event": "Stop", "command": text(n)}),
     ("AddHook", "time", 600, 2**31 - 1, lambda n: {"event": "Stop", "command": "true", "timeout_seconds": n}),
     ("AddMcpServers", "list", 256 * KIB, TEXT, lambda n: {"text": servers(1).ljust(n)}, "256 KiB"),
@@ -88,6 +101,11 @@ FIELDS = [
     ("AddMcpServers", "nested JSON", 2000, 100_000, lambda n: {"text": "[" * n + "]" * n}, "nested|depth limit"),
     ("AddAgent", "file", 100_000, TEXT, lambda n: {"file_name": "a.md", "text": text(n)}),
     ("AddAgent", "nested YAML", 20, 500, lambda n: {"file_name": "a.md", "text": nested_front_matter(n)}),
+    ("AddAgent", "tools", 200, 5000, lambda n: {"file_name": "a.md", "text": with_tools("tools", n)}),
+    ("SubmitTask", "name", 80, TEXT, lambda n: run(name=text(n))),
+    ("SubmitTask", "time of a check", 3600, 2**31 - 1, lambda n: run(check="true", check_seconds=n)),
+    ("RetryTask", "note", 20_000, TEXT, lambda n: {"task_id": "a", "note": text(n)}),
+    ("WaitForTask", "seconds", 50, 2**31 - 1, lambda n: {"task_id": "a", "seconds": n}),
     ("SubmitTasks", "tasks", 500, ITEMS, lambda n: {**WORKSPACE, "tasks": [{"prompt": "Go"}] * n}),
     ("SubmitTask", "paths", 200, ITEMS, lambda n: run(files=names(n))),
     ("SubmitTask", "dependencies", 500, ITEMS, lambda n: run(after=names(n))),
@@ -96,25 +114,47 @@ FIELDS = [
     ("SetTeamContext", "value", 8000, TEXT, lambda n: {**WORKSPACE, "key": "a", "value": text(n)}),
     ("SendTeamMessage", "message", 8000, TEXT, lambda n: {**WORKSPACE, "to": "all", "text": text(n)}),
     ("GetUsage", "days", 3660, 2**31 - 1, lambda n: {"days": n}),
+    ("GetScoreboard", "days", 366, 2**31 - 1, lambda n: {"days": n}),
+    ("ListModels", "search", 500, QUERY, lambda n: {"search": text(n)}),
+    ("AddProvider", "models", 1000, ITEMS, lambda n: {"url": "PROVIDER", "models": [{"id": m} for m in names(n)]}),
     ("BeginImport", "prompts", 50_000, 2**31 - 1, lambda n: outcomes(prompts=n, outcomes=n)),
     ("BeginImport", "outcomes", 500_000, 2**31 - 1, lambda n: outcomes(outcomes=n)),
     ("BeginImport", "models", 500, ITEMS, lambda n: outcomes(models=[{"name": name} for name in names(n)])),
     ("AddSkills", "folders", 500, ITEMS, lambda n: {"folders": [{"source": name} for name in names(n)]}),
     ("AddSkills", "SKILL.md", MIB, 19 * MIB, lambda n: skill(text(n)), "1 MiB"),
     ("AddSkills", "nested YAML", 20, 500, lambda n: skill(nested_front_matter(n))),
+    ("AddSkills", "files", 2000, ITEMS, lambda n: skill("Go", *names(n - 1))),
+    ("SearchSkills", "results", 500, 2**31 - 1, lambda n: {"query": "wool", "limit": n}),
+    ("ImportSkillUses", "uses", 500, ITEMS, lambda n: {"uses": [{"request": "a", "skill": "a"}] * n}),
+    ("RejectCandidate", "reason", 10_000, TEXT, lambda n: {"candidate_id": "a", "reason": text(n)}),
     ("StartTrial", "runs", 50, ITEMS, lambda n: {"text": "Go", "run_ids": names(n)}),
     ("AddFiles", "files", 1000, ITEMS, lambda n: {"files": [{"path": f"{name}.txt"} for name in names(n)]}),
     ("AddFiles", "text", 5_000_000, 23 * MIB, lambda n: {"files": [{"path": "a.txt", "data": data(words(n))}]}),
+    ("AddFiles", "path", 4096, TEXT, lambda n: {"files": [{"path": text(n)}]}),
+    ("AddFiles", "passages", 25_000, 30_000, lambda n: {"files": [{"path": "a.md", "data": data(sections(n))}]}),
+    ("ListDocuments", "words of a search", 50, 2000, lambda n: {"search": " ".join(names(n))}),
+    ("ReadText", "context", 20_000, 2**31 - 1, lambda n: {"text_id": "a", "context": n}),
+    ("AddFeed", "minutes", 10_080, 2**31 - 1, lambda n: {"url": "PROVIDER", "every_minutes": n}),
+    # None of these four could be sent to an index, even if its limit did not hold.
+    ("SearchPapers", "query", 500, TEXT, lambda n: {"query": "." * n}),
+    ("SearchPapers", "results", 100, 2**31 - 1, lambda n: {"query": "wool", "limit": n, "session_id": "none"}),
+    ("SearchWeb", "results", 20, 2**31 - 1, lambda n: {"query": "wool", "limit": n, "session_id": "none"}),
+    ("LookUpPapers", "ids", 20, ITEMS, lambda n: {"papers": names(n)}),
     ("SearchLibrary", "query", 20_000, TEXT, lambda n: {"query": text(n)}),
     ("SearchLibrary", "hits", 500, 2**31 - 1, lambda n: {"query": "wool", "limit": n}),
     ("SetTopics", "topics", 100, ITEMS, lambda n: {"topics": names(n)}),
     ("SetTopics", "topic", 1000, TEXT, lambda n: {"topics": [text(n)]}),
     ("AddMemory", "memory", 2000, TEXT, lambda n: {"text": words(n), "kind": "fact"}),
+    ("AddMemory", "subject", 100, TEXT, lambda n: {"text": "Wool is warm.", "kind": "fact", "subject": text(n)}),
+    ("SearchMemories", "query", 2000, TEXT, lambda n: {"query": text(n)}),
+    ("ImportMemories", "bullets", 10_000, 140_000, lambda n: {"text": "- Wool\n" * n}),
     ("ImportMemories", "file", 1_000_000, TEXT, lambda n: {"text": text(n)}),
     ("ImportMemories", "topic files", 500, 20_000, lambda n: topic_files(names(n))),
     ("ImportMemories", "nested lists", 70, 900, lambda n: {"text": nested_list(n)}, "nested"),
     ("CheckText", "text", 400_000, TEXT, lambda n: checked(words(n))),
     ("CheckText", "claims", 2000, 8000, lambda n: checked('Wool is warm in winter [1: "Wool is warm"].\n\n' * n)),
+    ("CheckText", "sentence", 4000, 300_000, lambda n: checked(f"Wool is {'very ' * (n // 5)}warm [1].")),
+    ("CheckText", "citations", 50, 600, lambda n: checked(f"Wool is warm {''.join(f'[{m + 1}]' for m in range(n))}.")),
     ("JudgeClaims", "claims", 100, ITEMS, lambda n: {"claims": [{"claim": "a", "evidence": "b"}] * n}),
     ("AssessNovelty", "text", 10_000, TEXT, lambda n: {"text": words(n), "local_only": True}),
     ("ImportLeaderboard", "file", 3_000_000, TEXT, lambda n: leaderboard(text(n))),
@@ -131,6 +171,9 @@ FIELDS = [
     ("EstimateProbe", "samples", 1000, 2**31 - 1, lambda n: {"options": {"model": "lab/coder", "samples": n}}),
     ("AddPrivateSet", "file", 2 * MIB, TEXT, lambda n: {"text": text(n)}, "2 MiB"),
     ("AddPrivateSet", "tasks", 1000, ITEMS, lambda n: {"text": "{}\n" * n}),
+    ("EstimateProbe", "seed", 64, TEXT, lambda n: {"options": {"model": "lab/coder", "seed": text(n)}}),
+    ("EstimateProbe", "window", 2_000_000, 2**31 - 1, lambda n: {"options": {"model": "lab/coder", "max_context": n}}),
+    ("ResolveContradiction", "resolution", 4000, TEXT, lambda n: {"contradiction_id": "a", "resolution": text(n)}),
     ("AddUser", "name", 40, TEXT, lambda n: {"user": text(n), "role": "viewer"}),
     ("AddUser", "display name", 200, TEXT, lambda n: {"user": "a", "role": "viewer", "display_name": text(n)}),
     ("CreateToken", "days", 3660, 2**31 - 1, lambda n: {"name": "a", "days": n}),
@@ -169,6 +212,8 @@ def checked(answer):
 async def send(way, rpc, request, size, rig):
     if "workspace_id" in (fields := request(size)):
         fields["workspace_id"] = rig.workspace_id
+    if fields.get("url") == "PROVIDER":
+        fields["url"] = rig.provider.url
     if fields.get("session_id") == "SESSION":
         rig.provider.script("Done.")
         fields["session_id"] = (await rig.user.run(rig.folder))[0]["session_id"]

@@ -17,6 +17,7 @@ from tests.limits.fields import nested_front_matter
 from tests.limits.requests import HELLO
 from tests.limits.rig import GIB, KIB, MIB, SEARCHED, Case
 from tests.support import mcp_mock
+from tests.support.offers import eventually
 from tests.support.pdfs import pdf
 from tests.support.provider import Raw, call, chunk, sse
 
@@ -74,11 +75,11 @@ async def reply_in_completion(reply, rig):
 
 
 @asynccontextmanager
-async def serving(parts, headers):
+async def serving(parts, headers, status=200):
     """Answers anything with these bytes, and gives its host and port."""
 
     async def answer(request):
-        await (response := web.StreamResponse(headers=headers)).prepare(request)
+        await (response := web.StreamResponse(status=status, headers=headers)).prepare(request)
         for part in parts():
             await response.write(part)
         return response
@@ -108,8 +109,27 @@ async def mcp_remote(parts, headers, rig):
         return await rig.over_http("ConnectMcpServer", {"name": "flood"})
 
 
-async def page(parts, headers, rig):
+async def index(parts, headers, rig):
     async with serving(parts, headers) as host:
+        rig.configure(
+            f'[research]\nindexes = ["crossref"]\ncrossref_url = "http://{host}"\ninternal_hosts = ["{host}"]'
+        )
+        return await rig.over_http("SearchPapers", {"query": "wool"})
+
+
+async def feed(items, rig):
+    async def polled():
+        return (await rig.user.get("/v1/research/feeds"))["feeds"][0]["problem"]
+
+    content = b'<rss version="2.0"><channel>%b</channel></rss>' % (b"<item><title>a</title></item>" * items)
+    async with serving(lambda: [content], {}) as host:
+        rig.configure(f'[research]\ninternal_hosts = ["{host}"]')
+        await rig.user.post("/v1/research/feeds", url=f"http://{host}/feed")
+        return await eventually(polled)
+
+
+async def page(parts, headers, rig, status=200):
+    async with serving(parts, headers, status) as host:
         rig.configure(f'[research]\ninternal_hosts = ["{host}"]')
         return await rig.over_http("AddSource", {"source": f"http://{host}/page"})
 
@@ -121,6 +141,12 @@ async def tool(make_call, files, rig, settings=""):
     rig.configure(settings)
     await rig.run(make_call(), model="lab/vast")
     return " ".join(rig.provider.results())
+
+
+async def replacements(count, rig):
+    rig.file("a", "a\n" * count)
+    await rig.run(call("read_file", path="a"), call("edit_file", path="a", old="a", new="b", replace_all=True))
+    return rig.provider.results()[-1]
 
 
 async def in_workspace(name, content, rig):
@@ -184,6 +210,10 @@ CASES = [
     ),
     Case("Page: endless", "MiB", partial(page, lambda: endless(b"<p>"), HTML)),
     Case("Page: expands to 2 GiB", "MiB", partial(page, lambda: [expanding(b"<p>")], GZIP | HTML)),
+    Case("Page: endless redirects", "more than 10", partial(page, list, {"Location": "/page"}, status=302)),
+    Case("Index: endless JSON", "32 MiB", partial(index, lambda: endless(b'{"a": "'), JSON)),
+    Case("Index: JSON that expands to 2 GiB", "32 MiB", partial(index, lambda: [expanding(b'{"a": "')], GZIP | JSON)),
+    Case("Feed: 5,001 items", "5,000 items", partial(feed, 5001)),
     Case("Library: a PDF of 5,001 pages", "5,000", partial(add_file, "a.pdf", lambda: pdf(*[["Wool"]] * 5001))),
     Case("Library: a PDF that expands to 2 GiB", "2 GiB of memory", partial(add_file, "a.pdf", expanding_pdf)),
     *(Case(f"Image: {side:,} pixels square", "64 megapixels", partial(send_picture, side)) for side in (8001, 30_000)),
@@ -195,6 +225,13 @@ CASES = [
         for size in (32 * MIB + 1, 8 * GIB)
     ),
     *(Case(f"Command: {n:,} bytes of text", "120,000", partial(tool, shell("a" * n), {})) for n in (120_001, MIB)),
+    Case("Command: 3,601 seconds", "3600", partial(tool, shell("true", timeout=3601), {})),
+    Case(
+        "Tool delegate: 9 children",
+        "At most 8",
+        partial(tool, partial(call, "delegate", tasks=[{"prompt": "Go"}] * 9), {}),
+    ),
+    *(Case(f"Tool edit_file: {n:,} replacements", "10,000", partial(replacements, n)) for n in (10_001, 1_000_000)),
     *(Case(f"Slash command: {n:,} shell lines", "20 shell lines", partial(shell_lines, n)) for n in (21, 20_000)),
     Case("Command: endless output", "sandbox.output_mb", partial(tool, shell("yes"), {}, settings=LESS_OUTPUT)),
     Case(
@@ -215,6 +252,7 @@ CASES = [
             (".terret/rules.toml", "8 GiB", "64 KiB", lambda: 8 * GIB),
             (".terret/rules.toml", "nested", "nested|depth limit", lambda: f"a = {'[' * 30_000}{']' * 30_000}"),
             (".terret/rules.toml", "a key of 30,000 parts", "nested|depth limit", lambda: "a" + ".a" * 30_000 + " = 1"),
+            (".terret/rules.toml", "501 rules", "500 rules", lambda: '[[deny]]\ncommand = "a"\n' * 501),
             (".mcp.json", "8 GiB", "256 KiB", lambda: 8 * GIB),
             (".mcp.json", "nested", "nested|depth limit", lambda: "[" * 100_000),
             (".claude/settings.json", "8 GiB", "1024 KiB", lambda: 8 * GIB),

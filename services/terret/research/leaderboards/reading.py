@@ -11,6 +11,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from datetime import date
+from itertools import islice
 
 import orjson
 
@@ -124,7 +125,9 @@ def _rows(text: str) -> tuple[list[tuple[int, Row]], str]:
     if first.startswith("["):
         raise _refusal("It is one JSON array. Save it with an object on each line, as `jq -c '.[]'` does.")
     delimiter = "" if first.startswith("{") else max(",;\t", key=first.count)
-    rows = list(_csv_rows(text, delimiter) if delimiter else _json_rows(text))
+    rows = list(islice(_csv_rows(text, delimiter) if delimiter else _json_rows(text), MAX_RESULTS + 1))
+    if len(rows) > MAX_RESULTS:
+        raise TerretError(Kind.TOO_LARGE, f"A leaderboard can have at most {MAX_RESULTS:,} rows.")
     if not rows:
         raise _refusal("It has no rows.")
     return rows, delimiter

@@ -31,6 +31,7 @@ _NO_TOPIC = re.compile(r"\W*((project|auto|agent|long.term|my) )?(memory|memorie
 _ELABORATION = re.compile(r"\W{0,3}(why|how to apply|reason|because|example)\W{0,3}:", re.IGNORECASE)
 _ONLY_A_LINK = re.compile(r"(see:? )?(\[[^\[\]]*\]\([^()]*\)|\[\[[^\[\]]*\]\]|@\S+)\.?", re.IGNORECASE)
 _OTHER_BULLET = re.compile(r"^([ \t]*)[•◦▪‣][ \t]+", re.MULTILINE)
+_BLOCK_START = re.compile(r"^[ \t]*(?:\r?\n[ \t]*\S|[-*+•◦▪‣][ \t])", re.MULTILINE)
 _SENTENCE_END = re.compile(r"(?<=[.!?。])\s+")
 _HEADING_CHARACTERS = 80
 _LISTS = ("bullet_list", "ordered_list")
@@ -74,6 +75,9 @@ def read_files(name: str, text: str, topics: Mapping[str, str]) -> Reading:
             files.setdefault(path, content)
         elif path != name:
             reading.missing.append(path)
+    # A rough count, with room for headings and code, since parsing a flood of them would take many seconds.
+    if sum(len(_BLOCK_START.findall(content)) for content in files.values()) > 2 * MAX_VERSIONS:
+        raise _too_many()
     for path, content in files.items():
         _read(statements.visible(path)[:200], content, reading, "" if path == name else path)
     return reading
@@ -103,7 +107,11 @@ def _read(file: str, text: str, reading: Reading, topic: str) -> None:
             else:
                 reading.notes.append(Note(checked, bool(preferring or _PREFERRING.match(part.lstrip("*_"))), file))
         if len(reading.notes) + len(reading.skipped) > MAX_VERSIONS:
-            raise TerretError(Kind.TOO_LARGE, f"An import has at most {MAX_VERSIONS:,} bullets and paragraphs.")
+            raise _too_many()
+
+
+def _too_many() -> TerretError:
+    return TerretError(Kind.TOO_LARGE, f"An import has at most {MAX_VERSIONS:,} bullets and paragraphs.")
 
 
 def _fitted(text: str, room: int) -> Iterator[str]:
