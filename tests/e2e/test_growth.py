@@ -33,5 +33,6 @@ async def test_a_search_of_titles_has_no_wildcards(add_user, provider, workspace
 async def test_a_replanned_statement_never_gets_the_plan_for_unknown_values(stack):
     query = "SELECT generic_plans FROM pg_prepared_statements WHERE statement = current_query() AND $1"
     async with asyncpg.create_pool(stack.wiring()[POSTGRES_URL], min_size=1, max_size=1) as pool:
-        assert not any([row[0] for _ in range(10) for row in await fetch_replanned(pool, query, True)])
-        assert any([row[0] for _ in range(10) for row in await pool.fetch(query, True)])
+        replanned = {row[0] for _ in range(10) for row in await fetch_replanned(pool, query, True)}
+        kept = {row[0] for _ in range(10) for row in await pool.fetch(query, True)}
+    assert replanned == {0} and max(kept) > 0
