@@ -1,4 +1,5 @@
 // How this browser's dashboard is arranged. It is remembered.
+import { useSearchParams } from "wouter";
 import { create } from "zustand";
 import { persist } from "zustand/middleware";
 import { panelAt } from "../panels/registry";
@@ -48,5 +49,11 @@ export function forgetPlaces() {
 
 /** What the open chat is about, for the panels beside it to start from. Both are empty on any other page. */
 export const useBeside = create(() => ({ sessionId: "", workspaceId: "" }));
+
+/** The workspace that a panel keeps to: the one in its URL, or else the open chat's. */
+export function useWorkspace(): string {
+  const beside = useBeside(({ workspaceId }) => workspaceId);
+  return useSearchParams()[0].get("workspace") ?? beside;
+}
 
 export const useOverlays = create(() => ({ palette: false, sidebar: false }));

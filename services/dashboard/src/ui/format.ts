@@ -50,3 +50,8 @@ export function visible(text: string): string {
     (hidden) => `⟨U+${hidden.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}⟩`,
   );
 }
+
+/** Trimmed, and without the empty ones. */
+export function lines(text: string): string[] {
+  return text.split("\n").flatMap((line) => line.trim() || []);
+}

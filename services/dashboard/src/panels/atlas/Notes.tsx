@@ -6,13 +6,13 @@ import { call, type Of } from "../../api/client";
 import { useChange, useMay } from "../../api/queries";
 import { Action, Button } from "../../ui/Button";
 import { Checkbox, Field, TextArea } from "../../ui/Form";
-import { visible } from "../../ui/format";
+import { lines, visible } from "../../ui/format";
 import { Badge, Time } from "../../ui/Marks";
 import { Section } from "../../ui/Page";
 import { Item, List } from "../research/parts";
 import style from "./Atlas.module.css";
 import { profileUrl } from "./links";
-import { Address, FormDialog, lines } from "./parts";
+import { Address, FormDialog } from "./parts";
 import { useTitles } from "./traits";
 
 interface About {

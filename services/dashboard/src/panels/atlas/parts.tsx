@@ -85,7 +85,3 @@ export function FormDialog({ title, verb, change, send, onClose, children }: For
     </Dialog>
   );
 }
-
-export function lines(text: string): string[] {
-  return text.split("\n").flatMap((line) => line.trim() || []);
-}

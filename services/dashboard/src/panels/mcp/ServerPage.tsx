@@ -2,6 +2,7 @@ import { useState } from "react";
 import { Link, useLocation } from "wouter";
 import { call, type Of } from "../../api/client";
 import { useMay, useRead } from "../../api/queries";
+import { useWorkspace } from "../../shell/layout";
 import { Action } from "../../ui/Button";
 import { SearchBox } from "../../ui/Form";
 import { visible } from "../../ui/format";
@@ -9,7 +10,7 @@ import { Time } from "../../ui/Marks";
 import { Facts, Page, Section } from "../../ui/Page";
 import { Empty, Loaded, Problem } from "../../ui/States";
 import { type Column, Table } from "../../ui/Table";
-import { ALL, linkTo, State, useWorkspace, where } from "./parts";
+import { ALL, linkTo, State, where } from "./parts";
 import { useTools } from "./useTools";
 
 const SHOWN_CHARACTERS = 70;

@@ -4,6 +4,7 @@ import type { Of } from "../../api/client";
 import { useChange, useMay } from "../../api/queries";
 import { Controls } from "../../palette/Controls";
 import { type Drafts, type Problems, toRequest } from "../../palette/draft";
+import { useWorkspace } from "../../shell/layout";
 import { Button } from "../../ui/Button";
 import { Code } from "../../ui/Code";
 import { Choices, Field, TextArea } from "../../ui/Form";
@@ -11,7 +12,7 @@ import { visible } from "../../ui/format";
 import { Status } from "../../ui/Marks";
 import { Page, Section } from "../../ui/Page";
 import { Empty, Loaded, Problem } from "../../ui/States";
-import { linkTo, useWorkspace } from "./parts";
+import { linkTo } from "./parts";
 import { partsOf, withJson } from "./schema";
 import { useTools } from "./useTools";
 

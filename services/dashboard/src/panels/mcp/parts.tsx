@@ -1,6 +1,4 @@
-import { useSearchParams } from "wouter";
 import type { Of } from "../../api/client";
-import { useBeside } from "../../shell/layout";
 import { Status, type Tone } from "../../ui/Marks";
 
 export type Server = Of<"McpServer">;
@@ -24,11 +22,6 @@ export function State({ server }: { server: Server }) {
 export function where({ http, sandboxed, network, local }: Server): string {
   const sandbox = network ? "In the sandbox, with the network" : "In the sandbox";
   return `${http ? "Over HTTP" : sandboxed ? sandbox : "With no sandbox"}${local ? ", local" : ""}`;
-}
-
-export function useWorkspace(): string {
-  const beside = useBeside().workspaceId;
-  return useSearchParams()[0].get("workspace") ?? beside ?? "";
 }
 
 export function linkTo(workspace: string, more: { server?: string; tool?: string } = {}): string {

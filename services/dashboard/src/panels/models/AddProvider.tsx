@@ -5,7 +5,7 @@ import { useChange, useMay, useRead } from "../../api/queries";
 import { Button, LinkButton } from "../../ui/Button";
 import { Buttons } from "../../ui/Dialog";
 import { Checkbox, Field, Input, Select, TextArea } from "../../ui/Form";
-import { plural } from "../../ui/format";
+import { lines, plural } from "../../ui/format";
 import { Page } from "../../ui/Page";
 import { Empty, Loaded, Problem } from "../../ui/States";
 import style from "./Models.module.css";
@@ -205,10 +205,6 @@ function Added({ added: { provider, models, warnings } }: { added: Of<"AddProvid
 
 function takeFocus(element: HTMLElement | null) {
   element?.focus();
-}
-
-function lines(text: string): string[] {
-  return text.split("\n").flatMap((line) => line.trim() || []);
 }
 
 function number(text: string): number | undefined {

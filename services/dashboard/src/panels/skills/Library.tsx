@@ -3,12 +3,13 @@ import { type ReactNode, useEffect, useRef, useState } from "react";
 import { Link, useSearchParams } from "wouter";
 import type { Of } from "../../api/client";
 import { useRead } from "../../api/queries";
+import { useWorkspace } from "../../shell/layout";
 import { Button } from "../../ui/Button";
 import { SearchBox, Select } from "../../ui/Form";
 import { plural, visible } from "../../ui/format";
 import { Badge, Ticks } from "../../ui/Marks";
 import { Empty, Loaded, Problem } from "../../ui/States";
-import { skillUrl, useWorkspaceId } from "./links";
+import { skillUrl } from "./links";
 import style from "./Skills.module.css";
 import { Labels, Reliability, SCOPES, STATES, whyNotOffered } from "./Standing";
 import { TrustSkills } from "./TrustSkills";
@@ -26,7 +27,7 @@ function oneOf<Key extends string>(options: Record<Key, unknown>, value: string 
 
 export function Library() {
   const [search, setSearch] = useSearchParams();
-  const workspace = useWorkspaceId();
+  const workspace = useWorkspace();
   const query = search.get("q") ?? "";
   const [scope, status] = [oneOf(SCOPES, search.get("scope")), oneOf(STATES, search.get("state"))];
   // What has been typed, until the URL has it.

@@ -3,6 +3,7 @@ import { Info, TriangleAlert } from "lucide-react";
 import { Link, useSearchParams } from "wouter";
 import { call, type Of } from "../../api/client";
 import { useMay, useRead } from "../../api/queries";
+import { useWorkspace } from "../../shell/layout";
 import { Action, LinkButton } from "../../ui/Button";
 import { Code } from "../../ui/Code";
 import { Choices } from "../../ui/Form";
@@ -15,7 +16,7 @@ import { Table } from "../../ui/Table";
 import { ShareButton } from "../shared/ShareButton";
 import { FileText } from "./FileText";
 import { Rows } from "./Library";
-import { skillUrl, useWorkspaceId, withQuery } from "./links";
+import { skillUrl, withQuery } from "./links";
 import { SharedSkill } from "./SharedSkill";
 import { SkillActions } from "./SkillActions";
 import style from "./Skills.module.css";
@@ -34,7 +35,7 @@ interface Props {
 }
 
 export function Skill({ id, tab }: { id: string; tab: string }) {
-  const workspace = useWorkspaceId();
+  const workspace = useWorkspace();
   const version = useSearchParams()[0].get("version") ?? "";
   const query = useRead("GetSkill", { skill: id, workspace_id: workspace, version }, { keep: true });
   const url = (tab: string) => skillUrl(id, workspace, tab, { version });

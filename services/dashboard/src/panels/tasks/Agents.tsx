@@ -4,6 +4,7 @@ import { type FormEvent, useState } from "react";
 import { Link, useLocation, useSearchParams } from "wouter";
 import { call, type Of } from "../../api/client";
 import { useChange, useMay, usePages, useRead } from "../../api/queries";
+import { useWorkspace } from "../../shell/layout";
 import { Action, Button } from "../../ui/Button";
 import { Code } from "../../ui/Code";
 import { Dialog, FormEnd } from "../../ui/Dialog";
@@ -12,7 +13,7 @@ import { count, money, percent, visible, words } from "../../ui/format";
 import { Facts, Page, Section } from "../../ui/Page";
 import { Loaded, More, Problem } from "../../ui/States";
 import { type Column, Table } from "../../ui/Table";
-import { Tab, useWorkspace, WorkspaceFilter } from "./Tab";
+import { Tab, WorkspaceFilter } from "./Tab";
 import style from "./Tasks.module.css";
 
 type Agent = Of<"NamedAgent">;

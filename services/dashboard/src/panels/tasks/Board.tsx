@@ -3,6 +3,7 @@ import { ListTodo, Lock, Plus } from "lucide-react";
 import { type KeyboardEvent, memo, use, useEffect, useId, useLayoutEffect, useRef, useState } from "react";
 import { Link, useSearchParams } from "wouter";
 import { useMay, usePages } from "../../api/queries";
+import { useWorkspace } from "../../shell/layout";
 import { Button } from "../../ui/Button";
 import { SearchBox } from "../../ui/Form";
 import { count, money, plural, visible } from "../../ui/format";
@@ -10,7 +11,7 @@ import { Badge, Ticks } from "../../ui/Marks";
 import { Frame } from "../../ui/Page";
 import { Empty, Loaded, More, Problem } from "../../ui/States";
 import { Submit } from "./Submit";
-import { Tab, useSetParameter, useWorkspace, WorkspaceFilter } from "./Tab";
+import { Tab, useSetParameter, WorkspaceFilter } from "./Tab";
 import style from "./Tasks.module.css";
 import { isFinished, LANES, type Lane, laneOf, PRIORITIES, Priority, type Task, TaskStatus, titleOf } from "./task";
 

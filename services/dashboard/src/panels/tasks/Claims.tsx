@@ -4,6 +4,7 @@ import { type FormEvent, useState } from "react";
 import { Link } from "wouter";
 import { call, type Of } from "../../api/client";
 import { useChange, useMay, usePages, useRead } from "../../api/queries";
+import { useWorkspace } from "../../shell/layout";
 import { Action, Button } from "../../ui/Button";
 import { Dialog, FormEnd } from "../../ui/Dialog";
 import { Field, Select } from "../../ui/Form";
@@ -11,7 +12,7 @@ import { visible } from "../../ui/format";
 import { Badge, Time } from "../../ui/Marks";
 import { Empty, Loaded, More } from "../../ui/States";
 import { lastName } from "../runs/wording";
-import { Tab, useWorkspace, WorkspaceFilter } from "./Tab";
+import { Tab, WorkspaceFilter } from "./Tab";
 import style from "./Tasks.module.css";
 
 type Claim = Of<"FileClaim">;

@@ -4,6 +4,7 @@ import { GitMerge } from "lucide-react";
 import { Link, useLocation } from "wouter";
 import { call, type Of } from "../../api/client";
 import { useMay, usePages, useRead } from "../../api/queries";
+import { useWorkspace } from "../../shell/layout";
 import { Action } from "../../ui/Button";
 import { Changes, FileBox, FileDiff } from "../../ui/Diff";
 import { plural, visible } from "../../ui/format";
@@ -13,7 +14,7 @@ import { Empty, Loaded, More } from "../../ui/States";
 import { type Column, Table } from "../../ui/Table";
 import { toast } from "../../ui/Toasts";
 import { lastName } from "../runs/wording";
-import { Tab, useWorkspace, WorkspaceFilter } from "./Tab";
+import { Tab, WorkspaceFilter } from "./Tab";
 import style from "./Tasks.module.css";
 
 export const CONFLICTS = ["/tasks/conflicts", "Conflicts"] as const;

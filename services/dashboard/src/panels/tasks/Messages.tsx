@@ -3,6 +3,7 @@ import { Lock, Pencil, Plus, Trash2, X } from "lucide-react";
 import { type FormEvent, useRef, useState } from "react";
 import { call, type Of } from "../../api/client";
 import { useChange, useMay, usePages, useRead } from "../../api/queries";
+import { useWorkspace } from "../../shell/layout";
 import { Action, Button } from "../../ui/Button";
 import { Dialog, FormEnd } from "../../ui/Dialog";
 import { Checkbox, Field, Input, Select, TextArea } from "../../ui/Form";
@@ -10,7 +11,7 @@ import { visible, words } from "../../ui/format";
 import { Badge, Time } from "../../ui/Marks";
 import { Section } from "../../ui/Page";
 import { Loaded, More, Problem } from "../../ui/States";
-import { Tab, useWorkspace, WorkspaceFilter } from "./Tab";
+import { Tab, WorkspaceFilter } from "./Tab";
 import style from "./Tasks.module.css";
 import { distinct, messageKey, passage } from "./wording";
 

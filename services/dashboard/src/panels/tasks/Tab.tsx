@@ -2,15 +2,10 @@
 import type { ReactNode } from "react";
 import { useSearchParams } from "wouter";
 import { useRead } from "../../api/queries";
-import { useBeside } from "../../shell/layout";
+import { useWorkspace } from "../../shell/layout";
 import { Badge } from "../../ui/Marks";
 import { Page } from "../../ui/Page";
 import { Place } from "../memory/parts";
-
-export function useWorkspace(): string {
-  const beside = useBeside().workspaceId;
-  return useSearchParams()[0].get("workspace") ?? beside;
-}
 
 export function Tab({ actions, children }: { actions?: ReactNode; children: ReactNode }) {
   const chosen = useSearchParams()[0].get("workspace");
