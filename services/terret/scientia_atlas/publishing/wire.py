@@ -132,17 +132,18 @@ class Wire:
         self, method: str, url: str, body: Any, query: Mapping[str, str | int], headers: dict[str, str], step: str
     ) -> _Reply:
         # Most servers never publish, and should not pay for these at each start.
-        from urllib.request import getproxies, proxy_bypass
-
         import aiohttp
+        from yarl import URL
+
+        from terret.foundation.connection import proxy_from_variables
 
         if body is not None:
             is_file = isinstance(body, bytes)
             headers.setdefault("Content-Type", "application/octet-stream" if is_file else "application/json")
             body = body if is_file else orjson.dumps(body)
-        parts, content = urlsplit(url), bytearray()
+        content = bytearray()
         # Not trust_env, which would also put a password from ~/.netrc in the token's place.
-        proxy = getproxies().get("https") if parts.scheme == "https" and not proxy_bypass(parts.netloc) else None
+        proxy = proxy_from_variables(URL(url)) if url.startswith("https:") else None
         try:
             async with (
                 asyncio.timeout(_SECONDS + len(body or b"") / _SLOWEST_BYTES),
