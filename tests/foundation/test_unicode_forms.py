@@ -5,10 +5,13 @@ import unicodedata
 
 import pytest
 
+from terret.agent_runtime.hooks.calls import Seen
 from terret.foundation import unicode_forms
 from terret.foundation.documents import in_folders
 from terret.foundation.patterns import matcher
 from terret.foundation.unicode_forms import normalized
+from terret.v1.approvals_pb2 import Intent
+from terret.v1.hooks_pb2 import Hook
 
 COMPOSED, DECOMPOSED = "Caf\xe9", "Cafe\u0301"
 
@@ -34,3 +37,9 @@ def test_privacy_settings_hold_in_either_spelling(setting, seen):
     assert not in_folders("/clients/Cafe/plan.md", [f"/clients/{setting}"])
     assert matcher((f"{setting} plan",))(f"The {seen} plan")
     assert not matcher((f"{setting} plan",))("The Cafe plan")
+
+
+@pytest.mark.parametrize(("folder", "runs"), [(DECOMPOSED, True), ("Cafe", False)])
+def test_a_hook_guards_a_path_in_either_spelling(folder, runs):
+    seen = Seen(("Write",), {}, Intent(paths=[f"{folder}/plan.md"]))
+    assert seen.is_for(Hook(condition=f"Write({COMPOSED}/**)")) == runs

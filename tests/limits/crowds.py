@@ -1,5 +1,6 @@
 """Limits on how many there can be of things that need some setting up, or clearing away."""
 
+import asyncio
 import threading
 from contextlib import AsyncExitStack
 from functools import partial
@@ -25,12 +26,13 @@ async def team_keys(rig):
 
 
 async def providers(rig):
+    """At once, since each change waits until every replica would have it."""
     fields = {"url": rig.provider.url, "models": [{"id": "coder"}]}
-    async with AsyncExitStack() as added:
-        for name in names(201):
-            told = await rig.over_http("AddProvider", {"name": name, **fields})
-            added.push_async_callback(rig.over_http, "RemoveProvider", {"name": name})
-    return told
+    try:
+        await asyncio.gather(*(rig.over_http("AddProvider", {"name": name, **fields}) for name in names(200)))
+        return await rig.over_http("AddProvider", {"name": "last", **fields})
+    finally:
+        await asyncio.gather(*(rig.over_http("RemoveProvider", {"name": name}) for name in [*names(200), "last"]))
 
 
 async def feeds(rig):

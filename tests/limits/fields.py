@@ -174,11 +174,13 @@ FIELDS = [
     ("EstimateProbe", "seed", 64, TEXT, lambda n: {"options": {"model": "lab/coder", "seed": text(n)}}),
     ("EstimateProbe", "window", 2_000_000, 2**31 - 1, lambda n: {"options": {"model": "lab/coder", "max_context": n}}),
     ("ResolveContradiction", "resolution", 4000, TEXT, lambda n: {"contradiction_id": "a", "resolution": text(n)}),
+    ("AddEditionReply", "text", 10_000, TEXT, lambda n: {"edition_id": "latest", "author": "a", "text": text(n)}),
     ("AddUser", "name", 40, TEXT, lambda n: {"user": text(n), "role": "viewer"}),
     ("AddUser", "display name", 200, TEXT, lambda n: {"user": "a", "role": "viewer", "display_name": text(n)}),
     ("CreateToken", "days", 3660, 2**31 - 1, lambda n: {"name": "a", "days": n}),
     ("Share", "users", 200, ITEMS, lambda n: {**WORKSPACE, "users": names(n)}),
     ("UpdateSettings", "change", 256 * KIB, TEXT, lambda n: {"values": {"routing.model": f'"{text(n)}"'}}, "256 KiB"),
+    ("UpdateSettings", "list", 1000, 10_000, lambda n: {"values": {"privacy.patterns": json.dumps(names(n))}}),
     ("UpdateSettings", "nesting", 2000, 100_000, lambda n: {"values": {"routing.model": "[" * n + "]" * n}}, "model"),
 ]
 

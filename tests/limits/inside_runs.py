@@ -7,7 +7,7 @@ import json
 import os
 import shutil
 import zlib
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from aiohttp import web
@@ -80,8 +80,9 @@ async def serving(parts, headers, status=200):
 
     async def answer(request):
         await (response := web.StreamResponse(status=status, headers=headers)).prepare(request)
-        for part in parts():
-            await response.write(part)
+        with suppress(ConnectionError):
+            for part in parts():
+                await response.write(part)
         return response
 
     app = web.Application()
@@ -107,6 +108,11 @@ async def mcp_remote(parts, headers, rig):
         server = {"type": "http", "url": f"http://{host}/mcp"}
         await rig.user.post("/v1/mcp/servers", text=json.dumps({"mcpServers": {"flood": server}}))
         return await rig.over_http("ConnectMcpServer", {"name": "flood"})
+
+
+async def model_list(parts, headers, rig):
+    async with serving(parts, headers) as host:
+        return await rig.over_http("AddProvider", {"name": "flood", "url": f"http://{host}/v1"})
 
 
 async def index(parts, headers, rig):
@@ -195,6 +201,7 @@ CASES = [
         for what, says, reply in REPLIES
         for way, attempt in (("run", reply_in_run), ("OpenAI", reply_in_completion))
     ),
+    Case("Provider: an endless list of models", "32 MiB", partial(model_list, lambda: endless(b'{"a": "'), JSON)),
     Case("MCP program: an endless line", "32 MiB", partial(mcp_program, "endless")),
     Case("MCP program: endless pages of tools", "5,000", partial(mcp_program, "countless")),
     Case("MCP over HTTP: endless JSON", "32 MiB", partial(mcp_remote, lambda: endless(b'{"a": "'), JSON)),
