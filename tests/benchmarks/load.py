@@ -6,9 +6,8 @@ import time
 
 import aiohttp
 import orjson
-import psutil
 
-from tests.benchmarks.measure import cpu_seconds
+from tests.benchmarks.measure import cpu_seconds, root
 from tests.support.user import User
 
 _PACE = 30
@@ -49,7 +48,7 @@ async def _one(user, http, workspace_id, after, delays):
 
 
 async def _holds(stack, folder, runs):
-    supervisor, delays = psutil.Process(stack.status()["pid"]), []
+    supervisor, delays = root(stack), []
     async with (
         User(stack.url, stack.token) as user,
         aiohttp.ClientSession(stack.url, headers=user.http.headers, connector=aiohttp.TCPConnector(limit=0)) as http,

@@ -13,10 +13,16 @@ def report(name, values, unit, target=None):
     print(f"{name}: {statistics.median(values):.2f} {unit}{spread}{f'; target {target}' if target else ''}", flush=True)
 
 
+def root(stack):
+    """The process that all the others descend from: the supervisor's parent, which cleans up after it."""
+    return psutil.Process(stack.status()["pid"]).parent()
+
+
 def families(stack):
     """Each member of the stack, with the processes that it started."""
     status = stack.status()
-    found = [("supervisor", [psutil.Process(status["pid"])])]
+    supervisor = psutil.Process(status["pid"])
+    found = [("supervisor", [supervisor, supervisor.parent()])]
     for entry in status["services"] + status["servers"]:
         process = psutil.Process(entry["pid"])
         found.append((entry["name"], [process, *process.children(recursive=True)]))

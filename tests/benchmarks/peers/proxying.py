@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 import aiohttp
 import psutil
 
-from tests.benchmarks.measure import cpu_seconds, report
+from tests.benchmarks.measure import cpu_seconds, report, root
 from tests.benchmarks.peers.installing import LITELLM, QUIET, programs
 
 _KEY = "sk-benchmark-0123456789abcdef"
@@ -63,7 +63,7 @@ async def cpu_per_call(http, url, key, process, chunks, calls):
 async def completions(stack, provider, folder):
     async with aiohttp.ClientSession() as http, _litellm(http, provider, folder) as (url, proxy):
         contenders = {
-            "Terret": (stack.url, stack.token, psutil.Process(stack.status()["pid"])),
+            "Terret": (stack.url, stack.token, root(stack)),
             "LiteLLM": (url, _KEY, proxy),
         }
         for work, chunks, calls, target in ("one reply", 0, 300, 0.2), ("a 200-chunk stream", 200, 50, 0.1):
