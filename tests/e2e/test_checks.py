@@ -17,7 +17,8 @@ from terret.foundation.bus import open_bus
 from terret.foundation.db import open_database
 from terret.foundation.errors import TerretError
 from terret.foundation.following import looks
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.v1 import checks_pb2 as pb
 from tests.e2e.test_workspace_files import register, write
 from tests.support.provider import call

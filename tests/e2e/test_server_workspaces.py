@@ -14,7 +14,8 @@ import psutil
 import pytest
 
 from terret.foundation import wiring
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.foundation.wiring import POSTGRES_URL
 from terret.v1.runs_pb2 import Run, StartRunRequest
 from tests.agent_runtime.tools.support import SECRET, git, put, running, until

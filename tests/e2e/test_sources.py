@@ -8,7 +8,8 @@ import pytest
 from aiohttp import web
 
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.v1.research_sources_pb2 import FetchPageRequest, FetchPageResponse
 from tests.support.indexes import BODIES, SEARCHES, arxiv_feed, crossref_work, openalex_work, serve_outside
 from tests.support.stack import RESEARCH_KEYS

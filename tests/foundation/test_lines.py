@@ -9,7 +9,8 @@ import pytest
 from terret.foundation import lines, wiring
 from terret.foundation.api import RPC_FOR
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Peers, grpc_server
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, grpc_server
 from terret.v1.models_pb2 import GenerateRequest, Generation
 from terret.v1.options_pb2 import ROLE_MEMBER
 

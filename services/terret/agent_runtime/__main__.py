@@ -50,9 +50,10 @@ from terret.agent_runtime.workspace_skills import WorkspaceSkillHandlers
 from terret.foundation import live_settings, wiring
 from terret.foundation.bus import open_bus
 from terret.foundation.db import open_database
+from terret.foundation.peers import Peers
 from terret.foundation.presence import SANDBOX, present
 from terret.foundation.retention import keep_for
-from terret.foundation.rpc import Handlers, Peers
+from terret.foundation.rpc import Handlers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
 from terret.foundation.shares import ShareStore

@@ -8,7 +8,8 @@ from terret.agent_runtime.tasks.checking import take_decision
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool
 from terret.foundation.following import follow
-from terret.foundation.rpc import NO_ONE, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import NO_ONE
 from terret.foundation.subjects import APPROVAL_DECIDED
 from terret.v1.approvals_pb2 import (
     APPROVAL_STATUS_APPROVED,

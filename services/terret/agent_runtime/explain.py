@@ -22,7 +22,8 @@ from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation import live_settings
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.rules_file import by_rules_file
 from terret.v1.approvals_pb2 import VERDICT_DENY, CheckCallRequest, Intent
 from terret.v1.events_pb2 import ToolCalled

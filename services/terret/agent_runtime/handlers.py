@@ -12,7 +12,8 @@ from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.paging import cursor_after
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.v1 import runs_pb2 as pb
 from terret.v1.events_pb2 import RUN_KIND_TURN
 

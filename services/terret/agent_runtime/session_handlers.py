@@ -19,7 +19,8 @@ from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.paging import cursor_after
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.secrets import within
 from terret.foundation.tokens import estimate_tokens
 from terret.v1 import sessions_pb2 as pb

@@ -12,8 +12,9 @@ from terret.foundation.declarations import MAX_IMAGE_BYTES
 from terret.foundation.environment import PERSONAL
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.modes import at_most
+from terret.foundation.peers import Peers
 from terret.foundation.policy import highest_mode
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.rpc import Caller
 from terret.v1 import runs_pb2 as pb
 from terret.v1.common_pb2 import MODE_ASK
 

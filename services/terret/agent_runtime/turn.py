@@ -14,7 +14,8 @@ from terret.agent_runtime.view import SessionView
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.db import Pool
 from terret.foundation.errors import TerretError
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.foundation.settings.runs import Agent
 from terret.foundation.tokens import BYTES_PER_TOKEN
 from terret.v1.agent_parts_pb2 import AgentRole

@@ -26,7 +26,8 @@ from terret.foundation import live_settings, metrics, telemetry
 from terret.foundation.bus import Bus
 from terret.foundation.db import OUTAGES, Pool, through_outages
 from terret.foundation.following import doze
-from terret.foundation.rpc import DRAIN_SECONDS, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import DRAIN_SECONDS
 from terret.foundation.settings.runs import Agent
 from terret.foundation.subjects import RUN_INBOX, RUN_READY, RUN_WATCHED
 from terret.foundation.telemetry import log, trace_context

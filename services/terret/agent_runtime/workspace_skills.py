@@ -15,7 +15,8 @@ from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.paths import SKILL_FOLDERS
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.skill_folders import Found, Search, batches
 from terret.v1 import skills_pb2 as pb
 from terret.v1.approvals_pb2 import ACCESS_READ, VERDICT_DENY, CheckCallRequest, Intent

@@ -19,9 +19,9 @@ from terret.approval.webhook import Webhook
 from terret.foundation import metrics, wiring
 from terret.foundation.bus import open_bus
 from terret.foundation.db import open_database
+from terret.foundation.peers import Peers
 from terret.foundation.presence import present
 from terret.foundation.retention import keep_for
-from terret.foundation.rpc import Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
 from terret.v1.audit_pb2 import FollowDecisionLogRequest

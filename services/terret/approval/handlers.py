@@ -15,7 +15,8 @@ from terret.foundation.codec import enum_name
 from terret.foundation.db import Pool, as_text, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.paging import cursor_after
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.v1 import approvals_pb2 as pb
 from terret.v1.attention_pb2 import BatchOutcome, DecideApprovalsRequest, DecideApprovalsResponse
 

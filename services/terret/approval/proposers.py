@@ -4,7 +4,8 @@ from typing import Any
 
 from terret.foundation.api import RPC_FOR
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.v1.approvals_pb2 import APPROVAL_STATUS_APPROVED, Approval
 from terret.v1.memory_pb2 import CheckPreferenceProposalRequest, SettlePreferenceProposalRequest
 from terret.v1.promotion_pb2 import CheckSkillProposalRequest, SettleSkillProposalRequest

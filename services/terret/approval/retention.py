@@ -8,7 +8,8 @@ from datetime import datetime
 
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.v1.events_pb2 import RUN_STATUS_COMPLETED
 from terret.v1.runs_pb2 import GetRunRequest, Run
 

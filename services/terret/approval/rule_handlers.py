@@ -9,8 +9,9 @@ from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.modes import above
 from terret.foundation.paging import cursor_after
+from terret.foundation.peers import Peers
 from terret.foundation.policy import highest_mode, model_patterns
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.shares import read_only
 from terret.v1 import rules_pb2 as pb
 from terret.v1.approvals_pb2 import VERDICT_DENY, CheckCallRequest

@@ -3,7 +3,8 @@
 from collections.abc import Awaitable, Callable
 
 from terret.foundation.db import Pool
-from terret.foundation.rpc import NO_ONE, Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import NO_ONE, Caller
 from terret.v1.approvals_pb2 import Approval, GetApprovalRequest, ListDecisionsRequest, ListDecisionsResponse
 
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from terret.foundation.bus import Bus
 from terret.foundation.db import Connection, Pool
 from terret.foundation.following import follow
-from terret.foundation.rpc import NO_ONE, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import NO_ONE
 from terret.foundation.subjects import RUN_FACT
 from terret.v1.facts_pb2 import ListRunFactsRequest, ListRunFactsResponse, RunFact
 

@@ -12,8 +12,9 @@ from terret.foundation.api import PUBLIC_RPCS, RPC_FOR
 from terret.foundation.bus import open_bus
 from terret.foundation.certificate import Certificate
 from terret.foundation.db import open_database
+from terret.foundation.peers import Peers
 from terret.foundation.retention import keep_for
-from terret.foundation.rpc import Caller, Handler, Peers
+from terret.foundation.rpc import Caller, Handler
 from terret.foundation.service import report_health, run_service
 from terret.foundation.settings import Settings
 from terret.foundation.subjects import ACCESS_CHANGED, EVERYONE

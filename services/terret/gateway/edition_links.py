@@ -14,7 +14,8 @@ from starlette.routing import Route
 
 from terret.foundation import cipher, wiring
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.gateway import accounts
 from terret.gateway.addresses import client_address
 from terret.gateway.bodies import failure

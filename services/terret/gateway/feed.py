@@ -11,7 +11,8 @@ from terret.foundation.bus import Bus
 from terret.foundation.db import MAX_PAGE
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.following import doze
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.foundation.subjects import (
     ATTENTION_CHANGED,
     CHANGED,

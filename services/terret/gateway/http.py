@@ -19,7 +19,8 @@ from terret.foundation.api import PUBLIC_RPCS, Rpc
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.patience import within
-from terret.foundation.rpc import Handler, Handlers, Peers, as_terret_error
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Handler, Handlers, as_terret_error
 from terret.foundation.settings.serving import Gateway
 from terret.gateway import accounts, dashboard
 from terret.gateway.bodies import check_length, failure, json_response, read_json

@@ -14,8 +14,8 @@ from terret.foundation import wiring
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool
 from terret.foundation.following import doze
+from terret.foundation.peers import Peers
 from terret.foundation.presence import REPORT_SECONDS, present
-from terret.foundation.rpc import Peers
 from terret.foundation.subjects import EVERYONE, PRESENCE, ROLL_CALL
 from terret.v1.system_pb2 import Presence, RollCall
 

@@ -12,7 +12,8 @@ from terret.foundation import live_settings
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.settings import (
     LIVE_TABLES,
     Settings,

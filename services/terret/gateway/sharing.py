@@ -8,7 +8,8 @@ from terret.foundation.codec import enum_name
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.paging import cursor_after
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.shares import MAX_READERS
 from terret.foundation.subjects import EVERYONE
 from terret.gateway import users

@@ -6,7 +6,8 @@ import stat
 import time
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.v1.skill_archive_pb2 import ArchiveSkillRequest, SkillArchive
 from terret.v1.skills_pb2 import ExportSkillRequest, ExportSkillResponse
 

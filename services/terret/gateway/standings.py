@@ -16,7 +16,8 @@ from terret.foundation.api import RPCS
 from terret.foundation.db import OUTAGES, Connection, Pool
 from terret.foundation.errors import TerretError
 from terret.foundation.following import doze
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.foundation.telemetry import log
 from terret.v1.standing_pb2 import StandingTaken, UserStanding
 

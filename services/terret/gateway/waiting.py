@@ -11,7 +11,8 @@ from terret.foundation.bus import Bus
 from terret.foundation.codec import enum_name
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.following import doze
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.subjects import CHANGED
 from terret.gateway.door import Door
 from terret.gateway.watch import Watches

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from terret.foundation.bus import Bus
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import is_id
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.foundation.subjects import CHANGED, EVERYONE, RUN_EVENT, RUN_WATCHED
 from terret.v1.events_pb2 import Delta, Event, WatchRunRequest
 from terret.v1.runs_pb2 import ReadLogRequest, ReadLogResponse, RunRef

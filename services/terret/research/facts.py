@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from terret.foundation.bus import Bus
 from terret.foundation.db import Connection, Pool
-from terret.foundation.rpc import Peers
+from terret.foundation.peers import Peers
 from terret.foundation.run_facts import Page, follow_run_facts
 from terret.v1.facts_pb2 import RunFact
 

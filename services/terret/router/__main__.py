@@ -12,9 +12,9 @@ import aiohttp
 from terret.foundation import wiring
 from terret.foundation.bus import open_bus
 from terret.foundation.db import OUTAGES, Pool, open_database
+from terret.foundation.peers import Peers
 from terret.foundation.presence import present
 from terret.foundation.retention import keep_for
-from terret.foundation.rpc import Peers
 from terret.foundation.service import internal_server, report_health, run_service
 from terret.foundation.settings import Settings
 from terret.router.budgets import Budgets

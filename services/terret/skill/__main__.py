@@ -10,8 +10,8 @@ from functools import partial
 from terret.foundation import wiring
 from terret.foundation.bus import open_bus
 from terret.foundation.db import open_database
+from terret.foundation.peers import Peers
 from terret.foundation.presence import present
-from terret.foundation.rpc import Peers
 from terret.foundation.service import handlers_of, internal_server, report_health, run_service
 from terret.foundation.settings import Settings
 from terret.skill.disclosure import Discloser

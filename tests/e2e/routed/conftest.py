@@ -8,7 +8,8 @@ import pytest
 import tomlkit
 
 from terret.foundation import wiring
-from terret.foundation.rpc import NO_ONE, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import NO_ONE
 from terret.v1.facts_pb2 import ListRunFactsRequest, ListRunFactsResponse
 from tests.support.model_server import ModelServer
 from tests.support.stack import Stack, lab_config

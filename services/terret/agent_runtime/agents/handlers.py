@@ -10,7 +10,8 @@ from terret.agent_runtime.browsing.access import open_workspace
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.paging import cursor_after
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.v1 import agents_pb2 as pb
 from terret.v1.agent_parts_pb2 import NamedAgent
 

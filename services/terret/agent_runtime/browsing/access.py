@@ -14,7 +14,8 @@ from terret.agent_runtime.workspace.limits import confined, workspace_rules
 from terret.agent_runtime.workspace.workspace import Workspace, check_present
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.foundation.secrets import within
 from terret.v1.approvals_pb2 import ACCESS_READ, VERDICT_DENY, CheckCallRequest, Intent
 from terret.v1.common_pb2 import MODE_ACCEPT_ALL

@@ -11,7 +11,8 @@ from terret.agent_runtime.workspace import repository
 from terret.agent_runtime.workspace.disk import Location
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.v1 import files_pb2 as pb
 
 

@@ -12,7 +12,8 @@ from terret.agent_runtime.workspace import sandbox
 from terret.foundation import live_settings
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.v1 import checks_pb2 as pb
 
 DEFAULT_SECONDS = 600

@@ -19,7 +19,8 @@ from terret.agent_runtime.store.leases import Lease, lease_end
 from terret.agent_runtime.workspace.deadline import Deadline, Lapsed
 from terret.foundation.bus import Bus
 from terret.foundation.db import OUTAGES, Pool, through_outages
-from terret.foundation.rpc import Caller, Peers, as_terret_error
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, as_terret_error
 from terret.v1.checks_pb2 import CheckCommand
 
 _BEAT_SECONDS = 0.25

@@ -7,7 +7,8 @@ from terret.agent_runtime.workspace.limits import Limits, workspace_rules
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.db import Pool, through_outages
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.v1.approvals_pb2 import ACCESS_READ, VERDICT_DENY, CheckCallRequest, Intent
 from terret.v1.common_pb2 import MODE_ACCEPT_ALL
 from terret.v1.rules_pb2 import Explanation, JudgeCallRequest

@@ -18,7 +18,8 @@ from terret.foundation.db import Pool, as_text, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.filters import equal_if_given
 from terret.foundation.paging import cursor_after
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.v1 import claims_pb2 as pb
 from terret.v1.undo_pb2 import Diff
 

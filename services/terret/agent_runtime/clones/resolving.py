@@ -18,7 +18,7 @@ from terret.agent_runtime.workspace.text import decode, printable
 from terret.agent_runtime.workspace.workspace import Workspace
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Peers
+from terret.foundation.peers import Peers
 from terret.v1 import claims_pb2 as pb
 
 _SIDES = "base", "ours", "theirs"

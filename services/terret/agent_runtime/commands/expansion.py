@@ -17,7 +17,8 @@ from terret.foundation import live_settings
 from terret.foundation.command_files import BUILT_IN, MAX_NAME, NAME
 from terret.foundation.db import Pool, as_text
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.v1.catalog_pb2 import ListModelsRequest, ListModelsResponse
 from terret.v1.events_pb2 import CommandUsed, Event, RunStarted, ToolCalled
 from terret.v1.runs_pb2 import StartRunRequest

@@ -9,7 +9,8 @@ from terret.foundation import hook_config
 from terret.foundation.db import Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.paging import page_of
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.v1 import hooks_pb2 as pb
 
 

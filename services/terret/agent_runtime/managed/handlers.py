@@ -18,7 +18,8 @@ from terret.foundation import live_settings, paths
 from terret.foundation.db import Connection, Pool, as_text, take_lock
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.v1 import managed_workspaces_pb2 as pb
 from terret.v1.workspaces_pb2 import GetWorkspaceRequest, WorkspaceSummary
 

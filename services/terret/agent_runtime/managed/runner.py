@@ -15,7 +15,8 @@ from terret.foundation.bus import Bus
 from terret.foundation.db import OUTAGES, Pool, as_text, through_outages
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.following import doze
-from terret.foundation.rpc import Peers, as_terret_error
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import as_terret_error
 
 # In each worker. More wait their turn.
 AT_ONCE = 4

@@ -30,7 +30,8 @@ from terret.agent_runtime.workspace.guard import exclusive, lock_of
 from terret.agent_runtime.workspace.workspace import Workspace, check_present
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.v1.managed_workspaces_pb2 import PushWorkspaceRequest
 from terret.v1.sessions_pb2 import DeleteSessionRequest
 from terret.v1.skills_pb2 import SkillListing, SyncSkillsResponse, SyncWorkspaceSkillsRequest

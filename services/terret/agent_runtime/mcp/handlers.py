@@ -22,7 +22,8 @@ from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.mcp_variables import FOLDER_NAMES, variables_in
 from terret.foundation.paging import page_of
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.v1 import mcp_client_pb2 as pb
 
 # The gateway waits for 85.

@@ -18,8 +18,8 @@ from terret.foundation.codec import enum_number
 from terret.foundation.db import Pool
 from terret.foundation.errors import TerretError
 from terret.foundation.mcp_variables import FOLDER_NAMES, VARIABLE, variables_in
+from terret.foundation.peers import Peers
 from terret.foundation.presets import is_loopback
-from terret.foundation.rpc import Peers
 from terret.foundation.secrets import within, within_any
 from terret.v1 import mcp_client_pb2 as pb
 

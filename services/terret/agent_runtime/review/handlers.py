@@ -12,7 +12,8 @@ from terret.agent_runtime.store import runs, starts
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.v1 import run_review_pb2 as pb
 from terret.v1.events_pb2 import RUN_KIND_TURN
 from terret.v1.runs_pb2 import Run

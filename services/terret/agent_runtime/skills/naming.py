@@ -8,7 +8,8 @@ from terret.agent_runtime.store import sessions
 from terret.foundation import live_settings
 from terret.foundation.db import Pool, as_text
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.v1.runs_pb2 import ResolveSkillsRequest, StartRunRequest
 from terret.v1.skill_disclosure_pb2 import LoadSkillsRequest, LoadSkillsResponse, SkillAudience
 from terret.v1.skill_parts_pb2 import SkillRef

@@ -11,7 +11,7 @@ from terret.agent_runtime.tasks.store import Change, changing
 from terret.agent_runtime.workspace.deadline import Deadline
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool
-from terret.foundation.rpc import Peers
+from terret.foundation.peers import Peers
 
 
 @dataclass(frozen=True)

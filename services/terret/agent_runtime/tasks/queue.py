@@ -20,7 +20,8 @@ from terret.foundation.bus import Bus
 from terret.foundation.db import OUTAGES, Pool
 from terret.foundation.errors import TerretError
 from terret.foundation.following import doze
-from terret.foundation.rpc import Peers, as_terret_error
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import as_terret_error
 from terret.foundation.subjects import CHANGED, RUN_FACT, TASKS_CHANGED
 from terret.foundation.telemetry import log
 

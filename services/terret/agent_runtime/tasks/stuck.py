@@ -3,7 +3,8 @@
 from terret.agent_runtime.tasks.store import LABEL
 from terret.foundation.db import Connection, Pool
 from terret.foundation.errors import TerretError
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.foundation.telemetry import log
 from terret.v1.approvals_pb2 import Asker
 from terret.v1.attention_pb2 import NEED_KIND_CONFLICT, RaiseNeedRequest, RaiseNeedResponse

@@ -24,7 +24,8 @@ from terret.foundation.db import Connection, Pool, as_text, take_lock
 from terret.foundation.errors import BUSY_SECONDS, Kind, TerretError
 from terret.foundation.ids import is_id, new_id
 from terret.foundation.modes import at_most, is_above
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.v1 import tasks_pb2 as pb
 from terret.v1.common_pb2 import MODE_ASK, MODE_PLAN, Mode
 from terret.v1.events_pb2 import Event, RunStarted

@@ -31,7 +31,8 @@ from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, as_text
 from terret.foundation.following import attend_each, looks
 from terret.foundation.ids import new_id
-from terret.foundation.rpc import Caller, Handlers, Peers, as_terret_error
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers, as_terret_error
 from terret.foundation.telemetry import log
 from terret.v1.runs_pb2 import StartRunRequest
 from terret.v1.trial_runs_pb2 import TryTaskRequest, TryTaskResponse

@@ -30,7 +30,8 @@ from terret.agent_runtime.workspace.guard import exclusive
 from terret.agent_runtime.workspace.limits import confined, workspace_rules
 from terret.agent_runtime.workspace.text import digest, printable
 from terret.agent_runtime.workspace.workspace import Workspace
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.foundation.rules_file import RULES_FILE
 from terret.v1.approvals_pb2 import VERDICT_ALLOW, CheckCallRequest
 from terret.v1.common_pb2 import MODE_ACCEPT_ALL

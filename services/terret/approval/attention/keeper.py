@@ -14,7 +14,8 @@ from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, through_outages
 from terret.foundation.errors import TerretError
 from terret.foundation.following import doze
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.foundation.subjects import ATTENTION_CHANGED, CHANGED, RUN_CHANGED
 from terret.foundation.telemetry import log
 from terret.v1 import attention_pb2 as pb

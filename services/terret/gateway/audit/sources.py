@@ -15,7 +15,8 @@ from terret.foundation import live_settings
 from terret.foundation.bus import Bus
 from terret.foundation.db import OUTAGES, Pool
 from terret.foundation.errors import TerretError
-from terret.foundation.rpc import NO_ONE, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import NO_ONE
 from terret.foundation.subjects import APPROVAL_DECIDED, EVERYONE
 from terret.foundation.telemetry import log
 from terret.gateway.audit.log import record

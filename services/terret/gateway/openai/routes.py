@@ -12,7 +12,8 @@ from starlette.types import Receive, Scope, Send
 
 from terret.foundation.api import MAX_UPLOAD_BYTES
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Peers, as_terret_error
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, as_terret_error
 from terret.gateway.bodies import check_length, json_response, read_json, retry_header
 from terret.gateway.door import Door
 from terret.gateway.openai import requests

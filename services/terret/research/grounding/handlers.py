@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from terret.foundation import live_settings
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.usage import add_usage
 from terret.research.grounding.check import Check, read_answer
 from terret.research.grounding.evidence import Material

@@ -14,7 +14,8 @@ import orjson
 from terret.foundation import live_settings
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.patterns import matcher
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.v1 import grounding_parts_pb2 as pb
 from terret.v1.common_pb2 import Usage
 from terret.v1.models_pb2 import SPEAKER_USER, CompleteRequest, GenerateRequest, Generation, Reply, ReplyOptions

@@ -13,7 +13,8 @@ from terret.foundation.bus import Bus
 from terret.foundation.db import OUTAGES, Connection, Pool
 from terret.foundation.embeddings import Embedder
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.foundation.telemetry import log
 from terret.research.memory.ranking import Features
 from terret.research.memory.shelf import Entry, Shelf, View

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.research.intake.reader import Reader as FileReader
 from terret.research.library.library import Library
 from terret.research.library.model import Incoming, Reader

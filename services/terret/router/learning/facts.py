@@ -6,7 +6,7 @@ from datetime import UTC
 from terret.foundation.bus import Bus
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.embeddings import Embedder
-from terret.foundation.rpc import Peers
+from terret.foundation.peers import Peers
 from terret.foundation.run_facts import Page, follow_run_facts
 from terret.router.learning import signals, versions
 from terret.router.learning.features import describe

@@ -9,7 +9,8 @@ import numpy as np
 from terret.foundation.bus import Bus
 from terret.foundation.db import OUTAGES, Pool
 from terret.foundation.embeddings import Embedder
-from terret.foundation.rpc import Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Handlers
 from terret.router.catalog import Catalog
 from terret.router.learning import versions
 from terret.router.learning.facts import follow_facts

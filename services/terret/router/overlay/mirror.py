@@ -11,7 +11,8 @@ from terret.foundation.bus import Bus
 from terret.foundation.db import Pool
 from terret.foundation.errors import TerretError
 from terret.foundation.following import follow
-from terret.foundation.rpc import NO_ONE, Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import NO_ONE, Caller
 from terret.foundation.subjects import PROFILE_LEARNED
 from terret.router.overlay.rules import is_suspect
 from terret.router.overlay.streaks import Streaks

@@ -9,7 +9,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Peers
+from terret.foundation.peers import Peers
 from terret.scientia_atlas.editions.manifest import MAX_MODELS
 from terret.scientia_atlas.editions.report import by_subject, is_public_source
 from terret.scientia_atlas.findings.claims import sentence

@@ -11,7 +11,7 @@ from typing import TypeVar
 from terret.foundation.contracts import read_contract
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
-from terret.foundation.rpc import Peers
+from terret.foundation.peers import Peers
 from terret.scientia_atlas.editions import manifest, store
 from terret.scientia_atlas.editions.gathering import gather, public_front
 from terret.scientia_atlas.editions.rendering import bind

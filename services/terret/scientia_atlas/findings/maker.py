@@ -14,7 +14,8 @@ from terret.foundation import live_settings
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool
 from terret.foundation.ids import new_id
-from terret.foundation.rpc import NO_ONE, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import NO_ONE
 from terret.foundation.schedule import every
 from terret.foundation.subjects import EVERYONE
 from terret.scientia_atlas.findings import novelty, store

@@ -6,7 +6,8 @@ from collections.abc import Collection
 from terret.foundation.contracts import read_contract
 from terret.foundation.db import Pool
 from terret.foundation.errors import TerretError
-from terret.foundation.rpc import NO_ONE, Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import NO_ONE, Caller
 from terret.scientia_atlas.traits.definitions import TRAITS
 from terret.v1 import novelty_pb2 as verdicts
 from terret.v1.atlas_gate_parts_pb2 import AtlasFinding, FindingNovelty

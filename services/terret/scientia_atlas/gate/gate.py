@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from terret.foundation import live_settings
 from terret.foundation.db import Pool
-from terret.foundation.rpc import Peers
+from terret.foundation.peers import Peers
 from terret.scientia_atlas.findings import store as findings_store
 from terret.scientia_atlas.findings.novelty import follow_leaderboards
 from terret.scientia_atlas.gate import contradictions, front, judgements, scores

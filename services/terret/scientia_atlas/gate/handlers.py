@@ -9,7 +9,8 @@ from terret.foundation.contracts import read_contract
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.paging import cursor_after
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.subjects import EVERYONE
 from terret.scientia_atlas.editions.store import get_edition, load_manuscript
 from terret.scientia_atlas.findings import novelty, store

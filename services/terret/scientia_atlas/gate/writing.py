@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.scientia_atlas.findings.claims import amount
 from terret.scientia_atlas.traits.definitions import TRAITS
 from terret.v1.atlas_gate_parts_pb2 import Manuscript

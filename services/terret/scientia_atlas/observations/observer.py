@@ -11,7 +11,8 @@ from terret.foundation.bus import Bus
 from terret.foundation.db import Connection, through_outages
 from terret.foundation.following import follow
 from terret.foundation.ids import first_id_at
-from terret.foundation.rpc import NO_ONE, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import NO_ONE
 from terret.foundation.run_facts import Page, follow_run_facts
 from terret.foundation.schedule import every
 from terret.foundation.subjects import CALL_FACT

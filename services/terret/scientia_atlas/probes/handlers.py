@@ -6,8 +6,9 @@ from terret.foundation import live_settings, patterns
 from terret.foundation.db import Pool, page_size
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.paging import bad_cursor, cursor_after
+from terret.foundation.peers import Peers
 from terret.foundation.policy import require_model
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.scientia_atlas.probes import plan, store
 from terret.scientia_atlas.probes.private import read_set
 from terret.scientia_atlas.probes.runner import Runner, find_model

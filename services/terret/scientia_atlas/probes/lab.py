@@ -11,7 +11,8 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.v1.common_pb2 import Usage
 from terret.v1.models_pb2 import GenerateRequest, Generation, Reply, Spender
 from terret.v1.probes_pb2 import ProbeRun, RunProbeCodeRequest, RunProbeCodeResponse

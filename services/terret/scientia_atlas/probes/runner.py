@@ -17,7 +17,8 @@ from terret.foundation.db import OUTAGES, Pool, through_outages
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.following import doze
 from terret.foundation.ids import new_id
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.foundation.schedule import while_held
 from terret.foundation.subjects import EVERYONE
 from terret.foundation.telemetry import log

@@ -12,7 +12,8 @@ from terret.foundation import live_settings
 from terret.foundation.db import OUTAGES, Pool
 from terret.foundation.errors import TerretError
 from terret.foundation.ids import first_id_at
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.foundation.schedule import when_due
 from terret.foundation.subjects import EVERYONE
 from terret.foundation.telemetry import log

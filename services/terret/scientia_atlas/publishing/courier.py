@@ -19,7 +19,7 @@ from terret.foundation.db import OUTAGES, Pool, as_text
 from terret.foundation.errors import TerretError
 from terret.foundation.following import doze
 from terret.foundation.ids import new_id
-from terret.foundation.rpc import Peers
+from terret.foundation.peers import Peers
 from terret.foundation.secrecy import BLANK
 from terret.foundation.subjects import EVERYONE
 from terret.foundation.telemetry import log

@@ -9,7 +9,8 @@ from terret.foundation.db import Pool, page_size, take_lock
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
 from terret.foundation.paging import cursor_after
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.scientia_atlas.editions import store as editions
 from terret.scientia_atlas.publishing import packages, store
 from terret.scientia_atlas.publishing.channels import channels

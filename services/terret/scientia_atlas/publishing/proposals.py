@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from asyncpg import Record
 
 from terret.foundation.db import Pool
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.scientia_atlas.publishing import store
 from terret.v1 import approvals_pb2 as pb
 

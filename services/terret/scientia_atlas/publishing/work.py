@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from terret.foundation.db import Pool
-from terret.foundation.rpc import Peers
+from terret.foundation.peers import Peers
 from terret.foundation.wording import count
 from terret.scientia_atlas.editions import store as editions
 from terret.scientia_atlas.gate.gate import weigh

@@ -11,8 +11,9 @@ from terret.foundation import live_settings
 from terret.foundation.db import Connection, Pool, as_text
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.ids import new_id
+from terret.foundation.peers import Peers
 from terret.foundation.redaction import without_secrets
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.rpc import Caller
 from terret.skill.library import document
 from terret.skill.library.document import Document
 from terret.skill.library.library import Entry, Library, Viewer

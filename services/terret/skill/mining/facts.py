@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 from terret.foundation import live_settings
 from terret.foundation.db import Connection, Pool, as_text
+from terret.foundation.peers import Peers
 from terret.foundation.redaction import without_secrets
-from terret.foundation.rpc import Peers
 from terret.foundation.run_facts import Page
 from terret.skill.mining import store
 from terret.skill.mining.logs import read_log

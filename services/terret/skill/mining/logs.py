@@ -6,7 +6,8 @@ from contextlib import suppress
 import orjson
 
 from terret.foundation.errors import Kind, TerretError
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.skill.mining.steps import Call
 from terret.v1.events_pb2 import TOOL_STATUS_OK, Event
 from terret.v1.runs_pb2 import ReadLogRequest, ReadLogResponse

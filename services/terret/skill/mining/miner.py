@@ -15,7 +15,8 @@ from terret.foundation.db import OUTAGES, Pool, as_text
 from terret.foundation.errors import TerretError
 from terret.foundation.following import doze
 from terret.foundation.ids import new_id
-from terret.foundation.rpc import Handlers, Peers, as_terret_error
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Handlers, as_terret_error
 from terret.foundation.run_facts import follow_run_facts
 from terret.foundation.telemetry import log
 from terret.skill.library.library import Library

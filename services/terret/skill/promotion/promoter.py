@@ -11,7 +11,8 @@ from terret.foundation.db import Pool
 from terret.foundation.decisions import carry_out_decisions
 from terret.foundation.errors import Kind, TerretError
 from terret.foundation.following import keep_catching_up
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.skill.library.library import Entry, Library
 from terret.skill.promotion import offers
 from terret.skill.promotion.installing import Installer

@@ -7,7 +7,8 @@ from typing import Protocol
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, as_text, page_size
 from terret.foundation.paging import cursor_after
-from terret.foundation.rpc import Caller, Handlers, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller, Handlers
 from terret.foundation.run_facts import Page, follow_run_facts
 from terret.skill.reliability import estimate, tallies, uses
 from terret.v1 import skill_reliability_pb2 as pb

@@ -8,7 +8,8 @@ from asyncpg import Record
 from terret.foundation.bus import Bus
 from terret.foundation.db import Pool, through_outages
 from terret.foundation.following import attend_each, looks
-from terret.foundation.rpc import Caller, Peers
+from terret.foundation.peers import Peers
+from terret.foundation.rpc import Caller
 from terret.foundation.telemetry import log
 from terret.skill.trials import store
 from terret.skill.trials.store import ARMS
