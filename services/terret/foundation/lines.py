@@ -41,13 +41,17 @@ class Lines:
 
     async def call(self, call: LineCall, wait_for_ready: bool) -> AsyncGenerator[bytes]:
         """Raises gRPC's error where the line breaks. Closing the generator cancels the call."""
+        free = self._take()
         while True:
-            line = self._take() or self._open(wait_for_ready)
+            line, reused, free = free or self._open(wait_for_ready), bool(free), None
             answer = None
             try:
-                # Where the line has ended, the read says how.
-                with suppress(asyncio.InvalidStateError, grpc.aio.AioRpcError):
+                try:
                     await line.stream.write(call)
+                except (asyncio.InvalidStateError, grpc.aio.AioRpcError):
+                    # The call was not delivered. Of a new line, the read says why it has ended.
+                    if reused:
+                        continue
                 answer = await line.stream.read()
                 # A replica that is stopping ends its free lines in good order, and has not read what they were sent.
                 if answer is grpc.aio.EOF:

@@ -24,7 +24,7 @@ UNSEEN_IMAGE = "[An image was left out here, because this model cannot see image
 # Which histories are remembered from one call to the next.
 _FEWEST_MESSAGES = 16
 _MOST_SESSIONS = 128
-# Of all sessions' messages. With their turns, they take about three times as much.
+# Of all sessions' messages. With their turns they take about three times as much, and each keeps its request's tools.
 _MOST_BYTES = 16 << 20
 # About what the objects for one add.
 _MESSAGE_BYTES = 400
