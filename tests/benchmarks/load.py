@@ -26,15 +26,14 @@ async def _watch(http, run, delays):
                 continue
             event, now = orjson.loads(line[5:]), time.monotonic()
             if event["type"] == "text_delta":
-                if event["offset"] > len(text):
+                if event["offset"] != len(text):
                     return False
-                news = event["text"][len(text) - event["offset"] :]
+                text += event["text"]
+                delays.extend(now - float(token) for token in event["text"].split())
             elif event["type"] == "message":
-                whole, news = event["text"], event["text"][len(text) :]
+                whole = event["text"]
             else:
-                status, news = event.get("status"), ""
-            text += news
-            delays.extend(now - float(token) for token in news.split())
+                status = event.get("status")
     return text == whole and len(text.split()) == _PACE * _SECONDS and status == "completed"
 
 
@@ -47,18 +46,26 @@ async def _one(user, http, workspace_id, after, delays):
     return all(seen), time.monotonic() - began
 
 
+async def _cores(stack):
+    """In use while all the runs stream."""
+    process = root(stack)
+    await asyncio.sleep(_SECONDS * 0.35)
+    before, began = cpu_seconds(process), time.monotonic()
+    await asyncio.sleep(_SECONDS * 0.6)
+    return (cpu_seconds(process) - before) / (time.monotonic() - began)
+
+
 async def _holds(stack, folder, runs):
-    supervisor, delays = root(stack), []
+    delays = []
     async with (
         User(stack.url, stack.token) as user,
         aiohttp.ClientSession(stack.url, headers=user.http.headers, connector=aiohttp.TCPConnector(limit=0)) as http,
     ):
         workspace_id = (await user.post("/v1/workspaces", path=str(folder)))["workspace_id"]
-        before, began = cpu_seconds(supervisor), time.monotonic()
         # They start over a quarter of their length, and so all stream together for the rest.
         starts = [number / runs * _SECONDS / 4 for number in range(runs)]
-        results = await asyncio.gather(*(_one(user, http, workspace_id, after, delays) for after in starts))
-    cores = (cpu_seconds(supervisor) - before) / (time.monotonic() - began)
+        streams = (_one(user, http, workspace_id, after, delays) for after in starts)
+        cores, *results = await asyncio.gather(_cores(stack), *streams)
     lost, longest = sum(not whole for whole, _ in results), max(seconds for _, seconds in results)
     percentiles = statistics.quantiles(delays, n=100)
     median, slowest = percentiles[49] * 1000, percentiles[98] * 1000

@@ -14,15 +14,16 @@ def report(name, values, unit, target=None):
 
 
 def root(stack):
-    """The process that all the others descend from: the supervisor's parent, which cleans up after it."""
-    return psutil.Process(stack.status()["pid"]).parent()
+    """The process that all the others descend from."""
+    return psutil.Process(stack.status()["pid"])
 
 
 def families(stack):
     """Each member of the stack, with the processes that it started."""
     status = stack.status()
     supervisor = psutil.Process(status["pid"])
-    found = [("supervisor", [supervisor, supervisor.parent()])]
+    # It is two processes, and the services and servers are the second's children.
+    found = [("supervisor", [supervisor, *supervisor.children()])]
     for entry in status["services"] + status["servers"]:
         process = psutil.Process(entry["pid"])
         found.append((entry["name"], [process, *process.children(recursive=True)]))

@@ -43,7 +43,6 @@ _NOT_JUDGED = {("postgres", "MB")}
 async def _held(stack):
     """By member and kind. Memory is without mapped files, which come and go with the machine's other work."""
     held, addresses, members = Counter(), stack.wiring(), families(stack)
-    # One is the supervisor's parent.
     held["no member's", "children"] = len(_working_in(stack.home.parent).difference(*(each for _, each in members)))
     for name, (process, *children) in members:
         held[name, "children"] += len(children)

@@ -33,6 +33,12 @@ def read_file(path: str) -> str:
     return Path(FOLDER, path).read_text()
 
 
+@tool("read_file")
+async def read_file_async(path: str) -> str:
+    """Reads a file."""
+    return read_file.func(path)
+
+
 MODEL = ChatOpenAI(model="coder", base_url=PROVIDER, api_key="none").bind_tools([read_file])
 
 
@@ -44,8 +50,8 @@ async def ask_async(state):
     return {"messages": [await MODEL.ainvoke(state["messages"])]}
 
 
-def graph(state, node, saver):
-    built = StateGraph(state).add_node("model", node).add_node("tools", ToolNode([read_file]))
+def graph(state, node, reader, saver):
+    built = StateGraph(state).add_node("model", node).add_node("tools", ToolNode([reader]))
     built.add_edge(START, "model").add_conditional_edges("model", tools_condition).add_edge("tools", "model")
     return built.compile(checkpointer=saver)
 
@@ -56,7 +62,9 @@ async def main():
         async with AsyncPostgresSaver.from_conn_string(POSTGRES) as async_saver:
             for order in map(json.loads, sys.stdin):
                 state = Deltas if order["deltas"] else MessagesState
-                agent = graph(state, ask_async, async_saver) if order["asyncio"] else graph(state, ask, saver)
+                agent = graph(
+                    state, *((ask_async, read_file_async, async_saver) if order["asyncio"] else (ask, read_file, saver))
+                )
                 start = {"messages": [("user", f"Read the files. steps={order['steps']}")]}
                 config = {"configurable": {"thread_id": uuid.uuid4().hex}, "recursion_limit": 10_000}
                 began = time.perf_counter()

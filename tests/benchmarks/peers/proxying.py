@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import socket
 import statistics
 from contextlib import asynccontextmanager, suppress
@@ -13,6 +14,12 @@ from tests.benchmarks.measure import cpu_seconds, report, root
 from tests.benchmarks.peers.installing import LITELLM, QUIET, programs
 
 _KEY = "sk-benchmark-0123456789abcdef"
+# The target, and the calls, chunks and pace of a round. Terret sends on as one the chunks that come close together.
+_WORK = {
+    "one reply": (0.2, 300),
+    "a 200-chunk stream": (0.1, 50, 200),
+    "ten such streams at once, at 50 chunks a second": (None, 10, 200, 50),
+}
 
 
 @asynccontextmanager
@@ -45,17 +52,23 @@ async def _litellm(http, provider, folder):
         await process.wait()
 
 
-async def cpu_per_call(http, url, key, process, chunks, calls):
-    """In milliseconds. It includes the work that follows the last reply."""
-    before = cpu_seconds(process)
-    for number in range(calls):
-        messages = [{"role": "user", "content": f"Say something about {number}. chunks={chunks or 20}"}]
+async def cpu_per_call(http, url, key, process, calls, chunks=0, pace=0):
+    """In milliseconds. It includes the work that follows the last reply. Paced calls are all made at once."""
+
+    async def call(number):
+        messages = [{"role": "user", "content": f"Say something about {number}. chunks={chunks or 20} pace={pace}"}]
         body = {"model": "lab/coder", "messages": messages, "stream": bool(chunks)}
-        async with http.post(
-            f"{url}/v1/chat/completions", json=body, headers={"Authorization": f"Bearer {key}"}
-        ) as got:
+        headers = {"Authorization": f"Bearer {key}"}
+        async with http.post(f"{url}/v1/chat/completions", json=body, headers=headers) as got:
             text = await got.text()
-            assert text.count("word ") == (chunks or 20), text
+            assert len(re.findall(r"\d\.\d{4} " if pace else "word ", text)) == (chunks or 20), text
+
+    before = cpu_seconds(process)
+    if pace:
+        await asyncio.gather(*map(call, range(calls)))
+    else:
+        for number in range(calls):
+            await call(number)
     await asyncio.sleep(1)
     return (cpu_seconds(process) - before) * 1000 / calls
 
@@ -66,11 +79,11 @@ async def completions(stack, provider, folder):
             "Terret": (stack.url, stack.token, root(stack)),
             "LiteLLM": (url, _KEY, proxy),
         }
-        for work, chunks, calls, target in ("one reply", 0, 300, 0.2), ("a 200-chunk stream", 200, 50, 0.1):
+        for work, (target, *calls) in _WORK.items():
             costs = {name: [] for name in contenders}
             for _ in range(6):
                 for name, contender in contenders.items():
-                    costs[name].append(await cpu_per_call(http, *contender, chunks, calls))
+                    costs[name].append(await cpu_per_call(http, *contender, *calls))
             # The first round warms connections and caches.
             for name, each in costs.items():
                 report(f"{name}, {work}", each[1:], "ms of CPU")

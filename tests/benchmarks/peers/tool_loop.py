@@ -61,7 +61,7 @@ async def _langgraph(stack, provider, folder):
 async def steps(stack, provider, folder):
     write_files(folder, 200)
     async with User(stack.url, stack.token) as user, _langgraph(stack, provider, folder) as langgraph_step:
-        for count, target, trials, rounds in (20, 0.6, 4, 11), (200, 0.5, 1, 5):
+        for count, target, trials, rounds in (20, 0.6, 4, 11), (200, 0.5, 2, 5):
             times = [min([await langgraph_step(count, set_up) for _ in range(trials)]) for set_up in SET_UPS]
             ranked = [SET_UPS[at] for at in sorted(range(len(SET_UPS)), key=times.__getitem__)]
             durable = next(set_up for set_up in ranked if set_up["durability"] != "exit")
