@@ -1,3 +1,3 @@
-from tests.limits import command, crowds, fields, inside_runs, requests
+from tests.limits import command, crowds, editions, fields, inside_runs, requests, stores
 
-CASES = [*requests.CASES, *fields.CASES, *inside_runs.CASES, *command.CASES, *crowds.CASES]
+CASES = [case for part in (requests, fields, inside_runs, command, crowds, stores, editions) for case in part.CASES]

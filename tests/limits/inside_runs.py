@@ -1,5 +1,6 @@
 """Limits on what reaches Terret from a provider, an MCP server, a page, a command or a workspace's files."""
 
+import asyncio
 import base64
 import io
 import itertools
@@ -9,6 +10,7 @@ import shutil
 import zlib
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from pathlib import Path
 
 from aiohttp import web
 from PIL import Image
@@ -17,9 +19,10 @@ from tests.limits.fields import nested_front_matter
 from tests.limits.requests import HELLO
 from tests.limits.rig import GIB, KIB, MIB, SEARCHED, Case
 from tests.support import mcp_mock
+from tests.support.git_host import with_shop
 from tests.support.offers import eventually
 from tests.support.pdfs import pdf
-from tests.support.provider import Raw, call, chunk, sse
+from tests.support.provider import Raw, Reply, call, chunk, sse
 
 LETTERS = b"a" * 64 * KIB
 
@@ -188,6 +191,22 @@ async def shell_lines(count, rig):
     return await rig.over_http("StartRun", {"prompt": "/many", "workspace_id": rig.workspace_id})
 
 
+async def cut_replies(rig):
+    return await rig.run(*[Reply("On and on", finish="length")] * 3)
+
+
+async def patch(size, rig):
+    async def cloned():
+        workspace = await rig.user.get(f"/v1/workspaces/{made['workspace_id']}")
+        return workspace["task"]["status"] == "done" and workspace
+
+    with with_shop(rig.folder, rig.stack.home / "config.toml") as host:
+        made = await rig.user.post("/v1/managed-workspaces", url=host.url("shop.git"))
+        workspace = await eventually(cloned)
+    await asyncio.to_thread(Path(workspace["path"], "a").write_bytes, (b"a" * (KIB - 1) + b"\n") * (size // KIB))
+    return await rig.over_http("GetWorkspacePatch", {"workspace_id": made["workspace_id"]})
+
+
 def shell(command, **fields):
     return partial(call, "shell", command=command, **fields)
 
@@ -201,6 +220,8 @@ CASES = [
         for what, says, reply in REPLIES
         for way, attempt in (("run", reply_in_run), ("OpenAI", reply_in_completion))
     ),
+    Case("Provider: 3 cut-off replies", "cut off 3 replies in a row", cut_replies),
+    *(Case(f"Patch: a file of {n} MiB", "^413 The patch is over 8 MiB", partial(patch, n * MIB)) for n in (8, 100)),
     Case("Provider: an endless list of models", "32 MiB", partial(model_list, lambda: endless(b'{"a": "'), JSON)),
     Case("MCP program: an endless line", "32 MiB", partial(mcp_program, "endless")),
     Case("MCP program: endless pages of tools", "5,000", partial(mcp_program, "countless")),

@@ -127,6 +127,13 @@ async def test_the_file_behind_a_secret_link_is_secret(agent, workspace):
     assert (await agent.plan("read_file", path="c/far.cfg")).intent.secret
 
 
+async def test_no_command_runs_among_more_files_than_can_be_checked(agent, workspace, monkeypatch):
+    monkeypatch.setattr("terret.agent_runtime.workspace.survey.MAX_ENTRIES", 20)
+    put(workspace, {f"data/{number}": "" for number in range(20)})
+    assert "over 20 files" in await agent.refusal("shell", command="touch ran")
+    assert not (workspace / "ran").exists()
+
+
 async def test_read_text_refuses_a_secret_by_any_name(agent, workspace):
     put(workspace, {".env": SECRET, "values": SECRET})
     (workspace / "AGENTS.md").symlink_to(".env")
