@@ -259,7 +259,7 @@ async def test_the_route_has_the_gateways_checks(stack, add_user, with_token, co
     assert await status(await with_token(member, openai_only=True)) == 403
     assert await status(member, "GET") == 405
     assert await status(member, data=b"{", headers=as_json) == 400
-    assert await status(member, data=b"[" * 5000 + b"]" * 5000, headers=as_json) == 400
+    assert await status(member, data=b"[" * 5000 + b"]" * 5000, headers=as_json) == 413
     assert await status(member, json=[ping] * 2) == 400
     assert await status(member, data=b"", headers={"Content-Length": str(5 << 20), "Connection": "close"}) == 413
     async with over_http(stack, (await with_token(member, read_only=True)).token) as agent:
