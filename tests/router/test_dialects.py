@@ -12,6 +12,7 @@ import pytest
 from PIL import Image as Pillow
 
 from terret.foundation.errors import Kind
+from terret.router.conversations import Conversation
 from terret.router.exchange import Exchange
 from terret.router.history import UNSEEN_IMAGE
 from terret.v1.common_pb2 import STOP_REASON_FILTERED, STOP_REASON_LENGTH, ToolSpec
@@ -179,7 +180,12 @@ async def test_an_image_counts_by_its_pixels_and_not_its_bytes(start, server):
     entry = await rig.router.catalog.find("lab/m", False)
     # Anthropic counts 1,000 tokens for it, and Gemini up to 2,240.
     assert 1000 <= (await rig.calls())[0]["input_tokens"] < 1200
-    assert 2240 < Exchange(GenerateRequest(messages=messages), entry).most_input_tokens < 4200 < len(server.bodies[0])
+    assert (
+        2240
+        < Exchange(GenerateRequest(), Conversation(messages), entry).most_input_tokens
+        < 4200
+        < len(server.bodies[0])
+    )
 
 
 async def test_the_bound_on_a_long_history_builds_on_what_the_provider_counted(start, server):
@@ -188,8 +194,8 @@ async def test_the_bound_on_a_long_history_builds_on_what_the_provider_counted(s
     entry = await rig.router.catalog.find("lab/m", False)
     long, more = (ChatMessage(speaker=SPEAKER_USER, text="é" * size) for size in (50_000, 10_000))
     said = (await rig.generate(messages=[long])).reply.message
-    assert 100_000 < Exchange(GenerateRequest(messages=[long]), entry).most_input_tokens < 100_500
-    assert 45_000 < Exchange(GenerateRequest(messages=[long, said, more]), entry).most_input_tokens < 45_500
+    assert 100_000 < Exchange(GenerateRequest(), Conversation([long]), entry).most_input_tokens < 100_500
+    assert 45_000 < Exchange(GenerateRequest(), Conversation([long, said, more]), entry).most_input_tokens < 45_500
 
 
 OPTIONS = {

@@ -1,5 +1,6 @@
 """The messages that the model is sent, and how a compaction changes them."""
 
+import secrets
 from collections.abc import Iterable, Sequence
 
 from terret.agent_runtime.images import described, image_tokens
@@ -96,7 +97,11 @@ def _shortened(result: ChatMessage, size: int) -> str:
 
 
 class History:
+    """Only its last message ever changes."""
+
     def __init__(self, messages: Iterable[ChatMessage] = ()) -> None:
+        # The router keeps messages under this name, and was last left with this many.
+        self.id, self.kept_by_router = secrets.token_hex(16), 0
         self.messages = list(messages)
         # Estimated, and kept up to date so that no step counts the whole history again.
         self.tokens = tokens_of(self.messages)

@@ -19,6 +19,10 @@ class MustChooseAgain(Exception):
     """The session has become local-only since its model was chosen."""
 
 
+class Forgotten(Exception):
+    """The router lacks the messages that the request left out."""
+
+
 async def generate(turn: Turn, request: GenerateRequest, tokens: int) -> AsyncGenerator[Generation]:
     """Ends with a reply or an error. `tokens` is about the request's size. What else it uses goes to `turn.used`."""
     lease, route = turn.lease, turn.view.route
@@ -50,6 +54,8 @@ async def generate(turn: Turn, request: GenerateRequest, tokens: int) -> AsyncGe
                         replied = kind == "reply"
                         if not replied:
                             add_usage(turn.used, part.wasted if kind == "wasted" else part.retry.usage)
+                    case "forgotten":
+                        raise Forgotten
                 yield part
     finally:
         if pieces:

@@ -7,7 +7,7 @@ from contextlib import aclosing
 
 from terret.agent_runtime import small_model
 from terret.agent_runtime.messages.delivery import acknowledging
-from terret.agent_runtime.model_call import add_images, generate
+from terret.agent_runtime.model_call import Forgotten, add_images, generate
 from terret.agent_runtime.research import small_model as small_researcher
 from terret.agent_runtime.turn import Turn, notice
 from terret.agent_runtime.view import SessionView
@@ -17,6 +17,8 @@ from terret.v1.models_pb2 import GenerateRequest, Reply
 
 # Keeps a delta under NATS's payload limit.
 _DELTA_CHARACTERS = 100_000
+# Fewer are sent whole each time.
+_KEPT_FROM_MESSAGES = 16
 
 
 async def ask_model(turn: Turn) -> None:
@@ -49,13 +51,14 @@ async def ask_model(turn: Turn) -> None:
     await turn.writer.append(pb.Event(message=message), *called, effect=acknowledging(turn))
 
 
-def request_for(view: SessionView) -> GenerateRequest:
-    """What the model is sent next, but for its images' bytes."""
+def request_for(view: SessionView, kept: int = 0) -> GenerateRequest:
+    """What the model is sent next, but for its images' bytes and the first `kept` messages."""
     examples = small_researcher.EXAMPLES if view.epoch.research else small_model.EXAMPLES
     return GenerateRequest(
         system=view.epoch.system,
         tools=view.epoch.tools,
-        messages=view.history.messages,
+        messages=view.history.messages[kept:],
+        kept_messages=kept,
         examples=[] if view.epoch.native_tools else examples,
         constrained_tools=view.epoch.constrained_tools,
     )
@@ -64,10 +67,22 @@ def request_for(view: SessionView) -> GenerateRequest:
 async def _generate(turn: Turn) -> Reply:
     # What is left of an attempt that the router did not live to finish.
     await discard_draft(turn)
-    view = turn.view
-    request = request_for(view)
-    if view.history.images:
+    view, history = turn.view, turn.view.history
+    if history.images or len(history.messages) < _KEPT_FROM_MESSAGES:
+        request = request_for(view)
         await add_images(turn, request)
+        return await _stream(turn, request)
+    while True:
+        request = request_for(view, history.kept_by_router)
+        request.history_id, history.kept_by_router = history.id, len(history.messages) - 1
+        try:
+            return await _stream(turn, request)
+        except Forgotten:
+            history.kept_by_router = 0
+
+
+async def _stream(turn: Turn, request: GenerateRequest) -> Reply:
+    view = turn.view
     offsets: Counter[str] = Counter()
     reply = Reply()
     async with aclosing(generate(turn, request, view.tokens)) as parts:

@@ -1,7 +1,7 @@
 """A call to a model, as the GenAI conventions describe one."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
@@ -20,8 +20,10 @@ _STOPS = {STOP_REASON_LENGTH: "length", STOP_REASON_FILTERED: "content_filter"}
 
 
 class CallSpan:
-    def __init__(self, span: Span, labels: telemetry.Attributes, request: GenerateRequest) -> None:
-        self._span, self._labels, self._request = span, labels, request
+    def __init__(
+        self, span: Span, labels: telemetry.Attributes, request: GenerateRequest, messages: Sequence[ChatMessage]
+    ) -> None:
+        self._span, self._labels, self._request, self._messages = span, labels, request, messages
 
     def attempt_ended(self, attempt: Attempt, usage: Usage | None, error: str) -> None:
         """Each attempt is measured, since each is paid for."""
@@ -56,7 +58,7 @@ class CallSpan:
         )
         settings = live_settings.current()
         if settings.telemetry.prompt_text and not (self._request.local_only or settings.privacy.local_only):
-            self._span.set_attributes(_asked(self._request))
+            self._span.set_attributes(_asked(self._request.system, self._messages))
             # The request has been searched for them. The reply has not, and may yet make its session local-only.
             if not settings.privacy.patterns:
                 output = {"role": "assistant", "parts": _parts(reply.message), "finish_reason": reason}
@@ -64,7 +66,7 @@ class CallSpan:
 
 
 @contextmanager
-def call_span(request: GenerateRequest, entry: Entry) -> Iterator[CallSpan]:
+def call_span(request: GenerateRequest, messages: Sequence[ChatMessage], entry: Entry) -> Iterator[CallSpan]:
     provider, options = entry.endpoint.provider, request.options
     address = urlsplit(provider.base_url)
     labels: dict[str, str | int] = {
@@ -85,21 +87,21 @@ def call_span(request: GenerateRequest, entry: Entry) -> Iterator[CallSpan]:
         for name in "temperature", "top_p", "seed", "frequency_penalty", "presence_penalty":
             if span.is_recording() and options.HasField(name):
                 span.set_attribute(telemetry.REQUEST_OPTION + name, getattr(options, name))
-        yield CallSpan(span, labels, request)
+        yield CallSpan(span, labels, request, messages)
 
 
-def _asked(request: GenerateRequest) -> telemetry.Attributes:
+def _asked(system: str, messages: Sequence[ChatMessage]) -> telemetry.Attributes:
     """The conversation's newest messages. Earlier calls' spans have the rest."""
     shown, room = [], MAX_TEXT_CHARACTERS
-    for message in reversed(request.messages):
+    for message in reversed(messages):
         if room <= 0:
             break
         shown.append({"role": _ROLES.get(message.speaker, "user"), "parts": _parts(message, room)})
         room -= len(_json(shown[-1]))
     return {
-        telemetry.SYSTEM_INSTRUCTIONS: _json(_parts(ChatMessage(text=request.system))),
+        telemetry.SYSTEM_INSTRUCTIONS: _json(_parts(ChatMessage(text=system))),
         telemetry.INPUT_MESSAGES: _json(shown[::-1]),
-        "terret.input.messages_left_out": len(request.messages) - len(shown),
+        "terret.input.messages_left_out": len(messages) - len(shown),
     }
 
 

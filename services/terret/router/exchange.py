@@ -13,6 +13,7 @@ from terret.foundation.tokens import BYTES_PER_TOKEN
 from terret.router import emulation
 from terret.router.amendments import amendments
 from terret.router.attempt import Attempt, Sending
+from terret.router.conversations import Conversation
 from terret.router.dialects.base import Prompt
 from terret.router.entries import Entry
 from terret.router.failures import Failure
@@ -41,20 +42,20 @@ PRINTED_CALL_ADVICE = (
 class _Rendering:
     """A request under one profile. The conversation is written once, whatever output limits are tried."""
 
-    def __init__(self, request: GenerateRequest, entry: Entry, profile: Profile) -> None:
+    def __init__(self, request: GenerateRequest, conversation: Conversation, entry: Entry, profile: Profile) -> None:
         self._entry = entry
-        self.prompt, self.warnings = make_prompt(request, entry, profile)
-        self._conversation = orjson.dumps(entry.dialect.conversation(self.prompt))
+        self.prompt, self.warnings = make_prompt(request, conversation, entry, profile)
+        self._written = orjson.dumps(entry.dialect.conversation(self.prompt))
         turns = self.prompt.turns
         pictures = [image for turn in turns for image in turn.images]
         pictures += [image for turn in turns for call in turn.calls for image in call.images]
-        self.text_bytes = len(self._conversation) - sum(len(image.base64) for image in pictures)
+        self.text_bytes = len(self._written) - sum(len(image.base64) for image in pictures)
         self.text_bytes += len(self.prompt.options.schema.encode())
         # A token is at least a byte.
         self.weight = self.text_bytes + sum(image.most_tokens for image in pictures)
         self._image_tokens = sum(image.usual_tokens for image in pictures)
         # The model can know only a key that it was shown, and may have good reason to repeat that one.
-        self.secrets = [key for key in entry.endpoint.long_secrets() if key.encode() not in self._conversation]
+        self.secrets = [key for key in entry.endpoint.long_secrets() if key.encode() not in self._written]
 
     def sending(self, cap: int) -> Sending:
         entry, prompt = self._entry, self.prompt
@@ -69,15 +70,15 @@ class _Rendering:
         if "stream" in prompt.profile.rejects and "stream" in controls:
             controls["stream"] = False
             controls.pop("stream_options", None)
-        body = b"".join((orjson.dumps(controls)[:-1], b",", memoryview(self._conversation)[1:]))
+        body = b"".join((orjson.dumps(controls)[:-1], b",", memoryview(self._written)[1:]))
         return Sending(body, cap, self.text_bytes // 4 + self._image_tokens, self.secrets)
 
 
 class Exchange:
-    def __init__(self, request: GenerateRequest, entry: Entry) -> None:
-        self._request, self._entry = request, entry
+    def __init__(self, request: GenerateRequest, conversation: Conversation, entry: Entry) -> None:
+        self._request, self._conversation, self._entry = request, conversation, entry
         self._emulated = is_emulated(request, entry)
-        self._rendering = _Rendering(request, entry, model_profile(entry))
+        self._rendering = _Rendering(request, conversation, entry, model_profile(entry))
         self._blanked = False
 
     @property
@@ -160,7 +161,7 @@ class Exchange:
         entry, profile = self._entry, self._rendering.prompt.profile
         may_blind = not (entry.takes_images or self._request.has_fallback)
         for amendment in amendments(failure, refused.cap, may_blind):
-            rendering = _Rendering(self._request, entry, amendment.applied(profile))
+            rendering = _Rendering(self._request, self._conversation, entry, amendment.applied(profile))
             if (sending := rendering.sending(refused.cap)).body != refused.body:
                 self._rendering = rendering
                 if amendment.lasting:

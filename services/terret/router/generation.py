@@ -14,6 +14,7 @@ from terret.foundation.errors import Kind, TerretError
 from terret.foundation.telemetry import log
 from terret.router.call_span import CallSpan
 from terret.router.catalog import not_local
+from terret.router.conversations import Conversation
 from terret.router.entries import Entry
 from terret.router.exchange import Exchange
 from terret.router.failures import Cause, Failure
@@ -33,9 +34,15 @@ _SILENT_WAIT_SECONDS = 5
 
 
 async def generate(
-    request: GenerateRequest, entry: Entry, source: Source, reserver: Reserver, ledger: Ledger, span: CallSpan
+    request: GenerateRequest,
+    conversation: Conversation,
+    entry: Entry,
+    source: Source,
+    reserver: Reserver,
+    ledger: Ledger,
+    span: CallSpan,
 ) -> AsyncGenerator[Generation]:
-    exchange = Exchange(request, entry)
+    exchange = Exchange(request, conversation, entry)
     told: set[str] = set()
 
     def warn(texts: Iterable[str]) -> list[Generation]:

@@ -21,13 +21,6 @@ from terret.v1.models_pb2 import SPEAKER_ASSISTANT, SPEAKER_TOOL, ChatMessage
 
 _NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
 UNSEEN_IMAGE = "[An image was left out here, because this model cannot see images.]"
-# Which histories are remembered from one call to the next.
-_FEWEST_MESSAGES = 16
-_MOST_SESSIONS = 128
-# Of all sessions' messages. With their turns they take about three times as much, and each keeps its request's tools.
-_MOST_BYTES = 16 << 20
-# About what the objects for one add.
-_MESSAGE_BYTES = 400
 
 
 @dataclass(slots=True)
@@ -57,35 +50,26 @@ class Turn:
     written: list[orjson.Fragment] | None = field(default=None, compare=False)
 
 
-@dataclass(frozen=True)
-class _Start:
-    """A history up to one of the assistant's messages, tidied. What follows it changes none of these turns."""
+@dataclass
+class Tidied:
+    """A history up to one of the assistant's messages. What follows that changes none of these turns."""
 
-    profile: Profile
-    author: str
+    made_for: tuple[Profile, str] | None = None
     messages: Sequence[ChatMessage] = ()
     turns: Sequence[Turn] = ()
     used_ids: frozenset[str] = frozenset()
-    size: int = 0
-    # Of the later messages, which live as long as any part of their request does.
-    rest_size: int = 0
 
 
-# By session, the longest unused first. Each step of a run sends all the earlier ones again.
-_starts: dict[str, _Start] = {}
-
-
-def tidy(messages: list[ChatMessage], profile: Profile, author: str = "", session: str = "") -> list[Turn]:
-    """Only the provider data that `author` wrote is kept. A session's next call may be given the same turns."""
-    start = _starts.pop(session, None)
-    if not start or (start.profile, start.author, start.messages) != (profile, author, messages[: len(start.messages)]):
-        start = _Start(profile, author)
+def tidy(messages: list[ChatMessage], profile: Profile, author: str = "", earlier: Tidied | None = None) -> list[Turn]:
+    """Only the provider data that `author` wrote is kept. It goes on from `earlier` where it can, and moves that on."""
+    start = earlier = earlier or Tidied()
+    if (start.made_for, start.messages) != ((profile, author), messages[: len(start.messages)]):
+        start = Tidied()
     turns, used_ids, done = list(start.turns), set(start.used_ids), len(start.messages)
     last = next((at for at in range(len(messages) - 1, done, -1) if messages[at].speaker == SPEAKER_ASSISTANT), done)
     _extend(turns, used_ids, messages[done:last], profile, author)
-    if session and last >= _FEWEST_MESSAGES:
-        sizes = start.size + _size(messages[done:last]), _size(messages[last:])
-        _remember(session, _Start(profile, author, messages[:last], turns.copy(), frozenset(used_ids), *sizes))
+    earlier.made_for, earlier.messages = (profile, author), messages[:last]
+    earlier.turns, earlier.used_ids = turns.copy(), frozenset(used_ids)
     _extend(turns, used_ids, messages[last:], profile, author)
 
     if "replay" in profile.rejects:
@@ -95,16 +79,6 @@ def tidy(messages: list[ChatMessage], profile: Profile, author: str = "", sessio
     if profile.user_at_both_ends and turns[-1].assistant and not turns[-1].calls:
         turns.append(Turn(False, "Go on."))
     return turns
-
-
-def _remember(session: str, start: _Start) -> None:
-    _starts[session] = start
-    while len(_starts) > _MOST_SESSIONS or sum(each.size + each.rest_size for each in _starts.values()) > _MOST_BYTES:
-        del _starts[next(iter(_starts))]
-
-
-def _size(messages: Iterable[ChatMessage]) -> int:
-    return sum(message.ByteSize() + _MESSAGE_BYTES for message in messages)
 
 
 def _extend(

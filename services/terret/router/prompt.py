@@ -9,6 +9,7 @@ import hashlib
 import re
 
 from terret.router import emulation, history, schemas
+from terret.router.conversations import Conversation
 from terret.router.dialects.base import Prompt
 from terret.router.entries import Entry
 from terret.router.profiles import SAMPLING, Profile
@@ -50,12 +51,14 @@ def is_emulated(request: GenerateRequest, entry: Entry) -> bool:
     return bool(request.tools) and (forced or request.constrained_tools or not entry.model.tools)
 
 
-def make_prompt(request: GenerateRequest, entry: Entry, profile: Profile) -> tuple[Prompt, list[str]]:
+def make_prompt(
+    request: GenerateRequest, conversation: Conversation, entry: Entry, profile: Profile
+) -> tuple[Prompt, list[str]]:
     """Also gives what the user should know was left out."""
     name, emulated = entry.model.name, is_emulated(request, entry)
     options = ReplyOptions()
     options.CopyFrom(request.options)
-    system, messages, warnings = [request.system], list(request.messages), []
+    system, messages, warnings = [request.system], conversation.messages, []
 
     tools = []
     for tool in request.tools:
@@ -100,7 +103,7 @@ def make_prompt(request: GenerateRequest, entry: Entry, profile: Profile) -> tup
         context=entry.model.context,
         profile=profile,
         system="\n\n".join(filter(None, system)),
-        turns=history.tidy(messages, profile, author(entry), request.session_id),
+        turns=history.tidy(messages, profile, author(entry), conversation.tidied),
         tools=tools,
         options=options,
         verbatim=emulated,

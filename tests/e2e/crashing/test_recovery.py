@@ -8,6 +8,7 @@ import socket
 import sys
 import threading
 from contextlib import aclosing, asynccontextmanager
+from itertools import pairwise
 
 import aiohttp
 import asyncpg
@@ -86,6 +87,24 @@ async def test_a_router_that_is_told_to_stop_finishes_its_reply(stack, user, pro
 
     events = await user.finish(run)
     assert (events.answer, events.of("message_reset")) == ("Whole reply.", [])
+    await replaced(stack, "router", router)
+
+
+async def test_a_new_router_is_sent_the_whole_of_a_long_conversation(stack, user, provider, workspace):
+    for number in range(12):
+        (workspace / f"{number}.txt").write_text(f"file {number}")
+    reads = [call("read_file", path=f"{number}.txt") for number in range(12)]
+    provider.script(*reads, Reply(["Going", threading.Event()]), "Read.")
+    run = await user.start(workspace)
+    await user.until(run, "text_delta")
+
+    os.kill(router := stack.pid("router"), signal.SIGKILL)
+
+    assert (await user.finish(run)).answer == "Read."
+    sent = [request["messages"] for request in provider.requests]
+    assert len(sent) == 14 and sent[-1] == sent[-2]
+    assert all(later[:-2] == earlier for earlier, later in pairwise(sent[:-1]))
+    assert all(f"file {number}" in provider.results()[number] for number in range(12))
     await replaced(stack, "router", router)
 
 
