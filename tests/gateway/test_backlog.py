@@ -20,11 +20,11 @@ async def test_many_slow_clients_share_one_bound_and_give_it_back():
     for backlog in backlogs * 20:
         await backlog.add(event)
     # Each keeps its newest, whatever that takes.
-    assert sum(each._events.qsize() - 1 for each in backlogs) * event.ByteSize() <= MAX_ALL_BACKLOGS_BYTES
+    assert sum(len(each._events) - 1 for each in backlogs) * event.ByteSize() <= MAX_ALL_BACKLOGS_BYTES
 
     for backlog in backlogs:
         backlog.close()
     for _ in range(20):
         await backlogs[0].add(event)
-    assert backlogs[0]._events.qsize() == 20
+    assert len(backlogs[0]._events) == 20
     backlogs[0].close()

@@ -7,7 +7,7 @@ from contextlib import aclosing
 
 import pytest
 
-from terret.router import attempt, framing
+from terret.router import attempt, framing, pacing
 from terret.v1.common_pb2 import STOP_REASON_FILTERED
 from tests.support.model_server import ndjson, shown, stream
 from tests.support.provider import Raw, Reply, call, chunk, sse
@@ -60,7 +60,14 @@ async def test_surrogates_are_joined_across_chunks_and_lone_ones_are_harmless(st
     assert parts[-1].reply.message.tool_calls[0].arguments == '"😀\\udc00"'
 
 
-async def test_pieces_are_coalesced_but_never_wait_for_the_next_chunk(start, server, lab):
+@pytest.fixture(params=["alone", "in a crowd"])
+def company(request, monkeypatch):
+    """In a crowd, the provider's connection is left unread between pieces."""
+    if request.param != "alone":
+        monkeypatch.setattr(pacing, "_held", {object() for _ in range(20)})
+
+
+async def test_pieces_are_coalesced_but_never_wait_for_the_next_chunk(start, server, lab, company):
     first, rest = threading.Event(), threading.Event()
     server.script(Reply(["First", first, *"x" * 500, rest]))
     pieces = []
@@ -88,8 +95,26 @@ async def test_leaving_closes_the_connection_and_records_what_was_used(start, se
     assert row["cost_usd"] > 0
 
 
-async def test_the_connection_is_used_again(start, server, lab):
-    server.script(*"abcdefghij")
+async def test_a_connection_that_is_left_unread_is_closed_when_its_reader_leaves(start, server, lab, monkeypatch):
+    monkeypatch.setattr(pacing, "_held", {object() for _ in range(20)})
+    unread = asyncio.Event()
+
+    async def hold(reply):
+        # The reading holds for a tick alone, and whoever passes pieces on holds for the reading's task too.
+        if not isinstance(reply, asyncio.Task):
+            unread.set()
+            await reply
+
+    monkeypatch.setattr(pacing, "hold", hold)
+    server.script(Reply(["First", *[0.05, "."] * 100, threading.Event()]))
+    replying = asyncio.create_task((await start(lab())).generate())
+    await asyncio.wait_for(unread.wait(), 10)
+    replying.cancel()
+    assert await asyncio.to_thread(server.hung_up.wait, 10)
+
+
+async def test_the_connection_is_used_again(start, server, lab, company):
+    server.script(*(Reply([letter, 0.01, "", 0.01]) for letter in "abcdefghij"))
     rig = await start(lab())
     for letter in "abcdefghij":
         assert (await rig.generate()).reply.message.text == letter

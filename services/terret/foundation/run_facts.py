@@ -16,7 +16,8 @@ from terret.v1.facts_pb2 import ListRunFactsRequest, ListRunFactsResponse, RunFa
 # How often to look for facts whose wake-up was lost.
 _SWEEP_SECONDS = 15
 # While runs end in quick succession, their facts are fetched together, since a page costs little more than one fact.
-_REST_SECONDS = 0.25
+# The rest between pages doubles for as long as that goes on.
+_LEAST_REST_SECONDS, _MOST_REST_SECONDS = 0.25, 2.0
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,14 @@ async def follow_run_facts(
     pool: Pool, bus: Bus, peers: Peers, consumer: str, cursor: str, take: Callable[[Page], Awaitable[None]]
 ) -> None:
     """`cursor` is a table with one row and the column `position`. `take` must claim the page, or it comes again."""
-    read_cursor, rested_at = f"SELECT position FROM {cursor}", 0.0
+    read_cursor, rest, rested_at = f"SELECT position FROM {cursor}", 0.0, 0.0
 
     async def catch_up() -> None:
-        nonlocal rested_at
-        await asyncio.sleep(rested_at - time.monotonic())
-        rested_at = time.monotonic() + _REST_SECONDS
+        nonlocal rest, rested_at
+        left = rested_at - time.monotonic()
+        await asyncio.sleep(left)
+        rest = min(2 * rest, _MOST_REST_SECONDS) if left > 0 else _LEAST_REST_SECONDS
+        rested_at = time.monotonic() + rest
         position = await pool.fetchval(read_cursor)
         while True:
             listed = await peers.call(ListRunFactsRequest(after_position=position), ListRunFactsResponse, NO_ONE)

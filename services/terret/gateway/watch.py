@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -33,31 +34,48 @@ class Backlog:
     _all_bytes = 0
 
     def __init__(self) -> None:
-        self._events: asyncio.Queue[Event] = asyncio.Queue()
+        # With the size of each.
+        self._events: deque[tuple[Event, int]] = deque()
         self._bytes = 0
+        self._news = asyncio.Event()
+        self._alarm: asyncio.TimerHandle | None = None
 
     async def add(self, event: Event) -> None:
-        self._events.put_nowait(event)
-        self._count(event, 1)
+        self._events.append((event, size := event.ByteSize() + _EVENT_BYTES))
+        self._count(size)
         most = MAX_BACKLOG_BYTES if Backlog._all_bytes < MAX_ALL_BACKLOGS_BYTES else _LITTLE_BYTES
-        while self._bytes > most and self._events.qsize() > 1:
-            self._count(self._events.get_nowait(), -1)
+        while self._bytes > most and len(self._events) > 1:
+            self._pop()
+        self._news.set()
 
     async def take(self, seconds: float) -> Event | None:
-        try:
-            async with asyncio.timeout(seconds):
-                event = await self._events.get()
-        except TimeoutError:
-            return None
-        self._count(event, -1)
-        return event
+        loop = asyncio.get_running_loop()
+        give_up = loop.time() + seconds
+        while not self._events:
+            if (left := give_up - loop.time()) <= 0:
+                return None
+            # One timer lasts for many events, since to set one costs a tenth of what an event does.
+            self._alarm = self._alarm or loop.call_later(left, self._ring)
+            self._news.clear()
+            await self._news.wait()
+        return self._pop()
 
     def close(self) -> None:
-        while self._events.qsize():
-            self._count(self._events.get_nowait(), -1)
+        if self._alarm:
+            self._alarm.cancel()
+        while self._events:
+            self._pop()
 
-    def _count(self, event: Event, sign: int) -> None:
-        size = sign * (event.ByteSize() + _EVENT_BYTES)
+    def _ring(self) -> None:
+        self._alarm = None
+        self._news.set()
+
+    def _pop(self) -> Event:
+        event, size = self._events.popleft()
+        self._count(-size)
+        return event
+
+    def _count(self, size: int) -> None:
         self._bytes += size
         Backlog._all_bytes += size
 

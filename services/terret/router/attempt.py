@@ -22,6 +22,8 @@ _MAX_STREAM_BYTES = 256 * 1024 * 1024
 _BYTES_PER_TOKEN = 4
 _MOST_CHARACTERS_A_TOKEN = 6
 _MAX_AMENDMENTS = 6
+# After a larger read, more is likely to be there already.
+_TRICKLE_BYTES = 16 * 1024
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,9 @@ class Attempt:
         self.first_token_seconds: float | None = None
         self._entry, self._sending, self._amend, self._stops = entry, sending, amend, stops
         self._started = time.monotonic()
-        self._accepted = self._cut = False
+        self._accepted = self._cut = self._shown = False
+        # In a crowd, it is the reading that waits.
+        self._unread = False
         self._progress = asyncio.Event()
 
     @property
@@ -80,8 +84,10 @@ class Attempt:
                 if done:
                     receiving.result()
                     return
-                if (reasoning or text) and not receiving.done():
-                    await pacing.hold(receiving)
+                if reasoning or text:
+                    self._shown = True
+                    if not (receiving.done() or self._unread):
+                        await pacing.hold(receiving)
         finally:
             if not receiving.cancel() and not receiving.cancelled():
                 # A failure that no one is left to hear of must not be logged as a lost exception.
@@ -152,6 +158,9 @@ class Attempt:
                         draft.stop_reason = STOP_REASON_LENGTH
                         response.close()
                         break
+                    self._unread = self._shown and len(piece) < _TRICKLE_BYTES and pacing.is_crowded()
+                    if self._unread and not draft.complete:
+                        await pacing.hold_unread(response)
         except TimeoutError:
             raise Failure(Cause.SILENT, f"nothing came for {patience:g} s, its timeout_seconds") from None
         if not draft.complete:
