@@ -62,10 +62,11 @@ async def _complete(request):
     await response.prepare(request)
     await response.write(_piece({"role": "assistant"} | ({"tool_calls": calls} if calls else {})))
     began, pace = time.monotonic(), wishes.get("pace")
+    before, after = _piece({"content": "@"}).split(b"@")
     for number in range(chunks):
         if pace:
             await asyncio.sleep(began + number / pace - time.monotonic())
-        await response.write(_piece({"content": f"{time.monotonic():.4f} " if pace else f"word {number} "}))
+        await response.write(before + (b"%.4f " % time.monotonic() if pace else b"word %d " % number) + after)
     await response.write_eof(_piece({}, finish) + _frame([], usage=_USAGE) + b"data: [DONE]\n\n")
     return response
 
