@@ -106,10 +106,12 @@ async def test_a_connection_that_is_left_unread_is_closed_when_its_reader_leaves
             await reply
 
     monkeypatch.setattr(pacing, "hold", hold)
-    server.script(Reply(["First", *[0.05, "."] * 100, threading.Event()]))
-    replying = asyncio.create_task((await start(lab())).generate())
-    await asyncio.wait_for(unread.wait(), 10)
-    replying.cancel()
+    server.script(Reply(["First", shown_first := threading.Event(), ".", threading.Event()]))
+    async with aclosing((await start(lab())).stream()) as parts:
+        await anext(parts)
+        shown_first.set()
+        await anext(parts)
+        await asyncio.wait_for(unread.wait(), 10)
     assert await asyncio.to_thread(server.hung_up.wait, 10)
 
 
