@@ -41,14 +41,13 @@ class Completions:
         call.local_only |= privacy.local_only
         private = not call.local_only and any(map(patterns.matcher(tuple(privacy.patterns)), _texts(call)))
         call.local_only |= private
-        # The client hears nothing of a route until more follows, so it need not be a message of its own.
         routes: list[pb.Generation] = []
         try:
             async with aclosing(self._answer(request, caller)) as parts:
                 async for part in parts:
-                    if part.HasField("route"):
-                        if private:
-                            part.route.choice.reason += f" {_PRIVATE}"
+                    if private and part.HasField("route"):
+                        part.route.choice.reason += f" {_PRIVATE}"
+                    if request.late_route and part.HasField("route"):
                         routes.append(part)
                         continue
                     while routes:

@@ -120,7 +120,7 @@ def parse(body: object) -> ChatRequest:
 
 
 def to_call(chat: ChatRequest) -> pb.CompleteRequest:
-    request = pb.CompleteRequest(streaming=bool(chat.stream))
+    request = pb.CompleteRequest(streaming=bool(chat.stream), late_route=True)
     call = request.call
     call.model = chat.model
     if (alias := AUTO.get(chat.model.strip().lower())) is not None:
