@@ -164,7 +164,7 @@ async def test_after_login_commands_and_the_documented_example_use_the_server(
     assert "/bin" in provider.results()[0]
     assert not re.search("laptop|kept-at-home", json.dumps(provider.requests))
 
-    example = re.search(r"```python\n(.*?)```", (DOCS / "python.md").read_text(), re.S)[1]
+    example = re.search(r"```python\n(.*?)```", (DOCS / "api.md").read_text(), re.S)[1]
     heavy = "\nimport sys\nassert not {'grpc', 'pydantic', 'rich', 'fastapi', 'asyncpg'} & set(sys.modules)"
     printed = await asyncio.to_thread(
         subprocess.check_output, [sys.executable, "-c", example + heavy], env=stack.env | laptop, text=True
