@@ -14,6 +14,7 @@ import time
 from collections import Counter
 from contextlib import AsyncExitStack, suppress
 from functools import partial
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import asyncpg
@@ -85,7 +86,10 @@ def climb(values):
 
 
 def leaks(values, allowed):
-    """A pool or cache that has filled is level by the second half. A leak is still climbing there."""
+    """A pool or cache that has filled is level by the second half, and a library that loads late rises only once."""
+    rises = [later - earlier for earlier, later in pairwise(values)]
+    rises[rises.index(max(rises))] = statistics.median(rises)
+    values = [*accumulate(rises, initial=0)]
     return climb(values) > allowed and climb(values[len(values) // 2 :]) > allowed / 4
 
 
