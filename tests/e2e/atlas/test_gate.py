@@ -217,8 +217,10 @@ async def test_missing_replay_data(user, add_user, config_file, workspace):
 
     await members[0].request("DELETE", f"/v1/sessions/{run['session_id']}")
     async for _ in looks(20):
-        if (result := await gate(user, edition))["red_lines"]:
+        if (await gate(user, edition))["red_lines"]:
             break
+    # That look may have read some claims' evidence before the deletion.
+    result = await gate(user, edition)
     assert (crossed(result), result["replayability"]) == (["missing_replay_data"], 0)
     for name in "atlas.zip", "manifest.json":
         assert "withheld" in (await user.get(f"{files}/{name}", expect=409))["error"]["message"]
