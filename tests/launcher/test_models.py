@@ -17,6 +17,7 @@ GGUFS = ["m-BF16.gguf", "m-F16.gguf", "m-Q4_K_M.gguf", "m-Q8_0.gguf", "mmproj-Q4
         (GGUFS, "q8_0", ["m-Q8_0.gguf"]),
         (GGUFS, "F16", ["m-F16.gguf"]),
         (["only.GGUF"], "", ["only.GGUF"]),
+        (["all_results.json", "config.json", "model.safetensors"], "", ["config.json", "model.safetensors"]),
     ],
 )
 def test_only_the_files_that_ollama_needs_are_taken(names, tag, chosen):

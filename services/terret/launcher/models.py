@@ -20,6 +20,8 @@ _NAME = re.compile(rf"((https?://)?[\w.-]+(:\d+)?/(?=.*/))?({_PART}/)?{_PART}(:{
 _HUB_PAGE = re.compile(r"^(https://)?huggingface\.co/|/(tree/main/?)?$")
 # Best first: small, with little loss.
 _QUANTISATIONS = ("q4_k_m", "q4_k_s", "q4_0", "q5_k_m", "q8_0")
+# Beside these, a repository often has the records of its training.
+_DESCRIBES_MODEL = re.compile(r".*(config|token|vocab|template|index|modules|params).*\.json|tokenizer\.model")
 
 
 async def ensure_model(source: str, base: Path, *, refresh: bool = False) -> str:
@@ -88,7 +90,7 @@ def choose_files(source: str, names: Collection[str], quantisation: str = "") ->
     # Some publishers ship the same weights twice, in two layouts.
     weights = [name for name in weights if name.startswith("model")] or weights
     if weights and "config.json" in top and not quantisation:
-        return weights + [name for name in top if name.endswith(".json") or name == "tokenizer.model"]
+        return weights + [name for name in top if _DESCRIBES_MODEL.fullmatch(name)]
     if len(ggufs) == 1 and not quantisation:
         return ggufs
     if ggufs:
