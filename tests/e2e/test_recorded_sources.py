@@ -125,7 +125,8 @@ def ask(user, outside):
 
 
 def letters(text):
-    return re.sub(r"\s", "", text)
+    """Some recordings hold control characters, which Terret drops."""
+    return re.sub(r"[\s\x80-\x9f]", "", text)
 
 
 def test_no_recording_is_left_out():
